@@ -1,0 +1,1 @@
+//! The real cloud, through the official SDK.

@@ -1,0 +1,1 @@
+//! From the text of a `cluster.yaml` to a checked config.

@@ -1,0 +1,1 @@
+//! From a config and its look-ups to what should exist.

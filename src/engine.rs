@@ -1,0 +1,1 @@
+//! The effects of a run, in order, through the ports.

@@ -1,0 +1,18 @@
+//! poolwright keeps Kubernetes node pools equal to a `cluster.yaml` in git.
+//!
+//! The product is the binary. This library only holds its entry point, [`run`].
+
+#![forbid(unsafe_code)]
+
+mod aws;
+mod config;
+mod desired;
+mod diagnostic;
+mod engine;
+mod model;
+mod ports;
+
+/// Runs the command line of this process and gives its exit code.
+pub fn run() -> std::process::ExitCode {
+    std::process::ExitCode::FAILURE
+}

@@ -1,0 +1,5 @@
+//! The `poolwright` binary.
+
+fn main() -> std::process::ExitCode {
+    poolwright::run()
+}

@@ -1,0 +1,40 @@
+//! What should exist, with every look-up made and every default filled in.
+
+use super::fingerprint::Stamp;
+use super::iam::RoleSpec;
+use super::ids::{GroupName, PoolName};
+use super::spec::{GroupSpec, GroupTags, Hooks, TemplateData, WarmPoolSpec};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DesiredPool {
+    pub names: PoolNames,
+    /// Present exactly when `names.role` is.
+    pub role: Option<RoleSpec>,
+    pub access_entry: Option<AccessEntry>,
+    pub template: TemplateData,
+    pub stamp: Stamp,
+    pub group: GroupSpec,
+    /// Without any `poolwright/` key: the planner adds those.
+    pub tags: GroupTags,
+    pub hooks: Hooks,
+    pub warm_pool: Option<WarmPoolSpec>,
+}
+
+/// What a pool's resources are called. These follow from the file alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PoolNames {
+    pub pool: PoolName,
+    pub group: GroupName,
+    pub template: String,
+    /// Of both the role and its instance profile; `None` when the file hands us a profile.
+    pub role: Option<String>,
+}
+
+/// What lets a role's nodes join an EKS cluster.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct AccessEntry {
+    /// The role's ARN, with its path.
+    pub principal: String,
+    /// `EC2_LINUX` or `EC2_WINDOWS`.
+    pub kind: String,
+}

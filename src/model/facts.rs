@@ -1,0 +1,63 @@
+//! Things that a config refers to but does not manage, looked up once per run.
+
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Facts {
+    pub account: Account,
+    /// From EKS; `None` when the file gives `apiServer`.
+    pub cluster: Option<ClusterFacts>,
+    /// CloudFormation exports, by name.
+    pub exports: BTreeMap<String, String>,
+    /// The zone of each subnet, by id.
+    pub subnet_zones: BTreeMap<String, String>,
+    pub instance_types: BTreeMap<String, InstanceType>,
+    /// SSM parameters, by name.
+    pub parameters: BTreeMap<String, String>,
+    /// By id. An image that was deregistered or is not shared with the account is absent.
+    pub images: BTreeMap<String, Image>,
+    /// The role's ARN in each instance profile that the file hands us, by the profile's ARN.
+    pub profile_roles: BTreeMap<String, String>,
+}
+
+/// Whom the credentials belong to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Account {
+    pub id: String,
+    /// Such as `aws` or `aws-cn`.
+    pub partition: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClusterFacts {
+    /// Such as `1.34`.
+    pub version: String,
+    pub endpoint: String,
+    /// PEM, in base64.
+    pub certificate_authority: String,
+    /// IPv4 or IPv6, whichever the cluster uses.
+    pub service_cidr: Option<String>,
+    pub security_group_id: Option<String>,
+    /// False for a cluster that only reads the `aws-auth` ConfigMap.
+    pub access_entries: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct InstanceType {
+    /// `x86_64` or `arm64`.
+    pub arch: String,
+    pub vcpus: u32,
+    pub memory_mib: u64,
+    pub nvidia_gpus: u32,
+    /// How many Elastic Fabric Adapters it takes; zero for none.
+    pub efa_interfaces: u32,
+    pub hibernates: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    pub name: String,
+    /// `x86_64` or `arm64`.
+    pub arch: String,
+    pub root_device: String,
+}

@@ -1,0 +1,185 @@
+//! What exists in the cloud, as read at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::fingerprint::Stamp;
+use super::iam::RoleSpec;
+use super::ids::{GroupName, InstanceId};
+use super::spec::{GroupSpec, GroupTags, Hooks, Tags, TemplateData, WarmPoolSpec};
+
+/// Everything that is ours, and everything that bears a name which the file wants.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Live {
+    pub groups: BTreeMap<GroupName, Group>,
+    pub hooks: BTreeMap<GroupName, Hooks>,
+    /// Read only for groups whose warm instances may be outdated.
+    pub warm_instances: BTreeMap<GroupName, Vec<Instance>>,
+    pub templates: BTreeMap<String, Template>,
+    /// By template name, then number: the latest, and those that a group or an instance uses.
+    pub versions: BTreeMap<String, BTreeMap<u64, Version>>,
+    pub roles: BTreeMap<String, Role>,
+    /// The names of each role's inline policies. Read for `drift`, and for roles that will go.
+    pub inline_policy_names: BTreeMap<String, BTreeSet<String>>,
+    pub profiles: BTreeMap<String, Profile>,
+    /// By principal. The details are read only for entries that may have to go.
+    pub access_entries: BTreeMap<String, Option<AccessEntryDetails>>,
+}
+
+impl Live {
+    /// The version that `launch` names, with `$Latest` and `$Default` resolved.
+    pub fn version(&self, launch: &Launch) -> Option<&Version> {
+        let number = self.templates.get(&launch.template)?.resolve(launch.version);
+        self.versions.get(&launch.template)?.get(&number)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Group {
+    pub name: GroupName,
+    pub spec: GroupSpec,
+    /// `None` for a group on a launch configuration.
+    pub launch: Option<Launch>,
+    pub launch_configuration: Option<String>,
+    pub desired_capacity: u32,
+    pub zones: BTreeSet<String>,
+    pub tags: GroupTags,
+    /// Without warm ones.
+    pub instances: Vec<Instance>,
+    pub warm_pool: Option<WarmPool>,
+    /// AWS is deleting it.
+    pub deleting: bool,
+}
+
+impl Group {
+    pub fn tag(&self, key: &str) -> Option<&str> {
+        self.tags.get(key).map(|tag| tag.value.as_str())
+    }
+
+    pub fn plain_tags(&self) -> Tags {
+        self.tags.iter().map(|(key, tag)| (key.clone(), tag.value.clone())).collect()
+    }
+
+    /// The instances that may hold pods, now or soon.
+    pub fn running(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|instance| !matches!(instance.state, Lifecycle::Leaving | Lifecycle::Warm))
+    }
+}
+
+/// A launch template version, as a group or an instance refers to it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Launch {
+    /// The template's name.
+    pub template: String,
+    pub version: VersionRef,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum VersionRef {
+    Number(u64),
+    Latest,
+    Default,
+}
+
+impl std::fmt::Display for VersionRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Latest => f.write_str("$Latest"),
+            Self::Default => f.write_str("$Default"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub zone: String,
+    pub instance_type: String,
+    pub state: Lifecycle,
+    pub launch: Option<Launch>,
+    pub launch_configuration: Option<String>,
+    /// From scale-in.
+    pub protected: bool,
+}
+
+/// Auto Scaling's lifecycle states, folded to the ones that matter here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifecycle {
+    /// `Pending` and its hook states.
+    Pending,
+    InService,
+    EnteringStandby,
+    Standby,
+    /// Terminating or detaching, or done with either.
+    Leaving,
+    /// Any `Warmed:` state.
+    Warm,
+    /// A state that this release does not know. The instance may hold pods, and is left alone.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WarmPool {
+    pub spec: WarmPoolSpec,
+    /// How many instances it holds.
+    pub size: u32,
+    /// AWS is deleting it.
+    pub deleting: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Template {
+    pub name: String,
+    pub latest_version: u64,
+    pub default_version: u64,
+    pub tags: Tags,
+}
+
+impl Template {
+    pub fn resolve(&self, version: VersionRef) -> u64 {
+        match version {
+            VersionRef::Number(number) => number,
+            VersionRef::Latest => self.latest_version,
+            VersionRef::Default => self.default_version,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub template: String,
+    pub number: u64,
+    pub data: TemplateData,
+    /// `None` for a version that poolwright did not write; see [`Stamp::read`].
+    pub stamp: Option<Stamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Role {
+    pub name: String,
+    pub arn: String,
+    pub spec: RoleSpec,
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Profile {
+    pub name: String,
+    pub path: String,
+    /// The ARN of the role that it holds.
+    pub role_arn: Option<String>,
+    /// `None` when it was only listed: IAM leaves tags out of lists.
+    pub tags: Option<Tags>,
+}
+
+impl Profile {
+    pub fn role_name(&self) -> Option<&str> {
+        self.role_arn.as_deref().and_then(|arn| arn.rsplit('/').next())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AccessEntryDetails {
+    pub kind: String,
+    pub tags: Tags,
+}

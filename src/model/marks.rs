@@ -1,0 +1,72 @@
+//! The tags by which poolwright knows what is its own and how far it got. All are stored formats.
+
+use super::ids::PoolName;
+use super::spec::Tags;
+
+/// Every key below starts with this, and users' tags may not.
+pub const PREFIX: &str = "poolwright/";
+
+pub const CLUSTER: &str = "poolwright/cluster";
+pub const POOL: &str = "poolwright/pool";
+pub const OWNER: &str = "poolwright/owner";
+
+/// On a group: the commit that last changed it.
+pub const COMMIT: &str = "poolwright/commit";
+/// On a group: digests of the spec last applied.
+pub const SPEC: &str = "poolwright/spec";
+/// On a group: which of its tags poolwright wrote.
+pub const KEYS: &str = "poolwright/keys";
+/// On a group: a rollout is under way.
+pub const ROLLOUT: &str = "poolwright/rollout";
+/// On a group: the fingerprint whose canary failed.
+pub const FAILED: &str = "poolwright/failed";
+/// On a group: poolwright has protected its instances from scale-in.
+pub const PROTECTED: &str = "poolwright/protected";
+/// On a role: the type of the access entry that poolwright made for it.
+pub const ACCESS_ENTRY: &str = "poolwright/access-entry";
+
+/// AWS's limit on a group's tags.
+pub const GROUP_TAG_LIMIT: usize = 50;
+
+/// How many of those are kept free for the keys above.
+pub const RESERVED_GROUP_TAGS: usize = [CLUSTER, POOL, OWNER, COMMIT, SPEC, KEYS, ROLLOUT, FAILED, PROTECTED].len();
+
+/// The key that cluster-autoscaler's usual discovery flag looks for.
+pub const AUTOSCALER_ENABLED: &str = "k8s.io/cluster-autoscaler/enabled";
+
+/// The owner of a file that names none.
+pub const DEFAULT_OWNER: &str = "default";
+
+/// Whose resources a file manages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope {
+    pub cluster: String,
+    pub region: String,
+    pub owner: String,
+}
+
+impl Scope {
+    /// The ownership tags of everything that belongs to `pool`.
+    pub fn tags(&self, pool: &PoolName) -> Tags {
+        [(CLUSTER, self.cluster.as_str()), (POOL, pool.as_str()), (OWNER, &self.owner)]
+            .into_iter()
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect()
+    }
+
+    /// The pool that a resource with these tags belongs to, if it is ours.
+    pub fn pool_of(&self, tags: &Tags) -> Option<PoolName> {
+        let ours = tags.get(CLUSTER) == Some(&self.cluster) && tags.get(OWNER) == Some(&self.owner);
+        tags.get(POOL).filter(|_| ours).map(|pool| pool.as_str().into())
+    }
+
+    /// The IAM path of our instance profiles. IAM cannot list by tag, but it can by path.
+    pub fn profile_path(&self) -> String {
+        format!("/poolwright/{}/{}/", self.region, self.cluster)
+    }
+
+    /// The two keys by which cluster-autoscaler finds a group.
+    pub fn discovery_keys(&self) -> [String; 2] {
+        [AUTOSCALER_ENABLED.to_owned(), format!("k8s.io/cluster-autoscaler/{}", self.cluster)]
+    }
+}

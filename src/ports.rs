@@ -1,0 +1,7 @@
+//! The traits behind which every effect sits.
+
+mod cloud;
+mod error;
+
+pub use cloud::{CloudRead, CloudWrite, Select};
+pub use error::{Error, ErrorKind, Result};

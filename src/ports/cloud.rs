@@ -1,0 +1,67 @@
+//! The cloud, split so that planning is handed nothing that can write.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+
+use super::Result;
+use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::ids::GroupName;
+use crate::model::live::{AccessEntryDetails, Group, Instance, Profile, Role, Template, Version};
+use crate::model::spec::Hooks;
+use crate::model::write::{Write, Written};
+
+/// Which groups or templates to read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Select {
+    /// Those with every one of these tags; `None` takes any value.
+    Tagged(Vec<(String, Option<String>)>),
+    /// Those of these names that exist.
+    Named(BTreeSet<String>),
+}
+
+/// Reads. Each follows every page, and asks nothing when given nothing.
+///
+/// `None`, or absence from a collection, means that the service said so. A failed read is an error.
+#[async_trait]
+pub trait CloudRead: Send + Sync {
+    async fn account(&self) -> Result<Account>;
+    async fn cluster(&self, name: &str) -> Result<Option<ClusterFacts>>;
+    /// The values of those of these CloudFormation exports that exist.
+    async fn exports(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, String>>;
+    async fn parameters(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, String>>;
+    async fn subnet_zones(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, String>>;
+    async fn instance_types(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, InstanceType>>;
+    async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>>;
+
+    async fn groups(&self, select: &Select) -> Result<Vec<Group>>;
+    async fn hooks(&self, group: &GroupName) -> Result<Hooks>;
+    async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>>;
+
+    async fn templates(&self, select: &Select) -> Result<Vec<Template>>;
+    /// The latest version of each of these templates, in as few calls as the cloud allows.
+    async fn latest_versions(&self, templates: &BTreeSet<String>) -> Result<Vec<Version>>;
+    /// Every version of a template from number `from` on.
+    async fn versions(&self, template: &str, from: u64) -> Result<Vec<Version>>;
+
+    /// At most three calls: the role, its managed policies and our inline policy.
+    async fn role(&self, name: &str) -> Result<Option<Role>>;
+    async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>>;
+    /// The profiles whose path is exactly `path`, without their tags.
+    async fn profiles(&self, path: &str) -> Result<Vec<Profile>>;
+    /// With its tags.
+    async fn profile(&self, name: &str) -> Result<Option<Profile>>;
+
+    /// The principals that have an entry in an EKS cluster.
+    async fn access_entries(&self, cluster: &str) -> Result<BTreeSet<String>>;
+    async fn access_entry(&self, cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>>;
+}
+
+#[async_trait]
+pub trait CloudWrite: Send + Sync {
+    /// Makes one change, waiting out throttling, contention and IAM's propagation up to a deadline.
+    ///
+    /// Removing what is already gone succeeds. Creating what exists fails, unless it is this very call's
+    /// work and only the reply was lost.
+    async fn write(&self, write: &Write) -> Result<Written>;
+}
