@@ -5,14 +5,16 @@
 #![forbid(unsafe_code)]
 
 mod aws;
+mod cli;
 mod config;
 mod desired;
 mod diagnostic;
 mod engine;
 mod model;
 mod ports;
+mod render;
 
 /// Runs the command line of this process and gives its exit code.
 pub fn run() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+    cli::run()
 }

@@ -8,5 +8,7 @@ pub mod iam;
 pub mod ids;
 pub mod live;
 pub mod marks;
+pub mod plan;
 pub mod spec;
+pub mod words;
 pub mod write;

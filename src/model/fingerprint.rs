@@ -120,7 +120,7 @@ mod tests {
     use super::*;
 
     fn stamp(labels: &str) -> Stamp {
-        let value_of = |input| if input == Input::Labels { json!(labels) } else { json!(input.name()) };
+        let value_of = |input: Input| if input == Input::Labels { json!(labels) } else { json!(input.name()) };
         Stamp { fingerprint: Fingerprint::new(value_of), image_source: "0123456789ab".into() }
     }
 

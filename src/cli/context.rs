@@ -1,0 +1,46 @@
+//! The flags that commands share, and the files that they name.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum, ValueHint};
+
+use super::error::{Error, Result};
+
+/// More than any file that poolwright accepts, so that reading a device or a dump ends.
+const READ_LIMIT: u64 = 256 << 20;
+
+#[derive(Clone, Debug, Args)]
+pub struct ConfigArgs {
+    /// The config file; repeat it for several clusters
+    #[arg(short, long = "file", value_name = "FILE", default_value = "cluster.yaml", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+    /// Only this pool; repeat it for several
+    #[arg(long = "pool", value_name = "NAME")]
+    pub pools: Vec<String>,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    pub output: Output,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+}
+
+/// The bytes of a file that the user named.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(READ_LIMIT).read_to_end(&mut bytes)).map_err(|cause| {
+        let hint = match cause.kind() {
+            ErrorKind::NotFound => "check the path; `poolwright init` writes a starter cluster.yaml",
+            _ => "name a file that you can read",
+        };
+        Error::with_hint(format!("could not read {}: {cause}", path.display()), hint)
+    })?;
+    Ok(bytes)
+}

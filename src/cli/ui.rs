@@ -1,0 +1,51 @@
+//! The terminal: results to stdout, everything else to stderr.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+
+use super::error::{Error, Result};
+use crate::diagnostic::Diagnostic;
+use crate::render;
+
+/// The process's streams. Styles are stripped from whatever is not a terminal, and under `NO_COLOR`.
+#[derive(Clone, Copy, Debug)]
+pub struct Ui {
+    /// Somebody is there to answer a question.
+    pub interactive: bool,
+    /// Lines on stderr can be redrawn.
+    pub animated: bool,
+}
+
+impl Ui {
+    pub fn new() -> Self {
+        let animated = std::io::stderr().is_terminal();
+        Self { interactive: animated && std::io::stdin().is_terminal(), animated }
+    }
+
+    /// Prints a result, ending it with a newline. A reader that has gone away, such as `head`, is no error.
+    pub fn result(&self, text: &str) -> Result<()> {
+        match writeln!(anstream::stdout().lock(), "{}", text.trim_end_matches('\n')) {
+            Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+                Err(Error::new(format!("could not write to standard output: {cause}")))
+            }
+            Ok(()) | Err(_) => Ok(()),
+        }
+    }
+
+    /// Prints progress. Text from outside must have passed through [`render::escape::line`].
+    pub fn status(&self, text: &str) {
+        let _ = writeln!(anstream::stderr().lock(), "{}", text.trim_end_matches('\n'));
+    }
+
+    pub fn diagnostics(&self, diagnostics: &[Diagnostic]) {
+        if !diagnostics.is_empty() {
+            self.status(&render::snippet::diagnostics(diagnostics));
+        }
+    }
+
+    /// Asks a question, and takes nothing but `yes` or `y` for a yes.
+    pub async fn confirm(&self, question: &str) -> bool {
+        let _ = write!(anstream::stderr(), "{question} [y/N] ");
+        let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+        matches!(answer, Ok(Some(Ok(line))) if ["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
+    }
+}

@@ -1,0 +1,281 @@
+//! The plan as users see it. Text, Markdown and JSON are all rendered from this one value.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ids::PoolName;
+
+/// Raised only when a reader of the previous version would misread the plan.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// What `poolwright apply` would do to one cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    /// The version of this format. New fields may appear without a new version.
+    pub format_version: u32,
+    pub cluster: String,
+    pub region: String,
+    /// The AWS account that the plan was made against.
+    pub account: String,
+    /// The commit that the file was read at; absent outside git.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
+    /// In the order in which they are applied.
+    pub changes: Vec<Change>,
+    /// What is worth knowing but is no change.
+    #[serde(default)]
+    pub notices: Vec<Notice>,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Commit {
+    pub id: String,
+    /// When it was committed, in seconds since 1970.
+    pub time: i64,
+    /// Whether the file differs from the commit.
+    pub uncommitted: bool,
+}
+
+impl Commit {
+    pub fn short(&self) -> &str {
+        self.id.get(..7).unwrap_or(&self.id)
+    }
+}
+
+/// One thing done to one resource.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Change {
+    pub phase: Phase,
+    pub pool: PoolName,
+    pub action: Action,
+    pub kind: Kind,
+    /// The resource's name in the cloud.
+    pub name: String,
+    /// A few words for people, such as `version 7 → 8`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(default)]
+    pub fields: Vec<Field>,
+    /// Why the cloud and the file differ here.
+    pub origin: Origin,
+    /// The nodes that this change drains and terminates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<Nodes>,
+    /// Present when this run will leave the change undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<Pending>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Identity,
+    Templates,
+    Groups,
+    Addons,
+    Rollout,
+    WarmPools,
+    Cleanup,
+}
+
+impl Phase {
+    pub const ALL: [Self; 7] =
+        [Self::Identity, Self::Templates, Self::Groups, Self::Addons, Self::Rollout, Self::WarmPools, Self::Cleanup];
+
+    /// From 1.
+    pub fn number(self) -> usize {
+        self as usize + 1
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Identity => "identity",
+            Self::Templates => "templates",
+            Self::Groups => "groups",
+            Self::Addons => "addons",
+            Self::Rollout => "rollout",
+            Self::WarmPools => "warm-pools",
+            Self::Cleanup => "cleanup",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+    /// Instances give way to new ones.
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    Role,
+    InstanceProfile,
+    AccessEntry,
+    LaunchTemplate,
+    AutoScalingGroup,
+    WarmPool,
+    /// A group's running instances.
+    Nodes,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Role => "role",
+            Self::InstanceProfile => "instance profile",
+            Self::AccessEntry => "access entry",
+            Self::LaunchTemplate => "launch template",
+            Self::AutoScalingGroup => "auto scaling group",
+            Self::WarmPool => "warm pool",
+            Self::Nodes => "nodes of",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Origin {
+    /// The file has changed since it was last applied in full.
+    Unapplied,
+    /// The file is as it was applied, so something else changed the cloud.
+    Edited,
+}
+
+/// One setting of a resource. Null stands for unset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Field {
+    pub path: String,
+    pub before: Value,
+    pub after: Value,
+    /// Whether nodes launched before this change have to be replaced for it.
+    pub replaces_nodes: bool,
+    /// Both sides are documents, such as a policy or user data, best shown as a diff of their lines.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub document: bool,
+}
+
+/// Nodes that a change takes away.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Nodes {
+    pub count: u32,
+    /// What differs on them, such as `instanceType`.
+    #[serde(default)]
+    pub reasons: Vec<String>,
+    /// How long it should take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Pending {
+    pub reason: PendingReason,
+    /// What it waits for, and what to do about that.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum PendingReason {
+    /// It is put off by choice: a closed window, a pause, or a rollout that was skipped. Not drift.
+    Deferred,
+    /// It cannot go ahead until somebody acts, so `apply` exits with 3.
+    Blocked,
+}
+
+impl Pending {
+    pub fn deferred(message: impl Into<String>) -> Self {
+        Self { reason: PendingReason::Deferred, message: message.into() }
+    }
+
+    pub fn blocked(message: impl Into<String>) -> Self {
+        Self { reason: PendingReason::Blocked, message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Notice {
+    pub level: Level,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<PoolName>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Level {
+    Warning,
+    Note,
+}
+
+impl Notice {
+    pub fn warning(pool: Option<&PoolName>, message: impl Into<String>) -> Self {
+        Self { level: Level::Warning, pool: pool.cloned(), message: message.into() }
+    }
+
+    pub fn note(pool: Option<&PoolName>, message: impl Into<String>) -> Self {
+        Self { level: Level::Note, pool: pool.cloned(), message: message.into() }
+    }
+}
+
+/// Totals over all changes, pending ones included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub create: u32,
+    pub update: u32,
+    pub delete: u32,
+    pub nodes_replaced: u32,
+    /// Nodes that go without a replacement, as a pool shrinks or is deleted.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub nodes_removed: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl Summary {
+    pub fn of(changes: &[Change]) -> Self {
+        let mut summary = Self::default();
+        for change in changes {
+            let nodes = change.nodes.as_ref().map_or(0, |nodes| nodes.count);
+            match change.action {
+                Action::Create => summary.create += 1,
+                Action::Update => summary.update += 1,
+                Action::Delete => summary.delete += 1,
+                Action::Replace => summary.nodes_replaced += nodes,
+            }
+            if change.action != Action::Replace {
+                summary.nodes_removed += nodes;
+            }
+        }
+        summary
+    }
+}
+
+impl Change {
+    pub fn is_deferred(&self) -> bool {
+        self.pending.as_ref().is_some_and(|pending| pending.reason == PendingReason::Deferred)
+    }
+
+    /// The resource in words: `launch template prod-general`.
+    pub fn subject(&self) -> String {
+        format!("{} {}", self.kind.name(), self.name)
+    }
+}
