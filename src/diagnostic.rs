@@ -23,9 +23,14 @@ pub struct Location {
     /// How many characters to underline.
     #[serde(skip)]
     pub width: usize,
-    /// The line itself, without its ending.
+    /// The line itself, without its ending, and cut [`Location::CONTEXT`] characters from the column.
     #[serde(skip)]
     pub source_line: String,
+}
+
+impl Location {
+    /// Characters of the line kept on each side of the column. Minified JSON is one line of megabytes.
+    pub const CONTEXT: usize = 120;
 }
 
 /// What is wrong, where, and what to do about it.

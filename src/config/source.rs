@@ -1,0 +1,95 @@
+//! The text of a file, and the way from a path in its tree back to a line and column.
+
+use super::tree::{Node, Span};
+use crate::diagnostic::Location;
+
+/// A line is indexed again after this many characters, so that finding a column stays cheap on long lines.
+const STRIDE: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+struct Mark {
+    offset: usize,
+    line: usize,
+    column: usize,
+}
+
+/// Decoded text with `\n` line ends.
+#[derive(Clone, Debug)]
+pub struct Text {
+    name: String,
+    text: String,
+    marks: Vec<Mark>,
+}
+
+impl Text {
+    pub fn new(name: &str, text: String) -> Self {
+        let mut marks = Vec::new();
+        let (mut line, mut column) = (1, 1);
+        for (offset, character) in text.char_indices().chain([(text.len(), '\n')]) {
+            if column % STRIDE == 1 {
+                marks.push(Mark { offset, line, column });
+            }
+            (line, column) = if character == '\n' { (line + 1, 1) } else { (line, column + 1) };
+        }
+        Self { name: name.to_owned(), text, marks }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn locate(&self, span: Span) -> Location {
+        let index = self.marks.partition_point(|mark| mark.offset <= span.start).saturating_sub(1);
+        let (Some(mark), Some((before, after))) = (self.marks.get(index), self.text.split_at_checked(span.start))
+        else {
+            return whole_file(&self.name);
+        };
+        let column = mark.column + before.get(mark.offset..).map_or(0, |text| text.chars().count());
+        let head: Vec<char> = before.chars().rev().take(Location::CONTEXT.min(column - 1)).collect();
+        let tail: String = after.chars().take_while(|&character| character != '\n').take(Location::CONTEXT).collect();
+        let length = span.end.saturating_sub(span.start);
+        Location {
+            file: self.name.clone(),
+            line: mark.line,
+            column,
+            width: tail.char_indices().take_while(|&(offset, _)| offset < length).count().max(1),
+            source_line: head.into_iter().rev().chain(tail.chars()).collect(),
+        }
+    }
+}
+
+pub fn whole_file(name: &str) -> Location {
+    Location { file: name.to_owned(), line: 0, column: 0, width: 0, source_line: String::new() }
+}
+
+/// How far a path leads into a tree.
+pub struct Reached<'a> {
+    /// `None` when only a parent exists.
+    pub node: Option<&'a Node>,
+    /// Of the deepest part that exists; `None` at the root.
+    pub span: Option<Span>,
+}
+
+/// Follows map keys and list indexes.
+pub fn follow<'a, 'p>(root: &'a Node, steps: impl IntoIterator<Item = &'p str>) -> Reached<'a> {
+    let (mut node, mut span) = (root, None);
+    for step in steps {
+        if let Some(entry) = node.entry(step) {
+            (node, span) = (&entry.value, Some(entry.focus()));
+        } else if let Some(item) = step.parse().ok().and_then(|index: usize| node.items().get(index)) {
+            (node, span) = (item, Some(item.span));
+        } else {
+            return Reached { node: None, span };
+        }
+    }
+    Reached { node: Some(node), span }
+}
+
+/// The steps of a path such as `worker.nodePools[2].name`.
+pub fn steps(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['.', '[', ']']).filter(|step| !step.is_empty())
+}
