@@ -1,0 +1,129 @@
+//! `cluster.yaml` as types. The JSON Schema is generated from them, so doc comments here are what editors show.
+//!
+//! Defaults that reach a node are part of its fingerprint: changing one would replace users' nodes.
+
+mod group;
+mod iam;
+mod machine;
+mod pool;
+
+pub use group::*;
+pub use iam::*;
+pub use machine::*;
+pub use pool::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const KUBERNETES_VERSION: &str = r"^v?1\.[0-9]{1,3}(\.[0-9]+.*)?$";
+const ROLE_ARN: &str = r"^arn:aws[a-z-]*:iam::[0-9]{12}:role/[!-~]+$";
+const SECURITY_GROUP: &str = "^sg-[0-9a-z]+$";
+const PRICE: &str = r"^[0-9]+(\.[0-9]+)?$";
+const INSTANCE_TYPE: &str = r"^[a-z][a-z0-9-]*\.[a-z0-9-]+$";
+
+/// The node pools of one Kubernetes cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct File {
+    /// The cluster's name, as EKS knows it. It starts the name of every resource.
+    #[schemars(regex(pattern = "^[0-9A-Za-z][0-9A-Za-z_-]{0,99}$"))]
+    pub cluster_name: String,
+    /// The AWS region, such as `us-west-2`.
+    #[schemars(regex(pattern = "^[a-z]{2,4}(-[a-z]+)+-[0-9]+$"))]
+    pub region: String,
+    /// The 12-digit AWS account. When given, credentials for any other account are refused.
+    #[schemars(regex(pattern = "^[0-9]{12}$"))]
+    pub account_id: Option<String>,
+    /// Lets several files share a cluster: each manages only the resources tagged with its own owner.
+    #[schemars(regex(pattern = "^[0-9A-Za-z][0-9A-Za-z_.-]{0,62}$"))]
+    pub owner: Option<String>,
+    /// The Kubernetes version of the nodes' image, such as `"1.34"`. Default: the cluster's. Changing it replaces
+    /// nodes.
+    #[schemars(regex(pattern = KUBERNETES_VERSION))]
+    pub kubernetes_version: Option<String>,
+    /// An IAM role that poolwright assumes before it calls AWS.
+    #[schemars(regex(pattern = ROLE_ARN))]
+    pub assume_role_arn: Option<String>,
+    /// How nodes reach the control plane. Default: read from EKS. When given, EKS is never called.
+    pub api_server: Option<ApiServer>,
+    /// The existing subnets that pools may use.
+    #[serde(default)]
+    pub subnets: Vec<Subnet>,
+    /// Software that runs in the cluster and works with its pools.
+    #[serde(default)]
+    pub addons: Addons,
+    /// The node pools.
+    pub worker: Worker,
+}
+
+/// A control plane that is not looked up in EKS.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ApiServer {
+    /// The API server's URL, such as `https://api.prod.example.com`.
+    #[schemars(regex(pattern = "^https://[!-~]+$"))]
+    pub endpoint: String,
+    /// The cluster's CA certificate: PEM in base64, as in a kubeconfig's `certificate-authority-data`.
+    pub certificate_authority: String,
+    /// The range of Service addresses, such as `10.100.0.0/16`.
+    #[serde(rename = "serviceCIDR")]
+    pub service_cidr: String,
+}
+
+/// An existing subnet. Give either `id` or `idFromStackOutput`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Subnet {
+    /// What pools call it.
+    pub name: String,
+    /// Its id, such as `subnet-0a1b2c3d`.
+    #[schemars(regex(pattern = "^subnet-[0-9a-z]+$"))]
+    pub id: Option<String>,
+    /// The name of a CloudFormation export that holds its id.
+    pub id_from_stack_output: Option<String>,
+}
+
+/// Software that runs in the cluster and works with its pools.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Addons {
+    /// Kubernetes' cluster-autoscaler.
+    pub cluster_autoscaler: AutoscalerAddon,
+}
+
+/// Kubernetes' cluster-autoscaler.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct AutoscalerAddon {
+    /// Whether the cluster runs cluster-autoscaler. A pool can be autoscaled only if it does.
+    pub enabled: bool,
+}
+
+/// The node pools.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Worker {
+    /// One entry for each pool. A pool that is taken out of the list is deleted, given `--allow-delete`.
+    pub node_pools: Vec<Pool>,
+}
+
+impl File {
+    /// The Kubernetes minor version that the file asks for on `pool`: `1.34` for `v1.34.2`.
+    pub fn written_version(&self, pool: &Pool) -> Option<String> {
+        let written = pool.kubernetes_version.as_ref().or(self.kubernetes_version.as_ref())?;
+        Some(written.trim_start_matches('v').split('.').take(2).collect::<Vec<_>>().join("."))
+    }
+}
+
+/// Where the pool at `index` is in the file, in the form that locations are asked for.
+pub fn pool_path(index: usize) -> String {
+    format!("worker.nodePools[{index}]")
+}
+
+/// An enum's value as it is written in the file, which is also how AWS and Kubernetes spell it.
+pub fn spelling(value: impl Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|json| json.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+fn yes() -> bool {
+    true
+}

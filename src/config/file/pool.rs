@@ -1,0 +1,217 @@
+//! One node pool, and what Kubernetes sees of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    AdditionalVolume, AutoScalingGroup, CapacityReservation, INSTANCE_TYPE, Iam, Image, KUBERNETES_VERSION,
+    LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, RootVolume, SECURITY_GROUP, TargetGroup, Tenancy,
+    WarmPool,
+};
+
+const DEFAULT_INSTANCE_TYPE: &str = "t3.medium";
+
+/// A set of like nodes: one Auto Scaling group, with its launch template and role.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Pool {
+    /// Unique in the file. Another name is another pool.
+    #[schemars(regex(pattern = "^[0-9A-Za-z][0-9A-Za-z_.-]{0,62}$"))]
+    pub name: String,
+    /// A fixed number of nodes, in place of `autoScalingGroup.minSize` and `maxSize`. Default: 1.
+    #[schemars(range(max = 100_000))]
+    pub count: Option<u32>,
+    /// The EC2 instance type. Default: `t3.medium`. `autoScalingGroup.mixedInstances.instanceTypes` wins over it.
+    #[schemars(regex(pattern = INSTANCE_TYPE))]
+    pub instance_type: Option<String>,
+    /// The operating system, and which of its published images to use.
+    #[serde(default)]
+    pub image: Image,
+    /// An image to use in place of the published one. It must boot like `image.family`.
+    #[schemars(regex(pattern = "^ami-[0-9a-z]+$"))]
+    pub ami_id: Option<String>,
+    /// The Kubernetes version of this pool's image, for upgrading one pool at a time. Default: the file's.
+    #[schemars(regex(pattern = KUBERNETES_VERSION))]
+    pub kubernetes_version: Option<String>,
+    /// Which of the top-level subnets to launch in. Default: all.
+    #[serde(default)]
+    pub subnets: Vec<SubnetRef>,
+    /// Security groups for the nodes, besides the EKS cluster's own.
+    #[serde(default)]
+    #[schemars(inner(regex(pattern = SECURITY_GROUP)))]
+    pub security_group_ids: Vec<String>,
+    /// The EC2 key pair that may log in over SSH.
+    pub key_name: Option<String>,
+    /// The disk that holds the operating system, images and pods' ephemeral storage.
+    #[serde(default)]
+    pub root_volume: RootVolume,
+    /// More EBS volumes. They are attached, but not formatted or mounted.
+    #[serde(default)]
+    pub additional_volumes: Vec<AdditionalVolume>,
+    /// Who on a node may read the instance metadata, and with it the node's credentials.
+    #[serde(default)]
+    pub metadata_options: MetadataOptions,
+    /// Makes every node a spot instance, at no more than this many US dollars an hour.
+    #[schemars(regex(pattern = PRICE))]
+    pub spot_price: Option<String>,
+    /// Lets AWS replace spot instances that are likely to be reclaimed. AWS does not drain them.
+    #[serde(default)]
+    pub capacity_rebalance: bool,
+    /// Which On-Demand Capacity Reservations the nodes use.
+    pub capacity_reservation: Option<CapacityReservation>,
+    /// An existing placement group to launch in.
+    pub placement: Option<Placement>,
+    /// Whether nodes share hardware with other AWS accounts.
+    #[serde(default)]
+    pub tenancy: Tenancy,
+    /// Gives each network card an Elastic Fabric Adapter.
+    #[serde(default)]
+    pub efa: bool,
+    /// The size of the pool, and other settings of its Auto Scaling group.
+    #[serde(default)]
+    pub auto_scaling_group: AutoScalingGroup,
+    /// Whether and how the pool is autoscaled.
+    #[serde(default)]
+    pub autoscaling: Autoscaling,
+    /// Instances that are prepared ahead of time, so that scaling up is faster.
+    pub warm_pool: Option<WarmPool>,
+    /// Target groups that the nodes register with.
+    pub target_group: Option<TargetGroup>,
+    /// Classic load balancers that the nodes register with.
+    pub load_balancer: Option<LoadBalancer>,
+    /// Kubernetes labels that each node registers with. A value may be `""`.
+    #[serde(default)]
+    pub node_labels: BTreeMap<String, String>,
+    /// Kubernetes taints that each node registers with.
+    #[serde(default)]
+    pub taints: Vec<Taint>,
+    /// AWS tags for the group and for instances launched from now on.
+    #[serde(default)]
+    pub instance_tags: BTreeMap<String, String>,
+    /// Shell commands that run as root, in order and in one bash script, before kubelet first starts.
+    #[serde(default)]
+    pub pre_bootstrap_commands: Vec<String>,
+    /// Settings for kubelet.
+    #[serde(default)]
+    pub kubelet: Kubelet,
+    /// The nodes' AWS identity and permissions.
+    #[serde(default)]
+    pub iam: Iam,
+}
+
+/// One of the top-level subnets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SubnetRef {
+    /// Its `name` under the top-level `subnets`.
+    pub name: String,
+}
+
+/// Keeps pods that do not tolerate it off the pool's nodes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Taint {
+    /// Written like a label's key.
+    pub key: String,
+    /// Written like a label's value.
+    #[serde(default)]
+    pub value: String,
+    /// What happens to pods that do not tolerate the taint.
+    pub effect: TaintEffect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum TaintEffect {
+    PreferNoSchedule,
+    NoSchedule,
+    NoExecute,
+}
+
+/// Settings for kubelet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Kubelet {
+    /// Fields of `KubeletConfiguration`, such as `maxPods`, merged over the image's own.
+    pub config: BTreeMap<String, serde_json::Value>,
+    /// Command-line flags, each as `--name=value`.
+    pub flags: Vec<String>,
+}
+
+/// Whether and how the pool is autoscaled.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Autoscaling {
+    /// What cluster-autoscaler is told about the pool.
+    pub cluster_autoscaler: ClusterAutoscaler,
+}
+
+/// What cluster-autoscaler is told about the pool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ClusterAutoscaler {
+    /// Tags the group so that cluster-autoscaler finds it. Needs `addons.clusterAutoscaler.enabled`.
+    pub enabled: bool,
+    /// What a node offers, for scaling up from zero: quantities by resource name. Ephemeral storage and NVIDIA GPUs
+    /// are filled in.
+    pub resources: BTreeMap<String, String>,
+    /// This pool's own values for `scaleDownUtilizationThreshold`, `scaleDownGpuUtilizationThreshold`,
+    /// `scaleDownUnneededTime`, `scaleDownUnreadyTime` and `ignoreDaemonSetsUtilization`.
+    pub options: BTreeMap<String, String>,
+}
+
+impl Pool {
+    /// The group's minimum and maximum. As in kube-aws, the minimum falls back to `count`, and the maximum to the
+    /// minimum.
+    pub fn sizes(&self) -> (u32, u32) {
+        let AutoScalingGroup { min_size, max_size, .. } = self.auto_scaling_group;
+        let min = min_size.or(self.count).unwrap_or(max_size.map_or(1, |max| max.min(1)));
+        (min, max_size.unwrap_or(min))
+    }
+
+    /// The mixed instances policy, unless it is switched off.
+    pub fn mixed(&self) -> Option<&MixedInstances> {
+        self.auto_scaling_group.mixed_instances.as_ref().filter(|mixed| mixed.enabled)
+    }
+
+    /// The warm pool, unless it is switched off.
+    pub fn warm(&self) -> Option<&WarmPool> {
+        self.warm_pool.as_ref().filter(|warm| warm.enabled)
+    }
+
+    /// The target groups, unless they are switched off.
+    pub fn target_groups(&self) -> Option<&TargetGroup> {
+        self.target_group.as_ref().filter(|groups| groups.enabled)
+    }
+
+    /// The classic load balancers, unless they are switched off.
+    pub fn load_balancers(&self) -> Option<&LoadBalancer> {
+        self.load_balancer.as_ref().filter(|balancers| balancers.enabled)
+    }
+
+    pub fn is_autoscaled(&self) -> bool {
+        self.autoscaling.cluster_autoscaler.enabled
+    }
+
+    /// The types that the pool may launch, in order of priority. Never empty.
+    pub fn instance_types(&self) -> Vec<&str> {
+        match self.mixed().filter(|mixed| !mixed.instance_types.is_empty()) {
+            Some(mixed) => mixed.instance_types.iter().map(String::as_str).collect(),
+            None => vec![self.first_instance_type()],
+        }
+    }
+
+    /// The type of highest priority, which is the one that cluster-autoscaler models.
+    pub fn first_instance_type(&self) -> &str {
+        let mixed = self.mixed().and_then(|mixed| mixed.instance_types.first());
+        mixed.or(self.instance_type.as_ref()).map_or(DEFAULT_INSTANCE_TYPE, String::as_str)
+    }
+
+    /// The security groups that the file names for the pool, wherever it does.
+    pub fn security_groups(&self) -> BTreeSet<String> {
+        let of_targets = self.target_groups().into_iter().flat_map(|groups| &groups.security_group_ids);
+        let of_balancers = self.load_balancers().into_iter().flat_map(|balancers| &balancers.security_group_ids);
+        self.security_group_ids.iter().chain(of_targets).chain(of_balancers).cloned().collect()
+    }
+}
