@@ -2,6 +2,8 @@
 
 mod cloud;
 mod error;
+mod progress;
 
 pub use cloud::{CloudRead, CloudWrite, Select};
 pub use error::{Error, ErrorKind, Result};
+pub use progress::{Event, Progress};
