@@ -1,9 +1,13 @@
 //! The traits behind which every effect sits.
 
+mod clock;
 mod cloud;
+mod cluster;
 mod error;
 mod progress;
 
-pub use cloud::{CloudRead, CloudWrite, Select};
+pub use clock::Clock;
+pub use cloud::{Cloud, CloudRead, CloudWrite, Select};
+pub use cluster::{Cluster, ClusterRead, ClusterWrite};
 pub use error::{Error, ErrorKind, Result};
 pub use progress::{Event, Progress};

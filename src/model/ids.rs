@@ -52,3 +52,7 @@ id! {
     /// A machine's id in the cloud.
     InstanceId
 }
+id! {
+    /// A node's name in Kubernetes.
+    NodeName
+}

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::fingerprint::Stamp;
 use super::iam::RoleSpec;
 use super::ids::{GroupName, InstanceId};
@@ -59,6 +61,11 @@ impl Group {
         self.tags.iter().map(|(key, tag)| (key.clone(), tag.value.clone())).collect()
     }
 
+    /// Whether it registers its instances with a load balancer.
+    pub fn balanced(&self) -> bool {
+        !self.spec.target_groups.is_empty() || !self.spec.load_balancers.is_empty()
+    }
+
     /// The instances that may hold pods, now or soon.
     pub fn running(&self) -> impl Iterator<Item = &Instance> {
         self.instances.iter().filter(|instance| !matches!(instance.state, Lifecycle::Leaving | Lifecycle::Warm))
@@ -100,6 +107,25 @@ pub struct Instance {
     pub launch_configuration: Option<String>,
     /// From scale-in.
     pub protected: bool,
+}
+
+/// What the machine itself says, which its group does not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Machine {
+    pub launched: Timestamp,
+    pub private_ip: Option<String>,
+    pub image_id: String,
+    /// It is shutting down or terminated.
+    pub gone: bool,
+}
+
+/// A launch that a group tried and could not make.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LaunchFailure {
+    /// The cloud's own words.
+    pub message: String,
+    /// The cloud had no such machine to give, as opposed to something being wrong with the request.
+    pub no_capacity: bool,
 }
 
 /// Auto Scaling's lifecycle states, folded to the ones that matter here.

@@ -31,15 +31,21 @@ pub enum Outcome {
 #[serde(tag = "status", rename_all = "camelCase")]
 pub enum Status {
     Done,
-    Deferred { message: String },
-    Blocked { message: String },
+    Deferred {
+        message: String,
+    },
+    Blocked {
+        message: String,
+    },
     Failed {
         message: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         hint: Option<String>,
     },
     /// Not tried, because of what became of another change.
-    Skipped { message: String },
+    Skipped {
+        message: String,
+    },
 }
 
 impl From<&Pending> for Status {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::desired::AccessEntry;
 use super::iam::Policy;
-use super::ids::GroupName;
+use super::ids::{GroupName, InstanceId};
 use super::live::Launch;
 use super::spec::{GroupSpec, GroupTags, Hook, Hooks, MixedInstances, Tags, TemplateData, WarmPoolSpec};
 
@@ -15,6 +15,9 @@ pub const TAGS_PER_CALL: usize = 25;
 
 /// How many target groups or load balancers one call attaches or detaches.
 pub const BALANCERS_PER_CALL: usize = 10;
+
+/// How many instances one call protects from scale-in.
+pub const PROTECTIONS_PER_CALL: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {
@@ -110,6 +113,18 @@ pub enum GroupWrite {
     PutWarmPool(WarmPoolSpec),
     /// With its instances, which hold no pods. Returns once the warm pool is gone.
     DeleteWarmPool,
+    /// Without a decrement, so the group launches a replacement. Done if the instance is already on its way there.
+    EnterStandby(InstanceId),
+    /// Through Auto Scaling. With `decrement` it is never sent again after a lost reply.
+    Terminate {
+        instance: InstanceId,
+        decrement: bool,
+    },
+    /// From scale-in. At most [`PROTECTIONS_PER_CALL`].
+    Protect {
+        instances: BTreeSet<InstanceId>,
+        protected: bool,
+    },
     /// Never by force: AWS refuses while the group has instances. Returns once the group is gone.
     Delete,
 }

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
 use super::Result;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
-use crate::model::ids::GroupName;
-use crate::model::live::{AccessEntryDetails, Group, Instance, Profile, Role, Template, Version};
+use crate::model::ids::{GroupName, InstanceId};
+use crate::model::live::{
+    AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version,
+};
 use crate::model::spec::Hooks;
 use crate::model::write::{Write, Written};
 
@@ -37,6 +40,12 @@ pub trait CloudRead: Send + Sync {
     async fn groups(&self, select: &Select) -> Result<Vec<Group>>;
     async fn hooks(&self, group: &GroupName) -> Result<Hooks>;
     async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>>;
+    /// Those of these machines that the cloud knows of. A new one can be missing for a while.
+    async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>>;
+    /// The group's most recent launch, if it failed and was started at `since` or later.
+    async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>>;
+    /// The group's instances that are healthy in every one of its load balancers that is in use.
+    async fn healthy_targets(&self, group: &Group) -> Result<BTreeSet<InstanceId>>;
 
     async fn templates(&self, select: &Select) -> Result<Vec<Template>>;
     /// The latest version of each of these templates, in as few calls as the cloud allows.
@@ -65,3 +74,7 @@ pub trait CloudWrite: Send + Sync {
     /// work and only the reply was lost.
     async fn write(&self, write: &Write) -> Result<Written>;
 }
+
+pub trait Cloud: CloudRead + CloudWrite {}
+
+impl<T: CloudRead + CloudWrite> Cloud for T {}

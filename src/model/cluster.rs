@@ -1,0 +1,245 @@
+//! What poolwright needs to know of nodes, pods and disruption budgets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::ids::{InstanceId, NodeName};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// Quantities in thousandths, by resource name. A pod asks for one of `pods`.
+pub type Resources = BTreeMap<String, i64>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    pub name: NodeName,
+    /// From its providerID; `None` when it has none, or one that names no machine of a known cloud.
+    pub instance: Option<InstanceId>,
+    pub internal_ips: Vec<String>,
+    pub ready: bool,
+    pub unschedulable: bool,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    /// Such as `Bottlerocket OS 1.30.0 (aws-k8s-1.34)`.
+    pub os_image: String,
+    pub kubelet_version: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+/// A change to a node that leaves the rest of it alone. In the maps, `None` removes the key.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodePatch {
+    pub annotations: BTreeMap<String, Option<String>>,
+    pub labels: BTreeMap<String, Option<String>>,
+    pub unschedulable: Option<bool>,
+    /// By key.
+    pub taints: BTreeMap<String, Option<Taint>>,
+}
+
+impl Node {
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// The node as it is after `patch`.
+    pub fn patched(&self, patch: &NodePatch) -> Self {
+        let mut node = self.clone();
+        for (map, edits) in [(&mut node.annotations, &patch.annotations), (&mut node.labels, &patch.labels)] {
+            map.retain(|key, _| !edits.contains_key(key));
+            map.extend(edits.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+        }
+        node.unschedulable = patch.unschedulable.unwrap_or(node.unschedulable);
+        node.taints.retain(|taint| !patch.taints.contains_key(&taint.key));
+        node.taints.extend(patch.taints.values().flatten().cloned());
+        node
+    }
+}
+
+/// One pod, and not a later one of the same name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodId {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl fmt::Display for PodId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pod {
+    pub id: PodId,
+    pub labels: Labels,
+    pub controller: Option<Controller>,
+    pub phase: PodPhase,
+    pub ready: bool,
+    /// Its deletionTimestamp: when its grace period ends.
+    pub deleted_at: Option<Timestamp>,
+    /// The API's copy of a pod that the kubelet runs from a file.
+    pub mirror: bool,
+    pub empty_dir: bool,
+    pub priority: i32,
+    /// The annotation by which it asks not to be evicted, as `key=value`.
+    pub do_not_evict: Option<String>,
+    /// As the scheduler counts them: with init containers, sidecars and overhead.
+    pub requests: Resources,
+    /// Its node selector and required node affinity. A node has to match one of these, if there are any.
+    pub node_terms: Vec<Selector>,
+    pub tolerations: Vec<Toleration>,
+    /// The scheduler's reason, if it has tried to place the pod and failed.
+    pub unschedulable: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Controller {
+    /// Such as `ReplicaSet` or `DaemonSet`.
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PodPhase {
+    Pending,
+    #[default]
+    Running,
+    /// Succeeded or Failed.
+    Finished,
+}
+
+/// `None` matches any key, value or effect.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Toleration {
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub effect: Option<String>,
+}
+
+impl Pod {
+    pub fn is_daemon(&self) -> bool {
+        self.controller.as_ref().is_some_and(|controller| controller.kind == "DaemonSet")
+    }
+
+    /// Whether its selectors and tolerations let it on to `node`.
+    pub fn may_run_on(&self, node: &Node) -> bool {
+        let tolerated = |taint: &Taint| {
+            let fits = |ours: &Option<String>, theirs: &String| ours.as_ref().is_none_or(|ours| ours == theirs);
+            self.tolerations
+                .iter()
+                .any(|it| fits(&it.key, &taint.key) && fits(&it.value, &taint.value) && fits(&it.effect, &taint.effect))
+        };
+        (self.node_terms.is_empty() || self.node_terms.iter().any(|term| term.matches(&node.labels)))
+            && node.taints.iter().all(|taint| taint.effect == "PreferNoSchedule" || tolerated(taint))
+    }
+}
+
+/// Tests by label key, all of which have to hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(pub Vec<(String, LabelTest)>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LabelTest {
+    In(BTreeSet<String>),
+    NotIn(BTreeSet<String>),
+    Exists,
+    DoesNotExist,
+    GreaterThan(i64),
+    LessThan(i64),
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|(key, test)| {
+            let value = labels.get(key);
+            let number = || value.and_then(|value| value.parse::<i64>().ok());
+            match test {
+                LabelTest::In(values) => value.is_some_and(|value| values.contains(value)),
+                LabelTest::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+                LabelTest::Exists => value.is_some(),
+                LabelTest::DoesNotExist => value.is_none(),
+                LabelTest::GreaterThan(bound) => number().is_some_and(|number| number > *bound),
+                LabelTest::LessThan(bound) => number().is_some_and(|number| number < *bound),
+            }
+        })
+    }
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Budget {
+    pub namespace: String,
+    pub name: String,
+    /// `None` selects no pod.
+    pub selector: Option<Selector>,
+    pub disruptions_allowed: u32,
+    pub healthy: u32,
+    pub desired_healthy: u32,
+    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    pub always_evicts_unhealthy: bool,
+}
+
+impl Budget {
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.namespace == pod.id.namespace
+            && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+
+    /// Whether the API server would refuse to evict `pod` now, on this budget's account.
+    pub fn holds(&self, pod: &Pod) -> bool {
+        let spared = !pod.ready
+            && (self.always_evicts_unhealthy || (self.healthy >= self.desired_healthy && self.desired_healthy > 0));
+        self.covers(pod)
+            && pod.phase == PodPhase::Running
+            && pod.deleted_at.is_none()
+            && self.disruptions_allowed == 0
+            && !spared
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// The API server's answer to an eviction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    /// The pod is on its way out, or already gone.
+    Accepted,
+    /// Not now: a budget, two budgets on one pod, a namespace that is going, or an admission webhook.
+    Refused(String),
+}
+
+/// Where the programs run that a rollout depends on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Hosts {
+    /// This very process, if it runs in the cluster.
+    pub own_pod: Option<PodId>,
+    pub own_node: Option<NodeName>,
+    /// The nodes that run cluster-autoscaler.
+    pub autoscaler: BTreeSet<NodeName>,
+}
+
+/// A coordination Lease.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Lease {
+    pub holder: Option<String>,
+    pub seconds: u32,
+    pub renewed: Option<Timestamp>,
+    /// The resourceVersion; `None` for a Lease that does not exist yet.
+    pub version: Option<String>,
+}

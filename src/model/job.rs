@@ -1,0 +1,78 @@
+//! Work on a group's nodes. It cannot be a list of writes: which nodes exist changes as it runs.
+
+use std::collections::BTreeSet;
+
+use super::ids::{GroupName, InstanceId, PoolName};
+use super::live::{Instance, Launch};
+use super::policy::Policy;
+use super::write::Write;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub pool: PoolName,
+    pub group: GroupName,
+    pub policy: Policy,
+    /// Groups that can take pods for which this one has no room.
+    pub fallbacks: BTreeSet<GroupName>,
+    pub goal: Goal,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Goal {
+    Replace(Box<Replacement>),
+    /// Set these sizes, and drain whatever is then over.
+    Resize {
+        min_size: u32,
+        max_size: u32,
+    },
+    /// Drain and terminate every node.
+    Empty,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Replacement {
+    /// What the group has to launch for as long as the job runs; `None` for a launch configuration.
+    pub target: Option<Launch>,
+    pub which: Which,
+    /// Nodes to replace though they are not outdated.
+    pub requested: BTreeSet<InstanceId>,
+    /// Nodes to leave though they are.
+    pub spared: BTreeSet<InstanceId>,
+    /// What to do if the canary fails.
+    pub retreat: Option<Retreat>,
+}
+
+/// Which nodes are outdated. Our own Standby instances are retired in every case.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Which {
+    #[default]
+    None,
+    /// Those on neither the target nor one of `versions`, and those of a type that is not listed.
+    AllBut { versions: BTreeSet<Launch>, instance_types: Option<Vec<String>> },
+    /// Those that launched from this failed version and do not serve.
+    Failed(Launch),
+}
+
+/// The way back to the version that was good.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Retreat {
+    pub good: Launch,
+    /// They record the failure, then point the group back.
+    pub writes: Vec<Write>,
+}
+
+impl Replacement {
+    pub fn is_outdated(&self, instance: &Instance) -> bool {
+        match &self.which {
+            Which::None => false,
+            Which::Failed(version) => instance.launch.as_ref() == Some(version),
+            Which::AllBut { versions, instance_types } => {
+                let current = instance
+                    .launch
+                    .as_ref()
+                    .is_some_and(|launch| self.target.as_ref() == Some(launch) || versions.contains(launch));
+                !current || instance_types.as_ref().is_some_and(|types| !types.contains(&instance.instance_type))
+            }
+        }
+    }
+}

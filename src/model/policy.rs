@@ -1,0 +1,177 @@
+//! How a pool's nodes may be taken away: how many at once, how patiently, and when.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::ids::PoolName;
+use super::window::Window;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub strategy: Strategy,
+    pub max_surge: Amount,
+    pub max_unavailable: Amount,
+    pub ready_timeout: Duration,
+    pub drain_timeout: Duration,
+    /// `None` leaves each pod its own.
+    pub grace_period: Option<Duration>,
+    pub on_drain_timeout: OnDrainTimeout,
+    pub old_nodes: OldNodes,
+    pub fallback_pools: Vec<PoolName>,
+    /// Empty for any time.
+    pub windows: Vec<Window>,
+    pub readiness_gates: Vec<Gate>,
+    /// Whether to evict pods that no controller would make again.
+    pub evict_bare_pods: bool,
+    /// Whether to evict pods that lose an `emptyDir` by it.
+    pub evict_empty_dir_pods: bool,
+    /// Whether a drain starts only if its pods have somewhere to go.
+    pub require_room: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            strategy: Strategy::Surge,
+            max_surge: Amount::Percent(25),
+            max_unavailable: Amount::Nodes(0),
+            ready_timeout: Duration::from_mins(15),
+            drain_timeout: Duration::from_mins(15),
+            grace_period: None,
+            on_drain_timeout: OnDrainTimeout::Fail,
+            old_nodes: OldNodes::Avoid,
+            fallback_pools: Vec::new(),
+            windows: Vec::new(),
+            readiness_gates: Vec::new(),
+            evict_bare_pods: false,
+            evict_empty_dir_pods: true,
+            require_room: true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// A replacement is Ready before its node is drained.
+    Surge,
+    /// Drain first, and let cluster-autoscaler add nodes for the pods.
+    Autoscaler,
+    /// Never replace a node unasked.
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amount {
+    Nodes(u32),
+    /// Of the group's desired capacity.
+    Percent(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDrainTimeout {
+    Fail,
+    Skip,
+    Force,
+}
+
+/// How evicted pods are kept off nodes that are going to be drained too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OldNodes {
+    Avoid,
+    Cordon,
+    Keep,
+}
+
+/// What a new node needs, besides being Ready, before it counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gate {
+    /// `None` takes any value.
+    Label { key: String, value: Option<String> },
+    /// A Ready pod of this DaemonSet.
+    DaemonSet { namespace: String, name: String },
+    /// Some of this resource is allocatable.
+    Resource(String),
+}
+
+/// In which order the pools of one file are rolled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PoolOrder {
+    #[default]
+    Sequential,
+    Parallel,
+    /// One zone after another, and the pools of a zone together.
+    AvailabilityZone,
+}
+
+/// A policy's amounts for a group of one size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allowance {
+    pub surge: usize,
+    pub unavailable: usize,
+}
+
+impl Allowance {
+    /// How many nodes can be on their way out at once; never zero.
+    pub fn width(self) -> usize {
+        self.surge + self.unavailable
+    }
+}
+
+impl Policy {
+    /// Surge rounds up and unavailability down, but not so far that nothing could move.
+    ///
+    /// Standby takes a node out of its group's load balancers at once, so a `balanced` group surges singly.
+    pub fn allowance(&self, desired: u32, balanced: bool) -> Allowance {
+        let size = u64::from(desired.max(1));
+        let surge = match (self.strategy, self.max_surge) {
+            (Strategy::Autoscaler, _) => 0,
+            (Strategy::Surge | Strategy::None, Amount::Nodes(nodes)) => u64::from(nodes),
+            (Strategy::Surge | Strategy::None, Amount::Percent(percent)) => (size * u64::from(percent)).div_ceil(100),
+        };
+        let unavailable = match self.max_unavailable {
+            Amount::Nodes(nodes) => u64::from(nodes),
+            Amount::Percent(percent) => size * u64::from(percent) / 100,
+        };
+        Allowance {
+            surge: if balanced { surge.min(1) } else { surge } as usize,
+            unavailable: if surge == 0 { unavailable.max(1) } else { unavailable } as usize,
+        }
+    }
+
+    /// Why no node may be cordoned or drained at `now`, if none may.
+    pub fn closed(&self, now: Timestamp) -> Option<String> {
+        if self.windows.is_empty() || self.windows.iter().any(|window| window.contains(now)) {
+            return None;
+        }
+        let next = self.windows.iter().filter_map(|window| window.next_opening(now)).min();
+        let next = next.map(|next| format!("; the next opens {}", next.strftime("%a %Y-%m-%d %H:%M %Q")));
+        Some(format!("outside the pool's rollout windows{}", next.unwrap_or_default()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allowance(max_surge: Amount, max_unavailable: Amount, desired: u32) -> (usize, usize) {
+        let allowance = Policy { max_surge, max_unavailable, ..Policy::default() }.allowance(desired, false);
+        (allowance.surge, allowance.unavailable)
+    }
+
+    #[test]
+    fn surge_rounds_up_and_unavailability_down() {
+        assert_eq!(allowance(Amount::Percent(25), Amount::Percent(25), 10), (3, 2));
+        assert_eq!(allowance(Amount::Percent(25), Amount::Nodes(0), 0), (1, 0));
+    }
+
+    #[test]
+    fn rounding_never_leaves_a_rollout_unable_to_move() {
+        assert_eq!(allowance(Amount::Nodes(0), Amount::Percent(10), 3), (0, 1));
+    }
+
+    #[test]
+    fn a_load_balanced_group_surges_one_node_at_a_time() {
+        assert_eq!(Policy::default().allowance(100, true).surge, 1);
+    }
+}

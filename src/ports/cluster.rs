@@ -1,0 +1,42 @@
+//! The Kubernetes API, split like the cloud.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::Result;
+use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
+use crate::model::ids::NodeName;
+
+#[async_trait]
+pub trait ClusterRead: Send + Sync {
+    /// Every node. It is cheap to ask often: it may trail the server by moments, but never our own writes.
+    async fn nodes(&self) -> Result<Vec<Arc<Node>>>;
+    /// One node, from the server itself.
+    async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>>;
+    /// From the server itself.
+    async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>>;
+    /// The Pending pods that have no node.
+    async fn unscheduled_pods(&self) -> Result<Vec<Pod>>;
+    async fn budgets(&self) -> Result<Vec<Budget>>;
+    async fn hosts(&self) -> Result<Hosts>;
+    async fn lease(&self, name: &str) -> Result<Lease>;
+}
+
+/// Acting on a node or a pod that is gone succeeds.
+#[async_trait]
+pub trait ClusterWrite: Send + Sync {
+    async fn patch_node(&self, name: &NodeName, patch: &NodePatch) -> Result<()>;
+    async fn delete_node(&self, name: &NodeName) -> Result<()>;
+    /// Asks once.
+    async fn evict(&self, pod: &PodId, grace: Option<Duration>) -> Result<Eviction>;
+    /// Regardless of budgets.
+    async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()>;
+    /// Writes the Lease if it is still at `lease.version`, and gives it back; `None` if somebody else was first.
+    async fn put_lease(&self, name: &str, lease: &Lease) -> Result<Option<Lease>>;
+}
+
+pub trait Cluster: ClusterRead + ClusterWrite {}
+
+impl<T: ClusterRead + ClusterWrite> Cluster for T {}
