@@ -10,6 +10,7 @@ mod config;
 mod desired;
 mod diagnostic;
 mod engine;
+mod k8s;
 mod model;
 mod ports;
 mod render;

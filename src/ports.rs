@@ -8,6 +8,6 @@ mod progress;
 
 pub use clock::Clock;
 pub use cloud::{Cloud, CloudRead, CloudWrite, Select};
-pub use cluster::{Cluster, ClusterRead, ClusterWrite};
+pub use cluster::{Cluster, ClusterRead, ClusterWrite, Tokens};
 pub use error::{Error, ErrorKind, Result};
 pub use progress::{Event, Progress};

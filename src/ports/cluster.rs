@@ -40,3 +40,10 @@ pub trait ClusterWrite: Send + Sync {
 pub trait Cluster: ClusterRead + ClusterWrite {}
 
 impl<T: ClusterRead + ClusterWrite> Cluster for T {}
+
+/// A cloud's bearer tokens for one cluster.
+#[async_trait]
+pub trait Tokens: Send + Sync {
+    /// A new token, and how long it is valid for.
+    async fn token(&self) -> Result<(String, Duration)>;
+}

@@ -2,6 +2,9 @@
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// How the action of a call to the Kubernetes API starts.
+const KUBERNETES: &str = "Kubernetes ";
+
 /// A call that failed, after whatever retries were safe.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{action} failed: {message}")]
@@ -32,8 +35,16 @@ impl Error {
         Self { kind, action: action.into(), message: message.into() }
     }
 
+    /// A failure of the Kubernetes API. `call` is a verb and a resource as RBAC spells them: `patch nodes`.
+    pub fn kubernetes(kind: ErrorKind, call: &str, message: impl Into<String>) -> Self {
+        Self::new(kind, format!("{KUBERNETES}{call}"), message)
+    }
+
     /// The way out, where the message alone does not give it.
     pub fn hint(&self) -> Option<String> {
+        if let Some(call) = self.action.strip_prefix(KUBERNETES) {
+            return kubernetes_hint(self.kind, call);
+        }
         match self.kind {
             ErrorKind::Credentials => Some(
                 "sign in again (`aws sso login`), choose a profile with --profile, or set AWS_ACCESS_KEY_ID and \
@@ -48,4 +59,20 @@ impl Error {
             ErrorKind::Refused => None,
         }
     }
+}
+
+fn kubernetes_hint(kind: ErrorKind, call: &str) -> Option<String> {
+    Some(match kind {
+        ErrorKind::Credentials => "sign in to the cluster again, or choose other credentials with --kubeconfig and \
+                                   --context; on EKS, the IAM principal needs an access entry"
+            .to_owned(),
+        ErrorKind::Denied => format!("bind a Kubernetes role that allows `{call}` to this user, or use another"),
+        ErrorKind::Throttled => {
+            "run it again once the API server is less busy; it picks up where it stopped".to_owned()
+        }
+        ErrorKind::Unavailable => "check that the cluster's API server can be reached from here; a private endpoint \
+                                   needs a VPN or the kubeconfig's proxy-url"
+            .to_owned(),
+        ErrorKind::Refused => return None,
+    })
 }

@@ -1,0 +1,111 @@
+//! The cluster's ports, over the Kubernetes API.
+
+mod budgets;
+mod cache;
+mod config;
+mod eviction;
+mod failure;
+mod hosts;
+mod lease;
+mod nodes;
+mod pods;
+mod quantity;
+mod selector;
+mod session;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub use config::{Eks, Settings};
+
+use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
+use crate::model::ids::NodeName;
+use crate::ports::{ClusterRead, ClusterWrite, Result};
+use session::Session;
+use watch::Watched;
+
+/// A connection to one cluster.
+pub struct Kube {
+    session: Arc<Session>,
+    nodes: Watched,
+    own: hosts::Own,
+}
+
+impl Kube {
+    /// Finds the credentials and checks that the server answers.
+    pub async fn connect(settings: &Settings) -> Result<Self> {
+        let (config, tokens) = config::load(settings, &config::Surroundings::of_process()).await?;
+        Ok(Self {
+            session: Arc::new(Session::open(config, tokens).await?),
+            nodes: Watched::default(),
+            own: hosts::Own::of_process(),
+        })
+    }
+
+    /// The API server's URL, with no slash at the end.
+    pub fn server(&self) -> &str {
+        self.session.server()
+    }
+
+    /// Whether the server's certificate is checked against this authority, and so whether it is that cluster's.
+    pub fn trusts(&self, base64_pem_ca: &str) -> bool {
+        config::trusts(self.session.config(), base64_pem_ca)
+    }
+}
+
+#[async_trait]
+impl ClusterRead for Kube {
+    async fn nodes(&self) -> Result<Vec<Arc<Node>>> {
+        self.nodes.all(&self.session).await
+    }
+
+    async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
+        nodes::get(&self.session, &self.nodes.cache, name).await
+    }
+
+    async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>> {
+        pods::matching(&self.session, &format!("spec.nodeName={node}")).await
+    }
+
+    async fn unscheduled_pods(&self) -> Result<Vec<Pod>> {
+        pods::matching(&self.session, "spec.nodeName=,status.phase=Pending").await
+    }
+
+    async fn budgets(&self) -> Result<Vec<Budget>> {
+        budgets::all(&self.session).await
+    }
+
+    async fn hosts(&self) -> Result<Hosts> {
+        hosts::find(&self.session, &self.own).await
+    }
+
+    async fn lease(&self, name: &str) -> Result<Lease> {
+        lease::get(&self.session, name).await
+    }
+}
+
+#[async_trait]
+impl ClusterWrite for Kube {
+    async fn patch_node(&self, name: &NodeName, patch: &NodePatch) -> Result<()> {
+        nodes::patch(&self.session, &self.nodes.cache, name, patch).await
+    }
+
+    async fn delete_node(&self, name: &NodeName) -> Result<()> {
+        nodes::delete(&self.session, &self.nodes.cache, name).await
+    }
+
+    async fn evict(&self, pod: &PodId, grace: Option<Duration>) -> Result<Eviction> {
+        eviction::evict(&self.session, pod, grace).await
+    }
+
+    async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()> {
+        eviction::delete(&self.session, pod, grace).await
+    }
+
+    async fn put_lease(&self, name: &str, lease: &Lease) -> Result<Option<Lease>> {
+        lease::put(&self.session, name, lease).await
+    }
+}

@@ -1,0 +1,29 @@
+//! PodDisruptionBudgets.
+
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::ListParams;
+
+use super::selector;
+use super::session::Session;
+use crate::model::cluster::Budget;
+use crate::ports::Result;
+
+pub async fn all(session: &Session) -> Result<Vec<Budget>> {
+    Ok(session.list(ListParams::default(), convert).await?.0)
+}
+
+fn convert(budget: PodDisruptionBudget) -> Budget {
+    let (spec, status) = (budget.spec.unwrap_or_default(), budget.status.unwrap_or_default());
+    let count = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok()).unwrap_or_default();
+    // The server allows no disruption until the controller has caught up with an edit.
+    let current = status.observed_generation >= budget.metadata.generation;
+    Budget {
+        namespace: budget.metadata.namespace.unwrap_or_default(),
+        name: budget.metadata.name.unwrap_or_default(),
+        selector: spec.selector.map(selector::of_labels),
+        disruptions_allowed: if current { count(status.disruptions_allowed.into()) } else { 0 },
+        healthy: count(status.current_healthy.into()),
+        desired_healthy: count(status.desired_healthy.into()),
+        always_evicts_unhealthy: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+    }
+}

@@ -1,0 +1,148 @@
+//! Reading, patching and deleting one node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1 as api;
+use kube::Api;
+use kube::api::{DeleteParams, Patch, PatchParams};
+use serde_json::{Value, json};
+
+use super::cache::{self, Cache, Sighting};
+use super::failure::{Failure, found};
+use super::quantity;
+use super::session::Session;
+use crate::model::cluster::{Node, NodePatch, Taint};
+use crate::model::ids::{InstanceId, NodeName};
+use crate::ports::Result;
+
+/// Other annotations can be kilobytes a node, and nothing reads them.
+const KEPT_ANNOTATIONS: [&str; 3] = ["poolwright/", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/"];
+const CONFLICTS: u64 = 10;
+
+pub async fn get(session: &Session, cache: &Cache, name: &NodeName) -> Result<Option<Arc<Node>>> {
+    let known = cache.uid(name);
+    Ok(remember(cache, known, fetch(session, name).await?))
+}
+
+pub async fn patch(session: &Session, cache: &Cache, name: &NodeName, patch: &NodePatch) -> Result<()> {
+    let known = cache.uid(name);
+    let mut conflicts = 0;
+    let reply = loop {
+        let mut body = merge_patch(patch);
+        if !patch.taints.is_empty() {
+            // Taints can only be replaced as a whole, so the write has to be against the list that was read.
+            let Some(current) = fetch(session, name).await? else { break None };
+            body["metadata"]["resourceVersion"] = json!(current.metadata.resource_version);
+            body["spec"]["taints"] = json!(taints_after(current.spec.and_then(|spec| spec.taints), patch));
+        }
+        match found(send_patch(session, name, body).await) {
+            Err(failure) if failure.is_conflict() && conflicts < CONFLICTS => conflicts += 1,
+            other => break other.map_err(|failure| failure.during("patch nodes"))?,
+        }
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(..=50 * conflicts))).await;
+    };
+    remember(cache, known, reply);
+    Ok(())
+}
+
+pub async fn delete(session: &Session, cache: &Cache, name: &NodeName) -> Result<()> {
+    let known = cache.uid(name);
+    let request =
+        |client| async move { Api::<api::Node>::all(client).delete(name.as_str(), &DeleteParams::default()).await };
+    let reply = found(session.retrying(request).await).map_err(|failure| failure.during("delete nodes"))?;
+    let deleted = reply.map(|reply| {
+        reply.either(
+            |node| {
+                if node.metadata.finalizers.as_ref().is_none_or(Vec::is_empty) {
+                    return node.metadata.uid;
+                }
+                // A finalizer keeps it for now.
+                cache.replied(sighting(node));
+                None
+            },
+            |status| status.details.map(|details| details.uid).or_else(|| known.clone()),
+        )
+    });
+    cache.gone(deleted.unwrap_or(known));
+    Ok(())
+}
+
+async fn fetch(session: &Session, name: &NodeName) -> Result<Option<api::Node>> {
+    let request = |client| async move { Api::<api::Node>::all(client).get(name.as_str()).await };
+    found(session.retrying(request).await).map_err(|failure| failure.during("get nodes"))
+}
+
+async fn send_patch(session: &Session, name: &NodeName, body: Value) -> std::result::Result<api::Node, Failure> {
+    let params = &PatchParams { field_manager: Some("poolwright".to_owned()), ..PatchParams::default() };
+    let body = &Patch::Merge(body);
+    session.retrying(|client| async move { Api::all(client).patch(name.as_str(), params, body).await }).await
+}
+
+/// `known` is the UID from before the request: a node that has taken the name since is not the one that is gone.
+fn remember(cache: &Cache, known: Option<String>, reply: Option<api::Node>) -> Option<Arc<Node>> {
+    let Some(seen) = reply.map(sighting) else {
+        cache.gone(known);
+        return None;
+    };
+    cache.replied(seen.clone());
+    Some(seen.node)
+}
+
+/// All of `patch` but its taints.
+fn merge_patch(patch: &NodePatch) -> Value {
+    let mut body = json!({ "metadata": { "annotations": patch.annotations, "labels": patch.labels }, "spec": {} });
+    if let Some(unschedulable) = patch.unschedulable {
+        body["spec"]["unschedulable"] = unschedulable.into();
+    }
+    body
+}
+
+fn taints_after(current: Option<Vec<api::Taint>>, patch: &NodePatch) -> Vec<api::Taint> {
+    let others = current.into_iter().flatten().filter(|taint| !patch.taints.contains_key(&taint.key));
+    let ours = patch.taints.values().flatten().map(|taint| api::Taint {
+        key: taint.key.clone(),
+        value: Some(taint.value.clone()).filter(|value| !value.is_empty()),
+        effect: taint.effect.clone(),
+        time_added: None,
+    });
+    others.chain(ours).collect()
+}
+
+pub fn sighting(node: api::Node) -> Sighting {
+    let (meta, spec, status) = (node.metadata, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+    let info = status.node_info.unwrap_or_default();
+    let addresses = status.addresses.into_iter().flatten();
+    let annotations = meta.annotations.into_iter().flatten();
+    let taint = |it: api::Taint| Taint { key: it.key, value: it.value.unwrap_or_default(), effect: it.effect };
+    let node = Node {
+        name: meta.name.unwrap_or_default().into(),
+        instance: spec.provider_id.as_deref().and_then(instance),
+        internal_ips: addresses.filter(|it| it.type_ == "InternalIP").map(|it| it.address).collect(),
+        ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
+        unschedulable: spec.unschedulable.unwrap_or_default(),
+        labels: meta.labels.unwrap_or_default(),
+        annotations: annotations.filter(|(key, _)| KEPT_ANNOTATIONS.iter().any(|it| key.starts_with(it))).collect(),
+        taints: spec.taints.into_iter().flatten().map(taint).collect(),
+        allocatable: quantity::resources(status.allocatable.as_ref()),
+        os_image: info.os_image,
+        kubelet_version: info.kubelet_version,
+    };
+    let version = cache::version(&meta.resource_version.unwrap_or_default());
+    Sighting { node: Arc::new(node), uid: meta.uid.unwrap_or_default(), version }
+}
+
+/// The machine that a providerID names.
+fn instance(provider_id: &str) -> Option<InstanceId> {
+    if let Some(path) = provider_id.strip_prefix("gce://") {
+        let (_project, id) = path.split_once('/')?;
+        let (zone, name) = id.split_once('/')?;
+        return (!zone.is_empty() && !name.is_empty() && !name.contains('/')).then(|| id.into());
+    }
+    let id = match provider_id.strip_prefix("aws://") {
+        Some(path) => path.rsplit('/').next()?,
+        None => provider_id,
+    };
+    let digits = id.strip_prefix("i-")?;
+    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_alphanumeric())).then(|| id.into())
+}
