@@ -10,6 +10,7 @@ pub mod ids;
 pub mod job;
 pub mod live;
 pub mod marks;
+pub mod milestone;
 pub mod outcome;
 pub mod plan;
 pub mod policy;

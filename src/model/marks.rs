@@ -1,7 +1,9 @@
 //! The tags by which poolwright knows what is its own and how far it got. All are stored formats.
 
 use super::ids::PoolName;
-use super::spec::Tags;
+use super::live::{Group, Launch, VersionRef};
+use super::spec::{GroupTag, GroupTags, Tags};
+use super::write::GroupWrite;
 
 /// Every key below starts with this, and users' tags may not.
 pub const PREFIX: &str = "poolwright/";
@@ -71,4 +73,44 @@ impl Scope {
     pub fn discovery_keys(&self) -> [String; 2] {
         [AUTOSCALER_ENABLED.to_owned(), format!("k8s.io/cluster-autoscaler/{}", self.cluster)]
     }
+}
+
+/// The value of [`PAUSED`] that asks a running rollout to turn back.
+pub const ABORT: &str = "abort";
+
+/// The value of [`ROLLOUT`]: what a run that takes over needs, and cannot see.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RolloutMark {
+    /// The version to go back to.
+    pub good: Option<Launch>,
+    /// The version on which a canary has passed since.
+    pub proven: Option<Launch>,
+}
+
+impl RolloutMark {
+    pub fn read(group: &Group) -> Option<Self> {
+        let value = group.tag(ROLLOUT)?;
+        let launch = |name: &str| {
+            let (template, number) = value.split(' ').find_map(|word| word.strip_prefix(name))?.rsplit_once(':')?;
+            Some(Launch { template: template.to_owned(), version: VersionRef::Number(number.parse().ok()?) })
+        };
+        Some(Self { good: launch("good="), proven: launch("proven=") })
+    }
+
+    pub fn write(&self) -> GroupWrite {
+        let word =
+            |name, launch: &Option<Launch>| launch.as_ref().map(|it| format!(" {name}={}:{}", it.template, it.version));
+        let words = [word("good", &self.good), word("proven", &self.proven)];
+        put(ROLLOUT, format!("started{}", words.into_iter().flatten().collect::<String>()))
+    }
+}
+
+/// The write that sets one of our marks on a group.
+pub fn put(key: &str, value: impl Into<String>) -> GroupWrite {
+    GroupWrite::PutTags(GroupTags::from([(key.to_owned(), GroupTag::group_only(value))]))
+}
+
+/// The write that takes one of our marks off a group.
+pub fn remove(key: &str) -> GroupWrite {
+    GroupWrite::DeleteTags([key.to_owned()].into())
 }

@@ -1,0 +1,178 @@
+//! Making a group smaller, or emptying it, without letting AWS pick instances to terminate.
+//!
+//! Every instance is first protected from scale-in. Desired capacity can then fall, and nothing leaves
+//! but what we have drained.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::room::Room;
+use super::turn::{Member, Turn};
+use super::{Action, End, Need};
+use crate::model::digest;
+use crate::model::job::Goal;
+use crate::model::live::Lifecycle;
+use crate::model::marks::{self, PROTECTED};
+use crate::model::words;
+use crate::model::write::{GroupUpdate, GroupWrite, PROTECTIONS_PER_CALL};
+
+/// The mark lists the instances that somebody else had protected, by digests of this length.
+const ID_DIGITS: usize = 6;
+const MARK_PREFIX: &str = "except=";
+const TAG_VALUE_LIMIT: usize = 256;
+
+/// Instances that count towards desired capacity.
+fn counted<'a>(turn: &Turn<'a>) -> Vec<Member<'a>> {
+    turn.members.iter().filter(|member| !member.in_standby()).copied().collect()
+}
+
+fn short_id(member: &Member<'_>) -> String {
+    digest::of_text(member.id().as_str(), ID_DIGITS)
+}
+
+fn protected_by_others(turn: &Turn<'_>, member: &Member<'_>) -> bool {
+    let theirs = turn.snapshot.group.tag(PROTECTED).and_then(|mark| mark.strip_prefix(MARK_PREFIX));
+    let listed = |theirs: &str| theirs.as_bytes().chunks(ID_DIGITS).any(|id| id == short_id(member).as_bytes());
+    member.instance.protected && theirs.is_none_or(listed)
+}
+
+/// Says which members have to go.
+pub fn choose(turn: &mut Turn<'_>) {
+    let Goal::Resize { max_size, .. } = turn.job.goal else {
+        turn.members.iter_mut().for_each(|member| member.leaving = true);
+        return;
+    };
+    let mut members = counted(turn);
+    let excess = members.len().saturating_sub(turn.snapshot.group.desired_capacity.min(max_size) as usize);
+    let own = turn.snapshot.hosts.as_ref().and_then(|hosts| hosts.own_node.as_ref());
+    // Counting up through each zone and taking the highest places first keeps the zones even.
+    let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
+    members.sort_by_cached_key(|member| {
+        let place = seen.entry(member.instance.zone.as_str()).or_default();
+        *place += 1;
+        let spare = turn.memory.given_up.contains_key(member.id());
+        let hosts_us = member.node.is_some_and(|node| Some(&node.name) == own);
+        let started = (!turn.draining(member), spare, member.stage().is_none());
+        (started, protected_by_others(turn, member), hosts_us, member.ready, std::cmp::Reverse(*place))
+    });
+    let chosen: BTreeSet<_> = members.iter().take(excess).map(Member::id).collect();
+    turn.members.iter_mut().for_each(|member| member.leaving = chosen.contains(member.id()));
+    // Somebody else has removed a node meanwhile, so this one can stay.
+    turn.memory.drains.retain(|id, _| chosen.contains(id));
+}
+
+/// Takes a resize one step further, and says whether it is done.
+pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool, Need> {
+    let spec = &turn.snapshot.group.spec;
+    let sized = (spec.min_size, spec.max_size) == (min_size, max_size);
+    let over = turn.members.iter().any(|member| member.leaving);
+    if over && !may_drain(turn) {
+        return Ok(false);
+    }
+    if !sized {
+        if protect(turn) {
+            let update = GroupUpdate { min_size: Some(min_size), max_size: Some(max_size), ..GroupUpdate::default() };
+            turn.actions.push(Action::Group(GroupWrite::Update(update)));
+            turn.waiting.push("the group to take its new sizes".to_owned());
+        }
+        return Ok(false);
+    }
+    if !over {
+        turn.memory.given_up.clear();
+        return Ok(lift_protection(turn));
+    }
+    let group = &turn.snapshot.group;
+    let width = turn.job.policy.allowance(group.desired_capacity, group.balanced()).width();
+    drain_some(turn, width)
+}
+
+/// Takes the emptying of a group one step further, and says whether it is done.
+pub fn empty(turn: &mut Turn<'_>) -> Result<bool, Need> {
+    if turn.members.is_empty() {
+        return Ok(true);
+    }
+    if may_drain(turn) && protect(turn) { drain_some(turn, 1) } else { Ok(false) }
+}
+
+fn may_drain(turn: &mut Turn<'_>) -> bool {
+    if turn.snapshot.nodes.is_none() {
+        turn.end(End::Stopped(
+            "the group has grown, and nodes have to be drained; apply with access to Kubernetes".to_owned(),
+        ));
+    }
+    if let Some(End::Deferred(why) | End::Retreat(why)) = turn.on_hold() {
+        turn.end(End::Deferred(why));
+    }
+    turn.memory.ending.is_none()
+}
+
+/// Starts drains until `width` are under way, and says whether only nodes that were given up on are left.
+fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
+    let own = turn.hosts()?.own_node.as_ref();
+    let mut queue = turn.queue();
+    if queue.is_empty() {
+        return Ok(turn.memory.drains.is_empty());
+    }
+    // An instance that is still booting may yet join and take pods.
+    let patience = turn.job.policy.ready_timeout;
+    let settled = |member: &Member| {
+        let machine = turn.snapshot.machines.get(member.id());
+        let joined = member.node.is_some() || machine.is_some_and(|it| it.gone || turn.since(it.launched) >= patience);
+        joined && matches!(member.state, Lifecycle::InService | Lifecycle::Standby) && !member.autoscaler_is_deleting()
+    };
+    let unsettled: Vec<_> =
+        queue.iter().filter(|it| !settled(it)).map(|it| format!("{} to join or to leave", it.name())).collect();
+    queue.retain(settled);
+    turn.waiting.extend(unsettled);
+    queue.sort_by_key(|member| {
+        (member.node.is_some_and(|node| Some(&node.name) == own), member.stage().is_none(), member.ready)
+    });
+    queue.truncate(width.saturating_sub(turn.memory.drains.len()));
+    Room::drain_each(turn, &queue, None)?;
+    Ok(false)
+}
+
+/// Protects every instance that AWS could terminate, and says whether that is already so.
+fn protect(turn: &mut Turn<'_>) -> bool {
+    let exposed: Vec<Member> =
+        counted(turn).into_iter().filter(|it| it.state == Lifecycle::InService && !it.instance.protected).collect();
+    if exposed.is_empty() {
+        return true;
+    }
+    turn.waiting.push(format!("{} to be protected from scale-in", words::count(exposed.len(), "instance")));
+    if turn.snapshot.group.tag(PROTECTED).is_some() {
+        set_protection(turn, &exposed, true);
+        return false;
+    }
+    let theirs: String = turn.members.iter().filter(|member| member.instance.protected).map(short_id).collect();
+    let mark = format!("{MARK_PREFIX}{theirs}");
+    if mark.len() > TAG_VALUE_LIMIT {
+        let why = "too many instances are protected from scale-in by others to tell theirs from ours afterwards";
+        turn.end(End::Stopped(format!("{why}; protect all of the group's instances, or fewer")));
+    } else {
+        turn.actions.push(Action::Group(marks::put(PROTECTED, mark)));
+    }
+    false
+}
+
+/// Lifts the protection that we set, and says whether none is left.
+fn lift_protection(turn: &mut Turn<'_>) -> bool {
+    if turn.snapshot.group.tag(PROTECTED).is_none() {
+        return true;
+    }
+    let ours = |member: &&Member| member.instance.protected && !protected_by_others(turn, member);
+    let ours: Vec<Member> = turn.members.iter().filter(ours).copied().collect();
+    if ours.is_empty() {
+        turn.actions.push(Action::Group(marks::remove(PROTECTED)));
+        return true;
+    }
+    turn.waiting.push("our scale-in protection to be lifted".to_owned());
+    set_protection(turn, &ours, false);
+    false
+}
+
+fn set_protection(turn: &mut Turn<'_>, members: &[Member<'_>], protected: bool) {
+    for batch in members.chunks(PROTECTIONS_PER_CALL) {
+        let instances = batch.iter().map(|member| member.id().clone()).collect();
+        turn.actions.push(Action::Group(GroupWrite::Protect { instances, protected }));
+    }
+}

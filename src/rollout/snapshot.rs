@@ -1,0 +1,61 @@
+//! A group and its cluster at one moment.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::model::cluster::{Hosts, Node, Pod};
+use crate::model::ids::{InstanceId, NodeName};
+use crate::model::live::{Group, LaunchFailure, Machine};
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub now: Timestamp,
+    pub group: Group,
+    /// Every node of the cluster; `None` when the run does without Kubernetes.
+    pub nodes: Option<Vec<Arc<Node>>>,
+    /// For the instances that no providerID names, and those whose node is not Ready.
+    pub machines: BTreeMap<InstanceId, Machine>,
+    /// Read while the group is short of instances.
+    pub launch_failure: Option<LaunchFailure>,
+    /// Read for a group with load balancers.
+    pub healthy_targets: Option<BTreeSet<InstanceId>>,
+    /// This and the rest are read when a [`super::Need`] asks.
+    pub pods: BTreeMap<NodeName, Vec<Pod>>,
+    pub unscheduled_pods: Option<Vec<Pod>>,
+    pub fallbacks: Option<Vec<Group>>,
+    pub hosts: Option<Hosts>,
+}
+
+/// Finds an instance's node. Names are never used: they can be anything, and are reused.
+pub struct NodeIndex<'a> {
+    by_id: HashMap<&'a InstanceId, &'a Node>,
+    /// Only nodes without a providerID. Overlooking one would make its instance seem to hold no pods.
+    by_ip: HashMap<&'a str, &'a Node>,
+}
+
+impl<'a> NodeIndex<'a> {
+    pub fn new(nodes: &'a [Arc<Node>]) -> Self {
+        let mut index = Self { by_id: HashMap::new(), by_ip: HashMap::new() };
+        // Where a dead node's object lingers beside a live one's, the Ready one wins.
+        for node in nodes.iter().filter(|node| !node.ready).chain(nodes.iter().filter(|node| node.ready)) {
+            match &node.instance {
+                Some(id) => index.by_id.extend([(id, node.as_ref())]),
+                None => index.by_ip.extend(node.internal_ips.iter().map(|ip| (ip.as_str(), node.as_ref()))),
+            }
+        }
+        index
+    }
+
+    pub fn node(&self, id: &InstanceId, machines: &BTreeMap<InstanceId, Machine>) -> Option<&'a Node> {
+        let by_ip = || self.by_ip.get(machines.get(id)?.private_ip.as_deref()?);
+        self.by_id.get(id).or_else(by_ip).copied()
+    }
+
+    /// The running instances of `group` about which their node does not say enough.
+    pub fn in_doubt(&self, group: &Group) -> BTreeSet<InstanceId> {
+        let ids = group.running().map(|instance| &instance.id);
+        ids.filter(|id| self.by_id.get(id).is_none_or(|node| !node.ready)).cloned().collect()
+    }
+}
