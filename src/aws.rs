@@ -1,1 +1,174 @@
-//! The real cloud, through the official SDK.
+//! AWS behind the cloud ports, through the official SDK.
+//!
+//! There is a file per service. Every request goes through [`call`], which bounds concurrency ([`gate`]) and
+//! tries again as [`retry`] decides. SDK types end in [`group_shape`] and [`template_shape`].
+
+mod autoscaling;
+mod call;
+mod cloudformation;
+mod connect;
+mod credentials;
+mod ec2;
+mod eks;
+mod fault;
+mod gate;
+mod group_shape;
+mod group_writes;
+mod http;
+mod iam;
+mod number;
+mod retry;
+mod ssm;
+mod sts;
+mod template_shape;
+mod templates;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+
+use self::call::Service;
+pub use self::connect::Settings;
+use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::ids::GroupName;
+use crate::model::live::{AccessEntryDetails, Group, Instance, Profile, Role, Template, Version};
+use crate::model::spec::{Hooks, Tags};
+use crate::model::write::{Write, Written};
+use crate::ports::{CloudRead, CloudWrite, Result, Select};
+
+/// One region of one account.
+pub struct Aws {
+    autoscaling: Service<aws_sdk_autoscaling::Client>,
+    cloudformation: Service<aws_sdk_cloudformation::Client>,
+    ec2: Service<aws_sdk_ec2::Client>,
+    eks: Service<aws_sdk_eks::Client>,
+    iam: Service<aws_sdk_iam::Client>,
+    ssm: Service<aws_sdk_ssm::Client>,
+    sts: Service<aws_sdk_sts::Client>,
+}
+
+#[async_trait]
+impl CloudRead for Aws {
+    async fn account(&self) -> Result<Account> {
+        self.sts.account().await
+    }
+
+    async fn cluster(&self, name: &str) -> Result<Option<ClusterFacts>> {
+        self.eks.cluster(name).await
+    }
+
+    async fn exports(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
+        self.cloudformation.exports(names).await
+    }
+
+    async fn parameters(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
+        self.ssm.parameters(names).await
+    }
+
+    async fn subnet_zones(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
+        self.ec2.subnet_zones(ids).await
+    }
+
+    async fn instance_types(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, InstanceType>> {
+        self.ec2.instance_types(names).await
+    }
+
+    async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
+        self.ec2.images(ids).await
+    }
+
+    async fn groups(&self, select: &Select) -> Result<Vec<Group>> {
+        self.autoscaling.groups(select).await
+    }
+
+    async fn hooks(&self, group: &GroupName) -> Result<Hooks> {
+        self.autoscaling.hooks(group).await
+    }
+
+    async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>> {
+        self.autoscaling.warm_instances(group).await
+    }
+
+    async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
+        self.ec2.templates(select).await
+    }
+
+    async fn latest_versions(&self, templates: &BTreeSet<String>) -> Result<Vec<Version>> {
+        self.ec2.latest_versions(templates).await
+    }
+
+    async fn versions(&self, template: &str, from: u64) -> Result<Vec<Version>> {
+        self.ec2.versions(template, from).await
+    }
+
+    async fn role(&self, name: &str) -> Result<Option<Role>> {
+        self.iam.role(name).await
+    }
+
+    async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>> {
+        self.iam.inline_policy_names(role).await
+    }
+
+    async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
+        self.iam.profiles(path).await
+    }
+
+    async fn profile(&self, name: &str) -> Result<Option<Profile>> {
+        self.iam.profile(name).await
+    }
+
+    async fn access_entries(&self, cluster: &str) -> Result<BTreeSet<String>> {
+        self.eks.access_entries(cluster).await
+    }
+
+    async fn access_entry(&self, cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>> {
+        self.eks.access_entry(cluster, principal).await
+    }
+}
+
+#[async_trait]
+impl CloudWrite for Aws {
+    async fn write(&self, write: &Write) -> Result<Written> {
+        match write {
+            Write::Template(name, write) => return self.ec2.write(name, write).await,
+            Write::Iam(name, write) => self.iam.write(name, write).await?,
+            Write::Group(name, write) => self.autoscaling.write(name, write).await?,
+            Write::CreateAccessEntry { cluster, entry, tags } => self.eks.create_entry(cluster, entry, tags).await?,
+            Write::DeleteAccessEntry { cluster, principal } => self.eks.delete_entry(cluster, principal).await?,
+        }
+        Ok(Written::Done)
+    }
+}
+
+/// Whether `tags` hold all of `sent`, which is how a create whose reply was lost knows its own work.
+fn bears(tags: &Tags, sent: &Tags) -> bool {
+    !sent.is_empty() && sent.iter().all(|(key, value)| tags.get(key) == Some(value))
+}
+
+/// Whether `select` takes a resource. The services' own filters only narrow the search; this decides.
+fn selects(select: &Select, name: &str, tags: &Tags) -> bool {
+    match select {
+        Select::Named(names) => names.contains(name),
+        Select::Tagged(wanted) => wanted
+            .iter()
+            .all(|(key, value)| tags.get(key).is_some_and(|found| value.as_ref().is_none_or(|value| value == found))),
+    }
+}
+
+/// The name and value of the filter for one tag. Auto Scaling and EC2 spell it alike.
+fn tag_filter((key, value): &(String, Option<String>)) -> (String, &str) {
+    match value {
+        Some(value) => (format!("tag:{key}"), value),
+        None => ("tag-key".to_owned(), key),
+    }
+}
+
+/// AWS leaves a field out or sends it empty, and means the same.
+fn text(field: Option<&str>) -> Option<String> {
+    field.filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+/// A list for a request, left out when empty: the query protocol would send an empty value.
+fn non_empty<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
+    Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
+}

@@ -1,0 +1,221 @@
+//! The one path that every request takes.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
+use aws_smithy_runtime_api::client::result::SdkError;
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use futures::future::BoxFuture;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::credentials::Session;
+use super::fault::Fault;
+use super::gate::Gate;
+use super::retry::{self, Patience, Wait};
+use crate::ports::{Error, ErrorKind, Result};
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Far past any real list. It ends one whose tokens are all new and never stop.
+const PAGE_LIMIT: usize = 10_000;
+
+/// An SDK client, with what bounds and signs its calls.
+pub struct Service<C> {
+    pub client: C,
+    gate: Gate,
+    session: Session,
+}
+
+/// A call that failed for good, with the detail that tells absence and our own work from an error.
+#[derive(Debug)]
+pub struct Failure {
+    error: Error,
+    /// `None` when there were no credentials to make the call with.
+    fault: Option<Box<Fault>>,
+    /// An attempt of this call may have taken effect unseen.
+    pub uncertain: bool,
+}
+
+pub type Outcome<T> = std::result::Result<T, Failure>;
+
+/// A request that can be sent again: a closure around one of the SDK's builders.
+pub trait Request<T>: Sync {
+    fn attempt(&self) -> BoxFuture<'static, std::result::Result<T, Fault>>;
+}
+
+impl<T, E, F, Reply> Request<T> for F
+where
+    F: Fn() -> Reply + Sync,
+    Reply: Future<Output = std::result::Result<T, SdkError<E, HttpResponse>>> + Send + 'static,
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    fn attempt(&self) -> BoxFuture<'static, std::result::Result<T, Fault>> {
+        // The SDK's futures run to tens of kilobytes; boxed here, they exist only while a call is in flight.
+        let reply = Box::pin(self());
+        Box::pin(async { reply.await.map_err(|error| Fault::of(&error)) })
+    }
+}
+
+impl<C> Service<C> {
+    pub fn new(client: C, session: &Session, width: usize) -> Self {
+        Self { client, gate: Gate::new(width), session: session.clone() }
+    }
+
+    /// Sends `request` until it succeeds, or fails in a way that waiting has not cured.
+    pub async fn call<T>(&self, action: &str, request: &dyn Request<T>) -> Outcome<T> {
+        self.call_waiting(action, request, |_| true).await
+    }
+
+    /// The same, for a write whose reply says nothing.
+    pub async fn put<T>(&self, action: &str, request: &dyn Request<T>) -> Result<()> {
+        Ok(self.call(action, request).await.map(drop)?)
+    }
+
+    /// Like [`Self::call`], but only waits for what `worthwhile` accepts.
+    pub async fn call_waiting<T>(
+        &self,
+        action: &str,
+        request: &dyn Request<T>,
+        worthwhile: fn(Wait) -> bool,
+    ) -> Outcome<T> {
+        let mut patience = Patience::default();
+        let mut uncertain = false;
+        loop {
+            let slot = self.gate.enter().await;
+            let credentials =
+                self.session.credentials().await.map_err(|error| Failure { error, fault: None, uncertain })?;
+            let started = Instant::now();
+            let fault = match timeout(ATTEMPT_TIMEOUT, request.attempt()).await {
+                Ok(Ok(reply)) => {
+                    slot.passed();
+                    return Ok(reply);
+                }
+                Ok(Err(fault)) => fault.without(&credentials),
+                Err(_) => Fault::Lost(format!("timed out after {}s", ATTEMPT_TIMEOUT.as_secs())),
+            };
+            let Some(wait) = Wait::of(action, &fault).filter(|&wait| worthwhile(wait)) else {
+                return Err(Failure::new(action, fault, "", uncertain));
+            };
+            uncertain |= wait == Wait::Service;
+            let pause = patience.pause(wait, started.elapsed(), fastrand::f64()).map_err(|spent| {
+                let waited = format!(" (waited {}s for {})", spent.as_secs().max(1), wait.awaited());
+                Failure::new(action, fault.clone(), &waited, uncertain)
+            })?;
+            tracing::debug!(action, %fault, ?pause, "waiting for {}", wait.awaited());
+            if wait == Wait::FreshCredentials {
+                self.session.discard(&credentials).await;
+            }
+            if wait == Wait::Throttling {
+                // The slot is held through the pause, or the next call in line would be throttled in our place.
+                sleep(pause).await;
+                slot.throttled();
+            } else {
+                drop(slot);
+                sleep(pause).await;
+            }
+        }
+    }
+
+    /// Every item of a list. `send` asks for the page at a token, and `split` gives its items and the next token.
+    pub async fn list<Page, Item, E, Reply>(
+        &self,
+        action: &str,
+        send: impl Fn(Option<String>) -> Reply + Sync,
+        split: impl Fn(Page) -> (Option<Vec<Item>>, Option<String>),
+    ) -> Outcome<Vec<Item>>
+    where
+        Reply: Future<Output = std::result::Result<Page, SdkError<E, HttpResponse>>> + Send + 'static,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let mut items = Vec::new();
+        let mut cursor = Cursor::default();
+        loop {
+            let (page, next) = split(self.call(action, &|| send(cursor.token())).await?);
+            items.extend(page.into_iter().flatten());
+            if !cursor.advance(action, next)? {
+                return Ok(items);
+            }
+        }
+    }
+}
+
+/// A place in a paged list.
+#[derive(Default)]
+pub struct Cursor {
+    token: Option<String>,
+    seen: HashSet<String>,
+}
+
+impl Cursor {
+    pub fn token(&self) -> Option<String> {
+        self.token.clone()
+    }
+
+    /// Moves to the page at `next`, and says whether there is one. A short or empty page is not the end.
+    pub fn advance(&mut self, action: &str, next: Option<String>) -> Outcome<bool> {
+        self.token = next.filter(|token| !token.is_empty());
+        let Some(token) = self.token() else { return Ok(false) };
+        if !self.seen.insert(token) || self.seen.len() > PAGE_LIMIT {
+            return Err(Failure::new(action, Fault::Lost("the list's pages never end".to_owned()), "", false));
+        }
+        Ok(true)
+    }
+}
+
+impl Failure {
+    fn new(action: &str, fault: Fault, waited: &str, uncertain: bool) -> Self {
+        let error = Error::new(retry::kind(action, &fault), action, format!("{fault}{waited}"));
+        Self { error, fault: Some(Box::new(fault)), uncertain }
+    }
+
+    pub fn is(&self, code: &str) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.code() == code)
+    }
+
+    /// See [`Fault::says`].
+    pub fn says(&self, fragment: &str) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.says(fragment))
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        self.error.kind == ErrorKind::Refused
+    }
+
+    /// Success after all if `done`, which is what a look at the resource showed.
+    pub fn unless(self, done: bool) -> Result<()> {
+        if done { Ok(()) } else { Err(self.error) }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+/// `None` when the failure is the service's way to say that the thing does not exist.
+pub fn found<T>(outcome: Outcome<T>, absent: fn(&Failure) -> bool) -> Result<Option<T>> {
+    match outcome {
+        Ok(reply) => Ok(Some(reply)),
+        Err(failure) if absent(&failure) => Ok(None),
+        Err(failure) => Err(failure.into()),
+    }
+}
+
+/// A field without which a reply means nothing. Its absence must not pass for the resource's.
+pub fn required<T>(action: &str, name: &str, field: Option<T>) -> Result<T> {
+    field.ok_or_else(|| Error::new(ErrorKind::Unavailable, action, format!("the reply has no {name}")))
+}
+
+/// Makes the attempts of one write count once. It is random because a digest of the content would replay an old
+/// version when a change is reverted.
+pub fn client_token() -> String {
+    format!("poolwright-{:032x}", fastrand::u128(..))
+}
+
+/// `items` in lists of at most `size`; no list when there are none.
+pub fn batches<'a>(items: impl IntoIterator<Item = &'a String>, size: usize) -> Vec<Vec<String>> {
+    let items: Vec<String> = items.into_iter().cloned().collect();
+    items.chunks(size).map(<[String]>::to_vec).collect()
+}

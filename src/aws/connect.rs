@@ -1,0 +1,122 @@
+//! From the standard AWS environment to clients.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use aws_config::identity::IdentityCache;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
+use aws_config::retry::RetryConfig;
+use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_runtime_api::client::http::SharedHttpClient;
+
+use super::Aws;
+use super::call::Service;
+use super::credentials::{self, Session};
+use super::http::Http;
+use crate::ports::{Error, ErrorKind, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// How many calls a service gets at once until it throttles. The budget is the account's, and IAM's is smallest.
+const IAM_WIDTH: usize = 12;
+const WIDTH: usize = 20;
+
+/// What the file and the command line add to the standard AWS environment.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub region: String,
+    /// Asked for by name, so it wins over keys in the environment. `AWS_PROFILE` works without it.
+    pub profile: Option<String>,
+    pub assume_role_arn: Option<String>,
+}
+
+impl Aws {
+    /// Reads the environment and gets credentials, so that having none fails here, once.
+    pub async fn connect(settings: &Settings) -> Result<Self> {
+        let config = Box::pin(load(settings)).await?;
+        let mut source = config
+            .credentials_provider()
+            .ok_or_else(|| Error::new(ErrorKind::Credentials, credentials::ACTION, "there is no source of them"))?;
+        if let Some(role) = &settings.assume_role_arn {
+            let assume = AssumeRoleProvider::builder(role).session_name("poolwright").configure(&config);
+            source = SharedCredentialsProvider::new(assume.build().await);
+        }
+        let session = Session::new(source);
+        session.credentials().await?;
+        Ok(Self::new(config, &session))
+    }
+
+    fn new(config: SdkConfig, session: &Session) -> Self {
+        // Retries, deadlines and the caching of credentials are ours, so the SDK's are off.
+        let config = config
+            .into_builder()
+            .credentials_provider(SharedCredentialsProvider::new(session.clone()))
+            .identity_cache(IdentityCache::no_cache())
+            .retry_config(RetryConfig::disabled())
+            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+            .timeout_config(timeouts())
+            .build();
+        Self {
+            autoscaling: Service::new(aws_sdk_autoscaling::Client::new(&config), session, WIDTH),
+            cloudformation: Service::new(aws_sdk_cloudformation::Client::new(&config), session, WIDTH),
+            ec2: Service::new(aws_sdk_ec2::Client::new(&config), session, WIDTH),
+            eks: Service::new(aws_sdk_eks::Client::new(&config), session, WIDTH),
+            iam: Service::new(aws_sdk_iam::Client::new(&config), session, IAM_WIDTH),
+            ssm: Service::new(aws_sdk_ssm::Client::new(&config), session, WIDTH),
+            sts: Service::new(aws_sdk_sts::Client::new(&config), session, WIDTH),
+        }
+    }
+}
+
+fn timeouts() -> TimeoutConfig {
+    TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).build()
+}
+
+async fn load(settings: &Settings) -> Result<SdkConfig> {
+    let ca_bundle = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let http = Http::new(ca_bundle.as_deref(), ProxyConfig::from_env())
+        .map(SharedHttpClient::new)
+        .map_err(|cause| Error::new(ErrorKind::Refused, "reading AWS_CA_BUNDLE", cause))?;
+    let region = Region::new(settings.region.clone());
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .region(region.clone())
+        .http_client(http.clone())
+        .timeout_config(timeouts());
+    if let Some(name) = &settings.profile {
+        // The SDK's own chain would prefer keys in the environment, which may be another account's.
+        let context = ProviderConfig::without_region()
+            .with_region(Some(region))
+            .with_http_client(http)
+            .with_behavior_version(Some(BehaviorVersion::latest()));
+        let profile = ProfileFileCredentialsProvider::builder().configure(&context).profile_name(name).build();
+        loader = loader.profile_name(name).credentials_provider(profile);
+    }
+    Ok(loader.load().await)
+}
+
+/// Constructors that read neither the environment nor the user's files.
+#[cfg(test)]
+impl Aws {
+    /// For a server on loopback, with dummy keys.
+    pub fn at(endpoint: &str, region: &str) -> Self {
+        let http = Http::new(None, ProxyConfig::disabled()).unwrap();
+        Self::over(SharedHttpClient::new(http), endpoint, region)
+    }
+
+    pub(super) fn over(http: SharedHttpClient, endpoint: &str, region: &str) -> Self {
+        let token = Some("dummy-token".to_owned());
+        let keys = aws_credential_types::Credentials::new("dummy-key", "dummy-secret", token, None, "test");
+        let config = SdkConfig::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::new(region.to_owned()))
+            .endpoint_url(endpoint)
+            .http_client(http);
+        Self::new(config.build(), &Session::new(SharedCredentialsProvider::new(keys)))
+    }
+}

@@ -1,0 +1,226 @@
+//! A launch template's contents, to and from the SDK's types. What is written reads back equal.
+
+mod foreign;
+
+use std::collections::BTreeMap;
+
+use aws_sdk_ec2::types as sdk;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use super::number::{signed, unsigned};
+use super::{non_empty, text};
+use crate::model::digest;
+use crate::model::spec::{CapacityReservation, MetadataOptions, Tags, TemplateData, Volume, price};
+
+const EFA: &str = "efa";
+
+pub fn write(data: &TemplateData) -> sdk::RequestLaunchTemplateData {
+    let TemplateData {
+        image_id,
+        instance_type,
+        instance_profile,
+        security_group_ids,
+        key_name,
+        volumes,
+        metadata_options,
+        placement_group,
+        tenancy,
+        spot,
+        spot_price,
+        capacity_reservation,
+        efa_interfaces,
+        hibernation,
+        tag_specifications,
+        user_data,
+        other: _,
+    } = data;
+    let groups = non_empty(security_group_ids.clone());
+    let interfaces = non_empty((0..efa_interfaces.unwrap_or(0)).map(|card| write_efa(card, groups.clone())));
+    let placement = (placement_group.is_some() || tenancy.is_some()).then(|| {
+        let placement = sdk::LaunchTemplatePlacementRequest::builder().set_group_name(placement_group.clone());
+        placement.set_tenancy(word(tenancy)).build()
+    });
+    let tag_specifications = tag_specifications.iter().filter_map(|(resource, tags)| {
+        let specification = sdk::LaunchTemplateTagSpecificationRequest::builder().set_tags(Some(write_tags(tags)?));
+        Some(specification.resource_type(resource.as_str().into()).build())
+    });
+    sdk::RequestLaunchTemplateData::builder()
+        .set_image_id(image_id.clone())
+        .set_instance_type(word(instance_type))
+        .set_iam_instance_profile(instance_profile.as_deref().map(write_profile))
+        // EC2 refuses groups at the top beside a network interface.
+        .set_security_group_ids(groups.filter(|_| interfaces.is_none()))
+        .set_network_interfaces(interfaces)
+        .set_key_name(key_name.clone())
+        .set_block_device_mappings(non_empty(volumes.iter().map(|(device, volume)| write_volume(device, volume))))
+        .set_metadata_options(write_metadata(metadata_options))
+        .set_placement(placement)
+        .set_instance_market_options(spot.then(|| write_spot(spot_price.as_deref())))
+        .set_capacity_reservation_specification(capacity_reservation.as_ref().map(write_reservation))
+        .set_hibernation_options(
+            hibernation.then(|| sdk::LaunchTemplateHibernationOptionsRequest::builder().configured(true).build()),
+        )
+        .set_tag_specifications(non_empty(tag_specifications))
+        .set_user_data(user_data.as_ref().map(|text| BASE64.encode(text)))
+        .build()
+}
+
+pub fn read(data: &sdk::ResponseLaunchTemplateData) -> TemplateData {
+    let mut interfaces: Vec<_> = data.network_interfaces().iter().collect();
+    interfaces.sort_by_key(|it| (it.network_card_index.unwrap_or(0), it.device_index.unwrap_or(0)));
+    let efas = interfaces.iter().filter(|interface| interface.interface_type() == Some(EFA)).count();
+    let inner_groups = interfaces.first().map_or(&[][..], |first| first.groups());
+    let market = data.instance_market_options();
+    let mut other = foreign::settings(data, &interfaces);
+    let user_data = text(data.user_data()).and_then(|encoded| {
+        let decoded = BASE64.decode(&encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        if decoded.is_none() {
+            other.insert("userData".to_owned(), format!("not text (digest {})", digest::of_text(&encoded, 16)));
+        }
+        decoded
+    });
+    TemplateData {
+        image_id: text(data.image_id()),
+        instance_type: spelled(data.instance_type()),
+        instance_profile: data.iam_instance_profile().and_then(|profile| text(profile.arn()).or(text(profile.name()))),
+        security_group_ids: data.security_group_ids().iter().chain(inner_groups).cloned().collect(),
+        key_name: text(data.key_name()),
+        volumes: data.block_device_mappings().iter().filter_map(read_volume).collect(),
+        metadata_options: data.metadata_options().map(read_metadata).unwrap_or_default(),
+        placement_group: text(data.placement().and_then(|placement| placement.group_name())),
+        tenancy: spelled(data.placement().and_then(|placement| placement.tenancy())).filter(|it| it != "default"),
+        spot: market.is_some_and(|market| market.market_type() == Some(&sdk::MarketType::Spot)),
+        spot_price: text(market.and_then(|market| market.spot_options()?.max_price())).as_deref().map(price),
+        capacity_reservation: data.capacity_reservation_specification().and_then(read_reservation),
+        efa_interfaces: u32::try_from(efas).ok().filter(|&count| count > 0),
+        hibernation: data.hibernation_options().and_then(|options| options.configured()).unwrap_or_default(),
+        tag_specifications: read_tag_specifications(data.tag_specifications()),
+        user_data,
+        other,
+    }
+}
+
+pub fn write_tags(tags: &Tags) -> Option<Vec<sdk::Tag>> {
+    non_empty(tags.iter().map(|(key, value)| sdk::Tag::builder().key(key).value(value).build()))
+}
+
+pub fn read_tags(tags: &[sdk::Tag]) -> Tags {
+    tags.iter().filter_map(|tag| Some((tag.key.clone()?, tag.value.clone().unwrap_or_default()))).collect()
+}
+
+/// One of the SDK's enums. They take any word, so a value newer than the SDK passes through.
+fn word<T: for<'a> From<&'a str>>(text: &Option<String>) -> Option<T> {
+    text.as_deref().map(T::from)
+}
+
+fn spelled(word: Option<&impl AsRef<str>>) -> Option<String> {
+    text(word.map(AsRef::as_ref))
+}
+
+fn write_profile(profile: &str) -> sdk::LaunchTemplateIamInstanceProfileSpecificationRequest {
+    let request = sdk::LaunchTemplateIamInstanceProfileSpecificationRequest::builder();
+    if profile.starts_with("arn:") { request.arn(profile) } else { request.name(profile) }.build()
+}
+
+fn write_efa(
+    card: u32,
+    groups: Option<Vec<String>>,
+) -> sdk::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest {
+    sdk::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
+        .interface_type(EFA)
+        .network_card_index(signed(card))
+        .device_index(efa_device(signed(card)))
+        .set_groups(groups)
+        .delete_on_termination(true)
+        .build()
+}
+
+/// Device 0 is the primary interface, which only the first card has.
+fn efa_device(card: i32) -> i32 {
+    card.min(1)
+}
+
+fn write_volume(device: &str, volume: &Volume) -> sdk::LaunchTemplateBlockDeviceMappingRequest {
+    let Volume { size, kind, iops, throughput, encrypted, kms_key_id, snapshot_id, delete_on_termination } = volume;
+    let ebs = sdk::LaunchTemplateEbsBlockDeviceRequest::builder()
+        .set_volume_size(size.map(signed))
+        .set_volume_type(word(kind))
+        .set_iops(iops.map(signed))
+        .set_throughput(throughput.map(signed))
+        // An explicit `false` fails the launch when the snapshot is encrypted.
+        .set_encrypted(encrypted.then_some(true))
+        .set_kms_key_id(kms_key_id.clone())
+        .set_snapshot_id(snapshot_id.clone())
+        .delete_on_termination(*delete_on_termination);
+    sdk::LaunchTemplateBlockDeviceMappingRequest::builder().device_name(device).ebs(ebs.build()).build()
+}
+
+fn read_volume(mapping: &sdk::LaunchTemplateBlockDeviceMapping) -> Option<(String, Volume)> {
+    let ebs = mapping.ebs()?;
+    let volume = Volume {
+        size: unsigned(ebs.volume_size),
+        kind: spelled(ebs.volume_type()),
+        iops: unsigned(ebs.iops),
+        throughput: unsigned(ebs.throughput),
+        encrypted: ebs.encrypted.unwrap_or(false),
+        kms_key_id: text(ebs.kms_key_id()),
+        snapshot_id: text(ebs.snapshot_id()),
+        delete_on_termination: ebs.delete_on_termination.unwrap_or(true),
+    };
+    Some((mapping.device_name.clone().unwrap_or_default(), volume))
+}
+
+fn write_metadata(options: &MetadataOptions) -> Option<sdk::LaunchTemplateInstanceMetadataOptionsRequest> {
+    let MetadataOptions { http_tokens, http_put_response_hop_limit, http_endpoint } = options;
+    let request = sdk::LaunchTemplateInstanceMetadataOptionsRequest::builder()
+        .set_http_tokens(word(http_tokens))
+        .set_http_put_response_hop_limit(http_put_response_hop_limit.map(signed))
+        .set_http_endpoint(word(http_endpoint));
+    (*options != MetadataOptions::default()).then(|| request.build())
+}
+
+fn read_metadata(options: &sdk::LaunchTemplateInstanceMetadataOptions) -> MetadataOptions {
+    MetadataOptions {
+        http_tokens: spelled(options.http_tokens()),
+        http_put_response_hop_limit: unsigned(options.http_put_response_hop_limit),
+        http_endpoint: spelled(options.http_endpoint()),
+    }
+}
+
+fn write_spot(max_price: Option<&str>) -> sdk::LaunchTemplateInstanceMarketOptionsRequest {
+    let options =
+        max_price.map(|price| sdk::LaunchTemplateSpotMarketOptionsRequest::builder().max_price(price).build());
+    let market = sdk::LaunchTemplateInstanceMarketOptionsRequest::builder().market_type(sdk::MarketType::Spot);
+    market.set_spot_options(options).build()
+}
+
+fn write_reservation(reservation: &CapacityReservation) -> sdk::LaunchTemplateCapacityReservationSpecificationRequest {
+    let CapacityReservation { preference, id, resource_group_arn } = reservation;
+    let target = sdk::CapacityReservationTarget::builder()
+        .set_capacity_reservation_id(id.clone())
+        .set_capacity_reservation_resource_group_arn(resource_group_arn.clone());
+    sdk::LaunchTemplateCapacityReservationSpecificationRequest::builder()
+        .set_capacity_reservation_preference(word(preference))
+        .set_capacity_reservation_target((id.is_some() || resource_group_arn.is_some()).then(|| target.build()))
+        .build()
+}
+
+fn read_reservation(read: &sdk::LaunchTemplateCapacityReservationSpecificationResponse) -> Option<CapacityReservation> {
+    let target = read.capacity_reservation_target();
+    let reservation = CapacityReservation {
+        preference: spelled(read.capacity_reservation_preference()),
+        id: text(target.and_then(|target| target.capacity_reservation_id())),
+        resource_group_arn: text(target.and_then(|target| target.capacity_reservation_resource_group_arn())),
+    };
+    Some(reservation).filter(|reservation| *reservation != CapacityReservation::default())
+}
+
+fn read_tag_specifications(read: &[sdk::LaunchTemplateTagSpecification]) -> BTreeMap<String, Tags> {
+    let mut by_resource = BTreeMap::<String, Tags>::new();
+    for specification in read.iter().filter(|specification| !specification.tags().is_empty()) {
+        let resource = spelled(specification.resource_type()).unwrap_or_default();
+        by_resource.entry(resource).or_default().extend(read_tags(specification.tags()));
+    }
+    by_resource
+}
