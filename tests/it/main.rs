@@ -1,1 +1,8 @@
+//! The only integration-test binary, so that the AWS SDK is linked once.
 
+mod apply;
+mod drift;
+mod guards;
+mod plan;
+mod recovery;
+mod support;

@@ -1,0 +1,122 @@
+//! `plan` says what would change, cheaply, and changes nothing.
+
+use serde_json::{Value, json};
+
+use crate::support::cluster::{Cluster, count};
+use crate::support::configs::{file, full_pool, patched, pool};
+
+fn field<'a>(changes: &'a [Value], path: &str) -> &'a Value {
+    let mut fields = changes.iter().flat_map(|change| change["fields"].as_array().unwrap());
+    fields.find(|field| field["path"] == path).unwrap_or_else(|| panic!("no field {path} in {changes:#?}"))
+}
+
+#[test]
+fn plan_and_drift_write_nothing() {
+    let cluster = Cluster::applied(&file([full_pool(1), pool("old", 0, 1)]));
+    cluster.configure(&file([pool("web", 1, 9), pool("new", 1, 1)]));
+
+    for format in ["text", "json", "markdown"] {
+        cluster.run(&["plan", "-o", format]).exits(0).prints("prod-new");
+        cluster.run(&["drift", "-o", format]).exits(2).prints("prod-old");
+    }
+    cluster.assert_no_writes();
+}
+
+#[test]
+fn a_first_plan_creates_each_resource_in_its_phase() {
+    let plan = Cluster::new(&file([full_pool(1)])).run(&["plan", "-o", "json"]).exits(0);
+
+    let row = |change: &Value| json!([change["phase"], change["action"], change["kind"], change["pool"]]);
+    assert_eq!(
+        plan.changes().iter().map(row).collect::<Value>(),
+        json!([
+            ["identity", "create", "role", "web"],
+            ["identity", "create", "instanceProfile", "web"],
+            ["identity", "create", "accessEntry", "web"],
+            ["templates", "create", "launchTemplate", "web"],
+            ["groups", "create", "autoScalingGroup", "web"],
+            ["warm-pools", "create", "warmPool", "web"],
+        ])
+    );
+    assert_eq!(plan.json()["formatVersion"], 1);
+    assert_eq!(plan.json()["summary"], json!({"create": 6, "update": 0, "delete": 0, "nodesReplaced": 0}));
+}
+
+#[test]
+fn only_the_field_that_replaces_nodes_is_marked() {
+    let cluster = Cluster::applied(&file([pool("web", 2, 10)]));
+    cluster.configure(&file([patched(pool("web", 2, 20), json!({"instanceType": "m7i.large"}))]));
+
+    let changes = cluster.plan();
+    assert_eq!(
+        *field(&changes, "maxSize"),
+        json!({"path": "maxSize", "before": 10, "after": 20, "replacesNodes": false})
+    );
+    assert_eq!(
+        *field(&changes, "instanceType"),
+        json!({"path": "instanceType", "before": "m6i.large", "after": "m7i.large", "replacesNodes": true})
+    );
+    cluster.run(&["plan"]).exits(0).prints("m6i.large → m7i.large").prints("replaces nodes").prints("10 → 20");
+}
+
+#[test]
+fn exit_code_is_two_only_while_there_are_changes() {
+    let cluster = Cluster::new(&file([pool("web", 0, 1)]));
+    cluster.run(&["plan", "--exit-code"]).exits(2);
+    cluster.run(&["plan", "--exit-cod"]).exits(1);
+    cluster.apply(&[]).exits(0);
+    cluster.run(&["plan", "--exit-code"]).exits(0);
+}
+
+#[test]
+fn a_plan_names_its_commit_and_whether_the_file_differs_from_it() {
+    let cluster = Cluster::new(&file([pool("web", 0, 1)]));
+    let commit = || cluster.run(&["plan", "-o", "json"]).exits(0).json()["commit"].clone();
+    assert_eq!(commit(), Value::Null);
+
+    let id = cluster.workspace.commit().to_string();
+    assert_eq!(commit()["uncommitted"], false);
+    cluster.run(&["plan"]).exits(0).prints(&format!("prod (us-west-2) at {}", &id[..7]));
+
+    cluster.configure(&file([pool("web", 0, 2)]));
+    let dirty = commit();
+    assert_eq!(json!([dirty["id"], dirty["uncommitted"]]), json!([id, true]));
+}
+
+#[test]
+fn a_warm_pool_that_defaults_to_a_large_size_gets_a_warning() {
+    let warnings = |warm_pool: Value| {
+        let cluster = Cluster::new(&file([patched(pool("web", 5, 100), json!({ "warmPool": warm_pool }))]));
+        let plan = cluster.run(&["plan"]).exits(0);
+        plan.stdout + &plan.stderr
+    };
+    assert!(warnings(json!({"minSize": 1})).contains(" 95 "));
+    assert!(!warnings(json!({"minSize": 1, "maxGroupPreparedCapacity": 6})).contains(" 95 "));
+}
+
+#[test]
+fn over_a_hundred_pools_are_paged_and_cost_four_calls_each() {
+    const POOLS: usize = 105;
+    let with_policy = |number| patched(pool(&format!("p{number}"), 0, 1), json!({"iam": full_pool(0)["iam"]}));
+    let cluster = Cluster::applied(&file((0..POOLS).map(with_policy)));
+
+    assert_eq!(cluster.plan(), [] as [Value; 0]);
+    let calls = cluster.aws.take_calls();
+    assert!(calls.len() <= 4 * POOLS + 20, "{} calls", calls.len());
+    assert!(count(&calls, "DescribeAutoScalingGroups") > 1);
+
+    // Pools that the file no longer names can be found only by listing.
+    cluster.configure(&file([with_policy(0)]));
+    let deleted = |change: &&Value| change["action"] == "delete" && change["kind"] == "autoScalingGroup";
+    assert_eq!(cluster.plan().iter().filter(deleted).count(), POOLS - 1);
+}
+
+#[test]
+fn pools_with_instances_and_warm_pools_cost_four_calls_each() {
+    const POOLS: usize = 25;
+    let cluster = Cluster::applied(&file((0..POOLS).map(|n| patched(full_pool(1), json!({"name": format!("p{n}")})))));
+
+    assert_eq!(cluster.plan(), [] as [Value; 0]);
+    let calls = cluster.aws.take_calls().len();
+    assert!(calls <= 4 * POOLS + 20, "{calls} calls");
+}

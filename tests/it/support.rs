@@ -1,0 +1,7 @@
+//! What the end-to-end tests stand on.
+
+pub mod cluster;
+pub mod configs;
+pub mod moto;
+pub mod state;
+pub mod workspace;
