@@ -1,15 +1,34 @@
 //! From the bytes of a `cluster.yaml` to a checked config.
+//!
+//! ```text
+//! bytes ─ encoding ─ yaml ─▶ tree ─ kube_aws ─ defaults ─ check ─▶ file::File ─ rules
+//! ```
 
-pub mod file {
-    // Replace this block with `pub mod file;` when file.rs lands.
-    #[derive(Clone, Debug)]
-    pub struct File;
-}
+mod check;
+mod defaults;
+mod encoding;
+pub mod file;
+mod kube_aws;
+mod limits;
+mod policy;
+mod problems;
+mod publish;
+mod scalar;
+mod shape;
 mod source;
+mod suggest;
 mod tree;
+mod yaml;
 
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+pub use self::policy::check_policy;
+pub use self::publish::schema;
+use self::check::{Checker, Loss};
+use self::problems::Problems;
 use self::source::Text;
-use self::tree::Node;
+use self::tree::{Node, Span};
 use crate::diagnostic::{Diagnostic, Location};
 
 /// A typed file, with `defaults` merged into each pool and kube-aws spellings translated.
@@ -24,24 +43,17 @@ impl Config {
     /// Where the value at a path such as `worker.nodePools[2].autoScalingGroup.minSize` was written, in `defaults`
     /// or an anchor too; else the nearest parent that was.
     pub fn locate(&self, path: &str) -> Location {
-        self.locate_steps(source::steps(path))
+        self.text.locate_steps(&self.tree, source::steps(path))
     }
 
     /// As [`Config::locate`], for an entry of a map whose keys may hold dots.
     pub fn locate_key(&self, path: &str, key: &str) -> Location {
-        self.locate_steps(source::steps(path).chain([key]))
+        self.text.locate_steps(&self.tree, source::steps(path).chain([key]))
     }
 
     /// Whether the file gives a value at this path, itself or through `defaults`.
     pub fn is_written(&self, path: &str) -> bool {
         source::follow(&self.tree, source::steps(path)).node.is_some()
-    }
-
-    fn locate_steps<'a>(&self, steps: impl IntoIterator<Item = &'a str>) -> Location {
-        match source::follow(&self.tree, steps).span {
-            Some(span) => self.text.locate(span),
-            None => source::whole_file(self.text.name()),
-        }
     }
 }
 
@@ -49,10 +61,95 @@ impl Config {
 #[derive(Debug)]
 pub struct Loaded {
     pub config: Option<Config>,
+    /// In the order of the file, each once.
     pub diagnostics: Vec<Diagnostic>,
+    /// Where the reader found an error.
+    flawed: HashSet<Location>,
+    /// Each key whose value was dropped, with the lines on which its absence may be noticed.
+    lost: HashSet<(String, RangeInclusive<usize>)>,
+}
+
+impl Loaded {
+    /// Runs a further check, if there is a config, and keeps what is not just an echo of a bad value.
+    pub fn check(&mut self, check: impl FnOnce(&Config) -> Vec<Diagnostic>) {
+        let mut found = self.config.as_ref().map(check).unwrap_or_default();
+        found.retain(|diagnostic| !self.is_echo(diagnostic));
+        self.diagnostics.append(&mut found);
+        let mut seen = HashSet::new();
+        self.diagnostics.retain(|diagnostic| seen.insert((diagnostic.location.clone(), diagnostic.message.clone())));
+        self.diagnostics.sort_by(|one, other| one.location.cmp(&other.location));
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+
+    /// Nothing is lost without an error, so a wrong guess here only delays a message to the next run.
+    fn is_echo(&self, diagnostic: &Diagnostic) -> bool {
+        let Some(location) = &diagnostic.location else { return false };
+        let names = |key: &str| {
+            let mut words = diagnostic.message.split(|character: char| !character.is_alphanumeric());
+            words.any(|word| word.trim_end_matches('s') == key.trim_end_matches('s'))
+        };
+        self.flawed.contains(location)
+            || self.lost.iter().any(|(key, lines)| lines.contains(&location.line) && names(key))
+    }
+
+    fn refused(fault: Diagnostic) -> Self {
+        Self { config: None, diagnostics: vec![fault], flawed: HashSet::new(), lost: HashSet::new() }
+    }
 }
 
 /// Reads a file's bytes, and reports every problem that can be seen without rendering it.
-pub fn load(name: &str, _bytes: &[u8]) -> Loaded {
-    Loaded { config: None, diagnostics: vec![Diagnostic::error("cannot be read").at(source::whole_file(name))] }
+pub fn load(name: &str, bytes: &[u8]) -> Loaded {
+    let mut loaded = encoding::decode(name, bytes).and_then(read).unwrap_or_else(Loaded::refused);
+    loaded.check(|_| Vec::new());
+    loaded
+}
+
+fn read(text: Text) -> Result<Loaded, Diagnostic> {
+    let mut problems = Problems::new(&text);
+    let mut root = yaml::parse(&mut problems)?.ok_or_else(|| {
+        Diagnostic::error("the file is empty")
+            .at(source::whole_file(text.name()))
+            .hint("check that it was saved whole; `poolwright init --force` writes a starter file")
+    })?;
+    defaults::check_pool_count(&root, &problems)?;
+    kube_aws::translate(&mut root, &mut problems);
+    let defaults = defaults::merge_into_pools(&mut root, &mut problems)?;
+
+    let mut skipped = kube_aws::Skipped::default();
+    let mut checker = Checker::new(&mut problems, &mut skipped);
+    if let Some(defaults) = &defaults {
+        checker.defaults(defaults);
+    }
+    let (tree, losses) = checker.file(&root);
+    kube_aws::report(&root, &skipped, &mut problems);
+    let file = typed(&tree, &mut problems);
+
+    let diagnostics = problems.finish();
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
+    let flawed = errors.filter_map(|error| error.location.clone()).collect();
+    let lost = losses.into_iter().map(|Loss { key, pool }| (key, lines(&text, pool))).collect();
+    Ok(Loaded { config: file.map(|file| Config { file, text, tree }), diagnostics, flawed, lost })
+}
+
+/// After the shape check this fails only for a type that checks more than its schema says, such as a duration.
+fn typed(tree: &Node, problems: &mut Problems) -> Option<file::File> {
+    if tree.is_rejected() || problems.is_full() {
+        return None;
+    }
+    serde_path_to_error::deserialize(tree.to_json())
+        .inspect_err(|fault| {
+            let span = source::follow(tree, source::steps(&fault.path().to_string())).span.unwrap_or(tree.span);
+            if !problems.has_error_at(span) {
+                problems.add(span, Diagnostic::error(format!("`{}`: {}", fault.path(), fault.inner())));
+            }
+        })
+        .ok()
+}
+
+fn lines(text: &Text, span: Option<Span>) -> RangeInclusive<usize> {
+    let line = |start| text.locate(Span { start, end: start }).line;
+    span.map_or(0..=usize::MAX, |span| line(span.start)..=line(span.end))
 }

@@ -12,7 +12,7 @@ pub enum Severity {
 }
 
 /// A place in a file, with enough of its text to show a snippet.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Location {
     pub file: String,

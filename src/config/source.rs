@@ -42,6 +42,11 @@ impl Text {
         &self.name
     }
 
+    /// Where the value under these keys and indexes was written, or else its nearest parent.
+    pub fn locate_steps(&self, root: &Node, steps: impl IntoIterator<Item = impl AsRef<str>>) -> Location {
+        follow(root, steps).span.map_or_else(|| whole_file(&self.name), |span| self.locate(span))
+    }
+
     pub fn locate(&self, span: Span) -> Location {
         let index = self.marks.partition_point(|mark| mark.offset <= span.start).saturating_sub(1);
         let (Some(mark), Some((before, after))) = (self.marks.get(index), self.text.split_at_checked(span.start))
@@ -75,9 +80,10 @@ pub struct Reached<'a> {
 }
 
 /// Follows map keys and list indexes.
-pub fn follow<'a, 'p>(root: &'a Node, steps: impl IntoIterator<Item = &'p str>) -> Reached<'a> {
+pub fn follow(root: &Node, steps: impl IntoIterator<Item = impl AsRef<str>>) -> Reached<'_> {
     let (mut node, mut span) = (root, None);
     for step in steps {
+        let step = step.as_ref();
         if let Some(entry) = node.entry(step) {
             (node, span) = (&entry.value, Some(entry.focus()));
         } else if let Some(item) = step.parse().ok().and_then(|index: usize| node.items().get(index)) {

@@ -1,7 +1,87 @@
 //! Diagnostics as annotated source.
 
-use crate::diagnostic::Diagnostic;
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use super::escape;
+use crate::diagnostic::{Diagnostic, Location, Severity};
+
+/// Each diagnostic with its line of source and its hint, a blank line between them.
 pub fn diagnostics(diagnostics: &[Diagnostic]) -> String {
-    diagnostics.iter().map(|diagnostic| super::escape::line(&diagnostic.message) + "\n").collect()
+    diagnostics.iter().map(|diagnostic| render(diagnostic) + "\n").collect::<Vec<_>>().join("\n")
+}
+
+fn render(Diagnostic { severity, message, location, hint }: &Diagnostic) -> String {
+    let level = match severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Notice => Level::NOTE.with_name("notice"),
+    };
+    let mut group = Group::with_title(level.primary_title(escape::line(message)));
+    if let Some(location) = location {
+        group = match (escape::line(&location.file), location.line) {
+            (file, 0) => group.element(Origin::path(file)),
+            // The renderer would count the column in the escaped, cut line, so the origin is given apart.
+            (file, line) => {
+                let (source, underlined) = excerpt(location);
+                let snippet = Snippet::source(source).line_start(line);
+                group
+                    .element(Origin::path(file).line(line).char_column(location.column))
+                    .element(snippet.annotation(AnnotationKind::Primary.span(underlined)))
+            }
+        };
+    }
+    let hint = hint.as_deref().map(|hint| Level::HELP.with_name("hint").message(escape::line(hint)));
+    Renderer::styled().render(&[group.elements(hint)])
+}
+
+/// The part of the line around the position, made harmless, and the bytes of it to underline.
+fn excerpt(location: &Location) -> (String, std::ops::Range<usize>) {
+    const BEFORE: usize = 60;
+    const AFTER: usize = 70;
+    let start = location.column.saturating_sub(1).min(Location::CONTEXT);
+    let (first, end, last) = (start.saturating_sub(BEFORE), start + location.width.min(AFTER), start + AFTER);
+    let part = |from: usize, to: usize| {
+        let text: String = location.source_line.chars().take(to).skip(from).collect();
+        escape::line(&text.replace('\t', "    "))
+    };
+    let cut = |is_cut: bool| if is_cut { "…" } else { "" };
+    let (before, marked) = (format!("{}{}", cut(first > 0), part(first, start)), part(start, end));
+    let line = format!("{before}{marked}{}{}", part(end, last), cut(location.source_line.chars().count() > last));
+    // Escaping in parts misses a runner's `##[` that straddles two of them. This keeps the length.
+    (line.replace("##[", "##("), before.len()..before.len() + marked.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plain(source_line: &str, column: usize, width: usize) -> String {
+        let location = Location { file: "c.yaml".into(), line: 7, column, width, source_line: source_line.into() };
+        let text = diagnostics(&[Diagnostic::error("bad").at(location).hint("mend it")]);
+        anstream::adapter::strip_str(&text).to_string()
+    }
+
+    #[test]
+    fn the_value_is_underlined_after_wide_text() {
+        let text = plain("größe: many", 8, 4);
+        assert!(text.contains("c.yaml:7:8") && text.contains("7 | größe: many\n  |        ^^^^\n"), "{text}");
+    }
+
+    #[test]
+    fn source_cannot_steer_a_terminal_or_a_runner() {
+        let text = plain("a: \u{1b}[2J ##[error]", 10, 1);
+        assert!(text.contains("\\u{1b}[2J") && !text.contains("##["), "{text}");
+    }
+
+    #[test]
+    fn a_long_line_is_cut_around_its_true_column() {
+        let text = plain(&format!("{}HERE{}", "a".repeat(Location::CONTEXT), "b".repeat(116)), 90_001, 4);
+        assert!(text.contains(":7:90001") && text.contains("aHEREb"), "{text}");
+        assert!(text.lines().all(|line| line.chars().count() < 145), "{text}");
+    }
+
+    #[test]
+    fn a_position_past_the_end_of_its_line_is_still_shown() {
+        assert!(plain("", 5, 3).contains("mend it"));
+    }
 }

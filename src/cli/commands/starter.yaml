@@ -1,0 +1,42 @@
+# The node pools of one cluster. `poolwright validate` checks this file offline, `poolwright plan` shows what it
+# would change, and `poolwright apply` changes it.
+#
+# For completion in an editor, run `poolwright schema > cluster.schema.json` and start this file with the comment
+# `yaml-language-server: $schema=cluster.schema.json`.
+
+# The EKS cluster that the nodes join. It must exist already.
+clusterName: {clusterName}
+region: {region}
+# accountId: "123456789012"   # refuse credentials for any other account
+
+# Replace these ids with subnets of the cluster's VPC.
+subnets:
+  - name: private-a
+    id: subnet-0123456789abcdef0
+  - name: private-b
+    id: subnet-0123456789abcdef1
+
+# Needed by pools that cluster-autoscaler resizes.
+# addons:
+#   clusterAutoscaler:
+#     enabled: true
+
+worker:
+  # Any pool key. A pool's own value wins.
+  defaults:
+    rootVolume:
+      size: 80
+
+  nodePools:
+    - name: general
+      instanceType: m6i.large
+      autoScalingGroup:
+        minSize: 2
+        maxSize: 4
+      nodeLabels:
+        workload: general
+      # autoscaling:
+      #   clusterAutoscaler:
+      #     enabled: true
+      # taints:
+      #   - {key: dedicated, value: general, effect: NoSchedule}

@@ -1,0 +1,118 @@
+//! `validate`: every problem of each file, without credentials or a network.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use clap::ValueHint;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::context::{self, ConfigArgs, Output};
+use crate::cli::error::{Error, Exit, Result};
+use crate::cli::ui::Ui;
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::render::escape;
+use crate::{config, desired};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArgs,
+    /// A JSON Schema, in JSON or YAML, that the resolved config must meet; repeat it for several
+    #[arg(long = "policy", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    policies: Vec<PathBuf>,
+}
+
+/// What was found in one file.
+#[derive(Serialize)]
+struct Report {
+    file: String,
+    valid: bool,
+    pools: Vec<String>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    let policies = args.policies.iter().map(|path| Ok((path.display().to_string(), context::read(path)?)));
+    let policies = policies.collect::<Result<Vec<_>>>()?;
+    let mut reports: Vec<_> = args.config.files.iter().map(|path| examine(path, &policies)).collect();
+    let valid = reports.iter().all(|report| report.valid);
+    // A broken file may hold the pool that was asked for.
+    if valid {
+        select(&mut reports, &args.config.pools)?;
+    }
+    match args.config.output {
+        Output::Json => ui.result(&format!("{:#}", json!({"formatVersion": 1, "valid": valid, "files": reports})))?,
+        Output::Markdown => ui.result(&reports.iter().map(markdown).collect::<Vec<_>>().join("\n"))?,
+        Output::Text => {
+            for report in &reports {
+                ui.diagnostics(&report.diagnostics);
+                let line = format!("{} {}", escape::line(&report.file), verdict(report));
+                if report.valid { ui.result(&line)? } else { ui.status(&format!("\n{line}")) }
+            }
+        }
+    }
+    Ok(if valid { Exit::Done } else { Exit::Error })
+}
+
+fn examine(path: &Path, policies: &[(String, Vec<u8>)]) -> Report {
+    let file = path.display().to_string();
+    let mut loaded = match context::read(path) {
+        Ok(bytes) => config::load(&file, &bytes),
+        Err(Error { diagnostics }) => return Report { file, valid: false, pools: Vec::new(), diagnostics },
+    };
+    loaded.check(desired::check);
+    for (name, bytes) in policies {
+        loaded.check(|config| config::check_policy(config, name, bytes));
+    }
+    let pools = loaded.config.iter().flat_map(|config| &config.file.worker.node_pools);
+    let pools = pools.map(|pool| pool.name.clone()).collect();
+    Report { file, valid: !loaded.has_errors(), pools, diagnostics: loaded.diagnostics }
+}
+
+/// `--pool` narrows the report but not the check, since `plan` refuses a file with an error anywhere.
+fn select(reports: &mut [Report], wanted: &[String]) -> Result<()> {
+    let known: BTreeSet<_> = reports.iter().flat_map(|report| &report.pools).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !known.contains(name)) {
+        let hint = match known.iter().min_by_key(|name| strsim::osa_distance(name, unknown)) {
+            Some(nearest) => format!("the nearest name is `{nearest}`"),
+            None => "the config has no pools".to_owned(),
+        };
+        return Err(Error::with_hint(format!("no pool is named `{unknown}`"), hint));
+    }
+    for report in reports {
+        report.pools.retain(|name| wanted.is_empty() || wanted.contains(name));
+    }
+    Ok(())
+}
+
+fn verdict(report: &Report) -> String {
+    let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let count = |severity| report.diagnostics.iter().filter(|problem| problem.severity == severity).count();
+    let warnings = match count(Severity::Warning) {
+        0 => String::new(),
+        warnings => format!(", {}", counted(warnings, "warning")),
+    };
+    if report.valid {
+        format!("is valid: {}{warnings}", counted(report.pools.len(), "pool"))
+    } else {
+        format!("has {}{warnings}", counted(count(Severity::Error), "error"))
+    }
+}
+
+fn markdown(report: &Report) -> String {
+    let mut text = format!("### {} {}\n", escape::code(&report.file), verdict(report));
+    if !report.diagnostics.is_empty() {
+        text.push_str("\n| severity | where | problem | hint |\n|---|---|---|---|\n");
+    }
+    for Diagnostic { severity, message, location, hint } in &report.diagnostics {
+        let place = location.as_ref().map(|location| match location.line {
+            0 => escape::code(&location.file),
+            line => escape::code(&format!("{}:{line}", location.file)),
+        });
+        let (message, hint) = (escape::prose(message), escape::prose(hint.as_deref().unwrap_or_default()));
+        let severity = config::file::spelling(severity);
+        text.push_str(&format!("| {severity} | {} | {message} | {hint} |\n", place.unwrap_or_default()));
+    }
+    text
+}

@@ -1,0 +1,81 @@
+//! `worker.defaults` under each pool: maps merge by key, and lists and scalars replace.
+
+use std::collections::HashMap;
+
+use super::limits::{POOLS, Weight};
+use super::problems::Problems;
+use super::shape::{self, Shape};
+use super::tree::{Entry, Node};
+use crate::diagnostic::Diagnostic;
+
+pub const POOLS_PATH: &str = "worker.nodePools";
+
+/// Takes `worker.defaults` out of the tree, merges it into each pool, and returns it.
+pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Option<Entry>, Diagnostic> {
+    let Some(mut defaults) = root.take("worker.defaults").filter(|entry| !entry.value.is_null()) else {
+        return Ok(None);
+    };
+    if let Some(name) = defaults.value.take("name") {
+        let problem = Diagnostic::error("`name` cannot have a default").hint("give each pool a name of its own");
+        problems.add(name.key_span, problem);
+    }
+    let count = root.get(POOLS_PATH).map_or(0, |pools| pools.items().len());
+    let weight = Weight::of(&defaults.value).times(count).plus(Weight::of(root));
+    weight.check().map_err(|fault| fault.at(problems.text.locate(defaults.key_span)))?;
+    edit_pools(root, |pool| *pool = merge(&without_other_size(&defaults.value, pool), pool, Some(shape::pool())));
+    Ok(Some(defaults))
+}
+
+pub fn check_pool_count(root: &Node, problems: &Problems) -> Result<(), Diagnostic> {
+    match root.get(POOLS_PATH).and_then(|pools| pools.items().get(POOLS)) {
+        None => Ok(()),
+        Some(pool) => Err(Diagnostic::error(format!("the file is over the limit of {POOLS} pools"))
+            .at(problems.text.locate(pool.span))
+            .hint("split them over several files, each with its own `owner`")),
+    }
+}
+
+/// Changes each pool that is a map. Anything else is left for the shape check.
+pub fn edit_pools(root: &mut Node, edit: impl FnMut(&mut Node)) {
+    if let Some(list) = root.get(POOLS_PATH).filter(|list| !list.items().is_empty()) {
+        let mut pools = list.items().to_vec();
+        pools.iter_mut().filter(|pool| pool.is_map()).for_each(edit);
+        root.set(POOLS_PATH, Node::list(list.span, pools));
+    }
+}
+
+/// `count` and the group's bounds are two ways to give one setting, so a pool that uses one inherits neither.
+fn without_other_size(defaults: &Node, pool: &Node) -> Node {
+    const BOUNDS: [&str; 2] = ["autoScalingGroup.minSize", "autoScalingGroup.maxSize"];
+    let mut defaults = defaults.clone();
+    if pool.get("count").is_some() {
+        for bound in BOUNDS {
+            defaults.take(bound);
+        }
+    }
+    if BOUNDS.iter().any(|bound| pool.get(bound).is_some()) {
+        defaults.take("count");
+    }
+    defaults
+}
+
+/// A null is a key left unwritten, as when a section's lines are commented out, except as a label or tag's value.
+pub fn merge(inherited: &Node, own: &Node, shape: Option<&Shape>) -> Node {
+    if !inherited.is_map() || !own.is_map() {
+        return own.clone();
+    }
+    let others = shape.and_then(|shape| shape.section()?.others.as_deref());
+    let mut unused: HashMap<_, _> = inherited.entries().iter().map(|entry| (&*entry.key, entry)).collect();
+    let mut entries: Vec<_> = (own.entries().iter())
+        .map(|entry| match unused.remove(&*entry.key) {
+            None => entry.clone(),
+            Some(base) if entry.value.is_null() && !others.is_some_and(Shape::is_text) => base.clone(),
+            Some(base) => {
+                let shape = shape.and_then(|shape| shape.key(&entry.key)).or(others);
+                entry.with_value(merge(&base.value, &entry.value, shape))
+            }
+        })
+        .collect();
+    entries.extend(inherited.entries().iter().filter(|entry| unused.contains_key(&*entry.key)).cloned());
+    Node::map(own.span, entries)
+}
