@@ -23,10 +23,10 @@ mod yaml;
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-pub use self::policy::check_policy;
-pub use self::publish::schema;
 use self::check::{Checker, Loss};
+pub use self::policy::check_policy;
 use self::problems::Problems;
+pub use self::publish::schema;
 use self::source::Text;
 use self::tree::{Node, Span};
 use crate::diagnostic::{Diagnostic, Location};

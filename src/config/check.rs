@@ -188,7 +188,8 @@ impl<'a, 't> Checker<'a, 't> {
         }
         let in_pool = self.pool.and_then(|_| suggest::path_to(key, shape::pool()));
         let place = in_pool.map(|path| format!("at `{path}` in the pool"));
-        let place = place.or_else(|| suggest::path_to(key, &shape::FILE).map(|path| format!("at `{path}` in the file")));
+        let place =
+            place.or_else(|| suggest::path_to(key, &shape::FILE).map(|path| format!("at `{path}` in the file")));
         Some(format!("check the indentation: it belongs {}", place?))
     }
 

@@ -191,7 +191,8 @@ fn warn_of_other_defaults(pool: &Node, problems: &mut Problems) {
     if let Some(mixed) = pool.get("autoScalingGroup.mixedInstances").filter(|mixed| !is_off(mixed))
         && mixed.get("onDemandPercentageAboveBaseCapacity").is_none()
     {
-        let message = "without `onDemandPercentageAboveBaseCapacity`, kube-aws ran this pool on spot; here it is on demand";
+        let message =
+            "without `onDemandPercentageAboveBaseCapacity`, kube-aws ran this pool on spot; here it is on demand";
         warn(mixed.span, message, "write 0 for all spot, or 100 for all on demand");
     }
 }

@@ -132,7 +132,8 @@ fn form(form: &Form, place: Place) -> Value {
         Form::Text { pattern: Some(pattern), length } => {
             let takes = |samples: &[&str]| samples.iter().any(|sample| pattern.is_match(sample));
             let number = takes(&["1", "1.30", "123456789012"]).then_some("number");
-            let types: Vec<_> = ["string"].into_iter().chain(number).chain(takes(&["true"]).then_some("boolean")).collect();
+            let types: Vec<_> =
+                ["string"].into_iter().chain(number).chain(takes(&["true"]).then_some("boolean")).collect();
             bounded(matching(typed(&types), pattern.as_str()), *length, "Length")
         }
         Form::Choice(choices) => {
@@ -158,7 +159,8 @@ const NUMBER: &str = r"^[+-]?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?$";
 /// JSON Schema's patterns have no flags.
 fn any_case(words: &str) -> String {
     let either = |letter: char| format!("[{letter}{}]", letter.to_ascii_uppercase());
-    let body: String = words.chars().map(|letter| if letter == '|' { "|".to_owned() } else { either(letter) }).collect();
+    let body: String =
+        words.chars().map(|letter| if letter == '|' { "|".to_owned() } else { either(letter) }).collect();
     format!("^({body})$")
 }
 
@@ -177,7 +179,8 @@ fn section(mut schema: Value, section: &Section, place: Place) -> Value {
         Place::Required | Place::Optional if section.required.contains(key) => Place::Required,
         Place::Required | Place::Optional => Place::Optional,
     };
-    let keys: Map<_, _> = section.keys.iter().map(|(key, shape)| (key.clone(), publish(shape, place_of(key)))).collect();
+    let keys: Map<_, _> =
+        section.keys.iter().map(|(key, shape)| (key.clone(), publish(shape, place_of(key)))).collect();
     if !keys.is_empty() {
         schema["properties"] = keys.into();
     }

@@ -93,7 +93,9 @@ pub fn hint(node: &Node, shape: &Shape) -> String {
     let specific = node.text().and_then(|text| hint_for_text(text, shape));
     let by_form = || match (shape.item(), shape.section()) {
         (Some(_), _) => Some("start each item with `- `, or write `[one, other]`".to_owned()),
-        (_, Some(section)) if section.keys.is_empty() => Some("write `key: value`, with a space after the colon".into()),
+        (_, Some(section)) if section.keys.is_empty() => {
+            Some("write `key: value`, with a space after the colon".into())
+        }
         (_, Some(section)) => Some(format!("its keys are {}", suggest::listing(section.keys.keys()))),
         (None, None) => None,
     };

@@ -40,10 +40,16 @@ pub enum Form {
     Bool,
     Integer(Bounds),
     Number(Bounds),
-    Text { pattern: Option<Regex>, length: Bounds },
+    Text {
+        pattern: Option<Regex>,
+        length: Bounds,
+    },
     /// Each word with its description.
     Choice(Vec<(String, Option<String>)>),
-    List { item: Box<Shape>, length: Bounds },
+    List {
+        item: Box<Shape>,
+        length: Bounds,
+    },
     Section(Section),
 }
 

@@ -22,7 +22,10 @@ pub struct Node {
 #[derive(Clone, Debug)]
 pub enum Kind {
     /// A scalar as written. Only the schema can say whether a plain `1.30` is text or a number.
-    Scalar { text: Arc<str>, plain: bool },
+    Scalar {
+        text: Arc<str>,
+        plain: bool,
+    },
     /// A scalar whose type is settled.
     Typed(Value),
     /// A value that was reported as wrong. It keeps its place and is left out of the JSON.

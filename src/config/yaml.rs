@@ -213,7 +213,9 @@ fn syntax_error(text: &Text, error: &ScanError) -> Diagnostic {
     let hint = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return too_deep().at(location),
         _ if indent.clone().any(|character| character == '\t') => "indent with spaces: YAML does not allow tabs there",
-        _ if indent.clone().any(|character| character != ' ') => "indent with plain spaces: this line has no-break ones",
+        _ if indent.clone().any(|character| character != ' ') => {
+            "indent with plain spaces: this line has no-break ones"
+        }
         ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName => {
             "define the anchor (`&name`) above its use, and quote text that starts with `*` or `&`"
         }

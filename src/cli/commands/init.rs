@@ -42,9 +42,10 @@ pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     }
     let file = if args.force { File::create(&args.file) } else { File::create_new(&args.file) };
     file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(|cause| match cause.kind() {
-        ErrorKind::AlreadyExists => {
-            Error::with_hint(format!("{name} already exists"), "name another file with -f, or overwrite it with --force")
-        }
+        ErrorKind::AlreadyExists => Error::with_hint(
+            format!("{name} already exists"),
+            "name another file with -f, or overwrite it with --force",
+        ),
         _ => Error::with_hint(format!("could not write {name}: {cause}"), "name a file in a folder that you can write"),
     })?;
     ui.result(&format!("Wrote {}. Put your subnet ids in it, then run `poolwright plan`.", escape::line(&name)))?;
@@ -53,7 +54,9 @@ pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
 
 /// A JSON string is a YAML one too, so no flag can change the file's structure.
 fn starter(args: &Args) -> String {
-    STARTER
-        .replacen("{region}", &json!(args.region).to_string(), 1)
-        .replacen("{clusterName}", &json!(args.cluster_name).to_string(), 1)
+    STARTER.replacen("{region}", &json!(args.region).to_string(), 1).replacen(
+        "{clusterName}",
+        &json!(args.cluster_name).to_string(),
+        1,
+    )
 }

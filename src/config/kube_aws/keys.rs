@@ -25,7 +25,8 @@ const SSH: &str = "use `keyName`, or add the keys in `preBootstrapCommands`";
 const IMAGE: &str = "choose the operating system with `image` or `amiId`";
 const SUBNET: &str = "create the subnet first, and give its `id` or `idFromStackOutput` under `subnets`";
 const ROLLOUT: &str = "remove it: the pace and the deadlines of node replacement belong to `rollout`";
-const DRAIN: &str = "remove it; to drain on a scale-in, use `autoScalingGroup.lifecycleHooks` and a termination handler";
+const DRAIN: &str =
+    "remove it; to drain on a scale-in, use `autoScalingGroup.lifecycleHooks` and a termination handler";
 
 /// Paths from the top of the file, separated by spaces.
 const IN_FILE: &[(Fate, &str)] = &[
