@@ -2,6 +2,7 @@
 
 mod apply;
 mod drift;
+mod fixture;
 mod guards;
 mod plan;
 mod recovery;
