@@ -13,6 +13,7 @@ mod limits;
 mod policy;
 mod problems;
 mod publish;
+pub mod rules;
 mod scalar;
 mod shape;
 mod source;
@@ -103,7 +104,7 @@ impl Loaded {
 /// Reads a file's bytes, and reports every problem that can be seen without rendering it.
 pub fn load(name: &str, bytes: &[u8]) -> Loaded {
     let mut loaded = encoding::decode(name, bytes).and_then(read).unwrap_or_else(Loaded::refused);
-    loaded.check(|_| Vec::new());
+    loaded.check(rules::check);
     loaded
 }
 

@@ -1,1 +1,98 @@
 //! From a config and its look-ups to what should exist.
+
+mod assumed;
+mod cluster;
+mod fingerprint;
+mod group;
+mod hardware;
+mod iam;
+mod image;
+mod limits;
+pub mod lookups;
+mod names;
+mod tags;
+mod template;
+mod user_data;
+
+pub use self::assumed::assumed_facts;
+use self::cluster::Cluster;
+pub use self::names::{names, scope};
+use crate::config::Config;
+use crate::config::file::{File, Pool};
+use crate::config::rules::{Report, Section};
+use crate::diagnostic::Diagnostic;
+use crate::model::desired::DesiredPool;
+use crate::model::facts::Facts;
+use crate::model::fingerprint::Stamp;
+use crate::model::live::Live;
+use crate::model::marks::Scope;
+
+/// The outcome of [`build`].
+#[derive(Debug)]
+pub struct Built {
+    /// One for each pool, in the file's order. They must not be applied if any diagnostic is an error.
+    pub pools: Vec<DesiredPool>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// What every pool is built from, besides its own settings.
+struct Context<'a> {
+    file: &'a File,
+    scope: Scope,
+    facts: &'a Facts,
+    live: &'a Live,
+    cluster: Cluster<'a>,
+    subnets: lookups::Subnets<'a>,
+}
+
+/// What should exist. `live` is only asked which image each pool was last given.
+pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
+    let file = &config.file;
+    let context = Context {
+        file,
+        scope: scope(config),
+        facts,
+        live,
+        cluster: Cluster::new(file, facts),
+        subnets: lookups::Subnets::new(file, facts),
+    };
+    let mut report = Report::new(config);
+    cluster::check_network(&context, &mut report.top());
+    names::check(file, &mut report);
+    let pools = report.each_pool(|pool, section| {
+        let desired = build_pool(&context, pool, section);
+        limits::check(&desired, section);
+        desired
+    });
+    // In the wrong place every look-up fails, and only the cause is worth reading.
+    let diagnostics = cluster::wrong_place(config, facts).map_or_else(|| report.finish(), |cause| vec![cause]);
+    Built { pools, diagnostics }
+}
+
+/// The errors that need no look-up, but only show once pools are rendered: clashing names, and AWS's size limits.
+pub fn check(config: &Config) -> Vec<Diagnostic> {
+    let mut pools = build(config, &assumed_facts(config), &Live::default()).pools.into_iter();
+    let mut report = Report::new(config);
+    names::check(&config.file, &mut report);
+    report.each_pool(|_, section| pools.next().map(|desired| limits::check(&desired, section)));
+    report.finish()
+}
+
+fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredPool {
+    let names = names::of_pool(context.file, pool);
+    hardware::check(pool, context.facts, section);
+    group::warn(context, pool, section);
+    let image = image::choose(context, pool, &names, section);
+    let template = template::build(context, pool, &names, &image);
+    DesiredPool {
+        role: names.role.as_ref().map(|_| iam::role(pool, &context.facts.account)),
+        access_entry: iam::access_entry(context, pool, &names, section),
+        stamp: Stamp { fingerprint: fingerprint::of(pool, &template), image_source: image.source },
+        template,
+        group: group::spec(context, pool),
+        tags: tags::build(context, pool, &names),
+        hooks: group::hooks(pool),
+        warm_pool: group::warm_pool(pool),
+        names,
+    }
+}

@@ -1,1 +1,3 @@
 //! The effects of a run, in order, through the ports.
+
+pub mod resolve;

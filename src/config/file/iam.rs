@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 
 const POLICY_ARN: &str = "^arn:aws[a-z-]*:iam::(aws|[0-9]{12}):policy/[!-~]+$";
 
+/// The AWS managed policies that every role made for a pool gets, since an EKS node needs them.
+pub const NODE_POLICIES: [&str; 3] =
+    ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", "AmazonEKS_CNI_Policy"];
+
 /// The nodes' AWS identity and permissions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]

@@ -1,0 +1,84 @@
+//! Made-up answers to every look-up, for work without credentials.
+//!
+//! Each answer follows from its question alone, so two files that ask the same thing agree.
+
+use super::{hardware, image, lookups};
+use crate::config::Config;
+use crate::config::file::{File, spelling};
+use crate::model::digest;
+use crate::model::facts::{Account, ClusterFacts, Facts, Image, InstanceType};
+
+const ACCOUNT: &str = "123456789012";
+const KUBERNETES_VERSION: &str = "1.34";
+
+/// The length in base64 of the CA certificate that EKS makes, which counts against the limit on user data.
+const CERTIFICATE_LENGTH: usize = 1476;
+
+/// Facts of realistic size under which everything that the file refers to exists.
+pub fn assumed_facts(config: &Config) -> Facts {
+    let file = &config.file;
+    let account = account(file);
+    let role_in = |name: &str| format!("arn:{}:iam::{}:role/{name}", account.partition, account.id);
+    let mut facts = Facts {
+        cluster: file.api_server.is_none().then(|| cluster(file)),
+        exports: answer(lookups::exports(file), |name| id("subnet", name)),
+        instance_types: answer(lookups::instance_types(file), instance_type),
+        profile_roles: lookups::profiles(file).iter().map(|(arn, it)| ((*arn).to_owned(), role_in(it.name()))).collect(),
+        account,
+        ..Facts::default()
+    };
+    // A zone each, so that removing a subnet is treated with the care that removing a zone needs.
+    facts.subnet_zones = answer(lookups::subnet_ids(file, &facts), |subnet| format!("zone-of-{subnet}"));
+    facts.parameters = answer(lookups::parameters(file, &facts), |name| id("ami", name));
+    for pool in &file.worker.node_pools {
+        let published = || facts.parameters.get(&image::parameter(file, pool, &facts)?).cloned();
+        let Some(id) = pool.ami_id.clone().or_else(published) else { continue };
+        let arch = hardware::arch(pool, &facts);
+        facts.images.insert(id, Image { name: "assumed".into(), arch, root_device: image::ROOT_DEVICES[0].into() });
+    }
+    facts
+}
+
+fn answer<T, Answers: FromIterator<(String, T)>>(
+    questions: impl IntoIterator<Item = String>,
+    answer_to: impl Fn(&str) -> T,
+) -> Answers {
+    questions.into_iter().map(|question| (question.clone(), answer_to(&question))).collect()
+}
+
+fn id(kind: &str, seed: &str) -> String {
+    format!("{kind}-{}", digest::of_text(seed, 17))
+}
+
+fn account(file: &File) -> Account {
+    let partition = match &file.region {
+        region if region.starts_with("cn-") => "aws-cn",
+        region if region.starts_with("us-gov-") => "aws-us-gov",
+        _ => "aws",
+    };
+    Account { id: file.account_id.as_deref().unwrap_or(ACCOUNT).to_owned(), partition: partition.to_owned() }
+}
+
+fn cluster(file: &File) -> ClusterFacts {
+    ClusterFacts {
+        version: KUBERNETES_VERSION.to_owned(),
+        endpoint: format!("https://{}.gr7.{}.eks.amazonaws.com", digest::of_text(&file.cluster_name, 32), file.region),
+        certificate_authority: "A".repeat(CERTIFICATE_LENGTH),
+        service_cidr: Some("10.100.0.0/16".to_owned()),
+        security_group_id: Some(id("sg", &file.cluster_name)),
+        access_entries: true,
+    }
+}
+
+/// Able and small, so that a guess never refuses a pool that EC2 would take.
+fn instance_type(name: &str) -> InstanceType {
+    let family = name.split(|character: char| character.is_ascii_digit()).next().unwrap_or_default();
+    InstanceType {
+        arch: spelling(hardware::arch_by_name(name)),
+        vcpus: 2,
+        memory_mib: 4096,
+        nvidia_gpus: u32::from(matches!(family, "g" | "gr" | "p") && !name.starts_with("g4ad.")),
+        efa_interfaces: 1,
+        hibernates: true,
+    }
+}

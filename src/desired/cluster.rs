@@ -1,0 +1,86 @@
+//! The control plane and the network that pools join.
+
+use super::{Context, lookups};
+use crate::config::Config;
+use crate::config::file::File;
+use crate::config::rules::Section;
+use crate::diagnostic::Diagnostic;
+use crate::model::facts::Facts;
+
+/// What a node must know to join, from the file or else from EKS.
+#[derive(Default)]
+pub struct Cluster<'a> {
+    pub name: &'a str,
+    pub endpoint: &'a str,
+    /// PEM, in base64 without line breaks.
+    pub certificate_authority: String,
+    pub service_cidr: &'a str,
+    pub security_group: Option<&'a String>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(file: &'a File, facts: &'a Facts) -> Self {
+        let name = &file.cluster_name;
+        match (&file.api_server, &facts.cluster) {
+            (Some(server), _) => Self {
+                name,
+                endpoint: &server.endpoint,
+                certificate_authority: server.certificate_authority.split_whitespace().collect(),
+                service_cidr: &server.service_cidr,
+                security_group: None,
+            },
+            (None, Some(eks)) => Self {
+                name,
+                endpoint: &eks.endpoint,
+                certificate_authority: eks.certificate_authority.clone(),
+                service_cidr: eks.service_cidr.as_deref().unwrap_or_default(),
+                security_group: eks.security_group_id.as_ref(),
+            },
+            (None, None) => Self { name, ..Self::default() },
+        }
+    }
+}
+
+/// The error for credentials of another account, or for a cluster that is not there.
+pub fn wrong_place(config: &Config, facts: &Facts) -> Option<Diagnostic> {
+    let (file, account) = (&config.file, &facts.account.id);
+    if lookups::is_wrong_account(file, facts) {
+        let wanted = file.account_id.as_deref().unwrap_or_default();
+        let error = Diagnostic::error(format!("these credentials are for account {account}, not {wanted}"));
+        return Some(error.at(config.locate("accountId")).hint("choose others with --profile, or set assumeRoleArn"));
+    }
+    (file.api_server.is_none() && facts.cluster.is_none()).then(|| {
+        Diagnostic::error(format!("account {account} has no EKS cluster {} in {}", file.cluster_name, file.region))
+            .at(config.locate("clusterName"))
+            .hint("check clusterName and region; for a control plane outside EKS, give apiServer")
+    })
+}
+
+pub fn check_network(context: &Context, top: &mut Section) {
+    let Context { file, facts, cluster, .. } = context;
+    let needed = [cluster.endpoint, &cluster.certificate_authority, cluster.service_cidr];
+    if file.api_server.is_none() && needed.contains(&"") {
+        top.error(
+            "clusterName",
+            "EKS does not give the cluster's endpoint, CA certificate and service CIDR, which nodes need to join",
+            "wait until the cluster is active, or give them under apiServer",
+        );
+    }
+    for (index, subnet) in lookups::used_subnets(file) {
+        let key = if subnet.id.is_some() { "id" } else { "idFromStackOutput" };
+        let path = format!("subnets[{index}].{key}");
+        match (lookups::subnet_id(subnet, facts), &subnet.id_from_stack_output) {
+            (Some(id), _) if !facts.subnet_zones.contains_key(id) => top.error(
+                &path,
+                format!("account {} has no subnet {id} in {}", facts.account.id, file.region),
+                "list the subnets with `aws ec2 describe-subnets`",
+            ),
+            (None, Some(export)) => top.error(
+                &path,
+                format!("CloudFormation has no export named {export} in {}", file.region),
+                "give the export's name, not the output's: see `aws cloudformation list-exports`",
+            ),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The inputs that make one running node different from another.
+//!
+//! This is a stored format: a change to any value here replaces users' nodes. A new input must be null, false or empty
+//! for every pool that does not use it, since those are left out of digests.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::template;
+use crate::config::file::Pool;
+use crate::model::fingerprint::{Fingerprint, Input};
+use crate::model::spec::TemplateData;
+
+pub fn of(pool: &Pool, data: &TemplateData) -> Fingerprint {
+    Fingerprint::new(|input| match input {
+        Input::Image => json!(data.image_id),
+        // A mixed pool's nodes are compared with its list, so that adding a type replaces none.
+        Input::InstanceType => json!(data.instance_type.as_ref().filter(|_| pool.mixed().is_none())),
+        Input::Labels => json!(pool.node_labels),
+        Input::Taints => json!(pool.taints.iter().map(|it| (&it.key, &it.value, it.effect)).collect::<BTreeSet<_>>()),
+        // The root device's name comes from a look-up, and only changes with the image.
+        Input::Volumes => json!({"root": template::volume(&pool.root_volume), "more": template::additional_volumes(pool)}),
+        Input::SecurityGroups => json!(data.security_group_ids),
+        Input::Role => json!(data.instance_profile),
+        Input::Boot => json!({
+            "commands": pool.pre_bootstrap_commands,
+            "kubeletConfig": kubelet_config(pool),
+            "kubeletFlags": pool.kubelet.flags,
+        }),
+        // A spot price is only a ceiling, and hibernation belongs to the warm pool.
+        Input::Machine => json!({
+            "keyName": data.key_name,
+            "httpTokens": data.metadata_options.http_tokens,
+            "hopLimit": data.metadata_options.http_put_response_hop_limit,
+            "placementGroup": data.placement_group,
+            "tenancy": data.tenancy,
+            "spot": data.spot,
+            "capacityReservation": data.capacity_reservation,
+            "efa": pool.efa,
+        }),
+    })
+}
+
+/// As text, because here `false` and `[]` are settings, which a digest of the value would leave out.
+fn kubelet_config(pool: &Pool) -> Option<String> {
+    let mut config: Value = json!(pool.kubelet.config);
+    config.sort_all_objects();
+    (!pool.kubelet.config.is_empty()).then(|| config.to_string())
+}

@@ -1,0 +1,100 @@
+//! A pool's Auto Scaling group, with its hooks and warm pool.
+
+use std::collections::BTreeSet;
+
+use super::Context;
+use crate::config::file::{self, GROUP_METRICS, Pool, Process, SpotStrategy, spelling};
+use crate::config::rules::Section;
+use crate::model::spec::{self, GroupSpec, Hook, Hooks, MixedInstances, WarmPoolSpec};
+
+/// AWS's default for the `lowest-price` strategy.
+const SPOT_POOLS: u32 = 2;
+
+/// More warm instances than this, when nobody wrote the number down, are probably a surprise on the bill.
+const LARGE_WARM_POOL: u32 = 10;
+
+pub fn spec(context: &Context, pool: &Pool) -> GroupSpec {
+    let group = &pool.auto_scaling_group;
+    let (min_size, max_size) = pool.sizes();
+    GroupSpec {
+        min_size,
+        max_size,
+        subnets: context.subnets.of(pool),
+        mixed_instances: pool.mixed().map(|mixed| mixed_instances(pool, mixed)),
+        capacity_rebalance: pool.capacity_rebalance,
+        max_instance_lifetime: group.max_instance_lifetime,
+        target_groups: pool.target_groups().into_iter().flat_map(|groups| groups.arns.clone()).collect(),
+        load_balancers: pool.load_balancers().into_iter().flat_map(|balancers| balancers.names.clone()).collect(),
+        // Rebalancing zones terminates nodes without draining them.
+        suspended_processes: group.suspended_processes.iter().chain([&Process::AzRebalance]).map(spelling).collect(),
+        metrics: match group.metrics_collection.as_ref().filter(|collection| collection.enabled) {
+            Some(collection) if collection.metrics.is_empty() => GROUP_METRICS.map(str::to_owned).into(),
+            Some(collection) => collection.metrics.iter().cloned().collect(),
+            None => BTreeSet::new(),
+        },
+    }
+}
+
+fn mixed_instances(pool: &Pool, mixed: &file::MixedInstances) -> MixedInstances {
+    let by_price = mixed.spot_strategy() == SpotStrategy::LowestPrice;
+    MixedInstances {
+        instance_types: pool.instance_types().into_iter().map(str::to_owned).collect(),
+        on_demand_allocation_strategy: spelling(mixed.on_demand_allocation_strategy),
+        on_demand_base_capacity: mixed.on_demand_base_capacity,
+        on_demand_percentage_above_base_capacity: mixed.on_demand_percentage(),
+        spot_allocation_strategy: spelling(mixed.spot_strategy()),
+        spot_instance_pools: by_price.then(|| mixed.spot_pools().unwrap_or(SPOT_POOLS)),
+        spot_max_price: mixed.spot_max_price.as_deref().map(spec::price),
+        other: BTreeSet::new(),
+    }
+}
+
+pub fn hooks(pool: &Pool) -> Hooks {
+    let hook = |written: &file::LifecycleHook| Hook {
+        lifecycle_transition: spelling(written.lifecycle_transition),
+        default_result: spelling(written.default_result),
+        heartbeat_timeout: written.heartbeat_timeout,
+        notification_target_arn: written.notification_target_arn.clone(),
+        role_arn: written.role_arn.clone(),
+        notification_metadata: written.notification_metadata.clone().filter(|text| !text.is_empty()),
+    };
+    pool.auto_scaling_group.lifecycle_hooks.iter().map(|written| (written.name.clone(), hook(written))).collect()
+}
+
+pub fn warm_pool(pool: &Pool) -> Option<WarmPoolSpec> {
+    pool.warm().map(|warm| WarmPoolSpec {
+        min_size: warm.min_size,
+        max_group_prepared_capacity: warm.max_group_prepared_capacity,
+        pool_state: spelling(warm.pool_state),
+        reuse_on_scale_in: warm.reuse_on_scale_in,
+    })
+}
+
+/// Settings that are allowed, but that whoever reviews the plan should see.
+pub fn warn(context: &Context, pool: &Pool, section: &mut Section) {
+    let undrained = [
+        ("autoScalingGroup.maxInstanceLifetime", pool.auto_scaling_group.max_instance_lifetime.is_some()),
+        ("capacityRebalance", pool.capacity_rebalance),
+    ];
+    for (path, _) in undrained.into_iter().filter(|(_, set)| *set) {
+        let message = format!("{path} lets AWS remove nodes without draining them");
+        section.warning(path, message, "run something that drains them, such as aws-node-termination-handler");
+    }
+    let (min_size, max_size) = pool.sizes();
+    if let Some(warm) = warm_pool(pool).filter(|warm| warm.max_group_prepared_capacity.is_none()) {
+        let size = warm.size(max_size, min_size);
+        if size > LARGE_WARM_POOL.max(warm.min_size) {
+            let message = format!("the warm pool will hold up to {size} instances, as AWS fills it to maxSize");
+            section.warning("warmPool", message, "cap it with warmPool.maxGroupPreparedCapacity");
+        }
+    }
+    if pool.efa && zone_count(context, pool) > 1 {
+        let message = "the pool spans zones, and Elastic Fabric Adapter traffic cannot cross them";
+        section.warning("efa", message, "give the pool subnets of one zone");
+    }
+}
+
+fn zone_count(context: &Context, pool: &Pool) -> usize {
+    let subnets = context.subnets.of(pool);
+    subnets.iter().filter_map(|id| context.facts.subnet_zones.get(id)).collect::<BTreeSet<_>>().len()
+}

@@ -1,0 +1,88 @@
+//! What a pool's instance types can do.
+
+use crate::config::file::{Arch, Pool, PoolState, Variant, spelling};
+use crate::config::rules::Section;
+use crate::diagnostic::Diagnostic;
+use crate::model::facts::{Facts, InstanceType};
+
+/// EC2 hibernates no Linux instance with this much memory.
+const HIBERNATION_LIMIT_GIB: u64 = 150;
+
+/// The pool's architecture, as EC2 spells it.
+pub fn arch(pool: &Pool, facts: &Facts) -> String {
+    pool.image.arch.map_or_else(|| arch_of_type(pool.first_instance_type(), facts), spelling)
+}
+
+fn arch_of_type(name: &str, facts: &Facts) -> String {
+    facts.instance_types.get(name).map_or_else(|| spelling(arch_by_name(name)), |known| known.arch.clone())
+}
+
+/// Graviton families have a `g` just after the generation: `m7g`, `im4gn`, `g5g`. `a1` predates that.
+pub fn arch_by_name(name: &str) -> Arch {
+    let options = name.trim_start_matches(char::is_alphabetic).trim_start_matches(char::is_numeric);
+    if options.starts_with('g') || name.starts_with("a1.") { Arch::Arm64 } else { Arch::X86_64 }
+}
+
+/// As many adapters as every one of the pool's types takes.
+pub fn efa_interfaces(pool: &Pool, facts: &Facts) -> Option<u32> {
+    let known = pool.instance_types().into_iter().filter_map(|name| facts.instance_types.get(name));
+    pool.efa.then(|| known.map(|known| known.efa_interfaces).min().unwrap_or(1))
+}
+
+pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
+    let wanted = arch(pool, facts);
+    let listed = pool.mixed().is_some_and(|mixed| !mixed.instance_types.is_empty());
+    for (index, name) in pool.instance_types().into_iter().enumerate() {
+        let path =
+            if listed { format!("autoScalingGroup.mixedInstances.instanceTypes[{index}]") } else { "instanceType".into() };
+        let actual = arch_of_type(name, facts);
+        if actual != wanted {
+            let message = format!("{name} is {actual}, but the pool's image is {wanted}");
+            section.error(&path, message, "a pool has one architecture: change the type or image.arch, or split the pool");
+        }
+        match facts.instance_types.get(name) {
+            Some(known) => check_abilities(pool, name, known, &path, section),
+            None => section.warning(
+                &path,
+                format!("EC2 does not describe the instance type {name}, so it is taken to be {actual}"),
+                "check the spelling, and that the region offers it: otherwise no node will launch",
+            ),
+        }
+    }
+}
+
+fn check_abilities(pool: &Pool, name: &str, known: &InstanceType, path: &str, section: &mut Section) {
+    if pool.efa && known.efa_interfaces == 0 {
+        section.error(path, format!("{name} takes no Elastic Fabric Adapter"), "choose another type, or remove efa");
+    }
+    let standard_image = pool.image.variant == Variant::Standard && pool.ami_id.is_none();
+    if known.nvidia_gpus > 0 && standard_image && !section.is_written("image.variant") {
+        let warning = Diagnostic::warning(format!("{name} has NVIDIA GPUs, but the standard image has no drivers"));
+        section.add(warning.hint("set image.variant to nvidia, or to standard if you install the drivers yourself"));
+    }
+    if pool.warm().is_none_or(|warm| warm.pool_state != PoolState::Hibernated) {
+        return;
+    }
+    let memory = known.memory_mib.div_ceil(1024);
+    if !known.hibernates || memory >= HIBERNATION_LIMIT_GIB {
+        section.error(path, format!("{name} cannot hibernate"), "choose another type, or warmPool.poolState: Stopped");
+    } else if u64::from(pool.root_volume.size) <= memory {
+        let message = format!("the root volume cannot hold the {memory} GiB of memory of a hibernated {name}");
+        section.error("rootVolume.size", message, format!("add {memory} GiB to what the node itself needs"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_that_ec2_does_not_describe_gets_its_architecture_from_its_name() {
+        for name in ["m7g.large", "c6gn.xlarge", "im4gn.large", "g5g.xlarge", "a1.medium", "hpc7g.4xlarge"] {
+            assert_eq!(arch_by_name(name), Arch::Arm64, "{name}");
+        }
+        for name in ["m7i.large", "g4dn.xlarge", "g6.xlarge", "gr6.4xlarge", "m7i-flex.large", "u-6tb1.metal"] {
+            assert_eq!(arch_by_name(name), Arch::X86_64, "{name}");
+        }
+    }
+}

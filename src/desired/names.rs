@@ -1,0 +1,72 @@
+//! What each pool's resources are called. Names follow from the file alone, and are a stored format.
+
+use std::collections::BTreeMap;
+
+use crate::config::Config;
+use crate::config::file::{File, Pool};
+use crate::config::rules::Report;
+use crate::model::desired::PoolNames;
+use crate::model::digest;
+use crate::model::marks::{DEFAULT_OWNER, Scope};
+
+const ROLE_NAME_LIMIT: usize = 64;
+const TEMPLATE_NAME_LIMIT: usize = 128;
+const HASH_DIGITS: usize = 8;
+
+/// Whose resources the file manages.
+pub fn scope(config: &Config) -> Scope {
+    let file = &config.file;
+    let owner = file.owner.as_deref().unwrap_or(DEFAULT_OWNER).to_owned();
+    Scope { cluster: file.cluster_name.clone(), region: file.region.clone(), owner }
+}
+
+/// In the file's order.
+pub fn names(config: &Config) -> Vec<PoolNames> {
+    config.file.worker.node_pools.iter().map(|pool| of_pool(&config.file, pool)).collect()
+}
+
+pub(super) fn of_pool(file: &File, pool: &Pool) -> PoolNames {
+    let template = format!("{}-{}", file.cluster_name, pool.name);
+    // IAM names are global, so two regions' clusters of one name need the region to tell them apart.
+    let role = format!("{}-{}-{}", file.cluster_name, file.region, pool.iam.role.name.as_ref().unwrap_or(&pool.name));
+    PoolNames {
+        pool: pool.name.as_str().into(),
+        group: pool.auto_scaling_group.name.as_deref().unwrap_or(&template).into(),
+        template,
+        role: pool.iam.instance_profile.is_none().then(|| shortened(role)),
+    }
+}
+
+fn shortened(name: String) -> String {
+    if name.len() <= ROLE_NAME_LIMIT {
+        return name;
+    }
+    let head: String = name.chars().take(ROLE_NAME_LIMIT - HASH_DIGITS - 1).collect();
+    format!("{head}-{}", digest::of_text(&name, HASH_DIGITS))
+}
+
+/// Two pools of one name are left to the rules, and only they can share a template's name.
+pub(super) fn check(file: &File, report: &mut Report) {
+    let (mut groups, mut roles) = (BTreeMap::new(), BTreeMap::new());
+    report.each_pool(|pool, section| {
+        let PoolNames { group, template, role, .. } = of_pool(file, pool);
+        if template.len() > TEMPLATE_NAME_LIMIT {
+            let message = format!("the launch template's name, {template}, is over {TEMPLATE_NAME_LIMIT} characters");
+            section.error("name", message, "shorten the pool's name");
+        }
+        let first = *groups.entry(group.clone()).or_insert(&pool.name);
+        if *first != pool.name {
+            let message = format!("the group name {group} is also pool {first}'s");
+            section.error("autoScalingGroup.name", message, "give each pool an autoScalingGroup.name of its own");
+        }
+        let Some(role) = role else { return };
+        let first = *roles.entry(role.to_ascii_lowercase()).or_insert(&pool.name);
+        if *first != pool.name {
+            section.error(
+                "iam.role.name",
+                format!("the role name {role} is also pool {first}'s (IAM ignores case)"),
+                "give each pool an iam.role.name of its own, or share a role through iam.instanceProfile.arn",
+            );
+        }
+    });
+}

@@ -1,0 +1,75 @@
+//! The contents of a pool's launch template.
+
+use std::collections::BTreeMap;
+
+use super::image::Chosen;
+use super::{Context, hardware, user_data};
+use crate::config::file::{Pool, PoolState, RootVolume, Tenancy, VolumeType, spelling};
+use crate::model::desired::PoolNames;
+use crate::model::spec::{self, CapacityReservation, MetadataOptions, TemplateData, Volume};
+
+/// What gp3 gives unasked. They are filled in, so that writing them down replaces no node.
+const GP3_IOPS: u32 = 3000;
+const GP3_THROUGHPUT: u32 = 125;
+
+pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) -> TemplateData {
+    let handed_profile = pool.iam.instance_profile.as_ref().map(|profile| profile.arn.clone());
+    let mut security_group_ids = pool.security_groups();
+    security_group_ids.extend(context.cluster.security_group.cloned());
+    let mut volumes = additional_volumes(pool);
+    volumes.insert(image.root_device.clone(), volume(&pool.root_volume));
+    TemplateData {
+        image_id: image.id.clone(),
+        instance_type: Some(pool.first_instance_type().to_owned()),
+        instance_profile: handed_profile.or_else(|| names.role.clone()),
+        security_group_ids,
+        key_name: pool.key_name.clone().filter(|name| !name.is_empty()),
+        volumes,
+        metadata_options: MetadataOptions {
+            http_tokens: Some(spelling(pool.metadata_options.http_tokens)),
+            http_put_response_hop_limit: Some(pool.metadata_options.http_put_response_hop_limit),
+            http_endpoint: Some("enabled".to_owned()),
+        },
+        placement_group: pool.placement.as_ref().map(|placement| placement.group_name.clone()),
+        tenancy: (pool.tenancy != Tenancy::Default).then(|| spelling(pool.tenancy)),
+        spot: pool.spot_price.is_some(),
+        spot_price: pool.spot_price.as_deref().map(spec::price),
+        capacity_reservation: capacity_reservation(pool),
+        efa_interfaces: hardware::efa_interfaces(pool, context.facts),
+        hibernation: pool.warm().is_some_and(|warm| warm.pool_state == PoolState::Hibernated),
+        // A group's tags reach its instances, but never their volumes.
+        tag_specifications: BTreeMap::from([("volume".to_owned(), context.scope.tags(&names.pool))]),
+        user_data: Some(user_data::render(&context.cluster, pool)),
+        other: BTreeMap::new(),
+    }
+}
+
+pub fn volume(disk: &RootVolume) -> Volume {
+    let gp3 = disk.kind == VolumeType::Gp3;
+    Volume {
+        size: Some(disk.size),
+        kind: Some(spelling(disk.kind)),
+        iops: disk.provisioned_iops().or(gp3.then_some(GP3_IOPS)),
+        throughput: disk.throughput.or(gp3.then_some(GP3_THROUGHPUT)),
+        encrypted: disk.encrypted,
+        kms_key_id: disk.kms_key_id.clone().filter(|key| !key.is_empty()),
+        snapshot_id: None,
+        delete_on_termination: true,
+    }
+}
+
+pub fn additional_volumes(pool: &Pool) -> BTreeMap<String, Volume> {
+    let volumes = pool.additional_volumes.iter();
+    volumes.map(|it| (it.device.clone(), Volume { snapshot_id: it.snapshot_id.clone(), ..volume(&it.disk()) })).collect()
+}
+
+fn capacity_reservation(pool: &Pool) -> Option<CapacityReservation> {
+    let written = pool.capacity_reservation.as_ref()?;
+    let target = written.capacity_reservation_target.clone().unwrap_or_default();
+    let reservation = CapacityReservation {
+        preference: written.capacity_reservation_preference.map(spelling),
+        id: target.capacity_reservation_id,
+        resource_group_arn: target.capacity_reservation_resource_group_arn,
+    };
+    (reservation != CapacityReservation::default()).then_some(reservation)
+}

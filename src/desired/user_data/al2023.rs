@@ -1,0 +1,86 @@
+//! Amazon Linux 2023: a `NodeConfig` for nodeadm, which starts kubelet after cloud-init has run the user's commands.
+
+use serde_json::{Map, Value, json};
+
+use super::mime::{self, Part};
+use super::{Cluster, kubelet_flags};
+use crate::config::file::Pool;
+
+/// What YAML 1.1, which nodeadm reads, does not take for a string.
+const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+
+pub fn render(cluster: &Cluster, pool: &Pool) -> String {
+    let mut parts = vec![Part { content_type: "application/node.eks.aws", body: node_config(cluster, pool) }];
+    if !pool.pre_bootstrap_commands.is_empty() {
+        let body = format!("#!/bin/bash\nset -o errexit\n{}\n", pool.pre_bootstrap_commands.join("\n"));
+        parts.push(Part { content_type: "text/x-shellscript", body });
+    }
+    mime::multipart(&parts)
+}
+
+fn node_config(cluster: &Cluster, pool: &Pool) -> String {
+    let kubelet = [("config", json!(pool.kubelet.config)), ("flags", json!(kubelet_flags(pool)))];
+    let kubelet: Value = kubelet.into_iter().filter(|(_, value)| has_items(value)).collect();
+    let mut spec = Map::from_iter([(
+        "cluster".to_owned(),
+        json!({
+            "name": cluster.name,
+            "apiServerEndpoint": cluster.endpoint,
+            "certificateAuthority": cluster.certificate_authority,
+            "cidr": cluster.service_cidr,
+        }),
+    )]);
+    spec.extend(has_items(&kubelet).then(|| ("kubelet".to_owned(), kubelet)));
+    let mut spec = Value::Object(spec);
+    spec.sort_all_objects();
+    format!("apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:{}", yaml(&spec, "  "))
+}
+
+fn has_items(value: &Value) -> bool {
+    value.as_array().is_some_and(|items| !items.is_empty()) || value.as_object().is_some_and(|map| !map.is_empty())
+}
+
+/// What follows a `key:` or a `-`. There is a line for each scalar, so that plans show small diffs, and every string
+/// is quoted, so that no YAML version reads it as anything else.
+fn yaml(value: &Value, indent: &str) -> String {
+    let line = |lead: String, inner: &Value| format!("{indent}{lead}{}", yaml(inner, &format!("{indent}  ")));
+    let lines: String = match value {
+        Value::Object(map) if !map.is_empty() => map.iter().map(|(name, inner)| line(key(name) + ":", inner)).collect(),
+        Value::Array(items) if !items.is_empty() => items.iter().map(|item| line("-".to_owned(), item)).collect(),
+        Value::String(text) => return format!(" {}\n", quoted(text)),
+        _ => return format!(" {value}\n"),
+    };
+    format!("\n{lines}")
+}
+
+fn key(name: &str) -> String {
+    let word = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.chars().all(|character| character.is_ascii_alphanumeric())
+        && !KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(name));
+    if word { name.to_owned() } else { quoted(name) }
+}
+
+fn quoted(text: &str) -> String {
+    let escaped = text.chars().map(|character| match character {
+        '"' | '\\' => format!("\\{character}"),
+        ' '..='~' => character.to_string(),
+        _ => format!("\\U{:08X}", u32::from(character)),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_value_reads_back_from_its_yaml() {
+        let value = json!({
+            "on": "no", "1": "1", "a.b/c": "x: y # z", "quotes": "\"'\\ $(id) `id`", "lines": "a\nb\r\u{85}\u{2028}",
+            "wide": "é😀", "empty": ["", [], {}], "nested": [{"a": [1, 0.5, false], "b": null}, [["deep"]]],
+        });
+        let text = format!("top:{}", yaml(&value, "  "));
+        assert!(text.is_ascii());
+        assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap(), json!({"top": value}));
+    }
+}
