@@ -18,6 +18,8 @@ mod scalar;
 mod shape;
 mod source;
 mod suggest;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod yaml;
 
@@ -115,7 +117,7 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
             .at(source::whole_file(text.name()))
             .hint("check that it was saved whole; `poolwright init --force` writes a starter file")
     })?;
-    defaults::check_pool_count(&root, &problems)?;
+    defaults::check_counts(&root, &problems)?;
     kube_aws::translate(&mut root, &mut problems);
     let defaults = defaults::merge_into_pools(&mut root, &mut problems)?;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::limits::{POOLS, Weight};
+use super::limits::{POOLS, SUBNETS, Weight};
 use super::problems::Problems;
 use super::shape::{self, Shape};
 use super::tree::{Entry, Node};
@@ -13,7 +13,7 @@ pub const POOLS_PATH: &str = "worker.nodePools";
 /// Takes `worker.defaults` out of the tree, merges it into each pool, and returns it.
 pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Option<Entry>, Diagnostic> {
     let Some(mut defaults) = root.take("worker.defaults").filter(|entry| !entry.value.is_null()) else {
-        return Ok(None);
+        return Weight::of(root).check().map(|()| None).map_err(|fault| fault.at(problems.text.locate(root.span)));
     };
     if let Some(name) = defaults.value.take("name") {
         let problem = Diagnostic::error("`name` cannot have a default").hint("give each pool a name of its own");
@@ -26,13 +26,16 @@ pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Opti
     Ok(Some(defaults))
 }
 
-pub fn check_pool_count(root: &Node, problems: &Problems) -> Result<(), Diagnostic> {
-    match root.get(POOLS_PATH).and_then(|pools| pools.items().get(POOLS)) {
-        None => Ok(()),
-        Some(pool) => Err(Diagnostic::error(format!("the file is over the limit of {POOLS} pools"))
-            .at(problems.text.locate(pool.span))
-            .hint("split them over several files, each with its own `owner`")),
+/// Pools and subnets multiply, since a pool may use every subnet.
+pub fn check_counts(root: &Node, problems: &Problems) -> Result<(), Diagnostic> {
+    for (path, limit, noun) in [(POOLS_PATH, POOLS, "pools"), ("subnets", SUBNETS, "subnets")] {
+        if let Some(item) = root.get(path).and_then(|list| list.items().get(limit)) {
+            return Err(Diagnostic::error(format!("the file is over the limit of {limit} {noun}"))
+                .at(problems.text.locate(item.span))
+                .hint("split them over several files, each with its own `owner`"));
+        }
     }
+    Ok(())
 }
 
 /// Changes each pool that is a map. Anything else is left for the shape check.

@@ -7,6 +7,7 @@ pub const FILE_BYTES: usize = 16 << 20;
 pub const DEPTH: usize = 64;
 pub const KEYS_IN_A_MAP: usize = 2_000;
 pub const POOLS: usize = 5_000;
+pub const SUBNETS: usize = 1_000;
 /// Problems of form that one run lists.
 pub const PROBLEMS: usize = 500;
 const EXPANDED_VALUES: usize = 3_000_000;

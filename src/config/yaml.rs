@@ -212,6 +212,7 @@ fn syntax_error(text: &Text, error: &ScanError) -> Diagnostic {
     let indent = location.source_line.chars().take_while(|character| character.is_whitespace());
     let hint = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return too_deep().at(location),
+        _ if location.source_line.starts_with("```") => "remove the Markdown fence around the file",
         _ if indent.clone().any(|character| character == '\t') => "indent with spaces: YAML does not allow tabs there",
         _ if indent.clone().any(|character| character != ' ') => {
             "indent with plain spaces: this line has no-break ones"

@@ -16,22 +16,23 @@ fn render(Diagnostic { severity, message, location, hint }: &Diagnostic) -> Stri
         Severity::Warning => Level::WARNING,
         Severity::Notice => Level::NOTE.with_name("notice"),
     };
-    let mut group = Group::with_title(level.primary_title(escape::line(message)));
-    if let Some(location) = location {
-        group = match (escape::line(&location.file), location.line) {
-            (file, 0) => group.element(Origin::path(file)),
-            // The renderer would count the column in the escaped, cut line, so the origin is given apart.
-            (file, line) => {
-                let (source, underlined) = excerpt(location);
-                let snippet = Snippet::source(source).line_start(line);
-                group
-                    .element(Origin::path(file).line(line).char_column(location.column))
-                    .element(snippet.annotation(AnnotationKind::Primary.span(underlined)))
-            }
-        };
+    let group = Group::with_title(level.primary_title(escape::line(message)));
+    let finish = |group: Group| {
+        let hint = hint.as_deref().map(|hint| Level::HELP.with_name("hint").message(escape::line(hint)));
+        // Lines are cut already, so the renderer need not cut them again.
+        Renderer::styled().term_width(1000).render(&[group.elements(hint)])
+    };
+    let Some(location) = location else { return finish(group) };
+    let (file, line) = (escape::line(&location.file), location.line);
+    if line == 0 {
+        return finish(group.element(Origin::path(file)));
     }
-    let hint = hint.as_deref().map(|hint| Level::HELP.with_name("hint").message(escape::line(hint)));
-    Renderer::styled().render(&[group.elements(hint)])
+    let (source, underlined) = excerpt(location);
+    let counted = source.get(..underlined.start).map_or(0, |before| before.chars().count()) + 1;
+    let snippet = Snippet::source(source).path(file.clone()).line_start(line);
+    let text = finish(group.element(snippet.annotation(AnnotationKind::Primary.span(underlined))));
+    // The renderer counts the column in the escaped, cut line.
+    text.replacen(&format!("{file}:{line}:{counted}\n"), &format!("{file}:{line}:{}\n", location.column), 1)
 }
 
 /// The part of the line around the position, made harmless, and the bytes of it to underline.

@@ -1,0 +1,127 @@
+//! What files mean once read. The messages for wrong ones are tested through the binary.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::file::{Pool, VolumeType};
+use super::*;
+
+const ANCHORS: &str = include_str!("../../tests/fixtures/config/valid/anchors.yaml");
+const KUBE_AWS_12: &str = include_str!("../../tests/fixtures/config/valid/kube-aws-v0.12.yaml");
+const KUBE_AWS_16: &str = include_str!("../../tests/fixtures/config/valid/kube-aws-v0.16.yaml");
+
+#[track_caller]
+fn valid(bytes: impl AsRef<[u8]>) -> Config {
+    let loaded = load("cluster.yaml", bytes.as_ref());
+    assert!(!loaded.has_errors(), "{:#?}", loaded.diagnostics);
+    loaded.config.unwrap()
+}
+
+fn two_pools(text: &str) -> [Pool; 2] {
+    valid(text).file.worker.node_pools.try_into().unwrap()
+}
+
+#[test]
+fn numbers_keep_their_spelling_where_text_is_meant() {
+    let file = valid(ANCHORS).file;
+    assert_eq!(file.account_id.as_deref(), Some("012345678901"));
+    assert_eq!(file.kubernetes_version.as_deref(), Some("1.30"));
+    let fixed = &file.worker.node_pools[1];
+    assert_eq!(["spot", "tier", "bare"].map(|key| fixed.node_labels[key].as_str()), ["true", "1.10", ""]);
+    assert_eq!(fixed.instance_tags["CostCenter"], "042");
+}
+
+#[test]
+fn over_defaults_maps_merge_and_lists_and_sizes_replace() {
+    let [web, fixed] = two_pools(ANCHORS);
+    assert_eq!((web.root_volume.size, web.root_volume.kind), (100, VolumeType::Gp2));
+    assert_eq!(web.security_group_ids, ["sg-0000000c"]);
+    assert_eq!((web.sizes(), fixed.sizes()), ((2, 6), (3, 3)));
+    assert_eq!((web.instance_tags["Note"].as_str(), fixed.instance_tags["Note"].as_str()), ("", "inherited"));
+}
+
+#[test]
+fn a_path_leads_to_where_its_value_was_written() {
+    let config = valid(ANCHORS);
+    let line = |path: &str| config.locate(&format!("worker.nodePools[0].{path}")).line;
+    assert_eq!([line("instanceType"), line("rootVolume.type"), line("rootVolume.iops")], [3, 14, 21]);
+    assert!(config.is_written("worker.nodePools[0].rootVolume.type"));
+    assert!(!config.is_written("worker.nodePools[0].kubelet"));
+}
+
+#[test]
+fn files_read_alike_however_they_were_saved() {
+    let text = ANCHORS.replace("inherited", "größe 数");
+    let expected = valid(&text).file;
+    let marked = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
+    let forms: [Vec<u8>; 9] = [
+        marked.clone().into(),
+        text.replace('\n', "\r").into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.chars().flat_map(|character| u32::from(character).to_le_bytes()).collect(),
+        format!("%YAML 1.1\n{text}...\n---\n# nothing more\n").into(),
+        serde_json::to_vec(&expected).unwrap(),
+        serde_json::to_string_pretty(&expected).unwrap().replace("  ", "\t").into(),
+    ];
+    for form in forms {
+        assert_eq!(valid(form).file, expected);
+    }
+}
+
+#[test]
+fn kube_aws_pools_inherit_top_level_keys_and_pick_subnets_by_kind() {
+    let [scaled, fixed] = two_pools(KUBE_AWS_12);
+    assert_eq!((scaled.key_name.as_deref(), fixed.key_name.as_deref()), (Some("ops"), Some("other")));
+    assert_eq!((scaled.subnets[0].name.as_str(), fixed.subnets[0].name.as_str()), ("Subnet1", "public"));
+    assert_eq!((scaled.subnets.len(), fixed.subnets.len()), (1, 1));
+    assert_eq!((scaled.instance_tags["Env"].as_str(), scaled.ami_id), ("prod", None));
+}
+
+#[test]
+fn both_autoscaler_dialects_mean_the_same() {
+    for text in [KUBE_AWS_12, KUBE_AWS_16] {
+        assert!(valid(text).file.addons.cluster_autoscaler.enabled);
+        assert_eq!(two_pools(text).map(|pool| pool.is_autoscaled()), [true, false]);
+    }
+}
+
+#[test]
+fn a_file_cut_at_any_byte_never_reads_as_no_pools() {
+    for end in 0..ANCHORS.len() {
+        let loaded = load("cluster.yaml", &ANCHORS.as_bytes()[..end]);
+        assert!(loaded.has_errors() || !loaded.config.unwrap().file.worker.node_pools.is_empty(), "at {end}");
+    }
+}
+
+#[test]
+fn every_pattern_of_the_types_is_enforced() {
+    let published = schema().to_string();
+    let mut open = vec![schemars::schema_for!(file::File).to_value()];
+    while let Some(value) = open.pop() {
+        if let Some(pattern) = value["pattern"].as_str() {
+            assert!(published.contains(serde_json::json!(pattern).to_string().trim_matches('"')), "{pattern}");
+        }
+        open.extend(value.as_object().into_iter().flat_map(|map| map.values().cloned()));
+        open.extend(value.as_array().into_iter().flatten().cloned());
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_damaged_file_gives_a_config_or_a_placed_error(
+        sample in prop::sample::select(vec![ANCHORS, KUBE_AWS_12, KUBE_AWS_16]),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), "[-\\[\\]{}:,&*!|\"'#? \n\té0]"), 1..4),
+    ) {
+        let mut characters: Vec<_> = sample.chars().map(String::from).collect();
+        for (index, edit) in edits {
+            *index.get_mut(&mut characters) = edit;
+        }
+        let loaded = load("cluster.yaml", characters.concat().as_bytes());
+        prop_assert!(loaded.config.is_some() || loaded.has_errors());
+        prop_assert!(loaded.diagnostics.iter().all(|problem| problem.location.is_some()));
+    }
+}
