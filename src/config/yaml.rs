@@ -209,14 +209,14 @@ fn syntax_error(text: &Text, error: &ScanError) -> Diagnostic {
             .at(text.locate(Span { start, end: start + "<<<<<<<".len() }))
             .hint("resolve it and remove the markers");
     }
-    let indent = location.source_line.chars().take_while(|character| character.is_whitespace());
+    let has_no_break_space =
+        text.as_str().lines().skip(location.line.saturating_sub(2)).take(2).any(|line| line.contains('\u{A0}'));
+    let mut indent = location.source_line.chars().take_while(|character| character.is_whitespace());
     let hint = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return too_deep().at(location),
         _ if location.source_line.starts_with("```") => "remove the Markdown fence around the file",
-        _ if indent.clone().any(|character| character == '\t') => "indent with spaces: YAML does not allow tabs there",
-        _ if indent.clone().any(|character| character != ' ') => {
-            "indent with plain spaces: this line has no-break ones"
-        }
+        _ if indent.any(|character| character == '\t') => "indent with spaces: YAML does not allow tabs there",
+        _ if has_no_break_space => "this line or the one above has a no-break space: replace it with a plain one",
         ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName => {
             "define the anchor (`&name`) above its use, and quote text that starts with `*` or `&`"
         }

@@ -104,7 +104,8 @@ fn a_bad_value_does_not_echo_through_the_rules() {
 #[test]
 fn unreadable_files_get_an_error_that_names_the_cause() {
     let one = with_pools("  - name: a\n");
-    let cases: [(Vec<u8>, &str); 12] = [
+    let cases: [(Vec<u8>, &str); 13] = [
+        (one.replacen(": ", ":\u{A0}", 1).into(), "no-break space"),
         (vec![], "the file is empty"),
         ("# a comment\n---\n".into(), "the file is empty"),
         (HEAD.into(), "`worker.nodePools` is missing"),
@@ -188,7 +189,10 @@ fn validate_reports_on_every_file_and_knows_its_pools() {
     assert_eq!([&report["files"][0]["valid"], &report["files"][1]["valid"]], [false, true]);
     validate(&config, &["--pool", "web"]).exits(0).prints("1 pool");
     validate(&config, &["--pool", "wbe"]).exits(1).says("`web`");
-    validate(config + "    a|b: 1\n", &["-o", "markdown"]).exits(1).prints("| error | `cluster.yaml:8` |").prints("a\\|b");
+    validate(config + "    a|b: 1\n", &["-o", "markdown"])
+        .exits(1)
+        .prints("| error | `cluster.yaml:8` |")
+        .prints("a\\|b");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The only integration-test binary, so that the AWS SDK is linked once.
 
 mod apply;
+mod config;
 mod drift;
 mod fixture;
 mod guards;
