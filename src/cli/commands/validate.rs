@@ -10,9 +10,9 @@ use serde_json::json;
 use crate::cli::context::{self, ConfigArgs, Output};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::ui::Ui;
-use crate::config;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::render::escape;
+use crate::{config, desired};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -61,6 +61,7 @@ fn examine(path: &Path, policies: &[(String, Vec<u8>)]) -> Report {
         Ok(bytes) => config::load(&file, &bytes),
         Err(Error { diagnostics }) => return Report { file, valid: false, pools: Vec::new(), diagnostics },
     };
+    loaded.check(desired::check);
     for (name, bytes) in policies {
         loaded.check(|config| config::check_policy(config, name, bytes));
     }
