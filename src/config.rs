@@ -4,6 +4,8 @@
 //! bytes ─ encoding ─ yaml ─▶ tree ─ kube_aws ─ defaults ─ check ─▶ file::File ─ rules
 //! ```
 
+#![allow(clippy::result_large_err, reason = "a fault ends the reading, so it is returned once a file")]
+
 mod check;
 mod defaults;
 mod encoding;
