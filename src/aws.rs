@@ -22,6 +22,8 @@ mod ssm;
 mod sts;
 mod template_shape;
 mod templates;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

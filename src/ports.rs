@@ -1,6 +1,8 @@
 //! The traits behind which every effect sits.
 
 mod cloud;
+#[cfg(test)]
+pub mod contract;
 mod error;
 
 pub use cloud::{CloudRead, CloudWrite, Select};

@@ -90,3 +90,68 @@ fn lifetime(credentials: &Credentials) -> Duration {
 fn keep_for(lifetime: Duration) -> Duration {
     lifetime.saturating_sub(MARGIN).max(lifetime / 2).clamp(SHORTEST_KEEP, LONGEST_KEEP)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    /// Hands out numbered keys that last an hour, until it has given `supply` of them.
+    #[derive(Debug)]
+    struct Source {
+        asked: Arc<AtomicUsize>,
+        supply: usize,
+    }
+
+    impl ProvideCredentials for Source {
+        fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+        where
+            Self: 'a,
+        {
+            let number = self.asked.fetch_add(1, Ordering::Relaxed);
+            let expiry = SystemTime::now() + Duration::from_secs(3600);
+            let keys = Credentials::new(format!("key-{number}"), "secret", None, Some(expiry), "test");
+            let outcome = if number < self.supply { Ok(keys) } else { Err(CredentialsError::not_loaded("none")) };
+            future::ProvideCredentials::ready(outcome)
+        }
+    }
+
+    fn session(supply: usize) -> (Session, Arc<AtomicUsize>) {
+        let asked = Arc::<AtomicUsize>::default();
+        (Session::new(SharedCredentialsProvider::new(Source { asked: asked.clone(), supply })), asked)
+    }
+
+    async fn key_after(session: &Session, minutes: u64) -> String {
+        tokio::time::advance(Duration::from_secs(minutes * 60)).await;
+        session.credentials().await.unwrap().access_key_id().to_owned()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn credentials_are_renewed_before_they_expire_and_outlive_a_failed_renewal() {
+        let (session, asked) = session(2);
+        for (minutes, key) in [(0, "key-0"), (54, "key-0"), (2, "key-1"), (56, "key-1")] {
+            assert_eq!(key_after(&session, minutes).await, key);
+        }
+        assert_eq!(asked.load(Ordering::Relaxed), 3);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn credentials_that_aws_calls_expired_are_fetched_again_once() {
+        let (session, _) = session(9);
+        let expired = session.credentials().await.unwrap();
+        for _ in 0..2 {
+            session.discard(&expired).await;
+            assert_eq!(key_after(&session, 0).await, "key-1");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn having_none_is_found_out_once() {
+        let (session, asked) = session(0);
+        for _ in 0..3 {
+            assert_eq!(session.credentials().await.unwrap_err().kind, ErrorKind::Credentials);
+        }
+        assert_eq!(asked.load(Ordering::Relaxed), 1);
+    }
+}

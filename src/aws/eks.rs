@@ -31,11 +31,13 @@ impl Service<Client> {
     }
 
     pub async fn access_entries(&self, cluster: &str) -> Result<BTreeSet<String>> {
+        const ACTION: &str = "eks:ListAccessEntries";
         let request = self.client.list_access_entries().cluster_name(cluster).max_results(100);
         let send = |token| request.clone().set_next_token(token).send();
-        let principals =
-            self.list("eks:ListAccessEntries", send, |page| (page.access_entries, page.next_token)).await?;
-        Ok(principals.into_iter().collect())
+        // Any JSON parses as a page, so only the list's presence shows that EKS sent it.
+        let pages = self.list(ACTION, send, |page| (Some(vec![page.access_entries]), page.next_token)).await?;
+        let pages: Option<Vec<_>> = pages.into_iter().collect();
+        Ok(required(ACTION, "list of entries", pages)?.into_iter().flatten().collect())
     }
 
     pub async fn access_entry(&self, cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>> {
