@@ -1,14 +1,11 @@
 //! The ports' contract, and faults that need a stateful cloud.
 
-#[path = "../../../tests/it/support/moto.rs"]
-mod moto;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use serde_json::json;
 
-use self::moto::Moto;
+use super::moto::{self, Moto};
 use crate::aws::Aws;
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write, Written};
