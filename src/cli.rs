@@ -3,6 +3,10 @@
 mod commands;
 mod context;
 mod error;
+mod progress;
+mod session;
+mod source;
+mod stop;
 mod ui;
 
 use std::process::ExitCode;
@@ -37,6 +41,7 @@ pub fn run() -> ExitCode {
         }
     };
     // This fails only when a provider is already installed, which serves as well.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds statically with a C compiler alone")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = tokio::runtime::Builder::new_current_thread()
         .enable_all()

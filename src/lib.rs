@@ -9,8 +9,11 @@ mod cli;
 mod config;
 mod desired;
 mod diagnostic;
+mod diff;
 mod engine;
+mod git;
 mod model;
+mod plan;
 mod ports;
 mod render;
 

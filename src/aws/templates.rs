@@ -111,11 +111,21 @@ impl Service<Client> {
             TemplateWrite::AddVersion { data, description } => {
                 self.add_version(name, data, description).await.map(Written::Version)
             }
+            TemplateWrite::Tag(tags) => self.tag(name, tags).await.map(|()| Written::Done),
             TemplateWrite::Delete => {
                 let send = || self.client.delete_launch_template().launch_template_name(name).send();
                 found(self.call("ec2:DeleteLaunchTemplate", &send).await, absent).map(|_| Written::Done)
             }
         }
+    }
+
+    /// CreateTags knows a template only by its id.
+    async fn tag(&self, name: &str, tags: &Tags) -> Result<()> {
+        let find = || self.client.describe_launch_templates().launch_template_names(name).send();
+        let listed = self.call(DESCRIBE, &find).await?.launch_templates.into_iter().flatten().next();
+        let id = required(DESCRIBE, "template id", listed.and_then(|template| template.launch_template_id))?;
+        let request = self.client.create_tags().resources(id).set_tags(template_shape::write_tags(tags));
+        self.put("ec2:CreateTags", &|| request.clone().send()).await
     }
 
     async fn create(&self, name: &str, data: &TemplateData, description: &str, tags: &Tags) -> Result<()> {

@@ -1,7 +1,10 @@
 //! A file for each subcommand, holding its arguments and its `run`.
 
+mod apply;
 mod completions;
+mod drift;
 mod init;
+mod plan;
 mod schema;
 mod validate;
 
@@ -16,7 +19,13 @@ pub enum Command {
     Init(init::Args),
     /// Check a config offline, and list every problem
     Validate(validate::Args),
-    /// Print the JSON Schema of the config
+    /// Show what apply would change; writes nothing
+    Plan(plan::Args),
+    /// Make the cloud equal to the config, phase by phase
+    Apply(apply::Args),
+    /// Show what differs and who is behind it, and exit with 2 if anything does
+    Drift(drift::Args),
+    /// Print the JSON Schema of the config, or of a plan
     Schema(schema::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
@@ -26,6 +35,9 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
     match command {
         Command::Init(args) => init::run(&args, ui),
         Command::Validate(args) => validate::run(&args, ui),
+        Command::Plan(args) => plan::run(&args, ui).await,
+        Command::Apply(args) => apply::run(&args, ui).await,
+        Command::Drift(args) => drift::run(&args, ui).await,
         Command::Schema(args) => schema::run(&args, ui),
         Command::Completions(args) => completions::run(&args, ui),
     }

@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::error::{Error, Result};
+use crate::model::outcome::Report;
+use crate::model::plan::Plan;
+use crate::plan::Options;
+use crate::render::{self, View};
 
 /// More than any file that poolwright accepts, so that reading a device or a dump ends.
 const READ_LIMIT: u64 = 256 << 20;
@@ -24,12 +28,45 @@ pub struct ConfigArgs {
     pub output: Output,
 }
 
+/// How to reach the cloud.
+#[derive(Clone, Debug, Default, Args)]
+pub struct AccessArgs {
+    /// The AWS profile [default: the standard AWS_* variables and files]
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Output {
     #[default]
     Text,
     Json,
     Markdown,
+}
+
+impl ConfigArgs {
+    /// The planner's options, with nothing asked for but these pools.
+    pub fn options(&self) -> Options {
+        Options { only: self.pools.iter().map(|name| name.as_str().into()).collect(), ..Options::default() }
+    }
+}
+
+impl Output {
+    pub fn plan(self, plan: &Plan, view: View) -> String {
+        match self {
+            Self::Text => render::text::plan(plan, view),
+            Self::Json => render::json(plan),
+            Self::Markdown => render::markdown::plan(plan, view),
+        }
+    }
+
+    pub fn report(self, report: &Report) -> String {
+        match self {
+            Self::Text => render::text::report(report),
+            Self::Json => render::json(report),
+            Self::Markdown => render::markdown::report(report),
+        }
+    }
 }
 
 /// The bytes of a file that the user named.

@@ -1,7 +1,9 @@
 //! How a command ends.
 
 use crate::diagnostic::Diagnostic;
-use crate::ports;
+use crate::engine::survey;
+use crate::model::outcome::Outcome;
+use crate::{git, ports};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -22,6 +24,16 @@ impl From<Exit> for std::process::ExitCode {
             Exit::Differences => 2,
             Exit::WorkLeft => 3,
         })
+    }
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Unchanged | Outcome::Applied | Outcome::Deferred => Self::Done,
+            Outcome::Stopped => Self::WorkLeft,
+            Outcome::Failed => Self::Error,
+        }
     }
 }
 
@@ -56,5 +68,20 @@ impl From<Vec<Diagnostic>> for Error {
 impl From<ports::Error> for Error {
     fn from(error: ports::Error) -> Self {
         Diagnostic { hint: error.hint(), ..Diagnostic::error(error.to_string()) }.into()
+    }
+}
+
+impl From<survey::Error> for Error {
+    fn from(error: survey::Error) -> Self {
+        match error {
+            survey::Error::Read(error) => error.into(),
+            survey::Error::Refused(diagnostics) => diagnostics.into(),
+        }
+    }
+}
+
+impl From<git::Error> for Error {
+    fn from(error: git::Error) -> Self {
+        Self::with_hint(error.message, error.hint)
     }
 }

@@ -23,7 +23,10 @@ pub fn assumed_facts(config: &Config) -> Facts {
         cluster: file.api_server.is_none().then(|| cluster(file)),
         exports: answer(lookups::exports(file), |name| id("subnet", name)),
         instance_types: answer(lookups::instance_types(file), instance_type),
-        profile_roles: lookups::profiles(file).iter().map(|(arn, it)| ((*arn).to_owned(), role_in(it.name()))).collect(),
+        profile_roles: lookups::profiles(file)
+            .iter()
+            .map(|(arn, it)| ((*arn).to_owned(), role_in(it.name())))
+            .collect(),
         account,
         ..Facts::default()
     };

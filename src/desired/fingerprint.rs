@@ -20,7 +20,9 @@ pub fn of(pool: &Pool, data: &TemplateData) -> Fingerprint {
         Input::Labels => json!(pool.node_labels),
         Input::Taints => json!(pool.taints.iter().map(|it| (&it.key, &it.value, it.effect)).collect::<BTreeSet<_>>()),
         // The root device's name comes from a look-up, and only changes with the image.
-        Input::Volumes => json!({"root": template::volume(&pool.root_volume), "more": template::additional_volumes(pool)}),
+        Input::Volumes => {
+            json!({"root": template::volume(&pool.root_volume), "more": template::additional_volumes(pool)})
+        }
         Input::SecurityGroups => json!(data.security_group_ids),
         Input::Role => json!(data.instance_profile),
         Input::Boot => json!({

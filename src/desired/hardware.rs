@@ -33,12 +33,19 @@ pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
     let wanted = arch(pool, facts);
     let listed = pool.mixed().is_some_and(|mixed| !mixed.instance_types.is_empty());
     for (index, name) in pool.instance_types().into_iter().enumerate() {
-        let path =
-            if listed { format!("autoScalingGroup.mixedInstances.instanceTypes[{index}]") } else { "instanceType".into() };
+        let path = if listed {
+            format!("autoScalingGroup.mixedInstances.instanceTypes[{index}]")
+        } else {
+            "instanceType".into()
+        };
         let actual = arch_of_type(name, facts);
         if actual != wanted {
             let message = format!("{name} is {actual}, but the pool's image is {wanted}");
-            section.error(&path, message, "a pool has one architecture: change the type or image.arch, or split the pool");
+            section.error(
+                &path,
+                message,
+                "a pool has one architecture: change the type or image.arch, or split the pool",
+            );
         }
         match facts.instance_types.get(name) {
             Some(known) => check_abilities(pool, name, known, &path, section),

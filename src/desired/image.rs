@@ -36,7 +36,9 @@ pub fn parameter(file: &File, pool: &Pool, facts: &Facts) -> Option<String> {
                 || "recommended".to_owned(),
                 |version| format!("amazon-eks-node-al2023-{arch}-{variant}-{kubernetes}-{version}"),
             );
-            Some(format!("/aws/service/eks/optimized-ami/{kubernetes}/amazon-linux-2023/{arch}/{variant}/{release}/image_id"))
+            Some(format!(
+                "/aws/service/eks/optimized-ami/{kubernetes}/amazon-linux-2023/{arch}/{variant}/{release}/image_id"
+            ))
         }
     }
 }

@@ -56,7 +56,8 @@ fn check_tags(pool: &DesiredPool, section: &mut Section) {
             "taint" => "taints",
             _ => "autoscaling.clusterAutoscaler.resources",
         };
-        let message = format!("the tag that tells cluster-autoscaler of {name} has a key over {TAG_KEY_LIMIT} characters");
+        let message =
+            format!("the tag that tells cluster-autoscaler of {name} has a key over {TAG_KEY_LIMIT} characters");
         section.key_error(path, name, message, format!("shorten the name by {}", key.len() - TAG_KEY_LIMIT));
     }
 }

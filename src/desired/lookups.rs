@@ -22,7 +22,10 @@ pub fn instance_types(file: &File) -> BTreeSet<String> {
 /// The handed-over instance profiles whose role needs an access entry, by ARN.
 pub fn profiles(file: &File) -> BTreeMap<&str, &InstanceProfile> {
     let wanting = file.worker.node_pools.iter().filter(|pool| pool.iam.access_entry == Some(true));
-    wanting.filter_map(|pool| pool.iam.instance_profile.as_ref()).map(|profile| (profile.arn.as_str(), profile)).collect()
+    wanting
+        .filter_map(|pool| pool.iam.instance_profile.as_ref())
+        .map(|profile| (profile.arn.as_str(), profile))
+        .collect()
 }
 
 /// Needs the exports.

@@ -60,7 +60,9 @@ pub fn volume(disk: &RootVolume) -> Volume {
 
 pub fn additional_volumes(pool: &Pool) -> BTreeMap<String, Volume> {
     let volumes = pool.additional_volumes.iter();
-    volumes.map(|it| (it.device.clone(), Volume { snapshot_id: it.snapshot_id.clone(), ..volume(&it.disk()) })).collect()
+    volumes
+        .map(|it| (it.device.clone(), Volume { snapshot_id: it.snapshot_id.clone(), ..volume(&it.disk()) }))
+        .collect()
 }
 
 fn capacity_reservation(pool: &Pool) -> Option<CapacityReservation> {

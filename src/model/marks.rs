@@ -12,7 +12,7 @@ pub const OWNER: &str = "poolwright/owner";
 
 /// On a group: the commit that last changed it.
 pub const COMMIT: &str = "poolwright/commit";
-/// On a group: digests of the spec last applied.
+/// On a launch template, which outlives a group deleted by hand: digests of the spec last applied.
 pub const SPEC: &str = "poolwright/spec";
 /// On a group: which of its tags poolwright wrote.
 pub const KEYS: &str = "poolwright/keys";
@@ -20,6 +20,8 @@ pub const KEYS: &str = "poolwright/keys";
 pub const ROLLOUT: &str = "poolwright/rollout";
 /// On a group: the fingerprint whose canary failed.
 pub const FAILED: &str = "poolwright/failed";
+/// On a group: somebody ran `roll --pause`.
+pub const PAUSED: &str = "poolwright/paused";
 /// On a group: poolwright has protected its instances from scale-in.
 pub const PROTECTED: &str = "poolwright/protected";
 /// On a role: the type of the access entry that poolwright made for it.
@@ -29,7 +31,7 @@ pub const ACCESS_ENTRY: &str = "poolwright/access-entry";
 pub const GROUP_TAG_LIMIT: usize = 50;
 
 /// How many of those are kept free for the keys above.
-pub const RESERVED_GROUP_TAGS: usize = [CLUSTER, POOL, OWNER, COMMIT, SPEC, KEYS, ROLLOUT, FAILED, PROTECTED].len();
+pub const RESERVED_GROUP_TAGS: usize = [CLUSTER, POOL, OWNER, COMMIT, KEYS, ROLLOUT, FAILED, PAUSED, PROTECTED].len();
 
 /// The key that cluster-autoscaler's usual discovery flag looks for.
 pub const AUTOSCALER_ENABLED: &str = "k8s.io/cluster-autoscaler/enabled";
@@ -62,7 +64,7 @@ impl Scope {
 
     /// The IAM path of our instance profiles. IAM cannot list by tag, but it can by path.
     pub fn profile_path(&self) -> String {
-        format!("/poolwright/{}/{}/", self.region, self.cluster)
+        format!("/poolwright/{}/{}/{}/", self.region, self.cluster, self.owner)
     }
 
     /// The two keys by which cluster-autoscaler finds a group.

@@ -279,3 +279,10 @@ impl Change {
         format!("{} {}", self.kind.name(), self.name)
     }
 }
+
+impl Plan {
+    /// Work that was put off by choice is not drift.
+    pub fn has_drift(&self) -> bool {
+        !self.changes.iter().all(Change::is_deferred)
+    }
+}

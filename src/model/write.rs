@@ -77,6 +77,7 @@ pub enum TemplateWrite {
         data: Box<TemplateData>,
         description: String,
     },
+    Tag(Tags),
     Delete,
 }
 

@@ -1,13 +1,19 @@
-//! `schema`: the JSON Schema of the config file.
+//! `schema`: the JSON Schemas of the config file and of a plan.
 
 use crate::cli::error::{Exit, Result};
 use crate::cli::ui::Ui;
-use crate::config;
+use crate::model::plan::Plan;
+use crate::{config, render};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The schema of `plan -o json`, instead of the config's
+    #[arg(long)]
+    plan: bool,
+}
 
-pub fn run(_args: &Args, ui: &Ui) -> Result<Exit> {
-    ui.result(&format!("{:#}", config::schema()))?;
+pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    let schema = if args.plan { schemars::schema_for!(Plan).to_value() } else { config::schema() };
+    ui.result(&render::json(&schema))?;
     Ok(Exit::Done)
 }

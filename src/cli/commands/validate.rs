@@ -11,6 +11,7 @@ use crate::cli::context::{self, ConfigArgs, Output};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::ui::Ui;
 use crate::diagnostic::{Diagnostic, Severity};
+use crate::model::words;
 use crate::render::escape;
 use crate::{config, desired};
 
@@ -87,16 +88,15 @@ fn select(reports: &mut [Report], wanted: &[String]) -> Result<()> {
 }
 
 fn verdict(report: &Report) -> String {
-    let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let count = |severity| report.diagnostics.iter().filter(|problem| problem.severity == severity).count();
     let warnings = match count(Severity::Warning) {
         0 => String::new(),
-        warnings => format!(", {}", counted(warnings, "warning")),
+        warnings => format!(", {}", words::count(warnings, "warning")),
     };
     if report.valid {
-        format!("is valid: {}{warnings}", counted(report.pools.len(), "pool"))
+        format!("is valid: {}{warnings}", words::count(report.pools.len(), "pool"))
     } else {
-        format!("has {}{warnings}", counted(count(Severity::Error), "error"))
+        format!("has {}{warnings}", words::count(count(Severity::Error), "error"))
     }
 }
 

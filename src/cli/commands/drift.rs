@@ -1,0 +1,29 @@
+//! `drift`: what differs, and who is behind it.
+
+use crate::cli::context::{AccessArgs, ConfigArgs};
+use crate::cli::error::{Exit, Result};
+use crate::cli::session::Session;
+use crate::cli::ui::Ui;
+use crate::plan::Options;
+use crate::render::View;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArgs,
+    #[command(flatten)]
+    access: AccessArgs,
+}
+
+pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    let options = Options { thorough: true, ..args.config.options() };
+    let mut exit = Exit::Done;
+    for session in Session::open_all(&args.config, &args.access, &options, ui).await? {
+        let plan = &session.program.plan;
+        ui.result(&args.config.output.plan(plan, View::Drift))?;
+        if plan.has_drift() {
+            exit = Exit::Differences;
+        }
+    }
+    Ok(exit)
+}

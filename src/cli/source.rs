@@ -1,0 +1,72 @@
+//! A config file, checked, with the commit that it sits in.
+
+use std::path::{Path, PathBuf};
+
+use super::context;
+use super::error::{Error, Result};
+use super::ui::Ui;
+use crate::config::{self, Config};
+use crate::desired;
+use crate::diagnostic::Diagnostic;
+use crate::git::Checkout;
+use crate::model::plan::Commit;
+
+pub struct Source {
+    pub path: PathBuf,
+    pub config: Config,
+    pub checkout: Option<Checkout>,
+    pub commit: Option<Commit>,
+}
+
+/// A file's config and its warnings, or every problem in it.
+pub fn check(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Diagnostic>)> {
+    let mut loaded = config::load(name, bytes);
+    loaded.check(desired::check);
+    let broken = loaded.has_errors();
+    match loaded.config {
+        Some(config) if !broken => Ok((config, loaded.diagnostics)),
+        _ => Err(loaded.diagnostics.into()),
+    }
+}
+
+impl Source {
+    pub fn load(path: &Path, ui: &Ui) -> Result<Self> {
+        let (config, warnings) = check(&path.display().to_string(), &context::read(path)?)?;
+        ui.diagnostics(&warnings);
+        let checkout = Checkout::around(path)?;
+        let commit = checkout.as_ref().map(Checkout::head).transpose()?.flatten();
+        Ok(Self { path: path.to_owned(), config, checkout, commit })
+    }
+
+    /// Every file, or the problems of them all: none is acted on while another is broken.
+    pub fn load_all(paths: &[PathBuf], ui: &Ui) -> Result<Vec<Self>> {
+        let mut sources: Vec<Self> = Vec::new();
+        let mut problems = Vec::new();
+        for path in paths {
+            match Self::load(path, ui).and_then(|source| source.apart_from(&sources)) {
+                Ok(source) => sources.push(source),
+                Err(error) => problems.extend(error.diagnostics),
+            }
+        }
+        if problems.is_empty() { Ok(sources) } else { Err(problems.into()) }
+    }
+
+    /// Two files with one scope would each delete the other's pools.
+    fn apart_from(self, others: &[Self]) -> Result<Self> {
+        let identity = |source: &Self| {
+            let file = &source.config.file;
+            (desired::scope(&source.config), file.account_id.clone(), file.assume_role_arn.clone())
+        };
+        match others.iter().find(|other| identity(other) == identity(&self)) {
+            None => Ok(self),
+            Some(other) => Err(Error::with_hint(
+                format!(
+                    "{} and {} describe the same cluster with the same owner",
+                    other.path.display(),
+                    self.path.display()
+                ),
+                "give each file its own `owner`, or each would delete the other's pools",
+            )),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! What ends a run early: a signal, or `--timeout`.
+
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
+
+use super::error::{Error, Result};
+use crate::model::words;
+
+/// Reads a duration such as `90s`, `15m` or `1h30m` from the command line.
+pub fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    parsed.filter(|duration| !duration.is_zero()).ok_or_else(|| "write a duration such as 90s, 15m or 1h30m".to_owned())
+}
+
+/// When a command's `--timeout` runs out.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline(Option<(Instant, Duration)>);
+
+impl Deadline {
+    pub fn after(timeout: Option<Duration>) -> Self {
+        Self(timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout))))
+    }
+
+    async fn passed(self) -> String {
+        let Some((deadline, timeout)) = self.0 else { return std::future::pending().await };
+        tokio::time::sleep_until(deadline).await;
+        format!("the --timeout of {} ran out", words::span(timeout.as_secs()))
+    }
+}
+
+/// Takes over SIGINT and SIGTERM, and gives a future that yields the reason to stop.
+pub fn listen(deadline: Deadline) -> Result<impl Future<Output = String>> {
+    let listen = |kind| signal(kind).map_err(|cause| Error::new(format!("could not listen for signals: {cause}")));
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => "interrupted by SIGINT".to_owned(),
+            _ = terminate.recv() => "interrupted by SIGTERM".to_owned(),
+            reason = deadline.passed() => reason,
+        }
+    })
+}

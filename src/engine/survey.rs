@@ -1,0 +1,88 @@
+//! A config beside its cloud: everything that has to be read before a plan can be made.
+
+use std::collections::BTreeSet;
+
+use futures::try_join;
+
+use super::observe::{self, Subject};
+use super::resolve::resolve;
+use crate::config::Config;
+use crate::desired;
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::model::desired::DesiredPool;
+use crate::model::facts::Facts;
+use crate::model::ids::PoolName;
+use crate::model::live::Live;
+use crate::model::marks::Scope;
+use crate::model::plan::{Commit, Notice};
+use crate::model::work::Program;
+use crate::plan::{self, Inputs, Options};
+use crate::ports::{self, CloudRead};
+
+/// Why there is no plan.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Read(#[from] ports::Error),
+    #[error("the file cannot be applied")]
+    Refused(Vec<Diagnostic>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Survey {
+    pub scope: Scope,
+    pub facts: Facts,
+    pub live: Live,
+    pub pools: Vec<DesiredPool>,
+    notices: Vec<Notice>,
+}
+
+impl Survey {
+    /// Reads only: it is handed nothing that could write.
+    pub async fn take(cloud: &dyn CloudRead, config: &Config, options: &Options) -> Result<Self, Error> {
+        let scope = desired::scope(config);
+        let names = desired::names(config);
+        let subject = Subject { scope: &scope, names: &names, options };
+        let (facts, mut live) = try_join!(resolve(cloud, config), observe::observe(cloud, subject))?;
+        let built = desired::build(config, &facts, &live);
+        if built.diagnostics.iter().any(Diagnostic::is_error) {
+            return Err(Error::Refused(built.diagnostics));
+        }
+        if facts.cluster.as_ref().is_some_and(|cluster| cluster.access_entries) {
+            observe::access_entries(cloud, &scope, &built.pools, &mut live).await?;
+        }
+        let notices = built.diagnostics.iter().map(notice).collect();
+        Ok(Self { scope, facts, live, pools: built.pools, notices })
+    }
+
+    /// The pools in the file, and those that have left it but not the cloud.
+    pub fn pool_names(&self) -> BTreeSet<PoolName> {
+        let tags = (self.live.groups.values().map(|group| group.plain_tags()))
+            .chain(self.live.templates.values().map(|template| template.tags.clone()))
+            .chain(self.live.profiles.values().filter_map(|profile| profile.tags.clone()));
+        let declared = self.pools.iter().map(|pool| pool.names.pool.clone());
+        tags.filter_map(|tags| self.scope.pool_of(&tags)).chain(declared).collect()
+    }
+
+    pub fn plan(&self, commit: Option<&Commit>, options: &Options) -> Result<Program, Error> {
+        let Self { scope, facts, live, pools, notices } = self;
+        let mut program = plan::plan(Inputs { scope, pools, facts, live, commit, options }).map_err(Error::Refused)?;
+        let uncommitted = commit.filter(|commit| commit.uncommitted).map(|commit| {
+            Notice::warning(
+                None,
+                format!("the file has uncommitted changes, so this is not the plan of {}", commit.short()),
+            )
+        });
+        program.plan.notices.splice(0..0, uncommitted.into_iter().chain(notices.iter().cloned()));
+        Ok(program)
+    }
+}
+
+fn notice(diagnostic: &Diagnostic) -> Notice {
+    let hint = diagnostic.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    let message = format!("{}{hint}", diagnostic.message);
+    match diagnostic.severity {
+        Severity::Error | Severity::Warning => Notice::warning(None, message),
+        Severity::Notice => Notice::note(None, message),
+    }
+}

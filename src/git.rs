@@ -1,0 +1,74 @@
+//! The repository that a config file sits in: its commit, its ancestry, and the file at a revision.
+
+use std::path::{Path, PathBuf};
+
+use git2::{ErrorCode, Oid, Repository, Status};
+
+use crate::model::plan::Commit;
+
+/// A git repository that could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub message: String,
+    pub hint: String,
+}
+
+/// A file in a repository's working tree.
+pub struct Checkout {
+    repository: Repository,
+    /// From the top of the working tree.
+    file: PathBuf,
+}
+
+impl Checkout {
+    /// The repository around `file`; `None` outside git.
+    pub fn around(file: &Path) -> Result<Option<Self>, Error> {
+        let Ok(file) = file.canonicalize() else { return Ok(None) };
+        let folder = file.parent().unwrap_or(&file);
+        let repository = match Repository::discover(folder) {
+            Ok(repository) => repository,
+            Err(cause) if cause.code() == ErrorCode::NotFound => return Ok(None),
+            Err(cause) => return Err(unreadable(folder, &cause)),
+        };
+        let top = repository.workdir().and_then(|top| top.canonicalize().ok());
+        let file = top.and_then(|top| Some(file.strip_prefix(top).ok()?.to_owned()));
+        Ok(file.map(|file| Self { repository, file }))
+    }
+
+    /// What is checked out; `None` before the first commit.
+    pub fn head(&self) -> Result<Option<Commit>, Error> {
+        let commit = match self.repository.head().and_then(|head| head.peel_to_commit()) {
+            Ok(commit) => commit,
+            Err(cause) if cause.code() == ErrorCode::UnbornBranch => return Ok(None),
+            Err(cause) => return Err(unreadable(self.repository.path(), &cause)),
+        };
+        let uncommitted = self.repository.status_file(&self.file).map_or(true, |status| status != Status::CURRENT);
+        Ok(Some(Commit { id: commit.id().to_string(), time: commit.time().seconds(), uncommitted }))
+    }
+
+    /// Whether `head` comes before a commit that an earlier run recorded.
+    ///
+    /// Ancestry decides where this clone has it. A shallow clone or another branch has only the times to go by.
+    pub fn is_older(&self, head: &Commit, recorded: &str, recorded_time: i64) -> bool {
+        let descends = |child: &str, parent: &str| match (Oid::from_str(child), Oid::from_str(parent)) {
+            (Ok(child), Ok(parent)) => self.repository.graph_descendant_of(child, parent).unwrap_or(false),
+            _ => false,
+        };
+        head.id != recorded
+            && !descends(&head.id, recorded)
+            && (descends(recorded, &head.id) || head.time < recorded_time)
+    }
+}
+
+fn unreadable(folder: &Path, cause: &git2::Error) -> Error {
+    let hint = if cause.code() == ErrorCode::Owner {
+        "another user owns the checkout; if you trust it, run `git config --global --add safe.directory` with its top folder"
+    } else {
+        "check the repository with `git status`"
+    };
+    Error {
+        message: format!("could not read the git repository at {}: {}", folder.display(), cause.message()),
+        hint: hint.to_owned(),
+    }
+}

@@ -1,0 +1,106 @@
+//! What became of a plan.
+
+use serde::Serialize;
+
+use super::plan::{Change, Pending, PendingReason, Plan};
+
+/// A plan, and the result of each of its changes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    #[serde(flatten)]
+    pub plan: Plan,
+    pub outcome: Outcome,
+    /// In the order of `plan.changes`.
+    pub results: Vec<Status>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Unchanged,
+    Applied,
+    /// All that is left was put off by choice.
+    Deferred,
+    /// Work is left that somebody has to look at.
+    Stopped,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "status", rename_all = "camelCase")]
+pub enum Status {
+    Done,
+    Deferred {
+        message: String,
+    },
+    Blocked {
+        message: String,
+    },
+    Failed {
+        message: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hint: Option<String>,
+    },
+    /// Not tried, because of what became of another change.
+    Skipped {
+        message: String,
+    },
+}
+
+impl From<&Pending> for Status {
+    fn from(pending: &Pending) -> Self {
+        let message = pending.message.clone();
+        match pending.reason {
+            PendingReason::Deferred => Self::Deferred { message },
+            PendingReason::Blocked => Self::Blocked { message },
+        }
+    }
+}
+
+impl Status {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Done => Outcome::Applied,
+            Self::Deferred { .. } | Self::Skipped { .. } => Outcome::Deferred,
+            Self::Blocked { .. } => Outcome::Stopped,
+            Self::Failed { .. } => Outcome::Failed,
+        }
+    }
+
+    /// A word for it, and the reason unless it is done.
+    pub fn words(&self) -> (&'static str, Option<&str>) {
+        match self {
+            Self::Done => ("done", None),
+            Self::Deferred { message } => ("deferred", Some(message)),
+            Self::Blocked { message } => ("stopped", Some(message)),
+            Self::Failed { message, .. } => ("failed", Some(message)),
+            Self::Skipped { message } => ("skipped", Some(message)),
+        }
+    }
+}
+
+impl Report {
+    pub fn new(plan: Plan, results: Vec<Status>) -> Self {
+        let outcome = results.iter().map(Status::outcome).max().unwrap_or(Outcome::Unchanged);
+        Self { plan, outcome, results }
+    }
+
+    /// The changes that are not done.
+    pub fn left(&self) -> impl Iterator<Item = (&Change, &Status)> {
+        self.plan.changes.iter().zip(&self.results).filter(|(_, status)| **status != Status::Done)
+    }
+
+    /// One sentence on how the run ended.
+    pub fn headline(&self) -> String {
+        let total = self.results.len();
+        let done = format!("{} of {} done", total - self.left().count(), super::words::count(total, "change"));
+        match self.outcome {
+            Outcome::Unchanged => "Nothing to do.".to_owned(),
+            Outcome::Applied => format!("Applied: {done}."),
+            Outcome::Deferred => format!("Deferred: {done}; a later apply does the rest."),
+            Outcome::Stopped => format!("Stopped safely: {done}; the next apply goes on from here."),
+            Outcome::Failed => format!("Failed: {done}; the next apply goes on from here."),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! A plan together with the exact work behind each of its changes.
+
+use std::collections::BTreeMap;
+
+use super::ids::PoolName;
+use super::plan::{Change, Plan};
+use super::write::Write;
+
+/// All that `apply` is given. It carries this out and decides nothing.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub plan: Plan,
+    /// The work for each of `plan.changes`, in the same order.
+    pub work: Vec<Work>,
+    pub records: BTreeMap<PoolName, Records>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Work {
+    pub writes: Vec<Write>,
+    /// The number that the plan expects for the template version which `writes` adds.
+    pub new_version: Option<u64>,
+    /// It deletes a pool or a part of one, so it runs last, and only if nothing failed.
+    pub deletes_pool: bool,
+}
+
+/// The notes that go with a pool's changes, and are never a change themselves.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Records {
+    /// The commit goes first, so that an older one cannot cut in on a run that was killed.
+    pub before: Vec<Write>,
+    /// The spec's digests go last, so that unfinished work still reads as unapplied.
+    pub after: Vec<Write>,
+}
+
+impl Program {
+    pub fn steps(&self) -> impl Iterator<Item = (&Change, &Work)> {
+        self.plan.changes.iter().zip(&self.work)
+    }
+
+    /// Whether applying it would write anything.
+    pub fn has_work(&self) -> bool {
+        self.plan.changes.iter().any(|change| change.pending.is_none())
+    }
+}

@@ -1,0 +1,69 @@
+//! What stops a whole plan: a name that is somebody else's, or a change that AWS cannot make.
+
+use super::Inputs;
+use super::step::Pool;
+use crate::diagnostic::Diagnostic;
+use crate::model::marks;
+use crate::model::spec::Tags;
+
+pub fn refusals(inputs: Inputs<'_>) -> Vec<Diagnostic> {
+    let mut refusals = Vec::new();
+    for desired in inputs.pools.iter().filter(|desired| inputs.options.includes(&desired.names.pool)) {
+        let pool = Pool::new(inputs, desired);
+        let taken = taken_names(&pool);
+        if taken.is_empty() {
+            refusals.extend(impossible(&pool));
+        }
+        refusals.extend(taken);
+    }
+    refusals
+}
+
+fn taken_names(pool: &Pool<'_>) -> Vec<Diagnostic> {
+    let names = &pool.desired.names;
+    let template = pool.live.templates.get(&names.template);
+    let profile = names.role.as_ref().and_then(|name| pool.live.profiles.get(name));
+    [
+        pool.group
+            .map(|group| ("auto scaling group", names.group.as_str(), group.plain_tags(), "autoScalingGroup.name")),
+        template.map(|template| ("launch template", template.name.as_str(), template.tags.clone(), "the pool's name")),
+        pool.role().map(|role| ("role", role.name.as_str(), role.tags.clone(), "iam.role.name")),
+        profile.and_then(|profile| {
+            Some(("instance profile", profile.name.as_str(), profile.tags.clone()?, "iam.role.name"))
+        }),
+    ]
+    .into_iter()
+    .flatten()
+    .filter(|(_, _, tags, _)| pool.inputs.scope.pool_of(tags).as_ref() != Some(pool.name()))
+    .map(|(kind, name, tags, key)| {
+        Diagnostic::error(format!("pool {}: {kind} {name} exists and is not ours: {}", pool.name(), holder(&tags)))
+            .hint(format!("poolwright never takes a name over; change {key}, or remove the {kind} if nothing uses it"))
+    })
+    .collect()
+}
+
+fn holder(tags: &Tags) -> String {
+    match [marks::CLUSTER, marks::POOL, marks::OWNER].map(|key| tags.get(key)) {
+        [Some(cluster), Some(pool), Some(owner)] => {
+            format!("it belongs to pool {pool} of cluster {cluster}, owner {owner}")
+        }
+        _ => format!("it lacks the {}* ownership tags", marks::PREFIX),
+    }
+}
+
+fn impossible(pool: &Pool<'_>) -> Vec<Diagnostic> {
+    let error = |message: String| Diagnostic::error(format!("pool {}: {message}", pool.name()));
+    let mut refusals = Vec::new();
+    if let Some(group) = pool.group.filter(|group| group.deleting) {
+        refusals.push(error(format!("AWS is deleting group {}", group.name)).hint("run this again once it is gone"));
+    }
+    if let (Some(live), Some(desired)) = (pool.role(), &pool.desired.role)
+        && live.spec.path != desired.path
+    {
+        refusals.push(
+            error(format!("IAM cannot move role {} from path {} to {}", live.name, live.spec.path, desired.path))
+                .hint("change iam.role.name as well, which makes a new role and replaces the nodes"),
+        );
+    }
+    refusals
+}

@@ -1,0 +1,135 @@
+//! What is ours and no longer in the file.
+//!
+//! Each resource is judged alone, so whatever a killed run left of a pool is found by the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::step::Step;
+use super::{Inputs, access, role};
+use crate::model::iam::{Policy, RoleSpec};
+use crate::model::ids::PoolName;
+use crate::model::live::{Group, Launch, Profile};
+use crate::model::plan::{Action, Kind, Pending, Phase};
+use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
+
+/// `planned` holds the steps of the pools that stay.
+pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
+    let Inputs { scope, live, pools, options, .. } = inputs;
+    let declared: BTreeSet<&PoolName> = pools.iter().map(|pool| &pool.names.pool).collect();
+    let groups: BTreeSet<_> = pools.iter().map(|pool| &pool.names.group).collect();
+    let templates: BTreeSet<_> = pools.iter().map(|pool| &pool.names.template).collect();
+    let profiles: BTreeSet<_> =
+        pools.iter().filter_map(|pool| pool.template.instance_profile.as_deref()).map(last_part).collect();
+    let owner = |tags| scope.pool_of(tags).filter(|pool| options.includes(pool));
+    let unconfirmed = || (!options.allow_delete).then(|| Pending::blocked("deleting needs --allow-delete"));
+
+    let mut steps = Vec::new();
+    for group in live.groups.values().filter(|group| !groups.contains(&group.name)) {
+        let pool = scope.pool_of(&group.plain_tags()).filter(|pool| options.includes(pool));
+        steps.extend(pool.map(|pool| delete_group(inputs, &pool, group, unconfirmed())));
+    }
+    let needs = Needs::after(inputs, planned.iter().chain(&steps));
+    for template in live.templates.values().filter(|template| !templates.contains(&template.name)) {
+        let Some(pool) = owner(&template.tags) else { continue };
+        let step = delete(&pool, Kind::LaunchTemplate, &template.name).pending(unconfirmed());
+        let step = step.pending(needs.templates.get(template.name.as_str()).cloned());
+        steps.push(step.writes([Write::Template(template.name.clone(), TemplateWrite::Delete)]));
+    }
+    for profile in live.profiles.values().filter(|profile| !profiles.contains(profile.name.as_str())) {
+        let Some(pool) = profile.tags.as_ref().and_then(owner) else { continue };
+        // A role that gave way to another is a revocation, not a deleted pool.
+        let pending = unconfirmed().filter(|_| !declared.contains(&pool));
+        let pending = pending.or_else(|| needs.profiles.get(profile.name.as_str()).cloned());
+        steps.extend(delete_identity(inputs, &pool, profile).into_iter().map(|step| step.pending(pending.clone())));
+    }
+    steps
+}
+
+fn last_part(arn_or_name: &str) -> &str {
+    arn_or_name.rsplit('/').next().unwrap_or(arn_or_name)
+}
+
+fn delete(pool: &PoolName, kind: Kind, name: &str) -> Step {
+    let mut step = Step::new(Phase::Cleanup, pool, Action::Delete, kind, name);
+    step.work.deletes_pool = true;
+    step
+}
+
+fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, unconfirmed: Option<Pending>) -> Step {
+    let nodes = group.running().count();
+    let discovery: BTreeSet<String> =
+        inputs.scope.discovery_keys().into_iter().filter(|key| group.tags.contains_key(key)).collect();
+    let writes = [
+        (!discovery.is_empty()).then_some(GroupWrite::DeleteTags(discovery)),
+        Some(GroupWrite::SuspendProcesses(BTreeSet::from(["Launch".to_owned()]))),
+        group.warm_pool.as_ref().map(|_| GroupWrite::DeleteWarmPool),
+        (group.spec.min_size > 0)
+            .then(|| GroupWrite::Update(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),
+    ];
+    let writes = writes.into_iter().flatten().filter(|_| !group.deleting).chain([GroupWrite::Delete]);
+    delete(pool, Kind::AutoScalingGroup, group.name.as_str())
+        .removes_nodes(nodes)
+        .pending(unconfirmed)
+        .pending((nodes > 0).then(|| Pending::blocked("its nodes have to be drained first")))
+        .writes(writes.map(|write| Write::Group(group.name.clone(), write)))
+}
+
+fn delete_identity(inputs: Inputs<'_>, pool: &PoolName, profile: &Profile) -> Vec<Step> {
+    let Inputs { scope, live, .. } = inputs;
+    let name = &profile.name;
+    let to_name = |write| Write::Iam(name.clone(), write);
+    let mut unlink = profile.role_name().map(|role| to_name(IamWrite::RemoveRoleFromProfile(role.to_owned())));
+    let mut steps = Vec::new();
+    if let Some(role) = live.roles.get(name).filter(|role| scope.pool_of(&role.tags).is_some()) {
+        if let Some(write) = access::delete_if_ours(scope, live, &role.arn) {
+            steps.push(delete(pool, Kind::AccessEntry, &role.arn).writes([write]));
+        }
+        let with_managed = RoleSpec { inline_policy: Policy::default(), ..role.spec.clone() };
+        let detach = role::writes_between(
+            &with_managed,
+            &RoleSpec { managed_policies: BTreeSet::new(), ..with_managed.clone() },
+        );
+        let inline =
+            live.inline_policy_names.get(name).into_iter().flatten().cloned().map(IamWrite::DeleteInlinePolicy);
+        let writes = detach.into_iter().chain(inline).chain([IamWrite::DeleteRole]).map(to_name);
+        steps.push(delete(pool, Kind::Role, name).writes(unlink.take()).writes(writes));
+    }
+    steps.push(delete(pool, Kind::InstanceProfile, name).writes(unlink).writes([to_name(IamWrite::DeleteProfile)]));
+    steps
+}
+
+/// The templates and profiles that groups and nodes will still use after this run, and why.
+#[derive(Default)]
+struct Needs<'a> {
+    templates: BTreeMap<&'a str, Pending>,
+    profiles: BTreeMap<&'a str, Pending>,
+}
+
+impl<'a> Needs<'a> {
+    fn after<'s>(inputs: Inputs<'a>, steps: impl Iterator<Item = &'s Step>) -> Self {
+        let (mut emptied, mut repointed, mut held) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+        for change in steps.map(|step| &step.change) {
+            let name = change.name.clone();
+            match (change.kind, change.action, &change.pending) {
+                (Kind::AutoScalingGroup, Action::Delete, Some(pending)) => drop(held.insert(name, pending.clone())),
+                (Kind::AutoScalingGroup, Action::Delete, None) | (Kind::Nodes, _, None) => drop(emptied.insert(name)),
+                (Kind::AutoScalingGroup, _, None) if change.phase == Phase::Rollout => drop(repointed.insert(name)),
+                _ => {}
+            }
+        }
+        let mut needs = Self::default();
+        for group in inputs.live.groups.values().filter(|group| !emptied.contains(group.name.as_str())) {
+            let why = (held.get(group.name.as_str()).cloned())
+                .unwrap_or_else(|| Pending::deferred(format!("waits until group {} no longer uses it", group.name)));
+            let next = group.launch.iter().filter(|_| !repointed.contains(group.name.as_str()));
+            let launches: BTreeSet<&Launch> =
+                group.running().filter_map(|instance| instance.launch.as_ref()).chain(next).collect();
+            for launch in launches {
+                needs.templates.insert(&launch.template, why.clone());
+                let profile = inputs.live.version(launch).and_then(|version| version.data.instance_profile.as_deref());
+                needs.profiles.extend(profile.map(|profile| (last_part(profile), why.clone())));
+            }
+        }
+        needs
+    }
+}

@@ -1,0 +1,139 @@
+//! A pool's role and instance profile. Grants come first; what is revoked waits for the old nodes.
+
+use super::launch::OldNodes;
+use super::step::{Pool, Step};
+use crate::diff;
+use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, Policy, RoleSpec};
+use crate::model::live::Role;
+use crate::model::plan::{Action, Field, Kind, Notice, Pending, Phase};
+use crate::model::words;
+use crate::model::write::{IamWrite, Write};
+
+pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes, notices: &mut Vec<Notice>) -> Vec<Step> {
+    let (Some(name), Some(desired)) = (&pool.desired.names.role, &pool.desired.role) else {
+        return Vec::new();
+    };
+    // The profile is made first and deleted last: it is how a later run finds a role that no file names.
+    let mut steps = Vec::from_iter(profile(pool, name));
+    match pool.role() {
+        None => steps.push(create(pool, name, desired)),
+        Some(live) => {
+            steps.extend(update(pool, live, desired, old_nodes));
+            notices.extend(foreign_policies(pool, name));
+        }
+    }
+    steps
+}
+
+fn to(name: &str) -> impl Fn(IamWrite) -> Write {
+    move |write| Write::Iam(name.to_owned(), write)
+}
+
+fn profile(pool: &Pool<'_>, name: &str) -> Option<Step> {
+    let live = pool.live.profiles.get(name);
+    let held = live.and_then(|profile| profile.role_name());
+    // A role that does not exist yet joins the profile when it is created.
+    let add = pool.role().map(|_| IamWrite::AddRoleToProfile(name.to_owned()));
+    let (action, first) = match (live, held) {
+        (None, _) => {
+            let create = IamWrite::CreateProfile { path: pool.inputs.scope.profile_path(), tags: pool.ownership() };
+            (Action::Create, Some(create))
+        }
+        (Some(_), Some(held)) if held == name => return None,
+        (Some(_), None) if add.is_none() => return None,
+        (Some(_), held) => (Action::Update, held.map(|other| IamWrite::RemoveRoleFromProfile(other.to_owned()))),
+    };
+    let step = pool.step(Phase::Identity, action, Kind::InstanceProfile).fields(diff::field("role", &held, &name));
+    Some(step.writes(first.into_iter().chain(add).map(to(name))))
+}
+
+fn create(pool: &Pool<'_>, name: &str, desired: &RoleSpec) -> Step {
+    let bare = RoleSpec { managed_policies: Default::default(), inline_policy: Policy::default(), ..desired.clone() };
+    let mut writes = vec![IamWrite::CreateRole {
+        path: desired.path.clone(),
+        trust_policy: desired.trust_policy.clone(),
+        permissions_boundary: desired.permissions_boundary.clone(),
+        tags: pool.ownership(),
+    }];
+    writes.extend(writes_between(&bare, desired));
+    writes.push(IamWrite::AddRoleToProfile(name.to_owned()));
+    let step = pool.step(Phase::Identity, Action::Create, Kind::Role);
+    step.fields(fields(&RoleSpec::default(), desired)).writes(writes.into_iter().map(to(name)))
+}
+
+fn update(pool: &Pool<'_>, live: &Role, desired: &RoleSpec, old_nodes: &OldNodes) -> Vec<Step> {
+    let before = &live.spec;
+    let both = both(&before.inline_policy, &desired.inline_policy);
+    let only_revokes = both == before.inline_policy;
+    let mut granted =
+        RoleSpec { managed_policies: &before.managed_policies | &desired.managed_policies, ..desired.clone() };
+    if old_nodes.exist() || only_revokes {
+        granted.inline_policy = both;
+    }
+    let too_big = (granted.inline_policy.size() > INLINE_POLICY_LIMIT).then(|| {
+        Pending::blocked(
+            "old nodes need the old statements until they are replaced, and old and new together are over IAM's \
+             size limit; change the policy and the nodes in separate commits",
+        )
+    });
+    let step = |phase, from: &RoleSpec, until: &RoleSpec| {
+        let step = pool.step(phase, Action::Update, Kind::Role).fields(fields(from, until));
+        step.writes(writes_between(from, until).into_iter().map(to(&live.name))).pending(too_big.clone()).if_needed()
+    };
+    let revoke = step(Phase::Cleanup, &granted, desired).map(|step| step.detail("revoke").pending(old_nodes.wait()));
+    step(Phase::Identity, before, &granted).into_iter().chain(revoke).collect()
+}
+
+/// A policy under which nodes can do what either policy lets them.
+///
+/// A new Deny takes permissions away, so it waits, and the Deny that it may stand in for stays until then.
+fn both(old: &Policy, new: &Policy) -> Policy {
+    let denies = |policy: &Policy| policy.statements.iter().filter(|s| s.deny).cloned().collect::<Vec<_>>();
+    let adds_deny = denies(new).iter().any(|statement| !old.statements.contains(statement));
+    let allows = old.statements.iter().chain(&new.statements).filter(|statement| !statement.deny).cloned();
+    Policy::new(allows.chain(denies(if adds_deny { old } else { new })))
+}
+
+fn fields(before: &RoleSpec, after: &RoleSpec) -> Vec<Field> {
+    let RoleSpec { path, trust_policy, permissions_boundary, managed_policies, inline_policy } = after;
+    [
+        diff::field("path", &Some(&before.path).filter(|path| !path.is_empty()), path),
+        diff::field("permissionsBoundary", &before.permissions_boundary, permissions_boundary),
+        diff::field("managedPolicies", &before.managed_policies, managed_policies),
+        diff::policy("trustPolicy", &before.trust_policy, trust_policy),
+        diff::policy("policy", &before.inline_policy, inline_policy),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+pub fn writes_between(before: &RoleSpec, after: &RoleSpec) -> Vec<IamWrite> {
+    let RoleSpec { path: _, trust_policy, permissions_boundary, managed_policies, inline_policy } = after;
+    let mut writes = Vec::new();
+    if before.trust_policy != *trust_policy {
+        writes.push(IamWrite::SetTrustPolicy(trust_policy.clone()));
+    }
+    if before.permissions_boundary != *permissions_boundary {
+        writes.push(IamWrite::SetBoundary(permissions_boundary.clone()));
+    }
+    writes.extend(managed_policies.difference(&before.managed_policies).cloned().map(IamWrite::AttachPolicy));
+    writes.extend(before.managed_policies.difference(managed_policies).cloned().map(IamWrite::DetachPolicy));
+    if before.inline_policy != *inline_policy {
+        writes.push(if inline_policy.is_empty() {
+            IamWrite::DeleteInlinePolicy(INLINE_POLICY.to_owned())
+        } else {
+            IamWrite::PutInlinePolicy(inline_policy.clone())
+        });
+    }
+    writes
+}
+
+fn foreign_policies(pool: &Pool<'_>, role: &str) -> Option<Notice> {
+    let names: Vec<_> = pool.live.inline_policy_names.get(role)?.iter().filter(|name| *name != INLINE_POLICY).collect();
+    (!names.is_empty()).then(|| {
+        let message =
+            format!("role {role} has inline policies from elsewhere, which are left alone: {}", words::some_of(names));
+        Notice::warning(Some(pool.name()), message)
+    })
+}

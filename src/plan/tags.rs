@@ -1,0 +1,93 @@
+//! A group's tags. Ours are kept equal to the file; what others added is left alone.
+
+use std::collections::BTreeSet;
+
+use super::record;
+use super::step::Pool;
+use crate::diff;
+use crate::model::digest;
+use crate::model::live::Group;
+use crate::model::marks;
+use crate::model::plan::{Field, Pending};
+use crate::model::spec::{GroupTag, GroupTags};
+use crate::model::write::{GroupWrite, TAGS_PER_CALL};
+
+/// Short enough for every key that a file may set to fit in one tag's 256 characters.
+const KEY_DIGITS: usize = 6;
+
+#[derive(Default)]
+pub struct TagChanges {
+    pub fields: Vec<Field>,
+    pub writes: Vec<GroupWrite>,
+    pub refusal: Option<Pending>,
+}
+
+fn wanted(pool: &Pool<'_>) -> GroupTags {
+    let mut tags = pool.desired.tags.clone();
+    let keys: String = tags.keys().map(|key| digest::of_text(key, KEY_DIGITS)).collect();
+    tags.insert(marks::KEYS.to_owned(), GroupTag::group_only(keys));
+    tags.extend(pool.ownership().into_iter().map(|(key, value)| (key, GroupTag::propagated(value))));
+    tags
+}
+
+fn we_wrote(group: &Group, key: &str) -> bool {
+    let recorded = group.tag(marks::KEYS).unwrap_or_default();
+    recorded.as_bytes().chunks(KEY_DIGITS).any(|chunk| chunk == digest::of_text(key, KEY_DIGITS).as_bytes())
+}
+
+/// In calls' worth: our marks go in the first, then what instances inherit.
+fn batches(tags: GroupTags) -> Vec<GroupTags> {
+    let mut tags: Vec<_> = tags.into_iter().collect();
+    tags.sort_by_key(|(key, tag)| (!key.starts_with(marks::PREFIX), !tag.propagate));
+    tags.chunks(TAGS_PER_CALL).map(|batch| batch.iter().cloned().collect()).collect()
+}
+
+/// A new group's tags, and the fields that show them.
+pub fn for_new_group(pool: &Pool<'_>) -> (Vec<GroupTags>, Vec<Field>) {
+    let mut tags = wanted(pool);
+    let shown = tags.iter().filter(|(key, _)| *key != marks::KEYS);
+    let fields = shown.filter_map(|(key, tag)| field(key, None, Some(tag))).collect();
+    tags.extend(pool.inputs.commit.map(record::commit_tag));
+    (batches(tags), fields)
+}
+
+pub fn changes(pool: &Pool<'_>, group: &Group) -> TagChanges {
+    let wanted = wanted(pool);
+    // cluster-autoscaler matches on these keys alone, so they go whoever wrote them.
+    let discovery = pool.inputs.scope.discovery_keys();
+    let stale: Vec<&String> = (group.tags.keys())
+        .filter(|key| !wanted.contains_key(*key) && !key.starts_with(marks::PREFIX))
+        .filter(|key| discovery.contains(key) || we_wrote(group, key))
+        .collect();
+    let put: GroupTags = wanted.into_iter().filter(|(key, tag)| group.tags.get(key) != Some(tag)).collect();
+
+    let changed: BTreeSet<&String> = put.keys().chain(stale.iter().copied()).collect();
+    let shown = changed.iter().filter(|key| changed.len() == 1 || **key != marks::KEYS);
+    let fields = shown.filter_map(|key| field(key, group.tags.get(*key), put.get(*key))).collect();
+
+    let after: BTreeSet<&String> = group.tags.keys().filter(|key| !stale.contains(key)).chain(put.keys()).collect();
+    let total = after.iter().filter(|key| !key.starts_with("aws:")).count();
+    let refusal = (total > marks::GROUP_TAG_LIMIT).then(|| {
+        Pending::blocked(format!(
+            "with the tags that others added the group would have {total}, and AWS allows {}; remove some",
+            marks::GROUP_TAG_LIMIT
+        ))
+    });
+
+    // Stale keys go while the record still names them, and the new record lands with the first new key.
+    let deletes =
+        stale.chunks(TAGS_PER_CALL).map(|keys| GroupWrite::DeleteTags(keys.iter().copied().cloned().collect()));
+    let writes = deletes.chain(batches(put).into_iter().map(GroupWrite::PutTags)).collect();
+    TagChanges { fields, writes, refusal }
+}
+
+fn field(key: &str, before: Option<&GroupTag>, after: Option<&GroupTag>) -> Option<Field> {
+    let path = format!("tags.{key}");
+    diff::field(&path, &before.map(|tag| &tag.value), &after.map(|tag| &tag.value)).or_else(|| {
+        diff::field(
+            &format!("{path}.propagateAtLaunch"),
+            &before.map(|tag| tag.propagate),
+            &after.map(|tag| tag.propagate),
+        )
+    })
+}

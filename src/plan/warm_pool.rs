@@ -1,0 +1,45 @@
+//! A group's warm pool. Its instances keep the version they launched from, so a stale one is rebuilt.
+
+use super::launch::Rollout;
+use super::nodes::{self, Standing};
+use super::step::{Pool, Step};
+use crate::diff;
+use crate::model::plan::{Action, Kind, Phase};
+use crate::model::words;
+use crate::model::write::GroupWrite;
+
+pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
+    let live = pool.group.and_then(|group| group.warm_pool.as_ref()).filter(|warm| !warm.deleting);
+    let desired = pool.desired.warm_pool.as_ref();
+    let step = |action| {
+        let fields = diff::fields("", &live.map(|warm| &warm.spec), &desired);
+        pool.step(Phase::WarmPools, action, Kind::WarmPool).fields(fields)
+    };
+    let dropped = rollout.drops_warm_pool && rollout.held.is_none();
+    let delete = (!dropped).then(|| pool.group_write(GroupWrite::DeleteWarmPool));
+    let put = desired.map(|spec| pool.group_write(GroupWrite::PutWarmPool(spec.clone())));
+    match (live, desired) {
+        (None, None) => None,
+        (Some(_), None) => Some(step(Action::Delete).writes(delete)),
+        // Only our own versions keep a warming instance out of the cluster.
+        (None, Some(_)) => {
+            let ungated = pool.launched_version().is_none_or(|version| version.stamp.is_none());
+            Some(step(Action::Create).writes(put).pending(rollout.held.clone().filter(|_| ungated)))
+        }
+        (Some(warm), Some(_)) if dropped || (rollout.held.is_none() && has_stale_instances(pool)) => {
+            let detail = match warm.size {
+                0 => "the warm pool is dropped first and rebuilt here".to_owned(),
+                1 => "1 outdated warm instance is dropped first and rebuilt here".to_owned(),
+                size => format!("{} are dropped first and rebuilt here", words::count(size, "outdated warm instance")),
+            };
+            let origin = pool.step(Phase::WarmPools, Action::Replace, Kind::LaunchTemplate).change.origin;
+            Some(step(Action::Replace).origin(origin).detail(detail).writes(delete.into_iter().chain(put)))
+        }
+        (Some(_), Some(_)) => step(Action::Update).writes(put).if_needed(),
+    }
+}
+
+fn has_stale_instances(pool: &Pool<'_>) -> bool {
+    let mut instances = pool.live.warm_instances.get(&pool.desired.names.group).into_iter().flatten();
+    instances.any(|instance| nodes::standing(pool.live, pool.desired, instance) != Standing::Current)
+}

@@ -1,0 +1,120 @@
+//! A change's fields as lines, before any colour or markup.
+
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use super::escape;
+use crate::model::plan::{Action, Change, Field};
+
+/// Unchanged lines shown around each change in a document.
+const CONTEXT_LINES: usize = 3;
+
+/// Paths longer than this do not push the other values to the right.
+const ALIGN_UP_TO: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Added,
+    Removed,
+    Aside,
+}
+
+/// One line, already safe to print.
+pub struct Line {
+    pub tone: Tone,
+    /// Whether it belongs under the field on an earlier line.
+    pub nested: bool,
+    pub text: String,
+    pub replaces_nodes: bool,
+}
+
+impl Line {
+    fn nested(tone: Tone, text: &str) -> Self {
+        Self { tone, nested: true, text: escape::line(text), replaces_nodes: false }
+    }
+
+    /// The sign that a unified diff puts before it.
+    pub fn sign(&self) -> char {
+        match self.tone {
+            Tone::Added => '+',
+            Tone::Removed => '-',
+            Tone::Plain | Tone::Aside => ' ',
+        }
+    }
+}
+
+pub fn lines(change: &Change) -> Vec<Line> {
+    let width = change
+        .fields
+        .iter()
+        .map(|field| field.path.chars().count())
+        .filter(|width| *width <= ALIGN_UP_TO)
+        .max()
+        .unwrap_or(0);
+    let mut lines = Vec::new();
+    for field in &change.fields {
+        let (value, nested) = if field.document {
+            (String::new(), document(field))
+        } else if let Some(items) = items(field) {
+            (String::new(), items)
+        } else if change.action == Action::Create {
+            (scalar(&field.after), Vec::new())
+        } else {
+            (format!("{} → {}", scalar(&field.before), scalar(&field.after)), Vec::new())
+        };
+        let text = escape::line(format!("{:width$}   {value}", field.path).trim_end());
+        lines.push(Line { tone: Tone::Plain, nested: false, text, replaces_nodes: field.replaces_nodes });
+        lines.extend(nested);
+    }
+    lines
+}
+
+fn scalar(value: &Value) -> String {
+    match value {
+        Value::Null => "(none)".to_owned(),
+        Value::String(text) if !text.is_empty() && text.trim() == text => text.clone(),
+        Value::Array(items) => items.iter().map(scalar).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+/// A list as what leaves it and what joins it; `None` for anything else, or if only the order differs.
+fn items(field: &Field) -> Option<Vec<Line>> {
+    let list = |value: &'_ Value| value.as_array().cloned().unwrap_or_default();
+    let (before, after) = (list(&field.before), list(&field.after));
+    let only_in = |these: &[Value], those: &[Value], tone| {
+        these
+            .iter()
+            .filter(|item| !those.contains(item))
+            .map(|item| Line::nested(tone, &scalar(item)))
+            .collect::<Vec<_>>()
+    };
+    let mut lines = only_in(&before, &after, Tone::Removed);
+    lines.extend(only_in(&after, &before, Tone::Added));
+    let short_and_new = field.before.is_null() && scalar(&field.after).len() <= 72;
+    (!lines.is_empty() && !short_and_new).then_some(lines)
+}
+
+fn document(field: &Field) -> Vec<Line> {
+    let text =
+        |value: &Value| value.as_str().map(|text| format!("{}\n", text.trim_end_matches('\n'))).unwrap_or_default();
+    let (before, after) = (text(&field.before), text(&field.after));
+    let diff = TextDiff::from_lines(&before, &after);
+    let mut unified = diff.unified_diff();
+    let mut lines = Vec::new();
+    for hunk in unified.context_radius(CONTEXT_LINES).iter_hunks() {
+        if !before.is_empty() && !after.is_empty() {
+            lines.push(Line::nested(Tone::Aside, &hunk.header().to_string()));
+        }
+        lines.extend(hunk.iter_changes().map(|change| {
+            let tone = match change.tag() {
+                ChangeTag::Equal => Tone::Plain,
+                ChangeTag::Delete => Tone::Removed,
+                ChangeTag::Insert => Tone::Added,
+            };
+            Line::nested(tone, &change.value().trim_end_matches(['\r', '\n']).replace('\t', "    "))
+        }));
+    }
+    lines
+}

@@ -1,0 +1,71 @@
+//! Plans and reports as GitHub-flavoured Markdown.
+
+use std::fmt::Write;
+
+use super::escape::{self, code, prose};
+use super::{View, fields, phrases};
+use crate::model::outcome::{Report, Status};
+use crate::model::plan::{Change, Level, Origin, Plan};
+
+pub fn plan(plan: &Plan, view: View) -> String {
+    let mut out = format!("## {}\n\n**{}**\n\n", prose(&phrases::title(plan)), view.totals(plan));
+    out.push_str(&notices(plan));
+    for phase in plan.changes.chunk_by(|a, b| a.phase == b.phase) {
+        if let Some(first) = phase.first() {
+            let _ = write!(out, "### {} {}\n\n{}\n", first.phase.number(), first.phase.name(), diff(phase, view));
+        }
+    }
+    out
+}
+
+/// The plan's notices as a list.
+pub fn notices(plan: &Plan) -> String {
+    let mut out = String::new();
+    for notice in &plan.notices {
+        let level = match notice.level {
+            Level::Warning => "**Warning:**",
+            Level::Note => "Note:",
+        };
+        let pool = notice.pool.as_ref().map(|pool| format!("pool {}: ", code(pool.as_str()))).unwrap_or_default();
+        let _ = writeln!(out, "- {level} {pool}{}", prose(&notice.message));
+    }
+    if out.is_empty() { out } else { out + "\n" }
+}
+
+/// Changes in one `diff` fence, where the first column gives each line its colour.
+pub fn diff(changes: &[Change], view: View) -> String {
+    let mut body = String::new();
+    for change in changes {
+        let mut heading = format!("{} {}  {}", phrases::sign(change.action), change.pool, phrases::heading(change));
+        if view == View::Drift || change.origin == Origin::Edited {
+            let _ = write!(heading, "  ({})", phrases::origin(change.origin));
+        }
+        let _ = writeln!(body, "{}", escape::line(&heading));
+        if let Some(cause) = phrases::cause(change) {
+            let _ = writeln!(body, "    {}", escape::line(&cause));
+        }
+        for field in fields::lines(change) {
+            let indent = if field.nested { "     " } else { "   " };
+            let mark = if field.replaces_nodes { "      replaces nodes" } else { "" };
+            let _ = writeln!(body, "{}{indent}{}{mark}", field.sign(), field.text);
+        }
+        for remark in phrases::remarks(change) {
+            let _ = writeln!(body, "!   {}", escape::line(&remark));
+        }
+    }
+    escape::fence("diff", &body)
+}
+
+pub fn report(report: &Report) -> String {
+    let mut out = format!("**{}**\n\n", report.headline());
+    if report.left().next().is_some() {
+        out.push_str("| pool | change | result |\n|---|---|---|\n");
+        for (change, status) in report.plan.changes.iter().zip(&report.results) {
+            let (word, reason) = status.words();
+            let hint = if let Status::Failed { hint: Some(hint), .. } = status { Some(hint.as_str()) } else { None };
+            let why: String = [reason, hint].into_iter().flatten().map(|text| format!(": {}", prose(text))).collect();
+            let _ = writeln!(out, "| {} | {} | {word}{why} |", code(change.pool.as_str()), prose(&change.subject()));
+        }
+    }
+    out
+}

@@ -1,0 +1,81 @@
+//! The wording that text and Markdown share. Nothing here is escaped yet.
+
+use crate::model::plan::{Action, Change, Kind, Origin, PendingReason, Plan, Summary};
+use crate::model::words;
+
+pub fn title(plan: &Plan) -> String {
+    let commit = plan.commit.as_ref().map(|commit| format!(" at {}", commit.short())).unwrap_or_default();
+    format!("{} ({}){commit}", plan.cluster, plan.region)
+}
+
+pub fn sign(action: Action) -> char {
+    match action {
+        Action::Create => '+',
+        Action::Update => '~',
+        Action::Delete => '-',
+        Action::Replace => '↻',
+    }
+}
+
+/// What a change is, in one line: `launch template prod-general, version 7 → 8`.
+pub fn heading(change: &Change) -> String {
+    let removed = change.nodes.as_ref().filter(|_| change.action != Action::Replace);
+    let removed = removed.map(|nodes| format!("drains and removes {}", words::count(nodes.count, "node")));
+    let subject = (change.action != Action::Replace || change.detail.is_none()).then(|| change.subject());
+    let time =
+        change.nodes.as_ref().and_then(|nodes| nodes.seconds).map(|seconds| format!("about {}", words::span(seconds)));
+    [subject, change.detail.clone(), removed, time].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What a reader has to know about a change besides its fields.
+pub fn remarks(change: &Change) -> Vec<String> {
+    let pending = change.pending.iter().map(|pending| match pending.reason {
+        PendingReason::Deferred => format!("pending: {}", pending.message),
+        PendingReason::Blocked => format!("refused: {}", pending.message),
+    });
+    pending.chain(change.warnings.iter().cloned()).collect()
+}
+
+/// Why nodes are replaced.
+pub fn cause(change: &Change) -> Option<String> {
+    let nodes = change.nodes.as_ref().filter(|nodes| change.kind == Kind::Nodes && !nodes.reasons.is_empty())?;
+    Some(format!("because of {}", nodes.reasons.join(", ")))
+}
+
+pub fn origin(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Edited => "edited by hand",
+        Origin::Unapplied => "in git, not applied",
+    }
+}
+
+pub fn totals(plan: &Plan) -> String {
+    let Summary { create, update, delete, nodes_replaced, nodes_removed } = plan.summary;
+    if plan.changes.is_empty() {
+        return "No changes.".to_owned();
+    }
+    let mut totals = format!(
+        "{create} to create, {update} to update, {delete} to delete. {} replaced",
+        words::count(nodes_replaced, "node")
+    );
+    if nodes_removed > 0 {
+        totals.push_str(&format!(", {nodes_removed} removed"));
+    }
+    match plan.changes.iter().filter(|change| change.pending.is_some()).count() {
+        0 => format!("{totals}."),
+        pending => format!("{totals}. {} left for a later run.", words::count(pending, "change")),
+    }
+}
+
+/// What `drift` concludes.
+pub fn drift_totals(plan: &Plan) -> String {
+    let count = |origin| plan.changes.iter().filter(|change| !change.is_deferred() && change.origin == origin).count();
+    let found = [Origin::Edited, Origin::Unapplied].into_iter().filter(|from| count(*from) > 0);
+    let found: Vec<_> =
+        found.map(|from| format!("{} {}", words::count(count(from), "difference"), origin(from))).collect();
+    match (found.is_empty(), plan.changes.is_empty()) {
+        (true, true) => "No drift.".to_owned(),
+        (true, false) => "No drift: what is left was deferred.".to_owned(),
+        (false, _) => format!("Drift: {}. `poolwright apply` makes the cloud equal to the file.", found.join("; ")),
+    }
+}
