@@ -12,6 +12,8 @@ pub mod lookups;
 mod names;
 mod tags;
 mod template;
+#[cfg(test)]
+mod tests;
 mod user_data;
 
 pub use self::assumed::assumed_facts;

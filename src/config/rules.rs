@@ -1,6 +1,17 @@
 //! Rules of meaning: what has the right shape, but AWS or a kubelet would refuse or silently ignore.
 
+mod autoscaler;
+mod cluster;
+mod group;
+mod iam;
+mod machine;
+mod node;
 mod report;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
 
 pub use self::report::{Report, Section};
 use super::Config;
@@ -8,5 +19,27 @@ use crate::diagnostic::Diagnostic;
 
 /// Every problem that shows without any look-up or rendering.
 pub fn check(config: &Config) -> Vec<Diagnostic> {
-    Report::new(config).finish()
+    let file = &config.file;
+    let mut report = Report::new(config);
+    cluster::check(file, &mut report);
+    report.each_pool(|pool, section| {
+        group::check(pool, section);
+        machine::check(pool, section);
+        node::check(pool, section);
+        tags::check(file, pool, section);
+        autoscaler::check(file, pool, section);
+        iam::check(file, pool, section);
+    });
+    report.finish()
+}
+
+/// Each item that equals an earlier one, with its index.
+fn repeats<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = (usize, T)> {
+    let mut seen = BTreeSet::new();
+    items.into_iter().enumerate().filter(move |(_, item)| !seen.insert(item.clone()))
+}
+
+/// A hint that names the candidate which `word` is a slip for, or else says `otherwise`.
+fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, otherwise: impl Into<String>) -> String {
+    super::suggest::closest(word, candidates).map_or_else(|| otherwise.into(), |meant| format!("did you mean `{meant}`?"))
 }

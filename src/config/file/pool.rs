@@ -190,6 +190,10 @@ impl Pool {
         self.load_balancer.as_ref().filter(|balancers| balancers.enabled)
     }
 
+    pub fn uses_spot(&self) -> bool {
+        self.spot_price.is_some() || self.mixed().is_some_and(|mixed| mixed.on_demand_percentage() < 100)
+    }
+
     pub fn is_autoscaled(&self) -> bool {
         self.autoscaling.cluster_autoscaler.enabled
     }

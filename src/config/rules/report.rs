@@ -63,6 +63,12 @@ impl Section<'_, '_> {
         self.add(Diagnostic::warning(message).at(self.locate(path)).hint(hint));
     }
 
+    /// An error that does not quote the line.
+    pub fn secret_error(&mut self, path: &str, message: &str, hint: &str) {
+        let location = Location { source_line: String::new(), width: 0, ..self.locate(path) };
+        self.add(Diagnostic::error(message).at(location).hint(hint));
+    }
+
     /// An error at one entry of the map at `path`.
     pub fn key_error(&mut self, path: &str, key: &str, message: impl Into<String>, hint: impl Into<String>) {
         let location = self.report.config.locate_key(&self.full(path), key);

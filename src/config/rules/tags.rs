@@ -1,0 +1,36 @@
+//! The user's own AWS tags.
+
+use super::Section;
+use crate::config::file::{File, Pool};
+use crate::model::marks;
+
+const KEY_LIMIT: usize = 128;
+const VALUE_LIMIT: usize = 256;
+
+pub fn check(file: &File, pool: &Pool, section: &mut Section) {
+    for (key, value) in &pool.instance_tags {
+        if let Some((message, hint)) = fault(&file.cluster_name, key, value) {
+            section.key_error("instanceTags", key, message, hint);
+        }
+    }
+}
+
+fn fault(cluster: &str, key: &str, value: &str) -> Option<(String, &'static str)> {
+    let lower_case = key.to_ascii_lowercase();
+    if let Some(prefix) = ["aws:", marks::PREFIX].into_iter().find(|prefix| lower_case.starts_with(prefix)) {
+        Some((format!("tag keys that start with `{prefix}` are reserved"), "choose another key"))
+    } else if key == marks::AUTOSCALER_ENABLED || key.strip_prefix("k8s.io/cluster-autoscaler/") == Some(cluster) {
+        let message = format!("cluster-autoscaler finds a group by the key `{key}`, whatever its value");
+        Some((message, "remove the tag, and set autoscaling.clusterAutoscaler.enabled"))
+    } else if key.strip_prefix("kubernetes.io/cluster/") == Some(cluster) && value != "owned" {
+        Some((format!("nodes need the tag `{key}` to be `owned`"), "remove it: poolwright writes it"))
+    } else if key.is_empty() || key.chars().count() > KEY_LIMIT {
+        Some((format!("a tag key has 1 to {KEY_LIMIT} characters"), "choose another key"))
+    } else if value.chars().count() > VALUE_LIMIT {
+        Some((format!("the value of the tag `{key}` is over {VALUE_LIMIT} characters"), "shorten it"))
+    } else if key.contains(char::is_control) || value.contains(char::is_control) {
+        Some(("a tag cannot hold a line break or another control character".to_owned(), "write it on one line"))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,147 @@
+use crate::config::load;
+use crate::diagnostic::Diagnostic;
+
+const TOP: &str = "clusterName: prod\nregion: us-west-2\n";
+const SUBNETS: &str = "subnets: [{name: private-a, id: subnet-1}]\n";
+const SERVER: &str = "apiServer: {endpoint: 'https://a', certificateAuthority: LS0tLS1CRUdJTg==, serviceCIDR: 10.0.0.0/16}";
+
+fn problems(text: &str) -> Vec<Diagnostic> {
+    load("cluster.yaml", text.as_bytes()).diagnostics
+}
+
+/// The pool's settings are on line 7.
+fn in_pool(settings: &str) -> Vec<Diagnostic> {
+    problems(&format!("{TOP}{SUBNETS}worker:\n  nodePools:\n    - {{name: web,\n       {settings}}}\n"))
+}
+
+fn in_statement(settings: &str) -> Vec<Diagnostic> {
+    in_pool(&format!("iam: {{policy: {{statements: [{{{settings}}}]}}}}"))
+}
+
+/// Each row is `input => words`, and the input has one problem whose message or hint holds those words.
+fn each_has_one_problem(table: &str, problems_of: impl Fn(&str) -> Vec<Diagnostic>) {
+    for (input, words) in table.trim().lines().map(|row| row.trim().split_once(" => ").unwrap()) {
+        let found = problems_of(input);
+        assert_eq!(found.len(), 1, "{input}: {found:#?}");
+        let said = format!("{} {}", found[0].message, found[0].hint.as_ref().unwrap());
+        assert!(said.contains(words) && found[0].location.is_some(), "{input}: {said}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_pool_is_reported_on_its_line() {
+    let table = "
+        autoScalingGroup: {minSize: 3, maxSize: 2} => minSize 3 is greater than maxSize 2
+        count: 3, autoScalingGroup: {maxSize: 5} => count cannot be used
+        subnets: [{name: privat-a}] => did you mean `private-a`
+        spotPrice: 0.1, warmPool: {minSize: 1} => warm pool cannot be used with spot
+        warmPool: {minSize: 1}, autoScalingGroup: {mixedInstances: {enabled: true, onDemandPercentageAboveBaseCapacity: 99}} => with spot
+        warmPool: {minSize: 3, maxGroupPreparedCapacity: 2} => greater than maxGroupPreparedCapacity
+        warmPool: {poolState: Hibernated}, rootVolume: {encrypted: false} => needs an encrypted root
+        spotPrice: 0 => more than 0.001
+        spotPrice: 0.1, tenancy: dedicated => dedicated tenancy
+        autoScalingGroup: {mixedInstances: {enabled: true, onDemandPercentageAboveBaseCapacity: 0, instanceTypes: [m5.large, m5.large]}} => listed twice
+        autoScalingGroup: {mixedInstances: {enabled: true, onDemandPercentageAboveBaseCapacity: 0, spotInstancePools: 3, spotAllocationStrategy: capacity-optimized}} => only goes with
+        autoScalingGroup: {suspendedProcesses: [Launch]} => with Launch suspended
+        autoScalingGroup: {metricsCollection: {metrics: [GroupMinSiz]}} => did you mean `GroupMinSize`
+        autoScalingGroup: {lifecycleHooks: [{name: a, lifecycleTransition: 'autoscaling:EC2_INSTANCE_LAUNCHING', notificationTargetArn: 'arn:aws:sns:x'}]} => both notificationTargetArn and roleArn
+        rootVolume: {type: gp2, iops: 3000} => take no iops
+        rootVolume: {type: io1} => need iops
+        rootVolume: {type: io1, size: 30, iops: 1501} => 100 to 1500 iops
+        rootVolume: {type: gp2, throughput: 200} => take no throughput
+        rootVolume: {throughput: 751} => needs 3004 iops
+        rootVolume: {type: st1, size: 125} => cannot boot
+        rootVolume: {encrypted: false, kmsKeyId: k} => needs an encrypted volume
+        additionalVolumes: [{device: /dev/xvdb, size: 10, type: sc1}] => 125 to 16384
+        additionalVolumes: [{device: /dev/xvdb, size: 1}, {device: /dev/xvdb, size: 2}] => two volumes
+        capacityReservation: {capacityReservationPreference: open, capacityReservationTarget: {capacityReservationId: cr-1}} => preferences open and none
+        image: {version: latest} => not a release
+        nodeLabels: {node-role.kubernetes.io/worker: ''} => refuse to start
+        nodeLabels: {k8s.io/team: a} => refuse to start
+        nodeLabels: {a/b/c: x} => not a valid label key
+        nodeLabels: {team: 'a,b'} => not a valid label value
+        taints: [{key: a, value: 'x y', effect: NoSchedule}] => not a valid taint value
+        taints: [{key: a, effect: NoSchedule}, {key: a, value: b, effect: NoSchedule}] => duplicate taint
+        kubelet: {flags: ['--v 2']} => cannot be passed
+        kubelet: {flags: [--node-labels=a=b]} => use nodeLabels
+        instanceTags: {poolwright/pool: x} => reserved
+        instanceTags: {'AWS:x': x} => reserved
+        instanceTags: {k8s.io/cluster-autoscaler/enabled: 'false'} => whatever its value
+        instanceTags: {kubernetes.io/cluster/prod: shared} => to be `owned`
+        autoscaling: {clusterAutoscaler: {enabled: true}}, autoScalingGroup: {maxSize: 2} => addons.clusterAutoscaler
+        autoscaling: {clusterAutoscaler: {resources: {memory: 4GB}}} => not a quantity
+        autoscaling: {clusterAutoscaler: {options: {scaleDownUnneededTime: 10}}} => a duration
+        autoscaling: {clusterAutoscaler: {options: {scaleDownUtilizationThreshold: 50}}} => from 0 to 1
+        autoscaling: {clusterAutoscaler: {options: {scale-down-unneeded-time: 1m}}} => `scaleDownUnneededTime`
+        iam: {instanceProfile: {arn: 'arn:aws:iam::123456789012:instance-profile/a'}, role: {name: a}} => never edited";
+    each_has_one_problem(table, |settings| {
+        let found = in_pool(settings);
+        assert!(found.iter().all(|problem| problem.location.as_ref().unwrap().line == 7), "{found:#?}");
+        found
+    });
+}
+
+#[test]
+fn a_statement_that_iam_would_refuse_is_reported() {
+    let lists = "
+        actions: ['s3:Get*'] => one of resources and notResources
+        actions: ['*'], notActions: ['*'], resources: ['*'] => one of actions and notActions
+        actions: [GetObject], resources: ['*'] => `GetObject` in actions
+        actions: ['*'], resources: [bucket] => `bucket` in resources";
+    each_has_one_problem(lists, in_statement);
+    let conditions = "
+        {StringEqual: {'aws:a': b}} => did you mean `StringEquals`
+        {NullIfExists: {'aws:a': 'true'}} => not a condition operator
+        {'Null': {'autoscaling:ResourceTag/kubernetes.io/cluster/*': 'false'}} => has a wildcard
+        {Bool: {'aws:SecureTransport': maybe}} => true or false
+        {StringEquals: {team: a}} => names no service
+        {StringEquals: {'aws:a': []}} => has no value";
+    each_has_one_problem(conditions, |it| in_statement(&format!("actions: ['*'], resources: ['*'], conditions: {it}")));
+}
+
+#[test]
+fn a_mistake_outside_the_pools_is_reported() {
+    let pool = "worker: {nodePools: [{name: a, securityGroupIds: [sg-1]}]}";
+    let subnets = "
+        [] => no subnets
+        [{name: a}] => exactly one of id and idFromStackOutput
+        [{name: a, id: subnet-1}, {name: a, id: subnet-2}] => duplicate subnet name";
+    each_has_one_problem(subnets, |it| problems(&format!("{TOP}subnets: {it}\n{pool}")));
+    let versioned = format!("{TOP}{SUBNETS}{SERVER}\nkubernetesVersion: '1.34'\n{pool}");
+    let edits = "
+        /16 -> /33 => not an address range
+        LS0tLS1CRUdJTg== -> abcd => not a PEM certificate
+        kubernetesVersion -> # => needs kubernetesVersion or amiId
+        name: a, -> name: a, iam: {accessEntry: true}, => needs EKS
+        [sg-1]} -> [sg-1]}, {name: a, securityGroupIds: [sg-1]} => duplicate pool name";
+    each_has_one_problem(edits, |edit| {
+        let (from, to) = edit.split_once(" -> ").unwrap();
+        problems(&versioned.replace(from, to))
+    });
+}
+
+#[test]
+fn what_aws_and_kubelet_take_is_not_reported() {
+    for settings in [
+        "count: 0",
+        "count: 1, autoScalingGroup: {minSize: 0, maxSize: 4}",
+        "nodeLabels: {empty: '', a.node.kubernetes.io/b: c, topology.kubernetes.io/zone: z, notk8s.io/a: b}",
+        "taints: [{key: a, effect: NoSchedule}, {key: a, effect: NoExecute}]",
+        "rootVolume: {type: gp2, iops: 0}",
+        "rootVolume: {throughput: 750}",
+        "spotPrice: 0.1, warmPool: {enabled: false}",
+        "autoscaling: {clusterAutoscaler: {resources: {a: 1.5Gi, b: 1e3}, options: {scaledownunreadytime: 1h30m}}}",
+    ] {
+        assert_eq!(in_pool(settings), [], "{settings}");
+    }
+    let conditions = "conditions: {'ForAnyValue:StringLikeIfExists': {'aws:TagKeys': ['a*', b]}}";
+    assert_eq!(in_statement(&format!("actions: ['s3:*'], resources: ['arn:aws:s3:::a/*'], {conditions}")), []);
+}
+
+#[test]
+fn a_mistake_in_defaults_is_reported_once_for_all_pools() {
+    let pools: String = (0..2000).map(|index| format!("  - name: p{index}\n")).collect();
+    let found = problems(&format!("{TOP}{SUBNETS}worker:\n  defaults: {{nodeLabels: {{k8s.io/a: b}}}}\n  nodePools:\n{pools}"));
+    assert_eq!(found.len(), 1);
+    assert!(found[0].message.starts_with("pools p0, p1, p2, p3, p4 and 1995 more: "), "{}", found[0].message);
+}
