@@ -61,7 +61,15 @@ fn fingerprints_never_change() {
         let Stamp { fingerprint, image_source } = pool(settings).stamp;
         format!("{fingerprint} {image_source}")
     });
-    assert_eq!(stamps, ["FROZEN"; 3]);
+    let frozen = [
+        "2008164e0e97.becb3e466701.44136fa355b3.4f53cda18c2b.56e6c6a59c3d.ea3ad6f52e72.a35889f72a50.44136fa355b3.591ce27ac3da \
+         95cdb966f802",
+        "2008164e0e97.becb3e466701.44136fa355b3.4f53cda18c2b.56e6c6a59c3d.ea3ad6f52e72.a35889f72a50.44136fa355b3.1c30e4a4c253 \
+         bbeba432650f",
+        "2008164e0e97.6abc8c508317.258555fe010d.88c09e0118d9.b59d79bcecfe.08a44ada2c4c.c610e32788c9.4ebbf6142916.c8124621457c \
+         c919ffe52374",
+    ];
+    assert_eq!(stamps, frozen);
 }
 
 #[test]
