@@ -41,5 +41,6 @@ fn repeats<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> impl Iterator<
 
 /// A hint that names the candidate which `word` is a slip for, or else says `otherwise`.
 fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, otherwise: impl Into<String>) -> String {
-    super::suggest::closest(word, candidates).map_or_else(|| otherwise.into(), |meant| format!("did you mean `{meant}`?"))
+    super::suggest::closest(word, candidates)
+        .map_or_else(|| otherwise.into(), |meant| format!("did you mean `{meant}`?"))
 }

@@ -57,10 +57,11 @@ fn fingerprints_never_change() {
         additionalVolumes: [{device: /dev/xvdb, size: 9}], securityGroupIds: [sg-1], preBootstrapCommands: [date], \
         kubelet: {config: {maxPods: 9}, flags: [--v=2]}, keyName: k, efa: true, placement: {groupName: g}, \
         tenancy: dedicated, capacityReservation: {capacityReservationPreference: none}, iam: {role: {name: r}}";
-    let stamps = ["amiId: ami-1", "amiId: ami-1, spotPrice: 1, kubernetesVersion: '1.33'", everything].map(|settings| {
-        let Stamp { fingerprint, image_source } = pool(settings).stamp;
-        format!("{fingerprint} {image_source}")
-    });
+    let stamps =
+        ["amiId: ami-1", "amiId: ami-1, spotPrice: 1, kubernetesVersion: '1.33'", everything].map(|settings| {
+            let Stamp { fingerprint, image_source } = pool(settings).stamp;
+            format!("{fingerprint} {image_source}")
+        });
     let frozen = [
         "2008164e0e97.becb3e466701.44136fa355b3.4f53cda18c2b.56e6c6a59c3d.ea3ad6f52e72.a35889f72a50.44136fa355b3.591ce27ac3da \
          95cdb966f802",
@@ -153,7 +154,10 @@ fn limits_and_clashing_names_are_found_offline() {
     for (config, words) in [
         (config(&tags(40)), "needs 51 tags"),
         (config(&format!("preBootstrapCommands: [{long}]")), "the user data is"),
-        (config(&format!("iam: {{policy: {{statements: [{{actions: ['a:{long}'], resources: ['*']}}]}}}}")), "policy is"),
+        (
+            config(&format!("iam: {{policy: {{statements: [{{actions: ['a:{long}'], resources: ['*']}}]}}}}")),
+            "policy is",
+        ),
         (file("{name: web}, {name: Web}"), "role name"),
         (file("{name: a}, {name: b, autoScalingGroup: {name: prod-a}}"), "group name"),
     ] {

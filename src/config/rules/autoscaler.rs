@@ -41,7 +41,12 @@ pub fn check(file: &File, pool: &Pool, section: &mut Section) {
             section.key_error(RESOURCES, name, format!("`{name}` is not a valid resource name"), node::KEY_HINT);
         }
         if !is_quantity(amount) {
-            section.key_error(RESOURCES, name, format!("`{amount}` is not a quantity"), "write it like 2, 500m or 100Gi");
+            section.key_error(
+                RESOURCES,
+                name,
+                format!("`{amount}` is not a quantity"),
+                "write it like 2, 500m or 100Gi",
+            );
         }
     }
     for (name, value) in &autoscaler.options {

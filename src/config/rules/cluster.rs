@@ -81,7 +81,11 @@ fn check_api_server(server: &ApiServer, top: &mut Section) {
     }
     if !is_cidr(&server.service_cidr) {
         let message = format!("serviceCIDR `{}` is not an address range", server.service_cidr);
-        top.error("apiServer.serviceCIDR", message, "give the API server's --service-cluster-ip-range, like 10.100.0.0/16");
+        top.error(
+            "apiServer.serviceCIDR",
+            message,
+            "give the API server's --service-cluster-ip-range, like 10.100.0.0/16",
+        );
     }
 }
 
@@ -96,7 +100,11 @@ fn is_cidr(text: &str) -> bool {
 fn check_without_eks(file: &File, pool: &Pool, section: &mut Section) {
     if pool.ami_id.is_none() && file.written_version(pool).is_none() {
         let message = "with apiServer, an image needs kubernetesVersion or amiId";
-        section.error("image", message, "EKS is not asked for the cluster's version, so write it at the top of the file");
+        section.error(
+            "image",
+            message,
+            "EKS is not asked for the cluster's version, so write it at the top of the file",
+        );
     }
     if pool.iam.access_entry == Some(true) {
         let message = "an access entry needs EKS, which is never called when apiServer is given";

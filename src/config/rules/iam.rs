@@ -50,7 +50,8 @@ pub fn check(file: &File, pool: &Pool, section: &mut Section) {
     let is_extra = |arn: &&str| !arn.split_once(":aws:policy/").is_some_and(|(_, name)| NODE_POLICIES.contains(&name));
     let count = NODE_POLICIES.len() + policies.into_iter().filter(is_extra).count();
     if count > MANAGED_POLICY_QUOTA {
-        let message = format!("the role would have {count} managed policies, and IAM's quota is {MANAGED_POLICY_QUOTA}");
+        let message =
+            format!("the role would have {count} managed policies, and IAM's quota is {MANAGED_POLICY_QUOTA}");
         section.warning("iam.role.managedPolicies", message, "merge some, unless the account's quota has been raised");
     }
     for (index, statement) in pool.iam.policy.statements.iter().enumerate() {
@@ -83,7 +84,13 @@ fn check_statement(path: &str, statement: &Statement, section: &mut Section) {
 }
 
 /// A statement has a list or its negation, and every entry has the list's form.
-fn check_lists(path: &str, lists: [(&str, &Vec<String>); 2], valid: fn(&str) -> bool, form: &str, section: &mut Section) {
+fn check_lists(
+    path: &str,
+    lists: [(&str, &Vec<String>); 2],
+    valid: fn(&str) -> bool,
+    form: &str,
+    section: &mut Section,
+) {
     let [(key, list), (negated_key, negated)] = lists;
     if list.is_empty() == negated.is_empty() {
         section.error(path, format!("a statement needs exactly one of {key} and {negated_key}"), form);
@@ -99,7 +106,8 @@ fn is_action(action: &str) -> bool {
     let made_of = |text: &str, others: &str| {
         !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || others.contains(it))
     };
-    action == "*" || action.split_once(':').is_some_and(|(service, name)| made_of(service, "-") && made_of(name, "*?-_"))
+    action == "*"
+        || action.split_once(':').is_some_and(|(service, name)| made_of(service, "-") && made_of(name, "*?-_"))
 }
 
 fn is_resource(resource: &str) -> bool {

@@ -53,7 +53,11 @@ fn check_labels(pool: &Pool, section: &mut Section) {
 fn check_taints(pool: &Pool, section: &mut Section) {
     for (index, taint) in pool.taints.iter().enumerate() {
         if !is_key(&taint.key) {
-            section.error(&format!("taints[{index}].key"), format!("`{}` is not a valid taint key", taint.key), KEY_HINT);
+            section.error(
+                &format!("taints[{index}].key"),
+                format!("`{}` is not a valid taint key", taint.key),
+                KEY_HINT,
+            );
         }
         if !is_value(&taint.value) {
             let message = format!("`{}` is not a valid taint value", taint.value);
@@ -91,8 +95,11 @@ fn check_kubelet(pool: &Pool, section: &mut Section) {
 
 fn stops_kubelet(key: &str) -> bool {
     let Some((domain, _)) = key.split_once('/') else { return false };
-    let is_under = |parent: &str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    RESERVED_DOMAINS.into_iter().any(is_under) && !KUBELET_DOMAINS.into_iter().any(is_under) && !KUBELET_LABELS.contains(&key)
+    let is_under =
+        |parent: &str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    RESERVED_DOMAINS.into_iter().any(is_under)
+        && !KUBELET_DOMAINS.into_iter().any(is_under)
+        && !KUBELET_LABELS.contains(&key)
 }
 
 /// Kubernetes' "qualified name": of a label, a taint or a resource.

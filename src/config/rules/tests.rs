@@ -3,7 +3,8 @@ use crate::diagnostic::Diagnostic;
 
 const TOP: &str = "clusterName: prod\nregion: us-west-2\n";
 const SUBNETS: &str = "subnets: [{name: private-a, id: subnet-1}]\n";
-const SERVER: &str = "apiServer: {endpoint: 'https://a', certificateAuthority: LS0tLS1CRUdJTg==, serviceCIDR: 10.0.0.0/16}";
+const SERVER: &str =
+    "apiServer: {endpoint: 'https://a', certificateAuthority: LS0tLS1CRUdJTg==, serviceCIDR: 10.0.0.0/16}";
 
 fn problems(text: &str) -> Vec<Diagnostic> {
     load("cluster.yaml", text.as_bytes()).diagnostics
@@ -141,7 +142,8 @@ fn what_aws_and_kubelet_take_is_not_reported() {
 #[test]
 fn a_mistake_in_defaults_is_reported_once_for_all_pools() {
     let pools: String = (0..2000).map(|index| format!("  - name: p{index}\n")).collect();
-    let found = problems(&format!("{TOP}{SUBNETS}worker:\n  defaults: {{nodeLabels: {{k8s.io/a: b}}}}\n  nodePools:\n{pools}"));
+    let found =
+        problems(&format!("{TOP}{SUBNETS}worker:\n  defaults: {{nodeLabels: {{k8s.io/a: b}}}}\n  nodePools:\n{pools}"));
     assert_eq!(found.len(), 1);
     assert!(found[0].message.starts_with("pools p0, p1, p2, p3, p4 and 1995 more: "), "{}", found[0].message);
 }
