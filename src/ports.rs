@@ -3,6 +3,8 @@
 mod clock;
 mod cloud;
 mod cluster;
+#[cfg(test)]
+pub mod contract;
 mod error;
 mod progress;
 

@@ -1,13 +1,44 @@
 //! A file for each subcommand, holding its arguments and its `run`.
 
+mod apply;
+mod completions;
+mod drift;
+mod init;
+mod plan;
+mod schema;
+mod validate;
+
 use clap::Subcommand;
 
 use super::error::{Exit, Result};
 use super::ui::Ui;
 
 #[derive(Debug, Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Write a starter cluster.yaml
+    Init(init::Args),
+    /// Check a config offline, and list every problem
+    Validate(validate::Args),
+    /// Show what apply would change; writes nothing
+    Plan(plan::Args),
+    /// Make the cloud equal to the config, phase by phase
+    Apply(apply::Args),
+    /// Show what differs and who is behind it, and exit with 2 if anything does
+    Drift(drift::Args),
+    /// Print the JSON Schema of the config, or of a plan
+    Schema(schema::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
 
 pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
-    match command {}
+    match command {
+        Command::Init(args) => init::run(&args, ui),
+        Command::Validate(args) => validate::run(&args, ui),
+        Command::Plan(args) => plan::run(&args, ui).await,
+        Command::Apply(args) => apply::run(&args, ui).await,
+        Command::Drift(args) => drift::run(&args, ui).await,
+        Command::Schema(args) => schema::run(&args, ui),
+        Command::Completions(args) => completions::run(&args, ui),
+    }
 }

@@ -1,1 +1,10 @@
+//! The only integration-test binary, so that the AWS SDK is linked once.
 
+mod apply;
+mod config;
+mod drift;
+mod fixture;
+mod guards;
+mod plan;
+mod recovery;
+mod support;

@@ -1,0 +1,157 @@
+//! One set of credentials for every client, fetched once and again as it expires.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider, future};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::fault;
+use crate::ports::{Error, ErrorKind, Result};
+
+/// Stands where errors name an IAM action.
+pub const ACTION: &str = "getting AWS credentials";
+
+/// Long enough for a `credential_process` that asks for a second factor.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How long before their expiry credentials are replaced.
+const MARGIN: Duration = Duration::from_secs(300);
+
+/// Keeps a crowd of waiting calls from each asking a failing source in turn.
+const SHORTEST_KEEP: Duration = Duration::from_secs(5);
+const LONGEST_KEEP: Duration = Duration::from_secs(12 * 3600);
+
+#[derive(Clone, Debug)]
+pub struct Session {
+    source: SharedCredentialsProvider,
+    held: Arc<Mutex<Option<Held>>>,
+}
+
+#[derive(Debug)]
+struct Held {
+    outcome: Result<Credentials>,
+    until: Instant,
+}
+
+impl Session {
+    pub fn new(source: SharedCredentialsProvider) -> Self {
+        Self { source, held: Arc::default() }
+    }
+
+    pub async fn credentials(&self) -> Result<Credentials> {
+        let mut held = self.held.lock().await;
+        if let Some(fresh) = held.as_ref().filter(|held| Instant::now() < held.until) {
+            return fresh.outcome.clone();
+        }
+        // A failed refresh is no reason to stop while the old credentials still work.
+        let old = held.as_ref().and_then(|held| held.outcome.clone().ok());
+        let outcome = self.fetch().await.or_else(|error| old.filter(|old| !lifetime(old).is_zero()).ok_or(error));
+        let keep = outcome.as_ref().map_or(SHORTEST_KEEP, |credentials| keep_for(lifetime(credentials)));
+        *held = Some(Held { outcome: outcome.clone(), until: Instant::now() + keep });
+        outcome
+    }
+
+    /// Drops credentials that AWS called expired. Those in a file carry no expiry, but another tool may renew them.
+    pub async fn discard(&self, expired: &Credentials) {
+        self.held.lock().await.take_if(|held| held.outcome.as_ref() == Ok(expired));
+    }
+
+    async fn fetch(&self) -> Result<Credentials> {
+        let message = match tokio::time::timeout(FETCH_TIMEOUT, self.source.provide_credentials()).await {
+            Ok(Ok(credentials)) => return Ok(credentials),
+            Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => {
+                "found no credentials in the environment, in a profile, or from a container or instance role".to_owned()
+            }
+            Ok(Err(error)) => fault::causes(&error),
+            Err(_) => format!("their source gave no answer in {}s", FETCH_TIMEOUT.as_secs()),
+        };
+        Err(Error::new(ErrorKind::Credentials, ACTION, message))
+    }
+}
+
+impl ProvideCredentials for Session {
+    fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+    where
+        Self: 'a,
+    {
+        future::ProvideCredentials::new(async { self.credentials().await.map_err(CredentialsError::provider_error) })
+    }
+}
+
+fn lifetime(credentials: &Credentials) -> Duration {
+    credentials.expiry().map_or(Duration::MAX, |expiry| expiry.duration_since(SystemTime::now()).unwrap_or_default())
+}
+
+/// Credentials that are born inside the margin are kept for half their life.
+fn keep_for(lifetime: Duration) -> Duration {
+    lifetime.saturating_sub(MARGIN).max(lifetime / 2).clamp(SHORTEST_KEEP, LONGEST_KEEP)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    /// Hands out numbered keys that last an hour, until it has given `supply` of them.
+    #[derive(Debug)]
+    struct Source {
+        asked: Arc<AtomicUsize>,
+        supply: usize,
+    }
+
+    impl ProvideCredentials for Source {
+        fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+        where
+            Self: 'a,
+        {
+            let number = self.asked.fetch_add(1, Ordering::Relaxed);
+            let expiry = SystemTime::now() + Duration::from_secs(3600);
+            let keys = Credentials::new(format!("key-{number}"), "secret", None, Some(expiry), "test");
+            let outcome = if number < self.supply { Ok(keys) } else { Err(CredentialsError::not_loaded("none")) };
+            future::ProvideCredentials::ready(outcome)
+        }
+    }
+
+    fn session(supply: usize) -> (Session, Arc<AtomicUsize>) {
+        let asked = Arc::<AtomicUsize>::default();
+        (Session::new(SharedCredentialsProvider::new(Source { asked: asked.clone(), supply })), asked)
+    }
+
+    async fn key_after(session: &Session, minutes: u64) -> String {
+        tokio::time::advance(Duration::from_secs(minutes * 60)).await;
+        session.credentials().await.unwrap().access_key_id().to_owned()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn credentials_are_renewed_before_they_expire_and_outlive_a_failed_renewal() {
+        let (session, asked) = session(2);
+        for (minutes, key) in [(0, "key-0"), (54, "key-0"), (2, "key-1"), (56, "key-1")] {
+            assert_eq!(key_after(&session, minutes).await, key);
+        }
+        assert_eq!(asked.load(Ordering::Relaxed), 3);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn credentials_that_aws_calls_expired_are_fetched_again_once() {
+        let (session, _) = session(9);
+        let expired = session.credentials().await.unwrap();
+        for _ in 0..2 {
+            session.discard(&expired).await;
+            assert_eq!(key_after(&session, 0).await, "key-1");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn having_none_is_found_out_once() {
+        let (session, asked) = session(0);
+        for _ in 0..3 {
+            assert_eq!(session.credentials().await.unwrap_err().kind, ErrorKind::Credentials);
+        }
+        assert_eq!(asked.load(Ordering::Relaxed), 1);
+    }
+}
