@@ -4,18 +4,21 @@
 //! tries again as [`retry`] decides. SDK types end in [`group_shape`] and [`template_shape`].
 
 mod autoscaling;
+mod balancers;
 mod call;
 mod cloudformation;
 mod connect;
 mod credentials;
 mod ec2;
 mod eks;
+mod eks_token;
 mod fault;
 mod gate;
 mod group_shape;
 mod group_writes;
 mod http;
 mod iam;
+mod members;
 mod number;
 mod retry;
 mod ssm;
@@ -28,15 +31,18 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
 use self::call::Service;
 pub use self::connect::Settings;
+use self::credentials::Session;
+use self::eks_token::EksTokens;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
-use crate::model::ids::GroupName;
-use crate::model::live::{AccessEntryDetails, Group, Instance, Profile, Role, Template, Version};
+use crate::model::ids::{GroupName, InstanceId};
+use crate::model::live::{AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version};
 use crate::model::spec::{Hooks, Tags};
 use crate::model::write::{Write, Written};
-use crate::ports::{CloudRead, CloudWrite, Result, Select};
+use crate::ports::{CloudRead, CloudWrite, Result, Select, Tokens};
 
 /// One region of one account.
 pub struct Aws {
@@ -47,6 +53,16 @@ pub struct Aws {
     iam: Service<aws_sdk_iam::Client>,
     ssm: Service<aws_sdk_ssm::Client>,
     sts: Service<aws_sdk_sts::Client>,
+    classic_balancers: Service<aws_sdk_elasticloadbalancing::Client>,
+    balancers: Service<aws_sdk_elasticloadbalancingv2::Client>,
+    session: Session,
+}
+
+impl Aws {
+    /// Tokens for an EKS cluster, signed with whatever the credentials are when each is asked for.
+    pub fn eks_tokens(&self, region: &str, cluster: &str) -> impl Tokens + use<> {
+        EksTokens { session: self.session.clone(), region: region.to_owned(), cluster: cluster.to_owned() }
+    }
 }
 
 #[async_trait]
@@ -89,6 +105,25 @@ impl CloudRead for Aws {
 
     async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>> {
         self.autoscaling.warm_instances(group).await
+    }
+
+    async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>> {
+        self.ec2.machines(ids).await
+    }
+
+    async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
+        self.autoscaling.launch_failure(group, since).await
+    }
+
+    async fn healthy_targets(&self, group: &Group) -> Result<BTreeSet<InstanceId>> {
+        let mut healthy: BTreeSet<_> = group.running().map(|instance| instance.id.clone()).collect();
+        for arn in &group.spec.target_groups {
+            healthy = self.balancers.healthy(arn).await?.map(|there| &healthy & &there).unwrap_or(healthy);
+        }
+        for name in &group.spec.load_balancers {
+            healthy = &healthy & &self.classic_balancers.healthy(name).await?;
+        }
+        Ok(healthy)
     }
 
     async fn templates(&self, select: &Select) -> Result<Vec<Template>> {

@@ -10,6 +10,7 @@ mod image;
 mod limits;
 pub mod lookups;
 mod names;
+mod rollout;
 mod tags;
 mod template;
 #[cfg(test)]
@@ -19,6 +20,7 @@ mod user_data;
 pub use self::assumed::assumed_facts;
 use self::cluster::Cluster;
 pub use self::names::{names, scope};
+pub use self::rollout::{order, policy};
 use crate::config::Config;
 use crate::config::file::{File, Pool};
 use crate::config::rules::{Report, Section};
@@ -95,6 +97,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
         tags: tags::build(context, pool, &names),
         hooks: group::hooks(pool),
         warm_pool: group::warm_pool(pool),
+        policy: policy(&pool.rollout),
         names,
     }
 }

@@ -70,6 +70,9 @@ impl Aws {
             iam: Service::new(aws_sdk_iam::Client::new(&config), session, IAM_WIDTH),
             ssm: Service::new(aws_sdk_ssm::Client::new(&config), session, WIDTH),
             sts: Service::new(aws_sdk_sts::Client::new(&config), session, WIDTH),
+            classic_balancers: Service::new(aws_sdk_elasticloadbalancing::Client::new(&config), session, WIDTH),
+            balancers: Service::new(aws_sdk_elasticloadbalancingv2::Client::new(&config), session, WIDTH),
+            session: session.clone(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! EC2's facts: subnets, instance types and images.
+//! EC2's facts: subnets, instance types, images and machines.
 //!
 //! Ids go in filters, because EC2 fails a whole call for one unknown id in the list proper.
 
@@ -10,6 +10,8 @@ use aws_sdk_ec2::types::{self as sdk, Filter};
 use super::call::{Service, batches};
 use super::number::{unsigned, unsigned_long};
 use crate::model::facts::{Image, InstanceType};
+use crate::model::ids::InstanceId;
+use crate::model::live::Machine;
 use crate::ports::Result;
 
 /// EC2's limit on the filter values of one call.
@@ -61,6 +63,28 @@ impl Service<Client> {
         }
         Ok(images)
     }
+
+    pub async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>> {
+        let mut machines = BTreeMap::new();
+        for filter in any_of("instance-id", &ids.iter().map(ToString::to_string).collect()) {
+            let request = self.client.describe_instances().filters(filter).max_results(1000);
+            let send = |token| request.clone().set_next_token(token).send();
+            let listed = self.list("ec2:DescribeInstances", send, |page| (page.reservations, page.next_token)).await?;
+            machines.extend(listed.iter().flat_map(|reservation| reservation.instances()).filter_map(machine));
+        }
+        Ok(machines)
+    }
+}
+
+fn machine(instance: &sdk::Instance) -> Option<(InstanceId, Machine)> {
+    let state = instance.state().and_then(|state| state.name());
+    let machine = Machine {
+        launched: jiff::Timestamp::from_second(instance.launch_time()?.secs()).ok()?,
+        private_ip: super::text(instance.private_ip_address()),
+        image_id: instance.image_id().unwrap_or_default().to_owned(),
+        gone: matches!(state, Some(sdk::InstanceStateName::ShuttingDown | sdk::InstanceStateName::Terminated)),
+    };
+    Some((instance.instance_id()?.into(), machine))
 }
 
 fn instance_type(info: &sdk::InstanceTypeInfo) -> Option<(String, InstanceType)> {

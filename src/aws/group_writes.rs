@@ -84,6 +84,9 @@ impl Service<Client> {
             GroupWrite::DeleteHook(hook_name) => self.delete_hook(group, hook_name).await,
             GroupWrite::PutWarmPool(spec) => self.put_warm_pool(group, spec).await,
             GroupWrite::DeleteWarmPool => self.delete_warm_pool(group).await,
+            GroupWrite::EnterStandby(instance) => self.enter_standby(group, instance).await,
+            GroupWrite::Terminate { instance, decrement } => self.terminate(group, instance, *decrement).await,
+            GroupWrite::Protect { instances, protected } => self.protect(group, instances, *protected).await,
             GroupWrite::Delete => self.delete(group).await,
         }
     }

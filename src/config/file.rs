@@ -6,11 +6,13 @@ mod group;
 mod iam;
 mod machine;
 mod pool;
+mod rollout;
 
 pub use group::*;
 pub use iam::*;
 pub use machine::*;
 pub use pool::*;
+pub use rollout::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -102,6 +104,9 @@ pub struct AutoscalerAddon {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Worker {
+    /// In which order pools are rolled.
+    #[serde(default)]
+    pub node_pool_rolling_strategy: RollingStrategy,
     /// One entry for each pool. A pool that is taken out of the list is deleted, given `--allow-delete`.
     pub node_pools: Vec<Pool>,
 }

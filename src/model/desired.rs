@@ -3,6 +3,7 @@
 use super::fingerprint::Stamp;
 use super::iam::RoleSpec;
 use super::ids::{GroupName, PoolName};
+use super::policy::Policy;
 use super::spec::{GroupSpec, GroupTags, Hooks, TemplateData, WarmPoolSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +19,7 @@ pub struct DesiredPool {
     pub tags: GroupTags,
     pub hooks: Hooks,
     pub warm_pool: Option<WarmPoolSpec>,
+    pub policy: Policy,
 }
 
 /// What a pool's resources are called. These follow from the file alone.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AdditionalVolume, AutoScalingGroup, CapacityReservation, INSTANCE_TYPE, Iam, Image, KUBERNETES_VERSION,
-    LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, RootVolume, SECURITY_GROUP, TargetGroup, Tenancy,
+    LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, Rollout, RootVolume, SECURITY_GROUP, TargetGroup, Tenancy,
     WarmPool,
 };
 
@@ -99,6 +99,9 @@ pub struct Pool {
     /// The nodes' AWS identity and permissions.
     #[serde(default)]
     pub iam: Iam,
+    /// How nodes are replaced.
+    #[serde(default)]
+    pub rollout: Rollout,
 }
 
 /// One of the top-level subnets.

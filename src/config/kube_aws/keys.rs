@@ -24,7 +24,8 @@ const DAEMON_SET: &str = "run it as a DaemonSet, and grant what it needs in `iam
 const SSH: &str = "use `keyName`, or add the keys in `preBootstrapCommands`";
 const IMAGE: &str = "choose the operating system with `image` or `amiId`";
 const SUBNET: &str = "create the subnet first, and give its `id` or `idFromStackOutput` under `subnets`";
-const ROLLOUT: &str = "remove it: the pace and the deadlines of node replacement belong to `rollout`";
+const ROLLOUT: &str = "remove it: the pace and the deadlines of node replacement belong to `rollout`, and the order of \
+                       pools to `worker.nodePoolRollingStrategy`";
 const DRAIN: &str =
     "remove it; to drain on a scale-in, use `autoScalingGroup.lifecycleHooks` and a termination handler";
 
@@ -70,7 +71,7 @@ const IN_FILE: &[(Fate, &str)] = &[
     (Warned(KUBELET), "kubelet"),
     (Warned(BOOT), "elasticFileSystemId hostOS"),
     (Warned(DAEMON_SET), "cloudWatchLogging amazonSsmAgent"),
-    (Warned(ROLLOUT), "worker.nodePoolRollingStrategy workerCreateTimeout"),
+    (Warned(ROLLOUT), "workerCreateTimeout"),
     (Refused(SUBNET), "subnets[].idFromFn"),
     (Refused("list the subnets in `worker.defaults.subnets`"), "workerTopologyPrivate"),
     (Moved("worker.nodePools[].count"), "workerCount"),

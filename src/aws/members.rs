@@ -1,0 +1,110 @@
+//! A group's instances: taking them out, protecting them, and why one could not be launched.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_autoscaling::Client;
+use aws_sdk_autoscaling::types::{Activity, ScalingActivityStatusCode};
+use jiff::Timestamp;
+
+use super::call::{Service, found};
+use super::non_empty;
+use super::retry::Wait;
+use crate::model::ids::{GroupName, InstanceId};
+use crate::model::live::{LaunchFailure, Lifecycle};
+use crate::ports::Result;
+
+/// The list is newest first, so the latest launch is among these.
+const RECENT_ACTIVITIES: i32 = 50;
+
+/// How EC2 says that it has no such machine to give, or none within the account's quota.
+const NO_CAPACITY: [&str; 7] = [
+    "insufficient capacity",
+    "insufficientinstancecapacity",
+    "do not have sufficient",
+    "no spot capacity",
+    "unfulfillablecapacity",
+    "maxspotinstancecountexceeded",
+    "vcpu limit",
+];
+
+impl Service<Client> {
+    pub async fn enter_standby(&self, group: &GroupName, instance: &InstanceId) -> Result<()> {
+        let request = self.client.enter_standby().auto_scaling_group_name(group.as_str()).instance_ids(instance.as_str());
+        let send = || request.clone().should_decrement_desired_capacity(false).send();
+        match self.call("autoscaling:EnterStandby", &send).await {
+            Err(failure) if failure.is("ValidationError") => {
+                let state = self.state_of(group, instance).await?;
+                failure.unless(matches!(state, Some(Lifecycle::Standby | Lifecycle::EnteringStandby)))
+            }
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    pub async fn terminate(&self, group: &GroupName, instance: &InstanceId, decrement: bool) -> Result<()> {
+        let request = self.client.terminate_instance_in_auto_scaling_group().instance_id(instance.as_str());
+        let send = || request.clone().should_decrement_desired_capacity(decrement).send();
+        // Whether a repeat decrements twice is not documented. The caller looks again, and asks again if it must.
+        let worthwhile = |wait| !matches!(wait, Wait::Service | Wait::ScalingActivity);
+        match self.call_waiting("autoscaling:TerminateInstanceInAutoScalingGroup", &send, worthwhile).await {
+            Err(failure) if failure.is("ValidationError") => {
+                failure.unless(self.state_of(group, instance).await?.is_none_or(|state| state == Lifecycle::Leaving))
+            }
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    pub async fn protect(&self, group: &GroupName, instances: &BTreeSet<InstanceId>, protected: bool) -> Result<()> {
+        let Some(ids) = non_empty(instances.iter().map(ToString::to_string)) else { return Ok(()) };
+        let request = self.client.set_instance_protection().auto_scaling_group_name(group.as_str()).set_instance_ids(Some(ids));
+        self.put("autoscaling:SetInstanceProtection", &|| request.clone().protected_from_scale_in(protected).send()).await
+    }
+
+    async fn state_of(&self, group: &GroupName, instance: &InstanceId) -> Result<Option<Lifecycle>> {
+        let instances = self.group(group).await?.into_iter().flat_map(|group| group.instances);
+        Ok(instances.filter(|it| it.id == *instance).map(|it| it.state).next())
+    }
+
+    pub async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
+        let request = self.client.describe_scaling_activities().auto_scaling_group_name(group.as_str());
+        let send = || request.clone().max_records(RECENT_ACTIVITIES).send();
+        let reply = found(self.call("autoscaling:DescribeScalingActivities", &send).await, super::autoscaling::absent)?;
+        Ok(reply.and_then(|reply| last_failure(reply.activities(), since)))
+    }
+}
+
+fn last_failure(activities: &[Activity], since: Timestamp) -> Option<LaunchFailure> {
+    let started = |activity: &Activity| activity.start_time().map_or(0, |time| time.secs());
+    let launches = activities.iter().filter(|it| it.description().is_some_and(|text| text.starts_with("Launching a new EC2 instance")));
+    let last = launches.max_by_key(|activity| started(activity)).filter(|last| started(last) >= since.as_second())?;
+    matches!(last.status_code()?, ScalingActivityStatusCode::Failed | ScalingActivityStatusCode::Cancelled).then(|| {
+        let message = last.status_message().or(last.description()).unwrap_or_default().to_owned();
+        LaunchFailure { no_capacity: NO_CAPACITY.iter().any(|words| message.to_lowercase().contains(words)), message }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_smithy_types::DateTime;
+
+    use super::*;
+
+    fn launch(at: i64, status: &str, message: &str) -> Activity {
+        let activity = Activity::builder().description("Launching a new EC2 instance.  Status Reason: ...");
+        activity.start_time(DateTime::from_secs(at)).status_code(status.into()).status_message(message).build()
+    }
+
+    #[test]
+    fn only_the_latest_launch_counts_and_only_if_it_is_recent() {
+        let since = Timestamp::from_second(10).unwrap();
+        assert_eq!(last_failure(&[launch(30, "Successful", ""), launch(20, "Failed", "no")], since), None);
+        assert_eq!(last_failure(&[launch(5, "Failed", "no")], since), None);
+        let failure = last_failure(&[launch(20, "Successful", ""), launch(30, "Cancelled", "KMS key")], since);
+        assert_eq!(failure, Some(LaunchFailure { message: "KMS key".into(), no_capacity: false }));
+    }
+
+    #[test]
+    fn a_shortage_is_told_from_a_broken_version() {
+        let message = "We currently do not have sufficient m7i.large capacity in the Availability Zone you requested";
+        assert!(last_failure(&[launch(1, "Failed", message)], Timestamp::UNIX_EPOCH).unwrap().no_capacity);
+    }
+}
