@@ -12,6 +12,8 @@ mod pods;
 mod quantity;
 mod selector;
 mod session;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::sync::Arc;
@@ -37,12 +39,12 @@ pub struct Kube {
 impl Kube {
     /// Finds the credentials and checks that the server answers.
     pub async fn connect(settings: &Settings) -> Result<Self> {
-        let (config, tokens) = config::load(settings, &config::Surroundings::of_process()).await?;
-        Ok(Self {
-            session: Arc::new(Session::open(config, tokens).await?),
-            nodes: Watched::default(),
-            own: hosts::Own::of_process(),
-        })
+        Self::connect_from(settings, &config::Surroundings::of_process(), hosts::Own::of_process()).await
+    }
+
+    async fn connect_from(settings: &Settings, around: &config::Surroundings, own: hosts::Own) -> Result<Self> {
+        let (config, tokens) = config::load(settings, around).await?;
+        Ok(Self { session: Arc::new(Session::open(config, tokens).await?), nodes: Watched::default(), own })
     }
 
     /// The API server's URL, with no slash at the end.

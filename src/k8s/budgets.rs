@@ -12,7 +12,7 @@ pub async fn all(session: &Session) -> Result<Vec<Budget>> {
     Ok(session.list(ListParams::default(), convert).await?.0)
 }
 
-fn convert(budget: PodDisruptionBudget) -> Budget {
+pub fn convert(budget: PodDisruptionBudget) -> Budget {
     let (spec, status) = (budget.spec.unwrap_or_default(), budget.status.unwrap_or_default());
     let count = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok()).unwrap_or_default();
     // The server allows no disruption until the controller has caught up with an edit.

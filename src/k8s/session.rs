@@ -147,7 +147,7 @@ impl Session {
         let client = self.build(config).await?;
         // kube renews an exec plugin's token by itself, but not its certificate.
         let certificate = client.valid_until().map(|end| end.duration_since(now).try_into().unwrap_or_default());
-        let renew_at = lifetime.or(certificate).and_then(|lifetime: Duration| now.checked_add(lifetime / 5 * 4).ok());
+        let renew_at = lifetime.or(certificate).and_then(|lifetime| now.checked_add(useful_life(lifetime)).ok());
         Ok(SignedIn { client, renew_at })
     }
 
@@ -163,6 +163,11 @@ impl Session {
         let stopped = |_| Failure::Local(ErrorKind::Refused, "the client could not be set up".to_owned());
         receiver.await.map_err(stopped)?.map_err(|error| Failure::of(error, &self.server))
     }
+}
+
+/// How long a credential is used for, leaving room for a slow request and for clocks that differ.
+pub fn useful_life(lifetime: Duration) -> Duration {
+    lifetime / 5 * 4
 }
 
 /// Without the user name and password that a URL can hold.

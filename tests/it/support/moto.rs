@@ -146,6 +146,11 @@ impl Moto {
         self.fault(json!({ "kind": "linger", "reads": reads }));
     }
 
+    /// Gives each instance in service a Node, from now on. `kubelets` is what `ControlPlane::kubelets` returned.
+    pub fn report_instances_to(&self, kubelets: &str) {
+        self.command("observe", json!({ "address": kubelets }));
+    }
+
     pub fn is_hung(&self) -> bool {
         self.command("hung", json!({})) == true
     }

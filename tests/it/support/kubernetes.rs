@@ -1,0 +1,164 @@
+//! A client for the Kubernetes control plane in `tests/kubernetes`, whose docstring describes the protocol.
+//!
+//! It blocks and stands alone, so that unit tests can include it with `#[path]`.
+
+// Each test binary that includes this file uses a different part of it.
+#![allow(dead_code)]
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+/// How `tests/kubernetes/install` exits when it has no servers, outside CI.
+const LEFT_OUT: i32 = 3;
+
+/// An empty cluster, which is stopped when this is dropped. Only one runs at a time, so a test must not hold two.
+pub struct ControlPlane {
+    fixture: Mutex<(Child, BufReader<ChildStdout>)>,
+    pub admin: User,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct User {
+    pub kubeconfig: PathBuf,
+    pub server: String,
+    /// PEM, in base64.
+    pub certificate_authority: String,
+    pub token: String,
+}
+
+/// A request by a [`User`], from the API server's audit log.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Request {
+    pub user: String,
+    pub verb: String,
+    /// As RBAC spells it: `pods/eviction`.
+    pub resource: String,
+    pub name: String,
+    pub uri: String,
+    pub code: u16,
+    pub body: Value,
+}
+
+impl ControlPlane {
+    /// `None` when the servers cannot be had, which has then been said on standard error. Under CI that panics.
+    pub fn start() -> Option<Self> {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kubernetes/serve");
+        let mut child = Command::new(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect(script);
+        let mut answers = BufReader::new(child.stdout.take().expect("piped"));
+        let Some(admin) = answer(&mut answers) else {
+            let status = child.wait().expect("an exit status");
+            assert_eq!(status.code(), Some(LEFT_OUT), "{script} did not start; its error is above");
+            return None;
+        };
+        Some(Self { fixture: Mutex::new((child, answers)), admin })
+    }
+
+    /// A user with these rules of a ClusterRole and no more.
+    pub fn user(&self, name: &str, rules: Value) -> User {
+        self.command("user", json!({ "name": name, "rules": rules }))
+    }
+
+    /// A service account that exists, with whatever it is bound to.
+    pub fn service_account(&self, namespace: &str, name: &str) -> User {
+        self.command("service_account", json!({ "namespace": namespace, "name": name }))
+    }
+
+    /// `get("/api/v1/nodes/a")`; `Null` if there is no such object.
+    pub fn get(&self, path: &str) -> Value {
+        self.command("get", json!({ "path": path }))
+    }
+
+    /// `list("/api/v1/pods?labelSelector=app=web")`.
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(path)["items"].take()).expect("a list")
+    }
+
+    /// A server-side apply, by default in the namespace `default`.
+    pub fn apply(&self, manifest: Value) -> Value {
+        self.command("apply", json!({ "manifest": manifest }))
+    }
+
+    /// Applies each document.
+    pub fn apply_yaml(&self, text: &str) -> Vec<Value> {
+        self.command("apply_yaml", json!({ "text": text }))
+    }
+
+    /// A JSON merge patch.
+    pub fn patch(&self, path: &str, patch: Value) -> Value {
+        self.command("patch", json!({ "path": path, "patch": patch }))
+    }
+
+    pub fn delete(&self, path: &str) {
+        self.command::<Value>("delete", json!({ "path": path }));
+    }
+
+    /// Waits until what [`Self::get`] gives for `path` passes the test, and gives that.
+    #[track_caller]
+    pub fn wait_for(&self, path: &str, test: impl Fn(&Value) -> bool) -> Value {
+        let started = Instant::now();
+        loop {
+            let object = self.get(path);
+            if test(&object) {
+                return object;
+            }
+            assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting for {path}, which is {object}");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    /// The users' requests since this was last asked. Those of the methods here are not among them.
+    pub fn take_requests(&self) -> Vec<Request> {
+        self.command("requests", json!({}))
+    }
+
+    /// The writes among [`Self::take_requests`], refused ones included.
+    pub fn take_writes(&self) -> Vec<Request> {
+        let is_write = |request: &Request| !["get", "list", "watch"].contains(&request.verb.as_str());
+        self.take_requests().into_iter().filter(is_write).collect()
+    }
+
+    /// Starts running the pods that have a node, or changes the options from now on. They are the fields of `Options`
+    /// in `tests/kubernetes/plane/kubelets.py`.
+    ///
+    /// `moto.report_instances_to(&plane.kubelets(json!({})))` also gives each instance in service a Node.
+    pub fn kubelets(&self, options: Value) -> String {
+        self.command("kubelets", options)
+    }
+
+    /// The instances that were terminated or stopped while they ran a pod other than a DaemonSet's or a mirror pod.
+    pub fn lost_undrained(&self) -> Vec<String> {
+        self.command("lost_undrained", json!({}))
+    }
+
+    fn command<T: DeserializeOwned>(&self, name: &str, mut request: Value) -> T {
+        request["command"] = name.into();
+        let (child, answers) = &mut *self.fixture.lock().expect("no earlier command panicked");
+        let input = child.stdin.as_mut().expect("piped");
+        input.write_all(format!("{request}\n").as_bytes()).expect("the fixture takes a command");
+        answer(answers).expect("the fixture answers")
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        // `wait` closes the fixture's input, at which it kills the servers that it started.
+        let _ = self.fixture.get_mut().unwrap_or_else(PoisonError::into_inner).0.wait();
+    }
+}
+
+/// `None` if the fixture has exited.
+fn answer<T: DeserializeOwned>(answers: &mut impl BufRead) -> Option<T> {
+    let line = answers.lines().next()?.expect("a line of text");
+    let mut reply: Value = serde_json::from_str(&line).expect("the fixture answers in JSON");
+    if let Some(error) = reply["error"].as_str() {
+        panic!("the control plane: {error}");
+    }
+    Some(serde_json::from_value(reply["ok"].take()).expect("an answer of the right shape"))
+}
