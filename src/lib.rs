@@ -14,6 +14,7 @@ mod k8s;
 mod model;
 mod ports;
 mod render;
+mod sim;
 
 /// Runs the command line of this process and gives its exit code.
 pub fn run() -> std::process::ExitCode {

@@ -1,0 +1,165 @@
+//! The cloud ports.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::{Call, Sim};
+use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::ids::{GroupName, InstanceId};
+use crate::model::live::{
+    AccessEntryDetails, Group, Instance, LaunchFailure, Lifecycle, Machine, Profile, Role, Template, Version,
+};
+use crate::model::spec::Hooks;
+use crate::model::write::{Write, Written};
+use crate::ports::{CloudRead, CloudWrite, Result, Select};
+
+fn pick<T: Clone>(known: &BTreeMap<String, T>, keys: &BTreeSet<String>) -> BTreeMap<String, T> {
+    keys.iter().filter_map(|key| Some((key.clone(), known.get(key)?.clone()))).collect()
+}
+
+fn selects<'a>(select: &Select, name: &str, tag: impl Fn(&str) -> Option<&'a str>) -> bool {
+    match select {
+        Select::Named(names) => names.contains(name),
+        Select::Tagged(tags) => tags
+            .iter()
+            .all(|(key, wanted)| tag(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))),
+    }
+}
+
+#[async_trait]
+impl CloudRead for Sim {
+    async fn account(&self) -> Result<Account> {
+        self.read("sts:GetCallerIdentity", |world| world.facts.account.clone())
+    }
+
+    async fn cluster(&self, _name: &str) -> Result<Option<ClusterFacts>> {
+        self.read("eks:DescribeCluster", |world| world.facts.cluster.clone())
+    }
+
+    async fn exports(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
+        self.read("cloudformation:ListExports", |world| pick(&world.facts.exports, names))
+    }
+
+    async fn parameters(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
+        self.read("ssm:GetParameters", |world| pick(&world.facts.parameters, names))
+    }
+
+    async fn subnet_zones(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
+        self.read("ec2:DescribeSubnets", |world| pick(&world.facts.subnet_zones, ids))
+    }
+
+    async fn instance_types(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, InstanceType>> {
+        self.read("ec2:DescribeInstanceTypes", |world| pick(&world.facts.instance_types, names))
+    }
+
+    async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
+        self.read("ec2:DescribeImages", |world| pick(&world.facts.images, ids))
+    }
+
+    async fn groups(&self, select: &Select) -> Result<Vec<Group>> {
+        self.read("autoscaling:DescribeAutoScalingGroups", |world| {
+            let groups = &world.live.groups;
+            #[cfg(test)]
+            let groups = world.stale_groups().unwrap_or(groups);
+            groups
+                .values()
+                .filter(|group| selects(select, group.name.as_str(), |key| group.tag(key)))
+                .cloned()
+                .collect()
+        })
+    }
+
+    async fn hooks(&self, group: &GroupName) -> Result<Hooks> {
+        self.read("autoscaling:DescribeLifecycleHooks", |world| {
+            world.live.hooks.get(group).cloned().unwrap_or_default()
+        })
+    }
+
+    async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>> {
+        self.read("autoscaling:DescribeWarmPool", |world| {
+            world.live.warm_instances.get(group).cloned().unwrap_or_default()
+        })
+    }
+
+    async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>> {
+        self.read("ec2:DescribeInstances", |world| {
+            ids.iter().filter_map(|id| Some((id.clone(), world.servers.get(id)?.machine.clone()))).collect()
+        })
+    }
+
+    async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
+        self.read("autoscaling:DescribeScalingActivities", |world| {
+            world.failures.get(group).filter(|(started, _)| *started >= since).map(|(_, failure)| failure.clone())
+        })
+    }
+
+    async fn healthy_targets(&self, group: &Group) -> Result<BTreeSet<InstanceId>> {
+        self.read("elasticloadbalancing:DescribeTargetHealth", |world| {
+            let healthy = |instance: &&Instance| {
+                instance.state == Lifecycle::InService
+                    && world.servers.get(&instance.id).is_some_and(|server| server.answers)
+                    && world.kubelet_of(&instance.id).is_none_or(|kubelet| kubelet.node.ready)
+            };
+            let instances = world.live.groups.get(&group.name).into_iter().flat_map(|group| &group.instances);
+            instances.filter(healthy).map(|instance| instance.id.clone()).collect()
+        })
+    }
+
+    async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
+        self.read("ec2:DescribeLaunchTemplates", |world| {
+            let selected = |it: &&Template| selects(select, &it.name, |key| it.tags.get(key).map(String::as_str));
+            world.live.templates.values().filter(selected).cloned().collect()
+        })
+    }
+
+    async fn latest_versions(&self, templates: &BTreeSet<String>) -> Result<Vec<Version>> {
+        self.read("ec2:DescribeLaunchTemplateVersions", |world| {
+            templates.iter().filter_map(|name| world.live.versions.get(name)?.values().next_back().cloned()).collect()
+        })
+    }
+
+    async fn versions(&self, template: &str, from: u64) -> Result<Vec<Version>> {
+        self.read("ec2:DescribeLaunchTemplateVersions", |world| {
+            let versions = world.live.versions.get(template).into_iter().flat_map(|versions| versions.range(from..));
+            versions.map(|(_, version)| version.clone()).collect()
+        })
+    }
+
+    async fn role(&self, name: &str) -> Result<Option<Role>> {
+        self.read("iam:GetRole", |world| world.live.roles.get(name).cloned())
+    }
+
+    async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>> {
+        self.read("iam:ListRolePolicies", |world| world.inline_policy_names(role))
+    }
+
+    async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
+        self.read("iam:ListInstanceProfiles", |world| {
+            let profiles = world.live.profiles.values().filter(|profile| profile.path == path);
+            profiles.map(|profile| Profile { tags: None, ..profile.clone() }).collect()
+        })
+    }
+
+    async fn profile(&self, name: &str) -> Result<Option<Profile>> {
+        self.read("iam:GetInstanceProfile", |world| world.profile(name))
+    }
+
+    async fn access_entries(&self, _cluster: &str) -> Result<BTreeSet<String>> {
+        self.read("eks:ListAccessEntries", |world| world.live.access_entries.keys().cloned().collect())
+    }
+
+    async fn access_entry(&self, _cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>> {
+        self.read("eks:DescribeAccessEntry", |world| {
+            world.live.access_entries.get(principal).cloned().map(Option::unwrap_or_default)
+        })
+    }
+}
+
+#[async_trait]
+impl CloudWrite for Sim {
+    async fn write(&self, write: &Write) -> Result<Written> {
+        self.change(Call::Cloud(write.clone()), |world| world.write(write)).await
+    }
+}

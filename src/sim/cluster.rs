@@ -1,0 +1,104 @@
+//! The Kubernetes ports.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::world::World;
+use super::{Call, Sim};
+use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
+use crate::model::ids::NodeName;
+use crate::ports::{ClusterRead, ClusterWrite, Result};
+
+#[async_trait]
+impl ClusterRead for Sim {
+    async fn nodes(&self) -> Result<Vec<Arc<Node>>> {
+        self.read("list nodes", |world| world.kubelets.values().map(|kubelet| Arc::clone(&kubelet.node)).collect())
+    }
+
+    async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
+        self.read("get nodes", |world| world.kubelets.get(name).map(|kubelet| Arc::clone(&kubelet.node)))
+    }
+
+    async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>> {
+        self.read("list pods", |world| world.kubelets.get(node).map(|kubelet| kubelet.pods.clone()).unwrap_or_default())
+    }
+
+    async fn unscheduled_pods(&self) -> Result<Vec<Pod>> {
+        self.read("list pods", |world| world.unscheduled.clone())
+    }
+
+    async fn budgets(&self) -> Result<Vec<Budget>> {
+        self.read("list poddisruptionbudgets", |world| world.budgets.clone())
+    }
+
+    async fn hosts(&self) -> Result<Hosts> {
+        self.read("list pods", World::hosts)
+    }
+
+    async fn lease(&self, name: &str) -> Result<Lease> {
+        self.read("get leases", |world| world.leases.get(name).cloned().unwrap_or_default())
+    }
+}
+
+#[async_trait]
+impl ClusterWrite for Sim {
+    async fn patch_node(&self, name: &NodeName, patch: &NodePatch) -> Result<()> {
+        self.change(Call::PatchNode(name.clone(), patch.clone()), |world| {
+            world.patch_node(name, patch);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn delete_node(&self, name: &NodeName) -> Result<()> {
+        self.change(Call::DeleteNode(name.clone()), |world| {
+            world.remove_node(name);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn evict(&self, pod: &PodId, grace: Option<Duration>) -> Result<Eviction> {
+        self.change(Call::Evict(pod.clone()), |world| Ok(world.evict(pod, grace))).await
+    }
+
+    async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()> {
+        self.change(Call::DeletePod(pod.clone()), |world| {
+            world.delete_pod(pod, grace);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn put_lease(&self, name: &str, lease: &Lease) -> Result<Option<Lease>> {
+        self.change(Call::PutLease(name.to_owned(), lease.clone()), |world| Ok(world.put_lease(name, lease))).await
+    }
+}
+
+impl World {
+    fn put_lease(&mut self, name: &str, lease: &Lease) -> Option<Lease> {
+        if self.leases.get(name).and_then(|stored| stored.version.as_ref()) != lease.version.as_ref() {
+            return None;
+        }
+        let stored = Lease { version: Some(self.serial().to_string()), ..lease.clone() };
+        self.leases.insert(name.to_owned(), stored.clone());
+        Some(stored)
+    }
+
+    /// Known by their pods' names, so that they move when the pods do.
+    fn hosts(&self) -> Hosts {
+        let running = |program: &'static str| {
+            let pods = self.kubelets.iter().flat_map(|(name, it)| it.pods.iter().map(move |pod| (name, pod)));
+            pods.filter(move |(_, pod)| pod.id.name.contains(program) && pod.deleted_at.is_none())
+        };
+        // A rehearsal runs outside the cluster that it copies.
+        let own = running("poolwright").next().filter(|_| cfg!(test));
+        Hosts {
+            own_pod: own.map(|(_, pod)| pod.id.clone()),
+            own_node: own.map(|(node, _)| node.clone()),
+            autoscaler: running("cluster-autoscaler").map(|(node, _)| node.clone()).collect(),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! A node's life: what it registers with, its readiness, patches to it and its removal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::world::{Event, Kubelet, Shape, Sibling, World};
+use crate::model::cluster::{Labels, Node, NodePatch, Pod, PodId, PodPhase, Resources, Taint};
+use crate::model::facts::InstanceType;
+use crate::model::ids::{GroupName, InstanceId, NodeName};
+use crate::model::live::Instance;
+use crate::model::marks;
+
+pub const EXCLUDED_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+const GPU: &str = "nvidia.com/gpu";
+
+/// From Ready to passing a load balancer's health check.
+const HEALTH_CHECK: Duration = Duration::from_secs(15);
+
+/// One MiB, in the thousandths that [`Resources`] counts.
+pub const MIB: i64 = 1024 * 1024 * 1000;
+
+/// Whether a label or a taint tells what is happening to one node, rather than what kind of node it is.
+fn is_passing(key: &str) -> bool {
+    key.starts_with(marks::PREFIX) || key == EXCLUDED_FROM_BALANCERS || key.ends_with("ClusterAutoscaler")
+}
+
+/// The sibling's resources, with those that follow from the instance type worked out anew if that differs.
+fn allocatable(sibling: &Sibling, type_name: &str, known: Option<&InstanceType>) -> Resources {
+    let mut resources = sibling.node.allocatable.clone();
+    if !resources.is_empty() && (sibling.instance_type == type_name || known.is_none()) {
+        return resources;
+    }
+    let (vcpus, memory_mib, gpus) = known.map_or((4, 16 * 1024, 0), |it| (it.vcpus, it.memory_mib, it.nvidia_gpus));
+    // The kubelet keeps back some of each.
+    resources.insert("cpu".into(), (i64::from(vcpus) * 1000 - 80).max(0));
+    resources.insert("memory".into(), i64::try_from(memory_mib).unwrap_or(i64::MAX).saturating_mul(MIB / 10 * 9));
+    resources.entry("pods".into()).or_insert(110_000);
+    resources.remove(GPU);
+    resources.extend((gpus > 0).then(|| (GPU.to_owned(), i64::from(gpus) * 1000)));
+    resources
+}
+
+impl World {
+    fn shape_of(&self, instance: &Instance) -> Option<&Shape> {
+        let stamp = self.live.version(instance.launch.as_ref()?)?.stamp.as_ref()?;
+        self.shapes.get(&stamp.fingerprint.to_string())
+    }
+
+    /// Notes what the group's nodes are like, for a launch that may come when the last of them has gone.
+    pub fn remember_sibling(&mut self, group: &GroupName) {
+        let instances = self.live.groups.get(group).into_iter().flat_map(|group| &group.instances);
+        let mut members = instances.filter_map(|instance| Some((instance, self.kubelet_of(&instance.id)?)));
+        let Some((instance, kubelet)) = members.find(|(_, kubelet)| kubelet.node.ready) else { return };
+        let mut node = Node::clone(&kubelet.node);
+        node.labels.retain(|key, _| !is_passing(key));
+        node.taints.retain(|taint| !is_passing(&taint.key) && !taint.key.starts_with("node.kubernetes.io/"));
+        let sibling = Sibling {
+            node,
+            instance_type: instance.instance_type.clone(),
+            own_labels: self.shape_of(instance).map(|shape| shape.labels.clone()).unwrap_or_default(),
+            daemons: kubelet.pods.iter().filter(|pod| pod.is_daemon() && pod.deleted_at.is_none()).cloned().collect(),
+        };
+        self.siblings.insert(group.clone(), sibling);
+    }
+
+    pub fn register(&mut self, id: &InstanceId) {
+        let Some(server) = self.servers.get(id).filter(|server| !server.machine.gone && server.node.is_none()) else {
+            return;
+        };
+        #[cfg(test)]
+        if self.trial.never_joins(&server.machine) {
+            return;
+        }
+        let (group, address) = (server.group.clone(), server.machine.private_ip.clone().unwrap_or_default());
+        self.remember_sibling(&group);
+        let sibling = self.siblings.get(&group).cloned().unwrap_or_default();
+        let Some(node) = self.instance(id).map(|instance| self.new_node(instance, address, &sibling)) else { return };
+        let daemons = sibling.daemons;
+        #[cfg(test)]
+        let (node, daemons) = self.trial.customise(node, daemons);
+        let name = node.name.clone();
+        self.add_node(Arc::new(node), Some(id.clone()));
+        for daemon in &daemons {
+            self.add_daemon(&name, daemon);
+        }
+    }
+
+    fn new_node(&self, instance: &Instance, address: String, sibling: &Sibling) -> Node {
+        let name = format!("ip-{}.simulated", address.replace('.', "-"));
+        let known = self.facts.instance_types.get(&instance.instance_type);
+        let (mut labels, mut taints) = (sibling.node.labels.clone(), sibling.node.taints.clone());
+        labels.entry("kubernetes.io/os".into()).or_insert_with(|| "linux".into());
+        if let Some(shape) = self.shape_of(instance) {
+            labels.retain(|key, _| !sibling.own_labels.contains_key(key));
+            labels.extend(shape.labels.clone());
+            taints.clone_from(&shape.taints);
+        }
+        let arch = known.map(|it| ("kubernetes.io/arch", if it.arch == "arm64" { "arm64" } else { "amd64" }));
+        let well_known = [
+            ("kubernetes.io/hostname", name.as_str()),
+            ("topology.kubernetes.io/zone", &instance.zone),
+            ("node.kubernetes.io/instance-type", &instance.instance_type),
+        ];
+        labels.extend(well_known.into_iter().chain(arch).map(|(key, value)| (key.to_owned(), value.to_owned())));
+        Node {
+            name: name.into(),
+            instance: Some(instance.id.clone()),
+            internal_ips: vec![address],
+            ready: false,
+            unschedulable: false,
+            labels,
+            annotations: Labels::new(),
+            taints,
+            allocatable: allocatable(sibling, &instance.instance_type, known),
+            os_image: sibling.node.os_image.clone(),
+            kubelet_version: sibling.node.kubelet_version.clone(),
+        }
+    }
+
+    pub fn add_node(&mut self, node: Arc<Node>, instance: Option<InstanceId>) {
+        if let Some(server) = instance.as_ref().and_then(|id| self.servers.get_mut(id)) {
+            server.node = Some(node.name.clone());
+        }
+        self.kubelets.insert(node.name.clone(), Kubelet { node, instance, pods: vec![], requested: Resources::new() });
+    }
+
+    /// Puts a copy of a DaemonSet's pod on a node. It is Ready when the node is.
+    pub fn add_daemon(&mut self, name: &NodeName, model: &Pod) {
+        let serial = self.serial();
+        let owner = model.controller.as_ref().map_or("daemon", |controller| &controller.name);
+        let id = PodId { name: format!("{owner}-{serial}"), uid: format!("daemon-{serial}"), ..model.id.clone() };
+        let ready = self.kubelets.get(name).is_some_and(|kubelet| kubelet.node.ready);
+        // A real one is pinned to its own node, which says nothing of where the copy may run.
+        self.place(name, Pod { id, ready, phase: PodPhase::Running, node_terms: vec![], ..model.clone() });
+    }
+
+    pub fn finish_boot(&mut self, id: &InstanceId) {
+        if let Some(name) = self.servers.get(id).filter(|server| !server.machine.gone).and_then(|it| it.node.clone()) {
+            self.set_ready(&name, true);
+            self.after(HEALTH_CHECK, Event::Answers(id.clone()));
+        }
+    }
+
+    pub fn set_ready(&mut self, name: &NodeName, ready: bool) {
+        let Some(kubelet) = self.kubelets.get_mut(name) else { return };
+        let node = Arc::make_mut(&mut kubelet.node);
+        node.ready = ready;
+        node.taints.retain(|taint| !ready || taint.key != "node.kubernetes.io/not-ready");
+        let (instance, pods) = (kubelet.instance.clone(), kubelet.pods.clone());
+        for pod in pods {
+            match (ready, pod.deleted_at) {
+                (true, Some(_)) => self.finish_deletion(name, &pod.id),
+                (true, None) => self.start_pod(name, &pod.id),
+                (false, _) => self.edit_pod(name, &pod.id, |pod| pod.ready = false),
+            }
+        }
+        if ready { self.schedule() } else { self.note_lowest(instance.as_ref()) }
+    }
+
+    pub fn patch_node(&mut self, name: &NodeName, patch: &NodePatch) {
+        let Some(kubelet) = self.kubelets.get_mut(name) else { return };
+        let mut node = kubelet.node.patched(patch);
+        node.taints.retain(|taint| taint.key != CORDON_TAINT);
+        if node.unschedulable {
+            node.taints.push(Taint { key: CORDON_TAINT.into(), value: String::new(), effect: "NoSchedule".into() });
+        }
+        kubelet.node = Arc::new(node);
+        if patch.unschedulable == Some(true) {
+            let instance = kubelet.instance.clone();
+            self.note_lowest(instance.as_ref());
+        }
+        self.schedule();
+    }
+
+    /// Removes the Node object, and with it the pods that were bound to it.
+    pub fn remove_node(&mut self, name: &NodeName) {
+        let Some(kubelet) = self.kubelets.remove(name) else { return };
+        if let Some(server) = kubelet.instance.as_ref().and_then(|id| self.servers.get_mut(id)) {
+            server.node = None;
+        }
+        if kubelet.node.ready {
+            self.note_lowest(kubelet.instance.as_ref());
+        }
+        for pod in &kubelet.pods {
+            self.count_health(pod, -1);
+            self.replace_removed(pod);
+        }
+        self.schedule();
+    }
+}

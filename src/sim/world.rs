@@ -1,0 +1,211 @@
+//! The simulation's state, and the queue of events that moves it on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Settings;
+use crate::model::cluster::{Budget, Labels, Lease, Node, Pod, PodId, Resources, Taint};
+use crate::model::facts::Facts;
+use crate::model::ids::{GroupName, InstanceId, NodeName};
+use crate::model::live::{Instance, LaunchFailure, Lifecycle, Live, Machine};
+
+#[derive(Default)]
+pub struct World {
+    pub now: Timestamp,
+    pub settings: Settings,
+    pub facts: Facts,
+    pub rng: fastrand::Rng,
+    serial: u64,
+    /// By time, then by order of queueing.
+    events: BTreeMap<(Timestamp, u64), Event>,
+
+    /// The whole cloud, with every version and every warm instance.
+    pub live: Live,
+    /// Profiles that loaded versions name, and that therefore exist though we have not seen them.
+    pub unseen_profiles: BTreeSet<String>,
+    pub servers: BTreeMap<InstanceId, Server>,
+    /// Each group's latest launch, if it failed.
+    pub failures: BTreeMap<GroupName, (Timestamp, LaunchFailure)>,
+    /// The groups for which a [`Event::Review`] is queued.
+    pub under_review: BTreeSet<GroupName>,
+    /// The extra instance that AZRebalance is waiting for.
+    pub rebalancing: BTreeMap<GroupName, InstanceId>,
+
+    /// By fingerprint.
+    pub shapes: BTreeMap<String, Shape>,
+    /// What each group's next node takes after.
+    pub siblings: BTreeMap<GroupName, Sibling>,
+    pub kubelets: BTreeMap<NodeName, Kubelet>,
+    pub unscheduled: Vec<Pod>,
+    pub budgets: Vec<Budget>,
+    pub leases: BTreeMap<String, Lease>,
+    pub lowest: BTreeMap<GroupName, usize>,
+
+    #[cfg(test)]
+    pub trial: super::trial::Trial,
+}
+
+/// What stands behind an instance.
+pub struct Server {
+    pub group: GroupName,
+    pub machine: Machine,
+    pub node: Option<NodeName>,
+    /// Whether it would pass a load balancer's health check.
+    pub answers: bool,
+}
+
+/// A node and what runs on it.
+pub struct Kubelet {
+    pub node: Arc<Node>,
+    /// Known here even when the node has no providerID.
+    pub instance: Option<InstanceId>,
+    pub pods: Vec<Pod>,
+    pub requested: Resources,
+}
+
+#[derive(Clone, Default)]
+pub struct Shape {
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Default)]
+pub struct Sibling {
+    pub node: Node,
+    pub instance_type: String,
+    /// The labels that it is known to have from its own template version.
+    pub own_labels: Labels,
+    pub daemons: Vec<Pod>,
+}
+
+pub enum Event {
+    InService(InstanceId),
+    Register(InstanceId),
+    Ready(InstanceId),
+    Answers(InstanceId),
+    Standby(InstanceId),
+    /// A terminated instance leaves its group's list.
+    Unlist(InstanceId),
+    /// The cloud controller removes the node of a terminated instance.
+    RemoveNode(InstanceId),
+    PodReady(NodeName, PodId),
+    PodGone(NodeName, PodId),
+    /// Auto Scaling tries failed launches again, and looks at the balance of zones.
+    Review(GroupName),
+    #[cfg(test)]
+    Autoscale,
+}
+
+impl Event {
+    /// Whether it may queue itself again for ever.
+    fn recurs(&self) -> bool {
+        #[cfg(test)]
+        if matches!(self, Self::Autoscale) {
+            return true;
+        }
+        matches!(self, Self::Review(_))
+    }
+}
+
+impl World {
+    pub fn new(now: Timestamp, facts: Facts, settings: Settings) -> Self {
+        Self { now, settings, facts, rng: fastrand::Rng::with_seed(settings.seed), ..Self::default() }
+    }
+
+    /// A number that nothing else has been given.
+    pub fn serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn time_in(&self, delay: Duration) -> Timestamp {
+        self.now.checked_add(delay).unwrap_or(Timestamp::MAX)
+    }
+
+    pub fn after(&mut self, delay: Duration, event: Event) {
+        let key = (self.time_in(delay), self.serial());
+        self.events.insert(key, event);
+    }
+
+    pub fn catch_up(&mut self, now: Timestamp) {
+        while let Some(next) = self.events.first_entry().filter(|next| next.key().0 <= now) {
+            self.now = next.key().0;
+            let event = next.remove();
+            self.play(event);
+        }
+        self.now = now;
+    }
+
+    pub fn settle(&mut self) {
+        while let Some(key) = self.events.iter().find(|(_, event)| !event.recurs()).map(|(key, _)| *key) {
+            if let Some(event) = self.events.remove(&key) {
+                self.play(event);
+            }
+        }
+        self.reset_lowest();
+    }
+
+    fn play(&mut self, event: Event) {
+        match event {
+            Event::InService(id) => self.enter_service(&id),
+            Event::Register(id) => self.register(&id),
+            Event::Ready(id) => self.finish_boot(&id),
+            Event::Answers(id) => {
+                self.servers.entry(id).and_modify(|server| server.answers = true);
+            }
+            Event::Standby(id) => self.advance(&id, Lifecycle::EnteringStandby, Lifecycle::Standby),
+            Event::Unlist(id) => self.unlist(&id),
+            Event::RemoveNode(id) => {
+                if let Some(name) = self.node_of(&id) {
+                    self.remove_node(&name);
+                }
+            }
+            Event::PodReady(node, pod) => self.start_pod(&node, &pod),
+            Event::PodGone(node, pod) => self.finish_deletion(&node, &pod),
+            Event::Review(group) => self.review(&group),
+            #[cfg(test)]
+            Event::Autoscale => self.autoscale(),
+        }
+        #[cfg(test)]
+        self.remember_groups();
+    }
+
+    pub fn instance(&self, id: &InstanceId) -> Option<&Instance> {
+        self.live.groups.get(&self.servers.get(id)?.group)?.instances.iter().find(|instance| instance.id == *id)
+    }
+
+    pub fn instance_mut(&mut self, id: &InstanceId) -> Option<&mut Instance> {
+        let group = self.live.groups.get_mut(&self.servers.get(id)?.group)?;
+        group.instances.iter_mut().find(|instance| instance.id == *id)
+    }
+
+    pub fn node_of(&self, id: &InstanceId) -> Option<NodeName> {
+        self.servers.get(id)?.node.clone()
+    }
+
+    pub fn kubelet_of(&self, id: &InstanceId) -> Option<&Kubelet> {
+        self.kubelets.get(self.servers.get(id)?.node.as_ref()?)
+    }
+
+    /// How many Ready, uncordoned nodes the group has.
+    pub fn serving(&self, group: &GroupName) -> Option<usize> {
+        let kubelets = self.live.groups.get(group)?.running().filter_map(|instance| self.kubelet_of(&instance.id));
+        Some(kubelets.filter(|kubelet| kubelet.node.ready && !kubelet.node.unschedulable).count())
+    }
+
+    /// To be called when an instance may have stopped serving.
+    pub fn note_lowest(&mut self, id: Option<&InstanceId>) {
+        let Some(group) = id.and_then(|id| self.servers.get(id)).map(|server| server.group.clone()) else { return };
+        if let Some(serving) = self.serving(&group) {
+            let lowest = self.lowest.entry(group).or_insert(serving);
+            *lowest = serving.min(*lowest);
+        }
+    }
+
+    pub fn reset_lowest(&mut self) {
+        self.lowest = self.live.groups.keys().filter_map(|name| Some((name.clone(), self.serving(name)?))).collect();
+    }
+}
