@@ -18,6 +18,7 @@ mod plan;
 mod ports;
 mod render;
 mod rollout;
+mod sim;
 
 /// Runs the command line of this process and gives its exit code.
 pub fn run() -> std::process::ExitCode {
