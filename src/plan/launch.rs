@@ -78,11 +78,12 @@ pub fn plan(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Roll
 /// The step that makes the group launch the target version, with the file's mix of instances.
 fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
     let mixed = &pool.desired.group.mixed_instances;
-    let repoints = group.launch.as_ref() != Some(&target.launch);
+    // A group holds its template by id, so one made anew under the same name and number is another template.
+    let before = group.launch.as_ref().filter(|launch| target.exists || **launch != target.launch);
+    let repoints = before != Some(&target.launch);
     let (phase, section) = if repoints { (Phase::Rollout, Section::Template) } else { (Phase::Groups, Section::Group) };
     let mut step = pool.step(phase, Action::Update, Kind::AutoScalingGroup).origin(record::origin(pool, section));
     if repoints {
-        let before = group.launch.as_ref();
         let source = before.map(|launch| &launch.template).or(group.launch_configuration.as_ref());
         step = step.fields(diff::field("launchTemplate", &source, &target.launch.template)).fields(diff::field(
             "launchTemplateVersion",
