@@ -85,7 +85,7 @@ fn a_pool_is_deleted_only_with_allow_delete() {
     let whole = State::of(&cluster.aws);
     cluster.configure(&remaining);
 
-    cluster.apply(&[]).exits(3).says("--allow-delete");
+    cluster.apply(&[]).exits(3).prints("--allow-delete");
     whole.assert_holds_in(&cluster.aws);
 
     cluster.apply(&["--allow-delete"]).exits(0);
@@ -218,7 +218,7 @@ fn a_denied_write_is_named_as_its_permission() {
     {
         let cluster = Cluster::new(&one_pool());
         cluster.aws.deny(permission.split_once(':').unwrap().1);
-        cluster.apply(&[]).exits(1).says(&format!("allow {permission}"));
+        cluster.apply(&[]).exits(1).says(permission).prints(&format!("allow {permission}"));
     }
 }
 

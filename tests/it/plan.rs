@@ -30,8 +30,8 @@ fn a_first_plan_creates_each_resource_in_its_phase() {
     assert_eq!(
         plan.changes().iter().map(row).collect::<Value>(),
         json!([
-            ["identity", "create", "role", "web"],
             ["identity", "create", "instanceProfile", "web"],
+            ["identity", "create", "role", "web"],
             ["identity", "create", "accessEntry", "web"],
             ["templates", "create", "launchTemplate", "web"],
             ["groups", "create", "autoScalingGroup", "web"],
