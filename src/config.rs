@@ -40,6 +40,8 @@ use crate::diagnostic::{Diagnostic, Location};
 #[derive(Clone, Debug)]
 pub struct Config {
     pub file: file::File,
+    /// `worker.defaults.rollout`, which also governs the drain of a pool that has left the file.
+    pub default_rollout: file::Rollout,
     text: Text,
     tree: Node,
 }
@@ -125,9 +127,8 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
 
     let mut skipped = kube_aws::Skipped::default();
     let mut checker = Checker::new(&mut problems, &mut skipped);
-    if let Some(defaults) = &defaults {
-        checker.defaults(defaults);
-    }
+    let defaults = defaults.map(|defaults| checker.defaults(&defaults));
+    let default_rollout = defaults.and_then(|it| serde_json::from_value(it.get("rollout")?.to_json()).ok()).unwrap_or_default();
     let (tree, losses) = checker.file(&root);
     kube_aws::report(&root, &skipped, &mut problems);
     let file = typed(&tree, &mut problems);
@@ -136,7 +137,7 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
     let flawed = errors.filter_map(|error| error.location.clone()).collect();
     let lost = losses.into_iter().map(|Loss { key, pool }| (key, lines(&text, pool))).collect();
-    Ok(Loaded { config: file.map(|file| Config { file, text, tree }), diagnostics, flawed, lost })
+    Ok(Loaded { config: file.map(|file| Config { file, default_rollout, text, tree }), diagnostics, flawed, lost })
 }
 
 /// After the shape check this fails only for a type that checks more than its schema says, such as a duration.

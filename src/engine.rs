@@ -1,6 +1,21 @@
 //! The effects of a run, in order, through the ports.
 
 pub mod apply;
+pub mod forecast;
+pub mod lease;
 pub mod observe;
 pub mod resolve;
+mod roll;
 pub mod survey;
+
+use crate::ports::{Clock, Cloud, Cluster, Progress};
+
+/// All that a run acts through.
+#[derive(Clone, Copy)]
+pub struct Ports<'a> {
+    pub cloud: &'a dyn Cloud,
+    /// `None` for a run that touches no node.
+    pub cluster: Option<&'a dyn Cluster>,
+    pub clock: Clock,
+    pub progress: &'a dyn Progress,
+}

@@ -2,12 +2,14 @@
 
 mod access;
 mod group;
+mod jobs;
 mod launch;
 pub mod nodes;
 mod ownership;
 pub mod record;
 mod removal;
 mod role;
+mod rollout;
 pub mod saved;
 mod step;
 mod tags;
@@ -16,14 +18,17 @@ mod warm_pool;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use self::step::{Pool, Step};
 use crate::diagnostic::Diagnostic;
 use crate::model::desired::DesiredPool;
 use crate::model::facts::Facts;
-use crate::model::ids::PoolName;
+use crate::model::ids::{InstanceId, PoolName};
 use crate::model::live::Live;
 use crate::model::marks::Scope;
-use crate::model::plan::{Commit, FORMAT_VERSION, Notice, Plan, Summary};
+use crate::model::plan::{Action, Commit, FORMAT_VERSION, Kind, Notice, Phase, Plan, Summary};
+use crate::model::policy::{Policy, PoolOrder};
 use crate::model::work::Program;
 
 /// Everything that a plan depends on.
@@ -35,6 +40,10 @@ pub struct Inputs<'a> {
     pub live: &'a Live,
     pub commit: Option<&'a Commit>,
     pub options: &'a Options,
+    pub now: Timestamp,
+    pub order: PoolOrder,
+    /// For draining a pool that has left the file.
+    pub default_policy: &'a Policy,
 }
 
 /// What the user asked of this run.
@@ -45,6 +54,20 @@ pub struct Options {
     pub allow_delete: bool,
     /// Spend a call on each role to report inline policies that are not ours.
     pub thorough: bool,
+    /// Point groups at their versions, and touch no node.
+    pub skip_rollout: bool,
+    /// Present for `roll`, which does nothing but replace nodes.
+    pub request: Option<Request>,
+}
+
+/// Which nodes `roll` was asked to replace. With neither `all` nor `nodes`, the outdated ones.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub all: bool,
+    pub nodes: BTreeSet<InstanceId>,
+    pub spared: BTreeSet<InstanceId>,
+    /// Try a version again whose canary has failed.
+    pub retry: bool,
 }
 
 impl Options {
@@ -65,13 +88,17 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
     for desired in inputs.pools.iter().filter(|desired| inputs.options.includes(&desired.names.pool)) {
         let pool = Pool::new(inputs, desired);
         steps.extend(pool_steps(&pool, &mut notices));
-        records.insert(desired.names.pool.clone(), record::for_pool(&pool));
+        records.extend(inputs.options.request.is_none().then(|| (pool.name().clone(), record::for_pool(&pool))));
     }
     for step in removal::steps(inputs, &steps) {
         records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));
         steps.push(step);
     }
+    if inputs.options.request.is_some() {
+        steps = nodes_only(steps)?;
+    }
     steps.sort_by_key(|step| step.change.phase);
+    jobs::order(inputs, &mut steps);
     let (changes, work): (Vec<_>, _) = steps.into_iter().map(|step| (step.change, step.work)).unzip();
     let plan = Plan {
         format_version: FORMAT_VERSION,
@@ -86,9 +113,24 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
     Ok(Program { plan, work, records })
 }
 
+/// The steps of `roll`. New nodes need all that comes before the rollout phase, and only `apply` makes that.
+fn nodes_only(mut steps: Vec<Step>) -> Result<Vec<Step>, Vec<Diagnostic>> {
+    let rolling: BTreeSet<PoolName> = steps.iter().filter(|step| step.change.phase == Phase::Rollout).map(|step| step.change.pool.clone()).collect();
+    steps.retain(|step| rolling.contains(&step.change.pool));
+    let unapplied = steps.iter().map(|step| &step.change).filter(|change| change.phase < Phase::Rollout);
+    let unapplied: Vec<_> = unapplied
+        .map(|change| {
+            Diagnostic::error(format!("pool {}: {} is not as the file describes it", change.pool, change.subject()))
+                .hint("run `poolwright apply`, which also replaces the nodes")
+        })
+        .collect();
+    steps.retain(|step| step.change.phase == Phase::Rollout || (step.change.kind == Kind::WarmPool && step.change.action == Action::Replace));
+    if unapplied.is_empty() { Ok(steps) } else { Err(unapplied) }
+}
+
 fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     let target = template::target(pool);
-    let rollout = launch::plan(pool, &target, notices);
+    let rollout = rollout::plan(pool, &target, notices);
     let mut steps = Vec::new();
     steps.extend(access::stale_entry(pool, notices));
     steps.extend(role::steps(pool, &rollout.old_nodes, notices));

@@ -42,12 +42,13 @@ impl<'a, 't> Checker<'a, 't> {
     }
 
     /// Checks `defaults` by itself, since a value that every pool overrides reaches none of them.
-    pub fn defaults(&mut self, defaults: &Entry) {
+    pub fn defaults(&mut self, defaults: &Entry) -> Node {
         let losses = self.losses.len();
         (self.path, self.is_partial) = (POOL.to_owned(), true);
-        self.value(&defaults.value, shape::pool(), defaults.focus());
+        let typed = self.value(&defaults.value, shape::pool(), defaults.focus());
         (self.path, self.is_partial) = (String::new(), false);
         self.losses.truncate(losses);
+        typed
     }
 
     /// The tree with every scalar typed, or a rejected node if it lacks something required.

@@ -7,6 +7,7 @@ mod iam;
 mod machine;
 mod node;
 mod report;
+mod rollout;
 mod tags;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
         tags::check(file, pool, section);
         autoscaler::check(file, pool, section);
         iam::check(file, pool, section);
+        rollout::check(file, pool, section);
     });
     report.finish()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Context;
-use crate::config::file::{self, GROUP_METRICS, Pool, Process, SpotStrategy, spelling};
+use crate::config::file::{self, self, GROUP_METRICS, Pool, Process, SpotStrategy, spelling};
 use crate::config::rules::Section;
 use crate::model::spec::{self, GroupSpec, Hook, Hooks, MixedInstances, WarmPoolSpec};
 
@@ -87,6 +87,14 @@ pub fn warn(context: &Context, pool: &Pool, section: &mut Section) {
             let message = format!("the warm pool will hold up to {size} instances, as AWS fills it to maxSize");
             section.warning("warmPool", message, "cap it with warmPool.maxGroupPreparedCapacity");
         }
+    }
+    if pool.rollout.on_drain_timeout == file::OnDrainTimeout::Force {
+        let message = "onDrainTimeout: Force deletes pods that outlast drainTimeout, whatever their budgets say";
+        section.warning("rollout.onDrainTimeout", message, "use Fail or Skip where no pod may be dropped");
+    }
+    if context.file.worker.node_pool_rolling_strategy == file::RollingStrategy::AvailabilityZone && zone_count(context, pool) > 1 {
+        let message = "the pool spans zones, and nodePoolRollingStrategy AvailabilityZone rolls a zone at a time";
+        section.error("subnets", message, "give each pool the subnets of one zone, or use Sequential");
     }
     if pool.efa && zone_count(context, pool) > 1 {
         let message = "the pool spans zones, and Elastic Fabric Adapter traffic cannot cross them";

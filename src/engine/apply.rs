@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 
+use super::Ports;
+use super::roll::roll;
 use crate::model::ids::PoolName;
-use crate::model::live::VersionRef;
+use crate::model::live::{Launch, VersionRef};
 use crate::model::outcome::{Outcome, Report, Status};
 use crate::model::plan::{Change, Phase};
 use crate::model::work::{Program, Work};
-use crate::model::write::{GroupUpdate, GroupWrite, Write, Written};
-use crate::ports::{self, CloudWrite, Event, Progress};
+use crate::model::write::Written;
+use crate::ports::{self, Event};
+use crate::rollout::End;
 
 /// Pools at work at once. The adapter bounds each service more tightly.
 const POOLS_AT_ONCE: usize = 32;
@@ -21,12 +24,10 @@ type Item<'a> = (usize, (&'a Change, &'a Work));
 
 /// Runs until all is done or `stop` yields a reason, and reports on every change either way.
 pub async fn apply(
-    cloud: &dyn CloudWrite,
-    program: &Program,
-    progress: &dyn Progress,
+    ports: Ports<'_>, program: &Program,
     stop: impl Future<Output = String>,
 ) -> Report {
-    let run = Run { cloud, program, progress, state: RefCell::default() };
+    let run = Run { ports, program, state: RefCell::default() };
     let stopped = tokio::select! {
         biased;
         () = run.phases() => String::new(),
@@ -42,9 +43,8 @@ pub async fn apply(
 }
 
 struct Run<'a> {
-    cloud: &'a dyn CloudWrite,
+    ports: Ports<'a>,
     program: &'a Program,
-    progress: &'a dyn Progress,
     state: RefCell<State>,
 }
 
@@ -53,8 +53,10 @@ struct State {
     results: BTreeMap<usize, Status>,
     /// Pools that have had a write, with the last change that each has started.
     started: BTreeMap<PoolName, usize>,
-    /// Pools whose later changes are left out, and how the change ended that caused it.
-    halted: BTreeMap<PoolName, Outcome>,
+    /// Pools whose later changes are left out, with the phase and the end of the change that caused it.
+    halted: BTreeMap<PoolName, (Phase, Outcome)>,
+    /// The first pool whose canary failed.
+    failed_canary: Option<PoolName>,
     /// Where EC2 numbered a new version otherwise than the plan expected.
     versions: BTreeMap<(PoolName, u64), u64>,
 }
@@ -66,37 +68,43 @@ impl Run<'_> {
             let (deletions, others): (Vec<Item>, Vec<Item>) =
                 items().filter(|(_, (change, _))| change.phase == phase).partition(|(_, (_, work))| work.deletes_pool);
             if deletions.iter().chain(&others).any(|(_, (change, _))| change.pending.is_none()) {
-                self.progress.event(Event::Phase(phase));
+                self.ports.progress.event(Event::Phase(phase));
             }
-            self.side_by_side(others, POOLS_AT_ONCE).await;
-            self.side_by_side(deletions, POOLS_AT_ONCE).await;
+            self.in_waves(others).await;
+            self.in_waves(deletions).await;
         }
         self.record().await;
     }
 
-    async fn side_by_side(&self, items: Vec<Item<'_>>, at_once: usize) {
+    async fn in_waves(&self, items: Vec<Item<'_>>) {
         let mut pools: BTreeMap<&PoolName, Vec<Item>> = BTreeMap::new();
         for item @ (_, (change, _)) in items {
             pools.entry(&change.pool).or_default().push(item);
+        }
+        let mut waves: BTreeMap<usize, Vec<Vec<Item>>> = BTreeMap::new();
+        for items in pools.into_values() {
+            waves.entry(items.iter().map(|(_, (_, work))| work.wave).max().unwrap_or(0)).or_default().push(items);
         }
         let in_order = |items| async move {
             for item in items {
                 self.step(item).await;
             }
         };
-        stream::iter(pools.into_values()).for_each_concurrent(at_once, in_order).await;
+        for wave in waves.into_values() {
+            stream::iter(wave).for_each_concurrent(POOLS_AT_ONCE, in_order).await;
+        }
     }
 
     async fn step(&self, (index, (change, work)): Item<'_>) {
         let status = match self.reason_to_skip(change, work) {
             Some(status) => status,
             None => {
-                self.progress.event(Event::Started(change));
+                self.ports.progress.event(Event::Started(change));
                 let status = self.carry_out(index, change, work).await.unwrap_or_else(failed);
                 if status != Status::Done {
-                    self.state.borrow_mut().halted.insert(change.pool.clone(), status.outcome());
+                    self.state.borrow_mut().halted.insert(change.pool.clone(), (change.phase, status.outcome()));
                 }
-                self.progress.event(Event::Finished(change, &status));
+                self.ports.progress.event(Event::Finished(change, &status));
                 status
             }
         };
@@ -109,40 +117,59 @@ impl Run<'_> {
         if let Some(pending) = &change.pending {
             return Some(pending.into());
         }
-        if state.halted.contains_key(&change.pool) {
+        // A rollout that stops leaves its group on a version that works, and the warm pool is built from that.
+        let restores = |(phase, outcome): (Phase, Outcome)| change.phase == Phase::WarmPools && phase == Phase::Rollout && outcome != Outcome::Failed;
+        if state.halted.get(&change.pool).is_some_and(|halt| !restores(*halt)) {
             return skipped("an earlier change to this pool is not done".to_owned());
         }
-        let (failed, _) =
-            state.halted.iter().find(|(_, outcome)| work.deletes_pool && **outcome >= Outcome::Stopped)?;
+        if let Some(pool) = state.failed_canary.as_ref().filter(|pool| change.phase == Phase::Rollout && **pool != change.pool) {
+            return skipped(format!("no rollout starts after the canary of pool {pool} has failed"));
+        }
+        let (failed, _) = state.halted.iter().find(|(_, (_, outcome))| work.deletes_pool && *outcome >= Outcome::Stopped)?;
         skipped(format!("nothing is deleted in a run where pool {failed} did not finish"))
     }
 
     async fn carry_out(&self, index: usize, change: &Change, work: &Work) -> ports::Result<Status> {
         let pool = &change.pool;
+        // Earlier pools may have used the window up.
+        let waits = work.job.as_ref().filter(|job| work.involves_nodes(change) && !job.turns_back());
+        if let Some(message) = waits.and_then(|job| job.policy.closed(self.ports.clock.now())) {
+            return Ok(Status::Deferred { message });
+        }
         let first = self.state.borrow_mut().started.insert(pool.clone(), index).is_none();
         let records = self.program.records.get(pool).filter(|_| first).into_iter().flat_map(|records| &records.before);
         for write in records.chain(&work.writes) {
-            let written = self.cloud.write(&self.renumbered(pool, write)).await?;
-            if let (Written::Version(actual), Some(expected)) = (written, work.new_version) {
+            let mut write = write.clone();
+            self.renumber(pool, write.launch_mut());
+            if let (Written::Version(actual), Some(expected)) = (self.ports.cloud.write(&write).await?, work.new_version) {
                 self.state.borrow_mut().versions.insert((pool.clone(), expected), actual);
             }
+        }
+        if let Some(mut job) = work.job.clone() {
+            self.renumber(pool, job.launches_mut());
+            match roll(self.ports, &job).await? {
+                End::Done => {}
+                End::Deferred(message) => return Ok(Status::Deferred { message }),
+                End::Stopped(message) => return Ok(Status::Blocked { message }),
+                End::Retreat(message) => {
+                    self.state.borrow_mut().failed_canary.get_or_insert_with(|| pool.clone());
+                    return Ok(Status::Blocked { message });
+                }
+            }
+        }
+        for write in &work.closing {
+            self.ports.cloud.write(write).await?;
         }
         Ok(Status::Done)
     }
 
     /// EC2 skips the numbers of deleted versions, and somebody else may have added one meanwhile.
-    fn renumbered(&self, pool: &PoolName, write: &Write) -> Write {
-        let mut write = write.clone();
-        if let Write::Group(
-            _,
-            GroupWrite::Create { launch, .. } | GroupWrite::Update(GroupUpdate { launch: Some((launch, _)), .. }),
-        ) = &mut write
-            && let VersionRef::Number(number) = &mut launch.version
-            && let Some(actual) = self.state.borrow().versions.get(&(pool.clone(), *number))
-        {
-            *number = *actual;
+    fn renumber<'l>(&self, pool: &PoolName, launches: impl IntoIterator<Item = &'l mut Launch>) {
+        for launch in launches {
+            if let VersionRef::Number(number) = &mut launch.version {
+                *number = self.state.borrow().versions.get(&(pool.clone(), *number)).copied().unwrap_or(*number);
+            }
         }
-        write
     }
 
     /// Records the spec of each pool that this run changed and left nothing amiss in.
@@ -162,7 +189,7 @@ impl Run<'_> {
         };
         let record = |(pool, last): (PoolName, usize)| async move {
             for write in self.program.records.get(&pool).into_iter().flat_map(|records| &records.after) {
-                if let Err(error) = self.cloud.write(write).await {
+                if let Err(error) = self.ports.cloud.write(write).await {
                     self.state.borrow_mut().results.insert(last, failed(error));
                 }
             }

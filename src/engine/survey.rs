@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::try_join;
+use jiff::Timestamp;
 
 use super::observe::{self, Subject};
 use super::resolve::resolve;
@@ -15,6 +16,7 @@ use crate::model::ids::PoolName;
 use crate::model::live::Live;
 use crate::model::marks::Scope;
 use crate::model::plan::{Commit, Notice};
+use crate::model::policy::{Policy, PoolOrder};
 use crate::model::work::Program;
 use crate::plan::{self, Inputs, Options};
 use crate::ports::{self, CloudRead};
@@ -34,12 +36,16 @@ pub struct Survey {
     pub facts: Facts,
     pub live: Live,
     pub pools: Vec<DesiredPool>,
+    /// When the reading began.
+    pub taken: Timestamp,
+    order: PoolOrder,
+    default_policy: Policy,
     notices: Vec<Notice>,
 }
 
 impl Survey {
     /// Reads only: it is handed nothing that could write.
-    pub async fn take(cloud: &dyn CloudRead, config: &Config, options: &Options) -> Result<Self, Error> {
+    pub async fn take(cloud: &dyn CloudRead, config: &Config, options: &Options, now: Timestamp) -> Result<Self, Error> {
         let scope = desired::scope(config);
         let names = desired::names(config);
         let subject = Subject { scope: &scope, names: &names, options };
@@ -52,7 +58,8 @@ impl Survey {
             observe::access_entries(cloud, &scope, &built.pools, &mut live).await?;
         }
         let notices = built.diagnostics.iter().map(notice).collect();
-        Ok(Self { scope, facts, live, pools: built.pools, notices })
+        let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
+        Ok(Self { scope, facts, live, pools: built.pools, taken: now, order, default_policy, notices })
     }
 
     /// The pools in the file, and those that have left it but not the cloud.
@@ -65,8 +72,9 @@ impl Survey {
     }
 
     pub fn plan(&self, commit: Option<&Commit>, options: &Options) -> Result<Program, Error> {
-        let Self { scope, facts, live, pools, notices } = self;
-        let mut program = plan::plan(Inputs { scope, pools, facts, live, commit, options }).map_err(Error::Refused)?;
+        let Self { scope, facts, live, pools, taken, order, default_policy, notices } = self;
+        let inputs = Inputs { scope, pools, facts, live, commit, options, now: *taken, order: *order, default_policy };
+        let mut program = plan::plan(inputs).map_err(Error::Refused)?;
         let uncommitted = commit.filter(|commit| commit.uncommitted).map(|commit| {
             Notice::warning(
                 None,

@@ -49,23 +49,45 @@ pub enum Which {
     None,
     /// Those on neither the target nor one of `versions`, and those of a type that is not listed.
     AllBut { versions: BTreeSet<Launch>, instance_types: Option<Vec<String>> },
-    /// Those that launched from this failed version and do not serve.
-    Failed(Launch),
+    /// The rollout is turning back: only those that launched from the failed version and do not serve.
+    Failed(Option<Launch>),
 }
 
 /// The way back to the version that was good.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Retreat {
-    pub good: Launch,
+    /// `None` where none is known, and the group stays on the target.
+    pub good: Option<Launch>,
+    /// The version that is left behind, if going back changes it.
+    pub failed: Option<Launch>,
     /// They record the failure, then point the group back.
     pub writes: Vec<Write>,
 }
 
+impl Job {
+    /// Turning back cannot wait for a window: until it is done, every scale-up may launch a broken node.
+    pub fn turns_back(&self) -> bool {
+        matches!(&self.goal, Goal::Replace(replacement) if matches!(replacement.which, Which::Failed(_)))
+    }
+
+    /// Where it names the target version.
+    pub fn launches_mut(&mut self) -> Vec<&mut Launch> {
+        let Goal::Replace(replacement) = &mut self.goal else { return Vec::new() };
+        let Replacement { target, retreat, .. } = replacement.as_mut();
+        target.iter_mut().chain(retreat.iter_mut().flat_map(|retreat| &mut retreat.failed)).collect()
+    }
+}
+
 impl Replacement {
+    /// What is left to do once `retreat`'s writes are made, for a group that launched `before`.
+    pub fn retreating(retreat: &Retreat, before: Option<Launch>) -> Self {
+        Self { target: retreat.good.clone().or(before), which: Which::Failed(retreat.failed.clone()), ..Self::default() }
+    }
+
     pub fn is_outdated(&self, instance: &Instance) -> bool {
         match &self.which {
             Which::None => false,
-            Which::Failed(version) => instance.launch.as_ref() == Some(version),
+            Which::Failed(version) => version.is_some() && instance.launch == *version,
             Which::AllBut { versions, instance_types } => {
                 let current = instance
                     .launch

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::ids::PoolName;
+use super::job::{Goal, Job};
 use super::plan::{Change, Plan};
 use super::write::Write;
 
@@ -18,6 +19,12 @@ pub struct Program {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Work {
     pub writes: Vec<Write>,
+    /// Runs after `writes`.
+    pub job: Option<Job>,
+    /// Made once `job` is done.
+    pub closing: Vec<Write>,
+    /// Within a phase, pools of a lower wave finish before those of a higher one start.
+    pub wave: usize,
     /// The number that the plan expects for the template version which `writes` adds.
     pub new_version: Option<u64>,
     /// It deletes a pool or a part of one, so it runs last, and only if nothing failed.
@@ -33,9 +40,21 @@ pub struct Records {
     pub after: Vec<Write>,
 }
 
+impl Work {
+    /// Whether it cannot be done without Kubernetes.
+    pub fn involves_nodes(&self, change: &Change) -> bool {
+        self.job.as_ref().is_some_and(|job| change.nodes.is_some() || matches!(job.goal, Goal::Replace(_)))
+    }
+}
+
 impl Program {
     pub fn steps(&self) -> impl Iterator<Item = (&Change, &Work)> {
         self.plan.changes.iter().zip(&self.work)
+    }
+
+    /// Whether it has nodes to drain or unmark, now or later.
+    pub fn involves_nodes(&self) -> bool {
+        self.steps().any(|(change, work)| work.involves_nodes(change))
     }
 
     /// Whether applying it would write anything.

@@ -149,3 +149,14 @@ pub enum Written {
     /// The number that EC2 gave a new template version.
     Version(u64),
 }
+
+impl Write {
+    /// The template version that it points a group at.
+    pub fn launch_mut(&mut self) -> Option<&mut Launch> {
+        match self {
+            Self::Group(_, GroupWrite::Create { launch, .. }) => Some(launch),
+            Self::Group(_, GroupWrite::Update(update)) => update.launch.as_mut().map(|(launch, _)| launch),
+            _ => None,
+        }
+    }
+}

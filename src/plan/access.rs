@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::launch::OldNodes;
+use super::rollout::OldNodes;
 use super::step::{Pool, Step};
 use crate::diff;
 use crate::model::desired::AccessEntry;

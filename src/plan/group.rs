@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::step::{Pool, Step};
-use super::tags;
+use super::{jobs, tags};
 use crate::diff;
-use crate::model::live::{Group, Launch};
-use crate::model::plan::{Action, Kind, Origin, Pending, Phase};
+use crate::model::job::{Goal, Job};
+use crate::model::live::{Group, Launch, Lifecycle};
+use crate::model::marks;
+use crate::model::plan::{Action, Field, Kind, Origin, Pending, Phase};
 use crate::model::spec::{GroupSpec, Hooks};
 use crate::model::words;
 use crate::model::write::{BALANCERS_PER_CALL, GroupUpdate, GroupWrite};
@@ -14,6 +16,9 @@ use crate::model::write::{BALANCERS_PER_CALL, GroupUpdate, GroupWrite};
 /// The way round a change that AWS would make by terminating nodes.
 pub const USE_A_NEW_POOL: &str =
     "add a pool with the new settings under another name, with `replaces:` naming this one, and remove this one";
+
+/// Our own protection, which a saved plan need not have foreseen.
+pub const PROTECTION_FIELD: &str = "protectedByPoolwright";
 
 pub fn steps(pool: &Pool<'_>, launch: &Launch) -> Vec<Step> {
     match pool.group {
@@ -54,10 +59,16 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
         let subnets = diff::field("subnets", &live.subnets, &desired.subnets);
         steps.push(step(Phase::Groups).fields(subnets).pending(Some(refusal)));
     }
-    if let Some(shrink) = shrink(pool, group) {
-        (now.min_size, now.max_size) = (live.min_size, live.max_size);
-        steps.push(shrink);
-    }
+    let (shrink, guard) = match resize(pool, group) {
+        Some((job, 0)) => (None, Some(job)),
+        Some((job, excess)) => (Some(shrink(pool, group, job, excess)), None),
+        None => (None, None),
+    };
+    // A job writes the sizes itself, once the instances are protected.
+    let old_sizes = GroupSpec { min_size: live.min_size, max_size: live.max_size, ..now.clone() };
+    let written = if shrink.is_some() || guard.is_some() { &old_sizes } else { &now };
+    let shown = if shrink.is_some() { &old_sizes } else { &now };
+    steps.extend(shrink);
 
     let no_hooks = Hooks::new();
     let hooks = pool.live.hooks.get(&group.name).unwrap_or(&no_hooks);
@@ -66,26 +77,47 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
         steps.extend(step(Phase::Groups).fields(std::mem::take(&mut tags).fields).pending(Some(refusal)).if_needed());
     }
     let writes =
-        writes_between(live, &now).into_iter().chain(hook_writes(hooks, &pool.desired.hooks)).chain(tags.writes);
+        writes_between(live, written).into_iter().chain(hook_writes(hooks, &pool.desired.hooks)).chain(tags.writes);
     let main = step(Phase::Groups)
-        .fields(diff::fields("", live, &now))
+        .fields(diff::fields("", live, shown))
         .fields(diff::fields("lifecycleHooks", hooks, &pool.desired.hooks))
         .fields(tags.fields)
         .writes(writes.map(|write| pool.group_write(write)));
+    let main = match guard {
+        Some(job) => main.fields(protection_field(group)).job(job, []),
+        None => main,
+    };
     main.if_needed().into_iter().chain(steps).collect()
 }
 
-/// AWS answers a lower maximum by terminating the excess, undrained.
-fn shrink(pool: &Pool<'_>, group: &Group) -> Option<Step> {
+/// The job for a lower maximum or for protection left behind, and how many nodes it has to drain.
+///
+/// AWS answers a maximum below the group's size by terminating the excess, undrained. cluster-autoscaler can
+/// bring that about at any moment, so a lower maximum is a job even while the group is small enough.
+fn resize(pool: &Pool<'_>, group: &Group) -> Option<(Job, usize)> {
+    let GroupSpec { min_size, max_size, .. } = pool.desired.group;
+    let size = group.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby)).count();
+    let lowers = max_size < group.spec.max_size && (size > 0 || group.desired_capacity > 0);
+    let protected = group.tag(marks::PROTECTED).is_some();
+    let stays = if protected { group.desired_capacity.clamp(min_size, max_size.max(min_size)) } else { max_size };
+    let job = || jobs::for_pool(pool, group, Goal::Resize { min_size, max_size });
+    (lowers || protected).then(|| (job(), size.saturating_sub(stays as usize)))
+}
+
+fn shrink(pool: &Pool<'_>, group: &Group, job: Job, excess: usize) -> Step {
     let (live, desired) = (&group.spec, &pool.desired.group);
-    let size = group.running().count().max(group.desired_capacity as usize);
-    let excess = size.checked_sub(desired.max_size as usize).filter(|excess| *excess > 0)?;
     pool.step(Phase::Cleanup, Action::Update, Kind::AutoScalingGroup)
         .fields(diff::field("minSize", &live.min_size, &desired.min_size))
         .fields(diff::field("maxSize", &live.max_size, &desired.max_size))
-        .removes_nodes(excess)
-        .pending(Some(Pending::blocked("the nodes over the new maximum have to be drained first")))
-        .if_needed()
+        .fields(protection_field(group))
+        .removes_nodes(excess, job.policy.allowance(desired.max_size, group.balanced()).width())
+        .pending(jobs::cannot_remove(pool.inputs, group, &job.policy))
+        .job(job, [])
+}
+
+/// Shows the scale-in protection that an interrupted run left.
+fn protection_field(group: &Group) -> Option<Field> {
+    diff::field(PROTECTION_FIELD, &group.tag(marks::PROTECTED).is_some(), &false)
 }
 
 /// AWS replaces the instances of a zone that a group loses, undrained.

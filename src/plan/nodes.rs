@@ -2,7 +2,7 @@
 
 use crate::model::desired::DesiredPool;
 use crate::model::fingerprint::Input;
-use crate::model::live::{Instance, Live};
+use crate::model::live::{Instance, Live, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -13,19 +13,21 @@ pub enum Standing {
     Unknown,
 }
 
-pub fn standing(live: &Live, desired: &DesiredPool, instance: &Instance) -> Standing {
-    let version = instance.launch.as_ref().and_then(|launch| live.version(launch));
+pub fn of_version(desired: &DesiredPool, version: Option<&Version>) -> Standing {
     let Some(stamp) = version.and_then(|version| version.stamp.as_ref()) else {
         return Standing::Unknown;
     };
     let mut inputs = stamp.fingerprint.differences(&desired.stamp.fingerprint);
     // With mixed instances the types are the group's and not the template's.
-    let mixed = desired.group.mixed_instances.as_ref();
-    if let Some(mixed) = mixed {
-        inputs.retain(|input| *input != Input::InstanceType);
-        if !mixed.instance_types.contains(&instance.instance_type) {
-            inputs.push(Input::InstanceType);
-        }
-    }
+    inputs.retain(|input| *input != Input::InstanceType || desired.group.mixed_instances.is_none());
     if inputs.is_empty() { Standing::Current } else { Standing::Outdated(inputs) }
+}
+
+pub fn standing(live: &Live, desired: &DesiredPool, instance: &Instance) -> Standing {
+    let unlisted = desired.group.mixed_instances.as_ref().is_some_and(|it| !it.instance_types.contains(&instance.instance_type));
+    match of_version(desired, instance.launch.as_ref().and_then(|launch| live.version(launch))) {
+        Standing::Current if unlisted => Standing::Outdated(vec![Input::InstanceType]),
+        Standing::Outdated(inputs) if unlisted => Standing::Outdated([inputs, vec![Input::InstanceType]].concat()),
+        standing => standing,
+    }
 }

@@ -5,9 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::step::Step;
-use super::{Inputs, access, role};
+use super::{Inputs, access, jobs, role};
 use crate::model::iam::{Policy, RoleSpec};
 use crate::model::ids::PoolName;
+use crate::model::job::Goal;
 use crate::model::live::{Group, Launch, Profile};
 use crate::model::plan::{Action, Kind, Pending, Phase};
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
@@ -66,12 +67,17 @@ fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, unconfirmed:
         (group.spec.min_size > 0)
             .then(|| GroupWrite::Update(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),
     ];
-    let writes = writes.into_iter().flatten().filter(|_| !group.deleting).chain([GroupWrite::Delete]);
-    delete(pool, Kind::AutoScalingGroup, group.name.as_str())
-        .removes_nodes(nodes)
+    let to_group = |write| Write::Group(group.name.clone(), write);
+    let step = delete(pool, Kind::AutoScalingGroup, group.name.as_str())
+        .removes_nodes(nodes, 1)
         .pending(unconfirmed)
-        .pending((nodes > 0).then(|| Pending::blocked("its nodes have to be drained first")))
-        .writes(writes.map(|write| Write::Group(group.name.clone(), write)))
+        .pending(jobs::cannot_remove(inputs, group, inputs.default_policy).filter(|_| nodes > 0))
+        .writes(writes.into_iter().flatten().filter(|_| !group.deleting).map(to_group));
+    if group.instances.is_empty() {
+        step.writes([to_group(GroupWrite::Delete)])
+    } else {
+        step.job(jobs::new(inputs, pool, group, inputs.default_policy, Goal::Empty), [to_group(GroupWrite::Delete)])
+    }
 }
 
 fn delete_identity(inputs: Inputs<'_>, pool: &PoolName, profile: &Profile) -> Vec<Step> {
@@ -112,7 +118,7 @@ impl<'a> Needs<'a> {
             let name = change.name.clone();
             match (change.kind, change.action, &change.pending) {
                 (Kind::AutoScalingGroup, Action::Delete, Some(pending)) => drop(held.insert(name, pending.clone())),
-                (Kind::AutoScalingGroup, Action::Delete, None) | (Kind::Nodes, _, None) => drop(emptied.insert(name)),
+                (Kind::AutoScalingGroup, Action::Delete, None) | (Kind::Nodes, Action::Replace, None) => drop(emptied.insert(name)),
                 (Kind::AutoScalingGroup, _, None) if change.phase == Phase::Rollout => drop(repointed.insert(name)),
                 _ => {}
             }

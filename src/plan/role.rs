@@ -1,6 +1,6 @@
 //! A pool's role and instance profile. Grants come first; what is revoked waits for the old nodes.
 
-use super::launch::OldNodes;
+use super::rollout::OldNodes;
 use super::step::{Pool, Step};
 use crate::diff;
 use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, Policy, RoleSpec};

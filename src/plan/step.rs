@@ -4,11 +4,13 @@ use super::Inputs;
 use super::record::{self, Section};
 use crate::model::desired::DesiredPool;
 use crate::model::ids::PoolName;
+use crate::model::job::Job;
 use crate::model::live::{Group, Live, Role, Version};
 use crate::model::plan::{Action, Change, Field, Kind, Nodes, Origin, Pending, Phase};
 use crate::model::spec::Tags;
 use crate::model::work::Work;
 use crate::model::write::{GroupWrite, Write};
+use crate::rollout::forecast;
 
 /// One pool of the file, beside its live resources.
 pub struct Pool<'a> {
@@ -95,6 +97,13 @@ impl Step {
         self
     }
 
+    /// Has `job` run after the writes, and `closing` made once it is done.
+    pub fn job(mut self, job: Job, closing: impl IntoIterator<Item = Write>) -> Self {
+        self.work.job = Some(job);
+        self.work.closing.extend(closing);
+        self
+    }
+
     pub fn origin(mut self, origin: Origin) -> Self {
         self.change.origin = origin;
         self
@@ -110,8 +119,9 @@ impl Step {
         self
     }
 
-    pub fn removes_nodes(mut self, count: usize) -> Self {
-        self.change.nodes = (count > 0).then(|| Nodes { count: count as u32, ..Nodes::default() });
+    pub fn removes_nodes(mut self, count: usize, at_once: usize) -> Self {
+        let seconds = Some(forecast::removing(count, at_once));
+        self.change.nodes = (count > 0).then(|| Nodes { count: count as u32, reasons: Vec::new(), seconds });
         self
     }
 

@@ -1,9 +1,10 @@
 //! A group's warm pool. Its instances keep the version they launched from, so a stale one is rebuilt.
 
-use super::launch::Rollout;
+use super::rollout::Rollout;
 use super::nodes::{self, Standing};
 use super::step::{Pool, Step};
 use crate::diff;
+use crate::model::marks::RolloutMark;
 use crate::model::plan::{Action, Kind, Phase};
 use crate::model::words;
 use crate::model::write::GroupWrite;
@@ -15,7 +16,7 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
         let fields = diff::fields("", &live.map(|warm| &warm.spec), &desired);
         pool.step(Phase::WarmPools, action, Kind::WarmPool).fields(fields)
     };
-    let dropped = rollout.drops_warm_pool && rollout.held.is_none();
+    let dropped = rollout.drops_warm_pool;
     let delete = (!dropped).then(|| pool.group_write(GroupWrite::DeleteWarmPool));
     let put = desired.map(|spec| pool.group_write(GroupWrite::PutWarmPool(spec.clone())));
     match (live, desired) {
@@ -24,7 +25,10 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
         // Only our own versions keep a warming instance out of the cluster.
         (None, Some(_)) => {
             let ungated = pool.launched_version().is_none_or(|version| version.stamp.is_none());
-            Some(step(Action::Create).writes(put).pending(rollout.held.clone().filter(|_| ungated)))
+            let mark = pool.group.and_then(RolloutMark::read);
+            let launches = pool.group.and_then(|group| group.launch.clone());
+            let unproven = mark.is_some_and(|mark| ![mark.good, mark.proven].contains(&launches));
+            Some(step(Action::Create).writes(put).pending(rollout.held.clone().filter(|_| ungated || unproven)))
         }
         (Some(warm), Some(_)) if dropped || (rollout.held.is_none() && has_stale_instances(pool)) => {
             let detail = match warm.size {

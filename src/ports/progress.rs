@@ -1,5 +1,7 @@
 //! How a run tells what it is doing.
 
+use crate::model::ids::PoolName;
+use crate::model::milestone::Milestone;
 use crate::model::outcome::Status;
 use crate::model::plan::{Change, Phase};
 
@@ -8,6 +10,10 @@ pub enum Event<'a> {
     Phase(Phase),
     Started(&'a Change),
     Finished(&'a Change, &'a Status),
+    /// A node, by name, has got this far.
+    Node(&'a PoolName, &'a str, Milestone),
+    /// What a pool's job now waits for.
+    Waiting(&'a PoolName, &'a str),
 }
 
 pub trait Progress: Send + Sync {

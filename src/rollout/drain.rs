@@ -163,7 +163,6 @@ fn terminate(turn: &mut Turn<'_>, member: &Member<'_>, drain: &Drain) {
         && member.state == Lifecycle::InService
         && group.desired_capacity > group.spec.min_size;
     turn.actions.push(Action::Group(GroupWrite::Terminate { instance: member.id().clone(), decrement }));
-    turn.milestones.push((member.name().to_owned(), Milestone::Terminated));
     turn.memory.unfilled.clear();
     for (controller, before) in &drain.backlog {
         turn.memory.displaced.entry(controller.clone()).or_insert(*before);

@@ -10,7 +10,7 @@ use super::marks::{self, Stage};
 use super::room::{Room, Start};
 use super::turn::{Member, Turn};
 use super::{Action, End, Need, drain};
-use crate::model::job::{Replacement, Which};
+use crate::model::job::Replacement;
 use crate::model::live::Lifecycle;
 use crate::model::marks::{AUTOSCALER_ENABLED, RolloutMark};
 use crate::model::milestone::Milestone;
@@ -29,7 +29,7 @@ const READ_LAG: Duration = Duration::from_mins(1);
 
 /// Says which members have to go.
 pub fn choose(turn: &mut Turn<'_>, replacement: &Replacement) {
-    let retreating = matches!(replacement.which, Which::Failed(_));
+    let retreating = turn.job.turns_back();
     let wanted_gone = |member: &Member| {
         let requested = replacement.requested.contains(member.id()) || member.node.is_some_and(marks::requested);
         let outdated = replacement.is_outdated(member.instance);
@@ -126,9 +126,9 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
         None => {}
     }
     if turn.memory.ending.is_none() && on_target(turn, replacement) {
-        remove_dead(turn, &tally, replacement)?;
+        remove_dead(turn, &tally)?;
         drain_surged(turn, &tally)?;
-        if !matches!(replacement.which, Which::Failed(_)) {
+        if !turn.job.turns_back() {
             start_next(turn, &tally)?;
         }
     }
@@ -138,7 +138,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
 /// Notes the new nodes that have come to serve. The first proves the version.
 fn welcome(turn: &mut Turn<'_>, replacement: &Replacement) {
     let was_proven = turn.memory.proven;
-    turn.memory.proven |= matches!(replacement.which, Which::Failed(_));
+    turn.memory.proven |= turn.job.turns_back();
     let current =
         |member: &&Member| !member.leaving && !replacement.is_outdated(member.instance) && serves(turn, member);
     for member in turn.members.iter().filter(current).copied().collect::<Vec<_>>() {
@@ -153,7 +153,7 @@ fn welcome(turn: &mut Turn<'_>, replacement: &Replacement) {
         && !was_proven
         && let Some(retreat) = &replacement.retreat
     {
-        let mark = RolloutMark { good: Some(retreat.good.clone()), proven: replacement.target.clone() };
+        let mark = RolloutMark { good: retreat.good.clone(), proven: replacement.target.clone() };
         turn.actions.extend(
             (RolloutMark::read(&turn.snapshot.group).as_ref() != Some(&mark)).then(|| Action::Group(mark.write())),
         );
@@ -218,20 +218,20 @@ fn on_target(turn: &mut Turn<'_>, replacement: &Replacement) -> bool {
 }
 
 /// Whether `member` has had its time to boot, and is not Ready.
-fn is_dead(turn: &Turn<'_>, member: &Member<'_>, replacement: &Replacement) -> bool {
+fn is_dead(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let machine = turn.snapshot.machines.get(member.id());
     let had_its_time =
         machine.is_some_and(|machine| machine.gone || turn.since(machine.launched) >= turn.job.policy.ready_timeout);
-    !member.ready && (had_its_time || matches!(replacement.which, Which::Failed(_)))
+    !member.ready && (had_its_time || turn.job.turns_back())
 }
 
 /// Outdated nodes that do not serve go first and need no surge: they would keep the count short for ever.
-fn remove_dead(turn: &mut Turn<'_>, tally: &Tally, replacement: &Replacement) -> Result<(), Need> {
-    let retreating = matches!(replacement.which, Which::Failed(_));
+fn remove_dead(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
+    let retreating = turn.job.turns_back();
     let dead = turn
         .queue()
         .into_iter()
-        .filter(|it| it.state == Lifecycle::InService && !turn.claimed(it) && is_dead(turn, it, replacement));
+        .filter(|it| it.state == Lifecycle::InService && !turn.claimed(it) && is_dead(turn, it));
     let (unjoined, unready): (Vec<_>, Vec<_>) = dead.partition(|member| member.node.is_none());
     let idle = turn.memory.drains.is_empty() && !tally.awaiting();
     let at_once = match (retreating, turn.memory.proven) {
@@ -330,7 +330,6 @@ fn claim(turn: &mut Turn<'_>, member: &Member<'_>) {
 fn enter_standby(turn: &mut Turn<'_>, member: &Member<'_>) -> Result<(), Need> {
     if member.stage().is_some() && shield_has_settled(turn, member)? {
         turn.actions.push(Action::Group(GroupWrite::EnterStandby(member.id().clone())));
-        turn.milestones.push((member.name().to_owned(), Milestone::Surged));
     }
     Ok(())
 }

@@ -8,6 +8,8 @@ use jiff::Timestamp;
 use crate::model::cluster::{Hosts, Node, Pod};
 use crate::model::ids::{InstanceId, NodeName};
 use crate::model::live::{Group, LaunchFailure, Machine};
+use crate::model::milestone::Milestone;
+use crate::model::write::GroupWrite;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -26,6 +28,19 @@ pub struct Snapshot {
     pub unscheduled_pods: Option<Vec<Pod>>,
     pub fallbacks: Option<Vec<Group>>,
     pub hosts: Option<Hosts>,
+}
+
+impl Snapshot {
+    /// What it means for a node that `write` has been made.
+    pub fn milestone(&self, write: &GroupWrite) -> Option<(String, Milestone)> {
+        let (instance, milestone) = match write {
+            GroupWrite::EnterStandby(instance) => (instance, Milestone::Surged),
+            GroupWrite::Terminate { instance, .. } => (instance, Milestone::Terminated),
+            _ => return None,
+        };
+        let node = NodeIndex::new(self.nodes.as_deref().unwrap_or_default()).node(instance, &self.machines);
+        Some((node.map_or_else(|| instance.to_string(), |node| node.name.to_string()), milestone))
+    }
 }
 
 /// Finds an instance's node. Names are never used: they can be anything, and are reused.

@@ -9,7 +9,7 @@ use super::marks::{self, Marks, Stage};
 use super::{Action, Decision, End, Memory, Need, NodeIndex, Snapshot, pods};
 use crate::model::cluster::{Hosts, Node, Pod};
 use crate::model::ids::InstanceId;
-use crate::model::job::{Goal, Job, Which};
+use crate::model::job::{Goal, Job};
 use crate::model::live::{Instance, Lifecycle};
 use crate::model::marks::{ABORT, PAUSED};
 use crate::model::milestone::Milestone;
@@ -96,7 +96,7 @@ impl<'a> Turn<'a> {
     fn apply_gates(&mut self) -> Result<(), Need> {
         let Goal::Replace(replacement) = &self.job.goal else { return Ok(()) };
         let is_new =
-            |member: &Member| matches!(replacement.which, Which::Failed(_)) == replacement.is_outdated(member.instance);
+            |member: &Member| self.job.turns_back() == replacement.is_outdated(member.instance);
         let untested =
             |member: &&Member| member.ready && is_new(member) && !self.memory.past_gates.contains(member.id());
         let untested: Vec<Member> = self.members.iter().filter(untested).copied().collect();
@@ -194,7 +194,7 @@ impl<'a> Turn<'a> {
     /// Why nothing new may be started now, though nothing has gone wrong.
     pub fn on_hold(&self) -> Option<End> {
         match self.snapshot.group.tag(PAUSED) {
-            _ if matches!(&self.job.goal, Goal::Replace(it) if matches!(it.which, Which::Failed(_))) => None,
+            _ if self.job.turns_back() => None,
             Some(ABORT) => Some(End::Retreat("the rollout was aborted".to_owned())),
             Some(_) => Some(End::Deferred("paused; `poolwright roll --resume` goes on".to_owned())),
             None => self.job.policy.closed(self.snapshot.now).map(End::Deferred),
@@ -241,8 +241,7 @@ impl<'a> Turn<'a> {
     fn marks_for(&self, member: &Member, ending: bool) -> Option<Marks<'_>> {
         let replacement = if let Goal::Replace(replacement) = &self.job.goal { Some(replacement) } else { None };
         let asked = replacement.is_some_and(|it| it.requested.contains(member.id()));
-        let aborted = replacement.is_some_and(|it| matches!(it.which, Which::Failed(_)));
-        let requested = !aborted && (asked || member.node.is_some_and(marks::requested));
+        let requested = !self.job.turns_back() && (asked || member.node.is_some_and(marks::requested));
         let claimed = self.claimed(member) && (member.in_standby() || !ending);
         let resting =
             Marks { stage: claimed.then_some(Stage::Surging), shield: claimed, requested, ..Marks::default() };

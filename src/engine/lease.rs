@@ -1,0 +1,98 @@
+//! One writer at a time, by a Lease in the cluster.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::model::cluster::Lease;
+use crate::model::marks::{DEFAULT_OWNER, Scope};
+use crate::ports::{Clock, Cluster, Result};
+
+/// How long a killed run keeps the next one out.
+const DURATION: Duration = Duration::from_secs(30);
+const RENEW_EVERY: Duration = Duration::from_secs(5);
+
+/// A holder stops this long after its last renewal, which is well before anybody may take over.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
+
+/// Clocks are trusted only this far: a Lease that ran out longer ago is taken without watching it first.
+const CLOCK_SKEW: Duration = Duration::from_mins(2);
+
+/// A run that was told to stop has five seconds in all.
+const RELEASE_WITHIN: Duration = Duration::from_secs(2);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Held<'a> {
+    cluster: &'a dyn Cluster,
+    clock: Clock,
+    name: String,
+    lease: Lease,
+    /// When the holder before us was last heard of.
+    pub last_used: Option<Timestamp>,
+}
+
+/// Takes the Lease for `holder`, or gives the name of the live run that has it.
+pub async fn acquire<'a>(cluster: &'a dyn Cluster, clock: Clock, scope: &Scope, holder: &str) -> Result<std::result::Result<Held<'a>, String>> {
+    let name = match scope.owner.as_str() {
+        DEFAULT_OWNER => "poolwright".to_owned(),
+        owner => format!("poolwright-{}", crate::model::digest::of_text(owner, 12)),
+    };
+    let first = cluster.lease(&name).await?;
+    let lasts = Duration::from_secs(first.seconds.into()).min(CLOCK_SKEW);
+    let long_dead = first.renewed.is_none_or(|at| clock.now().duration_since(at).as_secs() > (lasts + CLOCK_SKEW).as_secs().cast_signed());
+    let expiry = Instant::now() + if long_dead { Duration::ZERO } else { lasts };
+    let mut seen = first.clone();
+    while let Some(other) = seen.holder.as_ref().filter(|other| !other.is_empty() && *other != holder) {
+        if seen.version != first.version {
+            return Ok(Err(other.clone()));
+        }
+        if Instant::now() >= expiry {
+            break;
+        }
+        sleep(LOOK_EVERY).await;
+        seen = cluster.lease(&name).await?;
+    }
+    let last_used = seen.renewed;
+    let ours = Lease { holder: Some(holder.to_owned()), seconds: DURATION.as_secs() as u32, renewed: Some(clock.now()), ..seen };
+    Ok(match cluster.put_lease(&name, &ours).await? {
+        Some(lease) => Ok(Held { cluster, clock, name, lease, last_used }),
+        None => Err(cluster.lease(&name).await?.holder.unwrap_or_else(|| "another run".to_owned())),
+    })
+}
+
+impl Held<'_> {
+    /// Renews the Lease for as long as it can, and then says why it could not.
+    pub async fn keep(&mut self) -> String {
+        let mut renewed = Instant::now();
+        let mut trouble = "the API server did not answer".to_owned();
+        loop {
+            let attempt = async {
+                sleep(RENEW_EVERY).await;
+                (Instant::now(), self.put(self.lease.holder.clone()).await)
+            };
+            match timeout_at(renewed + GIVE_UP_AFTER, attempt).await {
+                Ok((asked, Ok(true))) => renewed = asked,
+                Ok((_, Ok(false))) => return "another run has taken the Lease".to_owned(),
+                Ok((_, Err(error))) => trouble = error.to_string(),
+                Err(_) => return format!("the Lease could not be renewed: {trouble}"),
+            }
+        }
+    }
+
+    /// Lets the next run start at once. If this fails, the Lease runs out by itself.
+    pub async fn release(mut self) {
+        let _ = timeout(RELEASE_WITHIN, self.put(None)).await;
+    }
+
+    /// Writes the Lease, and says whether it was still ours.
+    async fn put(&mut self, holder: Option<String>) -> Result<bool> {
+        // Read first: a renewal whose reply was lost has moved the version on.
+        let current = self.cluster.lease(&self.name).await?;
+        if current.holder != self.lease.holder {
+            return Ok(false);
+        }
+        let next = Lease { holder, renewed: Some(self.clock.now()), ..current };
+        Ok(self.cluster.put_lease(&self.name, &next).await?.is_some())
+    }
+}

@@ -1,0 +1,211 @@
+//! The loop behind every job: observe, ask [`rollout::step`], obey.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep};
+
+use super::Ports;
+use super::observe::each;
+use crate::model::cluster::{Budget, Eviction, Pod};
+use crate::model::ids::InstanceId;
+use crate::model::job::{Goal, Job, Replacement};
+use crate::model::live::{Group, Lifecycle, Machine};
+use crate::model::{marks, words};
+use crate::model::write::{GroupWrite, Write};
+use crate::ports::{Cluster, Error, ErrorKind, Event, Result, Select};
+use crate::rollout::{self, Action, Decision, End, Memory, Need, NodeIndex, Snapshot, pods};
+
+/// Between looks at a group where nothing could be done. One call a look, which AWS's limits bear easily.
+const POLL: Duration = Duration::from_secs(2);
+
+/// How long calls may go on failing in ways that can pass before the job does.
+const PATIENCE: Duration = Duration::from_mins(5);
+
+const ACTIONS_AT_ONCE: usize = 16;
+
+/// How far back a failed launch still says something about the group. AWS retries more often than this.
+const RECENT_FAILURE: Duration = Duration::from_mins(10);
+
+/// Runs `job` to its end. A failed canary is turned back before this returns.
+pub async fn roll(ports: Ports<'_>, job: &Job) -> Result<End> {
+    let end = Loop::new(ports, job).run().await?;
+    let (End::Retreat(why), Goal::Replace(replacement)) = (&end, &job.goal) else { return Ok(end) };
+    let Some(retreat) = &replacement.retreat else { return Ok(end) };
+    for write in &retreat.writes {
+        ports.cloud.write(write).await?;
+    }
+    let back = retreat.good.as_ref().map(|good| format!("; the group launches version {} again", good.version)).unwrap_or_default();
+    ports.progress.event(Event::Waiting(&job.pool, &format!("the old nodes to be back in order: {why}")));
+    let goal = Goal::Replace(Box::new(Replacement::retreating(retreat, replacement.target.clone())));
+    Ok(End::Retreat(match Loop::new(ports, &Job { goal, ..job.clone() }).run().await? {
+        End::Done => {
+            ports.cloud.write(&Write::Group(job.group.clone(), marks::remove(marks::ROLLOUT))).await?;
+            format!("{why}{back}")
+        }
+        End::Deferred(left) | End::Stopped(left) | End::Retreat(left) => format!("{why}{back}; an old node serves on from Standby: {left}"),
+    }))
+}
+
+struct Loop<'a> {
+    ports: Ports<'a>,
+    job: &'a Job,
+    started: Timestamp,
+    memory: Memory,
+    /// Kept because EC2 can forget a new instance for a moment.
+    machines: BTreeMap<InstanceId, Machine>,
+    last_actions: Vec<Action>,
+    last_waiting: String,
+}
+
+impl<'a> Loop<'a> {
+    fn new(ports: Ports<'a>, job: &'a Job) -> Self {
+        let (memory, machines, last_actions, last_waiting) = Default::default();
+        Self { ports, job, started: ports.clock.now(), memory, machines, last_actions, last_waiting }
+    }
+
+    async fn run(mut self) -> Result<End> {
+        let mut failing_since = None;
+        loop {
+            match self.turn().await {
+                Ok(Some(end)) => return Ok(end),
+                Ok(None) => failing_since = None,
+                Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::Credentials) => return Err(error),
+                // A refusal is mostly a state that has changed under us, which the next look shows.
+                Err(error) if failing_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE => {
+                    self.say(format!("a call to succeed: {error}"));
+                    sleep(POLL).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn turn(&mut self) -> Result<Option<End>> {
+        let Some(mut snapshot) = self.observe().await? else {
+            let gone = End::Stopped(format!("group {} no longer exists", self.job.group));
+            return Ok(Some(if self.job.goal == Goal::Empty { End::Done } else { gone }));
+        };
+        let Decision { actions, milestones, waiting, end, memory } = loop {
+            match rollout::step(self.job, &snapshot, &self.memory) {
+                Ok(decision) => break decision,
+                Err(need) => self.supply(&mut snapshot, need).await?,
+            }
+        };
+        self.memory = memory;
+        for (node, milestone) in &milestones {
+            self.ports.progress.event(Event::Node(&self.job.pool, node, *milestone));
+        }
+        let stirred = !milestones.is_empty() || (!actions.is_empty() && actions != self.last_actions);
+        self.last_actions.clone_from(&actions);
+        self.act(&snapshot, actions).await?;
+        if end.is_none() && !stirred {
+            self.say(words::some_of(waiting));
+            sleep(POLL).await;
+        }
+        Ok(end)
+    }
+
+    fn say(&mut self, waiting: String) {
+        if !waiting.is_empty() && waiting != self.last_waiting {
+            self.ports.progress.event(Event::Waiting(&self.job.pool, &waiting));
+        }
+        self.last_waiting = waiting;
+    }
+
+    fn cluster(&self) -> Result<&'a dyn Cluster> {
+        self.ports.cluster.ok_or_else(|| Error::new(ErrorKind::Denied, "draining a node", "this run has no access to Kubernetes"))
+    }
+
+    async fn groups(&self, names: impl Iterator<Item = String>) -> Result<Vec<Group>> {
+        self.ports.cloud.groups(&Select::Named(names.collect())).await
+    }
+
+    async fn observe(&mut self) -> Result<Option<Snapshot>> {
+        let cloud = self.ports.cloud;
+        let Some(group) = self.groups([self.job.group.to_string()].into_iter()).await?.pop() else { return Ok(None) };
+        let mut snapshot = Snapshot { now: self.ports.clock.now(), ..Snapshot::default() };
+        if let Some(cluster) = self.ports.cluster {
+            let mut nodes = cluster.nodes().await?;
+            let index = NodeIndex::new(&nodes);
+            self.machines.extend(cloud.machines(&index.in_doubt(&group)).await?);
+            let at_hand: BTreeSet<_> = self.memory.at_hand().filter_map(|id| Some(index.node(id, &self.machines)?.name.clone())).collect();
+            let fresh = each(at_hand, |name| async move { cluster.node(&name).await }).await?;
+            nodes.retain_mut(|node| fresh.get(&node.name).is_none_or(|fresh| fresh.as_ref().map(|fresh| *node = fresh.clone()).is_some()));
+            snapshot.nodes = Some(nodes);
+            snapshot.machines = self.machines.clone();
+        }
+        if matches!(self.job.goal, Goal::Replace(_)) {
+            let launched = group.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby)).count();
+            if launched < group.desired_capacity as usize {
+                let since = snapshot.now.saturating_sub(RECENT_FAILURE).unwrap_or(self.started).max(self.started);
+                snapshot.launch_failure = cloud.launch_failure(&group.name, since).await?;
+            }
+            if group.balanced() {
+                snapshot.healthy_targets = Some(cloud.healthy_targets(&group).await?);
+            }
+        }
+        Ok(Some(Snapshot { group, ..snapshot }))
+    }
+
+    async fn supply(&self, snapshot: &mut Snapshot, need: Need) -> Result<()> {
+        let cluster = self.cluster()?;
+        match need {
+            Need::Pods(nodes) => snapshot.pods.extend(each(nodes, |name| async move { cluster.pods_on(&name).await }).await?),
+            Need::UnscheduledPods => snapshot.unscheduled_pods = Some(cluster.unscheduled_pods().await?),
+            Need::Fallbacks => snapshot.fallbacks = Some(self.groups(self.job.fallbacks.iter().map(ToString::to_string)).await?),
+            Need::Hosts => snapshot.hosts = Some(cluster.hosts().await?),
+        }
+        Ok(())
+    }
+
+    /// Does every action that it can, and gives the first failure.
+    async fn act(&mut self, snapshot: &Snapshot, actions: Vec<Action>) -> Result<()> {
+        let budgets = OnceCell::new();
+        let this = &*self;
+        let attempts = stream::iter(&actions).map(|action| this.perform(action, &budgets));
+        let results: Vec<_> = attempts.buffered(ACTIONS_AT_ONCE).collect().await;
+        let now = self.ports.clock.now();
+        let mut outcome = Ok(());
+        for (action, result) in actions.into_iter().zip(results) {
+            match (action, result) {
+                (_, Err(error)) => outcome = outcome.and(Err(error)),
+                (Action::Evict(pod), Ok(Some(refusal))) => self.memory.refused(pod.id, refusal, now),
+                (Action::Group(write), Ok(_)) => {
+                    self.memory.wrote(&write, now);
+                    self.announce(snapshot, &write);
+                }
+                (_, Ok(_)) => {}
+            }
+        }
+        outcome
+    }
+
+    fn announce(&self, snapshot: &Snapshot, write: &GroupWrite) {
+        if let Some((node, milestone)) = snapshot.milestone(write) {
+            self.ports.progress.event(Event::Node(&self.job.pool, &node, milestone));
+        }
+    }
+
+    /// Gives the reason if the action was an eviction, and was refused.
+    async fn perform(&self, action: &Action, budgets: &OnceCell<Vec<Budget>>) -> Result<Option<String>> {
+        match action {
+            Action::Group(write) => drop(self.ports.cloud.write(&Write::Group(self.job.group.clone(), write.clone())).await?),
+            Action::Patch(node, patch) => self.cluster()?.patch_node(node, patch).await?,
+            Action::DeleteNode(node) => self.cluster()?.delete_node(node).await?,
+            Action::DeletePod(pod) => self.cluster()?.delete_pod(pod, self.job.policy.grace_period).await?,
+            Action::Evict(pod) => return self.evict(pod, budgets).await,
+        }
+        Ok(None)
+    }
+
+    async fn evict(&self, pod: &Pod, budgets: &OnceCell<Vec<Budget>>) -> Result<Option<String>> {
+        let cluster = self.cluster()?;
+        let Eviction::Refused(answer) = cluster.evict(&pod.id, self.job.policy.grace_period).await? else { return Ok(None) };
+        let budgets = budgets.get_or_try_init(|| cluster.budgets()).await?;
+        Ok(Some(pods::held_by(pod, budgets).unwrap_or_else(|| format!("pod {} cannot be evicted: {answer}", pod.id))))
+    }
+}
