@@ -37,8 +37,6 @@ struct SignedIn {
 
 impl Session {
     pub async fn open(mut config: Config, tokens: Option<Arc<dyn Tokens>>) -> ports::Result<Self> {
-        // An error only means that a provider has been chosen already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
         config.connect_timeout = Some(CONNECT);
         // kube's own retries would sit on a blocked eviction for minutes.
         config.default_retry = false;

@@ -80,9 +80,9 @@ class Kubelets:
                 self.api.send("DELETE", f"/api/v1/nodes/{name}")
         for it in running:
             if it["state"] == "InService" and it["id"] not in self.nodes and it["image"] not in self.options.never_join:
-                self.nodes[it["id"]] = self.api.send("POST", "/api/v1/nodes", node(it, self.options))["metadata"][
-                    "name"
-                ]
+                name = self.api.send("POST", "/api/v1/nodes", node(it, self.options))["metadata"]["name"]
+                self.nodes[it["id"]] = name
+                self.removed.discard(name)
 
     def pods(self, fields: str) -> list[Json]:
         return self.api.get(f"/api/v1/pods?fieldSelector={fields}")["items"]
