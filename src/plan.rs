@@ -92,7 +92,7 @@ fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     let mut steps = Vec::new();
     steps.extend(access::stale_entry(pool, notices));
     steps.extend(role::steps(pool, &rollout.old_nodes, notices));
-    steps.extend(access::steps(pool, &rollout.old_nodes));
+    steps.extend(access::steps(pool, &rollout.old_nodes, notices));
     steps.extend(template::step(pool, &target));
     steps.extend(group::steps(pool, &target.launch));
     let warm_pool = warm_pool::step(pool, &rollout);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::launch::OldNodes;
 use super::step::{Pool, Step};
 use crate::diff;
-use crate::model::desired::AccessEntry;
+use crate::model::desired::{AccessEntry, DesiredPool};
 use crate::model::live::Live;
 use crate::model::marks::{self, Scope};
 use crate::model::plan::{Action, Kind, Notice, Pending, Phase};
@@ -44,14 +44,28 @@ pub fn stale_entry(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Option<Step> {
     Some(step(pool, Phase::Identity, Action::Delete, &entry.principal).detail("its role is gone").writes([delete]))
 }
 
-pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes) -> Option<Step> {
+pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes, notices: &mut Vec<Notice>) -> Option<Step> {
     match &pool.desired.access_entry {
-        Some(entry) => grant(pool, entry),
+        Some(entry) if keeps(pool, entry) => grant(pool, entry, notices),
+        Some(_) => None,
         None => revoke(pool, old_nodes),
     }
 }
 
-fn grant(pool: &Pool<'_>, entry: &AccessEntry) -> Option<Step> {
+/// The file's pools whose nodes join through `principal`'s entry.
+fn users<'a>(pool: &Pool<'a>, principal: &'a str) -> impl Iterator<Item = &'a DesiredPool> + use<'a> {
+    let pools = pool.inputs.pools.iter();
+    pools.filter(move |user| user.access_entry.as_ref().is_some_and(|entry| entry.principal == principal))
+}
+
+/// A role has one entry however many pools share it: the role's own pool keeps it, or else the first in this run.
+fn keeps(pool: &Pool<'_>, entry: &AccessEntry) -> bool {
+    let in_this_run = users(pool, &entry.principal).filter(|user| pool.inputs.options.includes(&user.names.pool));
+    pool.desired.role.is_some()
+        || in_this_run.min_by_key(|user| user.role.is_none()).is_some_and(|keeper| keeper.names.pool == *pool.name())
+}
+
+fn grant(pool: &Pool<'_>, entry: &AccessEntry, notices: &mut Vec<Notice>) -> Option<Step> {
     let scope = pool.inputs.scope;
     let delete = delete_if_ours(scope, pool.live, &entry.principal);
     let mark = pool.desired.names.role.iter().map(|role| {
@@ -68,16 +82,28 @@ fn grant(pool: &Pool<'_>, entry: &AccessEntry) -> Option<Step> {
         let step = step(pool, Phase::Identity, Action::Create, &entry.principal);
         return Some(step.fields(diff::field("type", &(), &entry.kind)).writes(mark.chain([create])));
     };
-    let field = diff::field("type", &details.as_ref()?.kind, &entry.kind)?;
+    let kind = &details.as_ref()?.kind;
+    let field = diff::field("type", kind, &entry.kind)?;
+    let Some(delete) = delete else {
+        let message = format!(
+            "the access entry for {} is not ours and has type {kind}, where nodes need {}; delete it, or none will join",
+            entry.principal, entry.kind
+        );
+        notices.push(Notice::warning(Some(pool.name()), message));
+        return None;
+    };
     let in_use = pool.group.is_some_and(|group| group.running().next().is_some()).then(|| {
         Pending::blocked("an entry's type cannot change under running nodes; set a new iam.role.name for the new nodes")
     });
     let step = step(pool, Phase::Identity, Action::Update, &entry.principal).fields([field]).pending(in_use);
-    Some(step.writes([delete?].into_iter().chain(mark).chain([create])))
+    Some(step.writes([delete].into_iter().chain(mark).chain([create])))
 }
 
 fn revoke(pool: &Pool<'_>, old_nodes: &OldNodes) -> Option<Step> {
     let role = pool.role().filter(|role| role.tags.contains_key(marks::ACCESS_ENTRY))?;
+    if users(pool, &role.arn).next().is_some() {
+        return None;
+    }
     let unmark = Write::Iam(role.name.clone(), IamWrite::UntagRole(BTreeSet::from([marks::ACCESS_ENTRY.to_owned()])));
     let delete = delete_if_ours(pool.inputs.scope, pool.live, &role.arn);
     let warning =

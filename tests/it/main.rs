@@ -1,5 +1,6 @@
 //! The only integration-test binary, so that the AWS SDK is linked once.
 
+mod access;
 mod apply;
 mod config;
 mod drift;
