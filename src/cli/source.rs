@@ -51,13 +51,17 @@ impl Source {
         if problems.is_empty() { Ok(sources) } else { Err(problems.into()) }
     }
 
+    fn account(&self) -> Option<&str> {
+        let file = &self.config.file;
+        file.account_id.as_deref().or_else(|| file.assume_role_arn.as_ref()?.split(':').nth(4))
+    }
+
     /// Two files with one scope would each delete the other's pools.
     fn apart_from(self, others: &[Self]) -> Result<Self> {
-        let identity = |source: &Self| {
-            let file = &source.config.file;
-            (desired::scope(&source.config), file.account_id.clone(), file.assume_role_arn.clone())
-        };
-        match others.iter().find(|other| identity(other) == identity(&self)) {
+        // A file that names no account may be in any.
+        let elsewhere = |other: &Self| self.account().zip(other.account()).is_some_and(|(ours, theirs)| ours != theirs);
+        let scope = desired::scope(&self.config);
+        match others.iter().find(|other| desired::scope(&other.config) == scope && !elsewhere(other)) {
             None => Ok(self),
             Some(other) => Err(Error::with_hint(
                 format!(
@@ -65,7 +69,8 @@ impl Source {
                     other.path.display(),
                     self.path.display()
                 ),
-                "give each file its own `owner`, or each would delete the other's pools",
+                "give each file its own `owner`, or each would delete the other's pools; if they are for different \
+                 accounts, give each its `accountId`",
             )),
         }
     }

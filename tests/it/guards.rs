@@ -238,3 +238,15 @@ fn a_denied_read_is_never_taken_for_absence() {
         outcome.exits(1).says(&format!("{service}:{action}"));
     }
 }
+
+#[test]
+fn two_files_for_one_cluster_and_owner_are_refused_however_they_reach_the_account() {
+    let cluster = Cluster::applied(&file([pool("web", 0, 1)]));
+    let role = "arn:aws:iam::123456789012:role/poolwright";
+    for reach in [json!({}), json!({"accountId": null}), json!({"accountId": null, "assumeRoleArn": role})] {
+        cluster.workspace.write("other.yaml", patched(file([pool("other", 0, 1)]), reach).to_string());
+        let both = ["-f", "cluster.yaml", "-f", "other.yaml", "--allow-delete"];
+        cluster.apply(&both).exits(1).says("the same cluster with the same owner");
+    }
+    cluster.assert_no_writes();
+}
