@@ -80,10 +80,18 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
     report.finish()
 }
 
+/// The warnings of [`build`] that need no look-up. They are apart from [`check`] so that a plan shows them once.
+pub fn warnings(config: &Config) -> Vec<Diagnostic> {
+    let mut report = Report::new(config);
+    report.each_pool(group::warn);
+    report.finish()
+}
+
 fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredPool {
     let names = names::of_pool(context.file, pool);
     hardware::check(pool, context.facts, section);
-    group::warn(context, pool, section);
+    group::warn(pool, section);
+    group::warn_of_zones(context, pool, section);
     let image = image::choose(context, pool, &names, section);
     let template = template::build(context, pool, &names, &image);
     DesiredPool {

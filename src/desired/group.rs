@@ -71,7 +71,7 @@ pub fn warm_pool(pool: &Pool) -> Option<WarmPoolSpec> {
 }
 
 /// Settings that are allowed, but that whoever reviews the plan should see.
-pub fn warn(context: &Context, pool: &Pool, section: &mut Section) {
+pub fn warn(pool: &Pool, section: &mut Section) {
     let undrained = [
         ("autoScalingGroup.maxInstanceLifetime", pool.auto_scaling_group.max_instance_lifetime.is_some()),
         ("capacityRebalance", pool.capacity_rebalance),
@@ -88,6 +88,10 @@ pub fn warn(context: &Context, pool: &Pool, section: &mut Section) {
             section.warning("warmPool", message, "cap it with warmPool.maxGroupPreparedCapacity");
         }
     }
+}
+
+/// Only EC2 knows which zone a subnet is in.
+pub fn warn_of_zones(context: &Context, pool: &Pool, section: &mut Section) {
     if pool.efa && zone_count(context, pool) > 1 {
         let message = "the pool spans zones, and Elastic Fabric Adapter traffic cannot cross them";
         section.warning("efa", message, "give the pool subnets of one zone");

@@ -63,6 +63,7 @@ fn examine(path: &Path, policies: &[(String, Vec<u8>)]) -> Report {
         Err(Error { diagnostics }) => return Report { file, valid: false, pools: Vec::new(), diagnostics },
     };
     loaded.check(desired::check);
+    loaded.check(desired::warnings);
     for (name, bytes) in policies {
         loaded.check(|config| config::check_policy(config, name, bytes));
     }
