@@ -31,7 +31,7 @@ pub fn document(path: &str, before: Option<&str>, after: Option<&str>) -> Option
 
 /// A policy's normalised text, if its meaning differs.
 pub fn policy(path: &str, before: &Policy, after: &Policy) -> Option<Field> {
-    let text = |policy: &Policy| (!policy.is_empty()).then(|| format!("{:#}", policy.to_json()));
+    let text = |policy: &Policy| (!policy.is_empty()).then(|| policy.to_text());
     if before == after { None } else { document(path, text(before).as_deref(), text(after).as_deref()) }
 }
 

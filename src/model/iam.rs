@@ -123,7 +123,12 @@ impl Policy {
         })
     }
 
-    /// The document as it is sent to IAM and shown in plans.
+    /// The document as plans show it.
+    pub fn to_text(&self) -> String {
+        serde_json::to_string_pretty(&InUsualOrder(&self.to_json())).unwrap_or_default()
+    }
+
+    /// The document as it is sent to IAM.
     pub fn to_json(&self) -> Value {
         let statements: Vec<Value> = self.statements.iter().map(Statement::to_json).collect();
         json!({"Version": self.version, "Statement": statements})
@@ -132,6 +137,35 @@ impl Policy {
     /// The size that IAM counts against its limits.
     pub fn size(&self) -> usize {
         self.to_json().to_string().chars().filter(|c| !c.is_whitespace()).count()
+    }
+}
+
+/// A document, or a part of one, with its keys as AWS's documentation orders them.
+struct InUsualOrder<'a>(&'a Value);
+
+impl Serialize for InUsualOrder<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        const ORDER: [&str; 10] = [
+            "Version",
+            "Statement",
+            "Effect",
+            "Principal",
+            "NotPrincipal",
+            "Action",
+            "NotAction",
+            "Resource",
+            "NotResource",
+            "Condition",
+        ];
+        match self.0 {
+            Value::Array(items) => serializer.collect_seq(items.iter().map(InUsualOrder)),
+            Value::Object(members) => {
+                let mut members = Vec::from_iter(members);
+                members.sort_by_key(|(key, _)| ORDER.iter().position(|known| known == key));
+                serializer.collect_map(members.into_iter().map(|(key, value)| (key, InUsualOrder(value))))
+            }
+            scalar => scalar.serialize(serializer),
+        }
     }
 }
 

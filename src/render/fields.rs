@@ -9,9 +9,6 @@ use crate::model::plan::{Action, Change, Field};
 /// Unchanged lines shown around each change in a document.
 const CONTEXT_LINES: usize = 3;
 
-/// Paths longer than this do not push the other values to the right.
-const ALIGN_UP_TO: usize = 32;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Plain,
@@ -45,20 +42,21 @@ impl Line {
 }
 
 pub fn lines(change: &Change) -> Vec<Line> {
-    let width = change
-        .fields
-        .iter()
-        .map(|field| field.path.chars().count())
-        .filter(|width| *width <= ALIGN_UP_TO)
-        .max()
-        .unwrap_or(0);
+    // Tag keys are long, and would push every other value far to the right.
+    let is_tag = |field: &Field| field.path.starts_with("tags.");
+    change.fields.chunk_by(|a, b| is_tag(a) == is_tag(b)).flat_map(|fields| aligned(change.action, fields)).collect()
+}
+
+/// The fields, with their values in one column.
+fn aligned(action: Action, fields: &[Field]) -> Vec<Line> {
+    let width = fields.iter().map(|field| field.path.chars().count()).max().unwrap_or(0);
     let mut lines = Vec::new();
-    for field in &change.fields {
+    for field in fields {
         let (value, nested) = if field.document {
             (String::new(), document(field))
         } else if let Some(items) = items(field) {
             (String::new(), items)
-        } else if change.action == Action::Create {
+        } else if action == Action::Create {
             (scalar(&field.after), Vec::new())
         } else {
             (format!("{} → {}", scalar(&field.before), scalar(&field.after)), Vec::new())

@@ -120,3 +120,37 @@ fn pools_with_instances_and_warm_pools_cost_four_calls_each() {
     let calls = cluster.aws.take_calls().len();
     assert!(calls <= 4 * POOLS + 20, "{calls} calls");
 }
+
+#[test]
+fn validate_gives_the_warnings_that_need_no_look_up_and_a_plan_gives_them_once() {
+    let risky = json!({"warmPool": {"minSize": 1}, "autoScalingGroup": {"maxInstanceLifetime": 86400}});
+    let cluster = Cluster::new(&file([patched(pool("web", 5, 100), risky)]));
+
+    let validated = cluster.workspace.run(&["validate"]).exits(0).prints("is valid: 1 pool, 2 warnings");
+    let planned = cluster.run(&["plan"]).exits(0);
+    for output in [validated.stderr, planned.stdout + &planned.stderr] {
+        for words in ["up to 95 instances", "maxInstanceLifetime lets AWS remove nodes"] {
+            assert_eq!(output.matches(words).count(), 1, "{output}");
+        }
+    }
+}
+
+#[test]
+fn values_line_up_however_long_their_paths_are() {
+    let plan = Cluster::new(&file([full_pool(1)])).run(&["plan"]).exits(0).stdout;
+    let column = |path: &str| {
+        let line = plan.lines().find(|line| line.trim_start().starts_with(path)).expect(path);
+        line.rfind("   ").expect(line)
+    };
+    assert_eq!(column("maxSize"), column("lifecycleHooks.flush.lifecycleTransition"));
+    assert_eq!(column("tags.Name"), column("tags.k8s.io/cluster-autoscaler/node-template/label/team"));
+    assert!(column("maxSize") < column("tags.Name"));
+}
+
+#[test]
+fn a_policy_is_shown_in_the_usual_order() {
+    let changes = Cluster::new(&file([full_pool(1)])).plan();
+    let text = field(&changes, "policy")["after"].as_str().unwrap();
+    let keys = ["Version", "Statement", "Effect", "Action", "Resource", "Condition"];
+    assert!(keys.map(|key| text.find(&format!("\"{key}\"")).expect(key)).is_sorted(), "{text}");
+}
