@@ -64,8 +64,9 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
     let mut records = BTreeMap::new();
     for desired in inputs.pools.iter().filter(|desired| inputs.options.includes(&desired.names.pool)) {
         let pool = Pool::new(inputs, desired);
-        steps.extend(pool_steps(&pool, &mut notices));
-        records.insert(desired.names.pool.clone(), record::for_pool(&pool));
+        let own = pool_steps(&pool, &mut notices);
+        records.insert(desired.names.pool.clone(), record::for_pool(&pool, &own));
+        steps.extend(own);
     }
     for step in removal::steps(inputs, &steps) {
         records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));

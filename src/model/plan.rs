@@ -274,6 +274,11 @@ impl Change {
         self.pending.as_ref().is_some_and(|pending| pending.reason == PendingReason::Deferred)
     }
 
+    /// Work from git that was put off is expected. An edit by hand is drift even when its repair has to wait.
+    pub fn is_drift(&self) -> bool {
+        !self.is_deferred() || self.origin == Origin::Edited
+    }
+
     /// The resource in words: `launch template prod-general`.
     pub fn subject(&self) -> String {
         format!("{} {}", self.kind.name(), self.name)
@@ -283,6 +288,6 @@ impl Change {
 impl Plan {
     /// Work that was put off by choice is not drift.
     pub fn has_drift(&self) -> bool {
-        !self.changes.iter().all(Change::is_deferred)
+        self.changes.iter().any(Change::is_drift)
     }
 }

@@ -3,20 +3,23 @@
 use std::collections::BTreeSet;
 
 use super::Inputs;
-use super::step::Pool;
+use super::step::{Pool, Step};
 use crate::model::desired::DesiredPool;
 use crate::model::digest;
 use crate::model::live::{Group, Live};
 use crate::model::marks::{self, Scope};
-use crate::model::plan::{Commit, Origin};
+use crate::model::plan::{Change, Commit, Kind, Origin, Phase};
 use crate::model::spec::{GroupTag, GroupTags, Tags};
 use crate::model::work::Records;
 use crate::model::write::{GroupWrite, TemplateWrite, Write};
 
 const DIGITS: usize = 12;
 
+/// Stands in for the digest of a section that is only partly applied.
+const UNFINISHED: &str = "unfinished";
+
 /// Each part of a pool has its own digest, so a new label in git does not hide a role edited by hand.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
     Identity,
     Template,
@@ -27,6 +30,21 @@ pub enum Section {
 impl Section {
     /// In stored order.
     const ALL: [Self; 4] = [Self::Identity, Self::Template, Self::Group, Self::WarmPool];
+
+    /// The section that a change which waits leaves unfinished. Nodes leave none: they carry their own fingerprints.
+    fn left_open_by(change: &Change) -> Option<Self> {
+        if change.pending.is_none() || change.origin == Origin::Edited {
+            return None;
+        }
+        Some(match change.kind {
+            Kind::Role | Kind::InstanceProfile | Kind::AccessEntry => Self::Identity,
+            Kind::LaunchTemplate => Self::Template,
+            Kind::AutoScalingGroup if change.phase == Phase::Rollout => Self::Template,
+            Kind::AutoScalingGroup => Self::Group,
+            Kind::WarmPool => Self::WarmPool,
+            _ => return None,
+        })
+    }
 
     fn digest(self, pool: &DesiredPool) -> String {
         match self {
@@ -51,9 +69,11 @@ pub fn origin(pool: &Pool<'_>, section: Section) -> Origin {
     if edited { Origin::Edited } else { Origin::Unapplied }
 }
 
-pub fn for_pool(pool: &Pool<'_>) -> Records {
+pub fn for_pool(pool: &Pool<'_>, steps: &[Step]) -> Records {
     let template = &pool.desired.names.template;
-    let spec = Section::ALL.map(|section| section.digest(pool.desired)).join(".");
+    let open = |section| steps.iter().any(|step| Section::left_open_by(&step.change) == Some(section));
+    let digest = |section: Section| if open(section) { UNFINISHED.to_owned() } else { section.digest(pool.desired) };
+    let spec = Section::ALL.map(digest).join(".");
     let recorded = pool.live.templates.get(template).and_then(|template| template.tags.get(marks::SPEC));
     let after = (recorded != Some(&spec))
         .then(|| Write::Template(template.clone(), TemplateWrite::Tag(Tags::from([(marks::SPEC.to_owned(), spec)]))));

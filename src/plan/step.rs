@@ -56,7 +56,9 @@ impl<'a> Pool<'a> {
             Kind::AutoScalingGroup => (names.group.to_string(), Section::Group),
             Kind::WarmPool => (names.group.to_string(), Section::WarmPool),
         };
-        Step::new(phase, self.name(), action, kind, name).origin(record::origin(self, section))
+        // Nodes are outdated by a change in git, and stay so after the template has caught up with it.
+        let origin = if kind == Kind::Nodes { Origin::Unapplied } else { record::origin(self, section) };
+        Step::new(phase, self.name(), action, kind, name).origin(origin)
     }
 }
 

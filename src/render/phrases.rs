@@ -69,7 +69,7 @@ pub fn totals(plan: &Plan) -> String {
 
 /// What `drift` concludes.
 pub fn drift_totals(plan: &Plan) -> String {
-    let count = |origin| plan.changes.iter().filter(|change| !change.is_deferred() && change.origin == origin).count();
+    let count = |origin| plan.changes.iter().filter(|change| change.is_drift() && change.origin == origin).count();
     let found = [Origin::Edited, Origin::Unapplied].into_iter().filter(|from| count(*from) > 0);
     let found: Vec<_> =
         found.map(|from| format!("{} {}", words::count(count(from), "difference"), origin(from))).collect();

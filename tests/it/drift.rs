@@ -263,3 +263,25 @@ fn a_policy_reworded_by_hand_is_not_drift() {
 
     cluster.run(&["drift"]).exits(0);
 }
+
+#[test]
+fn work_that_a_skipped_rollout_put_off_is_not_blamed_on_an_edit() {
+    let with_policy = json!({"iam": {"role": {"managedPolicies": [{"arn": SSM_POLICY}]}}});
+    let cluster = Cluster::applied(&file([patched(pool("web", 1, 2), with_policy)]));
+    cluster.configure(&file([patched(pool("web", 1, 2), json!({"nodeLabels": {"a": "b"}}))]));
+    cluster.apply(&[]).exits(0);
+
+    let left = cluster.run(&["drift", "-o", "json"]).exits(0).changes();
+    let left: Value = left.iter().map(|change| json!([change["kind"], change["origin"]])).collect();
+    assert_eq!(left, json!([["nodes", "unapplied"], ["role", "unapplied"]]));
+}
+
+#[test]
+fn a_policy_attached_by_hand_is_drift_while_old_nodes_put_off_its_removal() {
+    let cluster = Cluster::applied(&file([pool("web", 1, 2)]));
+    cluster.configure(&file([patched(pool("web", 1, 2), json!({"nodeLabels": {"a": "b"}}))]));
+    cluster.apply(&[]).exits(0);
+    cluster.aws.call("iam", "AttachRolePolicy", json!({"RoleName": ROLE, "PolicyArn": ADMIN_POLICY}));
+
+    cluster.run(&["drift"]).exits(2).prints(ADMIN_POLICY).prints("1 difference edited by hand");
+}
