@@ -1,7 +1,10 @@
 //! What ends a run early: a signal, or `--timeout`.
 
+use std::future::poll_fn;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
+use futures::future::maybe_done;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
@@ -30,15 +33,33 @@ impl Deadline {
     }
 }
 
-/// Takes over SIGINT and SIGTERM, and gives a future that yields the reason to stop.
+/// Takes over SIGINT and SIGTERM, and gives a future that yields the reason to stop, each time it is awaited.
 pub fn listen(deadline: Deadline) -> Result<impl Future<Output = String>> {
     let listen = |kind| signal(kind).map_err(|cause| Error::new(format!("could not listen for signals: {cause}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    Ok(async move {
+    let mut first = Box::pin(maybe_done(async move {
         tokio::select! {
             _ = interrupt.recv() => "interrupted by SIGINT".to_owned(),
             _ = terminate.recv() => "interrupted by SIGTERM".to_owned(),
             reason = deadline.passed() => reason,
         }
-    })
+    }));
+    // A run can finish its changes just as it is stopped, and then the next file's run asks again.
+    Ok(poll_fn(move |context| {
+        ready!(first.as_mut().poll(context));
+        Poll::Ready(first.as_mut().output_mut().cloned().unwrap_or_default())
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stop_holds_for_every_later_run() {
+        let mut stop = std::pin::pin!(listen(Deadline::after(Some(Duration::from_secs(5)))).ok().unwrap());
+        let reason = (&mut stop).await;
+        assert!(reason.contains("--timeout"), "{reason}");
+        assert_eq!(stop.await, reason);
+    }
 }
