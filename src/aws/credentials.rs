@@ -62,6 +62,9 @@ impl Session {
 
     async fn fetch(&self) -> Result<Credentials> {
         let message = match tokio::time::timeout(FETCH_TIMEOUT, self.source.provide_credentials()).await {
+            Ok(Ok(credentials)) if has_control_character(&credentials) => {
+                "a key or the session token holds a line break or another control character; remove it".to_owned()
+            }
             Ok(Ok(credentials)) => return Ok(credentials),
             Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => {
                 "found no credentials in the environment, in a profile, or from a container or instance role".to_owned()
@@ -80,6 +83,12 @@ impl ProvideCredentials for Session {
     {
         future::ProvideCredentials::new(async { self.credentials().await.map_err(CredentialsError::provider_error) })
     }
+}
+
+/// A secret pasted into a CI system often brings its newline along, which would otherwise read as a network fault.
+fn has_control_character(credentials: &Credentials) -> bool {
+    let token = credentials.session_token().unwrap_or_default();
+    [credentials.access_key_id(), credentials.secret_access_key(), token].iter().any(|it| it.contains(char::is_control))
 }
 
 fn lifetime(credentials: &Credentials) -> Duration {
@@ -153,5 +162,16 @@ mod tests {
             assert_eq!(session.credentials().await.unwrap_err().kind, ErrorKind::Credentials);
         }
         assert_eq!(asked.load(Ordering::Relaxed), 1);
+    }
+
+    #[tokio::test]
+    async fn a_line_break_in_credentials_is_named_and_they_are_not_shown() {
+        for (id, secret, token) in
+            [("hush\n", "hush", "hush"), ("hush", "hush\r\n", "hush"), ("hush", "hush", "hu\nsh")]
+        {
+            let keys = Credentials::new(id, secret, Some(token.to_owned()), None, "test");
+            let said = Session::new(SharedCredentialsProvider::new(keys)).credentials().await.unwrap_err().to_string();
+            assert!(said.contains("line break") && !said.contains("hush"), "{said}");
+        }
     }
 }
