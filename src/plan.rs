@@ -87,8 +87,11 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
     let mut records = BTreeMap::new();
     for desired in inputs.pools.iter().filter(|desired| inputs.options.includes(&desired.names.pool)) {
         let pool = Pool::new(inputs, desired);
-        steps.extend(pool_steps(&pool, &mut notices));
-        records.extend(inputs.options.request.is_none().then(|| (pool.name().clone(), record::for_pool(&pool))));
+        let own = pool_steps(&pool, &mut notices);
+        if inputs.options.request.is_none() {
+            records.insert(pool.name().clone(), record::for_pool(&pool, &own));
+        }
+        steps.extend(own);
     }
     for step in removal::steps(inputs, &steps) {
         records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));
@@ -134,7 +137,7 @@ fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     let mut steps = Vec::new();
     steps.extend(access::stale_entry(pool, notices));
     steps.extend(role::steps(pool, &rollout.old_nodes, notices));
-    steps.extend(access::steps(pool, &rollout.old_nodes));
+    steps.extend(access::steps(pool, &rollout.old_nodes, notices));
     steps.extend(template::step(pool, &target));
     steps.extend(group::steps(pool, &target.launch));
     let warm_pool = warm_pool::step(pool, &rollout);

@@ -71,7 +71,7 @@ pub fn warm_pool(pool: &Pool) -> Option<WarmPoolSpec> {
 }
 
 /// Settings that are allowed, but that whoever reviews the plan should see.
-pub fn warn(context: &Context, pool: &Pool, section: &mut Section) {
+pub fn warn(pool: &Pool, section: &mut Section) {
     let undrained = [
         ("autoScalingGroup.maxInstanceLifetime", pool.auto_scaling_group.max_instance_lifetime.is_some()),
         ("capacityRebalance", pool.capacity_rebalance),
@@ -92,6 +92,10 @@ pub fn warn(context: &Context, pool: &Pool, section: &mut Section) {
         let message = "onDrainTimeout: Force deletes pods that outlast drainTimeout, whatever their budgets say";
         section.warning("rollout.onDrainTimeout", message, "use Fail or Skip where no pod may be dropped");
     }
+}
+
+/// Only EC2 knows which zone a subnet is in.
+pub fn check_zones(context: &Context, pool: &Pool, section: &mut Section) {
     if context.file.worker.node_pool_rolling_strategy == file::RollingStrategy::AvailabilityZone && zone_count(context, pool) > 1 {
         let message = "the pool spans zones, and nodePoolRollingStrategy AvailabilityZone rolls a zone at a time";
         section.error("subnets", message, "give each pool the subnets of one zone, or use Sequential");
