@@ -39,7 +39,9 @@ use self::credentials::Session;
 use self::eks_token::EksTokens;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::ids::{GroupName, InstanceId};
-use crate::model::live::{AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version};
+use crate::model::live::{
+    AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version,
+};
 use crate::model::spec::{Hooks, Tags};
 use crate::model::write::{Write, Written};
 use crate::ports::{CloudRead, CloudWrite, Result, Select, Tokens};

@@ -1,10 +1,13 @@
 //! The command line: arguments in, an exit code out.
 
+mod cluster;
 mod commands;
 mod context;
 mod error;
+mod execute;
 mod progress;
 mod session;
+mod simulate;
 mod source;
 mod stop;
 mod ui;

@@ -128,7 +128,8 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let mut skipped = kube_aws::Skipped::default();
     let mut checker = Checker::new(&mut problems, &mut skipped);
     let defaults = defaults.map(|defaults| checker.defaults(&defaults));
-    let default_rollout = defaults.and_then(|it| serde_json::from_value(it.get("rollout")?.to_json()).ok()).unwrap_or_default();
+    let default_rollout =
+        defaults.and_then(|it| serde_json::from_value(it.get("rollout")?.to_json()).ok()).unwrap_or_default();
     let (tree, losses) = checker.file(&root);
     kube_aws::report(&root, &skipped, &mut problems);
     let file = typed(&tree, &mut problems);

@@ -47,6 +47,25 @@ impl Checkout {
         Ok(Some(Commit { id: commit.id().to_string(), time: commit.time().seconds(), uncommitted }))
     }
 
+    /// The file as it was at `revision`; `None` if it did not exist then.
+    pub fn file_at(&self, revision: &str) -> Result<Option<Vec<u8>>, Error> {
+        let tree =
+            self.repository.revparse_single(revision).and_then(|object| object.peel_to_tree()).map_err(|cause| {
+                Error {
+                    message: format!("could not find revision {revision}: {}", cause.message()),
+                    hint:
+                        "check the name; a shallow clone needs more history, which `fetch-depth: 0` gives in a workflow"
+                            .to_owned(),
+                }
+            })?;
+        let blob = tree.get_path(&self.file).and_then(|entry| self.repository.find_blob(entry.id()));
+        match blob {
+            Ok(blob) => Ok(Some(blob.content().to_vec())),
+            Err(_) if tree.get_path(&self.file).is_err_and(|cause| cause.code() == ErrorCode::NotFound) => Ok(None),
+            Err(cause) => Err(unreadable(self.repository.path(), &cause)),
+        }
+    }
+
     /// Whether `head` comes before a commit that an earlier run recorded.
     ///
     /// Ancestry decides where this clone has it. A shallow clone or another branch has only the times to go by.

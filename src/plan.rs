@@ -11,6 +11,7 @@ mod removal;
 mod role;
 mod rollout;
 pub mod saved;
+pub mod status;
 mod step;
 mod tags;
 mod template;
@@ -27,7 +28,7 @@ use crate::model::facts::Facts;
 use crate::model::ids::{InstanceId, PoolName};
 use crate::model::live::Live;
 use crate::model::marks::Scope;
-use crate::model::plan::{Action, Commit, FORMAT_VERSION, Kind, Notice, Phase, Plan, Summary};
+use crate::model::plan::{Action, Commit, FORMAT_VERSION, Kind, Notice, Pending, Phase, Plan, Summary};
 use crate::model::policy::{Policy, PoolOrder};
 use crate::model::work::Program;
 
@@ -54,6 +55,8 @@ pub struct Options {
     pub allow_delete: bool,
     /// Spend a call on each role to report inline policies that are not ours.
     pub thorough: bool,
+    /// Spend a call on each warm pool to list its instances.
+    pub all_warm_instances: bool,
     /// Point groups at their versions, and touch no node.
     pub skip_rollout: bool,
     /// Present for `roll`, which does nothing but replace nodes.
@@ -118,7 +121,8 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
 
 /// The steps of `roll`. New nodes need all that comes before the rollout phase, and only `apply` makes that.
 fn nodes_only(mut steps: Vec<Step>) -> Result<Vec<Step>, Vec<Diagnostic>> {
-    let rolling: BTreeSet<PoolName> = steps.iter().filter(|step| step.change.phase == Phase::Rollout).map(|step| step.change.pool.clone()).collect();
+    let rolling: BTreeSet<PoolName> =
+        steps.iter().filter(|step| step.change.phase == Phase::Rollout).map(|step| step.change.pool.clone()).collect();
     steps.retain(|step| rolling.contains(&step.change.pool));
     let unapplied = steps.iter().map(|step| &step.change).filter(|change| change.phase < Phase::Rollout);
     let unapplied: Vec<_> = unapplied
@@ -127,7 +131,10 @@ fn nodes_only(mut steps: Vec<Step>) -> Result<Vec<Step>, Vec<Diagnostic>> {
                 .hint("run `poolwright apply`, which also replaces the nodes")
         })
         .collect();
-    steps.retain(|step| step.change.phase == Phase::Rollout || (step.change.kind == Kind::WarmPool && step.change.action == Action::Replace));
+    steps.retain(|step| {
+        step.change.phase == Phase::Rollout
+            || (step.change.kind == Kind::WarmPool && step.change.action == Action::Replace)
+    });
     if unapplied.is_empty() { Ok(steps) } else { Err(unapplied) }
 }
 
@@ -143,5 +150,10 @@ fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     let warm_pool = warm_pool::step(pool, &rollout);
     steps.extend(rollout.steps);
     steps.extend(warm_pool);
+    // New nodes would boot without what the refused change was to give them.
+    let refused = steps.iter().any(|step| step.change.phase == Phase::Identity && step.change.pending.is_some());
+    for step in steps.iter_mut().filter(|step| refused && step.change.phase >= Phase::Rollout) {
+        step.change.pending = Some(Pending::blocked("waits for the refused change to the pool's identity"));
+    }
     steps
 }

@@ -12,4 +12,4 @@ pub use clock::Clock;
 pub use cloud::{Cloud, CloudRead, CloudWrite, Select};
 pub use cluster::{Cluster, ClusterRead, ClusterWrite, Tokens};
 pub use error::{Error, ErrorKind, Result};
-pub use progress::{Event, Progress};
+pub use progress::{Event, Progress, Silent};

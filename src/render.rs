@@ -4,7 +4,10 @@ pub mod escape;
 mod fields;
 pub mod markdown;
 pub mod phrases;
+pub mod rehearsal;
 pub mod snippet;
+pub mod status;
+mod table;
 pub mod text;
 
 use crate::model::plan::Plan;

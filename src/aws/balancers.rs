@@ -16,11 +16,14 @@ impl Service<Client> {
         let send = || self.client.describe_target_health().target_group_arn(target_group).send();
         let reply = self.call("elasticloadbalancing:DescribeTargetHealth", &send).await?;
         let targets = reply.target_health_descriptions();
-        let unused = |it: &TargetHealthDescription| it.target_health().and_then(|it| it.reason()) == Some(&TargetHealthReasonEnum::NotInUse);
+        let unused = |it: &TargetHealthDescription| {
+            it.target_health().and_then(|it| it.reason()) == Some(&TargetHealthReasonEnum::NotInUse)
+        };
         // Without health checks a target is `unavailable`, and gets traffic all the same.
         let served = |it: &&TargetHealthDescription| {
             it.target_health().is_some_and(|health| {
-                health.state() == Some(&TargetHealthStateEnum::Healthy) || health.reason() == Some(&TargetHealthReasonEnum::HealthCheckDisabled)
+                health.state() == Some(&TargetHealthStateEnum::Healthy)
+                    || health.reason() == Some(&TargetHealthReasonEnum::HealthCheckDisabled)
             })
         };
         let healthy = targets.iter().filter(served).filter_map(|it| Some(it.target()?.id()?.into()));

@@ -35,15 +35,22 @@ impl Tokens for EksTokens {
     }
 }
 
-fn token(credentials: Credentials, region: &str, cluster: &str, now: SystemTime) -> std::result::Result<String, Box<dyn std::error::Error>> {
+fn token(
+    credentials: Credentials,
+    region: &str,
+    cluster: &str,
+    now: SystemTime,
+) -> std::result::Result<String, Box<dyn std::error::Error>> {
     let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
     let url = format!("https://sts.{region}.{domain}/?Action=GetCallerIdentity&Version=2011-06-15");
     let mut settings = SigningSettings::default();
     settings.signature_location = SignatureLocation::QueryParams;
     settings.expires_in = Some(STATED_EXPIRY);
     let identity = credentials.into();
-    let params = SigningParams::builder().identity(&identity).region(region).name("sts").time(now).settings(settings).build()?;
-    let signable = SignableRequest::new("GET", &url, [("x-k8s-aws-id", cluster)].into_iter(), SignableBody::Bytes(&[]))?;
+    let params =
+        SigningParams::builder().identity(&identity).region(region).name("sts").time(now).settings(settings).build()?;
+    let signable =
+        SignableRequest::new("GET", &url, [("x-k8s-aws-id", cluster)].into_iter(), SignableBody::Bytes(&[]))?;
     let (instructions, _) = sign(signable, &params.into())?.into_parts();
     let mut request = http::Request::get(&url).body(())?;
     instructions.apply_to_request_http1x(&mut request);
@@ -59,9 +66,13 @@ mod tests {
         let credentials = Credentials::new("dummy-key", "dummy-secret", None, None, "test");
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
         let token = token(credentials, "us-west-2", "prod", now).unwrap();
-        let url = String::from_utf8(URL_SAFE_NO_PAD.decode(token.strip_prefix("k8s-aws-v1.").unwrap()).unwrap()).unwrap();
+        let url =
+            String::from_utf8(URL_SAFE_NO_PAD.decode(token.strip_prefix("k8s-aws-v1.").unwrap()).unwrap()).unwrap();
         assert!(url.starts_with("https://sts.us-west-2.amazonaws.com/?Action=GetCallerIdentity&"), "{url}");
         assert!(url.contains("X-Amz-SignedHeaders=host%3Bx-k8s-aws-id"), "{url}");
-        assert!(url.contains("X-Amz-Signature=6133957afe1424beadc849d0df7137b836e2a9ad8358f89e5570f4a75d85ff1f"), "{url}");
+        assert!(
+            url.contains("X-Amz-Signature=6133957afe1424beadc849d0df7137b836e2a9ad8358f89e5570f4a75d85ff1f"),
+            "{url}"
+        );
     }
 }

@@ -29,7 +29,8 @@ const NO_CAPACITY: [&str; 7] = [
 
 impl Service<Client> {
     pub async fn enter_standby(&self, group: &GroupName, instance: &InstanceId) -> Result<()> {
-        let request = self.client.enter_standby().auto_scaling_group_name(group.as_str()).instance_ids(instance.as_str());
+        let request =
+            self.client.enter_standby().auto_scaling_group_name(group.as_str()).instance_ids(instance.as_str());
         let send = || request.clone().should_decrement_desired_capacity(false).send();
         match self.call("autoscaling:EnterStandby", &send).await {
             Err(failure) if failure.is("ValidationError") => {
@@ -55,8 +56,10 @@ impl Service<Client> {
 
     pub async fn protect(&self, group: &GroupName, instances: &BTreeSet<InstanceId>, protected: bool) -> Result<()> {
         let Some(ids) = non_empty(instances.iter().map(ToString::to_string)) else { return Ok(()) };
-        let request = self.client.set_instance_protection().auto_scaling_group_name(group.as_str()).set_instance_ids(Some(ids));
-        self.put("autoscaling:SetInstanceProtection", &|| request.clone().protected_from_scale_in(protected).send()).await
+        let request =
+            self.client.set_instance_protection().auto_scaling_group_name(group.as_str()).set_instance_ids(Some(ids));
+        self.put("autoscaling:SetInstanceProtection", &|| request.clone().protected_from_scale_in(protected).send())
+            .await
     }
 
     async fn state_of(&self, group: &GroupName, instance: &InstanceId) -> Result<Option<Lifecycle>> {
@@ -74,7 +77,9 @@ impl Service<Client> {
 
 fn last_failure(activities: &[Activity], since: Timestamp) -> Option<LaunchFailure> {
     let started = |activity: &Activity| activity.start_time().map_or(0, |time| time.secs());
-    let launches = activities.iter().filter(|it| it.description().is_some_and(|text| text.starts_with("Launching a new EC2 instance")));
+    let launches = activities
+        .iter()
+        .filter(|it| it.description().is_some_and(|text| text.starts_with("Launching a new EC2 instance")));
     let last = launches.max_by_key(|activity| started(activity)).filter(|last| started(last) >= since.as_second())?;
     matches!(last.status_code()?, ScalingActivityStatusCode::Failed | ScalingActivityStatusCode::Cancelled).then(|| {
         let message = last.status_message().or(last.description()).unwrap_or_default().to_owned();

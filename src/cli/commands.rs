@@ -5,7 +5,10 @@ mod completions;
 mod drift;
 mod init;
 mod plan;
+mod rehearse;
+mod roll;
 mod schema;
+mod status;
 mod validate;
 
 use clap::Subcommand;
@@ -25,6 +28,12 @@ pub enum Command {
     Apply(apply::Args),
     /// Show what differs and who is behind it, and exit with 2 if anything does
     Drift(drift::Args),
+    /// Run the whole apply on a simulated copy, in virtual time; writes nothing
+    Rehearse(rehearse::Args),
+    /// Show each pool's nodes, and which are outdated and why
+    Status(status::Args),
+    /// Replace nodes and change nothing else, or pause, resume or abort a rollout
+    Roll(roll::Args),
     /// Print the JSON Schema of the config, or of a plan
     Schema(schema::Args),
     /// Print a shell's completion script
@@ -38,6 +47,9 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Plan(args) => plan::run(&args, ui).await,
         Command::Apply(args) => apply::run(&args, ui).await,
         Command::Drift(args) => drift::run(&args, ui).await,
+        Command::Rehearse(args) => rehearse::run(&args, ui).await,
+        Command::Status(args) => status::run(&args, ui).await,
+        Command::Roll(args) => roll::run(&args, ui).await,
         Command::Schema(args) => schema::run(&args, ui),
         Command::Completions(args) => completions::run(&args, ui),
     }

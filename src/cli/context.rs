@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::error::{Error, Result};
+use super::stop::{self, Deadline};
 use crate::model::outcome::Report;
 use crate::model::plan::Plan;
 use crate::plan::Options;
@@ -28,12 +30,52 @@ pub struct ConfigArgs {
     pub output: Output,
 }
 
-/// How to reach the cloud.
+/// How to reach the cloud and the cluster.
 #[derive(Clone, Debug, Default, Args)]
 pub struct AccessArgs {
     /// The AWS profile [default: the standard AWS_* variables and files]
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
+    /// The kubeconfig [default: KUBECONFIG, ~/.kube/config, the pod's service account, or else EKS itself]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+}
+
+/// How far an apply may go.
+#[derive(Clone, Debug, Default, Args)]
+pub struct ScopeArgs {
+    /// Delete the pools that the file no longer has
+    #[arg(long)]
+    pub allow_delete: bool,
+    /// Point groups at their new versions and drain no node; needs no access to Kubernetes
+    #[arg(long)]
+    pub skip_rollout: bool,
+}
+
+impl ScopeArgs {
+    pub fn options(&self, config: &ConfigArgs) -> Options {
+        Options { allow_delete: self.allow_delete, skip_rollout: self.skip_rollout, ..config.options() }
+    }
+}
+
+/// The flags of a command that writes.
+#[derive(Clone, Debug, Args)]
+pub struct RunArgs {
+    /// Do not ask; needed where there is no terminal
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Stop safely after this long, such as 45m, and exit with 3
+    #[arg(long, value_name = "DURATION", value_parser = stop::parse_duration)]
+    timeout: Option<Duration>,
+}
+
+impl RunArgs {
+    pub fn deadline(&self) -> Deadline {
+        Deadline::after(self.timeout)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]

@@ -9,6 +9,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::ui::Ui;
 use crate::model::ids::PoolName;
 use crate::ports::{Event, Progress};
+use crate::render::escape::line;
 use crate::render::text::{self, BOLD};
 
 const REDRAW: Duration = Duration::from_millis(120);
@@ -54,6 +55,13 @@ impl Progress for Lines {
             Event::Phase(phase) => self.print(&format!("{BOLD}{} {}{BOLD:#}", phase.number(), phase.name())),
             Event::Started(change) if self.ui.animated => self.show(&change.pool, Some(text::step(change))),
             Event::Started(_) => {}
+            Event::Node(pool, node, milestone) => {
+                self.print(&line(&format!("           {pool}: {node} {}", milestone.words())))
+            }
+            Event::Waiting(pool, what) if self.ui.animated => {
+                self.show(pool, Some(line(&format!("{pool}: waiting for {what}"))))
+            }
+            Event::Waiting(pool, what) => self.print(&line(&format!("           {pool}: waiting for {what}"))),
             Event::Finished(change, status) => {
                 self.show(&change.pool, None);
                 self.print(&text::result(change, status));

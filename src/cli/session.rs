@@ -1,23 +1,35 @@
 //! One file, connected to its cloud and planned.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use futures::future::try_join_all;
 
+use super::cluster;
 use super::context::{AccessArgs, ConfigArgs};
 use super::error::{Error, Result};
 use super::source::Source;
 use super::ui::Ui;
 use crate::aws::{self, Aws};
+use crate::diagnostic::Diagnostic;
+use crate::engine::forecast;
 use crate::engine::survey::Survey;
+use crate::k8s::Kube;
 use crate::model::ids::PoolName;
+use crate::model::plan::Notice;
 use crate::model::words;
 use crate::model::work::Program;
 use crate::plan::{Options, record};
+use crate::ports::Clock;
 
 pub struct Session {
     pub source: Source,
+    pub access: AccessArgs,
+    pub options: Options,
+    pub clock: Clock,
     pub cloud: Aws,
+    /// Connected when something first needs it.
+    pub cluster: Option<Arc<Kube>>,
     pub survey: Survey,
     pub program: Program,
 }
@@ -31,16 +43,80 @@ impl Session {
             assume_role_arn: file.assume_role_arn.clone(),
         };
         let cloud = Aws::connect(&settings).await?;
-        let survey = Survey::take(&cloud, &source.config, options).await?;
+        let clock = Clock::starting_at(jiff::Timestamp::now());
+        let survey = Survey::take(&cloud, &source.config, options, clock.now()).await?;
         let program = survey.plan(source.commit.as_ref(), options)?;
-        Ok(Self { source, cloud, survey, program })
+        Ok(Self {
+            source,
+            access: access.clone(),
+            options: options.clone(),
+            clock,
+            cloud,
+            cluster: None,
+            survey,
+            program,
+        })
+    }
+
+    /// Reads the cloud afresh.
+    pub async fn plan_again(&mut self) -> Result<()> {
+        self.survey = Survey::take(&self.cloud, &self.source.config, &self.options, self.clock.now()).await?;
+        self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
+        Ok(())
+    }
+
+    pub async fn cluster(&mut self) -> Result<Arc<Kube>> {
+        let kube = match &self.cluster {
+            Some(kube) => Arc::clone(kube),
+            None => Arc::new(cluster::connect(self).await?),
+        };
+        Ok(Arc::clone(self.cluster.insert(kube)))
+    }
+
+    /// For commands that do without Kubernetes, which is often out of a hosted runner's reach.
+    pub async fn try_cluster(&mut self) -> std::result::Result<Arc<Kube>, Diagnostic> {
+        self.cluster().await.map_err(|error| Diagnostic::warning(error.to_string()))
+    }
+
+    /// Adds to the plan which drains would be blocked now, or says that this could not be checked.
+    pub async fn forecast(&mut self) {
+        if !self.program.involves_nodes() {
+            return;
+        }
+        let checked = match self.try_cluster().await {
+            Ok(kube) => {
+                let warned =
+                    forecast::warn_of_obstacles(kube.as_ref(), &self.survey.live, &mut self.program, self.clock.now());
+                warned.await.map_err(|error| error.to_string())
+            }
+            Err(why) => Err(why.message),
+        };
+        let unchecked = checked.err().map(|why| format!("disruption budgets and pods were not checked: {why}"));
+        self.program.plan.notices.extend(unchecked.map(|message| Notice::note(None, message)));
+    }
+
+    /// Makes sure, before any write, that a run which may drain nodes can reach the right cluster.
+    pub async fn prepare(&mut self) -> Result<()> {
+        if self.options.skip_rollout || !self.program.has_work() {
+            return Ok(());
+        }
+        if let Err(mut error) = self.cluster().await {
+            if self.options.request.is_none() {
+                error.diagnostics.push(Diagnostic::notice(
+                    "nothing was applied; `apply --skip-rollout` does all that needs no Kubernetes",
+                ));
+            }
+            return Err(error);
+        }
+        self.forecast().await;
+        Ok(())
     }
 
     /// A session for each file, in the order given.
     pub async fn open_all(config: &ConfigArgs, access: &AccessArgs, options: &Options, ui: &Ui) -> Result<Vec<Self>> {
         let sources = Source::load_all(&config.files, ui)?;
         let sessions = try_join_all(sources.into_iter().map(|source| Self::open(source, access, options))).await?;
-        check_pools(options, sessions.iter().map(|session| &session.survey))?;
+        check_pools(options, sessions.iter().flat_map(|session| session.survey.pool_names()))?;
         Ok(sessions)
     }
 
@@ -64,11 +140,11 @@ impl Session {
 }
 
 /// A mistyped `--pool` must not read as "no changes".
-pub fn check_pools<'a>(options: &Options, surveys: impl Iterator<Item = &'a Survey>) -> Result<()> {
+pub fn check_pools(options: &Options, known: impl Iterator<Item = PoolName>) -> Result<()> {
     if options.only.is_empty() {
         return Ok(());
     }
-    let known: BTreeSet<PoolName> = surveys.flat_map(Survey::pool_names).collect();
+    let known: BTreeSet<PoolName> = known.collect();
     match options.only.difference(&known).next() {
         None => Ok(()),
         Some(name) => Err(Error::with_hint(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Context;
-use crate::config::file::{self, self, GROUP_METRICS, Pool, Process, SpotStrategy, spelling};
+use crate::config::file::{self, GROUP_METRICS, Pool, Process, SpotStrategy, spelling};
 use crate::config::rules::Section;
 use crate::model::spec::{self, GroupSpec, Hook, Hooks, MixedInstances, WarmPoolSpec};
 
@@ -96,7 +96,9 @@ pub fn warn(pool: &Pool, section: &mut Section) {
 
 /// Only EC2 knows which zone a subnet is in.
 pub fn check_zones(context: &Context, pool: &Pool, section: &mut Section) {
-    if context.file.worker.node_pool_rolling_strategy == file::RollingStrategy::AvailabilityZone && zone_count(context, pool) > 1 {
+    if context.file.worker.node_pool_rolling_strategy == file::RollingStrategy::AvailabilityZone
+        && zone_count(context, pool) > 1
+    {
         let message = "the pool spans zones, and nodePoolRollingStrategy AvailabilityZone rolls a zone at a time";
         section.error("subnets", message, "give each pool the subnets of one zone, or use Sequential");
     }

@@ -66,7 +66,8 @@ fn duration(text: Option<&str>) -> Option<Duration> {
 fn window(window: &file::Window) -> Option<Window> {
     let time = |text: &str| Time::strptime("%H:%M", text).ok();
     let days = Weekday::Monday.cycle_forward().take(7).enumerate();
-    let open = days.filter(|(index, _)| window.days.is_empty() || window.days.iter().any(|day| *day as usize == *index));
+    let open =
+        days.filter(|(index, _)| window.days.is_empty() || window.days.iter().any(|day| *day as usize == *index));
     Some(Window {
         days: open.map(|(_, day)| day).collect(),
         start: time(&window.start)?,
@@ -81,6 +82,7 @@ fn gate(gate: &file::ReadinessGate) -> Option<Gate> {
         None => Gate::Label { key: label.to_owned(), value: None },
     });
     let daemon_set = gate.daemon_set.as_deref().and_then(|id| id.split_once('/'));
-    let daemon_set = daemon_set.map(|(namespace, name)| Gate::DaemonSet { namespace: namespace.into(), name: name.into() });
+    let daemon_set =
+        daemon_set.map(|(namespace, name)| Gate::DaemonSet { namespace: namespace.into(), name: name.into() });
     label.or(daemon_set).or(gate.resource.clone().map(Gate::Resource))
 }

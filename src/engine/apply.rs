@@ -23,10 +23,7 @@ const POOLS_AT_ONCE: usize = 32;
 type Item<'a> = (usize, (&'a Change, &'a Work));
 
 /// Runs until all is done or `stop` yields a reason, and reports on every change either way.
-pub async fn apply(
-    ports: Ports<'_>, program: &Program,
-    stop: impl Future<Output = String>,
-) -> Report {
+pub async fn apply(ports: Ports<'_>, program: &Program, stop: impl Future<Output = String>) -> Report {
     let run = Run { ports, program, state: RefCell::default() };
     let stopped = tokio::select! {
         biased;
@@ -34,11 +31,9 @@ pub async fn apply(
         reason = stop => reason,
     };
     let mut results = run.state.into_inner().results;
-    let results = program.plan.changes.iter().enumerate().map(|(index, change)| {
-        let unfinished =
-            || change.pending.as_ref().map_or_else(|| Status::Blocked { message: stopped.clone() }, Status::from);
-        results.remove(&index).unwrap_or_else(unfinished)
-    });
+    let changes = program.plan.changes.iter().enumerate();
+    let results =
+        changes.map(|(index, change)| results.remove(&index).unwrap_or_else(|| Status::unfinished(change, &stopped)));
     Report::new(program.plan.clone(), results.collect())
 }
 
@@ -118,14 +113,19 @@ impl Run<'_> {
             return Some(pending.into());
         }
         // A rollout that stops leaves its group on a version that works, and the warm pool is built from that.
-        let restores = |(phase, outcome): (Phase, Outcome)| change.phase == Phase::WarmPools && phase == Phase::Rollout && outcome != Outcome::Failed;
+        let restores = |(phase, outcome): (Phase, Outcome)| {
+            change.phase == Phase::WarmPools && phase == Phase::Rollout && outcome != Outcome::Failed
+        };
         if state.halted.get(&change.pool).is_some_and(|halt| !restores(*halt)) {
             return skipped("an earlier change to this pool is not done".to_owned());
         }
-        if let Some(pool) = state.failed_canary.as_ref().filter(|pool| change.phase == Phase::Rollout && **pool != change.pool) {
+        if let Some(pool) =
+            state.failed_canary.as_ref().filter(|pool| change.phase == Phase::Rollout && **pool != change.pool)
+        {
             return skipped(format!("no rollout starts after the canary of pool {pool} has failed"));
         }
-        let (failed, _) = state.halted.iter().find(|(_, (_, outcome))| work.deletes_pool && *outcome >= Outcome::Stopped)?;
+        let (failed, _) =
+            state.halted.iter().find(|(_, (_, outcome))| work.deletes_pool && *outcome >= Outcome::Stopped)?;
         skipped(format!("nothing is deleted in a run where pool {failed} did not finish"))
     }
 
@@ -141,7 +141,9 @@ impl Run<'_> {
         for write in records.chain(&work.writes) {
             let mut write = write.clone();
             self.renumber(pool, write.launch_mut());
-            if let (Written::Version(actual), Some(expected)) = (self.ports.cloud.write(&write).await?, work.new_version) {
+            if let (Written::Version(actual), Some(expected)) =
+                (self.ports.cloud.write(&write).await?, work.new_version)
+            {
                 self.state.borrow_mut().versions.insert((pool.clone(), expected), actual);
             }
         }

@@ -33,14 +33,21 @@ pub struct Held<'a> {
 }
 
 /// Takes the Lease for `holder`, or gives the name of the live run that has it.
-pub async fn acquire<'a>(cluster: &'a dyn Cluster, clock: Clock, scope: &Scope, holder: &str) -> Result<std::result::Result<Held<'a>, String>> {
+pub async fn acquire<'a>(
+    cluster: &'a dyn Cluster,
+    clock: Clock,
+    scope: &Scope,
+    holder: &str,
+) -> Result<std::result::Result<Held<'a>, String>> {
     let name = match scope.owner.as_str() {
         DEFAULT_OWNER => "poolwright".to_owned(),
         owner => format!("poolwright-{}", crate::model::digest::of_text(owner, 12)),
     };
     let first = cluster.lease(&name).await?;
     let lasts = Duration::from_secs(first.seconds.into()).min(CLOCK_SKEW);
-    let long_dead = first.renewed.is_none_or(|at| clock.now().duration_since(at).as_secs() > (lasts + CLOCK_SKEW).as_secs().cast_signed());
+    let long_dead = first
+        .renewed
+        .is_none_or(|at| clock.now().duration_since(at).as_secs() > (lasts + CLOCK_SKEW).as_secs().cast_signed());
     let expiry = Instant::now() + if long_dead { Duration::ZERO } else { lasts };
     let mut seen = first.clone();
     while let Some(other) = seen.holder.as_ref().filter(|other| !other.is_empty() && *other != holder) {
@@ -54,7 +61,12 @@ pub async fn acquire<'a>(cluster: &'a dyn Cluster, clock: Clock, scope: &Scope, 
         seen = cluster.lease(&name).await?;
     }
     let last_used = seen.renewed;
-    let ours = Lease { holder: Some(holder.to_owned()), seconds: DURATION.as_secs() as u32, renewed: Some(clock.now()), ..seen };
+    let ours = Lease {
+        holder: Some(holder.to_owned()),
+        seconds: DURATION.as_secs() as u32,
+        renewed: Some(clock.now()),
+        ..seen
+    };
     Ok(match cluster.put_lease(&name, &ours).await? {
         Some(lease) => Ok(Held { cluster, clock, name, lease, last_used }),
         None => Err(cluster.lease(&name).await?.holder.unwrap_or_else(|| "another run".to_owned())),

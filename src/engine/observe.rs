@@ -70,20 +70,29 @@ async fn compute(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
         subject.chosen().map(|names| names.group.clone()).filter(|name| live.groups.contains_key(name)).collect();
     let hooks = each(chosen, |name| async move { cloud.hooks(&name).await });
     let wanted = subject.chosen().map(|names| names.template.clone()).collect();
-    let (hooks, ()) = try_join!(hooks, launches(cloud, &mut live, wanted))?;
+    let (hooks, ()) = try_join!(hooks, launches(cloud, &mut live, wanted, subject.options.all_warm_instances))?;
     Ok(Live { hooks, ..live })
 }
 
 /// Adds the `wanted` templates, and the templates and versions that the groups in `live` refer to.
-pub async fn launches(cloud: &dyn CloudRead, live: &mut Live, mut wanted: BTreeSet<String>) -> Result<()> {
+pub async fn launches(
+    cloud: &dyn CloudRead,
+    live: &mut Live,
+    mut wanted: BTreeSet<String>,
+    all_warm: bool,
+) -> Result<()> {
     wanted.extend(in_use(live).map(|launch| launch.template.clone()));
     wanted.retain(|name| !live.templates.contains_key(name));
     let templates = cloud.templates(&Select::Named(wanted)).await?;
     live.templates.extend(templates.into_iter().map(|template| (template.name.clone(), template)));
 
     let mut versions = cloud.latest_versions(&live.templates.keys().cloned().collect()).await?;
-    let suspect: Vec<_> =
-        live.groups.values().filter(|group| may_hold_stale_warm(live, group)).map(|group| group.name.clone()).collect();
+    let suspect: Vec<_> = live
+        .groups
+        .values()
+        .filter(|group| (all_warm && group.warm_pool.is_some()) || may_hold_stale_warm(live, group))
+        .map(|group| group.name.clone())
+        .collect();
     live.warm_instances = each(suspect, |name| async move { cloud.warm_instances(&name).await }).await?;
 
     // Behind a latest version that is not ours, any older one may hold the image that we last applied.

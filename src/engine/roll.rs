@@ -14,8 +14,8 @@ use crate::model::cluster::{Budget, Eviction, Pod};
 use crate::model::ids::InstanceId;
 use crate::model::job::{Goal, Job, Replacement};
 use crate::model::live::{Group, Lifecycle, Machine};
-use crate::model::{marks, words};
 use crate::model::write::{GroupWrite, Write};
+use crate::model::{marks, words};
 use crate::ports::{Cluster, Error, ErrorKind, Event, Result, Select};
 use crate::rollout::{self, Action, Decision, End, Memory, Need, NodeIndex, Snapshot, pods};
 
@@ -38,7 +38,11 @@ pub async fn roll(ports: Ports<'_>, job: &Job) -> Result<End> {
     for write in &retreat.writes {
         ports.cloud.write(write).await?;
     }
-    let back = retreat.good.as_ref().map(|good| format!("; the group launches version {} again", good.version)).unwrap_or_default();
+    let back = retreat
+        .good
+        .as_ref()
+        .map(|good| format!("; the group launches version {} again", good.version))
+        .unwrap_or_default();
     ports.progress.event(Event::Waiting(&job.pool, &format!("the old nodes to be back in order: {why}")));
     let goal = Goal::Replace(Box::new(Replacement::retreating(retreat, replacement.target.clone())));
     Ok(End::Retreat(match Loop::new(ports, &Job { goal, ..job.clone() }).run().await? {
@@ -46,7 +50,9 @@ pub async fn roll(ports: Ports<'_>, job: &Job) -> Result<End> {
             ports.cloud.write(&Write::Group(job.group.clone(), marks::remove(marks::ROLLOUT))).await?;
             format!("{why}{back}")
         }
-        End::Deferred(left) | End::Stopped(left) | End::Retreat(left) => format!("{why}{back}; an old node serves on from Standby: {left}"),
+        End::Deferred(left) | End::Stopped(left) | End::Retreat(left) => {
+            format!("{why}{back}; an old node serves on from Standby: {left}")
+        }
     }))
 }
 
@@ -117,7 +123,9 @@ impl<'a> Loop<'a> {
     }
 
     fn cluster(&self) -> Result<&'a dyn Cluster> {
-        self.ports.cluster.ok_or_else(|| Error::new(ErrorKind::Denied, "draining a node", "this run has no access to Kubernetes"))
+        self.ports
+            .cluster
+            .ok_or_else(|| Error::new(ErrorKind::Denied, "draining a node", "this run has no access to Kubernetes"))
     }
 
     async fn groups(&self, names: impl Iterator<Item = String>) -> Result<Vec<Group>> {
@@ -132,14 +140,20 @@ impl<'a> Loop<'a> {
             let mut nodes = cluster.nodes().await?;
             let index = NodeIndex::new(&nodes);
             self.machines.extend(cloud.machines(&index.in_doubt(&group)).await?);
-            let at_hand: BTreeSet<_> = self.memory.at_hand().filter_map(|id| Some(index.node(id, &self.machines)?.name.clone())).collect();
+            let at_hand: BTreeSet<_> =
+                self.memory.at_hand().filter_map(|id| Some(index.node(id, &self.machines)?.name.clone())).collect();
             let fresh = each(at_hand, |name| async move { cluster.node(&name).await }).await?;
-            nodes.retain_mut(|node| fresh.get(&node.name).is_none_or(|fresh| fresh.as_ref().map(|fresh| *node = fresh.clone()).is_some()));
+            nodes.retain_mut(|node| {
+                fresh.get(&node.name).is_none_or(|fresh| fresh.as_ref().map(|fresh| *node = fresh.clone()).is_some())
+            });
             snapshot.nodes = Some(nodes);
             snapshot.machines = self.machines.clone();
         }
         if matches!(self.job.goal, Goal::Replace(_)) {
-            let launched = group.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby)).count();
+            let launched = group
+                .running()
+                .filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby))
+                .count();
             if launched < group.desired_capacity as usize {
                 let since = snapshot.now.saturating_sub(RECENT_FAILURE).unwrap_or(self.started).max(self.started);
                 snapshot.launch_failure = cloud.launch_failure(&group.name, since).await?;
@@ -154,9 +168,13 @@ impl<'a> Loop<'a> {
     async fn supply(&self, snapshot: &mut Snapshot, need: Need) -> Result<()> {
         let cluster = self.cluster()?;
         match need {
-            Need::Pods(nodes) => snapshot.pods.extend(each(nodes, |name| async move { cluster.pods_on(&name).await }).await?),
+            Need::Pods(nodes) => {
+                snapshot.pods.extend(each(nodes, |name| async move { cluster.pods_on(&name).await }).await?)
+            }
             Need::UnscheduledPods => snapshot.unscheduled_pods = Some(cluster.unscheduled_pods().await?),
-            Need::Fallbacks => snapshot.fallbacks = Some(self.groups(self.job.fallbacks.iter().map(ToString::to_string)).await?),
+            Need::Fallbacks => {
+                snapshot.fallbacks = Some(self.groups(self.job.fallbacks.iter().map(ToString::to_string)).await?)
+            }
             Need::Hosts => snapshot.hosts = Some(cluster.hosts().await?),
         }
         Ok(())
@@ -193,7 +211,9 @@ impl<'a> Loop<'a> {
     /// Gives the reason if the action was an eviction, and was refused.
     async fn perform(&self, action: &Action, budgets: &OnceCell<Vec<Budget>>) -> Result<Option<String>> {
         match action {
-            Action::Group(write) => drop(self.ports.cloud.write(&Write::Group(self.job.group.clone(), write.clone())).await?),
+            Action::Group(write) => {
+                _ = self.ports.cloud.write(&Write::Group(self.job.group.clone(), write.clone())).await?
+            }
             Action::Patch(node, patch) => self.cluster()?.patch_node(node, patch).await?,
             Action::DeleteNode(node) => self.cluster()?.delete_node(node).await?,
             Action::DeletePod(pod) => self.cluster()?.delete_pod(pod, self.job.policy.grace_period).await?,
@@ -204,7 +224,9 @@ impl<'a> Loop<'a> {
 
     async fn evict(&self, pod: &Pod, budgets: &OnceCell<Vec<Budget>>) -> Result<Option<String>> {
         let cluster = self.cluster()?;
-        let Eviction::Refused(answer) = cluster.evict(&pod.id, self.job.policy.grace_period).await? else { return Ok(None) };
+        let Eviction::Refused(answer) = cluster.evict(&pod.id, self.job.policy.grace_period).await? else {
+            return Ok(None);
+        };
         let budgets = budgets.get_or_try_init(|| cluster.budgets()).await?;
         Ok(Some(pods::held_by(pod, budgets).unwrap_or_else(|| format!("pod {} cannot be evicted: {answer}", pod.id))))
     }

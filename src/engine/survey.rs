@@ -13,10 +13,11 @@ use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::desired::DesiredPool;
 use crate::model::facts::Facts;
 use crate::model::ids::PoolName;
-use crate::model::live::Live;
+use crate::model::live::{Group, Live};
 use crate::model::marks::Scope;
 use crate::model::plan::{Commit, Notice};
 use crate::model::policy::{Policy, PoolOrder};
+use crate::model::words;
 use crate::model::work::Program;
 use crate::plan::{self, Inputs, Options};
 use crate::ports::{self, CloudRead};
@@ -45,7 +46,12 @@ pub struct Survey {
 
 impl Survey {
     /// Reads only: it is handed nothing that could write.
-    pub async fn take(cloud: &dyn CloudRead, config: &Config, options: &Options, now: Timestamp) -> Result<Self, Error> {
+    pub async fn take(
+        cloud: &dyn CloudRead,
+        config: &Config,
+        options: &Options,
+        now: Timestamp,
+    ) -> Result<Self, Error> {
         let scope = desired::scope(config);
         let names = desired::names(config);
         let subject = Subject { scope: &scope, names: &names, options };
@@ -71,6 +77,18 @@ impl Survey {
         tags.filter_map(|tags| self.scope.pool_of(&tags)).chain(declared).collect()
     }
 
+    /// The live group of each pool that `options` includes.
+    pub fn groups<'a>(&'a self, options: &'a Options) -> impl Iterator<Item = (&'a PoolName, &'a Group)> {
+        let chosen = self.pools.iter().map(|pool| &pool.names).filter(|names| options.includes(&names.pool));
+        chosen.filter_map(|names| Some((&names.pool, self.live.groups.get(&names.group)?)))
+    }
+
+    /// What was read, in words, so that "nothing to do" is not mistaken for "nothing found".
+    pub fn looked_at(&self, options: &Options) -> String {
+        let nodes: usize = self.groups(options).map(|(_, group)| group.running().count()).sum();
+        format!("looked at {} in {}", words::count(nodes, "node"), words::count(self.groups(options).count(), "pool"))
+    }
+
     pub fn plan(&self, commit: Option<&Commit>, options: &Options) -> Result<Program, Error> {
         let Self { scope, facts, live, pools, taken, order, default_policy, notices } = self;
         let inputs = Inputs { scope, pools, facts, live, commit, options, now: *taken, order: *order, default_policy };
@@ -82,6 +100,12 @@ impl Survey {
             )
         });
         program.plan.notices.splice(0..0, uncommitted.into_iter().chain(notices.iter().cloned()));
+        if program.plan.changes.is_empty() && options.request.is_none() {
+            program
+                .plan
+                .notices
+                .push(Notice::note(None, format!("{}, and found nothing to change", self.looked_at(options))));
+        }
         Ok(program)
     }
 }

@@ -81,7 +81,11 @@ impl Job {
 impl Replacement {
     /// What is left to do once `retreat`'s writes are made, for a group that launched `before`.
     pub fn retreating(retreat: &Retreat, before: Option<Launch>) -> Self {
-        Self { target: retreat.good.clone().or(before), which: Which::Failed(retreat.failed.clone()), ..Self::default() }
+        Self {
+            target: retreat.good.clone().or(before),
+            which: Which::Failed(retreat.failed.clone()),
+            ..Self::default()
+        }
     }
 
     pub fn is_outdated(&self, instance: &Instance) -> bool {

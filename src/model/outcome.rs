@@ -59,6 +59,11 @@ impl From<&Pending> for Status {
 }
 
 impl Status {
+    /// Of a change that a run did not finish because it was stopped for `reason`.
+    pub fn unfinished(change: &Change, reason: &str) -> Self {
+        change.pending.as_ref().map_or_else(|| Self::Blocked { message: reason.to_owned() }, Self::from)
+    }
+
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Done => Outcome::Applied,
@@ -84,6 +89,12 @@ impl Report {
     pub fn new(plan: Plan, results: Vec<Status>) -> Self {
         let outcome = results.iter().map(Status::outcome).max().unwrap_or(Outcome::Unchanged);
         Self { plan, outcome, results }
+    }
+
+    /// The report of a run that was stopped before its first write.
+    pub fn not_started(plan: Plan, reason: &str) -> Self {
+        let results = plan.changes.iter().map(|change| Status::unfinished(change, reason)).collect();
+        Self::new(plan, results)
     }
 
     /// The changes that are not done.

@@ -18,7 +18,11 @@ pub fn for_pool(pool: &Pool<'_>, group: &Group, goal: Goal) -> Job {
 pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &Policy, goal: Goal) -> Job {
     // A pool that gets smaller has no new nodes of its own, so any other may grow for its pods.
     let takes_pods = |other: &PoolName| !matches!(goal, Goal::Replace(_)) || policy.fallback_pools.contains(other);
-    let others = inputs.pools.iter().map(|other| &other.names).filter(|other| other.group != group.name && takes_pods(&other.pool));
+    let others = inputs
+        .pools
+        .iter()
+        .map(|other| &other.names)
+        .filter(|other| other.group != group.name && takes_pods(&other.pool));
     let fallbacks = others.map(|other| other.group.clone()).collect();
     Job { pool: pool.clone(), group: group.name.clone(), policy: policy.clone(), fallbacks, goal }
 }
@@ -31,19 +35,25 @@ pub fn on_hold(inputs: Inputs<'_>, group: &Group, policy: &Policy) -> Option<Pen
 
 /// Why nodes cannot be removed from `group` in this run.
 pub fn cannot_remove(inputs: Inputs<'_>, group: &Group, policy: &Policy) -> Option<Pending> {
-    let skipped = inputs.options.skip_rollout.then(|| Pending::blocked("nodes have to be drained first, which --skip-rollout rules out"));
+    let skipped = inputs
+        .options
+        .skip_rollout
+        .then(|| Pending::blocked("nodes have to be drained first, which --skip-rollout rules out"));
     skipped.or_else(|| on_hold(inputs, group, policy))
 }
 
 /// Says which drains run together. Pools that get smaller go one at a time, or each would count on the same room.
 pub fn order(inputs: Inputs<'_>, steps: &mut [Step]) {
-    let first_zone = |step: &Step| step.work.job.as_ref().and_then(|job| inputs.live.groups.get(&job.group)?.zones.first());
+    let first_zone =
+        |step: &Step| step.work.job.as_ref().and_then(|job| inputs.live.groups.get(&job.group)?.zones.first());
     let zones: BTreeSet<&String> = steps.iter().filter_map(first_zone).collect();
     let zones: BTreeMap<&String, usize> = zones.into_iter().zip(1..).collect();
     for (step, place) in steps.iter_mut().zip(1..).filter(|(step, _)| step.work.job.is_some()) {
         step.work.wave = match (step.change.phase, inputs.order) {
             (Phase::Rollout, PoolOrder::Parallel) | (Phase::Groups, _) => 0,
-            (Phase::Rollout, PoolOrder::AvailabilityZone) => first_zone(step).and_then(|zone| zones.get(zone)).copied().unwrap_or(0),
+            (Phase::Rollout, PoolOrder::AvailabilityZone) => {
+                first_zone(step).and_then(|zone| zones.get(zone)).copied().unwrap_or(0)
+            }
             _ => place,
         };
     }

@@ -26,17 +26,26 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
         let before = group.launch.as_ref().filter(|launch| pool.live.templates.contains_key(&launch.template));
         let source = before.map(|launch| &launch.template).or(group.launch_configuration.as_ref());
         let version = before.map(|launch| launch.version.to_string());
-        step = step
-            .fields(diff::field("launchTemplate", &source, &target.launch.template))
-            .fields(diff::field("launchTemplateVersion", &version, &target.launch.version.to_string()));
+        step = step.fields(diff::field("launchTemplate", &source, &target.launch.template)).fields(diff::field(
+            "launchTemplateVersion",
+            &version,
+            &target.launch.version.to_string(),
+        ));
         if target.exists {
             // No template change in this plan shows what the move amounts to.
             step = step.fields(template::fields(pool, pool.launched_version()));
         }
     }
     let mut mix = diff::fields("mixedInstances", &group.spec.mixed_instances, mixed);
-    let dropped_type = |before: &MixedInstances, after: &MixedInstances| before.instance_types.iter().any(|it| !after.instance_types.contains(it));
-    let narrows = group.spec.mixed_instances.as_ref().zip(mixed.as_ref()).is_some_and(|(before, after)| dropped_type(before, after));
+    let dropped_type = |before: &MixedInstances, after: &MixedInstances| {
+        before.instance_types.iter().any(|it| !after.instance_types.contains(it))
+    };
+    let narrows = group
+        .spec
+        .mixed_instances
+        .as_ref()
+        .zip(mixed.as_ref())
+        .is_some_and(|(before, after)| dropped_type(before, after));
     mix.iter_mut().for_each(|field| field.replaces_nodes = narrows && field.path.ends_with(".instanceTypes"));
 
     // Warm instances keep what they were launched with, and are what the next scale-up gets.

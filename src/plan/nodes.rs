@@ -24,7 +24,8 @@ pub fn of_version(desired: &DesiredPool, version: Option<&Version>) -> Standing 
 }
 
 pub fn standing(live: &Live, desired: &DesiredPool, instance: &Instance) -> Standing {
-    let unlisted = desired.group.mixed_instances.as_ref().is_some_and(|it| !it.instance_types.contains(&instance.instance_type));
+    let unlisted =
+        desired.group.mixed_instances.as_ref().is_some_and(|it| !it.instance_types.contains(&instance.instance_type));
     match of_version(desired, instance.launch.as_ref().and_then(|launch| live.version(launch))) {
         Standing::Current if unlisted => Standing::Outdated(vec![Input::InstanceType]),
         Standing::Outdated(inputs) if unlisted => Standing::Outdated([inputs, vec![Input::InstanceType]].concat()),

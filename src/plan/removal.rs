@@ -117,9 +117,11 @@ impl<'a> Needs<'a> {
         for change in steps.map(|step| &step.change) {
             let name = change.name.clone();
             match (change.kind, change.action, &change.pending) {
-                (Kind::AutoScalingGroup, Action::Delete, Some(pending)) => drop(held.insert(name, pending.clone())),
-                (Kind::AutoScalingGroup, Action::Delete, None) | (Kind::Nodes, Action::Replace, None) => drop(emptied.insert(name)),
-                (Kind::AutoScalingGroup, _, None) if change.phase == Phase::Rollout => drop(repointed.insert(name)),
+                (Kind::AutoScalingGroup, Action::Delete, Some(pending)) => _ = held.insert(name, pending.clone()),
+                (Kind::AutoScalingGroup, Action::Delete, None) | (Kind::Nodes, Action::Replace, None) => {
+                    _ = emptied.insert(name)
+                }
+                (Kind::AutoScalingGroup, _, None) if change.phase == Phase::Rollout => _ = repointed.insert(name),
                 _ => {}
             }
         }

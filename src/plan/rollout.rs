@@ -6,6 +6,7 @@ use super::nodes::{self, Standing};
 use super::step::{Pool, Step};
 use super::template::Target;
 use super::{jobs, launch};
+use crate::model::desired::DesiredPool;
 use crate::model::digest;
 use crate::model::ids::InstanceId;
 use crate::model::job::{Goal, Replacement, Retreat, Which};
@@ -77,6 +78,12 @@ pub fn plan(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Roll
     Rollout { steps, old_nodes, drops_warm_pool, held }
 }
 
+/// What a failure is remembered by: the nodes asked for, whichever version number holds them.
+pub fn failure_key(desired: &DesiredPool) -> String {
+    let types = desired.group.mixed_instances.as_ref().map(|mixed| BTreeSet::from_iter(&mixed.instance_types));
+    digest::of_value(&(&desired.stamp.fingerprint, types), FAILURE_DIGITS)
+}
+
 impl<'a> Move<'a> {
     fn new(pool: &'a Pool<'a>, group: &'a Group, target: &'a Target) -> Self {
         let mark = RolloutMark::read(group);
@@ -86,25 +93,37 @@ impl<'a> Move<'a> {
             || is_outdated(&nodes::of_version(pool.desired, pool.launched_version()))
             || mark.as_ref().and_then(|mark| mark.good.as_ref()).is_some_and(|good| *good != target.launch);
         let request = pool.inputs.options.request.as_ref();
-        let asked = |id: &&InstanceId| request.is_some_and(|it| (it.all || it.nodes.contains(*id)) && !it.spared.contains(*id));
+        let asked =
+            |id: &&InstanceId| request.is_some_and(|it| (it.all || it.nodes.contains(*id)) && !it.spared.contains(*id));
         let requested = group.running().map(|instance| &instance.id).filter(asked).cloned().collect();
         Self { pool, group, target, mark, standings, rolls, requested }
     }
 
     fn outdated(&self) -> impl Iterator<Item = &'a Instance> {
-        self.standings.iter().filter(|(_, standing)| self.rolls && *standing != Standing::Current).map(|(instance, _)| *instance)
+        self.standings
+            .iter()
+            .filter(|(_, standing)| self.rolls && *standing != Standing::Current)
+            .map(|(instance, _)| *instance)
     }
 
     /// Left alone by request, or in Standby by somebody else's doing.
     fn is_spared(&self, instance: &Instance) -> bool {
         let request = self.pool.inputs.options.request.as_ref();
         let theirs = instance.state == Lifecycle::Standby && self.mark.is_none();
-        theirs || request.is_some_and(|it| it.spared.contains(&instance.id) || !(it.nodes.is_empty() || it.nodes.contains(&instance.id)))
+        theirs
+            || request.is_some_and(|it| {
+                it.spared.contains(&instance.id) || !(it.nodes.is_empty() || it.nodes.contains(&instance.id))
+            })
     }
 
     fn leaving(&self) -> usize {
         let requested = self.group.running().filter(|instance| self.requested.contains(&instance.id));
-        self.outdated().chain(requested).filter(|it| !self.is_spared(it)).map(|it| &it.id).collect::<BTreeSet<_>>().len()
+        self.outdated()
+            .chain(requested)
+            .filter(|it| !self.is_spared(it))
+            .map(|it| &it.id)
+            .collect::<BTreeSet<_>>()
+            .len()
     }
 
     fn steps(&self, notices: &mut Vec<Notice>) -> Vec<Step> {
@@ -114,17 +133,23 @@ impl<'a> Move<'a> {
         let leaving = self.leaving();
         notices.extend(self.notes().into_iter().map(|note| Notice::note(Some(pool.name()), note)));
 
-        let failed = group.tag(marks::FAILED) == Some(&self.failure_key()) && !options.request.as_ref().is_some_and(|it| it.retry);
+        let failed = group.tag(marks::FAILED) == Some(&failure_key(self.pool.desired))
+            && !options.request.as_ref().is_some_and(|it| it.retry);
         let aborted = group.tag(marks::PAUSED) == Some(marks::ABORT);
         if aborted || (failed && (point.is_some() || self.outdated().next().is_some())) {
-            let why = "this version failed its canary or was aborted; change the file, or run `poolwright roll --retry`";
+            let why =
+                "this version failed its canary or was aborted; change the file, or run `poolwright roll --retry`";
             let blocked = self.replace(point, leaving).pending(Some(Pending::blocked(why)));
             let blocked = Some(blocked).filter(|step| leaving > 0 || !step.change.fields.is_empty());
             return (aborted || self.mark.is_some()).then(|| self.turn_back()).into_iter().chain(blocked).collect();
         }
-        let unasked = pool.desired.policy.strategy == Strategy::None && options.request.is_none() && self.mark.is_none();
+        let unasked =
+            pool.desired.policy.strategy == Strategy::None && options.request.is_none() && self.mark.is_none();
         if unasked && leaving > 0 {
-            let message = format!("{} outdated; with strategy None only `poolwright roll` replaces them", words::count(leaving, "node"));
+            let message = format!(
+                "{} outdated; with strategy None only `poolwright roll` replaces them",
+                words::count(leaving, "node")
+            );
             notices.push(Notice::note(Some(pool.name()), message));
         }
         let to_do = !unasked && (leaving > 0 || self.mark.is_some());
@@ -132,9 +157,12 @@ impl<'a> Move<'a> {
             return vec![self.replace(point, leaving).pending(self.obstacle())];
         }
         let new_kind = nodes::of_version(pool.desired, pool.launched_version()) != Standing::Current;
-        let point = point.map(|step| step.warning(new_kind.then_some("unproven: no canary has booted from this version")));
+        let point =
+            point.map(|step| step.warning(new_kind.then_some("unproven: no canary has booted from this version")));
         let skipped = to_do.then(|| {
-            let mut step = self.replace(None, leaving).pending(Some(Pending::deferred("--skip-rollout leaves the nodes as they are")));
+            let mut step = self
+                .replace(None, leaving)
+                .pending(Some(Pending::deferred("--skip-rollout leaves the nodes as they are")));
             step.work = Default::default();
             step
         });
@@ -142,7 +170,8 @@ impl<'a> Move<'a> {
     }
 
     fn notes(&self) -> Vec<String> {
-        let unknown = self.standings.iter().filter(|(_, standing)| !self.rolls && *standing == Standing::Unknown).count();
+        let unknown =
+            self.standings.iter().filter(|(_, standing)| !self.rolls && *standing == Standing::Unknown).count();
         let standby = self.group.running().filter(|it| it.state == Lifecycle::Standby && self.mark.is_none()).count();
         [
             (unknown, "launched from a version that poolwright did not write; they go when the pool next rolls, or on `poolwright roll --all`"),
@@ -156,14 +185,9 @@ impl<'a> Move<'a> {
 
     fn obstacle(&self) -> Option<Pending> {
         let no_launch = self.pool.desired.group.suspended_processes.contains("Launch");
-        let no_launch = no_launch.then(|| Pending::blocked("Launch is in suspendedProcesses, so no replacement would come"));
+        let no_launch =
+            no_launch.then(|| Pending::blocked("Launch is in suspendedProcesses, so no replacement would come"));
         no_launch.or_else(|| jobs::on_hold(self.pool.inputs, self.group, &self.pool.desired.policy))
-    }
-
-    /// What a failure is remembered by: the nodes asked for, whichever version number holds them.
-    fn failure_key(&self) -> String {
-        let types = self.pool.desired.group.mixed_instances.as_ref().map(|mixed| BTreeSet::from_iter(&mixed.instance_types));
-        digest::of_value(&(&self.pool.desired.stamp.fingerprint, types), FAILURE_DIGITS)
     }
 
     /// The version to go back to: the last that is known to have worked.
@@ -173,17 +197,21 @@ impl<'a> Move<'a> {
             Some(Launch { template: version.template.clone(), version: VersionRef::Number(version.number) })
         };
         let not_target = |launch: &Launch| *launch != self.target.launch;
-        let marked = self.mark.as_ref().and_then(|mark| mark.proven.clone().filter(not_target).or_else(|| mark.good.clone()));
+        let marked =
+            self.mark.as_ref().and_then(|mark| mark.proven.clone().filter(not_target).or_else(|| mark.good.clone()));
         // After --skip-rollout the group's own version is unproven, and only the nodes show a good one.
         let in_use = |launch: &Launch| self.group.running().any(|instance| instance.launch.as_ref() == Some(launch));
         let pointed = self.group.launch.as_ref().and_then(numbered);
         let running = || self.outdated().filter_map(|instance| instance.launch.as_ref().and_then(numbered)).max();
-        marked.or_else(|| pointed.clone().filter(|it| not_target(it) && in_use(it))).or_else(running).or(pointed.filter(not_target))
+        marked
+            .or_else(|| pointed.clone().filter(|it| not_target(it) && in_use(it)))
+            .or_else(running)
+            .or(pointed.filter(not_target))
     }
 
     fn retreat(&self) -> Retreat {
         let good = self.good().filter(|_| self.rolls);
-        let record = self.rolls.then(|| marks::put(marks::FAILED, self.failure_key()));
+        let record = self.rolls.then(|| marks::put(marks::FAILED, failure_key(self.pool.desired)));
         let back = good.as_ref().map(|good| launch::write(good, self.group.spec.mixed_instances.as_ref()));
         let writes = record.into_iter().chain(back).chain([marks::remove(marks::PAUSED)]);
         Retreat {
@@ -205,7 +233,8 @@ impl<'a> Move<'a> {
         let good = self.good().filter(|_| self.rolls);
         let proven = self.mark.as_ref().and_then(|mark| mark.proven.clone()).filter(|proven| *proven == target.launch);
         let mark = RolloutMark { good, proven };
-        let retry = (group.tag(marks::FAILED) == Some(&self.failure_key())).then(|| marks::remove(marks::FAILED));
+        let retry =
+            (group.tag(marks::FAILED) == Some(&failure_key(self.pool.desired))).then(|| marks::remove(marks::FAILED));
         let marking = retry.into_iter().chain((self.mark.as_ref() != Some(&mark)).then(|| mark.write()));
 
         let replacement = Replacement {
@@ -231,22 +260,34 @@ impl<'a> Move<'a> {
     fn turn_back(&self) -> Step {
         let retreat = self.retreat();
         let replacement = Replacement::retreating(&retreat, self.group.launch.clone());
-        let skipped = self.pool.inputs.options.skip_rollout.then(|| Pending::deferred("--skip-rollout leaves the nodes as they are"));
-        self.nodes_step(Action::Update, replacement).writes(retreat.writes).detail("finish turning back").pending(skipped)
+        let skipped = self
+            .pool
+            .inputs
+            .options
+            .skip_rollout
+            .then(|| Pending::deferred("--skip-rollout leaves the nodes as they are"));
+        self.nodes_step(Action::Update, replacement)
+            .writes(retreat.writes)
+            .detail("finish turning back")
+            .pending(skipped)
     }
 
     fn which(&self) -> Which {
         let desired = self.pool.desired;
-        let known = self.pool.live.versions.get(&desired.names.template).into_iter().flat_map(|versions| versions.values());
+        let known =
+            self.pool.live.versions.get(&desired.names.template).into_iter().flat_map(|versions| versions.values());
         let current = known.filter(|version| nodes::of_version(desired, Some(version)) == Standing::Current);
         Which::AllBut {
-            versions: current.map(|it| Launch { template: it.template.clone(), version: VersionRef::Number(it.number) }).collect(),
+            versions: current
+                .map(|it| Launch { template: it.template.clone(), version: VersionRef::Number(it.number) })
+                .collect(),
             instance_types: desired.group.mixed_instances.as_ref().map(|mixed| mixed.instance_types.clone()),
         }
     }
 
     fn reasons(&self) -> Vec<String> {
-        let of = |standing: &Standing| if let Standing::Outdated(inputs) = standing { inputs.clone() } else { Vec::new() };
+        let of =
+            |standing: &Standing| if let Standing::Outdated(inputs) = standing { inputs.clone() } else { Vec::new() };
         let mut inputs: BTreeSet<_> = self.standings.iter().flat_map(|(_, standing)| of(standing)).collect();
         if inputs.is_empty() {
             inputs.extend(of(&nodes::of_version(self.pool.desired, self.pool.launched_version())));

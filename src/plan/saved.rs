@@ -66,6 +66,9 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
     let related =
         || in_pool().filter(|saved| resource(saved) == resource(change) || saved.kind == Kind::LaunchTemplate);
     let unseen = change
-        .fields.iter().filter(|field| field.path != super::group::PROTECTION_FIELD).find(|field| !related().any(|saved| saved.fields.iter().any(|known| covers(saved, known, field))));
+        .fields
+        .iter()
+        .filter(|field| field.path != super::group::PROTECTION_FIELD)
+        .find(|field| !related().any(|saved| saved.fields.iter().any(|known| covers(saved, known, field))));
     unseen.filter(|_| !rebuilt).map(|field| format!("its change to {} is not the one that was saved", field.path))
 }

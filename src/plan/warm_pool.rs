@@ -1,7 +1,7 @@
 //! A group's warm pool. Its instances keep the version they launched from, so a stale one is rebuilt.
 
-use super::rollout::Rollout;
 use super::nodes::{self, Standing};
+use super::rollout::Rollout;
 use super::step::{Pool, Step};
 use crate::diff;
 use crate::model::marks::RolloutMark;

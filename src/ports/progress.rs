@@ -19,3 +19,10 @@ pub enum Event<'a> {
 pub trait Progress: Send + Sync {
     fn event(&self, event: Event<'_>);
 }
+
+/// Tells nobody.
+pub struct Silent;
+
+impl Progress for Silent {
+    fn event(&self, _: Event<'_>) {}
+}

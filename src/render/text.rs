@@ -121,9 +121,6 @@ pub fn report(report: &Report) -> String {
     if report.left().next().is_some() {
         for (change, status) in report.plan.changes.iter().zip(&report.results) {
             let _ = writeln!(out, "{}", result(change, status));
-            if let Status::Failed { hint: Some(hint), .. } = status {
-                let _ = writeln!(out, "           help: {}", line(hint));
-            }
         }
     }
     out

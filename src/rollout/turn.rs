@@ -95,8 +95,7 @@ impl<'a> Turn<'a> {
     /// A node that is to stay counts as ready only once it is all that the pool asks of one.
     fn apply_gates(&mut self) -> Result<(), Need> {
         let Goal::Replace(replacement) = &self.job.goal else { return Ok(()) };
-        let is_new =
-            |member: &Member| self.job.turns_back() == replacement.is_outdated(member.instance);
+        let is_new = |member: &Member| self.job.turns_back() == replacement.is_outdated(member.instance);
         let untested =
             |member: &&Member| member.ready && is_new(member) && !self.memory.past_gates.contains(member.id());
         let untested: Vec<Member> = self.members.iter().filter(untested).copied().collect();

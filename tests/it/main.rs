@@ -3,6 +3,7 @@
 mod access;
 mod apply;
 mod config;
+mod control_plane;
 mod drift;
 mod fixture;
 mod guards;

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod configs;
+pub mod kubernetes;
 pub mod moto;
 pub mod state;
 pub mod workspace;

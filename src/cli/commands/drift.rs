@@ -18,7 +18,8 @@ pub struct Args {
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let options = Options { thorough: true, ..args.config.options() };
     let mut exit = Exit::Done;
-    for session in Session::open_all(&args.config, &args.access, &options, ui).await? {
+    for mut session in Session::open_all(&args.config, &args.access, &options, ui).await? {
+        session.forecast().await;
         let plan = &session.program.plan;
         ui.result(&args.config.output.plan(plan, View::Drift))?;
         if plan.has_drift() {

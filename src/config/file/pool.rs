@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AdditionalVolume, AutoScalingGroup, CapacityReservation, INSTANCE_TYPE, Iam, Image, KUBERNETES_VERSION,
-    LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, Rollout, RootVolume, SECURITY_GROUP, TargetGroup, Tenancy,
-    WarmPool,
+    LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, Rollout, RootVolume, SECURITY_GROUP, TargetGroup,
+    Tenancy, WarmPool,
 };
 
 const DEFAULT_INSTANCE_TYPE: &str = "t3.medium";

@@ -35,13 +35,18 @@ fn check_policy(rollout: &Rollout, section: &mut Section) {
     }
     for (key, timeout) in [("readyTimeout", &rollout.ready_timeout), ("drainTimeout", &rollout.drain_timeout)] {
         if timeout.as_ref().is_some_and(is_zero) {
-            section.error(&format!("rollout.{key}"), format!("{key} is zero"), "every wait has a deadline; give one such as 15m");
+            section.error(
+                &format!("rollout.{key}"),
+                format!("{key} is zero"),
+                "every wait has a deadline; give one such as 15m",
+            );
         }
     }
     for (index, window) in rollout.windows.iter().enumerate() {
         if let Some(zone) = window.time_zone.as_ref().filter(|zone| TimeZone::get(zone).is_err()) {
             let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
-            let hint = suggestion(zone, known.iter().map(String::as_str), "use an IANA name, such as Europe/Berlin or UTC");
+            let hint =
+                suggestion(zone, known.iter().map(String::as_str), "use an IANA name, such as Europe/Berlin or UTC");
             section.error(&format!("rollout.windows[{index}].timeZone"), format!("`{zone}` is not a time zone"), hint);
         }
     }

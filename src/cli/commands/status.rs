@@ -1,0 +1,58 @@
+//! `status`: pools and their nodes.
+
+use crate::cli::context::{AccessArgs, ConfigArgs, Output};
+use crate::cli::error::{Exit, Result};
+use crate::cli::session::Session;
+use crate::cli::ui::Ui;
+use crate::model::status::ClusterStatus;
+use crate::plan::{Options, status};
+use crate::ports::{CloudRead, ClusterRead};
+use crate::render;
+use crate::rollout::NodeIndex;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArgs,
+    #[command(flatten)]
+    access: AccessArgs,
+}
+
+pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    let options = Options { all_warm_instances: true, ..args.config.options() };
+    for mut session in Session::open_all(&args.config, &args.access, &options, ui).await? {
+        let status = read(&mut session).await?;
+        ui.result(&match args.config.output {
+            Output::Text => render::status::text(&status),
+            Output::Json => render::json(&status),
+            Output::Markdown => render::status::markdown(&status),
+        })?;
+    }
+    Ok(Exit::Done)
+}
+
+async fn read(session: &mut Session) -> Result<ClusterStatus> {
+    let (nodes, notices) = match session.try_cluster().await {
+        Ok(kube) => (kube.nodes().await?, Vec::new()),
+        Err(why) => (Vec::new(), vec![format!("nodes are not shown: {}", why.message)]),
+    };
+    let survey = &session.survey;
+    let instances = survey
+        .live
+        .groups
+        .values()
+        .flat_map(|group| group.running())
+        .chain(survey.live.warm_instances.values().flatten());
+    let machines = session.cloud.machines(&instances.map(|instance| instance.id.clone()).collect()).await?;
+    let index = NodeIndex::new(&nodes);
+    let pools = survey.pools.iter().filter(|pool| session.options.includes(&pool.names.pool));
+    Ok(ClusterStatus {
+        format_version: FORMAT_VERSION,
+        cluster: survey.scope.cluster.clone(),
+        region: survey.scope.region.clone(),
+        pools: pools.map(|pool| status::of_pool(pool, &survey.live, &machines, &index)).collect(),
+        notices,
+    })
+}

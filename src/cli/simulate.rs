@@ -1,0 +1,225 @@
+//! Worlds that are not real: the one that another config describes, and a copy of the live one.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::ValueHint;
+use jiff::Timestamp;
+
+use super::context;
+use super::error::{Error, Result};
+use super::session::Session;
+use super::source::{self, Source};
+use crate::config::Config;
+use crate::config::file::spelling;
+use crate::desired;
+use crate::engine::Ports;
+use crate::engine::apply::apply;
+use crate::engine::observe::each;
+use crate::engine::survey::Survey;
+use crate::model::cluster::{Budget, Node, Pod, Taint};
+use crate::model::facts::Facts;
+use crate::model::ids::{InstanceId, NodeName};
+use crate::model::live::{Live, Machine};
+use crate::model::plan::Notice;
+use crate::model::work::Program;
+use crate::plan::Options;
+use crate::ports::{Clock, CloudRead, ClusterRead, Silent};
+use crate::rollout::NodeIndex;
+use crate::sim::{self, Sim};
+
+/// Nodes outside our groups that a copy includes, as room for pods. Each costs a read.
+const OTHER_NODES: usize = 200;
+
+/// What to compare with in place of the cloud.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(multiple = false)]
+pub struct BaseArgs {
+    /// Use the world that this config describes, in place of the cloud; needs no credentials
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub against: Option<PathBuf>,
+    /// The same, with the config as it was at this git revision
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
+}
+
+/// Where a simulation starts from.
+pub enum World {
+    /// What applying a config to an empty account gives; `None` for the empty account itself.
+    Described {
+        config: Option<Box<Config>>,
+        name: String,
+    },
+    Copied(Box<Copy>),
+}
+
+pub struct Copy {
+    facts: Facts,
+    live: Live,
+    machines: BTreeMap<InstanceId, Machine>,
+    /// `None` when Kubernetes was out of reach.
+    cluster: Option<(Vec<Arc<Node>>, BTreeMap<NodeName, Vec<Pod>>, Vec<Budget>)>,
+}
+
+impl BaseArgs {
+    pub fn given(&self) -> bool {
+        self.against.is_some() || self.base.is_some()
+    }
+
+    /// The world to compare `source` with, out of `files` in all.
+    pub fn world(&self, source: &Source, files: usize) -> Result<World> {
+        let (name, bytes) = match (&self.against, &self.base, &source.checkout) {
+            (Some(_), _, _) if files > 1 => {
+                return Err(Error::with_hint(
+                    "--against names one file, and --file several",
+                    "compare one at a time, or use --base",
+                ));
+            }
+            (Some(path), _, _) => (path.display().to_string(), Some(context::read(path)?)),
+            (None, Some(revision), Some(checkout)) => {
+                (format!("{revision}:{}", source.path.display()), checkout.file_at(revision)?)
+            }
+            (None, _, _) => {
+                return Err(Error::with_hint(
+                    format!("{} is not in a git repository", source.path.display()),
+                    "use --against FILE",
+                ));
+            }
+        };
+        let config = bytes.map(|bytes| source::check(&name, &bytes)).transpose()?;
+        Ok(World::Described { config: config.map(|(config, _)| Box::new(config)), name })
+    }
+}
+
+impl World {
+    /// Reads what a rehearsal needs beyond the plan's own survey.
+    pub async fn copy_of(session: &Session) -> Result<Self> {
+        let Survey { facts, live, .. } = session.survey.clone();
+        let instances = || live.groups.values().flat_map(|group| group.running());
+        let machines = session.cloud.machines(&instances().map(|instance| instance.id.clone()).collect()).await?;
+        let mut cluster = None;
+        if let Some(kube) = &session.cluster {
+            let all = kube.nodes().await?;
+            let index = NodeIndex::new(&all);
+            let ours: std::collections::BTreeSet<_> =
+                instances().filter_map(|it| Some(&index.node(&it.id, &machines)?.name)).collect();
+            let (mut nodes, others): (Vec<_>, Vec<_>) = all.iter().cloned().partition(|node| ours.contains(&node.name));
+            nodes.extend(others.into_iter().take(OTHER_NODES));
+            let pods =
+                each(nodes.iter().map(|node| node.name.clone()), |name| async move { kube.pods_on(&name).await })
+                    .await?;
+            cluster = Some((nodes, pods, kube.budgets().await?));
+        }
+        Ok(Self::Copied(Box::new(Copy { facts, live, machines, cluster })))
+    }
+
+    /// What a reader has to know about results from this world.
+    fn caveat(&self) -> Option<Notice> {
+        let message = match self {
+            Self::Described { name, .. } => format!(
+                "compared with {name}, not with the cloud: pools are taken to be at their minimum size, and looked-up ids are made up"
+            ),
+            Self::Copied(copy) if copy.cluster.is_none() => {
+                "without Kubernetes, every node is taken to be Ready and to hold one small pod".to_owned()
+            }
+            Self::Copied(_) => return None,
+        };
+        Some(Notice::note(None, message))
+    }
+
+    /// Builds the world and plans `config` against it. It has to run [`in_virtual_time`].
+    pub async fn plan(
+        &self,
+        config: &Config,
+        commit: Option<&crate::model::plan::Commit>,
+        options: &Options,
+        clock: Clock,
+        settings: sim::Settings,
+    ) -> Result<(Sim, Survey, Program)> {
+        let sim = match self {
+            Self::Described { config: base, .. } => described(base.as_deref(), config, clock, settings).await?,
+            Self::Copied(copy) => copied(copy, clock, settings),
+        };
+        let survey = Survey::take(&sim, config, options, clock.now()).await?;
+        teach_shapes(&sim, config, &survey);
+        let mut program = survey.plan(commit, options)?;
+        program.plan.notices.extend(self.caveat());
+        Ok((sim, survey, program))
+    }
+}
+
+async fn described(base: Option<&Config>, config: &Config, clock: Clock, settings: sim::Settings) -> Result<Sim> {
+    let facts = desired::assumed_facts(config);
+    let sim = Sim::new(clock, &facts, settings);
+    if let Some(base) = base {
+        sim.learn(&desired::assumed_facts(base));
+        let options = Options::default();
+        let survey = Survey::take(&sim, base, &options, clock.now()).await?;
+        teach_shapes(&sim, base, &survey);
+        let ports = Ports { cloud: &sim, cluster: Some(&sim), clock, progress: &Silent };
+        let report = apply(ports, &survey.plan(None, &options)?, pending()).await;
+        let problems = super::execute::problems(&report);
+        if !problems.is_empty() {
+            return Err(problems.into());
+        }
+        sim.settle();
+        sim.add_sample_pods();
+        sim.learn(&facts);
+    }
+    Ok(sim)
+}
+
+fn copied(copy: &Copy, clock: Clock, settings: sim::Settings) -> Sim {
+    let sim = Sim::new(clock, &copy.facts, settings);
+    sim.load(&copy.live);
+    sim.load_machines(&copy.machines);
+    if let Some((nodes, pods, budgets)) = &copy.cluster {
+        sim.load_cluster(nodes, pods.clone(), budgets);
+    } else {
+        let instances = copy.live.groups.values().flat_map(|group| group.running());
+        let allocatable = ["cpu", "memory", "pods"].map(|name| (name.to_owned(), i64::MAX / 2));
+        let like = Node { ready: true, allocatable: allocatable.into(), ..Node::default() };
+        let nodes = instances
+            .map(|it| Arc::new(Node { name: it.id.as_str().into(), instance: Some(it.id.clone()), ..like.clone() }));
+        sim.load_cluster(&nodes.collect::<Vec<_>>(), BTreeMap::new(), &[]);
+        sim.add_sample_pods();
+    }
+    sim
+}
+
+/// The simulator does not read user data, so it is told which labels and taints each pool's nodes get.
+pub fn teach_shapes(sim: &Sim, config: &Config, survey: &Survey) {
+    for (written, desired) in config.file.worker.node_pools.iter().zip(&survey.pools) {
+        let taints = written.taints.iter().map(|it| Taint {
+            key: it.key.clone(),
+            value: it.value.clone(),
+            effect: spelling(it.effect),
+        });
+        sim.shape(&desired.stamp.fingerprint, written.node_labels.clone(), taints.collect());
+    }
+}
+
+/// Runs `simulation` on a clock that starts at `start` and jumps over every wait.
+pub fn in_virtual_time<T: Send>(
+    start: Timestamp,
+    simulation: impl AsyncFnOnce(Clock) -> Result<T> + Send,
+) -> Result<T> {
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        let runtime = runtime.map_err(|cause| Error::new(format!("could not start the simulation: {cause}")))?;
+        runtime.block_on(async { simulation(Clock::starting_at(start)).await })
+    };
+    // A runtime cannot be started from inside another.
+    std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// The plan of `source` against `world`.
+pub fn plan(source: &Source, world: &World, options: &Options) -> Result<(Survey, Program)> {
+    let (config, commit) = (&source.config, source.commit.as_ref());
+    let (_, survey, program) = in_virtual_time(Timestamp::now(), async |clock| {
+        world.plan(config, commit, options, clock, sim::Settings::default()).await
+    })?;
+    Ok((survey, program))
+}

@@ -1,0 +1,62 @@
+//! Pools and their nodes as they are now, judged against the file.
+
+use serde::Serialize;
+
+use super::ids::{GroupName, InstanceId, NodeName, PoolName};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    pub format_version: u32,
+    pub cluster: String,
+    pub region: String,
+    pub pools: Vec<PoolStatus>,
+    /// What could not be looked at.
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolStatus {
+    pub pool: PoolName,
+    pub group: GroupName,
+    /// `None` while the group does not exist.
+    pub size: Option<Size>,
+    /// Where a rollout stands, in words, if there is anything to say.
+    pub rollout: Option<String>,
+    pub nodes: Vec<NodeStatus>,
+    pub warm_instances: Vec<NodeStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Size {
+    pub min: u32,
+    pub desired: u32,
+    pub max: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub instance: InstanceId,
+    pub zone: String,
+    pub instance_type: String,
+    /// In its group, such as `InService`.
+    pub state: String,
+    pub template_version: Option<String>,
+    /// The image that it launched from. An update in place does not change it.
+    pub image: Option<String>,
+    /// `current`, `outdated`, or `unknown` for a version that poolwright did not write.
+    pub standing: &'static str,
+    /// What differs, if it is outdated.
+    pub reasons: Vec<&'static str>,
+    /// This and the rest are `None` without a node, or without access to Kubernetes.
+    pub node: Option<NodeName>,
+    pub ready: Option<bool>,
+    pub cordoned: Option<bool>,
+    pub os_version: Option<String>,
+    pub kubelet_version: Option<String>,
+    /// `surging` or `draining`, while a rollout has it in hand.
+    pub stage: Option<&'static str>,
+}

@@ -1,0 +1,83 @@
+//! Pools and their nodes as tables.
+
+use std::fmt::Write;
+
+use super::escape;
+use super::table::Table;
+use super::text::{BOLD, DIM};
+use crate::model::status::{ClusterStatus, NodeStatus, PoolStatus};
+use crate::model::words;
+
+pub fn text(status: &ClusterStatus) -> String {
+    let mut out = format!("{BOLD}{} ({}){BOLD:#}\n\n", escape::line(&status.cluster), escape::line(&status.region));
+    for pool in &status.pools {
+        let _ = writeln!(
+            out,
+            "{BOLD}{}{BOLD:#}: {}\n{}",
+            escape::line(pool.pool.as_str()),
+            escape::line(&summary(pool)),
+            table(pool).text()
+        );
+    }
+    for notice in &status.notices {
+        let _ = writeln!(out, "{DIM}note:{DIM:#} {}", escape::line(notice));
+    }
+    out
+}
+
+pub fn markdown(status: &ClusterStatus) -> String {
+    let mut out = format!("## {} ({})\n\n", escape::prose(&status.cluster), escape::prose(&status.region));
+    for pool in &status.pools {
+        let _ = writeln!(
+            out,
+            "### {}\n\n{}\n\n{}",
+            escape::code(pool.pool.as_str()),
+            escape::prose(&summary(pool)),
+            table(pool).markdown()
+        );
+    }
+    for notice in &status.notices {
+        let _ = writeln!(out, "- Note: {}", escape::prose(notice));
+    }
+    out
+}
+
+fn summary(pool: &PoolStatus) -> String {
+    let Some(size) = pool.size else { return format!("group {} does not exist yet", pool.group) };
+    let warm = Some(pool.warm_instances.len())
+        .filter(|count| *count > 0)
+        .map(|count| format!(", {count} warm"))
+        .unwrap_or_default();
+    let rollout = pool.rollout.as_ref().map(|rollout| format!("; rollout {rollout}")).unwrap_or_default();
+    format!(
+        "{} in {} (min {}, desired {}, max {}){warm}{rollout}",
+        words::count(pool.nodes.len(), "node"),
+        pool.group,
+        size.min,
+        size.desired,
+        size.max
+    )
+}
+
+fn table(pool: &PoolStatus) -> Table {
+    let heading = vec!["instance", "node", "zone", "type", "state", "version", "image", "running OS", "standing"];
+    Table { heading, rows: pool.nodes.iter().chain(&pool.warm_instances).map(row).collect() }
+}
+
+fn row(node: &NodeStatus) -> Vec<String> {
+    let ready = node.ready.map(|ready| if ready { "Ready" } else { "NotReady" });
+    let cordoned = (node.cordoned == Some(true)).then_some("cordoned");
+    let state: Vec<&str> = [Some(node.state.as_str()), ready, cordoned, node.stage].into_iter().flatten().collect();
+    let reasons = if node.reasons.is_empty() { String::new() } else { format!(": {}", node.reasons.join(", ")) };
+    vec![
+        node.instance.to_string(),
+        node.node.as_ref().map(ToString::to_string).unwrap_or_default(),
+        node.zone.clone(),
+        node.instance_type.clone(),
+        state.join(", "),
+        node.template_version.clone().unwrap_or_default(),
+        node.image.clone().unwrap_or_default(),
+        node.os_version.clone().unwrap_or_default(),
+        format!("{}{reasons}", node.standing),
+    ]
+}
