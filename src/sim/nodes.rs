@@ -139,6 +139,9 @@ impl World {
         if let Some(name) = self.servers.get(id).filter(|server| !server.machine.gone).and_then(|it| it.node.clone()) {
             self.set_ready(&name, true);
             self.after(HEALTH_CHECK, Event::Answers(id.clone()));
+            if let Some(group) = self.servers.get(id).map(|server| server.group.clone()) {
+                self.remember_sibling(&group);
+            }
         }
     }
 
