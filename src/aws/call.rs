@@ -17,6 +17,9 @@ use crate::ports::{Error, ErrorKind, Result};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Pauses grow to this only after several attempts, by when a silent run looks hung.
+const NOTICEABLE_PAUSE: Duration = Duration::from_secs(5);
+
 /// Far past any real list. It ends one whose tokens are all new and never stop.
 const PAGE_LIMIT: usize = 10_000;
 
@@ -103,6 +106,9 @@ impl<C> Service<C> {
                 Failure::new(action, fault.clone(), &waited, uncertain)
             })?;
             tracing::debug!(action, %fault, ?pause, "waiting for {}", wait.awaited());
+            if pause >= NOTICEABLE_PAUSE {
+                tracing::warn!("{action} is waiting for {}", wait.awaited());
+            }
             if wait == Wait::FreshCredentials {
                 self.session.discard(&credentials).await;
             }

@@ -2,6 +2,8 @@
 
 use std::io::{ErrorKind, IsTerminal, Write};
 
+use tracing_subscriber::EnvFilter;
+
 use super::error::{Error, Result};
 use crate::diagnostic::Diagnostic;
 use crate::render;
@@ -19,6 +21,13 @@ impl Ui {
     pub fn new() -> Self {
         let animated = std::io::stderr().is_terminal();
         Self { interactive: animated && std::io::stdin().is_terminal(), animated }
+    }
+
+    /// Sends our own warnings to stderr, or whatever `POOLWRIGHT_LOG` asks for.
+    pub fn start_logging(&self) {
+        let filter = EnvFilter::try_from_env("POOLWRIGHT_LOG").unwrap_or_else(|_| EnvFilter::new("poolwright=warn"));
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        let _ = logs.with_ansi(false).with_target(false).without_time().try_init();
     }
 
     /// Prints a result, ending it with a newline. A reader that has gone away, such as `head`, is no error.

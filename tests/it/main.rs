@@ -7,6 +7,7 @@ mod control_plane;
 mod drift;
 mod fixture;
 mod guards;
+mod layering;
 mod plan;
 mod recovery;
 mod support;
