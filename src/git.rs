@@ -43,7 +43,7 @@ impl Checkout {
             Err(cause) if cause.code() == ErrorCode::UnbornBranch => return Ok(None),
             Err(cause) => return Err(unreadable(self.repository.path(), &cause)),
         };
-        let uncommitted = self.repository.status_file(&self.file).map_or(true, |status| status != Status::CURRENT);
+        let uncommitted = self.repository.status_file(&self.file) != Ok(Status::CURRENT);
         Ok(Some(Commit { id: commit.id().to_string(), time: commit.time().seconds(), uncommitted }))
     }
 

@@ -6,6 +6,7 @@ use crate::model::plan::{Action, Change, FORMAT_VERSION, Field, Kind, Phase, Pla
 const PLAN_AGAIN: &str = "run `poolwright plan --save` again, and review the new plan";
 
 /// Reads the plans in a file from `plan --save`, which has one for each cluster.
+#[allow(clippy::result_large_err, reason = "it is returned once a run")]
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Plan>, Diagnostic> {
     let unreadable = |why: String| Diagnostic::error(format!("{name} is not a saved plan: {why}")).hint(PLAN_AGAIN);
     let mut plans = Vec::new();

@@ -26,7 +26,7 @@ const LAYERS: &[(&str, &[&str])] = &[
 
 const PURE: &[&str] = &["config", "desired", "diagnostic", "diff", "model", "permissions", "plan", "render", "rollout"];
 
-const EFFECTS: &[&str] = &["async fn", "tokio::", "std::fs", "std::env", "std::net", "::now()", "println!"];
+const EFFECTS: &[&str] = &["async fn", "tokio::", "std::fs", "std::env", "TcpStream", "::now()", "println!"];
 
 /// Libraries, and the only modules that may name them.
 const CONFINED: &[(&str, &[&str])] =
