@@ -2,6 +2,7 @@
 
 mod assumed;
 mod cluster;
+mod family;
 mod fingerprint;
 mod group;
 mod hardware;

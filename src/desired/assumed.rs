@@ -2,9 +2,9 @@
 //!
 //! Each answer follows from its question alone, so two files that ask the same thing agree.
 
-use super::{hardware, image, lookups};
+use super::{family, hardware, image, lookups};
 use crate::config::Config;
-use crate::config::file::{File, spelling};
+use crate::config::file::{File, Variant, spelling};
 use crate::model::digest;
 use crate::model::facts::{Account, ClusterFacts, Facts, Image, InstanceType};
 
@@ -37,7 +37,8 @@ pub fn assumed_facts(config: &Config) -> Facts {
         let published = || facts.parameters.get(&image::parameter(file, pool, &facts)?).cloned();
         let Some(id) = pool.ami_id.clone().or_else(published) else { continue };
         let arch = hardware::arch(pool, &facts);
-        facts.images.insert(id, Image { name: "assumed".into(), arch, root_device: image::ROOT_DEVICES[0].into() });
+        let root_device = family::usual_root(pool).to_owned();
+        facts.images.insert(id, Image { name: "assumed".into(), arch, root_device });
     }
     facts
 }
@@ -75,12 +76,11 @@ fn cluster(file: &File) -> ClusterFacts {
 
 /// Able and small, so that a guess never refuses a pool that EC2 would take.
 fn instance_type(name: &str) -> InstanceType {
-    let family = name.split(|character: char| character.is_ascii_digit()).next().unwrap_or_default();
     InstanceType {
         arch: spelling(hardware::arch_by_name(name)),
         vcpus: 2,
         memory_mib: 4096,
-        nvidia_gpus: u32::from(matches!(family, "g" | "gr" | "p") && !name.starts_with("g4ad.")),
+        nvidia_gpus: u32::from(hardware::accelerator_by_name(name) == Some(Variant::Nvidia)),
         efa_interfaces: 1,
         hibernates: true,
     }

@@ -1,5 +1,6 @@
 //! What a pool's instance types can do.
 
+use super::family;
 use crate::config::file::{Arch, Pool, PoolState, Variant, spelling};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
@@ -21,6 +22,16 @@ fn arch_of_type(name: &str, facts: &Facts) -> String {
 pub fn arch_by_name(name: &str) -> Arch {
     let options = name.trim_start_matches(char::is_alphabetic).trim_start_matches(char::is_numeric);
     if options.starts_with('g') || name.starts_with("a1.") { Arch::Arm64 } else { Arch::X86_64 }
+}
+
+/// The drivers that a type needs. This picks images, so another answer for an existing type would replace nodes.
+pub fn accelerator_by_name(name: &str) -> Option<Variant> {
+    match name.split(|character: char| character.is_ascii_digit()).next()? {
+        // The GPUs of g4ad are AMD's.
+        "g" | "gr" | "p" if !name.starts_with("g4ad.") => Some(Variant::Nvidia),
+        "inf" | "trn" => Some(Variant::Neuron),
+        _ => None,
+    }
 }
 
 /// As many adapters as every one of the pool's types takes.
@@ -62,10 +73,10 @@ fn check_abilities(pool: &Pool, name: &str, known: &InstanceType, path: &str, se
     if pool.efa && known.efa_interfaces == 0 {
         section.error(path, format!("{name} takes no Elastic Fabric Adapter"), "choose another type, or remove efa");
     }
-    let standard_image = pool.image.variant == Variant::Standard && pool.ami_id.is_none();
-    if known.nvidia_gpus > 0 && standard_image && !section.is_written("image.variant") {
+    let unchosen = pool.image.variant.is_none() && pool.ami_id.is_none();
+    if known.nvidia_gpus > 0 && unchosen && family::variant(pool) == Variant::Standard {
         let warning = Diagnostic::warning(format!("{name} has NVIDIA GPUs, but the standard image has no drivers"));
-        section.add(warning.hint("set image.variant to nvidia, or to standard if you install the drivers yourself"));
+        section.add(warning.hint("set image.variant: to nvidia if there is one, or to standard if you install them"));
     }
     if pool.warm().is_none_or(|warm| warm.pool_state != PoolState::Hibernated) {
         return;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Context;
+use super::{Context, family};
 use crate::config::file::{self, Effect, NODE_POLICIES, Pool};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
@@ -70,7 +70,10 @@ pub fn access_entry(context: &Context, pool: &Pool, names: &PoolNames, section: 
         }
         return None;
     }
-    Some(AccessEntry { principal: role_arn(context, pool, names, section)?, kind: "EC2_LINUX".to_owned() })
+    Some(AccessEntry {
+        principal: role_arn(context, pool, names, section)?,
+        kind: family::access_entry_type(pool).to_owned(),
+    })
 }
 
 fn role_arn(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Section) -> Option<String> {

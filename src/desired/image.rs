@@ -4,8 +4,8 @@
 
 use serde_json::json;
 
-use super::{Context, hardware};
-use crate::config::file::{Family, File, Pool, spelling};
+use super::{Context, family, hardware};
+use crate::config::file::{File, Pool, Variant};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
 use crate::model::desired::PoolNames;
@@ -29,22 +29,11 @@ pub struct Chosen {
 /// The SSM parameter that holds the pool's published image.
 pub fn parameter(file: &File, pool: &Pool, facts: &Facts) -> Option<String> {
     let kubernetes = file.written_version(pool).or_else(|| Some(facts.cluster.as_ref()?.version.clone()))?;
-    let (arch, variant) = (hardware::arch(pool, facts), spelling(pool.image.variant));
-    match pool.image.family {
-        Family::Al2023 => {
-            let release = pool.image.version.as_ref().map_or_else(
-                || "recommended".to_owned(),
-                |version| format!("amazon-eks-node-al2023-{arch}-{variant}-{kubernetes}-{version}"),
-            );
-            Some(format!(
-                "/aws/service/eks/optimized-ami/{kubernetes}/amazon-linux-2023/{arch}/{variant}/{release}/image_id"
-            ))
-        }
-    }
+    family::parameter(pool, &kubernetes, &hardware::arch(pool, facts), pool.image.version.as_deref())
 }
 
 pub fn choose(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Section) -> Chosen {
-    let source = source(context.file, pool, context.facts);
+    let source = source(context.file, pool, context.facts, variant(context, pool, names, section));
     let id = match &pool.ami_id {
         Some(id) => {
             check_described(context.facts, pool, id, section);
@@ -60,12 +49,31 @@ pub fn choose(context: &Context, pool: &Pool, names: &PoolNames, section: &mut S
     Chosen { id, root_device, source }
 }
 
+/// The variant follows the instance type, but a pool that already runs this type on the standard image stays on it.
+fn variant(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Section) -> Variant {
+    let wanted = family::variant(pool);
+    if pool.image.variant.is_some() || wanted == Variant::Standard {
+        return wanted;
+    }
+    let standard = source(context.file, pool, context.facts, Variant::Standard);
+    let applied =
+        versions(context.live, names).find_map(|it| Some((it.stamp.as_ref()?, it.data.instance_type.as_ref()?)));
+    if !applied.is_some_and(|(stamp, name)| stamp.image_source == standard && name == pool.first_instance_type()) {
+        return wanted;
+    }
+    if pool.ami_id.is_none() {
+        let message = "the pool keeps the standard image, which has no drivers for its accelerators";
+        section.warning("image", message, "write image.variant: any but standard replaces the nodes");
+    }
+    Variant::Standard
+}
+
 /// A stored format. The cluster's own version is left out, so that upgrading the control plane replaces no node.
-fn source(file: &File, pool: &Pool, facts: &Facts) -> String {
+fn source(file: &File, pool: &Pool, facts: &Facts, variant: Variant) -> String {
     let written = json!({
         "family": pool.image.family,
         "arch": hardware::arch(pool, facts),
-        "variant": pool.image.variant,
+        "variant": variant,
         "version": pool.image.version,
         "kubernetesVersion": file.written_version(pool),
     });
@@ -130,5 +138,5 @@ fn root_device(context: &Context, pool: &Pool, names: &PoolNames, id: Option<&St
         let is_additional = |device: &str| pool.additional_volumes.iter().any(|volume| volume.device == device);
         ROOT_DEVICES.into_iter().find(|device| applied.data.volumes.contains_key(*device) && !is_additional(device))
     };
-    described.filter(|device| !device.is_empty()).or_else(as_applied).unwrap_or(ROOT_DEVICES[0]).to_owned()
+    family::sized_device(pool, described.filter(|device| !device.is_empty()).or_else(as_applied)).to_owned()
 }

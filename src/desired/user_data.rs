@@ -4,13 +4,11 @@ mod al2023;
 mod mime;
 
 use super::cluster::Cluster;
-use crate::config::file::{Family, Pool, spelling};
+use crate::config::file::{Pool, spelling};
 
 /// The same text for the same inputs.
 pub fn render(cluster: &Cluster, pool: &Pool) -> String {
-    match pool.image.family {
-        Family::Al2023 => al2023::render(cluster, pool),
-    }
+    al2023::render(cluster, pool)
 }
 
 /// The flags that register the pool's labels and taints, then the user's own.

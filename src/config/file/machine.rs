@@ -11,9 +11,10 @@ pub struct Image {
     pub family: Family,
     /// The processor architecture. Default: the instance type's.
     pub arch: Option<Arch>,
-    /// Which accelerator drivers the image has.
-    pub variant: Variant,
-    /// One release of the image, such as `v20251103`. Default: the recommended one when the pool is created.
+    /// Which build of the family's image. Default: the one with drivers for the instance type's accelerators.
+    pub variant: Option<Variant>,
+    /// One release of the image, such as `v20251103`, or `1.50.0` for Bottlerocket. Default: the recommended one
+    /// when the pool is created.
     pub version: Option<String>,
 }
 
@@ -22,6 +23,32 @@ pub enum Family {
     #[default]
     #[serde(rename = "AL2023")]
     Al2023,
+    #[serde(rename = "AL2")]
+    Al2,
+    Bottlerocket,
+    Windows2019,
+    Windows2022,
+    Windows2025,
+    Custom,
+}
+
+impl Family {
+    pub fn is_windows(self) -> bool {
+        matches!(self, Self::Windows2019 | Self::Windows2022 | Self::Windows2025)
+    }
+
+    /// The builds that are published for `arch`.
+    pub fn variants(self, arch: Arch) -> &'static [Variant] {
+        use Variant::{Fips, Full, Neuron, Nvidia, NvidiaFips, Standard};
+        match (self, arch) {
+            (Self::Al2023 | Self::Al2, Arch::X86_64) => &[Standard, Nvidia, Neuron],
+            (Self::Al2023, Arch::Arm64) => &[Standard, Nvidia],
+            (Self::Al2, Arch::Arm64) | (Self::Custom, _) => &[Standard],
+            (Self::Bottlerocket, _) => &[Standard, Nvidia, Fips, NvidiaFips],
+            (Self::Windows2019 | Self::Windows2022 | Self::Windows2025, Arch::X86_64) => &[Standard, Full],
+            (Self::Windows2019 | Self::Windows2022 | Self::Windows2025, Arch::Arm64) => &[],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,12 +60,15 @@ pub enum Arch {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Variant {
     #[default]
     Standard,
     Nvidia,
     Neuron,
+    Fips,
+    NvidiaFips,
+    Full,
 }
 
 /// The disk that holds the operating system, images and pods' ephemeral storage.

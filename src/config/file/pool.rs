@@ -90,12 +90,20 @@ pub struct Pool {
     /// AWS tags for the group and for instances launched from now on.
     #[serde(default)]
     pub instance_tags: BTreeMap<String, String>,
-    /// Shell commands that run as root, in order and in one bash script, before kubelet first starts.
+    /// Commands that run in order before kubelet first starts: one bash script as root, or PowerShell on Windows.
     #[serde(default)]
     pub pre_bootstrap_commands: Vec<String>,
     /// Settings for kubelet.
     #[serde(default)]
     pub kubelet: Kubelet,
+    /// For the family `Bottlerocket`.
+    #[serde(default)]
+    pub bottlerocket: Bottlerocket,
+    /// For the family `Custom`: the whole user data, as plain text. It is passed on unchanged.
+    pub user_data: Option<String>,
+    /// For the family `Custom`: says that the node does not join while it is in a warm pool. `warmPool` needs it.
+    #[serde(default)]
+    pub user_data_has_gate: bool,
     /// The nodes' AWS identity and permissions.
     #[serde(default)]
     pub iam: Iam,
@@ -140,6 +148,14 @@ pub struct Kubelet {
     pub config: BTreeMap<String, serde_json::Value>,
     /// Command-line flags, each as `--name=value`.
     pub flags: Vec<String>,
+}
+
+/// Settings that only Bottlerocket takes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Bottlerocket {
+    /// What goes under `[settings]` in the user data, such as `kubernetes: {max-pods: 58}`.
+    pub settings: BTreeMap<String, serde_json::Value>,
 }
 
 /// Whether and how the pool is autoscaled.
@@ -191,6 +207,12 @@ impl Pool {
     /// The classic load balancers, unless they are switched off.
     pub fn load_balancers(&self) -> Option<&LoadBalancer> {
         self.load_balancer.as_ref().filter(|balancers| balancers.enabled)
+    }
+
+    /// Whether its nodes run Windows, which for a `Custom` image only the user data shows.
+    pub fn is_windows(&self) -> bool {
+        let has_powershell = |text: &String| text.lines().any(|line| line.trim_start().starts_with("<powershell>"));
+        self.image.family.is_windows() || self.user_data.as_ref().is_some_and(has_powershell)
     }
 
     pub fn uses_spot(&self) -> bool {

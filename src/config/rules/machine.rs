@@ -32,15 +32,26 @@ pub fn check(pool: &Pool, section: &mut Section) {
 fn check_image(pool: &Pool, section: &mut Section) {
     let Some(version) = &pool.image.version else { return };
     let (is_release, example) = match pool.image.family {
-        Family::Al2023 => {
-            let date = version.strip_prefix('v').unwrap_or_default();
-            (date.len() == 8 && date.bytes().all(|byte| byte.is_ascii_digit()), "v20251103")
+        Family::Al2023 | Family::Al2 => {
+            (version.strip_prefix('v').is_some_and(|date| date.len() == 8 && is_number(date)), "v20251103")
+        }
+        Family::Bottlerocket => {
+            let parts: Vec<&str> = version.strip_prefix('v').unwrap_or(version).split('.').collect();
+            (parts.len() == 3 && parts.into_iter().all(is_number), "1.50.0")
+        }
+        Family::Windows2019 | Family::Windows2022 | Family::Windows2025 | Family::Custom => {
+            let message = format!("{} has no releases to choose by name", spelling(pool.image.family));
+            return section.error("image.version", message, "remove image.version, and choose the image with amiId");
         }
     };
     if !is_release {
         let message = format!("`{version}` is not a release of {}", spelling(pool.image.family));
         section.error("image.version", message, format!("a release is written like {example}"));
     }
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// The sizes in GiB that a type comes in.
