@@ -48,5 +48,5 @@ fn holds_our_nodes(nodes: &[Arc<Node>], live: &Live) -> bool {
     let theirs: BTreeSet<_> = nodes.iter().filter_map(|node| node.instance.as_ref()).collect();
     let mut ours =
         live.groups.values().flat_map(|group| &group.instances).filter(|it| it.state != Lifecycle::Leaving).peekable();
-    (ours.peek().is_none() && theirs.is_empty()) || ours.any(|instance| theirs.contains(&instance.id))
+    (ours.peek().is_none() && nodes.is_empty()) || ours.any(|instance| theirs.contains(&instance.id))
 }

@@ -85,8 +85,13 @@ impl Session {
         }
         let checked = match self.try_cluster().await {
             Ok(kube) => {
-                let warned =
-                    forecast::warn_of_obstacles(kube.as_ref(), &self.survey.live, &mut self.program, self.clock.now());
+                let warned = forecast::warn_of_obstacles(
+                    &self.cloud,
+                    kube.as_ref(),
+                    &self.survey.live,
+                    &mut self.program,
+                    self.clock.now(),
+                );
                 warned.await.map_err(|error| error.to_string())
             }
             Err(why) => Err(why.message),

@@ -1,3 +1,5 @@
+mod rollout;
+
 use super::*;
 use crate::model::fingerprint::Input;
 use crate::model::live::{Group, Launch, Template, Version, VersionRef};

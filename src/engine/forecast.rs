@@ -8,13 +8,14 @@ use super::observe::each;
 use crate::model::job::{Goal, Job};
 use crate::model::live::{Instance, Live};
 use crate::model::work::Program;
-use crate::ports::{ClusterRead, Result};
+use crate::ports::{CloudRead, ClusterRead, Result};
 use crate::rollout::{NodeIndex, forecast};
 
 /// Obstacles named for one change. One budget can hold every node of a pool.
 const SHOWN: usize = 5;
 
 pub async fn warn_of_obstacles(
+    cloud: &dyn CloudRead,
     cluster: &dyn ClusterRead,
     live: &Live,
     program: &mut Program,
@@ -26,8 +27,9 @@ pub async fn warn_of_obstacles(
         let Some((job, group)) = work.job.as_ref().and_then(|job| Some((job, live.groups.get(&job.group)?))) else {
             continue;
         };
+        let machines = cloud.machines(&index.in_doubt(group)).await?;
         let leaving = group.running().filter(|instance| surely_leaves(job, instance));
-        let leaving: Vec<_> = leaving.filter_map(|instance| index.node(&instance.id, &Default::default())).collect();
+        let leaving: Vec<_> = leaving.filter_map(|instance| index.node(&instance.id, &machines)).collect();
         let names: BTreeSet<_> = leaving.iter().map(|node| &node.name).collect();
         let obstacles = each(names, |name| {
             let (budgets, node) = (&budgets, leaving.iter().find(|node| node.name == *name));

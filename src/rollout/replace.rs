@@ -266,7 +266,7 @@ fn drain_surged(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
 /// Whether the pool has to go on without replacements, on the room in its fallback pools.
 fn falls_back(turn: &Turn<'_>, tally: &Tally) -> bool {
     let no_capacity = turn.snapshot.launch_failure.as_ref().is_some_and(|failure| failure.no_capacity);
-    no_capacity && tally.owed > 0 && tally.booting == 0 && !turn.job.policy.fallback_pools.is_empty()
+    no_capacity && tally.owed > 0 && tally.booting == 0 && !turn.job.fallbacks.is_empty()
 }
 
 /// Fills the free slots with the next outdated nodes.

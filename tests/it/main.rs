@@ -10,4 +10,7 @@ mod guards;
 mod layering;
 mod plan;
 mod recovery;
+mod rehearse;
+mod roll;
+mod rollout;
 mod support;

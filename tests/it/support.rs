@@ -4,5 +4,6 @@ pub mod cluster;
 pub mod configs;
 pub mod kubernetes;
 pub mod moto;
+pub mod site;
 pub mod state;
 pub mod workspace;

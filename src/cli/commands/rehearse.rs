@@ -76,7 +76,7 @@ fn rehearse(args: &Args, world: &World, source: &Source, options: &Options) -> R
     let (config, commit) = (&source.config, source.commit.as_ref());
     simulate::in_virtual_time(args.at.unwrap_or_else(Timestamp::now), async |clock| {
         let (sim, survey, mut program) = world.plan(config, commit, options, clock, settings).await?;
-        forecast::warn_of_obstacles(&sim, &survey.live, &mut program, clock.now()).await?;
+        forecast::warn_of_obstacles(&sim, &sim, &survey.live, &mut program, clock.now()).await?;
         sim.reset_lowest();
         let jobs = program.work.iter().filter_map(|work| work.job.as_ref());
         let groups: BTreeMap<_, _> = jobs.map(|job| (&job.pool, (&job.group, sim.lowest_ready(&job.group)))).collect();

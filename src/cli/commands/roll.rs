@@ -13,8 +13,9 @@ use crate::model::plan::Notice;
 use crate::model::write::{GroupWrite, Write};
 use crate::model::{marks, words};
 use crate::plan::Request;
-use crate::ports::{CloudWrite, ClusterRead};
+use crate::ports::{CloudRead, CloudWrite, ClusterRead};
 use crate::render::escape;
+use crate::rollout::NodeIndex;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -50,14 +51,18 @@ pub struct Args {
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
     let mut sessions = Session::open_all(&args.config, &args.access, &args.config.options(), ui).await?;
+    // Before any mark is written, so that a mistyped name changes nothing.
+    let (nodes, spared) =
+        (instances(&args.nodes, &mut sessions).await?, instances(&args.skipped, &mut sessions).await?);
+    if args.abort {
+        sessions = under_way(sessions)?;
+    }
     for session in &mut sessions {
         signal(args, session, ui).await?;
     }
     if args.pause {
         return Ok(Exit::Done);
     }
-    let (nodes, spared) =
-        (instances(&args.nodes, &mut sessions).await?, instances(&args.skipped, &mut sessions).await?);
     for session in &mut sessions {
         session.options.request =
             Some(Request { all: args.all, nodes: nodes.clone(), spared: spared.clone(), retry: args.retry });
@@ -73,6 +78,19 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     execute::all(sessions, args.run.yes, deadline, args.config.output, ui).await
 }
 
+/// Narrows the sessions to the pools that have a rollout to abort, so that no other pool starts one.
+fn under_way(mut sessions: Vec<Session>) -> Result<Vec<Session>> {
+    sessions.retain_mut(|session| {
+        let rolling = session.survey.groups(&session.options).filter(|(_, group)| group.tag(marks::ROLLOUT).is_some());
+        session.options.only = rolling.map(|(pool, _)| pool.clone()).collect();
+        !session.options.only.is_empty()
+    });
+    if sessions.is_empty() {
+        return Err(Error::with_hint("no rollout is under way", "`poolwright roll --pause` keeps one from starting"));
+    }
+    Ok(sessions)
+}
+
 /// Sets or lifts the mark that a running rollout looks for. It takes no Lease, since that run holds it.
 async fn signal(args: &Args, session: &mut Session, ui: &Ui) -> Result<()> {
     let (verb, write): (_, fn(&Group) -> Option<GroupWrite>) = match args {
@@ -82,9 +100,7 @@ async fn signal(args: &Args, session: &mut Session, ui: &Ui) -> Result<()> {
         Args { resume: true, .. } => {
             ("resumed", |group| group.tag(marks::PAUSED).map(|_| marks::remove(marks::PAUSED)))
         }
-        Args { abort: true, .. } => {
-            ("aborted", |group| group.tag(marks::ROLLOUT).map(|_| marks::put(marks::PAUSED, marks::ABORT)))
-        }
+        Args { abort: true, .. } => ("aborted", |_| Some(marks::put(marks::PAUSED, marks::ABORT))),
         _ => return Ok(()),
     };
     let mut changed = BTreeSet::new();
@@ -96,15 +112,6 @@ async fn signal(args: &Args, session: &mut Session, ui: &Ui) -> Result<()> {
     }
     let which = if changed.is_empty() { "no pool needed it".to_owned() } else { words::some_of(&changed) };
     ui.status(&escape::line(&format!("{verb} in cluster {}: {which}", session.survey.scope.cluster)));
-    if args.abort {
-        if changed.is_empty() {
-            return Err(Error::with_hint(
-                "no rollout is under way",
-                "`poolwright roll --pause` keeps one from starting",
-            ));
-        }
-        session.options.only = changed;
-    }
     if args.pause { Ok(()) } else { session.plan_again().await }
 }
 
@@ -128,8 +135,11 @@ async fn instances(names: &[String], sessions: &mut [Session]) -> Result<BTreeSe
 
 async fn instance(name: &str, session: &mut Session) -> Result<Option<InstanceId>> {
     let nodes = session.cluster().await?.nodes().await?;
-    let named = nodes.iter().find(|node| node.name.as_str() == name).and_then(|node| node.instance.as_ref());
-    let mut ids =
-        session.survey.groups(&session.options).flat_map(|(_, group)| group.running()).map(|instance| &instance.id);
-    Ok(ids.find(|id| id.as_str() == name || Some(*id) == named).cloned())
+    let index = NodeIndex::new(&nodes);
+    let groups = || session.survey.groups(&session.options).map(|(_, group)| group);
+    let machines = session.cloud.machines(&groups().flat_map(|group| index.in_doubt(group)).collect()).await?;
+    let is_named = |id: &&InstanceId| {
+        id.as_str() == name || index.node(id, &machines).is_some_and(|node| node.name.as_str() == name)
+    };
+    Ok(groups().flat_map(Group::running).map(|instance| &instance.id).find(is_named).cloned())
 }

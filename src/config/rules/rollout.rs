@@ -31,7 +31,7 @@ fn check_policy(rollout: &Rollout, section: &mut Section) {
         && rollout.max_unavailable.as_ref().is_none_or(is_zero)
     {
         let message = "maxSurge and maxUnavailable are both zero, so no node could be replaced";
-        section.error("rollout.maxSurge", message, "raise one of them, or set strategy None");
+        section.error("rollout.maxSurge", message, "raise one of them");
     }
     for (key, timeout) in [("readyTimeout", &rollout.ready_timeout), ("drainTimeout", &rollout.drain_timeout)] {
         if timeout.as_ref().is_some_and(is_zero) {

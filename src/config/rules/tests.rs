@@ -147,3 +147,20 @@ fn a_mistake_in_defaults_is_reported_once_for_all_pools() {
     assert_eq!(found.len(), 1);
     assert!(found[0].message.starts_with("pools p0, p1, p2, p3, p4 and 1995 more: "), "{}", found[0].message);
 }
+
+#[test]
+fn rollout_settings_under_which_nothing_could_move_are_refused() {
+    let table = "
+        maxSurge: 0 => both zero
+        maxSurge: 0%, maxUnavailable: 00 => both zero
+        strategy: None, maxSurge: 0 => both zero
+        strategy: Autoscaler => needs an autoscaled pool
+        readyTimeout: 0 => readyTimeout is zero
+        drainTimeout: 0h0m => drainTimeout is zero
+        fallbackPools: [wbe] => no pool named `wbe`
+        windows: [{start: '22:00', end: '04:00', timeZone: Europe/Berln}] => did you mean `Europe/Berlin`
+        readinessGates: [{}] => exactly one
+        readinessGates: [{label: a, resource: b}] => exactly one";
+    each_has_one_problem(table, |settings| in_pool(&format!("rollout: {{{settings}}}")));
+    assert_eq!(in_pool("rollout: {maxSurge: 0, maxUnavailable: 10%, gracePeriod: 0}"), []);
+}

@@ -85,6 +85,28 @@ impl Running {
         Self { child, arguments: format!("{:?}", Vec::from_iter(command.get_args())), stdout, stderr }
     }
 
+    /// Waits until `text` is on standard error.
+    #[track_caller]
+    pub fn until_it_says(mut self, text: &str) -> Self {
+        let started = Instant::now();
+        loop {
+            let ended = self.child.try_wait().unwrap().is_some();
+            let said = fs::read_to_string(self.stderr.path()).unwrap();
+            if said.contains(text) {
+                return self;
+            }
+            assert!(!ended && started.elapsed() < DEADLINE, "{} never said {text:?}:\n{said}", self.arguments);
+            thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// Sends a signal such as `INT`.
+    pub fn signal(self, name: &str) -> Self {
+        let sent = Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.child.id().to_string()]).status();
+        assert!(sent.unwrap().success());
+        self
+    }
+
     pub fn finish(self) -> Outcome {
         self.kill_when(|| false).expect("it was not killed")
     }
