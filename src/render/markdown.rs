@@ -57,7 +57,11 @@ pub fn diff(changes: &[Change], view: View) -> String {
 }
 
 pub fn report(report: &Report) -> String {
-    let mut out = format!("**{}**\n\n", report.headline());
+    report_under(&report.headline(), report)
+}
+
+pub(super) fn report_under(headline: &str, report: &Report) -> String {
+    let mut out = format!("**{headline}**\n\n");
     if report.left().next().is_some() {
         out.push_str("| pool | change | result |\n|---|---|---|\n");
         for (change, status) in report.plan.changes.iter().zip(&report.results) {

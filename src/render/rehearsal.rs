@@ -6,6 +6,7 @@ use super::table::Table;
 use super::text::BOLD;
 use super::{View, escape, markdown, text};
 use crate::model::milestone::Milestone;
+use crate::model::outcome::{Outcome, Report};
 use crate::model::rehearsal::{NodeTimeline, PoolTimeline, Rehearsal, Simulation};
 use crate::model::words;
 
@@ -30,7 +31,7 @@ pub fn text(rehearsal: &Rehearsal) -> String {
             table(pool).text()
         );
     }
-    format!("{out}{}\n{}", duration(simulation), text::report(report))
+    format!("{out}{}\n{}", duration(simulation), text::report_under(&verdict(report), report))
 }
 
 pub fn markdown(rehearsal: &Rehearsal) -> String {
@@ -40,7 +41,7 @@ pub fn markdown(rehearsal: &Rehearsal) -> String {
     for pool in &simulation.pools {
         let _ = writeln!(out, "{}: {}\n\n{}", escape::code(pool.pool.as_str()), capacity(pool), table(pool).markdown());
     }
-    format!("{out}{}\n\n{}", duration(simulation), markdown::report(report))
+    format!("{out}{}\n\n{}", duration(simulation), markdown::report_under(&verdict(report), report))
 }
 
 fn disclaimer(simulation: &Simulation) -> String {
@@ -48,6 +49,19 @@ fn disclaimer(simulation: &Simulation) -> String {
     format!(
         "This is a simulation, with a {boot_seconds} s boot and a {drain_seconds} s drain. Nothing real was changed."
     )
+}
+
+/// In the conditional, so that the last line of a log cannot be taken for that of a real run.
+fn verdict(report: &Report) -> String {
+    let would = match report.outcome {
+        Outcome::Unchanged => return "An apply would have nothing to do.".to_owned(),
+        Outcome::Applied => "finish",
+        Outcome::Deferred => "leave work for later",
+        Outcome::Stopped => "stop safely",
+        Outcome::Failed => "fail",
+    };
+    let total = report.results.len();
+    format!("An apply would {would}, with {} of {} done.", total - report.left().count(), words::count(total, "change"))
 }
 
 fn capacity(pool: &PoolTimeline) -> String {

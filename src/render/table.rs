@@ -9,20 +9,24 @@ pub struct Table {
 }
 
 impl Table {
-    /// Indented and aligned, without the columns that are empty in every row.
+    /// The heading and the rows, without the columns that are empty in every row.
+    fn lines(&self, escape: fn(&str) -> String) -> (Vec<String>, Vec<Vec<String>>) {
+        let used = |column: usize| self.rows.iter().any(|row| row.get(column).is_some_and(|cell| !cell.is_empty()));
+        let columns: Vec<usize> = (0..self.heading.len()).filter(|column| used(*column)).collect();
+        let heading = columns.iter().filter_map(|column| self.heading.get(*column)).map(ToString::to_string);
+        let cells = |row: &Vec<String>| columns.iter().filter_map(|column| Some(escape(row.get(*column)?))).collect();
+        (heading.collect(), self.rows.iter().map(cells).collect())
+    }
+
+    /// Indented and aligned.
     pub fn text(&self) -> String {
-        let heading: Vec<String> = self.heading.iter().map(ToString::to_string).collect();
-        let rows: Vec<Vec<String>> =
-            self.rows.iter().map(|row| row.iter().map(|cell| escape::line(cell)).collect()).collect();
-        let widest =
-            |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
-        let widths: Vec<_> = heading
-            .iter()
-            .enumerate()
-            .map(|(column, title)| widest(column).filter(|it| *it > 0).map(|it| it.max(title.len())))
-            .collect();
+        let (heading, rows) = self.lines(escape::line);
+        let widest = |column: usize| {
+            rows.iter().chain([&heading]).filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
+        };
+        let widths: Vec<usize> = (0..heading.len()).filter_map(widest).collect();
         let line = |row: &[String]| {
-            let cells = row.iter().zip(&widths).filter_map(|(cell, width)| Some(format!("  {cell:0$}", (*width)?)));
+            let cells = row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}"));
             cells.collect::<String>().trim_end().to_owned()
         };
         let body: String = rows.iter().map(|row| line(row) + "\n").collect();
@@ -30,13 +34,9 @@ impl Table {
     }
 
     pub fn markdown(&self) -> String {
-        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-        let body: String =
-            self.rows.iter().map(|row| line(row.iter().map(|cell| escape::prose(cell)).collect())).collect();
-        if body.is_empty() {
-            body
-        } else {
-            format!("| {} |\n|{}\n{body}", self.heading.join(" | "), "---|".repeat(self.heading.len()))
-        }
+        let (heading, rows) = self.lines(escape::prose);
+        let line = |cells: &[String]| format!("| {} |\n", cells.join(" | "));
+        let body: String = rows.iter().map(|row| line(row)).collect();
+        if body.is_empty() { body } else { format!("{}|{}\n{body}", line(&heading), "---|".repeat(heading.len())) }
     }
 }

@@ -117,7 +117,11 @@ pub fn result(change: &Change, status: &Status) -> String {
 
 /// How a run ended. What was done is listed only when not everything was.
 pub fn report(report: &Report) -> String {
-    let mut out = format!("{BOLD}{}{BOLD:#}\n", report.headline());
+    report_under(&report.headline(), report)
+}
+
+pub(super) fn report_under(headline: &str, report: &Report) -> String {
+    let mut out = format!("{BOLD}{headline}{BOLD:#}\n");
     if report.left().next().is_some() {
         for (change, status) in report.plan.changes.iter().zip(&report.results) {
             let _ = writeln!(out, "{}", result(change, status));

@@ -21,6 +21,11 @@ const OUTDATED_TAINT: &str = "poolwright/outdated";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const AUTOSCALER_DELETING: &str = "ToBeDeletedByClusterAutoscaler";
+const STARTUP_TAINTS: [&str; 3] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -66,6 +71,14 @@ pub fn group(node: &Node) -> Option<&str> {
 
 pub fn shielded(node: &Node) -> bool {
     node.annotations.get(SCALE_DOWN_DISABLED).is_some_and(|value| value == "true")
+}
+
+/// Whether a controller lifts `taint` once it has set the node up, which can be some time after the node is Ready.
+pub fn is_startup_taint(taint: &Taint) -> bool {
+    let key = taint.key.as_str();
+    STARTUP_TAINTS.contains(&key)
+        || key.ends_with("/agent-not-ready")
+        || key.starts_with("startup-taint.cluster-autoscaler.kubernetes.io/")
 }
 
 pub fn autoscaler_is_deleting(node: &Node) -> bool {

@@ -120,6 +120,9 @@ impl<'a> Turn<'a> {
         if !node.ready {
             return Some("to be Ready".to_owned());
         }
+        if let Some(taint) = node.taints.iter().find(|taint| marks::is_startup_taint(taint)) {
+            return Some(format!("to lose the taint {}", taint.key));
+        }
         let pods = self.snapshot.pods.get(&node.name).map(Vec::as_slice).unwrap_or_default();
         let gate = self.job.policy.readiness_gates.iter().find_map(|gate| match gate {
             Gate::Label { key, value } => {

@@ -58,7 +58,7 @@ fn a_blocked_drain_is_foreseen_named_and_resumable_on_a_lone_node_without_a_prov
     site.run(&["plan"]).exits(0).prints("will block: budget default/keep-web").prints(HELD);
     site.run(&["drift"]).exits(2);
     site.run(&["status"]).exits(0).prints("host-");
-    site.run(&["rehearse"]).exits(3).prints("gave up waiting for host-").prints(HELD);
+    site.run(&["rehearse"]).exits(3).prints("An apply would stop").prints("gave up waiting for host-").prints(HELD);
     site.assert_no_writes();
 
     let gave_up = site.run(&APPLY).exits(3).says("web: waiting for host-");
@@ -127,9 +127,9 @@ fn a_load_balanced_pool_turns_back_from_a_failed_canary_and_is_retried_on_reques
 
     // The same control plane is a stranger to another account.
     let other = Cluster::applied(&file([web(1, 0, json!({}))]));
-    other.configure(&file([web(1, 1, json!({}))]));
+    other.configure(&file([patched(web(1, 0, json!({})), json!({"autoScalingGroup": {"maxSize": 2}}))]));
     site.forget_calls();
-    for arguments in [&APPLY[..], &["roll", "--yes"]] {
+    for arguments in [&APPLY[..], &["roll", "--yes", "--all"]] {
         let mut command = other.command(arguments);
         Running::start(command.arg("--kubeconfig").arg(&site.plane.admin.kubeconfig))
             .finish()
@@ -152,6 +152,7 @@ fn with_kubernetes_out_of_reach_commands_say_what_they_could_not_do() {
     cluster.run(&APPLY).exits(1).says("apply --skip-rollout");
     cluster.assert_no_writes();
 
-    cluster.apply(&[]).exits(0).prints("--skip-rollout leaves the nodes as they are");
+    let skipped = cluster.apply(&[]).exits(3).prints("--skip-rollout leaves the nodes as they are");
+    skipped.says("nodes have to be drained first");
     assert_eq!(cluster.instances(GROUP), old);
 }
