@@ -73,6 +73,13 @@ pub struct Request {
     pub retry: bool,
 }
 
+impl Request {
+    /// Whether it asks for nothing beyond what is outdated.
+    pub fn is_plain(&self) -> bool {
+        !self.all && !self.retry && self.nodes.is_empty()
+    }
+}
+
 impl Options {
     pub fn includes(&self, pool: &PoolName) -> bool {
         self.only.is_empty() || self.only.contains(pool)

@@ -56,7 +56,10 @@ impl Progress for Lines {
             Event::Started(change) if self.ui.animated => self.show(&change.pool, Some(text::step(change))),
             Event::Started(_) => {}
             Event::Node(pool, node, milestone) => {
-                self.print(&line(&format!("           {pool}: {node} {}", milestone.words())))
+                let news = line(&format!("{pool}: {node} {}", milestone.words()));
+                self.print(&format!("           {news}"));
+                // What the live line says that we wait for may have just happened.
+                self.show(pool, self.ui.animated.then_some(news));
             }
             Event::Waiting(pool, what) if self.ui.animated => {
                 self.show(pool, Some(line(&format!("{pool}: waiting for {what}"))))

@@ -140,7 +140,9 @@ impl<'a> Move<'a> {
             let why =
                 "this version failed its canary or was aborted; change the file, or run `poolwright roll --retry`";
             let blocked = self.replace(point, leaving).pending(Some(Pending::blocked(why)));
-            let blocked = Some(blocked).filter(|step| leaving > 0 || !step.change.fields.is_empty());
+            // For `roll --abort`, turning back is all that was asked.
+            let only_abort = aborted && options.request.as_ref().is_some_and(super::Request::is_plain);
+            let blocked = Some(blocked).filter(|step| !only_abort && (leaving > 0 || !step.change.fields.is_empty()));
             return (aborted || self.mark.is_some()).then(|| self.turn_back()).into_iter().chain(blocked).collect();
         }
         let unasked =

@@ -271,7 +271,7 @@ fn work_that_a_skipped_rollout_put_off_is_not_blamed_on_an_edit() {
     cluster.configure(&file([patched(pool("web", 1, 2), json!({"nodeLabels": {"a": "b"}}))]));
     cluster.apply(&[]).exits(0);
 
-    let left = cluster.run(&["drift", "-o", "json"]).exits(0).changes();
+    let left = cluster.run(&["drift", "-o", "json"]).exits(2).changes();
     let left: Value = left.iter().map(|change| json!([change["kind"], change["origin"]])).collect();
     assert_eq!(left, json!([["nodes", "unapplied"], ["role", "unapplied"]]));
 }

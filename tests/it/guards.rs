@@ -218,7 +218,7 @@ fn a_denied_write_is_named_as_its_permission() {
     {
         let cluster = Cluster::new(&one_pool());
         cluster.aws.deny(permission.split_once(':').unwrap().1);
-        cluster.apply(&[]).exits(1).says(permission).prints(&format!("allow {permission}"));
+        cluster.apply(&[]).exits(1).prints(permission).says(&format!("allow {permission}"));
     }
 }
 

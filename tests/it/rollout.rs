@@ -127,9 +127,9 @@ fn a_load_balanced_pool_turns_back_from_a_failed_canary_and_is_retried_on_reques
 
     // The same control plane is a stranger to another account.
     let other = Cluster::applied(&file([web(1, 0, json!({}))]));
-    other.configure(&file([patched(web(1, 0, json!({})), json!({"autoScalingGroup": {"maxSize": 2}}))]));
     site.forget_calls();
-    for arguments in [&APPLY[..], &["roll", "--yes", "--all"]] {
+    for (image, arguments) in [(0, &["roll", "--yes", "--all"][..]), (1, &APPLY)] {
+        other.configure(&file([web(1, image, json!({}))]));
         let mut command = other.command(arguments);
         Running::start(command.arg("--kubeconfig").arg(&site.plane.admin.kubeconfig))
             .finish()
