@@ -7,6 +7,8 @@ pub mod observe;
 pub mod resolve;
 mod roll;
 pub mod survey;
+#[cfg(test)]
+mod tests;
 
 use crate::ports::{Clock, Cloud, Cluster, Progress};
 

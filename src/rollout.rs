@@ -5,6 +5,7 @@
 
 mod drain;
 pub mod forecast;
+mod headroom;
 pub mod marks;
 mod memory;
 pub mod pods;

@@ -32,7 +32,17 @@ const RECENT_FAILURE: Duration = Duration::from_mins(10);
 
 /// Runs `job` to its end. A failed canary is turned back before this returns.
 pub async fn roll(ports: Ports<'_>, job: &Job) -> Result<End> {
-    let end = Loop::new(ports, job).run().await?;
+    let mut own_sizes = None;
+    let end = roll_or_turn_back(ports, job, &mut own_sizes).await?;
+    let Some((min_size, max_size)) = own_sizes else { return Ok(end) };
+    let restore = Job { goal: Goal::Resize { min_size, max_size }, ..job.clone() };
+    let restored = Loop::new(ports, &restore).run().await?;
+    Ok(if end == End::Done { restored } else { end })
+}
+
+/// Leaves the group's sizes in `own_sizes` if it had to raise the maximum.
+async fn roll_or_turn_back(ports: Ports<'_>, job: &Job, own_sizes: &mut Option<(u32, u32)>) -> Result<End> {
+    let end = Loop::new(ports, job).run_within(own_sizes).await?;
     let (End::Retreat(why), Goal::Replace(replacement)) = (&end, &job.goal) else { return Ok(end) };
     let Some(retreat) = &replacement.retreat else { return Ok(end) };
     for write in &retreat.writes {
@@ -45,7 +55,7 @@ pub async fn roll(ports: Ports<'_>, job: &Job) -> Result<End> {
         .unwrap_or_default();
     ports.progress.event(Event::Waiting(&job.pool, &format!("the old nodes to be back in order: {why}")));
     let goal = Goal::Replace(Box::new(Replacement::retreating(retreat, replacement.target.clone())));
-    Ok(End::Retreat(match Loop::new(ports, &Job { goal, ..job.clone() }).run().await? {
+    Ok(End::Retreat(match Loop::new(ports, &Job { goal, ..job.clone() }).run_within(own_sizes).await? {
         End::Done => {
             ports.cloud.write(&Write::Group(job.group.clone(), marks::remove(marks::ROLLOUT))).await?;
             format!("{why}{back}")
@@ -73,7 +83,14 @@ impl<'a> Loop<'a> {
         Self { ports, job, started: ports.clock.now(), memory, machines, last_actions, last_waiting }
     }
 
-    async fn run(mut self) -> Result<End> {
+    async fn run_within(mut self, own_sizes: &mut Option<(u32, u32)>) -> Result<End> {
+        self.memory.own_sizes = *own_sizes;
+        let end = self.run().await;
+        *own_sizes = self.memory.own_sizes;
+        end
+    }
+
+    async fn run(&mut self) -> Result<End> {
         let mut failing_since = None;
         loop {
             match self.turn().await {

@@ -1,7 +1,10 @@
 //! What every implementation of the cloud ports must do. [`cloud_contract`] makes a test of each behaviour.
 
+mod members;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::members::*;
 use super::{CloudRead, CloudWrite, ErrorKind, Select};
 use crate::model::desired::AccessEntry;
 use crate::model::fingerprint::{Fingerprint, Stamp};
@@ -33,6 +36,11 @@ macro_rules! cloud_contract {
             an_access_entry_comes_and_goes
             creating_what_exists_is_refused
             removing_what_is_gone_succeeds
+            standby_brings_one_replacement_however_often_it_is_asked_for
+            terminating_a_standby_instance_launches_nothing
+            a_terminated_instance_is_replaced_unless_it_is_decremented
+            protected_instances_outlast_a_lower_maximum
+            a_machine_tells_its_image_its_address_and_its_end
         );
     };
     ($start:expr; $($behaviour:ident)*) => {$(

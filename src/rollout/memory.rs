@@ -34,6 +34,10 @@ pub struct Memory {
     /// A node went before its replacement was there, so the job is not over until that one serves.
     pub(super) awaits_refill: bool,
     pub(super) failing_since: Option<Timestamp>,
+    /// Since when the group has been at its maximum and launched nothing for a Standby node.
+    pub(super) full_since: Option<Timestamp>,
+    /// The group's own minimum and maximum, once the job has raised the maximum.
+    pub own_sizes: Option<(u32, u32)>,
     pub(super) off_target_since: Option<Timestamp>,
     /// Nothing new starts, and the job ends this way once the drains under way are over.
     pub(super) ending: Option<End>,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::marks::{self, Stage};
 use super::room::{Room, Start};
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, drain};
+use super::{Action, End, Need, drain, headroom};
 use crate::model::job::Replacement;
 use crate::model::live::Lifecycle;
 use crate::model::marks::{AUTOSCALER_ENABLED, RolloutMark};
@@ -73,10 +73,12 @@ impl Tally {
     fn of(turn: &Turn<'_>) -> Self {
         let group = &turn.snapshot.group;
         let count = |test: &dyn Fn(&Member) -> bool| turn.members.iter().filter(|member| test(member)).count();
-        let desired = group.desired_capacity as usize;
+        // What cluster-autoscaler takes of a raised maximum is not the pool's to keep.
+        let size = turn.memory.own_sizes.map_or(group.desired_capacity, |(_, max)| max.min(group.desired_capacity));
+        let desired = size as usize;
         Self {
             desired,
-            allowance: turn.job.policy.allowance(group.desired_capacity, group.balanced()),
+            allowance: turn.job.policy.allowance(size, group.balanced()),
             serving: count(&|member| serves(turn, member)),
             owed: desired.saturating_sub(count(&|member| !member.in_standby())),
             booting: count(&|member| {
@@ -118,6 +120,10 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
         return Ok(true);
     }
     describe_wait(turn, &tally);
+    // Only where a file says what the maximum is can the next run put it back.
+    if replacement.retreat.is_some() || turn.job.turns_back() {
+        headroom::make(turn, tally.owed);
+    }
     judge_canary(turn, &tally);
     match turn.on_hold() {
         // The group already launches the new version, so its canary gets its verdict even now.

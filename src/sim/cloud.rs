@@ -35,6 +35,10 @@ impl CloudRead for Sim {
     }
 
     async fn cluster(&self, _name: &str) -> Result<Option<ClusterFacts>> {
+        #[cfg(test)]
+        if !self.world().trial.knows_cluster(_name) {
+            return Ok(None);
+        }
         self.read("eks:DescribeCluster", |world| world.facts.cluster.clone())
     }
 

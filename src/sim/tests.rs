@@ -1,5 +1,7 @@
 //! The simulator's own rules.
 
+mod contract;
+
 use super::trial::{IMAGE, INSTANCE_TYPE, NONE, Workload};
 use super::*;
 use crate::model::cluster::Eviction;

@@ -18,7 +18,7 @@
 //! | Other actors | `lose_instance`, `uncordon`, `edit_node`, `edit_group`, `operator_sets_desired` |
 //! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds` |
 //! | A bad API | `lag_groups`, `fail_calls`, `kill_after` |
-//! | Looking | `group`, `nodes_of`, `writes`, `violations`, `leftover_marks`, `restarts` |
+//! | Looking | `group`, `nodes_of`, `node_on`, `image_of`, `writes`, `violations`, `leftover_marks`, `restarts` |
 //!
 //! A workload named `poolwright` or `cluster-autoscaler` is reported by `hosts`.
 
@@ -54,6 +54,7 @@ pub struct Trial {
     checker: checker::Checker,
     autoscaler: autoscaler::Autoscaler,
     workloads: Vec<Workload>,
+    cluster_name: Option<String>,
     custom_names: bool,
     no_provider_ids: bool,
     silent_images: BTreeSet<String>,
@@ -62,6 +63,10 @@ pub struct Trial {
 }
 
 impl Trial {
+    pub(super) fn knows_cluster(&self, name: &str) -> bool {
+        self.cluster_name.as_ref().is_none_or(|known| known == name)
+    }
+
     pub(super) fn never_joins(&self, machine: &Machine) -> bool {
         self.silent_images.contains(&machine.image_id)
     }
@@ -165,10 +170,28 @@ impl Sim {
         self.world().live.groups[name].clone()
     }
 
+    pub fn has_group(&self, name: &GroupName) -> bool {
+        self.world().live.groups.contains_key(name)
+    }
+
+    pub fn image_of(&self, id: &InstanceId) -> String {
+        self.world().servers[id].machine.image_id.clone()
+    }
+
+    /// The node of an instance, with or without a providerID.
+    pub fn node_on(&self, id: &InstanceId) -> Option<Arc<Node>> {
+        Some(self.world().kubelet_of(id)?.node.clone())
+    }
+
     /// The nodes of the group's running instances, oldest first.
     pub fn nodes_of(&self, group: &GroupName) -> Vec<Arc<Node>> {
         let world = self.world();
         world.live.groups[group].running().filter_map(|it| Some(world.kubelet_of(&it.id)?.node.clone())).collect()
+    }
+
+    /// Without this, the cluster answers to any name.
+    pub fn name_cluster(&self, name: &str) {
+        self.world().trial.cluster_name = Some(name.into());
     }
 
     pub fn use_custom_node_names(&self) {

@@ -1,0 +1,9 @@
+//! The engine against the simulator, from the text of a file to the last write.
+
+mod canary;
+mod drains;
+mod file;
+mod others;
+mod pace;
+mod seeded;
+mod site;

@@ -1,0 +1,101 @@
+//! Config files, written a pool at a time.
+
+use crate::config::{self, Config};
+
+pub const OLD: &str = "ami-0000000000000000a";
+pub const NEW: &str = "ami-0000000000000000b";
+pub const NEWER: &str = "ami-0000000000000000c";
+/// Its instances never join the cluster.
+pub const SILENT: &str = "ami-0000000000000000d";
+/// It cannot be launched.
+pub const BROKEN: &str = "ami-0000000000000000e";
+
+/// 2 vCPUs, like every type but [`LARGE`].
+pub const SMALL: &str = "m6i.large";
+/// 8 vCPUs.
+pub const LARGE: &str = "m6i.2xlarge";
+
+pub const WARM: &str = "warmPool: {enabled: true, minSize: 2, maxGroupPreparedCapacity: 2}";
+pub const BALANCED: &str = "targetGroup: {enabled: true, arns: \
+    ['arn:aws:elasticloadbalancing:us-west-2:123456789012:targetgroup/web/0123456789abcdef']}";
+
+/// A pool whose nodes have the label `pool: <name>`.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub name: &'static str,
+    pub min: u32,
+    pub max: u32,
+    pub image: &'static str,
+    instance_type: &'static str,
+    keys: Vec<String>,
+    rollout: Vec<String>,
+}
+
+pub fn pool(name: &'static str, min: u32, max: u32) -> Pool {
+    Pool { name, min, max, image: OLD, instance_type: SMALL, keys: vec![], rollout: vec![] }
+}
+
+impl Pool {
+    pub fn on(&self, image: &'static str) -> Self {
+        Self { image, ..self.clone() }
+    }
+
+    pub fn sized(&self, min: u32, max: u32) -> Self {
+        Self { min, max, ..self.clone() }
+    }
+
+    pub fn of_type(&self, instance_type: &'static str) -> Self {
+        Self { instance_type, ..self.clone() }
+    }
+
+    /// With one more of the pool's own keys.
+    pub fn with(mut self, key: &str) -> Self {
+        self.keys.push(key.to_owned());
+        self
+    }
+
+    /// With more keys under `rollout`.
+    pub fn rollout(mut self, keys: &str) -> Self {
+        self.rollout.push(keys.to_owned());
+        self
+    }
+
+    pub fn autoscaled(self) -> Self {
+        self.with("autoscaling: {clusterAutoscaler: {enabled: true}}")
+    }
+
+    fn yaml(&self) -> String {
+        let Self { name, min, max, image, instance_type, keys, rollout } = self;
+        let keys: String = keys.iter().map(|key| format!("      {key}\n")).collect();
+        format!(
+            "    - name: {name}
+      amiId: {image}
+      instanceType: {instance_type}
+      nodeLabels: {{pool: {name}}}
+      autoScalingGroup: {{minSize: {min}, maxSize: {max}}}
+      rollout: {{{}}}
+{keys}",
+            rollout.join(", ")
+        )
+    }
+}
+
+pub fn load(order: &str, pools: &[Pool]) -> Config {
+    let text = format!(
+        "clusterName: prod
+region: us-west-2
+subnets:
+  - {{name: a, id: subnet-0a1b2c3d4e5f60001}}
+  - {{name: b, id: subnet-0a1b2c3d4e5f60002}}
+addons:
+  clusterAutoscaler: {{enabled: true}}
+worker:
+  nodePoolRollingStrategy: {order}
+  nodePools:
+{}",
+        pools.iter().map(Pool::yaml).collect::<String>()
+    );
+    let loaded = config::load("cluster.yaml", text.as_bytes());
+    assert!(!loaded.has_errors(), "{text}\n{:#?}", loaded.diagnostics);
+    loaded.config.unwrap()
+}

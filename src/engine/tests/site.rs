@@ -1,0 +1,274 @@
+//! A simulated cluster that files are applied to, and a record of what each run said.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::file::{self, BROKEN, LARGE, Pool, SILENT};
+use crate::desired;
+use crate::engine::apply::apply;
+use crate::engine::survey::{self, Survey};
+use crate::engine::{Ports, lease};
+use crate::model::cluster::NodePatch;
+use crate::model::ids::{GroupName, InstanceId, NodeName};
+use crate::model::live::Lifecycle;
+use crate::model::milestone::Milestone;
+use crate::model::outcome::{Outcome, Report};
+use crate::model::plan::{Phase, Plan};
+use crate::model::work::Program;
+use crate::model::write::{GroupWrite, Write};
+use crate::plan::Options;
+use crate::ports::{Clock, ClusterRead, Event, Progress};
+use crate::sim::trial::{NONE, Workload};
+use crate::sim::{Call, Settings, Sim};
+
+/// A Monday.
+const START: &str = "2026-01-05T12:00:00Z";
+
+pub struct Site {
+    pub sim: Sim,
+    pub options: Options,
+    /// The file's `nodePoolRollingStrategy`.
+    pub order: &'static str,
+    record: Mutex<Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    runs: usize,
+    phase: Option<Phase>,
+    /// In this run.
+    draining: BTreeSet<String>,
+    lines: Vec<String>,
+    moments: Vec<Moment>,
+}
+
+/// A node's milestone, and the true state of its group just then.
+#[derive(Clone, Debug)]
+pub struct Moment {
+    pub at: Timestamp,
+    pub phase: Option<Phase>,
+    pub pool: String,
+    pub node: String,
+    pub milestone: Milestone,
+    pub node_is_ready: bool,
+    pub desired: usize,
+    /// Ready, in service and not being drained.
+    pub serving: usize,
+}
+
+pub fn group(pool: &str) -> GroupName {
+    format!("prod-{pool}").into()
+}
+
+pub async fn wait(seconds: u64) {
+    sleep(Duration::from_secs(seconds)).await;
+}
+
+/// Why the changes that are not done are not.
+pub fn reasons(report: &Report) -> String {
+    report.left().filter_map(|(_, status)| status.words().1).collect::<Vec<_>>().join("\n")
+}
+
+impl Site {
+    /// With `pools` applied, and their nodes Ready.
+    pub async fn with(settings: Settings, pools: &[Pool]) -> Self {
+        let facts = desired::assumed_facts(&file::load("Sequential", pools));
+        let sim = Sim::new(Clock::starting_at(START.parse().unwrap()), &facts, settings);
+        sim.never_joins(SILENT);
+        sim.fails_to_launch(BROKEN);
+        let options = Options { allow_delete: true, ..Options::default() };
+        let site = Self { sim, options, order: "Sequential", record: Mutex::default() };
+        assert_eq!(site.apply(pools).await.outcome, Outcome::Applied);
+        site.sim.settle();
+        site
+    }
+
+    pub async fn new(pools: &[Pool]) -> Self {
+        Self::with(Settings::default(), pools).await
+    }
+
+    /// With a small pod on each node.
+    pub async fn busy(pools: &[Pool]) -> Self {
+        let site = Self::new(pools).await;
+        site.sim.add_sample_pods();
+        site
+    }
+
+    /// Deploys `workload` on one node of a pool, from which it is free to move, and names that node.
+    pub fn pin(&self, pool: &str, place: usize, workload: Workload) -> NodeName {
+        let mut others: Vec<NodeName> = self.sim.nodes_of(&group(pool)).iter().map(|it| it.name.clone()).collect();
+        let host = others.remove(place);
+        let cordon = NodePatch { unschedulable: Some(true), ..NodePatch::default() };
+        others.iter().for_each(|node| self.sim.edit_node(node, &cordon));
+        self.sim.deploy(workload);
+        others.iter().for_each(|node| self.sim.uncordon(node));
+        self.sim.reset_lowest();
+        host
+    }
+
+    pub async fn pending_pods(&self) -> usize {
+        self.sim.unscheduled_pods().await.unwrap().len()
+    }
+
+    /// One run, which has to leave the cluster as `pools` describes it.
+    pub async fn converge(&self, pools: &[Pool]) {
+        assert!(self.apply(pools).await.outcome <= Outcome::Applied, "{}", self.log());
+        self.assert_settled(pools).await;
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.sim.clock().now()
+    }
+
+    async fn program(&self, pools: &[Pool]) -> Result<Program, survey::Error> {
+        let config = file::load(self.order, pools);
+        let mut facts = desired::assumed_facts(&config);
+        facts.instance_types.entry(LARGE.to_owned()).and_modify(|large| large.vcpus = 8);
+        self.sim.learn(&facts);
+        let writes = self.sim.writes().len();
+        let survey = Survey::take(&self.sim, &config, &self.options, self.now()).await?;
+        for (written, desired) in config.file.worker.node_pools.iter().zip(&survey.pools) {
+            self.sim.shape(&desired.stamp.fingerprint, written.node_labels.clone(), vec![]);
+        }
+        let program = survey.plan(None, &self.options);
+        assert_eq!(self.sim.writes().len(), writes, "planning wrote");
+        program
+    }
+
+    pub async fn plan(&self, pools: &[Pool]) -> Plan {
+        self.program(pools).await.unwrap().plan
+    }
+
+    pub async fn apply(&self, pools: &[Pool]) -> Report {
+        self.try_apply(pools).await.unwrap()
+    }
+
+    /// One run, under the Lease. An error is the reason why it did not start.
+    pub async fn try_apply(&self, pools: &[Pool]) -> Result<Report, String> {
+        let (sim, clock) = (&self.sim, self.sim.clock());
+        let holder = {
+            let mut record = self.record.lock().unwrap();
+            record.runs += 1;
+            format!("run-{}", record.runs)
+        };
+        let scope = desired::scope(&file::load(self.order, &pools[..1]));
+        let mut held = lease::acquire(sim, clock, &scope, &holder).await.map_err(|error| error.to_string())??;
+        self.record.lock().unwrap().draining.clear();
+        self.note(&holder);
+        let ports = Ports { cloud: sim, cluster: Some(sim), clock, progress: self };
+        let report = match self.program(pools).await {
+            Ok(program) => Ok(apply(ports, &program, held.keep()).await),
+            Err(error) => Err(format!("{error:?}")),
+        };
+        held.release().await;
+        report
+    }
+
+    /// A run that dies after this many writes; `None` if it did.
+    pub async fn apply_until_killed(&self, pools: &[Pool], writes: usize) -> Option<Result<Report, String>> {
+        tokio::select! {
+            biased;
+            () = self.sim.kill_after(writes) => None,
+            report = self.try_apply(pools) => Some(report),
+        }
+    }
+
+    /// Does `meddle` while `run` goes on. It has to be over first.
+    pub async fn during<T>(&self, run: impl Future<Output = T>, meddle: impl Future<Output = ()>) -> T {
+        let meddled = std::cell::Cell::new(false);
+        let meddle = async {
+            meddle.await;
+            meddled.set(true);
+            pending().await
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = meddle => outcome,
+            outcome = run => outcome,
+        };
+        assert!(meddled.get(), "the run ended too soon\n{}", self.log());
+        outcome
+    }
+
+    /// Asserts that no promise was broken, and that nothing is left to do or to clear away.
+    pub async fn assert_settled(&self, pools: &[Pool]) {
+        assert_eq!([self.sim.violations(), self.sim.leftover_marks()].concat(), NONE, "\n{}", self.log());
+        assert_eq!(self.plan(pools).await.changes, [], "\n{}", self.log());
+        for pool in pools {
+            assert!(self.images(pool.name).iter().all(|image| image == pool.image), "{}", self.log());
+        }
+    }
+
+    pub fn instances(&self, pool: &str) -> Vec<InstanceId> {
+        self.sim.group(&group(pool)).running().map(|instance| instance.id.clone()).collect()
+    }
+
+    pub fn images(&self, pool: &str) -> Vec<String> {
+        self.instances(pool).iter().map(|id| self.sim.image_of(id)).collect()
+    }
+
+    pub fn group_writes(&self, pool: &str) -> Vec<(Timestamp, GroupWrite)> {
+        let of_group = |(at, call)| match call {
+            Call::Cloud(Write::Group(name, write)) if name == group(pool) => Some((at, write)),
+            _ => None,
+        };
+        self.sim.writes().into_iter().filter_map(of_group).collect()
+    }
+
+    pub fn moments(&self, milestone: Milestone) -> Vec<Moment> {
+        self.record.lock().unwrap().moments.iter().filter(|it| it.milestone == milestone).cloned().collect()
+    }
+
+    pub fn note(&self, line: &str) {
+        let line = format!("{} {line}", self.now().strftime("%T"));
+        self.record.lock().unwrap().lines.push(line);
+    }
+
+    pub fn log(&self) -> String {
+        self.record.lock().unwrap().lines.join("\n")
+    }
+
+    fn note_milestone(&self, pool: &str, node: &str, milestone: Milestone) {
+        let mut record = self.record.lock().unwrap();
+        match milestone {
+            Milestone::Draining => record.draining.insert(node.to_owned()),
+            _ => record.draining.remove(node),
+        };
+        let group = self.sim.group(&group(pool));
+        let ready =
+            || group.running().filter_map(|it| Some((it.state, self.sim.node_on(&it.id).filter(|it| it.ready)?)));
+        let moment = Moment {
+            at: self.now(),
+            phase: record.phase,
+            pool: pool.to_owned(),
+            node: node.to_owned(),
+            milestone,
+            node_is_ready: ready().any(|(_, it)| it.name.as_str() == node),
+            desired: group.desired_capacity as usize,
+            serving: ready()
+                .filter(|(state, it)| *state == Lifecycle::InService && !record.draining.contains(it.name.as_str()))
+                .count(),
+        };
+        record.moments.push(moment);
+    }
+}
+
+impl Progress for Site {
+    fn event(&self, event: Event<'_>) {
+        match event {
+            Event::Phase(phase) => self.record.lock().unwrap().phase = Some(phase),
+            Event::Started(_) => {}
+            Event::Finished(change, status) => self.note(&format!("{}: {status:?}", change.subject())),
+            Event::Node(pool, node, milestone) => {
+                self.note_milestone(pool.as_str(), node, milestone);
+                self.note(&format!("{pool}: {node} {}", milestone.words()));
+            }
+            Event::Waiting(pool, what) => self.note(&format!("{pool}: waiting for {what}")),
+        }
+    }
+}
