@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::room::Room;
 use super::turn::{Member, Turn};
-use super::{Action, End, Need};
+use super::{Action, End, Need, marks as node_marks};
 use crate::model::digest;
 use crate::model::job::Goal;
 use crate::model::live::Lifecycle;
@@ -135,14 +135,17 @@ fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
 }
 
 /// Protects every instance that AWS could terminate, and says whether that is already so.
+///
+/// The mark is set even if others protect them all: it is how a later run knows that nodes may bear marks.
 fn protect(turn: &mut Turn<'_>) -> bool {
     let exposed: Vec<Member> =
         counted(turn).into_iter().filter(|it| it.state == Lifecycle::InService && !it.instance.protected).collect();
-    if exposed.is_empty() {
+    let marked = turn.snapshot.group.tag(PROTECTED).is_some();
+    if marked && exposed.is_empty() {
         return true;
     }
     turn.waiting.push(format!("{} to be protected from scale-in", words::count(exposed.len(), "instance")));
-    if turn.snapshot.group.tag(PROTECTED).is_some() {
+    if marked {
         set_protection(turn, &exposed, true);
         return false;
     }
@@ -164,13 +167,19 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
     }
     let ours = |member: &&Member| member.instance.protected && !protected_by_others(turn, member);
     let ours: Vec<Member> = turn.members.iter().filter(ours).copied().collect();
-    if ours.is_empty() {
+    // The job ends only once the mark is seen to be gone, or the next could protect instances under a stale one.
+    if ours.is_empty() && !turn.members.iter().any(bears_passing_marks) {
         turn.actions.push(Action::Group(marks::remove(PROTECTED)));
-        return true;
     }
     turn.waiting.push("our scale-in protection to be lifted".to_owned());
     set_protection(turn, &ours, false);
     false
+}
+
+/// Whether its node has marks that this step takes off.
+fn bears_passing_marks(member: &Member<'_>) -> bool {
+    !member.in_standby()
+        && member.node.is_some_and(|node| node_marks::group(node).is_some() && !node_marks::requested(node))
 }
 
 fn set_protection(turn: &mut Turn<'_>, members: &[Member<'_>], protected: bool) {

@@ -11,7 +11,7 @@ use crate::model::cluster::{Hosts, Node, Pod};
 use crate::model::ids::InstanceId;
 use crate::model::job::{Goal, Job};
 use crate::model::live::{Instance, Lifecycle};
-use crate::model::marks::{ABORT, PAUSED};
+use crate::model::marks::{ABORT, PAUSED, PROTECTED};
 use crate::model::milestone::Milestone;
 use crate::model::policy::{Gate, OldNodes};
 use crate::model::words;
@@ -222,7 +222,9 @@ impl<'a> Turn<'a> {
         } else if self.stalled() {
             self.end(End::Stopped(self.timed_out()));
         }
-        let end = self.memory.ending.clone().filter(|_| self.memory.drains.is_empty());
+        // The next job would take a surge that reads do not show yet for a node in service, and unmark it.
+        let unseen = self.members.iter().any(|it| it.in_standby() && it.instance.state == Lifecycle::InService);
+        let end = self.memory.ending.clone().filter(|_| self.memory.drains.is_empty() && (!unseen || self.stalled()));
         for member in &self.members {
             let patch = member.node.zip(self.marks_for(member, end.is_some()));
             let patch = patch
@@ -257,6 +259,10 @@ impl<'a> Turn<'a> {
         // A drain that a killed run began keeps its cordon and its backlog until it is taken up again.
         if self.memory.ending.is_some() || (member.leaving && member.stage() == Some(Stage::Draining)) {
             return None;
+        }
+        // No node is marked before its group is, or a later run would not know to look.
+        if replacement.is_none() && self.snapshot.group.tag(PROTECTED).is_none() {
+            return Some(resting);
         }
         // An empty new node is just what cluster-autoscaler looks for.
         let new = replacement.is_some() && self.memory.veterans.as_ref().is_some_and(|it| !it.contains(member.id()));

@@ -39,8 +39,19 @@ fn action(write: &GroupWrite) -> &'static str {
 }
 
 fn removes(write: &GroupWrite) -> bool {
-    use GroupWrite::{Delete, DeleteHook, DeleteTags, DeleteWarmPool, Terminate};
-    matches!(write, Delete | DeleteHook(_) | DeleteTags(_) | DeleteWarmPool | Terminate { .. })
+    use GroupWrite::{
+        Delete, DeleteHook, DeleteTags, DeleteWarmPool, DetachLoadBalancers, DetachTargetGroups, Terminate,
+    };
+    matches!(
+        write,
+        Delete
+            | DeleteHook(_)
+            | DeleteTags(_)
+            | DeleteWarmPool
+            | DetachLoadBalancers(_)
+            | DetachTargetGroups(_)
+            | Terminate { .. }
+    )
 }
 
 fn check_list(action: &str, length: usize, limit: usize) -> Result<()> {

@@ -13,7 +13,7 @@
 //! | For | Use |
 //! |---|---|
 //! | A world | `sample`, `add_group`, `repoint`, `deploy`, `add_budget`, `remove_budget` |
-//! | Odd nodes | `use_custom_node_names`, `omit_provider_ids` (both before the nodes boot), `set_ready` |
+//! | Odd nodes | `use_custom_node_names`, `omit_provider_ids` (both before the nodes boot), `set_ready`, `recover` |
 //! | Bad launches | `never_joins`, `fails_to_launch`, `no_capacity`, `mend_launches` |
 //! | Other actors | `lose_instance`, `uncordon`, `edit_node`, `edit_group`, `operator_sets_desired` |
 //! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds` |
@@ -232,6 +232,11 @@ impl Sim {
 
     pub fn set_ready(&self, node: &NodeName, ready: bool) {
         self.world().set_ready(node, ready);
+    }
+
+    /// Its node is Ready again, if it still runs.
+    pub fn recover(&self, id: &InstanceId) {
+        self.world().finish_boot(id);
     }
 
     pub fn edit_node(&self, node: &NodeName, patch: &NodePatch) {

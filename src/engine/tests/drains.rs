@@ -97,8 +97,23 @@ async fn a_shrink_and_a_deletion_are_finished_whichever_write_they_were_killed_a
             assert!(writes > 20);
             break;
         }
+        // By then the cloud controller has removed the Node of an instance that was the last of its group.
+        wait(60).await;
         site.converge(&smaller).await;
         assert_eq!((site.instances("web").len(), site.sim.has_group(&group("batch"))), (1, false));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_that_was_killed_and_reverted_leaves_no_mark() {
+    for writes in 1..20 {
+        let file = [pool("web", 1, 1), pool("batch", 3, 3)];
+        let site = Site::busy(&file).await;
+        site.sim.edit_group(&group("batch"), |group| group.instances.iter_mut().for_each(|it| it.protected = true));
+        assert!(site.apply_until_killed(&file[..1], writes).await.is_none());
+        assert!(site.apply(&file).await.outcome <= Outcome::Applied, "{}", site.log());
+        let marks = site.sim.leftover_marks();
+        assert!(marks.iter().all(|mark| mark.ends_with("is protected from scale-in")), "{writes}: {marks:?}");
     }
 }
 

@@ -11,9 +11,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::file::{BALANCED, BROKEN, NEW, NEWER, OLD, Pool, SILENT, WARM, pool};
 use super::site::{Site, group, reasons, wait};
+use crate::model::ids::InstanceId;
+use crate::model::marks::{ABORT, FAILED, PAUSED};
 use crate::model::milestone::Milestone;
 use crate::model::outcome::Outcome;
 use crate::model::plan::Phase;
+use crate::model::spec::{GroupTag, GroupTags};
 use crate::model::write::GroupWrite;
 use crate::sim::Settings;
 use crate::sim::trial::{NONE, Workload};
@@ -60,6 +63,8 @@ struct History {
     autoscaled: bool,
     /// When somebody else took a node away or asked for one more.
     upsets: RefCell<Vec<Timestamp>>,
+    /// They come back when the run is over.
+    unready: RefCell<Vec<InstanceId>>,
 }
 
 fn one_of<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
@@ -74,6 +79,7 @@ fn random_pool(rng: &mut Rng, name: &'static str) -> (Pool, usize) {
         ("maxSurge: 1", 0),
         ("maxSurge: 100%", 0),
         ("maxSurge: 2, maxUnavailable: 1", 1),
+        ("maxSurge: 0, maxUnavailable: 1", 1),
         ("maxSurge: 0, maxUnavailable: 2", 2),
     ];
     let (pace, unavailable) = one_of(rng, &paces);
@@ -134,7 +140,7 @@ impl History {
             site.sim.deploy(Workload::new("cluster-autoscaler", 1));
             site.sim.start_autoscaler();
         }
-        Self { site, first, unavailable, autoscaled, upsets: RefCell::default() }
+        Self { site, first, unavailable, autoscaled, upsets: RefCell::default(), unready: RefCell::default() }
     }
 
     async fn unfold(&self, mut rng: Rng) {
@@ -145,9 +151,12 @@ impl History {
         for _ in 0..rng.u8(1..=3) {
             self.troubled_run(&file, &mut rng).await;
             wait(one_of(&mut rng, &[0, 0, 40, 700])).await;
-            if rng.bool() {
-                file = commit(&mut rng, &file, &[OLD, OLD, NEW, NEWER, SILENT]);
-            }
+            file = match rng.u8(..6) {
+                0 => self.first.clone(),
+                1 => commit(&mut rng, &self.first, &[NEW, NEWER]),
+                2 | 3 => commit(&mut rng, &file, &[OLD, OLD, NEW, NEWER, SILENT]),
+                _ => file,
+            };
         }
         let mend = |pool: &Pool| match pool.image {
             SILENT | BROKEN => pool.on(one_of(&mut rng, &[OLD, NEWER])),
@@ -166,12 +175,22 @@ impl History {
             () = self.upset(rng.fork()) => {}
         }
         self.check_run(file, began);
+        self.edit_tags(|tags| tags.retain(|key, tag| key != PAUSED || tag.value == ABORT));
+        self.unready.take().iter().for_each(|instance| self.site.sim.recover(instance));
+    }
+
+    fn edit_tags(&self, edit: impl Fn(&mut GroupTags)) {
+        for name in self.first[1..].iter().map(|pool| group(pool.name)).filter(|name| self.site.sim.has_group(name)) {
+            self.site.sim.edit_group(&name, |group| edit(&mut group.tags));
+        }
     }
 
     /// With nothing in its way, one run finishes whatever the others left.
     async fn last_run(&self, file: &[Pool]) {
         let site = &self.site;
         site.sim.fail_calls(0.0);
+        // A version may have been aborted, or have lost its canary to bad luck.
+        self.edit_tags(|tags| tags.retain(|key, _| key != PAUSED && key != FAILED));
         wait(LONGEST_LAG).await;
         let began = self.begin_run(file);
         let report = site.apply(file).await;
@@ -188,7 +207,8 @@ impl History {
             };
             let (images, desired) = (site.images(pool.name), site.sim.group(&group(pool.name)).desired_capacity);
             assert_eq!(images, vec![kept.image; desired as usize]);
-            assert!(self.autoscaled || desired == pool.min.min(kept.max), "desired capacity moved to {desired}");
+            let expected = kept.min..=pool.min.min(kept.max);
+            assert!(self.autoscaled || expected.contains(&desired), "desired capacity moved to {desired}");
         }
     }
 
@@ -233,7 +253,17 @@ impl History {
             }
             let Some(instance) = rng.choice(self.site.instances(name)) else { continue };
             let node = sim.node_on(&instance).map(|node| node.name.clone());
-            match (rng.u8(..4), &node) {
+            match (rng.u8(..7), &node) {
+                (3, Some(node)) => {
+                    self.site.note(&format!("{node} is not Ready for a while"));
+                    sim.set_ready(node, false);
+                    self.unready.borrow_mut().push(instance);
+                }
+                (4, _) => {
+                    let hold = one_of(&mut rng, &["true", ABORT]);
+                    self.site.note(&format!("{name} is held: {hold}"));
+                    sim.edit_group(&group(name), |it| drop(it.tags.insert(PAUSED.into(), GroupTag::group_only(hold))));
+                }
                 (0, Some(node)) => {
                     self.site.note(&format!("{node} is uncordoned"));
                     sim.uncordon(node);

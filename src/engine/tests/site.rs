@@ -156,7 +156,7 @@ impl Site {
             record.runs += 1;
             format!("run-{}", record.runs)
         };
-        let scope = desired::scope(&file::load(self.order, &pools[..1]));
+        let scope = desired::scope(&file::load(self.order, pools));
         let mut held = lease::acquire(sim, clock, &scope, &holder).await.map_err(|error| error.to_string())??;
         self.record.lock().unwrap().draining.clear();
         self.note(&holder);
