@@ -17,6 +17,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod user_data;
+mod versions;
 
 pub use self::assumed::assumed_facts;
 use self::cluster::Cluster;
@@ -74,11 +75,17 @@ pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
     Built { pools, diagnostics }
 }
 
-/// The errors that need no look-up, but only show once pools are rendered: clashing names, and AWS's size limits.
+/// The errors that need no look-up, but only show once pools are rendered: clashing names, AWS's size limits,
+/// and images that are not published.
 pub fn check(config: &Config) -> Vec<Diagnostic> {
     let mut pools = build(config, &assumed_facts(config), &Live::default()).pools.into_iter();
     let mut report = Report::new(config);
     names::check(&config.file, &mut report);
+    report.each_pool(|pool, section| {
+        hardware::check_arch(pool, &Facts::default(), section);
+        family::check(pool, &Facts::default(), section);
+        versions::check_written(&config.file, pool, section);
+    });
     report.each_pool(|_, section| pools.next().map(|desired| limits::check(&desired, section)));
     report.finish()
 }
@@ -93,9 +100,13 @@ pub fn warnings(config: &Config) -> Vec<Diagnostic> {
 fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredPool {
     let names = names::of_pool(context.file, pool);
     hardware::check(pool, context.facts, section);
+    family::check(pool, context.facts, section);
+    family::check_network(pool, &context.cluster, section);
+    versions::check_written(context.file, pool, section);
     group::warn(pool, section);
     group::check_zones(context, pool, section);
     let image = image::choose(context, pool, &names, section);
+    versions::check(context, pool, image.id.as_ref(), section);
     let template = template::build(context, pool, &names, &image);
     DesiredPool {
         role: names.role.as_ref().map(|_| iam::role(pool, &context.facts.account)),

@@ -80,6 +80,7 @@ fn facts(cluster: &Cluster) -> Option<ClusterFacts> {
     });
     let mode = cluster.access_config().and_then(|access| access.authentication_mode());
     Some(ClusterFacts {
+        assumed: false,
         version: text(cluster.version())?,
         endpoint: text(cluster.endpoint())?,
         certificate_authority: text(cluster.certificate_authority()?.data())?,

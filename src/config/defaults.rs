@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::file::{File, WINDOWS_DISK};
 use super::limits::{POOLS, SUBNETS, Weight};
 use super::problems::Problems;
 use super::shape::{self, Shape};
@@ -24,6 +25,17 @@ pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Opti
     weight.check().map_err(|fault| fault.at(problems.text.locate(defaults.key_span)))?;
     edit_pools(root, |pool| *pool = merge(&without_other_size(&defaults.value, pool), pool, Some(shape::pool())));
     Ok(Some(defaults))
+}
+
+/// Fills in the one default that depends on another key: Windows does not fit the usual root volume.
+pub fn by_family(mut file: File, root: &Node) -> File {
+    let written = root.get(POOLS_PATH).map(Node::items).unwrap_or_default();
+    for (pool, written) in file.worker.node_pools.iter_mut().zip(written) {
+        if pool.is_windows() && written.get("rootVolume.size").is_none_or(Node::is_null) {
+            pool.root_volume.size = WINDOWS_DISK;
+        }
+    }
+    file
 }
 
 /// Pools and subnets multiply, since a pool may use every subnet.

@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod cluster;
+mod family;
 mod group;
 mod iam;
 mod machine;
@@ -26,6 +27,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
     report.each_pool(|pool, section| {
         group::check(pool, section);
         machine::check(pool, section);
+        family::check(pool, section);
         node::check(pool, section);
         tags::check(file, pool, section);
         autoscaler::check(file, pool, section);

@@ -66,6 +66,7 @@ fn account(file: &File) -> Account {
 fn cluster(file: &File) -> ClusterFacts {
     ClusterFacts {
         version: KUBERNETES_VERSION.to_owned(),
+        assumed: true,
         endpoint: format!("https://{}.gr7.{}.eks.amazonaws.com", digest::of_text(&file.cluster_name, 32), file.region),
         certificate_authority: "A".repeat(CERTIFICATE_LENGTH),
         service_cidr: Some("10.100.0.0/16".to_owned()),

@@ -1,5 +1,7 @@
 //! The control plane and the network that pools join.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use super::{Context, lookups};
 use crate::config::Config;
 use crate::config::file::File;
@@ -38,6 +40,26 @@ impl<'a> Cluster<'a> {
             },
             (None, None) => Self { name, ..Self::default() },
         }
+    }
+
+    pub fn is_ipv6(&self) -> bool {
+        self.service_cidr.contains(':')
+    }
+
+    /// By convention, the DNS Service has the tenth address of the range.
+    pub fn dns_address(&self) -> Option<String> {
+        let (address, length) = self.service_cidr.split_once('/')?;
+        let length: u32 = length.parse().ok()?;
+        Some(match address.parse().ok()? {
+            IpAddr::V4(address) => {
+                let first = address.to_bits() & !u32::MAX.checked_shr(length).unwrap_or(0);
+                Ipv4Addr::from_bits(first.checked_add(10)?).to_string()
+            }
+            IpAddr::V6(address) => {
+                let first = address.to_bits() & !u128::MAX.checked_shr(length).unwrap_or(0);
+                Ipv6Addr::from_bits(first.checked_add(10)?).to_string()
+            }
+        })
     }
 }
 

@@ -1,7 +1,10 @@
 //! What differs between operating systems: where their images are published, and which disks they have.
 
+use super::cluster::Cluster;
 use super::hardware;
 use crate::config::file::{Arch, Family, Pool, Variant, spelling};
+use crate::config::rules::Section;
+use crate::model::facts::Facts;
 
 /// The root device of Amazon Linux and of Bottlerocket.
 pub const LINUX_ROOT: &str = "/dev/xvda";
@@ -69,4 +72,25 @@ pub fn usual_root(pool: &Pool) -> &'static str {
 /// The type of EKS access entry that the pool's nodes join with.
 pub fn access_entry_type(pool: &Pool) -> &'static str {
     if pool.is_windows() { "EC2_WINDOWS" } else { "EC2_LINUX" }
+}
+
+/// Whether the family has an image for the pool's architecture and variant.
+pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
+    let family = pool.image.family;
+    let arch = if hardware::arch(pool, facts) == spelling(Arch::Arm64) { Arch::Arm64 } else { Arch::X86_64 };
+    let (name, variants) = (spelling(family), family.variants(arch));
+    if variants.is_empty() {
+        let message = format!("{name} has no {} image", spelling(arch));
+        section.error("image.family", message, "use an x86_64 instance type");
+    } else if let Some(variant) = pool.image.variant.filter(|it| !variants.contains(it) && family != Family::Custom) {
+        let message = format!("{name} has no {} variant for {}", spelling(variant), spelling(arch));
+        let choices: Vec<String> = variants.iter().map(spelling).collect();
+        section.error("image.variant", message, format!("use one of: {}", choices.join(", ")));
+    }
+}
+
+pub fn check_network(pool: &Pool, cluster: &Cluster, section: &mut Section) {
+    if pool.image.family.is_windows() && cluster.is_ipv6() {
+        section.error("image.family", "Windows nodes cannot join an IPv6 cluster", "use a Linux family");
+    }
 }

@@ -3,12 +3,12 @@
 //! This is a stored format: a change to any value here replaces users' nodes. A new input must be null, false or empty
 //! for every pool that does not use it, since those are left out of digests.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::template;
-use crate::config::file::Pool;
+use crate::config::file::{Family, Pool};
 use crate::model::fingerprint::{Fingerprint, Input};
 use crate::model::spec::TemplateData;
 
@@ -27,8 +27,11 @@ pub fn of(pool: &Pool, data: &TemplateData) -> Fingerprint {
         Input::Role => json!(data.instance_profile),
         Input::Boot => json!({
             "commands": pool.pre_bootstrap_commands,
-            "kubeletConfig": kubelet_config(pool),
+            "kubeletConfig": as_text(&pool.kubelet.config),
             "kubeletFlags": pool.kubelet.flags,
+            "family": Some(pool.image.family).filter(|family| *family != Family::Al2023),
+            "bottlerocket": as_text(&pool.bottlerocket.settings),
+            "userData": pool.user_data,
         }),
         // A spot price is only a ceiling, and hibernation belongs to the warm pool.
         Input::Machine => json!({
@@ -45,8 +48,8 @@ pub fn of(pool: &Pool, data: &TemplateData) -> Fingerprint {
 }
 
 /// As text, because here `false` and `[]` are settings, which a digest of the value would leave out.
-fn kubelet_config(pool: &Pool) -> Option<String> {
-    let mut config: Value = json!(pool.kubelet.config);
+fn as_text(settings: &BTreeMap<String, Value>) -> Option<String> {
+    let mut config: Value = json!(settings);
     config.sort_all_objects();
-    (!pool.kubelet.config.is_empty()).then(|| config.to_string())
+    (!settings.is_empty()).then(|| config.to_string())
 }

@@ -88,6 +88,10 @@ pub fn warn(pool: &Pool, section: &mut Section) {
             section.warning("warmPool", message, "cap it with warmPool.maxGroupPreparedCapacity");
         }
     }
+    if pool.warm().is_some_and(|warm| warm.reuse_on_scale_in) {
+        let message = "reuseOnScaleIn returns nodes that have joined to the warm pool, where the gate cannot hide them";
+        section.warning("warmPool.reuseOnScaleIn", message, "they stay as Node objects; leave it off if you can");
+    }
     if pool.rollout.on_drain_timeout == file::OnDrainTimeout::Force {
         let message = "onDrainTimeout: Force deletes pods that outlast drainTimeout, whatever their budgets say";
         section.warning("rollout.onDrainTimeout", message, "use Fail or Skip where no pod may be dropped");

@@ -8,6 +8,8 @@ use crate::model::facts::{Facts, InstanceType};
 
 /// EC2 hibernates no Linux instance with this much memory.
 const HIBERNATION_LIMIT_GIB: u64 = 150;
+/// Nor a Windows instance with more than this.
+const WINDOWS_HIBERNATION_GIB: u64 = 16;
 
 /// The pool's architecture, as EC2 spells it.
 pub fn arch(pool: &Pool, facts: &Facts) -> String {
@@ -40,24 +42,31 @@ pub fn efa_interfaces(pool: &Pool, facts: &Facts) -> Option<u32> {
     pool.efa.then(|| known.map(|known| known.efa_interfaces).min().unwrap_or(1))
 }
 
-pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
-    let wanted = arch(pool, facts);
+/// Each of the pool's types, with where it is written.
+fn types(pool: &Pool) -> impl Iterator<Item = (String, &str)> {
     let listed = pool.mixed().is_some_and(|mixed| !mixed.instance_types.is_empty());
-    for (index, name) in pool.instance_types().into_iter().enumerate() {
-        let path = if listed {
-            format!("autoScalingGroup.mixedInstances.instanceTypes[{index}]")
-        } else {
-            "instanceType".into()
-        };
+    let path = move |index| {
+        if listed { format!("autoScalingGroup.mixedInstances.instanceTypes[{index}]") } else { "instanceType".into() }
+    };
+    pool.instance_types().into_iter().enumerate().map(move |(index, name)| (path(index), name))
+}
+
+pub fn check_arch(pool: &Pool, facts: &Facts, section: &mut Section) {
+    let wanted = arch(pool, facts);
+    for (path, name) in types(pool) {
         let actual = arch_of_type(name, facts);
         if actual != wanted {
             let message = format!("{name} is {actual}, but the pool's image is {wanted}");
-            section.error(
-                &path,
-                message,
-                "a pool has one architecture: change the type or image.arch, or split the pool",
-            );
+            let hint = "a pool has one architecture: change the type or image.arch, or split the pool";
+            section.error(&path, message, hint);
         }
+    }
+}
+
+pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
+    check_arch(pool, facts, section);
+    for (path, name) in types(pool) {
+        let actual = arch_of_type(name, facts);
         match facts.instance_types.get(name) {
             Some(known) => check_abilities(pool, name, known, &path, section),
             None => section.warning(
@@ -82,7 +91,7 @@ fn check_abilities(pool: &Pool, name: &str, known: &InstanceType, path: &str, se
         return;
     }
     let memory = known.memory_mib.div_ceil(1024);
-    if !known.hibernates || memory >= HIBERNATION_LIMIT_GIB {
+    if !known.hibernates || memory >= HIBERNATION_LIMIT_GIB || (pool.is_windows() && memory > WINDOWS_HIBERNATION_GIB) {
         section.error(path, format!("{name} cannot hibernate"), "choose another type, or warmPool.poolState: Stopped");
     } else if u64::from(pool.root_volume.size) <= memory {
         let message = format!("the root volume cannot hold the {memory} GiB of memory of a hibernated {name}");

@@ -16,7 +16,7 @@ pub fn check(pool: &DesiredPool, section: &mut Section) {
     let size = pool.template.user_data.as_ref().map_or(0, String::len);
     if size > USER_DATA_LIMIT {
         section.error(
-            first_written(section, &["preBootstrapCommands", "kubelet", "nodeLabels"]),
+            first_written(section, &["userData", "bottlerocket", "preBootstrapCommands", "kubelet", "nodeLabels"]),
             format!("the user data is {size} bytes, and EC2 takes {USER_DATA_LIMIT}"),
             "move long scripts into the image, or have a command download them",
         );

@@ -25,6 +25,8 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames) -> GroupTags {
 fn node_template(context: &Context, pool: &Pool) -> BTreeMap<String, String> {
     let autoscaler = &pool.autoscaling.cluster_autoscaler;
     let mut tags = BTreeMap::new();
+    // cluster-autoscaler takes an empty group for Linux.
+    tags.extend(pool.is_windows().then(|| ("label/kubernetes.io/os".to_owned(), "windows".to_owned())));
     tags.extend(pool.node_labels.iter().map(|(key, value)| (format!("label/{key}"), value.clone())));
 
     // There is one tag for each key, so of a key's effects the strictest is written last.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::image::Chosen;
-use super::{Context, hardware, user_data};
-use crate::config::file::{Pool, PoolState, RootVolume, Tenancy, VolumeType, spelling};
+use super::{Context, family, hardware, user_data};
+use crate::config::file::{Family, Pool, PoolState, RootVolume, Tenancy, VolumeType, spelling};
 use crate::model::desired::PoolNames;
 use crate::model::spec::{self, CapacityReservation, MetadataOptions, TemplateData, Volume};
 
@@ -18,6 +18,12 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
     security_group_ids.extend(context.cluster.security_group.cloned());
     let mut volumes = additional_volumes(pool);
     volumes.insert(image.root_device.clone(), volume(&pool.root_volume));
+    if pool.image.family == Family::Bottlerocket {
+        // Its system disk holds its settings, and is encrypted only if the template says so. It keeps the image's size.
+        let RootVolume { encrypted, kms_key_id, .. } = pool.root_volume.clone();
+        let system = volume(&RootVolume { encrypted, kms_key_id, ..RootVolume::default() });
+        volumes.entry(family::LINUX_ROOT.to_owned()).or_insert(Volume { size: None, ..system });
+    }
     TemplateData {
         image_id: image.id.clone(),
         instance_type: Some(pool.first_instance_type().to_owned()),
@@ -39,7 +45,7 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         hibernation: pool.warm().is_some_and(|warm| warm.pool_state == PoolState::Hibernated),
         // A group's tags reach its instances, but never their volumes.
         tag_specifications: BTreeMap::from([("volume".to_owned(), context.scope.tags(&names.pool))]),
-        user_data: Some(user_data::render(&context.cluster, pool)),
+        user_data: Some(user_data::render(&context.cluster, pool)).filter(|text| !text.is_empty()),
         other: BTreeMap::new(),
     }
 }

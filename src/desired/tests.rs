@@ -1,3 +1,4 @@
+mod families;
 mod rollout;
 
 use super::*;
@@ -216,5 +217,5 @@ fn user_data_registers_labels_and_taints_and_keeps_commands_as_written() {
     let flags = ["--node-labels=a=,b=c", "--register-with-taints=k=:NoSchedule"];
     assert_eq!(node["spec"]["kubelet"], serde_json::json!({"config": {"maxPods": 9}, "flags": flags}));
     assert_eq!(node["spec"]["cluster"]["cidr"], "10.100.0.0/16");
-    assert_eq!(bodies[1], "#!/bin/bash\nset -o errexit\necho \"$HOME\" `id`\n");
+    assert!(bodies[2].contains("\necho \"$HOME\" `id`\n"));
 }

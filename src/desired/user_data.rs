@@ -1,14 +1,27 @@
 //! What a node runs at first boot to join the cluster, in a file for each operating system.
+//!
+//! Each holds the warm-pool gate whether or not the pool has a warm pool, so that no warm instance can ever launch
+//! from a version without it.
 
+mod al2;
 mod al2023;
+mod bottlerocket;
 mod mime;
+mod shell;
+mod windows;
 
 use super::cluster::Cluster;
-use crate::config::file::{Pool, spelling};
+use crate::config::file::{Family, Pool, spelling};
 
 /// The same text for the same inputs.
 pub fn render(cluster: &Cluster, pool: &Pool) -> String {
-    al2023::render(cluster, pool)
+    match pool.image.family {
+        Family::Al2023 => al2023::render(cluster, pool),
+        Family::Al2 => al2::render(cluster, pool),
+        Family::Bottlerocket => bottlerocket::render(cluster, pool),
+        Family::Windows2019 | Family::Windows2022 | Family::Windows2025 => windows::render(cluster, pool),
+        Family::Custom => pool.user_data.clone().unwrap_or_default(),
+    }
 }
 
 /// The flags that register the pool's labels and taints, then the user's own.

@@ -32,6 +32,8 @@ pub struct Account {
 pub struct ClusterFacts {
     /// Such as `1.34`.
     pub version: String,
+    /// Made up for work without credentials, so nothing may be refused for its version.
+    pub assumed: bool,
     pub endpoint: String,
     /// PEM, in base64.
     pub certificate_authority: String,

@@ -2,6 +2,7 @@
 
 mod access;
 mod apply;
+mod boot;
 mod config;
 mod control_plane;
 mod drift;

@@ -3,6 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The size of the published Windows images' disk in GiB, and so the default for those families.
+pub const WINDOWS_DISK: u32 = 50;
+
 /// The operating system, and which of its published images to use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -75,7 +78,7 @@ pub enum Variant {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct RootVolume {
-    /// In GiB.
+    /// In GiB. On Windows the default is 50.
     #[schemars(range(min = 1, max = 65_536))]
     pub size: u32,
     /// The EBS volume type.

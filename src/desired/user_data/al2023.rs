@@ -1,20 +1,20 @@
-//! Amazon Linux 2023: a `NodeConfig` for nodeadm, which starts kubelet after cloud-init has run the user's commands.
+//! Amazon Linux 2023: a `NodeConfig` for nodeadm, which starts kubelet at each boot once cloud-init has ended.
 
 use serde_json::{Map, Value, json};
 
 use super::mime::{self, Part};
-use super::{Cluster, kubelet_flags};
+use super::{Cluster, kubelet_flags, shell};
 use crate::config::file::Pool;
 
 /// What YAML 1.1, which nodeadm reads, does not take for a string.
 const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
 
+/// nodeadm goes on however the script ends, so only a script that does not end holds it back.
+const STEPS: &str = "prepare\nprepared=$?\nwait_for_service\nexit \"$prepared\"\n";
+
 pub fn render(cluster: &Cluster, pool: &Pool) -> String {
     let mut parts = vec![Part { content_type: "application/node.eks.aws", body: node_config(cluster, pool) }];
-    if !pool.pre_bootstrap_commands.is_empty() {
-        let body = format!("#!/bin/bash\nset -o errexit\n{}\n", pool.pre_bootstrap_commands.join("\n"));
-        parts.push(Part { content_type: "text/x-shellscript", body });
-    }
+    parts.extend(shell::parts(pool, STEPS));
     mime::multipart(&parts)
 }
 
