@@ -18,6 +18,7 @@ fn start() -> (Sim, Seed, ()) {
     let facts = Facts {
         account: Account { id: "123456789012".into(), partition: "aws".into() },
         cluster: Some(ClusterFacts {
+            assumed: false,
             version: "1.34".into(),
             endpoint: "https://prod.example.com".into(),
             certificate_authority: String::new(),
