@@ -40,7 +40,9 @@ class Servers:
         kubeconfig = self.user(FIXTURE, self.tokens[FIXTURE])["kubeconfig"]
         common = [f"--kubeconfig={kubeconfig}", "--secure-port=0", "--leader-elect=false", "--kube-api-qps=200"]
         # With so long a grace period a node stays as it was last reported, and needs no heartbeat.
-        self.run("kube-controller-manager", *common, "--node-monitor-grace-period=24h", "--flex-volume-plugin-dir=flex")
+        # A new node keeps its not-ready taint for up to one monitor period, which every replacement waits out.
+        monitor = ["--node-monitor-grace-period=24h", "--node-monitor-period=1s"]
+        self.run("kube-controller-manager", *common, *monitor, "--flex-volume-plugin-dir=flex")
         self.run("kube-scheduler", *common)
         wait_for("the controllers", lambda: self.is_ready("/api/v1/namespaces/default/serviceaccounts/default"))
         self.api.await_namespace("kube-system")
