@@ -55,12 +55,14 @@ pub enum World {
     Copied(Box<Copy>),
 }
 
+type ClusterObjects = (Vec<Arc<Node>>, BTreeMap<NodeName, Vec<Pod>>, Vec<Budget>);
+
 pub struct Copy {
     facts: Facts,
     live: Live,
     machines: BTreeMap<InstanceId, Machine>,
     /// `None` when Kubernetes was out of reach.
-    cluster: Option<(Vec<Arc<Node>>, BTreeMap<NodeName, Vec<Pod>>, Vec<Budget>)>,
+    cluster: Option<ClusterObjects>,
 }
 
 impl BaseArgs {
