@@ -27,6 +27,7 @@ mod template_shape;
 mod templates;
 #[cfg(test)]
 mod tests;
+mod web_identity;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,6 +38,7 @@ use self::call::Service;
 pub use self::connect::Settings;
 use self::credentials::Session;
 use self::eks_token::EksTokens;
+pub use self::web_identity::WebIdentity;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{

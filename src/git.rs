@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::{ErrorCode, Oid, Repository, Status};
+use git2::{ErrorCode, MergeFileInput, Oid, Repository, Status};
 
 use crate::model::plan::Commit;
 
@@ -47,6 +47,32 @@ impl Checkout {
         Ok(Some(Commit { id: commit.id().to_string(), time: commit.time().seconds(), uncommitted }))
     }
 
+    /// The file's path from the top of the working tree.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// The parents of what is checked out. They are read from its text, because a shallow clone hides them.
+    pub fn parents(&self) -> Vec<String> {
+        let Ok(commit) = self.repository.head().and_then(|head| head.peel_to_commit()) else { return Vec::new() };
+        let header = String::from_utf8_lossy(commit.raw_header_bytes());
+        header.lines().filter_map(|line| line.strip_prefix("parent ")).map(str::to_owned).collect()
+    }
+
+    /// `None` if this clone does not have `revision`.
+    pub fn commit_id(&self, revision: &str) -> Option<String> {
+        self.find(revision).map(|id| id.to_string())
+    }
+
+    /// `None` if this clone lacks the history to tell.
+    pub fn merge_base(&self, one: &str, other: &str) -> Option<String> {
+        self.repository.merge_base(self.find(one)?, self.find(other)?).ok().map(|id| id.to_string())
+    }
+
+    fn find(&self, revision: &str) -> Option<Oid> {
+        Some(self.repository.revparse_single(revision).ok()?.peel_to_commit().ok()?.id())
+    }
+
     /// The file as it was at `revision`; `None` if it did not exist then.
     pub fn file_at(&self, revision: &str) -> Result<Option<Vec<u8>>, Error> {
         let tree =
@@ -78,6 +104,17 @@ impl Checkout {
             && !descends(&head.id, recorded)
             && (descends(recorded, &head.id) || head.time < recorded_time)
     }
+}
+
+/// Two edits of one text, merged as git would; `None` if they conflict.
+pub fn merge(ancestor: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let [ancestor, ours, theirs] = [ancestor, ours, theirs].map(|content| {
+        let mut input = MergeFileInput::new();
+        input.content(content);
+        input
+    });
+    let merged = git2::merge_file(&ancestor, &ours, &theirs, None).ok()?;
+    merged.is_automergeable().then(|| merged.content().to_vec())
 }
 
 fn unreadable(folder: &Path, cause: &git2::Error) -> Error {

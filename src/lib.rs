@@ -12,6 +12,7 @@ mod diagnostic;
 mod diff;
 mod engine;
 mod git;
+mod github;
 mod k8s;
 mod model;
 mod plan;

@@ -1,5 +1,6 @@
 //! Values to strings. Terminal output always carries ANSI styles; the UI strips them where unwanted.
 
+pub mod comment;
 pub mod escape;
 mod fields;
 pub mod markdown;

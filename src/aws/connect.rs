@@ -19,6 +19,7 @@ use super::Aws;
 use super::call::Service;
 use super::credentials::{self, Session};
 use super::http::Http;
+use super::web_identity::{Exchange, WebIdentity};
 use crate::ports::{Error, ErrorKind, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -39,7 +40,16 @@ pub struct Settings {
 impl Aws {
     /// Reads the environment and gets credentials, so that having none fails here, once.
     pub async fn connect(settings: &Settings) -> Result<Self> {
-        let config = Box::pin(load(settings)).await?;
+        Self::connect_as(settings, None).await
+    }
+
+    /// The same, with a CI job's `identity` in place of the environment's credentials.
+    pub async fn connect_as(settings: &Settings, identity: Option<&WebIdentity>) -> Result<Self> {
+        let mut config = Box::pin(load(settings)).await?;
+        if let Some(identity) = identity {
+            let exchange = SharedCredentialsProvider::new(Exchange::new(identity, &config));
+            config = config.into_builder().credentials_provider(exchange).build();
+        }
         let mut source = config
             .credentials_provider()
             .ok_or_else(|| Error::new(ErrorKind::Credentials, credentials::ACTION, "there is no source of them"))?;

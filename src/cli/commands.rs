@@ -3,6 +3,7 @@
 mod apply;
 mod completions;
 mod drift;
+mod github;
 mod init;
 mod plan;
 mod rehearse;
@@ -34,6 +35,8 @@ pub enum Command {
     Status(status::Args),
     /// Replace nodes and change nothing else, or pause, resume or abort a rollout
     Roll(roll::Args),
+    /// Run as a GitHub Action: plan a pull request, apply a merge, or look for drift
+    Github,
     /// Print the JSON Schema of the config, or of a plan
     Schema(schema::Args),
     /// Print a shell's completion script
@@ -50,6 +53,7 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Rehearse(args) => rehearse::run(&args, ui).await,
         Command::Status(args) => status::run(&args, ui).await,
         Command::Roll(args) => roll::run(&args, ui).await,
+        Command::Github => github::run(ui).await,
         Command::Schema(args) => schema::run(&args, ui),
         Command::Completions(args) => completions::run(&args, ui),
     }

@@ -36,13 +36,21 @@ pub struct Session {
 
 impl Session {
     pub async fn open(source: Source, access: &AccessArgs, options: &Options) -> Result<Self> {
+        let cloud = Aws::connect(&Self::settings(&source, access)).await?;
+        Self::over(cloud, source, access, options).await
+    }
+
+    pub fn settings(source: &Source, access: &AccessArgs) -> aws::Settings {
         let file = &source.config.file;
-        let settings = aws::Settings {
+        aws::Settings {
             region: file.region.clone(),
             profile: access.profile.clone(),
             assume_role_arn: file.assume_role_arn.clone(),
-        };
-        let cloud = Aws::connect(&settings).await?;
+        }
+    }
+
+    /// Plans `source` against a cloud that is connected already.
+    pub async fn over(cloud: Aws, source: Source, access: &AccessArgs, options: &Options) -> Result<Self> {
         let clock = Clock::starting_at(jiff::Timestamp::now());
         let survey = Survey::take(&cloud, &source.config, options, clock.now()).await?;
         let program = survey.plan(source.commit.as_ref(), options)?;

@@ -29,21 +29,38 @@ pub fn check(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Diagnostic>)> {
     }
 }
 
+/// The AWS account that a file says it is for.
+pub fn account(config: &Config) -> Option<&str> {
+    let file = &config.file;
+    file.account_id.as_deref().or_else(|| file.assume_role_arn.as_ref()?.split(':').nth(4))
+}
+
 impl Source {
     pub fn load(path: &Path, ui: &Ui) -> Result<Self> {
-        let (config, warnings) = check(&path.display().to_string(), &context::read(path)?)?;
+        let (source, warnings) = Self::of(path, &context::read(path)?)?;
         ui.diagnostics(&warnings);
+        Ok(source)
+    }
+
+    /// `bytes` as the file at `path`, and their warnings.
+    pub fn of(path: &Path, bytes: &[u8]) -> Result<(Self, Vec<Diagnostic>)> {
+        let (config, warnings) = check(&path.display().to_string(), bytes)?;
         let checkout = Checkout::around(path)?;
         let commit = checkout.as_ref().map(Checkout::head).transpose()?.flatten();
-        Ok(Self { path: path.to_owned(), config, checkout, commit })
+        Ok((Self { path: path.to_owned(), config, checkout, commit }, warnings))
     }
 
     /// Every file, or the problems of them all: none is acted on while another is broken.
     pub fn load_all(paths: &[PathBuf], ui: &Ui) -> Result<Vec<Self>> {
+        Self::gather(paths, |path, others| Self::load(path, ui)?.apart_from(others))
+    }
+
+    /// The same, by a `load` that is also given the files before its own.
+    pub fn gather(paths: &[PathBuf], load: impl Fn(&Path, &[Self]) -> Result<Self>) -> Result<Vec<Self>> {
         let mut sources: Vec<Self> = Vec::new();
         let mut problems = Vec::new();
         for path in paths {
-            match Self::load(path, ui).and_then(|source| source.apart_from(&sources)) {
+            match load(path, &sources) {
                 Ok(source) => sources.push(source),
                 Err(error) => problems.extend(error.diagnostics),
             }
@@ -52,12 +69,11 @@ impl Source {
     }
 
     fn account(&self) -> Option<&str> {
-        let file = &self.config.file;
-        file.account_id.as_deref().or_else(|| file.assume_role_arn.as_ref()?.split(':').nth(4))
+        account(&self.config)
     }
 
     /// Two files with one scope would each delete the other's pools.
-    fn apart_from(self, others: &[Self]) -> Result<Self> {
+    pub fn apart_from(self, others: &[Self]) -> Result<Self> {
         // A file that names no account may be in any.
         let elsewhere = |other: &Self| self.account().zip(other.account()).is_some_and(|(ours, theirs)| ours != theirs);
         let scope = desired::scope(&self.config);

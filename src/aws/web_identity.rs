@@ -1,0 +1,89 @@
+//! Credentials for a role, in exchange for the OIDC token of a GitHub Actions job.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use aws_config::SdkConfig;
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{ProvideCredentials, future};
+
+use super::fault::{self, Fault};
+
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(20);
+const TOKEN_ATTEMPTS: u32 = 3;
+
+/// A role, and where the runner hands out the tokens that it trusts.
+#[derive(Clone)]
+pub struct WebIdentity {
+    pub role_arn: String,
+    /// Shown in CloudTrail.
+    pub session_name: String,
+    pub request_url: String,
+    pub request_token: String,
+}
+
+/// A token lasts minutes and a session an hour, so each new session starts with a new token.
+pub struct Exchange {
+    identity: WebIdentity,
+    sts: aws_sdk_sts::Client,
+}
+
+impl Exchange {
+    pub fn new(identity: &WebIdentity, config: &SdkConfig) -> Self {
+        Self { identity: identity.clone(), sts: aws_sdk_sts::Client::new(config) }
+    }
+
+    async fn credentials(&self) -> Result<Credentials, String> {
+        let WebIdentity { role_arn, session_name, .. } = &self.identity;
+        let token = self.token().await?;
+        let request = self.sts.assume_role_with_web_identity().role_arn(role_arn).role_session_name(session_name);
+        let reply = request.web_identity_token(&token).send().await.map_err(|error| {
+            let why = Fault::of(&error).to_string().replace(&token, "[redacted]");
+            format!("sts:AssumeRoleWithWebIdentity for {role_arn} failed: {why}")
+        })?;
+        let keys = reply.credentials.ok_or("sts:AssumeRoleWithWebIdentity gave no credentials")?;
+        let expiry = SystemTime::try_from(keys.expiration).ok();
+        Ok(Credentials::new(keys.access_key_id, keys.secret_access_key, Some(keys.session_token), expiry, "oidc"))
+    }
+
+    async fn token(&self) -> Result<String, String> {
+        let mut attempt = 1;
+        let reply = loop {
+            match self.ask_runner().await {
+                Ok(reply) => break reply,
+                Err(error) if attempt >= TOKEN_ATTEMPTS || error.status().is_some_and(|it| it.is_client_error()) => {
+                    return Err(format!("the runner gave no OIDC token: {}", fault::causes(&error.without_url())));
+                }
+                Err(_) => tokio::time::sleep(Duration::from_millis(500) * attempt).await,
+            }
+            attempt += 1;
+        };
+        let token = reply["value"].as_str().filter(|token| !token.is_empty());
+        Ok(token.ok_or("the runner's reply holds no OIDC token")?.to_owned())
+    }
+
+    async fn ask_runner(&self) -> reqwest::Result<serde_json::Value> {
+        let WebIdentity { role_arn, request_url, request_token, .. } = &self.identity;
+        let audience = if role_arn.starts_with("arn:aws-cn:") { "sts.amazonaws.com.cn" } else { "sts.amazonaws.com" };
+        let http = reqwest::Client::builder().user_agent("poolwright").timeout(TOKEN_TIMEOUT).build()?;
+        let request = http.get(request_url).query(&[("audience", audience)]).bearer_auth(request_token);
+        request.send().await?.error_for_status()?.json().await
+    }
+}
+
+impl ProvideCredentials for Exchange {
+    fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+    where
+        Self: 'a,
+    {
+        future::ProvideCredentials::new(async { self.credentials().await.map_err(CredentialsError::provider_error) })
+    }
+}
+
+/// Without the runner's token.
+impl fmt::Debug for Exchange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exchange").field("role_arn", &self.identity.role_arn).finish_non_exhaustive()
+    }
+}

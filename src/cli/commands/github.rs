@@ -1,0 +1,55 @@
+//! `github`: the Action's entry point. It plans a pull request, applies a merge, or looks for drift.
+
+mod apply;
+mod choice;
+mod drift;
+mod history;
+mod inputs;
+mod job;
+mod log;
+mod review;
+
+use self::choice::Task;
+use self::inputs::Inputs;
+use self::job::{Job, Tally, Verdict};
+use self::log::Log;
+use crate::cli::error::{Error, Exit, Result};
+use crate::cli::ui::Ui;
+use crate::github::event::Event;
+use crate::github::{self, Repository};
+
+pub async fn run(ui: &Ui) -> Result<Exit> {
+    let event = Event::from_env()?;
+    let log = Log::new(*ui);
+    let mut tally = Tally::default();
+    if let Err(error) = Box::pin(work(event, &log, &mut tally)).await {
+        log.failure("The job failed.", None, &error);
+        tally.conclude(Verdict::Failed, Exit::Error);
+    }
+    Ok(tally.publish(&log))
+}
+
+async fn work(event: Event, log: &Log, tally: &mut Tally) -> Result<()> {
+    let inputs = Inputs::from_env()?;
+    let repository = Repository::from_env(inputs.token.clone())?;
+    let mut branch = inputs.branch.clone().or_else(|| event.default_branch.clone());
+    if branch.is_none() && event.pull.is_none() {
+        branch = Some(repository.default_branch().await.map_err(|error| {
+            Error::with_hint(format!("could not learn the default branch: {error}"), "set the input `branch`")
+        })?);
+    }
+    let branch = branch.unwrap_or_default();
+    let task = choice::task(inputs.command, &event, &branch)?;
+    let job = Job { inputs, event, repository, log };
+    match task {
+        Task::Plan => review::run(&job, tally).await,
+        Task::Apply => apply::run(&job, tally).await,
+        Task::Drift => drift::run(&job, &branch, tally).await,
+    }
+}
+
+impl From<github::Error> for Error {
+    fn from(error: github::Error) -> Self {
+        Self::new(error.message)
+    }
+}

@@ -1,0 +1,127 @@
+//! The apply task: one cluster after another, with each outcome on the pull request that was merged.
+
+use std::pin::pin;
+
+use futures::future::try_join_all;
+
+use super::job::{Job, Tally, Verdict};
+use super::log::failure_text;
+use crate::cli::error::{Error, Exit, Result};
+use crate::cli::session::Session;
+use crate::cli::source::Source;
+use crate::cli::{execute, stop};
+use crate::config::Config;
+use crate::desired;
+use crate::model::outcome::{Outcome, Report};
+use crate::render::comment::{self, Page};
+use crate::render::{View, text};
+
+const NOT_APPLIED: &str = "Nothing was applied.";
+
+/// Ends a comment whose work is not done, so that the run which finishes it knows to say so.
+const UNFINISHED: &str = "\n<!-- unfinished -->";
+
+pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
+    let sources = job.sources()?;
+    let configs: Vec<Config> = sources.iter().map(|source| source.config.clone()).collect();
+    let commit = sources.iter().find_map(|source| Some(source.commit.as_ref()?.id.clone()));
+    let mut results = Vec::new();
+    match prepare(job, sources).await {
+        Ok(sessions) => results = apply(job, sessions, tally).await?,
+        Err(error) => {
+            job.log.failure(NOT_APPLIED, None, &error);
+            tally.conclude(Verdict::Failed, Exit::Error);
+            results.resize_with(configs.len(), || Err(error.diagnostics.clone().into()));
+        }
+    }
+    // GitHub comes last, so that a rate limit holds up no cluster and a cancelled job still has its summary.
+    if let Some(commit) = commit.or_else(|| job.event.sha.clone()).filter(|_| job.inputs.comment) {
+        match job.repository.merged_pull(&commit).await {
+            Ok(Some(pull)) => {
+                for (config, result) in configs.iter().zip(&results) {
+                    tell(job, pull, config, result).await;
+                }
+            }
+            Ok(None) => {}
+            Err(error) => job.could_not("find the pull request that was merged", "pull-requests", &error),
+        }
+    }
+    Ok(())
+}
+
+/// Every check of every cluster comes before the first write to any.
+async fn prepare(job: &Job<'_>, sources: Vec<Source>) -> Result<Vec<Session>> {
+    let mut sessions = try_join_all(sources.into_iter().map(|source| job.open(source, &job.inputs.options))).await?;
+    job.check_pools(sessions.iter())?;
+    for session in &mut sessions {
+        session.refuse_older_commit()?;
+        session.prepare().await?;
+    }
+    Ok(sessions)
+}
+
+/// A result for each session. Files are often given as staging, then production, so the first to stop stops the rest.
+async fn apply(job: &Job<'_>, sessions: Vec<Session>, tally: &mut Tally) -> Result<Vec<Result<Report>>> {
+    let mut stop = pin!(stop::listen(job.inputs.deadline)?);
+    let mut stopped_at: Option<String> = None;
+    let mut results = Vec::new();
+    for mut session in sessions {
+        let scope = session.survey.scope.clone();
+        tally.add(&session.program.plan, !session.program.plan.changes.is_empty());
+        job.log.plan(&job.public(&session.program.plan), View::Plan);
+        let result = match &stopped_at {
+            Some(earlier) => {
+                Err(Error::new(format!("cluster {earlier} comes before {} and did not finish", scope.cluster)))
+            }
+            None => execute::one(&mut session, job.log, stop.as_mut()).await,
+        };
+        let result = result.map(|report| Report { plan: job.public(&report.plan), ..report });
+        job.log.end_group();
+        let outcome = match &result {
+            Ok(report) => {
+                job.log.text(&text::report(report));
+                job.log.diagnostics(&execute::problems(report));
+                job.log.summary(&comment::report(report, job.summary_page()));
+                report.outcome
+            }
+            Err(error) => {
+                job.log.failure(NOT_APPLIED, Some(&scope), error);
+                if stopped_at.is_some() { Outcome::Stopped } else { Outcome::Failed }
+            }
+        };
+        tally.conclude(verdict(outcome), outcome.into());
+        if Exit::from(outcome) != Exit::Done {
+            stopped_at.get_or_insert(scope.cluster);
+        }
+        results.push(result);
+    }
+    Ok(results)
+}
+
+fn verdict(outcome: Outcome) -> Verdict {
+    match outcome {
+        Outcome::Unchanged => Verdict::Unchanged,
+        Outcome::Applied => Verdict::Applied,
+        Outcome::Deferred => Verdict::Deferred,
+        Outcome::Stopped => Verdict::Stopped,
+        Outcome::Failed => Verdict::Failed,
+    }
+}
+
+/// The merge's own run starts the comment. Later runs only carry it on until its work is done.
+async fn tell(job: &Job<'_>, pull: u64, config: &Config, result: &Result<Report>) {
+    let marker = job.marker("apply", config);
+    let page = Page { limit: marker.room().saturating_sub(UNFINISHED.len()), ..job.page(&marker) };
+    let (mut text, outcome) = match result {
+        Ok(report) => (comment::report(report, page), report.outcome),
+        Err(error) => (failure_text(NOT_APPLIED, Some(&desired::scope(config)), error, page), Outcome::Failed),
+    };
+    if outcome > Outcome::Applied {
+        text.push_str(UNFINISHED);
+    }
+    let news = job.event.name == "push" && outcome != Outcome::Unchanged;
+    job.comment(pull, &marker, &text, |existing| {
+        existing.map_or(news, |it| it.body().trim_end().ends_with(UNFINISHED))
+    })
+    .await;
+}

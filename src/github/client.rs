@@ -1,0 +1,141 @@
+//! Requests to the REST API, with its paging and its rate limits.
+
+use std::collections::HashSet;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use reqwest::header::{ACCEPT, HeaderMap};
+use reqwest::{Method, Url};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Error, ErrorKind, Result, limits};
+use crate::model::words;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// For all the rate limits that one request meets. The hourly limit can ask for far more, which is no use to a job.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const ATTEMPTS: u32 = 6;
+const ATTEMPTS_AT_A_FAULT: u32 = 3;
+/// A workflow's token has 1,000 requests an hour.
+const MOST_PAGES: usize = 1000;
+
+pub struct Client {
+    http: reqwest::Client,
+    api: Url,
+    token: Option<String>,
+}
+
+struct Reply {
+    status: u16,
+    headers: HeaderMap,
+    body: Value,
+}
+
+impl Client {
+    pub fn new(api: &str, token: Option<String>) -> Result<Self> {
+        let api = Url::parse(api).map_err(|cause| Error::new(format!("GITHUB_API_URL is not a URL: {cause}")))?;
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("poolwright/", env!("CARGO_PKG_VERSION")))
+            .timeout(REQUEST_TIMEOUT)
+            .build()
+            .map_err(|cause| Error::new(format!("could not set up HTTPS: {}", root_cause(&cause))))?;
+        Ok(Self { http, api, token })
+    }
+
+    /// `path` under the API's root, which has a path of its own on GitHub Enterprise Server and Gitea.
+    pub fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
+        let mut url = self.api.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path.split('/'));
+        }
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        url
+    }
+
+    /// `url`, if the token may be sent there.
+    pub fn own(&self, url: &str) -> Option<Url> {
+        Url::parse(url).ok().filter(|url| url.origin() == self.api.origin())
+    }
+
+    pub async fn get(&self, url: Url) -> Result<Value> {
+        Ok(self.send(Method::GET, &url, None).await?.body)
+    }
+
+    pub async fn write(&self, method: Method, url: Url, body: &Value) -> Result<Value> {
+        if self.token.is_none() {
+            return Err(Error { message: "there is no github-token".to_owned(), kind: ErrorKind::Forbidden });
+        }
+        Ok(self.send(method, &url, Some(body)).await?.body)
+    }
+
+    /// Every page of a list.
+    pub async fn list<T: DeserializeOwned>(&self, first: Url) -> Result<Vec<T>> {
+        let (mut items, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(first));
+        while let Some(url) = next {
+            if seen.len() >= MOST_PAGES || !seen.insert(url.clone()) {
+                return Err(Error::new(format!("the pages of {} do not end", url.path())));
+            }
+            let reply = self.send(Method::GET, &url, None).await?;
+            next = limits::next_page(&url, &reply.headers);
+            let page = serde_json::from_value::<Vec<T>>(reply.body);
+            items.extend(page.map_err(|_| Error::new(format!("GET {} did not give a list", url.path())))?);
+        }
+        Ok(items)
+    }
+
+    async fn send(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<Reply> {
+        let failed = |kind, why: String| Error { message: format!("{method} {} failed: {why}", url.path()), kind };
+        let (mut attempt, mut waited) = (0, Duration::ZERO);
+        loop {
+            attempt += 1;
+            let fault = match self.attempt(method.clone(), url, body).await {
+                Ok(reply) if (200..300).contains(&reply.status) => return Ok(reply),
+                Ok(Reply { status, headers, body }) => {
+                    let message = body["message"].as_str().unwrap_or_default();
+                    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+                    if let Some(wait) = limits::wait(status, &headers, message, now) {
+                        waited = waited.saturating_add(wait);
+                        if waited > LONGEST_WAIT || attempt >= ATTEMPTS {
+                            let why = format!("the rate limit lasts another {}", words::span(wait.as_secs()));
+                            return Err(failed(ErrorKind::Other, why));
+                        }
+                        tokio::time::sleep(wait).await;
+                        continue;
+                    }
+                    let why = format!("HTTP {status} {message}").trim_end().to_owned();
+                    match status {
+                        401 | 403 => return Err(failed(ErrorKind::Forbidden, why)),
+                        404 | 410 => return Err(failed(ErrorKind::NotFound, why)),
+                        500.. => why,
+                        _ => return Err(failed(ErrorKind::Other, why)),
+                    }
+                }
+                Err(cause) => root_cause(&cause),
+            };
+            // A POST whose reply was lost may have made its comment.
+            if method == Method::POST || attempt >= ATTEMPTS_AT_A_FAULT {
+                return Err(failed(ErrorKind::Other, fault));
+            }
+            tokio::time::sleep(Duration::from_millis(400) * attempt).await;
+        }
+    }
+
+    async fn attempt(&self, method: Method, url: &Url, body: Option<&Value>) -> reqwest::Result<Reply> {
+        let mut request = self.http.request(method, url.clone()).header(ACCEPT, "application/vnd.github+json");
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        let response = request.send().await?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Ok(Reply { status, headers, body: serde_json::from_slice(&response.bytes().await?).unwrap_or_default() })
+    }
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,206 @@
+//! The job's repository: our comments and issues in it, and the history that a shallow checkout lacks.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use reqwest::{Method, Url};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::client::Client;
+use super::{Error, ErrorKind, Result, variable};
+
+/// In bytes, for an issue's body too.
+const COMMENT_LIMIT: usize = 65_536;
+
+/// Who a workflow's own token writes as. None of these names can be registered.
+const WORKFLOW_USERS: [&str; 3] = ["github-actions[bot]", "gitea-actions", "forgejo-actions"];
+
+const PAGE: (&str, &str) = ("per_page", "100");
+
+/// The hidden first line by which a comment or an issue is found again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Marker(String);
+
+impl Marker {
+    pub fn new<'a>(purpose: &str, subject: impl IntoIterator<Item = &'a str>) -> Self {
+        let encode = |part| percent_encoding::utf8_percent_encode(part, percent_encoding::NON_ALPHANUMERIC).to_string();
+        let subject: Vec<String> = subject.into_iter().map(encode).collect();
+        Self(format!("<!-- poolwright {purpose} {} -->\n", subject.join("/")))
+    }
+
+    /// How long a text under this marker may be.
+    pub fn room(&self) -> usize {
+        COMMENT_LIMIT.saturating_sub(self.0.len())
+    }
+
+    pub fn over(&self, text: &str) -> String {
+        format!("{}{text}", self.0)
+    }
+}
+
+/// A comment or an issue.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Note {
+    #[serde(default)]
+    id: u64,
+    /// Of an issue.
+    #[serde(default)]
+    pub number: u64,
+    body: Option<String>,
+    #[serde(default)]
+    user: Value,
+    pull_request: Option<Value>,
+}
+
+impl Note {
+    pub fn body(&self) -> &str {
+        self.body.as_deref().unwrap_or_default()
+    }
+}
+
+pub struct Repository {
+    client: Client,
+    name: String,
+    authors: OnceCell<Vec<String>>,
+}
+
+impl Repository {
+    pub fn from_env(token: Option<String>) -> Result<Self> {
+        let name = variable("GITHUB_REPOSITORY").ok_or_else(|| Error::new("GITHUB_REPOSITORY is not set"))?;
+        let api = variable("GITHUB_API_URL").unwrap_or_else(|| "https://api.github.com".to_owned());
+        Ok(Self { client: Client::new(&api, token)?, name, authors: OnceCell::new() })
+    }
+
+    fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
+        self.client.url(format!("repos/{}/{path}", self.name).trim_end_matches('/'), query)
+    }
+
+    /// The logins that our token may write as.
+    async fn authors(&self) -> Result<Vec<String>> {
+        match self.client.get(self.client.url("user", &[])).await {
+            Ok(user) => {
+                if let Some(login) = user["login"].as_str() {
+                    return Ok(vec![login.to_owned()]);
+                }
+            }
+            Err(error) if error.is_refusal() => {}
+            Err(error) => return Err(error),
+        }
+        Ok(self.app().await.map_or_else(|| WORKFLOW_USERS.map(str::to_owned).into(), |app| vec![app]))
+    }
+
+    /// An app's token cannot ask REST who it is, but it can ask GraphQL.
+    async fn app(&self) -> Option<String> {
+        let url = self.client.own(&variable("GITHUB_GRAPHQL_URL")?)?;
+        let reply = self.client.write(Method::POST, url, &json!({"query": "{viewer{login}}"})).await.ok()?;
+        Some(format!("{}[bot]", reply.pointer("/data/viewer/login")?.as_str()?.trim_end_matches("[bot]")))
+    }
+
+    /// Anybody can paste our marker, so the author has to match too.
+    async fn ours(&self, list: Url, marker: &Marker) -> Result<Vec<Note>> {
+        let mut notes: Vec<Note> = self.client.list(list).await?;
+        notes.retain(|note| note.pull_request.is_none() && note.body().starts_with(marker.0.trim_end()));
+        if !notes.is_empty() {
+            let authors = self.authors.get_or_try_init(|| self.authors()).await?;
+            notes.retain(|note| authors.iter().any(|login| note.user["login"] == **login));
+        }
+        Ok(notes)
+    }
+
+    /// Our newest comment with this marker, which is the one that took over if an older one could not be edited.
+    pub async fn comment(&self, pull: u64, marker: &Marker) -> Result<Option<Note>> {
+        let list = self.url(&format!("issues/{pull}/comments"), &[PAGE]);
+        Ok(self.ours(list, marker).await?.into_iter().max_by_key(|note| note.id))
+    }
+
+    /// Rewrites `existing`, or makes a new comment if there is none or it cannot be edited.
+    pub async fn put_comment(&self, pull: u64, existing: Option<&Note>, body: &str) -> Result<()> {
+        let request = json!({ "body": body });
+        if let Some(note) = existing {
+            if note.body().trim_end() == body.trim_end() {
+                return Ok(());
+            }
+            let url = self.url(&format!("issues/comments/{}", note.id), &[]);
+            match self.client.write(Method::PATCH, url, &request).await {
+                Err(error) if error.is_refusal() => {}
+                edited => return edited.map(drop),
+            }
+        }
+        self.client.write(Method::POST, self.url(&format!("issues/{pull}/comments"), &[]), &request).await.map(drop)
+    }
+
+    /// Our open issues with this marker, oldest first.
+    pub async fn issues(&self, marker: &Marker) -> Result<Vec<Note>> {
+        let mut issues = self.ours(self.url("issues", &[("state", "open"), PAGE]), marker).await?;
+        issues.sort_by_key(|issue| issue.number);
+        Ok(issues)
+    }
+
+    /// Gives the new issue's number.
+    pub async fn open_issue(&self, title: &str, body: &str) -> Result<u64> {
+        let request = json!({"title": title, "body": body});
+        let issue = self.client.write(Method::POST, self.url("issues", &[]), &request).await?;
+        Ok(issue["number"].as_u64().unwrap_or_default())
+    }
+
+    pub async fn edit_issue(&self, issue: &Note, body: &str) -> Result<()> {
+        self.patch_issue(issue, json!({ "body": body })).await
+    }
+
+    /// The issue keeps its text, as the record of what had drifted.
+    pub async fn close_issue(&self, issue: &Note, why: &str) -> Result<()> {
+        self.patch_issue(issue, json!({"state": "closed", "state_reason": "completed"})).await?;
+        self.put_comment(issue.number, None, why).await
+    }
+
+    async fn patch_issue(&self, issue: &Note, request: Value) -> Result<()> {
+        self.client.write(Method::PATCH, self.url(&format!("issues/{}", issue.number), &[]), &request).await.map(drop)
+    }
+
+    /// The pull request whose merge brought `commit`.
+    pub async fn merged_pull(&self, commit: &str) -> Result<Option<u64>> {
+        let pulls = match found(self.client.list(self.url(&format!("commits/{commit}/pulls"), &[PAGE])).await)? {
+            Some(pulls) => pulls,
+            // Gitea's route gives a single one.
+            None => Vec::from_iter(found(self.client.get(self.url(&format!("commits/{commit}/pull"), &[])).await)?),
+        };
+        let merged = pulls.iter().filter(|pull: &&Value| pull["merged_at"].is_string() || pull["merged"] == true);
+        Ok(merged.max_by_key(|pull| pull["merge_commit_sha"] == commit).and_then(|pull| pull["number"].as_u64()))
+    }
+
+    pub async fn default_branch(&self) -> Result<String> {
+        self.text(self.url("", &[]), "/default_branch").await
+    }
+
+    pub async fn merge_base(&self, base: &str, head: &str) -> Result<String> {
+        self.text(self.url(&format!("compare/{base}...{head}"), &[("per_page", "1")]), "/merge_base_commit/sha").await
+    }
+
+    /// A file at a commit; `None` if the commit is there and the file is not.
+    pub async fn file_at(&self, commit: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        let at = |path: &str| self.client.get(self.url(&format!("contents/{path}"), &[("ref", commit)]));
+        let Some(mut file) = found(at(path).await)? else {
+            // A missing commit and a token that may not read give 404 as well.
+            return at("").await.map(|_| None);
+        };
+        // Past 1 MB a file comes without its content.
+        if let Some(blob) = file["sha"].as_str().filter(|_| file["encoding"] == "none") {
+            file = self.client.get(self.url(&format!("git/blobs/{blob}"), &[])).await?;
+        }
+        let content = file["content"].as_str().and_then(|it| BASE64_STANDARD.decode(it.replace('\n', "")).ok());
+        content.map(Some).ok_or_else(|| Error::new(format!("{path} is not a file at {commit}")))
+    }
+
+    async fn text(&self, url: Url, pointer: &str) -> Result<String> {
+        let missing = Error::new(format!("GET {} gave no {pointer}", url.path()));
+        self.client.get(url).await?.pointer(pointer).and_then(Value::as_str).map(str::to_owned).ok_or(missing)
+    }
+}
+
+fn found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

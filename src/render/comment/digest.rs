@@ -1,0 +1,154 @@
+//! The part of a comment that is read at a glance: one sentence, what stands in the way, and a row for each pool.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Detail, is_user_data};
+use crate::model::ids::PoolName;
+use crate::model::plan::{Action, Change, Field, Kind, Level, Notice, Phase, Plan, Summary};
+use crate::model::words;
+use crate::render::escape::{code, prose};
+use crate::render::{View, phrases};
+
+/// What fits in a table cell. The diffs have the rest.
+const ITEMS_IN_A_CELL: usize = 5;
+const LONGEST_VALUE: usize = 32;
+
+/// What the changes come to, to follow "Merging": `replaces 12 nodes and deletes 1 pool`.
+pub fn effects(changes: &[Change]) -> String {
+    let Summary { nodes_replaced, nodes_removed, .. } = Summary::of(changes);
+    let groups = |action| changes.iter().filter(|it| it.kind == Kind::AutoScalingGroup && it.action == action).count();
+    let some = |verb: &str, count: usize, noun| (count > 0).then(|| format!("{verb} {}", words::count(count, noun)));
+    let replaces = some("replaces", nodes_replaced as usize, "node");
+    let mut effects: Vec<String> = [
+        some("creates", groups(Action::Create), "pool"),
+        some("deletes", groups(Action::Delete), "pool"),
+        some("removes", nodes_removed as usize, "node"),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    match replaces {
+        Some(replaces) => effects.insert(0, replaces),
+        None if nodes_removed == 0 => effects.push("replaces no nodes".to_owned()),
+        None => {}
+    }
+    let last = effects.pop().unwrap_or_default();
+    if effects.is_empty() { last } else { format!("{} and {last}", effects.join(", ")) }
+}
+
+/// What would block, be refused or wait, each said once for a pool.
+pub fn alerts(plan: &Plan, detail: Detail) -> String {
+    let of_changes = plan.changes.iter().flat_map(|change| {
+        phrases::remarks(change).into_iter().map(|remark| Notice::warning(Some(&change.pool), remark))
+    });
+    let warnings = of_changes.chain(plan.notices.iter().filter(|notice| notice.level == Level::Warning).cloned());
+    let mut seen = BTreeSet::new();
+    let list = detail.some(warnings.map(|notice| item(&notice)).filter(|line| seen.insert(line.clone())).collect());
+    let quoted: String = list.trim_end().lines().map(|line| format!("> {line}\n")).collect();
+    if quoted.is_empty() { quoted } else { format!("> [!WARNING]\n{quoted}\n") }
+}
+
+pub fn notes(plan: &Plan, detail: Detail) -> String {
+    detail.some(plan.notices.iter().filter(|notice| notice.level == Level::Note).map(item).collect())
+}
+
+fn item(notice: &Notice) -> String {
+    let about = notice.pool.as_ref().map_or_else(|| "Note".to_owned(), |pool| format!("Pool {}", code(pool.as_str())));
+    format!("- {about}: {}", prose(&notice.message))
+}
+
+/// A row for each pool, those that lose the most first.
+pub fn table(changes: &[Change], view: View, detail: Detail) -> String {
+    let mut pools: BTreeMap<&PoolName, Vec<&Change>> = BTreeMap::new();
+    for change in changes {
+        pools.entry(&change.pool).or_default().push(change);
+    }
+    let mut pools = Vec::from_iter(pools);
+    pools.sort_by_key(|(_, changes)| {
+        let nodes: u32 = changes.iter().filter_map(|change| change.nodes.as_ref()).map(|nodes| nodes.count).sum();
+        std::cmp::Reverse((changes.iter().any(|change| change.action == Action::Delete), nodes))
+    });
+    let row = |(pool, changes): (&PoolName, Vec<&Change>)| {
+        format!("| {} | {} | {} |", code(pool.as_str()), settings(&changes, view), nodes(&changes))
+    };
+    let rows = detail.some(pools.into_iter().map(row).collect());
+    let column = if view == View::Drift { "In the cloud → in git" } else { "Changes" };
+    if rows.is_empty() { rows } else { format!("| Pool | {column} | Nodes |\n|:--|:--|:--|\n{rows}") }
+}
+
+fn settings(changes: &[&Change], view: View) -> String {
+    let whole = |action| changes.iter().any(|it| it.kind == Kind::AutoScalingGroup && it.action == action);
+    let mut items: Vec<String> = if whole(Action::Delete) {
+        let kinds: Vec<_> = changes.iter().filter(|it| it.action == Action::Delete).map(|it| it.kind.name()).collect();
+        vec![format!("**deleted**: {}", kinds.join(", "))]
+    } else if whole(Action::Create) {
+        let fields = changes.iter().flat_map(|change| &change.fields);
+        let telling = fields.filter(|field| ["instanceType", "minSize", "maxSize"].contains(&field.path.as_str()));
+        let telling = telling.filter_map(|field| Some(format!("{} {}", code(&field.path), value(&field.after)?)));
+        vec![["**new pool**".to_owned()].into_iter().chain(telling).collect::<Vec<_>>().join(", ")]
+    } else {
+        let mut ranked: Vec<(u8, String)> = changes.iter().flat_map(|change| items(change)).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked.into_iter().map(|(_, item)| item).collect()
+    };
+    let more = items.len().saturating_sub(ITEMS_IN_A_CELL);
+    items.truncate(ITEMS_IN_A_CELL);
+    items.extend((more > 0).then(|| format!("and {more} more")));
+    if items.is_empty() {
+        items.push("rollout of an earlier change".to_owned());
+    }
+    if view == View::Drift {
+        let origins: BTreeSet<_> = changes.iter().map(|change| phrases::origin(change.origin)).collect();
+        items.push(format!("<i>{}</i>", Vec::from_iter(origins).join("; ")));
+    }
+    items.join("<br>")
+}
+
+/// Each with its rank: deletions come first, then what replaces nodes.
+fn items(change: &Change) -> Vec<(u8, String)> {
+    let kind = change.kind.name();
+    match change.action {
+        Action::Delete => vec![(0, format!("**deletes** {kind} {}", code(&change.name)))],
+        Action::Create => vec![(2, format!("creates {kind}"))],
+        _ if change.phase == Phase::Rollout => Vec::new(),
+        Action::Replace => vec![(3, format!("rebuilds {kind}"))],
+        Action::Update if change.fields.is_empty() => vec![(3, format!("updates {kind}"))],
+        Action::Update => {
+            change.fields.iter().map(|it| (if it.replaces_nodes { 1 } else { 2 }, field(change, it))).collect()
+        }
+    }
+}
+
+fn field(change: &Change, field: &Field) -> String {
+    let plain = matches!(change.kind, Kind::LaunchTemplate | Kind::AutoScalingGroup);
+    let name = if plain { code(&field.path) } else { format!("{} {}", change.kind.name(), code(&field.path)) };
+    match value(&field.before).zip(value(&field.after)).filter(|_| !field.document && !is_user_data(field)) {
+        Some((before, after)) => format!("{name} {before} → {after}"),
+        None => format!("{name} changes"),
+    }
+}
+
+/// `None` for what is too long for a cell.
+fn value(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => Some("unset".to_owned()),
+        Value::String(text) => (text.len() <= LONGEST_VALUE).then(|| code(text)),
+        Value::Bool(_) | Value::Number(_) => Some(code(&value.to_string())),
+        Value::Array(_) | Value::Object(_) => None,
+    }
+}
+
+fn nodes(changes: &[&Change]) -> String {
+    let cell = |change: &&Change| {
+        let nodes = change.nodes.as_ref()?;
+        let fate = if change.action == Action::Replace { "replaced" } else { "drained and removed" };
+        let time = nodes.seconds.map(|seconds| format!(", about {}", words::span(seconds))).unwrap_or_default();
+        let cause = phrases::cause(change).map(|cause| format!("<br>{}", prose(&cause))).unwrap_or_default();
+        let later = if change.pending.is_some() { "<br>in a later run" } else { "" };
+        Some(format!("**{} {fate}**{time}{cause}{later}", nodes.count))
+    };
+    let cells: Vec<String> = changes.iter().filter_map(cell).collect();
+    if cells.is_empty() { "none replaced".to_owned() } else { cells.join("<br>") }
+}
