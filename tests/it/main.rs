@@ -7,6 +7,7 @@ mod config;
 mod control_plane;
 mod drift;
 mod fixture;
+mod github;
 mod guards;
 mod layering;
 mod plan;

@@ -89,7 +89,8 @@ impl Job<'_> {
             comment::hide_user_data(&mut plan.changes);
         }
         // The merge commit that a pull request's job checks out is in no history that a reviewer knows.
-        if let Some((commit, head)) = plan.commit.as_mut().zip(self.event.pull.as_ref().and_then(|it| it.head.clone())) {
+        if let Some((commit, head)) = plan.commit.as_mut().zip(self.event.pull.as_ref().and_then(|it| it.head.clone()))
+        {
             commit.id = head;
         }
         plan
