@@ -6,6 +6,7 @@ pub mod lease;
 pub mod observe;
 pub mod resolve;
 mod roll;
+pub mod stale_nodes;
 pub mod survey;
 #[cfg(test)]
 mod tests;

@@ -16,6 +16,7 @@ pub mod plan;
 pub mod policy;
 pub mod rehearsal;
 pub mod spec;
+pub mod stale;
 pub mod status;
 pub mod window;
 pub mod words;

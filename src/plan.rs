@@ -11,6 +11,7 @@ mod removal;
 mod role;
 mod rollout;
 pub mod saved;
+mod stale_nodes;
 pub mod status;
 mod step;
 mod tags;
@@ -102,6 +103,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
             records.insert(pool.name().clone(), record::for_pool(&pool, &own));
         }
         steps.extend(own);
+        steps.extend(stale_nodes::steps(&pool));
     }
     for step in removal::steps(inputs, &steps) {
         records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));

@@ -78,10 +78,13 @@ impl Service<Client> {
 
 fn machine(instance: &sdk::Instance) -> Option<(InstanceId, Machine)> {
     let state = instance.state().and_then(|state| state.name());
+    // Only AWS can write a tag with this prefix.
+    let group = instance.tags().iter().find(|tag| tag.key() == Some("aws:autoscaling:groupName"));
     let machine = Machine {
         launched: jiff::Timestamp::from_second(instance.launch_time()?.secs()).ok()?,
         private_ip: super::text(instance.private_ip_address()),
         image_id: instance.image_id().unwrap_or_default().to_owned(),
+        group: group.and_then(|tag| tag.value()).map(Into::into),
         gone: matches!(state, Some(sdk::InstanceStateName::ShuttingDown | sdk::InstanceStateName::Terminated)),
     };
     Some((instance.instance_id()?.into(), machine))

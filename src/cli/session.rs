@@ -12,15 +12,15 @@ use super::source::Source;
 use super::ui::Ui;
 use crate::aws::{self, Aws};
 use crate::diagnostic::Diagnostic;
-use crate::engine::forecast;
 use crate::engine::survey::Survey;
+use crate::engine::{forecast, stale_nodes};
 use crate::k8s::Kube;
 use crate::model::ids::PoolName;
 use crate::model::plan::Notice;
 use crate::model::words;
 use crate::model::work::Program;
 use crate::plan::{Options, record};
-use crate::ports::Clock;
+use crate::ports::{Clock, ClusterRead};
 
 pub struct Session {
     pub source: Source,
@@ -68,7 +68,10 @@ impl Session {
 
     /// Reads the cloud afresh.
     pub async fn plan_again(&mut self) -> Result<()> {
+        // Each is checked again before it is deleted.
+        let stale_nodes = self.survey.live.stale_nodes.clone();
         self.survey = Survey::take(&self.cloud, &self.source.config, &self.options, self.clock.now()).await?;
+        self.survey.live.stale_nodes = stale_nodes;
         self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
         Ok(())
     }
@@ -86,12 +89,35 @@ impl Session {
         self.cluster().await.map_err(|error| Diagnostic::warning(error.to_string()))
     }
 
-    /// Adds to the plan which drains would be blocked now, or says that this could not be checked.
+    /// Plans to delete the Node objects that warm and terminated instances have left behind.
+    async fn add_stale_nodes(&mut self, kube: &Kube) -> Result<()> {
+        let groups: Vec<_> = self.survey.groups(&self.options).map(|(_, group)| group).collect();
+        let stale = stale_nodes::find(&self.cloud, &groups, &kube.nodes().await?).await?;
+        if stale != self.survey.live.stale_nodes {
+            self.survey.live.stale_nodes = stale;
+            self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
+        }
+        Ok(())
+    }
+
+    /// Adds to the plan its stale Node objects and which drains would be blocked now, or says what was not checked.
     pub async fn forecast(&mut self) {
+        let whole_run = !self.options.skip_rollout && self.options.request.is_none();
+        let tidies = whole_run && self.survey.groups(&self.options).next().is_some();
+        if !tidies && !self.program.involves_nodes() {
+            return;
+        }
+        let kube = self.try_cluster().await;
+        if tidies
+            && let Ok(kube) = &kube
+            && let Err(why) = self.add_stale_nodes(kube).await
+        {
+            self.program.plan.notices.push(Notice::note(None, format!("Node objects were not checked: {why}")));
+        }
         if !self.program.involves_nodes() {
             return;
         }
-        let checked = match self.try_cluster().await {
+        let checked = match kube {
             Ok(kube) => {
                 let warned = forecast::warn_of_obstacles(
                     &self.cloud,
@@ -110,10 +136,12 @@ impl Session {
 
     /// Makes sure, before any write, that a run which may drain nodes can reach the right cluster.
     pub async fn prepare(&mut self) -> Result<()> {
-        if self.options.skip_rollout || !self.program.has_work() {
+        if self.options.skip_rollout {
             return Ok(());
         }
-        if let Err(mut error) = self.cluster().await {
+        if self.program.has_work()
+            && let Err(mut error) = self.cluster().await
+        {
             if self.options.request.is_none() {
                 error.diagnostics.push(Diagnostic::notice(
                     "nothing was applied; `apply --skip-rollout` does all that needs no Kubernetes",

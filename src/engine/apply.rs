@@ -159,6 +159,9 @@ impl Run<'_> {
                 }
             }
         }
+        if let Some(node) = &work.stale_node {
+            super::stale_nodes::delete(self.ports, node).await?;
+        }
         for write in &work.closing {
             self.ports.cloud.write(write).await?;
         }

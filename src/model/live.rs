@@ -8,6 +8,7 @@ use super::fingerprint::Stamp;
 use super::iam::RoleSpec;
 use super::ids::{GroupName, InstanceId};
 use super::spec::{GroupSpec, GroupTags, Hooks, Tags, TemplateData, WarmPoolSpec};
+use super::stale::StaleNode;
 
 /// Everything that is ours, and everything that bears a name which the file wants.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub struct Live {
     pub profiles: BTreeMap<String, Profile>,
     /// By principal. The details are read only for entries that may have to go.
     pub access_entries: BTreeMap<String, Option<AccessEntryDetails>>,
+    /// Read only when Kubernetes is in reach.
+    pub stale_nodes: Vec<StaleNode>,
 }
 
 impl Live {
@@ -115,6 +118,8 @@ pub struct Machine {
     pub launched: Timestamp,
     pub private_ip: Option<String>,
     pub image_id: String,
+    /// The group that launched it, unless it has been detached.
+    pub group: Option<GroupName>,
     /// It is shutting down or terminated.
     pub gone: bool,
 }

@@ -128,6 +128,8 @@ pub enum Kind {
     WarmPool,
     /// A group's running instances.
     Nodes,
+    /// A Node in Kubernetes whose instance is warm or terminated.
+    NodeObject,
 }
 
 impl Kind {
@@ -140,6 +142,7 @@ impl Kind {
             Self::AutoScalingGroup => "auto scaling group",
             Self::WarmPool => "warm pool",
             Self::Nodes => "nodes of",
+            Self::NodeObject => "Node object",
         }
     }
 }
@@ -276,7 +279,7 @@ impl Change {
 
     /// Work from git that was put off is expected. An edit by hand is drift even when its repair has to wait.
     pub fn is_drift(&self) -> bool {
-        !self.is_deferred() || self.origin == Origin::Edited
+        self.kind != Kind::NodeObject && (!self.is_deferred() || self.origin == Origin::Edited)
     }
 
     /// The resource in words: `launch template prod-general`.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::ids::PoolName;
 use super::job::{Goal, Job};
 use super::plan::{Change, Plan};
+use super::stale::StaleNode;
 use super::write::Write;
 
 /// All that `apply` is given. It carries this out and decides nothing.
@@ -23,6 +24,8 @@ pub struct Work {
     pub job: Option<Job>,
     /// Made once `job` is done.
     pub closing: Vec<Write>,
+    /// A Node object to delete, if it is still stale by then.
+    pub stale_node: Option<StaleNode>,
     /// Within a phase, pools of a lower wave finish before those of a higher one start.
     pub wave: usize,
     /// The number that the plan expects for the template version which `writes` adds.

@@ -182,6 +182,7 @@ impl World {
             launched: self.now,
             private_ip: Some(Ipv4Addr::from(address).to_string()),
             image_id: version.and_then(|version| version.data.image_id.clone()).unwrap_or_default(),
+            group: Some(group.clone()),
             gone: false,
         };
         self.servers.insert(instance.id.clone(), Server { group: group.clone(), machine, node: None, answers: false });

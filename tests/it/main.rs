@@ -15,4 +15,5 @@ mod recovery;
 mod rehearse;
 mod roll;
 mod rollout;
+mod stale_nodes;
 mod support;
