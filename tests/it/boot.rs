@@ -22,5 +22,6 @@ fn every_familys_user_data_parses_and_joins_once_in_service() {
         cluster.workspace.write(name, STANDARD.decode(data["UserData"].as_str().unwrap()).unwrap());
     }
     let mut checks = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/boot/run"));
-    Running::start(checks.arg(cluster.workspace.folder())).finish().exits(0).says("\nOK");
+    let outcome = Running::start(checks.arg(cluster.workspace.folder())).finish().exits(0).says("\nOK");
+    eprint!("{}", outcome.stderr);
 }
