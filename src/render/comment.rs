@@ -4,6 +4,8 @@
 
 mod digest;
 mod split;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Write;
 
@@ -95,10 +97,13 @@ fn heading(what: &str, cluster: &str, region: &str) -> String {
 /// A plan for review. `split` is there for a pull request, and tells its own changes from earlier drift.
 pub fn plan(plan: &Plan, split: Option<&Split>, page: Page<'_>) -> String {
     let verb = if split.is_some() { "Merging" } else { "Applying" };
-    let lead = match digest::effects(&plan.changes) {
-        _ if plan.changes.is_empty() => "**No changes.**".to_owned(),
-        effects => format!("**{verb} {effects}.**\n\n{}", phrases::totals(plan)),
-    };
+    let mut lead = "**No changes.**".to_owned();
+    if !plan.changes.is_empty() {
+        lead = format!("**{}**\n\n{}", digest::sentence(verb, &plan.changes), phrases::totals(plan));
+    }
+    if split.is_some_and(|split| !split.earlier.is_empty()) {
+        lead.push_str(" That includes drift from before this pull request.");
+    }
     let head = format!("{}{lead}\n\n", heading("Plan for", &plan.cluster, &plan.region));
     page.fit(&head, Some(plan), |detail| {
         let mut out = digest::alerts(plan, detail);
@@ -132,7 +137,8 @@ pub fn drift(plan: &Plan, page: Page<'_>) -> String {
     let mut head =
         format!("{}**{}**\n\n", heading("Drift check of", &plan.cluster, &plan.region), View::Drift.totals(plan));
     if !drift.is_empty() {
-        let _ = write!(head, "Applying {}. To keep an edit, put it in the file.\n\n", digest::effects(&plan.changes));
+        let _ =
+            write!(head, "{} To keep an edit, put it in the file.\n\n", digest::sentence("Applying", &plan.changes));
     }
     page.fit(&head, Some(plan), |detail| {
         let mut out = digest::alerts(plan, detail) + &section(&drift, View::Drift, detail);
@@ -156,8 +162,13 @@ pub fn report(report: &Report, page: Page<'_>) -> String {
         let done = report.left().next().is_none();
         let table =
             if done { digest::table(&plan.changes, View::Plan, detail) } else { "#### The plan\n\n".to_owned() };
-        format!("{left}{table}{}{}", diffs(&plan.changes, View::Plan, detail), digest::notes(plan, detail))
+        format!("{left}{table}{}{}", diffs(&plan.changes, View::Plan, detail), notices(plan, detail))
     })
+}
+
+/// What is left undone is listed already, so the warnings on its changes are not repeated.
+fn notices(plan: &Plan, detail: Detail) -> String {
+    detail.some(markdown::notices(plan).lines().filter(|line| !line.is_empty()).map(str::to_owned).collect())
 }
 
 fn unfinished(change: &Change, status: &Status) -> String {

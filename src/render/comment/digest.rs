@@ -15,25 +15,36 @@ use crate::render::{View, phrases};
 const ITEMS_IN_A_CELL: usize = 5;
 const LONGEST_VALUE: usize = 32;
 
-/// What the changes come to, to follow "Merging": `replaces 12 nodes and deletes 1 pool`.
-pub fn effects(changes: &[Change]) -> String {
+/// What the changes come to: `Merging replaces 12 nodes and deletes 1 pool.` What apply would refuse is set apart.
+pub fn sentence(verb: &str, changes: &[Change]) -> String {
+    let (refused, allowed): (Vec<Change>, Vec<Change>) = changes.iter().cloned().partition(is_refused);
+    let mut certain = effects(&allowed);
+    if allowed.iter().all(|change| change.nodes.is_none()) {
+        certain.push("replaces no nodes".to_owned());
+    }
+    let refused = Some(effects(&refused)).filter(|effects| !effects.is_empty());
+    let refused = refused.map(|effects| format!(" Once it is allowed to, it also {}.", in_words(effects)));
+    format!("{verb} {}.{}", in_words(certain), refused.unwrap_or_default())
+}
+
+fn is_refused(change: &Change) -> bool {
+    change.pending.is_some() && !change.is_deferred()
+}
+
+fn effects(changes: &[Change]) -> Vec<String> {
     let Summary { nodes_replaced, nodes_removed, .. } = Summary::of(changes);
     let groups = |action| changes.iter().filter(|it| it.kind == Kind::AutoScalingGroup && it.action == action).count();
-    let some = |verb: &str, count: usize, noun| (count > 0).then(|| format!("{verb} {}", words::count(count, noun)));
-    let replaces = some("replaces", nodes_replaced as usize, "node");
-    let mut effects: Vec<String> = [
-        some("creates", groups(Action::Create), "pool"),
-        some("deletes", groups(Action::Delete), "pool"),
-        some("removes", nodes_removed as usize, "node"),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    match replaces {
-        Some(replaces) => effects.insert(0, replaces),
-        None if nodes_removed == 0 => effects.push("replaces no nodes".to_owned()),
-        None => {}
-    }
+    let counts = [
+        ("replaces", nodes_replaced as usize, "node"),
+        ("creates", groups(Action::Create), "pool"),
+        ("deletes", groups(Action::Delete), "pool"),
+        ("removes", nodes_removed as usize, "node"),
+    ];
+    let counts = counts.into_iter().filter(|(_, count, _)| *count > 0);
+    counts.map(|(verb, count, noun)| format!("{verb} {}", words::count(count, noun))).collect()
+}
+
+fn in_words(mut effects: Vec<String>) -> String {
     let last = effects.pop().unwrap_or_default();
     if effects.is_empty() { last } else { format!("{} and {last}", effects.join(", ")) }
 }
@@ -47,11 +58,16 @@ pub fn alerts(plan: &Plan, detail: Detail) -> String {
     let mut seen = BTreeSet::new();
     let list = detail.some(warnings.map(|notice| item(&notice)).filter(|line| seen.insert(line.clone())).collect());
     let quoted: String = list.trim_end().lines().map(|line| format!("> {line}\n")).collect();
-    if quoted.is_empty() { quoted } else { format!("> [!WARNING]\n{quoted}\n") }
+    let warnings = if quoted.is_empty() { quoted } else { format!("> [!WARNING]\n{quoted}\n") };
+    // A note on the whole plan, such as that budgets were not checked, tells what the lack of a warning is worth.
+    let general = plan.notices.iter().filter(|notice| notice.level == Level::Note && notice.pool.is_none());
+    warnings + &detail.some(general.map(item).collect())
 }
 
+/// The notes on single pools.
 pub fn notes(plan: &Plan, detail: Detail) -> String {
-    detail.some(plan.notices.iter().filter(|notice| notice.level == Level::Note).map(item).collect())
+    let notes = plan.notices.iter().filter(|notice| notice.level == Level::Note && notice.pool.is_some());
+    detail.some(notes.map(item).collect())
 }
 
 fn item(notice: &Notice) -> String {
@@ -86,7 +102,7 @@ fn settings(changes: &[&Change], view: View) -> String {
     } else if whole(Action::Create) {
         let fields = changes.iter().flat_map(|change| &change.fields);
         let telling = fields.filter(|field| ["instanceType", "minSize", "maxSize"].contains(&field.path.as_str()));
-        let telling = telling.filter_map(|field| Some(format!("{} {}", code(&field.path), value(&field.after)?)));
+        let telling = telling.filter_map(|field| Some(format!("{} {}", field.path, value(&field.after)?)));
         vec![["**new pool**".to_owned()].into_iter().chain(telling).collect::<Vec<_>>().join(", ")]
     } else {
         let mut ranked: Vec<(u8, String)> = changes.iter().flat_map(|change| items(change)).collect();
@@ -123,7 +139,7 @@ fn items(change: &Change) -> Vec<(u8, String)> {
 
 fn field(change: &Change, field: &Field) -> String {
     let plain = matches!(change.kind, Kind::LaunchTemplate | Kind::AutoScalingGroup);
-    let name = if plain { code(&field.path) } else { format!("{} {}", change.kind.name(), code(&field.path)) };
+    let name = if plain { prose(&field.path) } else { format!("{} {}", change.kind.name(), prose(&field.path)) };
     match value(&field.before).zip(value(&field.after)).filter(|_| !field.document && !is_user_data(field)) {
         Some((before, after)) => format!("{name} {before} → {after}"),
         None => format!("{name} changes"),
@@ -143,10 +159,14 @@ fn value(value: &Value) -> Option<String> {
 fn nodes(changes: &[&Change]) -> String {
     let cell = |change: &&Change| {
         let nodes = change.nodes.as_ref()?;
-        let fate = if change.action == Action::Replace { "replaced" } else { "drained and removed" };
+        let fate = if change.action == Action::Replace { "replaced" } else { "removed" };
         let time = nodes.seconds.map(|seconds| format!(", about {}", words::span(seconds))).unwrap_or_default();
         let cause = phrases::cause(change).map(|cause| format!("<br>{}", prose(&cause))).unwrap_or_default();
-        let later = if change.pending.is_some() { "<br>in a later run" } else { "" };
+        let later = match &change.pending {
+            Some(_) if is_refused(change) => "<br>refused for now",
+            Some(_) => "<br>in a later run",
+            None => "",
+        };
         Some(format!("**{} {fate}**{time}{cause}{later}", nodes.count))
     };
     let cells: Vec<String> = changes.iter().filter_map(cell).collect();

@@ -23,12 +23,14 @@ fn the_comment_leads_with_nodes_and_deletions_and_sets_earlier_drift_apart() {
     let step = repo.run("pull_request", &event, &[], 0);
 
     let comment = repo.github.only_comment();
-    println!("{comment}");
     let (own, earlier) = comment.split_once("Drift from before").unwrap();
-    assert_has(own, &["**Merging replaces 3 nodes, creates 1 pool, deletes 1 pool and removes 1 node.**"]);
-    assert_has(own, &["`instanceType` `m6i.large` → `m7i.large`", "`minSize` `3` → `2`", "**deleted**", "<details>"]);
+    assert_has(
+        own,
+        &["replaces 3 nodes and creates 1 pool. Once it is allowed to, it also deletes 1 pool and removes 1 node."],
+    );
+    assert_has(own, &["instanceType `m6i.large` → `m7i.large`", "minSize `3` → `2`", "**deleted**", "<details>"]);
     assert_lacks(own, "9 → 5");
-    assert_has(earlier, &["`maxSize` `9` → `5`", "edited by hand"]);
+    assert_has(earlier, &["maxSize `9` → `5`", "edited by hand"]);
     assert_lacks(earlier, "m7i");
     assert_has(&step.summary, &["Drift from before"]);
     assert_eq!(["changes", "nodes-replaced", "outcome"].map(|name| &*step.outputs[name]), ["true", "3", "planned"]);
@@ -176,7 +178,7 @@ fn a_shallow_merge_commit_gets_its_base_from_the_api() {
 
     repo.github.hub().files.insert(ABSENT.to_owned(), format!("{:#}", max_size(5)));
     repo.run("pull_request", &event, &[], 0);
-    assert_has(repo.github.only_comment().split_once("Drift from before").unwrap().1, &["`minSize` `1` → `2`"]);
+    assert_has(repo.github.only_comment().split_once("Drift from before").unwrap().1, &["minSize `1` → `2`"]);
 }
 
 #[test]

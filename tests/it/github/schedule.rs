@@ -22,7 +22,7 @@ fn one_issue_is_opened_updated_and_closed() {
 
     resize(&repo, 9);
     repo.run("schedule", &json!({}), &[], 0);
-    assert_has(issue(0)["body"].as_str().unwrap(), &["`maxSize` `9` → `5`", "edited by hand"]);
+    assert_has(issue(0)["body"].as_str().unwrap(), &["maxSize `9` → `5`", "edited by hand"]);
 
     resize(&repo, 5);
     repo.cluster.aws.deny("DescribeAutoScalingGroups");

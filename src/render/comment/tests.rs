@@ -1,0 +1,89 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::plan::{Origin, Summary};
+
+const PAGE: Page<'static> = Page { limit: 65_536, run_url: Some("https://github.com/acme/infra/actions/runs/42") };
+
+fn change(pool: &str, (phase, action, kind): (&str, &str, &str), fields: &[(&str, Value, Value)]) -> Change {
+    let field = |(path, before, after): &(&str, Value, Value)| json!({"path": path, "before": before, "after": after, "replacesNodes": *path == "instanceType"});
+    serde_json::from_value(json!({
+        "pool": pool, "phase": phase, "action": action, "kind": kind, "name": format!("prod-{pool}"),
+        "origin": "unapplied", "fields": Vec::from_iter(fields.iter().map(field)),
+    }))
+    .unwrap()
+}
+
+fn group(pool: &str, fields: &[(&str, Value, Value)]) -> Change {
+    change(pool, ("groups", "update", "autoScalingGroup"), fields)
+}
+
+/// A new instance type, and the rollout of 12 nodes to it.
+fn retype(pool: &str, to: &str) -> Vec<Change> {
+    let fields = [("instanceType", json!("m6i.large"), json!(to))];
+    let nodes = json!({"count": 12, "reasons": ["instanceType"], "seconds": 600});
+    vec![
+        change(pool, ("templates", "update", "launchTemplate"), &fields),
+        Change {
+            nodes: serde_json::from_value(nodes).unwrap(),
+            detail: Some("12 nodes: 1 canary, then 3 at a time".to_owned()),
+            warnings: vec!["ip-10-0-3-17 will block: budget shop/checkout allows no disruption".to_owned()],
+            ..change(pool, ("rollout", "replace", "nodes"), &[])
+        },
+    ]
+}
+
+fn plan_of(mut changes: Vec<Change>) -> Plan {
+    changes.sort_by_key(|change| change.phase);
+    serde_json::from_value(json!({
+        "formatVersion": 1, "cluster": "prod", "region": "us-west-2", "account": "123456789012",
+        "commit": {"id": "4f2a9c1", "time": 0, "uncommitted": false},
+        "summary": Summary::of(&changes), "changes": changes,
+    }))
+    .unwrap()
+}
+
+#[test]
+fn the_sample_in_the_manual_is_what_is_rendered() {
+    let edit = [Change { origin: Origin::Edited, ..group("batch", &[("maxSize", json!(30), json!(20))]) }];
+    let merged = plan_of([&retype("general", "m7i.large")[..], &edit].concat());
+    let text = plan(&merged, Some(&Split::of(&merged.changes, &edit)), PAGE);
+    assert!(include_str!("../../../docs/github-action.md").contains(&text), "{text}");
+}
+
+#[test]
+fn a_rollout_belongs_to_the_pull_request_only_if_that_changes_where_it_leads() {
+    let base = retype("web", "m7i.large");
+    let counts = |merged: &[Change]| {
+        let Split { own, earlier, settled } = Split::of(merged, &base);
+        (own.len(), earlier.len(), settled)
+    };
+    assert_eq!(counts(&base), (0, 2, 0));
+    assert_eq!(counts(&retype("web", "m8i.large")), (2, 0, 0));
+    assert_eq!(counts(&[]), (0, 0, 2));
+}
+
+#[test]
+fn every_text_fits_any_limit_and_keeps_its_totals() {
+    let big = plan_of((0..300).flat_map(|pool| retype(&format!("pöol-{pool}"), "m7i.large")).collect());
+    let stopped = Report::not_started(big.clone(), "interrupted by SIGINT");
+    for limit in [700, 8_000, 65_536, 1 << 20] {
+        let page = Page { limit, ..PAGE };
+        for (text, total) in [
+            (plan(&big, None, page), "3600 nodes replaced"),
+            (drift(&big, page), "600 differences"),
+            (report(&stopped, page), "0 of 600 changes"),
+        ] {
+            assert!(text.len() <= limit && text.contains(total), "{limit}: {text}");
+            assert_eq!(text.contains("Shortened"), limit < 1 << 20);
+            assert_eq!(text.matches("<details>").count(), text.matches("</details>").count());
+        }
+    }
+}
+
+#[test]
+fn a_table_row_cannot_be_broken_or_mention_anybody() {
+    let changes = [group("web", &[("tags.@team|<b>", json!("a|\n`"), json!("@team"))])];
+    let table = digest::table(&changes, View::Plan, Detail::Everything);
+    assert!(table.contains("| tags.@&#8288;team\\|&lt;b&gt; `` a\\|\\n` `` → `@team` |"), "{table}");
+}
