@@ -82,3 +82,12 @@ fn a_role_is_assumed_with_a_new_token_each_time_the_session_ends() {
     assert!(calls.iter().all(|call| call.access_key != "testing"));
     assert_lacks(&step.log.to_string(), "oidc-token");
 }
+
+#[test]
+fn a_merged_file_with_errors_is_reported_on_its_pull_request() {
+    let repo = Repo::applied(&max_size(5));
+    let commit = repo.commit(&web(json!({"instanceTipe": "m7i.large"}))).to_string();
+    repo.run("push", &json!({}), &[NO_ROLLOUT, ("GITHUB_SHA", &commit)], 1);
+    assert_has(&repo.github.only_comment(), &["Nothing was applied.", "cluster.yaml:", "instanceTipe"]);
+    repo.cluster.assert_no_writes();
+}

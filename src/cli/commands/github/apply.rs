@@ -12,6 +12,7 @@ use crate::cli::source::Source;
 use crate::cli::{execute, stop};
 use crate::config::Config;
 use crate::desired;
+use crate::github::Marker;
 use crate::model::outcome::{Outcome, Report};
 use crate::render::comment::{self, Page};
 use crate::render::{View, text};
@@ -22,7 +23,15 @@ const NOT_APPLIED: &str = "Nothing was applied.";
 const UNFINISHED: &str = "\n<!-- unfinished -->";
 
 pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
-    let sources = job.sources()?;
+    let sources = match job.sources() {
+        Ok(sources) => sources,
+        Err(error) => {
+            if let Some(pull) = merged_pull(job, None).await {
+                tell(job, pull, None, &Err(error.diagnostics.clone().into())).await;
+            }
+            return Err(error);
+        }
+    };
     let configs: Vec<Config> = sources.iter().map(|source| source.config.clone()).collect();
     let commit = sources.iter().find_map(|source| Some(source.commit.as_ref()?.id.clone()));
     let mut results = Vec::new();
@@ -35,18 +44,18 @@ pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
         }
     }
     // GitHub comes last, so that a rate limit holds up no cluster and a cancelled job still has its summary.
-    if let Some(commit) = commit.or_else(|| job.event.sha.clone()).filter(|_| job.inputs.comment) {
-        match job.repository.merged_pull(&commit).await {
-            Ok(Some(pull)) => {
-                for (config, result) in configs.iter().zip(&results) {
-                    tell(job, pull, config, result).await;
-                }
-            }
-            Ok(None) => {}
-            Err(error) => job.could_not("find the pull request that was merged", "pull-requests", &error),
+    if let Some(pull) = merged_pull(job, commit).await {
+        for (config, result) in configs.iter().zip(&results) {
+            tell(job, pull, Some(config), result).await;
         }
     }
     Ok(())
+}
+
+async fn merged_pull(job: &Job<'_>, commit: Option<String>) -> Option<u64> {
+    let commit = commit.or_else(|| job.event.sha.clone()).filter(|_| job.inputs.comment)?;
+    let found = job.repository.merged_pull(&commit).await;
+    found.inspect_err(|error| job.could_not("find the pull request that was merged", "pull-requests", error)).ok()?
 }
 
 /// Every check of every cluster comes before the first write to any.
@@ -109,12 +118,13 @@ fn verdict(outcome: Outcome) -> Verdict {
 }
 
 /// The merge's own run starts the comment. Later runs only carry it on until its work is done.
-async fn tell(job: &Job<'_>, pull: u64, config: &Config, result: &Result<Report>) {
-    let marker = job.marker("apply", config);
+async fn tell(job: &Job<'_>, pull: u64, config: Option<&Config>, result: &Result<Report>) {
+    // Files that cannot be read name no cluster.
+    let marker = config.map_or_else(|| Marker::new("apply", []), |config| job.marker("apply", config));
     let page = Page { limit: marker.room().saturating_sub(UNFINISHED.len()), ..job.page(&marker) };
     let (mut text, outcome) = match result {
         Ok(report) => (comment::report(report, page), report.outcome),
-        Err(error) => (failure_text(NOT_APPLIED, Some(&desired::scope(config)), error, page), Outcome::Failed),
+        Err(error) => (failure_text(NOT_APPLIED, config.map(desired::scope).as_ref(), error, page), Outcome::Failed),
     };
     if outcome > Outcome::Applied {
         text.push_str(UNFINISHED);
