@@ -91,7 +91,7 @@ fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> =
         paths.collect::<std::result::Result<_, _>>().map_err(|it| Error::new(it.to_string()))?;
     // A lock file sits beside its config and has the same extension.
-    paths.retain(|path| path.is_file() && !path.with_extension("").extension().is_some_and(|it| it == "lock"));
+    paths.retain(|path| path.is_file() && path.with_extension("").extension().is_none_or(|it| it != "lock"));
     if paths.is_empty() {
         let hint = "check the input `file`, and that actions/checkout runs before this step";
         return Err(Error::with_hint(format!("no file matches {pattern}"), hint));
