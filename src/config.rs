@@ -34,6 +34,7 @@ use self::problems::Problems;
 pub use self::publish::schema;
 use self::source::Text;
 use self::tree::{Node, Span};
+pub use self::yaml::to_yaml;
 use crate::diagnostic::{Diagnostic, Location};
 
 /// A typed file, with `defaults` merged into each pool and kube-aws spellings translated.

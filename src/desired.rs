@@ -21,7 +21,7 @@ mod versions;
 
 pub use self::assumed::assumed_facts;
 use self::cluster::Cluster;
-pub use self::names::{names, scope};
+pub use self::names::{names, role_prefix, scope};
 pub use self::rollout::{order, policy};
 use crate::config::Config;
 use crate::config::file::{File, Pool};

@@ -15,6 +15,7 @@ mod git;
 mod github;
 mod k8s;
 mod model;
+mod permissions;
 mod plan;
 mod ports;
 mod render;

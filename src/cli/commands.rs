@@ -5,6 +5,7 @@ mod completions;
 mod drift;
 mod github;
 mod init;
+mod permissions;
 mod plan;
 mod rehearse;
 mod roll;
@@ -37,6 +38,8 @@ pub enum Command {
     Roll(roll::Args),
     /// Run as a GitHub Action: plan a pull request, apply a merge, or look for drift
     Github,
+    /// Print the IAM policies and the RBAC that poolwright itself needs
+    Permissions(permissions::Args),
     /// Print the JSON Schema of the config, or of a plan
     Schema(schema::Args),
     /// Print a shell's completion script
@@ -54,6 +57,7 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Status(args) => status::run(&args, ui).await,
         Command::Roll(args) => roll::run(&args, ui).await,
         Command::Github => github::run(ui).await,
+        Command::Permissions(args) => permissions::run(&args, ui),
         Command::Schema(args) => schema::run(&args, ui),
         Command::Completions(args) => completions::run(&args, ui),
     }

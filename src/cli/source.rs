@@ -68,7 +68,7 @@ impl Source {
         if problems.is_empty() { Ok(sources) } else { Err(problems.into()) }
     }
 
-    fn account(&self) -> Option<&str> {
+    pub fn account(&self) -> Option<&str> {
         account(&self.config)
     }
 

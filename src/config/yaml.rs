@@ -1,4 +1,4 @@
-//! Text to a [`Node`] tree. The only user of the YAML crate.
+//! Text to a [`Node`] tree, and a value to text. The only user of the YAML crate.
 //!
 //! It reads the parser's events rather than deserialising, for three things that serde cannot give: a scalar's own
 //! text, every duplicate key in one run, and aliases that are shared rather than copied.
@@ -29,6 +29,11 @@ pub fn parse(problems: &mut Problems) -> Result<Option<Node>, Diagnostic> {
         })?;
     }
     Ok(builder.root)
+}
+
+/// One document, ending in a newline.
+pub fn to_yaml(value: &serde_json::Value) -> Result<String, Diagnostic> {
+    serde_saphyr::to_string(value).map_err(|cause| Diagnostic::error(format!("could not write YAML: {cause}")))
 }
 
 #[derive(Clone)]

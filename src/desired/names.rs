@@ -25,6 +25,11 @@ pub fn names(config: &Config) -> Vec<PoolNames> {
     config.file.worker.node_pools.iter().map(|pool| of_pool(&config.file, pool)).collect()
 }
 
+/// What the name of every role starts with, whichever pools the file comes to have.
+pub fn role_prefix(file: &File) -> String {
+    format!("{}-{}-", file.cluster_name, file.region).chars().take(ROLE_NAME_LIMIT - HASH_DIGITS - 1).collect()
+}
+
 pub(super) fn of_pool(file: &File, pool: &Pool) -> PoolNames {
     let template = format!("{}-{}", file.cluster_name, pool.name);
     // IAM names are global, so two regions' clusters of one name need the region to tell them apart.

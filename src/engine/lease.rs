@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::model::cluster::Lease;
-use crate::model::marks::{DEFAULT_OWNER, Scope};
+use crate::model::marks::Scope;
 use crate::ports::{Clock, Cluster, Result};
 
 /// How long a killed run keeps the next one out.
@@ -39,10 +39,7 @@ pub async fn acquire<'a>(
     scope: &Scope,
     holder: &str,
 ) -> Result<std::result::Result<Held<'a>, String>> {
-    let name = match scope.owner.as_str() {
-        DEFAULT_OWNER => "poolwright".to_owned(),
-        owner => format!("poolwright-{}", crate::model::digest::of_text(owner, 12)),
-    };
+    let name = scope.lease_name();
     let first = cluster.lease(&name).await?;
     let lasts = Duration::from_secs(first.seconds.into()).min(CLOCK_SKEW);
     let long_dead = first

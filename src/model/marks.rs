@@ -69,6 +69,14 @@ impl Scope {
         format!("/poolwright/{}/{}/{}/", self.region, self.cluster, self.owner)
     }
 
+    /// The name of the Lease that keeps this owner's runs apart.
+    pub fn lease_name(&self) -> String {
+        match self.owner.as_str() {
+            DEFAULT_OWNER => "poolwright".to_owned(),
+            owner => format!("poolwright-{}", super::digest::of_text(owner, 12)),
+        }
+    }
+
     /// The two keys by which cluster-autoscaler finds a group.
     pub fn discovery_keys(&self) -> [String; 2] {
         [AUTOSCALER_ENABLED.to_owned(), format!("k8s.io/cluster-autoscaler/{}", self.cluster)]

@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("diff", &["model"]),
     ("rollout", &["model"]),
     ("plan", &["diagnostic", "diff", "model", "rollout"]),
-    ("permissions", &["config", "desired", "model"]),
+    ("permissions", &["config", "desired", "diagnostic", "model"]),
     ("render", &["diagnostic", "model"]),
     ("ports", &["model"]),
     ("engine", &["config", "desired", "diagnostic", "model", "plan", "ports", "rollout"]),

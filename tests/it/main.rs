@@ -1,6 +1,7 @@
 //! The only integration-test binary, so that the AWS SDK is linked once.
 
 mod access;
+mod action;
 mod apply;
 mod boot;
 mod config;
@@ -10,6 +11,7 @@ mod fixture;
 mod github;
 mod guards;
 mod layering;
+mod permissions;
 mod plan;
 mod recovery;
 mod rehearse;

@@ -127,6 +127,11 @@ impl Moto {
         self.fault(json!({ "kind": "deny", "action": action }));
     }
 
+    /// From now on, calls signed with this key may do only what this IAM policy allows.
+    pub fn permit(&self, access_key: &str, policy: &str) {
+        self.command("permit", json!({ "access_key": access_key, "policy": policy }));
+    }
+
     pub fn throttle(&self, share: f64) {
         self.fault(json!({ "kind": "throttle", "share": share }));
     }

@@ -1,0 +1,42 @@
+# Applies each merge, and reports on its pull request.
+name: poolwright apply
+
+on:
+  push:
+    branches: [{branch}]
+  # Finishes rollouts that waited for a window or were cancelled. It also undoes edits made by hand.
+  schedule:
+    - cron: "17 * * * *"
+  workflow_dispatch:
+    inputs:
+      allow-delete:
+        description: Delete the pools that the file no longer has
+        type: boolean
+
+permissions: {}
+
+# One apply at a time. A newer one waits, so that a rollout is never cut short.
+concurrency:
+  group: poolwright-apply
+  cancel-in-progress: false
+
+jobs:
+  apply:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      id-token: write # to assume the AWS role
+      pull-requests: write # to report the outcome
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # an older commit than the one last applied is refused
+          persist-credentials: false
+      - uses: {action}
+        with:
+          command: apply
+          file: {file}
+          branch: {branch}
+          role-arn: ${{ vars.POOLWRIGHT_APPLY_ROLE }}
+          allow-delete: ${{ inputs.allow-delete || false }}
+          timeout: 340m # stop safely before GitHub's six hours are up

@@ -1,0 +1,217 @@
+//! `permissions`: what poolwright itself must be allowed, worked out from the file alone.
+
+use std::collections::BTreeMap;
+
+use clap::ValueEnum;
+use regex_lite::Regex;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::cli::context::{ConfigArgs, Output};
+use crate::cli::error::{Error, Exit, Result};
+use crate::cli::source::Source;
+use crate::cli::ui::Ui;
+use crate::config;
+use crate::diagnostic::Diagnostic;
+use crate::permissions::rbac::{self, ServiceAccount};
+use crate::permissions::trust::{self, Workflows};
+use crate::permissions::{self, Access, Policy, Subject};
+use crate::render::{self, escape};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Print this alone, ready for aws or kubectl [default: all of them, under headings]
+    document: Option<Name>,
+    #[command(flatten)]
+    config: ConfigArgs,
+    /// The AWS account [default: the file's]
+    #[arg(long, value_name = "ID", value_parser = account_id)]
+    account_id: Option<String>,
+    /// For the trust policies: OWNER/NAME, or OWNER@ID/NAME@ID for a repository made since 2026-07-15
+    #[arg(long, value_name = "OWNER/NAME", value_parser = repository)]
+    repository: Option<String>,
+    /// For the trust policies: the branch that is applied
+    #[arg(long, value_name = "NAME", default_value = "main", value_parser = super::init::branch)]
+    branch: String,
+    /// Trust only this GitHub environment with apply, in place of the branch
+    #[arg(long, value_name = "NAME", requires = "repository", value_parser = environment)]
+    environment: Option<String>,
+    /// A role inside one of the file's iam.instanceProfile; repeat it for several [default: named as the profile]
+    #[arg(long = "pass-role", value_name = "ARN", value_parser = role)]
+    pass_roles: Vec<String>,
+    /// Bind the RBAC to this service account, in place of a group
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = service_account)]
+    service_account: Option<ServiceAccount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+enum Name {
+    /// The read-only IAM policy, for plan, drift, status and rehearse
+    PlanPolicy,
+    /// The IAM policy for apply and roll
+    ApplyPolicy,
+    /// The trust policy that lets pull requests and scheduled jobs plan
+    PlanTrust,
+    /// The trust policy that lets the branch apply
+    ApplyTrust,
+    /// The read-only Kubernetes role
+    PlanRbac,
+    /// The Kubernetes roles for apply and roll
+    ApplyRbac,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Document {
+    Iam(Policy),
+    /// A Kubernetes `List`.
+    Manifests(Value),
+}
+
+#[derive(Serialize)]
+struct Printed {
+    file: String,
+    documents: BTreeMap<Name, Document>,
+}
+
+pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    let mut sources = Source::load_all(&args.config.files, ui)?;
+    select(&mut sources, &args.config.pools)?;
+    if args.document.is_some() && sources.len() > 1 {
+        return Err(Error::with_hint("a document is for one file", "run this once for each file"));
+    }
+    let mut notes = Vec::new();
+    let files = sources.iter().map(|source| documents(args, source, &mut notes)).collect::<Result<Vec<_>>>()?;
+    let alone = args.document.and_then(|name| files.first()?.documents.get(&name));
+    ui.result(&match (alone, args.config.output) {
+        (Some(document), Output::Json) => render::json(document),
+        (Some(document), output) => show(document, output)?,
+        (None, Output::Json) => format!("{:#}", json!({"formatVersion": 1, "files": files})),
+        (None, output) => under_headings(&files, output)?,
+    })?;
+    ui.diagnostics(&notes);
+    Ok(Exit::Done)
+}
+
+fn select(sources: &mut [Source], wanted: &[String]) -> Result<()> {
+    let pools = || sources.iter().flat_map(|source| &source.config.file.worker.node_pools);
+    if let Some(unknown) = wanted.iter().find(|name| !pools().any(|pool| pool.name == **name)) {
+        return Err(Error::with_hint(format!("no pool is named `{unknown}`"), "name a pool of the file"));
+    }
+    for source in sources {
+        source.config.file.worker.node_pools.retain(|pool| wanted.is_empty() || wanted.contains(&pool.name));
+    }
+    Ok(())
+}
+
+fn documents(args: &Args, source: &Source, notes: &mut Vec<Diagnostic>) -> Result<Printed> {
+    let file = source.path.display().to_string();
+    if let Some((given, written)) = args.account_id.as_deref().zip(source.account()).filter(|(a, b)| a != b) {
+        let message = format!("--account-id is {given}, but {file} is for account {written}");
+        return Err(Error::with_hint(message, "leave the flag out"));
+    }
+    let subject = Subject::new(&source.config, args.account_id.as_deref().or(source.account()), &args.pass_roles);
+    let mut documents = BTreeMap::new();
+    for &name in Name::value_variants().iter().filter(|name| args.document.is_none_or(|wanted| wanted == **name)) {
+        let found = match build(name, args, &subject) {
+            Ok((document, found)) => {
+                documents.insert(name, document);
+                found
+            }
+            Err(lacking) if args.document.is_some() => return Err(Error::with_hint(NO_TRUST, lacking)),
+            Err(lacking) => vec![Diagnostic::notice(NO_TRUST).hint(lacking)],
+        };
+        for note in found {
+            if !notes.iter().any(|known| known.message == note.message) {
+                notes.push(note);
+            }
+        }
+    }
+    Ok(Printed { file, documents })
+}
+
+const NO_TRUST: &str = "a trust policy needs the GitHub repository and the AWS account";
+
+/// A document and the notes on it, or which flag it lacks.
+fn build(name: Name, args: &Args, subject: &Subject) -> std::result::Result<(Document, Vec<Diagnostic>), &'static str> {
+    let access = match name {
+        Name::PlanPolicy | Name::PlanTrust | Name::PlanRbac => Access::Plan,
+        Name::ApplyPolicy | Name::ApplyTrust | Name::ApplyRbac => Access::Apply,
+    };
+    match name {
+        Name::PlanPolicy | Name::ApplyPolicy => {
+            let (policy, notes) = permissions::policy(subject, access);
+            Ok((Document::Iam(policy), notes))
+        }
+        Name::PlanTrust | Name::ApplyTrust => {
+            let repository = args.repository.as_deref().ok_or("add --repository OWNER/NAME")?;
+            let workflows = Workflows { repository, branch: &args.branch, environment: args.environment.as_deref() };
+            let policy = trust::policy(subject, access, &workflows).ok_or("add --account-id, or set accountId")?;
+            let ids = (!repository.contains('@')).then(|| {
+                Diagnostic::notice("the tokens of a repository made since 2026-07-15 name it with its ids")
+                    .hint("for such a repository, give --repository OWNER@ID/NAME@ID")
+            });
+            Ok((Document::Iam(policy), Vec::from_iter(ids)))
+        }
+        Name::PlanRbac | Name::ApplyRbac => {
+            let items = rbac::manifests(subject, access, args.service_account.as_ref());
+            Ok((Document::Manifests(json!({"apiVersion": "v1", "kind": "List", "items": items})), Vec::new()))
+        }
+    }
+}
+
+fn show(document: &Document, output: Output) -> Result<String> {
+    let (language, text) = match document {
+        Document::Iam(policy) => ("json", render::json(policy)),
+        Document::Manifests(list) => {
+            let items = list["items"].as_array().into_iter().flatten();
+            ("yaml", items.map(config::to_yaml).collect::<std::result::Result<Vec<_>, _>>()?.join("---\n"))
+        }
+    };
+    Ok(if output == Output::Markdown { escape::fence(language, text.trim_end()) } else { text })
+}
+
+fn under_headings(files: &[Printed], output: Output) -> Result<String> {
+    let mut sections = Vec::new();
+    for Printed { file, documents } in files {
+        for (name, document) in documents {
+            let name = config::file::spelling(name);
+            let heading = match output {
+                Output::Markdown => format!("### {name} for {}\n", escape::code(file)),
+                Output::Text | Output::Json => format!("# {name} for {}", escape::line(file)),
+            };
+            sections.push(format!("{heading}\n{}\n", show(document, output)?.trim_end()));
+        }
+    }
+    Ok(sections.join("\n"))
+}
+
+type Parsed<T> = std::result::Result<T, String>;
+
+fn matching(text: &str, pattern: &str, expected: &str) -> Parsed<String> {
+    let fits = Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(text));
+    if fits { Ok(text.to_owned()) } else { Err(format!("expected {expected}")) }
+}
+
+fn account_id(text: &str) -> Parsed<String> {
+    matching(text, "[0-9]{12}", "12 digits")
+}
+
+fn repository(text: &str) -> Parsed<String> {
+    matching(text, r"[\w.-]+(@[0-9]+)?/[\w.-]+(@[0-9]+)?", "OWNER/NAME or OWNER@ID/NAME@ID")
+}
+
+fn environment(text: &str) -> Parsed<String> {
+    matching(text, r"[^$\x00-\x1f]+", "the name of a GitHub environment, with no `$`")
+}
+
+fn role(text: &str) -> Parsed<String> {
+    matching(text, r"arn:aws[a-z-]*:iam::[0-9]{12}:role/[\w+=,.@/-]+", "a role's ARN, with no wildcard")
+}
+
+fn service_account(text: &str) -> Parsed<ServiceAccount> {
+    let text = matching(text, "[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/NAME")?;
+    let (namespace, name) = text.split_once('/').unwrap_or_default();
+    Ok(ServiceAccount { namespace: namespace.to_owned(), name: name.to_owned() })
+}

@@ -1,0 +1,72 @@
+//! The Kubernetes roles of each identity, and their bindings.
+
+use serde_json::{Value, json};
+
+use super::{Access, Subject};
+use crate::config::file::OnDrainTimeout;
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const LEASE_NAMESPACE: &str = "kube-system";
+
+#[derive(Clone, Debug)]
+pub struct ServiceAccount {
+    pub namespace: String,
+    pub name: String,
+}
+
+/// Bound to `account`, or else to a group with the role's own name, which an EKS access entry can give.
+pub fn manifests(subject: &Subject, access: Access, account: Option<&ServiceAccount>) -> Vec<Value> {
+    // The Lease's name tells owners apart, and so keeps one file's roles from replacing another's.
+    let lease = subject.scope.lease_name();
+    let name = match access {
+        Access::Plan => format!("{lease}-plan"),
+        Access::Apply => format!("{lease}-apply"),
+    };
+    let holder = match account {
+        Some(it) => json!({"kind": "ServiceAccount", "namespace": it.namespace, "name": it.name}),
+        None => json!({"apiGroup": RBAC, "kind": "Group", "name": name}),
+    };
+    let mut manifests = Vec::from(bound("ClusterRole", &json!({"name": name}), &rules(subject, access), &holder));
+    if access == Access::Apply {
+        let mut ours = rule("coordination.k8s.io", "leases", &["get", "update"]);
+        ours["resourceNames"] = json!([lease]);
+        // RBAC cannot narrow a create by name.
+        let rules = [rule("coordination.k8s.io", "leases", &["create"]), ours];
+        manifests.extend(bound("Role", &json!({"name": name, "namespace": LEASE_NAMESPACE}), &rules, &holder));
+    }
+    manifests
+}
+
+fn rules(subject: &Subject, access: Access) -> Vec<Value> {
+    let mut rules = vec![
+        rule("", "nodes", &["get", "list", "watch"]),
+        rule("", "pods", &["get", "list"]),
+        rule("policy", "poddisruptionbudgets", &["list"]),
+    ];
+    if access == Access::Apply {
+        let pools = subject.config.file.worker.node_pools.iter().map(|pool| &pool.rollout);
+        let mut rollouts = pools.chain([&subject.config.default_rollout]);
+        let forces = rollouts.any(|rollout| rollout.on_drain_timeout == OnDrainTimeout::Force);
+        rules.extend([rule("", "nodes", &["delete", "patch"]), rule("", "pods/eviction", &["create"])]);
+        rules.extend(forces.then(|| rule("", "pods", &["delete"])));
+    }
+    rules
+}
+
+fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
+}
+
+fn bound(kind: &str, metadata: &Value, rules: &[Value], holder: &Value) -> [Value; 2] {
+    let version = format!("{RBAC}/v1");
+    [
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
+        json!({
+            "apiVersion": version,
+            "kind": format!("{kind}Binding"),
+            "metadata": metadata,
+            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": metadata["name"]},
+            "subjects": [holder],
+        }),
+    ]
+}
