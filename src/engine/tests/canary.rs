@@ -1,5 +1,7 @@
 //! A version that does not work, and the ways of stopping a rollout.
 
+use std::time::Duration;
+
 use super::file::{BROKEN, NEW, OLD, SILENT, SMALL, WARM, pool};
 use super::site::{Site, group, reasons, wait};
 use crate::model::marks::{self, ABORT, PAUSED};
@@ -143,6 +145,21 @@ async fn an_abort_points_the_group_back_and_surges_no_more() {
     assert!(reasons(&site.during(site.apply(&[web.on(NEW)]), abort).await).contains("aborted"));
     assert_eq!(site.moments(Surged).len(), 1);
     assert_turned_back(&site, 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_abort_just_after_a_surge_leaves_no_node_in_standby_though_reads_lag() {
+    for seconds in 0..20 {
+        let web = pool("web", 2, 8);
+        let site = Site::busy(&[web.on(OLD)]).await;
+        site.sim.lag_groups(Duration::from_secs(8));
+        let abort = async {
+            wait(seconds + 1).await;
+            hold(&site, ABORT);
+        };
+        site.during(site.apply(&[web.on(NEW)]), abort).await;
+        assert_eq!([site.sim.violations(), site.sim.leftover_marks()].concat(), NONE, "{seconds}\n{}", site.log());
+    }
 }
 
 #[tokio::test(start_paused = true)]

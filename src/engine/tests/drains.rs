@@ -7,8 +7,8 @@ use super::site::{Site, group, reasons, wait};
 use crate::model::milestone::Milestone::{Draining, Forced, GivenUp, Terminated};
 use crate::model::outcome::{Outcome, Report};
 use crate::model::write::{IamWrite, Write};
-use crate::sim::Call;
 use crate::sim::trial::{NONE, Workload};
+use crate::sim::{Call, Settings};
 
 /// Rolls three nodes, of which the first holds `stubborn`.
 async fn roll_with(rollout: &str, stubborn: Workload) -> (Site, [Pool; 1], Report) {
@@ -115,6 +115,14 @@ async fn a_deletion_that_was_killed_and_reverted_leaves_no_mark() {
         let marks = site.sim.leftover_marks();
         assert!(marks.iter().all(|mark| mark.ends_with("is protected from scale-in")), "{writes}: {marks:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shrink_straight_after_a_rollout_leaves_no_protection_though_reads_lag() {
+    let web = pool("web", 3, 3);
+    let site = Site::with(Settings { standby_launches_at_max: false, ..Settings::default() }, &[web.on(OLD)]).await;
+    site.sim.lag_groups(Duration::from_secs(8));
+    site.converge(&[web.sized(2, 2).on(NEW)]).await;
 }
 
 #[tokio::test(start_paused = true)]

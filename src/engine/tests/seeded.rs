@@ -212,14 +212,17 @@ impl History {
         }
     }
 
-    /// Gives the time, and how many writes each pool's group has had.
-    fn begin_run(&self, file: &[Pool]) -> (Timestamp, Vec<usize>) {
+    /// Gives how many drains there have been, and how many writes each pool's group has had.
+    fn begin_run(&self, file: &[Pool]) -> (usize, Vec<usize>) {
         let pools: Vec<_> = file.iter().map(|it| (it.name, it.min, it.max, it.image)).collect();
         self.site.note(&format!("applying {pools:?}"));
-        (self.site.now(), file.iter().map(|pool| self.site.group_writes(pool.name).len()).collect())
+        (
+            self.site.moments(Milestone::Draining).len(),
+            file.iter().map(|pool| self.site.group_writes(pool.name).len()).collect(),
+        )
     }
 
-    fn check_run(&self, file: &[Pool], (began, writes_before): (Timestamp, Vec<usize>)) {
+    fn check_run(&self, file: &[Pool], (drains_before, writes_before): (usize, Vec<usize>)) {
         let site = &self.site;
         assert_eq!(site.sim.violations(), NONE);
         for (pool, before) in file.iter().zip(writes_before) {
@@ -233,10 +236,10 @@ impl History {
             }
         }
         let drains = site.moments(Milestone::Draining).into_iter();
-        for drain in drains.filter(|it| it.at >= began && it.node_is_ready && it.phase == Some(Phase::Rollout)) {
+        for drain in drains.skip(drains_before).filter(|it| it.node_is_ready && it.phase == Some(Phase::Rollout)) {
             let unseen = |at: &Timestamp| drain.at.duration_since(*at).abs() <= SignedDuration::from_secs(10);
-            let (pool, unavailable) =
-                self.first.iter().zip(&self.unavailable).find(|(pool, _)| pool.name == drain.pool).unwrap();
+            let unavailable = self.unavailable[self.first.iter().position(|pool| pool.name == drain.pool).unwrap()];
+            let pool = file.iter().find(|pool| pool.name == drain.pool).unwrap();
             let enough = drain.serving + unavailable >= drain.desired.min(pool.max as usize);
             assert!(enough || self.upsets.borrow().iter().any(unseen), "too few nodes served: {drain:?}");
         }
