@@ -164,5 +164,6 @@ fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     for step in steps.iter_mut().filter(|step| refused && step.change.phase >= Phase::Rollout) {
         step.change.pending = Some(Pending::blocked("waits for the refused change to the pool's identity"));
     }
+    launch::point_before_filling(pool, &mut steps);
     steps
 }

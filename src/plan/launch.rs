@@ -55,6 +55,24 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
     step.fields(mix).writes(writes).pending(changed_spot_mix(group, mixed.as_ref())).if_needed()
 }
 
+/// An empty group has no rollout, so nodes that its new settings launched from the old version would stay.
+pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
+    let fills = pool.group.is_some_and(|group| {
+        let held = group.spec.suspended_processes.contains("Launch");
+        let min_size = pool.desired.group.min_size;
+        group.running().next().is_none() && (min_size > group.spec.min_size || (held && min_size > 0))
+    });
+    let first_in = |phase| {
+        let is_update = |step: &Step| step.change.kind == Kind::AutoScalingGroup && step.change.pending.is_none();
+        steps.iter().position(|step| step.change.phase == phase && is_update(step))
+    };
+    if fills && let (Some(settings), Some(point)) = (first_in(Phase::Groups), first_in(Phase::Rollout)) {
+        let mut point = steps.remove(point);
+        point.change.phase = Phase::Groups;
+        steps.insert(settings, point);
+    }
+}
+
 /// AWS brings a group to a new share of spot instances by terminating nodes, undrained.
 fn changed_spot_mix(group: &Group, desired: Option<&MixedInstances>) -> Option<Pending> {
     let mix = |mixed: Option<&MixedInstances>| {

@@ -6,11 +6,18 @@
 use std::time::Duration;
 
 use super::Action;
+use super::replace::READ_LAG;
 use super::turn::Turn;
 use crate::model::write::{GroupUpdate, GroupWrite};
 
 /// A group that is going to launch a replacement has begun to by then.
 const LAUNCH_BEGINS_WITHIN: Duration = Duration::from_mins(1);
+
+/// Whether the maximum has been raised and reads do not show it yet, so that nothing would lower it.
+pub fn is_unseen(turn: &Turn<'_>) -> bool {
+    turn.memory.own_sizes.is_some_and(|(_, max_size)| max_size == turn.snapshot.group.spec.max_size)
+        && turn.memory.raised_at.is_some_and(|at| turn.since(at) < READ_LAG)
+}
 
 /// Raises the maximum if that is what keeps the group from launching the `owed` instances.
 pub fn make(turn: &mut Turn<'_>, owed: usize) {
@@ -33,6 +40,7 @@ pub fn make(turn: &mut Turn<'_>, owed: usize) {
         }
     }
     turn.memory.own_sizes = Some((min_size, max_size));
+    turn.memory.raised_at = Some(now);
     turn.waiting.push(format!("a launch under a maxSize of {needed}, which goes back to {max_size} afterwards"));
     let update = GroupUpdate { max_size: Some(needed), ..GroupUpdate::default() };
     turn.actions.push(Action::Group(GroupWrite::Update(update)));

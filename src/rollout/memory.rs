@@ -36,6 +36,7 @@ pub struct Memory {
     pub(super) failing_since: Option<Timestamp>,
     /// Since when the group has been at its maximum and launched nothing for a Standby node.
     pub(super) full_since: Option<Timestamp>,
+    pub(super) raised_at: Option<Timestamp>,
     /// The group's own minimum and maximum, once the job has raised the maximum.
     pub own_sizes: Option<(u32, u32)>,
     pub(super) off_target_since: Option<Timestamp>,

@@ -24,8 +24,8 @@ const AUTOSCALER_SCAN: Duration = Duration::from_secs(10);
 /// A new instance profile can fail launches for a minute or so. A failure that outlasts this is the version's.
 const LAUNCH_FAILURE_GRACE: Duration = Duration::from_mins(2);
 
-/// How long a read may go on showing the version that the group launched before our write.
-const READ_LAG: Duration = Duration::from_mins(1);
+/// How long a read may go on showing a group as it was before our write.
+pub const READ_LAG: Duration = Duration::from_mins(1);
 
 /// Says which members have to go.
 pub fn choose(turn: &mut Turn<'_>, replacement: &Replacement) {

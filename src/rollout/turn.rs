@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::marks::{self, Marks, Stage};
-use super::{Action, Decision, End, Memory, Need, NodeIndex, Snapshot, pods};
+use super::{Action, Decision, End, Memory, Need, NodeIndex, Snapshot, headroom, pods};
 use crate::model::cluster::{Hosts, Node, Pod};
 use crate::model::ids::InstanceId;
 use crate::model::job::{Goal, Job};
@@ -224,7 +224,10 @@ impl<'a> Turn<'a> {
         }
         // The next job would take a surge that reads do not show yet for a node in service, and unmark it.
         let unseen = self.members.iter().any(|it| it.in_standby() && it.instance.state == Lifecycle::InService);
-        let end = self.memory.ending.clone().filter(|_| self.memory.drains.is_empty() && (!unseen || self.stalled()));
+        let end =
+            self.memory.ending.clone().filter(|_| {
+                self.memory.drains.is_empty() && (!unseen || self.stalled()) && !headroom::is_unseen(&self)
+            });
         for member in &self.members {
             let patch = member.node.zip(self.marks_for(member, end.is_some()));
             let patch = patch

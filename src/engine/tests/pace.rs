@@ -133,6 +133,14 @@ async fn the_pools_of_one_zone_roll_together_and_before_the_next_zone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_empty_pool_that_gets_a_minimum_and_a_new_image_launches_only_that_image() {
+    let web = pool("web", 0, 4);
+    let site = Site::new(&[web.on(OLD)]).await;
+    site.converge(&[web.sized(2, 4).on(NEW)]).await;
+    assert_eq!(site.images("web"), [NEW; 2]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_old_warm_instance_refills_the_group() {
     let (site, _) = rolled(pool("web", 3, 8).with(WARM)).await;
     assert_eq!(site.moments(Terminated).len(), 3);
