@@ -2,12 +2,14 @@
 //!
 //! Defaults that reach a node are part of its fingerprint: changing one would replace users' nodes.
 
+mod addon;
 mod group;
 mod iam;
 mod machine;
 mod pool;
 mod rollout;
 
+pub use addon::*;
 pub use group::*;
 pub use iam::*;
 pub use machine::*;
@@ -18,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 const KUBERNETES_VERSION: &str = r"^v?1\.[0-9]{1,3}(\.[0-9]+.*)?$";
 const ROLE_ARN: &str = r"^arn:aws[a-z-]*:iam::[0-9]{12}:role/[!-~]+$";
+const POLICY_ARN: &str = "^arn:aws[a-z-]*:iam::(aws|[0-9]{12}):policy/[!-~]+$";
 const SECURITY_GROUP: &str = "^sg-[0-9a-z]+$";
 const PRICE: &str = r"^[0-9]+(\.[0-9]+)?$";
 const INSTANCE_TYPE: &str = r"^[a-z][a-z0-9-]*\.[a-z0-9-]+$";
@@ -82,22 +85,6 @@ pub struct Subnet {
     pub id: Option<String>,
     /// The name of a CloudFormation export that holds its id.
     pub id_from_stack_output: Option<String>,
-}
-
-/// Software that runs in the cluster and works with its pools.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct Addons {
-    /// Kubernetes' cluster-autoscaler.
-    pub cluster_autoscaler: AutoscalerAddon,
-}
-
-/// Kubernetes' cluster-autoscaler.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct AutoscalerAddon {
-    /// Whether the cluster runs cluster-autoscaler. A pool can be autoscaled only if it does.
-    pub enabled: bool,
 }
 
 /// The node pools.

@@ -18,6 +18,7 @@ pub const INHERITED: [(&str, &str); 3] = [("amiId", "amiId"), ("keyName", "keyNa
 const PLUGIN: &str = "kubeAwsPlugins.clusterAutoscaler.enabled";
 const AUTOSCALED: &str = "autoscaling.clusterAutoscaler.enabled";
 const ADDON: &str = "addons.clusterAutoscaler.enabled";
+const ADDON_IMAGE: &str = "addons.clusterAutoscaler.image";
 
 /// The keys that were passed over, for the one notice that names them.
 #[derive(Default)]
@@ -47,6 +48,7 @@ pub fn translate(root: &mut Node, problems: &mut Problems) {
         adopt(root, ADDON, enabled, problems);
         remove(root, PLUGIN);
     }
+    translate_autoscaler_image(root, problems);
     if let Some(public) = subnets.public {
         inherited.set("subnets", public);
     }
@@ -54,6 +56,23 @@ pub fn translate(root: &mut Node, problems: &mut Problems) {
         let own = root.get("worker.defaults");
         root.set("worker.defaults", own.map_or(inherited.clone(), |own| defaults::merge(&inherited, own, None)));
     }
+}
+
+/// kube-aws gives an image as `repo` and `tag`.
+fn translate_autoscaler_image(root: &mut Node, problems: &mut Problems) {
+    let Some(entry) = root.take("clusterAutoscalerImage").filter(|entry| !is_off(&entry.value)) else { return };
+    let part = |key| entry.value.get(key).filter(|node| !is_blank(node)).and_then(Node::text);
+    let problem = match (part("repo"), part("tag")) {
+        _ if root.get(ADDON_IMAGE).is_some() => {
+            Diagnostic::error(format!("`clusterAutoscalerImage` repeats `{ADDON_IMAGE}`")).hint("keep one of the two")
+        }
+        (Some(repo), Some(tag)) => {
+            return root.set(ADDON_IMAGE, Node::plain(entry.value.span, &format!("{repo}:{tag}")));
+        }
+        _ => Diagnostic::error("`clusterAutoscalerImage` needs `repo` and `tag`")
+            .hint(format!("give both, or write the whole reference in `{ADDON_IMAGE}`")),
+    };
+    problems.add(entry.key_span, problem);
 }
 
 fn translate_pool(pool: &mut Node, subnets: &SubnetsByKind, problems: &mut Problems) {

@@ -36,6 +36,10 @@ pub fn schema() -> Value {
     for (key, pool_key) in kube_aws::INHERITED {
         file["properties"][key] = alias_of(&pool["properties"][pool_key], &format!("worker.defaults.{pool_key}"));
     }
+    file["properties"]["clusterAutoscalerImage"] = json!({
+        "description": "kube-aws's spelling of `addons.clusterAutoscaler.image`, as `repo` and `tag`.",
+        "type": ["object", "null"],
+    });
     add_kube_aws_keys(&mut file, keys::in_file());
     let subnet = &mut file["properties"]["subnets"]["items"];
     subnet["required"] = json!([]);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-const POLICY_ARN: &str = "^arn:aws[a-z-]*:iam::(aws|[0-9]{12}):policy/[!-~]+$";
+use super::POLICY_ARN;
 
 /// The AWS managed policies that every role made for a pool gets, since an EKS node needs them.
 pub const NODE_POLICIES: [&str; 3] =

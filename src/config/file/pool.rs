@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AdditionalVolume, AutoScalingGroup, CapacityReservation, INSTANCE_TYPE, Iam, Image, KUBERNETES_VERSION,
-    LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, Rollout, RootVolume, SECURITY_GROUP, TargetGroup,
-    Tenancy, WarmPool,
+    AdditionalVolume, AutoScalingGroup, AutoscalerSupport, CapacityReservation, INSTANCE_TYPE, Iam, Image,
+    KUBERNETES_VERSION, LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, Rollout, RootVolume,
+    SECURITY_GROUP, TargetGroup, Tenancy, WarmPool,
 };
 
 const DEFAULT_INSTANCE_TYPE: &str = "t3.medium";
@@ -75,6 +75,9 @@ pub struct Pool {
     /// Whether and how the pool is autoscaled.
     #[serde(default)]
     pub autoscaling: Autoscaling,
+    /// Whether cluster-autoscaler itself runs on this pool.
+    #[serde(default)]
+    pub cluster_autoscaler_support: AutoscalerSupport,
     /// Instances that are prepared ahead of time, so that scaling up is faster.
     pub warm_pool: Option<WarmPool>,
     /// Target groups that the nodes register with.

@@ -50,7 +50,7 @@ const IN_FILE: &[(Fate, &str)] = &[
     (
         Skipped,
         "addons.rescheduler addons.metricsServer addons.prometheus addons.apiserverAggregator \
-         addons.clusterAutoscaler.options addons.clusterAutoscaler.resources addons.clusterAutoscaler.prometheusMetrics",
+         addons.clusterAutoscaler.prometheusMetrics",
     ),
     (
         Skipped,
@@ -63,7 +63,7 @@ const IN_FILE: &[(Fate, &str)] = &[
         Skipped,
         "hyperkubeImage awsCliImage pauseImage journaldCloudWatchLogsImage clusterProportionalAutoscalerImage \
          coreDnsImage kubeDnsImage kubeDnsMasqImage kubeReschedulerImage dnsMasqMetricsImage execHealthzImage \
-         helmImage tillerImage metricsServerImage addonResizerImage clusterAutoscalerImage calicoCtlImage \
+         helmImage tillerImage metricsServerImage addonResizerImage calicoCtlImage \
          calicoNodeImage calicoCniImage calicoKubeControllersImage calicoPolicyControllerImage flannelImage dexImage \
          heapsterImage kube2iamImage kubeDashboardImage kubernetesDashboardImage",
     ),
@@ -115,7 +115,6 @@ const IN_POOL: &[(Fate, &str)] = &[
     (Refused("use `nodeLabels`"), "awsNodeLabels"),
     (Refused(DAEMON_SET), "cloudWatchLogging amazonSsmAgent"),
     (Refused("grant `sts:AssumeRole` in `iam.policy.statements`"), "kube2IamSupport kiamSupport"),
-    (Refused("grant cluster-autoscaler's actions in `iam.policy.statements`"), "clusterAutoscalerSupport"),
     (
         Refused("to use a role made elsewhere, give its profile in `iam.instanceProfile.arn`"),
         "iam.role.arn iam.role.arnFromStackOutput iam.role.arnFromFn iam.role.strictName iam.role.manageExternally",
