@@ -114,7 +114,10 @@ impl Run<'_> {
         }
         // A rollout that stops leaves its group on a version that works, and the warm pool is built from that.
         let restores = |(phase, outcome): (Phase, Outcome)| {
-            change.phase == Phase::WarmPools && phase == Phase::Rollout && outcome != Outcome::Failed
+            change.phase == Phase::WarmPools
+                && phase == Phase::Rollout
+                && outcome != Outcome::Failed
+                && !work.needs_rollout
         };
         if state.halted.get(&change.pool).is_some_and(|halt| !restores(*halt)) {
             return skipped("an earlier change to this pool is not done".to_owned());

@@ -26,6 +26,8 @@ pub struct Work {
     pub closing: Vec<Write>,
     /// A Node object to delete, if it is still stale by then.
     pub stale_node: Option<StaleNode>,
+    /// It must not be done if the pool's rollout stops, which may leave the group on its old version.
+    pub needs_rollout: bool,
     /// Within a phase, pools of a lower wave finish before those of a higher one start.
     pub wave: usize,
     /// The number that the plan expects for the template version which `writes` adds.

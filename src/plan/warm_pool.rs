@@ -4,6 +4,7 @@ use super::nodes::{self, Standing};
 use super::rollout::Rollout;
 use super::step::{Pool, Step};
 use crate::diff;
+use crate::model::fingerprint::Input;
 use crate::model::marks::RolloutMark;
 use crate::model::plan::{Action, Kind, Phase};
 use crate::model::words;
@@ -22,13 +23,20 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
     match (live, desired) {
         (None, None) => None,
         (Some(_), None) => Some(step(Action::Delete).writes(delete)),
-        // Only our own versions keep a warming instance out of the cluster.
+        // Only our own versions keep a warming instance out of the cluster, and a user's own gate is a boot setting.
         (None, Some(_)) => {
-            let ungated = pool.launched_version().is_none_or(|version| version.stamp.is_none());
+            let ungated = match nodes::of_version(pool.desired, pool.launched_version()) {
+                Standing::Current => false,
+                Standing::Outdated(inputs) => inputs.contains(&Input::Boot),
+                Standing::Unknown => true,
+            };
             let mark = pool.group.and_then(RolloutMark::read);
             let launches = pool.group.and_then(|group| group.launch.clone());
             let unproven = mark.is_some_and(|mark| ![mark.good, mark.proven].contains(&launches));
-            Some(step(Action::Create).writes(put).pending(rollout.held.clone().filter(|_| ungated || unproven)))
+            let held = rollout.held.clone().filter(|_| ungated || unproven);
+            let mut step = step(Action::Create).writes(put).pending(held);
+            step.work.needs_rollout = ungated;
+            Some(step)
         }
         (Some(warm), Some(_)) if dropped || (rollout.held.is_none() && has_stale_instances(pool)) => {
             let detail = match warm.size {

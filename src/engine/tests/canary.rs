@@ -35,6 +35,20 @@ async fn a_canary_that_never_joins_is_turned_back_with_the_warm_pool() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_warm_pool_is_built_from_user_data_that_predates_its_gate() {
+    let custom = || pool("web", 3, 6).with("image: {family: Custom}");
+    let site = Site::busy(&[custom().with("userData: join").on(OLD)]).await;
+    let gated = || custom().with("userData: wait and join").with("userDataHasGate: true").with(WARM);
+    let closed = gated().rollout("windows: [{start: '13:00', end: '14:00'}]").on(NEW);
+    for held_back in [closed, gated().on(SILENT)] {
+        site.apply(&[held_back]).await;
+        assert!(site.sim.group(&group("web")).warm_pool.is_none(), "{}", site.log());
+    }
+    site.converge(&[gated().on(NEW)]).await;
+    assert!(site.sim.group(&group("web")).warm_pool.is_some());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_canary_that_cannot_launch_fails_early_in_the_clouds_own_words() {
     let web = pool("web", 3, 6);
     let site = Site::busy(&[web.on(OLD)]).await;
