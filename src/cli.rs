@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod error;
 mod execute;
+mod lock_file;
 mod progress;
 mod session;
 mod simulate;

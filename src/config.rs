@@ -12,6 +12,7 @@ mod encoding;
 pub mod file;
 mod kube_aws;
 mod limits;
+pub mod lock;
 mod policy;
 mod problems;
 mod publish;
@@ -43,6 +44,8 @@ pub struct Config {
     pub file: file::File,
     /// `worker.defaults.rollout`, which also governs the drain of a pool that has left the file.
     pub default_rollout: file::Rollout,
+    /// Empty until whoever read the file adds the lock beside it.
+    pub lock: lock::Lock,
     text: Text,
     tree: Node,
 }
@@ -88,6 +91,15 @@ impl Loaded {
         self.diagnostics.sort_by(|one, other| one.location.cmp(&other.location));
     }
 
+    /// Gives the config its lock file, or takes on the problems of that file.
+    pub fn add_lock(&mut self, lock: Result<lock::Lock, Vec<Diagnostic>>) {
+        match (lock, &mut self.config) {
+            (Ok(lock), Some(config)) => config.lock = lock,
+            (Ok(_), None) => {}
+            (Err(problems), _) => self.diagnostics.extend(problems),
+        }
+    }
+
     pub fn has_errors(&self) -> bool {
         self.diagnostics.iter().any(Diagnostic::is_error)
     }
@@ -131,7 +143,7 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let defaults = defaults.map(|defaults| checker.defaults(&defaults));
     let default_rollout =
         defaults.and_then(|it| serde_json::from_value(it.get("rollout")?.to_json()).ok()).unwrap_or_default();
-    let (tree, losses) = checker.file(&root);
+    let (tree, losses) = checker.document(&root, &shape::FILE);
     kube_aws::report(&root, &skipped, &mut problems);
     let file = typed(&tree, &mut problems).map(|file| defaults::by_family(file, &tree));
 
@@ -139,11 +151,16 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
     let flawed = errors.filter_map(|error| error.location.clone()).collect();
     let lost = losses.into_iter().map(|Loss { key, pool }| (key, lines(&text, pool))).collect();
-    Ok(Loaded { config: file.map(|file| Config { file, default_rollout, text, tree }), diagnostics, flawed, lost })
+    Ok(Loaded {
+        config: file.map(|file| Config { file, default_rollout, lock: lock::Lock::default(), text, tree }),
+        diagnostics,
+        flawed,
+        lost,
+    })
 }
 
 /// After the shape check this fails only for a type that checks more than its schema says, such as a duration.
-fn typed(tree: &Node, problems: &mut Problems) -> Option<file::File> {
+fn typed<T: serde::de::DeserializeOwned>(tree: &Node, problems: &mut Problems) -> Option<T> {
     if tree.is_rejected() || problems.is_full() {
         return None;
     }

@@ -4,6 +4,7 @@ mod assumed;
 mod cluster;
 mod family;
 mod fingerprint;
+pub mod follow;
 mod group;
 mod hardware;
 mod iam;
@@ -11,6 +12,7 @@ mod image;
 mod limits;
 pub mod lookups;
 mod names;
+pub mod pin;
 mod rollout;
 mod tags;
 mod template;
@@ -25,6 +27,7 @@ pub use self::names::{names, role_prefix, scope};
 pub use self::rollout::{order, policy};
 use crate::config::Config;
 use crate::config::file::{File, Pool};
+use crate::config::lock::Lock;
 use crate::config::rules::{Report, Section};
 use crate::diagnostic::Diagnostic;
 use crate::model::desired::DesiredPool;
@@ -44,6 +47,7 @@ pub struct Built {
 /// What every pool is built from, besides its own settings.
 struct Context<'a> {
     file: &'a File,
+    lock: &'a Lock,
     scope: Scope,
     facts: &'a Facts,
     live: &'a Live,
@@ -51,11 +55,12 @@ struct Context<'a> {
     subnets: lookups::Subnets<'a>,
 }
 
-/// What should exist. `live` is only asked which image each pool was last given.
+/// What should exist. `live` is only asked which image each pool was last given, and what its nodes run.
 pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
     let file = &config.file;
     let context = Context {
         file,
+        lock: &config.lock,
         scope: scope(config),
         facts,
         live,
@@ -65,6 +70,7 @@ pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
     let mut report = Report::new(config);
     cluster::check_network(&context, &mut report.top());
     names::check(file, &mut report);
+    pin::warn(config, facts, &mut report.top());
     let pools = report.each_pool(|pool, section| {
         let desired = build_pool(&context, pool, section);
         limits::check(&desired, section);
@@ -94,6 +100,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
 pub fn warnings(config: &Config) -> Vec<Diagnostic> {
     let mut report = Report::new(config);
     report.each_pool(group::warn);
+    pin::warn(config, &Facts::default(), &mut report.top());
     report.finish()
 }
 
@@ -111,7 +118,8 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
     DesiredPool {
         role: names.role.as_ref().map(|_| iam::role(pool, &context.facts.account)),
         access_entry: iam::access_entry(context, pool, &names, section),
-        stamp: Stamp { fingerprint: fingerprint::of(pool, &template), image_source: image.source },
+        stamp: Stamp { fingerprint: fingerprint::of(pool, &template, &image), image_source: image.source },
+        image: image.choice,
         template,
         group: group::spec(context, pool),
         tags: tags::build(context, pool, &names),

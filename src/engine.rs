@@ -2,6 +2,7 @@
 
 pub mod apply;
 pub mod forecast;
+mod images;
 pub mod lease;
 pub mod observe;
 pub mod resolve;

@@ -47,11 +47,6 @@ impl Checkout {
         Ok(Some(Commit { id: commit.id().to_string(), time: commit.time().seconds(), uncommitted }))
     }
 
-    /// The file's path from the top of the working tree.
-    pub fn file(&self) -> &Path {
-        &self.file
-    }
-
     /// The parents of what is checked out. They are read from its text, because a shallow clone hides them.
     pub fn parents(&self) -> Vec<String> {
         let Ok(commit) = self.repository.head().and_then(|head| head.peel_to_commit()) else { return Vec::new() };
@@ -75,6 +70,21 @@ impl Checkout {
 
     /// The file as it was at `revision`; `None` if it did not exist then.
     pub fn file_at(&self, revision: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.path_at(&self.file, revision)
+    }
+
+    /// The file's path from the top of the working tree.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// Whether another file, by its path from the top, differs from what is committed. One that never existed does not.
+    pub fn is_changed(&self, path: &Path) -> bool {
+        self.repository.status_file(path).is_ok_and(|status| status != Status::CURRENT)
+    }
+
+    /// As [`Self::file_at`], for another file by its path from the top.
+    pub fn path_at(&self, path: &Path, revision: &str) -> Result<Option<Vec<u8>>, Error> {
         let tree =
             self.repository.revparse_single(revision).and_then(|object| object.peel_to_tree()).map_err(|cause| {
                 Error {
@@ -84,10 +94,10 @@ impl Checkout {
                             .to_owned(),
                 }
             })?;
-        let blob = tree.get_path(&self.file).and_then(|entry| self.repository.find_blob(entry.id()));
+        let blob = tree.get_path(path).and_then(|entry| self.repository.find_blob(entry.id()));
         match blob {
             Ok(blob) => Ok(Some(blob.content().to_vec())),
-            Err(_) if tree.get_path(&self.file).is_err_and(|cause| cause.code() == ErrorCode::NotFound) => Ok(None),
+            Err(_) if tree.get_path(path).is_err_and(|cause| cause.code() == ErrorCode::NotFound) => Ok(None),
             Err(cause) => Err(unreadable(self.repository.path(), &cause)),
         }
     }

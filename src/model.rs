@@ -7,6 +7,7 @@ pub mod facts;
 pub mod fingerprint;
 pub mod iam;
 pub mod ids;
+pub mod image;
 pub mod job;
 pub mod live;
 pub mod marks;

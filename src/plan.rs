@@ -2,6 +2,7 @@
 
 mod access;
 mod group;
+mod image;
 mod jobs;
 mod launch;
 pub mod nodes;
@@ -95,9 +96,13 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
     }
     let mut steps = Vec::new();
     let mut notices = Vec::new();
+    let mut image_moves = Vec::new();
     let mut records = BTreeMap::new();
     for desired in inputs.pools.iter().filter(|desired| inputs.options.includes(&desired.names.pool)) {
         let pool = Pool::new(inputs, desired);
+        let moved = image::movement(&pool);
+        notices.extend(moved.iter().map(image::notice));
+        image_moves.extend(moved);
         let own = pool_steps(&pool, &mut notices);
         if inputs.options.request.is_none() {
             records.insert(pool.name().clone(), record::for_pool(&pool, &own));
@@ -123,6 +128,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
         commit: inputs.commit.cloned(),
         summary: Summary::of(&changes),
         changes,
+        image_moves,
         notices,
     };
     Ok(Program { plan, work, records })

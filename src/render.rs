@@ -5,6 +5,7 @@ pub mod escape;
 mod fields;
 pub mod markdown;
 pub mod phrases;
+pub mod pins;
 pub mod rehearsal;
 pub mod snippet;
 pub mod status;

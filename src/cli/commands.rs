@@ -6,6 +6,7 @@ mod drift;
 mod github;
 mod init;
 mod permissions;
+mod pin;
 mod plan;
 mod rehearse;
 mod roll;
@@ -40,6 +41,8 @@ pub enum Command {
     Github,
     /// Print the IAM policies and the RBAC that poolwright itself needs
     Permissions(permissions::Args),
+    /// Write each pool's newest published image to the lock file
+    Pin(pin::Args),
     /// Print the JSON Schema of the config, or of a plan
     Schema(schema::Args),
     /// Print a shell's completion script
@@ -58,6 +61,7 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Roll(args) => roll::run(&args, ui).await,
         Command::Github => github::run(ui).await,
         Command::Permissions(args) => permissions::run(&args, ui),
+        Command::Pin(args) => pin::run(&args, ui).await,
         Command::Schema(args) => schema::run(&args, ui),
         Command::Completions(args) => completions::run(&args, ui),
     }

@@ -54,7 +54,7 @@ impl Session {
         let clock = Clock::starting_at(jiff::Timestamp::now());
         let survey = Survey::take(&cloud, &source.config, options, clock.now()).await?;
         let program = survey.plan(source.commit.as_ref(), options)?;
-        Ok(Self {
+        let mut session = Self {
             source,
             access: access.clone(),
             options: options.clone(),
@@ -63,7 +63,25 @@ impl Session {
             cluster: None,
             survey,
             program,
-        })
+        };
+        session.follow_nodes().await?;
+        Ok(session)
+    }
+
+    /// Plans again with what the nodes run, if some pool's image depends on that.
+    async fn follow_nodes(&mut self) -> Result<()> {
+        if self.survey.followers(&self.source.config, &self.options).is_empty() {
+            return Ok(());
+        }
+        let kube = self.try_cluster().await;
+        if self.options.skip_rollout {
+            // A session that keeps a cluster takes its Lease, and such a run may only be allowed to read.
+            self.cluster = None;
+        }
+        let cluster = kube.as_ref().map(|kube| kube.as_ref() as &dyn ClusterRead).map_err(|why| why.message.clone());
+        self.survey.follow_nodes(&self.cloud, cluster, &self.source.config, &self.options).await?;
+        self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
+        Ok(())
     }
 
     /// Reads the cloud afresh.
@@ -73,7 +91,7 @@ impl Session {
         self.survey = Survey::take(&self.cloud, &self.source.config, &self.options, self.clock.now()).await?;
         self.survey.live.stale_nodes = stale_nodes;
         self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
-        Ok(())
+        self.follow_nodes().await
     }
 
     pub async fn cluster(&mut self) -> Result<Arc<Kube>> {

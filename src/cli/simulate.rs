@@ -8,10 +8,9 @@ use std::sync::Arc;
 use clap::ValueHint;
 use jiff::Timestamp;
 
-use super::context;
 use super::error::{Error, Result};
 use super::session::Session;
-use super::source::{self, Source};
+use super::source::{self, Files, Source};
 use crate::config::Config;
 use crate::config::file::spelling;
 use crate::desired;
@@ -22,8 +21,10 @@ use crate::engine::survey::Survey;
 use crate::model::cluster::{Budget, Node, Pod, Taint};
 use crate::model::facts::Facts;
 use crate::model::ids::{InstanceId, NodeName};
+use crate::model::image::ImageOrigin;
 use crate::model::live::{Live, Machine};
 use crate::model::plan::Notice;
+use crate::model::words;
 use crate::model::work::Program;
 use crate::plan::Options;
 use crate::ports::{Clock, CloudRead, ClusterRead, Silent};
@@ -72,16 +73,16 @@ impl BaseArgs {
 
     /// The world to compare `source` with, out of `files` in all.
     pub fn world(&self, source: &Source, files: usize) -> Result<World> {
-        let (name, bytes) = match (&self.against, &self.base, &source.checkout) {
+        let (name, files) = match (&self.against, &self.base, &source.checkout) {
             (Some(_), _, _) if files > 1 => {
                 return Err(Error::with_hint(
                     "--against names one file, and --file several",
                     "compare one at a time, or use --base",
                 ));
             }
-            (Some(path), _, _) => (path.display().to_string(), Some(context::read(path)?)),
+            (Some(path), _, _) => (path.display().to_string(), Some(Files::read(path)?)),
             (None, Some(revision), Some(checkout)) => {
-                (format!("{revision}:{}", source.path.display()), checkout.file_at(revision)?)
+                (format!("{revision}:{}", source.path.display()), Files::at(checkout, revision)?)
             }
             (None, _, _) => {
                 return Err(Error::with_hint(
@@ -90,7 +91,7 @@ impl BaseArgs {
                 ));
             }
         };
-        let config = bytes.map(|bytes| source::check(&name, &bytes)).transpose()?;
+        let config = files.map(|files| source::check(&name, &files)).transpose()?;
         Ok(World::Described { config: config.map(|(config, _)| Box::new(config)), name })
     }
 }
@@ -131,6 +132,19 @@ impl World {
         Some(Notice::note(None, message))
     }
 
+    /// Before its first entry in the lock file, only the cloud knows a pool's image. It may be the pinned one.
+    fn first_pins(&self, program: &Program) -> Option<Notice> {
+        let Self::Described { config: Some(base), name } = self else { return None };
+        let had_ami = |pool: &str| base.file.worker.node_pools.iter().any(|it| it.name == pool && it.ami_id.is_some());
+        let locked = program.plan.image_moves.iter().filter(|it| it.origin == ImageOrigin::Lock);
+        let pools = locked.map(|it| it.pool.as_str()).filter(|pool| base.lock.get(pool).is_none() && !had_ami(pool));
+        let pools = Some(words::some_of(pools)).filter(|pools| !pools.is_empty())?;
+        let message = format!(
+            "{name} pins no image for {pools}; nodes that already run the pinned one will not be replaced for it"
+        );
+        Some(Notice::note(None, message))
+    }
+
     /// Builds the world and plans `config` against it. It has to run [`in_virtual_time`].
     pub async fn plan(
         &self,
@@ -144,10 +158,11 @@ impl World {
             Self::Described { config: base, .. } => described(base.as_deref(), config, clock, settings).await?,
             Self::Copied(copy) => copied(copy, clock, settings),
         };
-        let survey = Survey::take(&sim, config, options, clock.now()).await?;
+        let mut survey = Survey::take(&sim, config, options, clock.now()).await?;
+        survey.follow_nodes(&sim, Ok(&sim), config, options).await?;
         teach_shapes(&sim, config, &survey);
         let mut program = survey.plan(commit, options)?;
-        program.plan.notices.extend(self.caveat());
+        program.plan.notices.extend(self.first_pins(&program).into_iter().chain(self.caveat()));
         Ok((sim, survey, program))
     }
 }
@@ -199,7 +214,7 @@ pub fn teach_shapes(sim: &Sim, config: &Config, survey: &Survey) {
             value: it.value.clone(),
             effect: spelling(it.effect),
         });
-        sim.shape(&desired.stamp.fingerprint, written.node_labels.clone(), taints.collect());
+        sim.shape(&desired.stamp.fingerprint, written.labels(), taints.collect());
     }
 }
 

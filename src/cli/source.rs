@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::context;
 use super::error::{Error, Result};
 use super::ui::Ui;
-use crate::config::{self, Config};
+use super::{context, lock_file};
+use crate::config::lock::Lock;
+use crate::config::{self, Config, Loaded};
 use crate::desired;
 use crate::diagnostic::Diagnostic;
 use crate::git::Checkout;
@@ -18,9 +19,36 @@ pub struct Source {
     pub commit: Option<Commit>,
 }
 
-/// A file's config and its warnings, or every problem in it.
-pub fn check(name: &str, bytes: &[u8]) -> Result<(Config, Vec<Diagnostic>)> {
-    let mut loaded = config::load(name, bytes);
+/// The bytes of a config, and of its lock file if it has one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Files {
+    pub config: Vec<u8>,
+    pub lock: Option<Vec<u8>>,
+}
+
+impl Files {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self { config: context::read(path)?, lock: lock_file::read(path)? })
+    }
+
+    /// `None` if the config did not exist at `revision`.
+    pub fn at(checkout: &Checkout, revision: &str) -> Result<Option<Self>> {
+        let lock = checkout.path_at(&Lock::path_for(checkout.file()), revision)?;
+        Ok(checkout.file_at(revision)?.map(|config| Self { config, lock }))
+    }
+
+    pub fn load(&self, name: &str) -> Loaded {
+        let mut loaded = config::load(name, &self.config);
+        if let Some(lock) = &self.lock {
+            loaded.add_lock(Lock::read(&Lock::path_for(Path::new(name)).display().to_string(), lock));
+        }
+        loaded
+    }
+}
+
+/// A file's config and its warnings, or every problem in it and in its lock file.
+pub fn check(name: &str, files: &Files) -> Result<(Config, Vec<Diagnostic>)> {
+    let mut loaded = files.load(name);
     loaded.check(desired::check);
     let broken = loaded.has_errors();
     match loaded.config {
@@ -37,16 +65,19 @@ pub fn account(config: &Config) -> Option<&str> {
 
 impl Source {
     pub fn load(path: &Path, ui: &Ui) -> Result<Self> {
-        let (source, warnings) = Self::of(path, &context::read(path)?)?;
+        let (source, warnings) = Self::of(path, &Files::read(path)?)?;
         ui.diagnostics(&warnings);
         Ok(source)
     }
 
-    /// `bytes` as the file at `path`, and their warnings.
-    pub fn of(path: &Path, bytes: &[u8]) -> Result<(Self, Vec<Diagnostic>)> {
-        let (config, warnings) = check(&path.display().to_string(), bytes)?;
+    /// `files` as the config at `path`, and their warnings.
+    pub fn of(path: &Path, files: &Files) -> Result<(Self, Vec<Diagnostic>)> {
+        let (config, warnings) = check(&path.display().to_string(), files)?;
         let checkout = Checkout::around(path)?;
-        let commit = checkout.as_ref().map(Checkout::head).transpose()?.flatten();
+        let mut commit = checkout.as_ref().map(Checkout::head).transpose()?.flatten();
+        if let Some((commit, checkout)) = commit.as_mut().zip(checkout.as_ref()) {
+            commit.uncommitted |= checkout.is_changed(&Lock::path_for(checkout.file()));
+        }
         Ok((Self { path: path.to_owned(), config, checkout, commit }, warnings))
     }
 

@@ -52,9 +52,9 @@ impl<'a, 't> Checker<'a, 't> {
     }
 
     /// The tree with every scalar typed, or a rejected node if it lacks something required.
-    pub fn file(mut self, root: &Node) -> (Node, Vec<Loss>) {
+    pub fn document(mut self, root: &Node, shape: &Shape) -> (Node, Vec<Loss>) {
         let focus = root.entries().first().map_or(root.span, |entry| entry.key_span);
-        (self.value(root, &shape::FILE, focus), self.losses)
+        (self.value(root, shape, focus), self.losses)
     }
 
     fn value(&mut self, node: &Node, shape: &Shape, focus: Span) -> Node {

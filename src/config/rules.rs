@@ -12,6 +12,7 @@ mod rollout;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod update;
 
 use std::collections::BTreeSet;
 
@@ -28,6 +29,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
         group::check(pool, section);
         machine::check(pool, section);
         family::check(pool, section);
+        update::check(pool, section);
         node::check(pool, section);
         tags::check(file, pool, section);
         autoscaler::check(file, pool, section);

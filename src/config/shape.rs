@@ -13,10 +13,7 @@ use serde_json::Value;
 use super::file::File;
 
 /// The shape of a whole file.
-pub static FILE: LazyLock<Shape> = LazyLock::new(|| {
-    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-    Shape::from_schema(settings.into_generator().into_root_schema_for::<File>().as_value())
-});
+pub static FILE: LazyLock<Shape> = LazyLock::new(Shape::of::<File>);
 
 /// The shape of one pool.
 pub fn pool() -> &'static Shape {
@@ -83,6 +80,11 @@ impl Bounds {
 }
 
 impl Shape {
+    pub fn of<T: schemars::JsonSchema>() -> Self {
+        let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+        Self::from_schema(settings.into_generator().into_root_schema_for::<T>().as_value())
+    }
+
     fn from_schema(schema: &Value) -> Self {
         let alternatives = || alternatives(schema).map(Self::from_schema);
         let examples = schema["examples"].as_array().cloned();

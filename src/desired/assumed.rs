@@ -2,7 +2,7 @@
 //!
 //! Each answer follows from its question alone, so two files that ask the same thing agree.
 
-use super::{family, hardware, image, lookups};
+use super::{family, hardware, image, lookups, pin};
 use crate::config::Config;
 use crate::config::file::{File, Variant, spelling};
 use crate::model::digest;
@@ -35,10 +35,13 @@ pub fn assumed_facts(config: &Config) -> Facts {
     facts.parameters = answer(lookups::parameters(file, &facts), |name| id("ami", name));
     for pool in &file.worker.node_pools {
         let published = || facts.parameters.get(&image::parameter(file, pool, &facts)?).cloned();
-        let Some(id) = pool.ami_id.clone().or_else(published) else { continue };
+        let unnamed = pool.ami_id.clone().or_else(published).map(|id| (id, String::new()));
+        let locked = pin::locked(file, &config.lock, pool, &facts).map(|entry| (entry.id.clone(), entry.name.clone()));
         let arch = hardware::arch(pool, &facts);
         let root_device = family::usual_root(pool).to_owned();
-        facts.images.insert(id, Image { name: "assumed".into(), arch, root_device });
+        for (id, name) in unnamed.into_iter().chain(locked) {
+            facts.images.insert(id, Image { name, arch: arch.clone(), root_device: root_device.clone() });
+        }
     }
     facts
 }

@@ -7,17 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::image::Chosen;
 use super::template;
 use crate::config::file::{Family, Pool};
 use crate::model::fingerprint::{Fingerprint, Input};
 use crate::model::spec::TemplateData;
 
-pub fn of(pool: &Pool, data: &TemplateData) -> Fingerprint {
+pub fn of(pool: &Pool, data: &TemplateData, image: &Chosen) -> Fingerprint {
     Fingerprint::new(|input| match input {
+        Input::Image if image.choice.floats => json!({"source": image.source}),
         Input::Image => json!(data.image_id),
         // A mixed pool's nodes are compared with its list, so that adding a type replaces none.
         Input::InstanceType => json!(data.instance_type.as_ref().filter(|_| pool.mixed().is_none())),
-        Input::Labels => json!(pool.node_labels),
+        Input::Labels => json!(pool.labels()),
         Input::Taints => json!(pool.taints.iter().map(|it| (&it.key, &it.value, it.effect)).collect::<BTreeSet<_>>()),
         // The root device's name comes from a look-up, and only changes with the image.
         Input::Volumes => {

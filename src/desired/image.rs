@@ -1,16 +1,17 @@
-//! Which image a pool runs: `amiId`, else the one last applied, else the published one.
+//! Which image a pool runs: `amiId`, else the lock file's, else the one last applied, else the published one.
 //!
 //! A newly published image must not replace nodes, since nothing in git would show why.
 
 use serde_json::json;
 
-use super::{Context, family, hardware};
-use crate::config::file::{File, Pool, Variant};
+use super::{Context, family, follow, hardware, pin};
+use crate::config::file::{File, Pool, Update, Variant};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
 use crate::model::desired::PoolNames;
 use crate::model::digest;
 use crate::model::facts::Facts;
+use crate::model::image::{ALIAS, ImageChoice, ImageOrigin};
 use crate::model::live::{Live, Version};
 
 const SOURCE_DIGITS: usize = 12;
@@ -24,7 +25,11 @@ pub struct Chosen {
     pub root_device: String,
     /// See `Stamp::image_source`.
     pub source: String,
+    pub choice: ImageChoice,
 }
+
+/// An image id, where it comes from, and the same in words.
+type Found = (String, ImageOrigin, String);
 
 /// The SSM parameter that holds the pool's published image.
 pub fn parameter(file: &File, pool: &Pool, facts: &Facts) -> Option<String> {
@@ -34,19 +39,47 @@ pub fn parameter(file: &File, pool: &Pool, facts: &Facts) -> Option<String> {
 
 pub fn choose(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Section) -> Chosen {
     let source = source(context.file, pool, context.facts, variant(context, pool, names, section));
-    let id = match &pool.ami_id {
-        Some(id) => {
-            check_described(context.facts, pool, id, section);
-            Some(id.clone())
-        }
-        None => kept_or_published(context, pool, last_applied(context.live, names, &source), section),
-    };
-    let root_device = root_device(context, pool, names, id.as_ref());
+    let found = find(context, pool, names, &source, section);
+    let (id, origin, reason) =
+        found.map_or((None, ImageOrigin::Published, String::new()), |(id, origin, reason)| (Some(id), origin, reason));
+    let choice = ImageChoice { origin, reason, floats: pool.image.update != Update::Pinned };
+    let behind_alias = id.as_ref().and_then(|id| context.facts.parameters.get(id.strip_prefix(ALIAS)?));
+    let root_device = root_device(context, pool, names, behind_alias.or(id.as_ref()));
     if let Some(index) = pool.additional_volumes.iter().position(|volume| volume.device == root_device) {
         let path = format!("additionalVolumes[{index}].device");
         section.error(&path, format!("{root_device} is the image's root device"), "size that one with rootVolume");
     }
-    Chosen { id, root_device, source }
+    Chosen { id, root_device, source, choice }
+}
+
+fn find(context: &Context, pool: &Pool, names: &PoolNames, source: &str, section: &mut Section) -> Option<Found> {
+    let Context { file, lock, facts, live, .. } = *context;
+    let found = |id: &String, origin, reason: &str| Some((id.clone(), origin, reason.to_owned()));
+    if let Some(id) = &pool.ami_id {
+        check_described(facts, pool, id, section);
+        return found(id, ImageOrigin::AmiId, "amiId names it");
+    }
+    if let Some(entry) = pin::locked(file, lock, pool, facts) {
+        check_described(facts, pool, &entry.id, section);
+        // Without credentials the published image is made up, and has no name.
+        let newest = newest(file, pool, facts).filter(|id| facts.named(id).name.is_some());
+        note_newer(facts, &entry.id, newest, section);
+        return found(&entry.id, ImageOrigin::Lock, "the lock file names it");
+    }
+    let Some(kept) = last_applied(live, names, source).filter(|_| pool.image.update != Update::AtLaunch) else {
+        let id = published(file, pool, facts, section)?;
+        if pool.image.update == Update::AtLaunch {
+            let alias = format!("{ALIAS}{}", parameter(file, pool, facts)?);
+            return found(&alias, ImageOrigin::AtLaunch, "EC2 looks it up at each launch");
+        }
+        return found(id, ImageOrigin::Published, "it is the newest for the pool's image settings");
+    };
+    if pool.image.update == Update::Pinned {
+        note_newer(facts, kept, newest(file, pool, facts), section);
+    } else if let Some((id, reason)) = follow::next(pool, &names.group, kept, (facts, live), section) {
+        return Some((id, ImageOrigin::FollowNodes, reason));
+    }
+    found(kept, ImageOrigin::Applied, "it was last applied for the pool's image settings")
 }
 
 /// The variant follows the instance type, but a pool that already runs this type on the standard image stays on it.
@@ -90,30 +123,35 @@ fn last_applied<'a>(live: &'a Live, names: &PoolNames, source: &str) -> Option<&
     versions(live, names)
         .filter(|version| version.stamp.as_ref().is_some_and(|stamp| stamp.image_source == source))
         .find_map(|version| version.data.image_id.as_ref())
+        .filter(|id| !id.starts_with(ALIAS))
 }
 
-fn kept_or_published(context: &Context, pool: &Pool, kept: Option<&String>, section: &mut Section) -> Option<String> {
-    let facts = context.facts;
-    let parameter = parameter(context.file, pool, facts).unwrap_or_default();
-    let published = facts.parameters.get(&parameter);
-    match (kept, published) {
-        (Some(kept), Some(published)) if kept != published => {
-            let name = facts.images.get(published).map(|image| format!(" ({})", image.name)).unwrap_or_default();
-            let notice = Diagnostic::notice(format!("a newer image is published, {published}{name}; {kept} is kept"));
-            section.add(notice.hint("to move to it, which replaces nodes, set image.version or amiId"));
-        }
-        (Some(_), _) => {}
-        (None, Some(published)) => check_described(facts, pool, published, section),
-        (None, None) => section.error(
+fn newest<'a>(file: &File, pool: &Pool, facts: &'a Facts) -> Option<&'a String> {
+    facts.parameters.get(&parameter(file, pool, facts)?)
+}
+
+/// The image that is published for the pool now, checked.
+pub fn published<'a>(file: &File, pool: &Pool, facts: &'a Facts, section: &mut Section) -> Option<&'a String> {
+    let id = newest(file, pool, facts);
+    match id {
+        Some(id) => check_described(facts, pool, id, section),
+        None => section.error(
             "image",
-            format!("no image is published at the SSM parameter {parameter}"),
+            format!("no image is published at the SSM parameter {}", parameter(file, pool, facts).unwrap_or_default()),
             "check kubernetesVersion, image.variant and image.version, or give amiId",
         ),
     }
-    kept.or(published).cloned()
+    id
 }
 
-fn check_described(facts: &Facts, pool: &Pool, id: &str, section: &mut Section) {
+fn note_newer(facts: &Facts, kept: &str, newest: Option<&String>, section: &mut Section) {
+    if let Some(newest) = newest.filter(|newest| *newest != kept) {
+        let notice = Diagnostic::notice(format!("a newer image is published, {}; {kept} is kept", facts.named(newest)));
+        section.add(notice.hint("to move to it, which replaces nodes, run `poolwright pin` and commit the lock file"));
+    }
+}
+
+pub fn check_described(facts: &Facts, pool: &Pool, id: &str, section: &mut Section) {
     let wanted = hardware::arch(pool, facts);
     match facts.images.get(id) {
         Some(image) if image.arch != wanted => section.error(

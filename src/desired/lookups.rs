@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::image;
+use crate::config::Config;
 use crate::config::file::{File, InstanceProfile, Pool, Subnet};
 use crate::model::facts::Facts;
 
@@ -40,9 +41,10 @@ pub fn parameters(file: &File, facts: &Facts) -> BTreeSet<String> {
 }
 
 /// Needs the parameters.
-pub fn images(file: &File, facts: &Facts) -> BTreeSet<String> {
+pub fn images(Config { file, lock, .. }: &Config, facts: &Facts) -> BTreeSet<String> {
+    let locked = lock.entries().map(|(entry, _)| &entry.id);
     let pinned = file.worker.node_pools.iter().filter_map(|pool| pool.ami_id.as_ref());
-    pinned.chain(facts.parameters.values()).cloned().collect()
+    pinned.chain(locked).chain(facts.parameters.values()).cloned().collect()
 }
 
 /// The subnets that some pool launches in, each with its place in the file's list.

@@ -27,7 +27,7 @@ fn node_template(context: &Context, pool: &Pool) -> BTreeMap<String, String> {
     let mut tags = BTreeMap::new();
     // cluster-autoscaler takes an empty group for Linux.
     tags.extend(pool.is_windows().then(|| ("label/kubernetes.io/os".to_owned(), "windows".to_owned())));
-    tags.extend(pool.node_labels.iter().map(|(key, value)| (format!("label/{key}"), value.clone())));
+    tags.extend(pool.labels().into_iter().map(|(key, value)| (format!("label/{key}"), value)));
 
     // There is one tag for each key, so of a key's effects the strictest is written last.
     let mut taints: Vec<_> = pool.taints.iter().collect();

@@ -26,7 +26,7 @@ pub fn render(cluster: &Cluster, pool: &Pool) -> String {
 
 /// The flags that register the pool's labels and taints, then the user's own.
 fn kubelet_flags(pool: &Pool) -> Vec<String> {
-    let labels: Vec<String> = pool.node_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let labels: Vec<String> = pool.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
     let mut taints: Vec<String> =
         pool.taints.iter().map(|taint| format!("{}={}:{}", taint.key, taint.value, spelling(taint.effect))).collect();
     taints.sort();

@@ -29,7 +29,7 @@ pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
     let (subnets, parameters) = (lookups::subnet_ids(file, &facts), lookups::parameters(file, &facts));
     (facts.subnet_zones, facts.parameters) = try_join!(cloud.subnet_zones(&subnets), cloud.parameters(&parameters))?;
 
-    facts.images = cloud.images(&lookups::images(file, &facts)).await?;
+    facts.images = cloud.images(&lookups::images(config, &facts)).await?;
     Ok(facts)
 }
 

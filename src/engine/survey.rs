@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use futures::try_join;
 use jiff::Timestamp;
 
+use super::images;
 use super::observe::{self, Subject};
 use super::resolve::resolve;
 use crate::config::Config;
-use crate::desired;
+use crate::desired::{self, follow};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::desired::DesiredPool;
 use crate::model::facts::Facts;
@@ -20,7 +21,7 @@ use crate::model::policy::{Policy, PoolOrder};
 use crate::model::words;
 use crate::model::work::Program;
 use crate::plan::{self, Inputs, Options};
-use crate::ports::{self, CloudRead};
+use crate::ports::{self, CloudRead, ClusterRead};
 
 /// Why there is no plan.
 #[derive(Debug, thiserror::Error)]
@@ -55,17 +56,56 @@ impl Survey {
         let scope = desired::scope(config);
         let names = desired::names(config);
         let subject = Subject { scope: &scope, names: &names, options };
-        let (facts, mut live) = try_join!(resolve(cloud, config), observe::observe(cloud, subject))?;
-        let built = desired::build(config, &facts, &live);
-        if built.diagnostics.iter().any(Diagnostic::is_error) {
-            return Err(Error::Refused(built.diagnostics));
-        }
+        let (mut facts, mut live) = try_join!(resolve(cloud, config), observe::observe(cloud, subject))?;
+        let (pools, notices) = build(cloud, config, &mut facts, &live).await?;
         if facts.cluster.as_ref().is_some_and(|cluster| cluster.access_entries) {
-            observe::access_entries(cloud, &scope, &built.pools, &mut live).await?;
+            observe::access_entries(cloud, &scope, &pools, &mut live).await?;
         }
-        let notices = built.diagnostics.iter().map(notice).collect();
         let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
-        Ok(Self { scope, facts, live, pools: built.pools, taken: now, order, default_policy, notices })
+        Ok(Self { scope, facts, live, pools, taken: now, order, default_policy, notices })
+    }
+
+    /// The groups whose image depends on what their nodes run. `roll` changes no template, so it has none.
+    pub fn followers(&self, config: &Config, options: &Options) -> Vec<&Group> {
+        let chosen = follow::followers(&config.file).filter(|(pool, _)| options.includes(&pool.name.as_str().into()));
+        let groups = chosen.filter_map(|(_, group)| self.live.groups.get(&group));
+        groups.filter(|group| options.request.is_none() && group.running().next().is_some()).collect()
+    }
+
+    /// Lets the images of the [`Self::followers`] follow their nodes, or says why the cluster could not be asked.
+    pub async fn follow_nodes(
+        &mut self,
+        cloud: &dyn CloudRead,
+        cluster: Result<&dyn ClusterRead, String>,
+        config: &Config,
+        options: &Options,
+    ) -> Result<(), Error> {
+        let groups = self.followers(config, options);
+        if groups.is_empty() {
+            return Ok(());
+        }
+        let systems = match cluster {
+            Ok(cluster) => images::running_systems(cloud, cluster, &groups).await?,
+            Err(why) => Err(why),
+        };
+        let Self { facts, live, .. } = self;
+        live.running_systems = match systems {
+            Ok(systems) => systems,
+            Err(why) => {
+                let message = format!(
+                    "pools with FollowNodes keep the image last applied, since their nodes could not be read: {why}"
+                );
+                self.notices.push(Notice::note(None, message));
+                return Ok(());
+            }
+        };
+        let followed = cloud.parameters(&follow::parameters(&config.file, facts, live)).await?;
+        let kept =
+            self.pools.iter().filter(|pool| pool.image.floats).filter_map(|pool| pool.template.image_id.as_ref());
+        images::describe(cloud, facts, kept.chain(followed.values()).cloned().collect()).await?;
+        facts.parameters.extend(followed);
+        (self.pools, self.notices) = build(cloud, config, facts, live).await?;
+        Ok(())
     }
 
     /// The pools in the file, and those that have left it but not the cloud.
@@ -108,6 +148,25 @@ impl Survey {
         }
         Ok(program)
     }
+}
+
+/// What should exist. An image that a group is about to leave is described too, so that the plan can name it.
+async fn build(
+    cloud: &dyn CloudRead,
+    config: &Config,
+    facts: &mut Facts,
+    live: &Live,
+) -> Result<(Vec<DesiredPool>, Vec<Notice>), Error> {
+    let built = desired::build(config, facts, live);
+    if built.diagnostics.iter().any(Diagnostic::is_error) {
+        return Err(Error::Refused(built.diagnostics));
+    }
+    let left = built.pools.iter().filter_map(|pool| {
+        let launched = &live.version(live.groups.get(&pool.names.group)?.launch.as_ref()?)?.data.image_id;
+        launched.clone().filter(|_| *launched != pool.template.image_id)
+    });
+    images::describe(cloud, facts, left.collect()).await?;
+    Ok((built.pools, built.diagnostics.iter().map(notice).collect()))
 }
 
 fn notice(diagnostic: &Diagnostic) -> Notice {

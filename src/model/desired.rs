@@ -1,8 +1,9 @@
 //! What should exist, with every look-up made and every default filled in.
 
-use super::fingerprint::Stamp;
+use super::fingerprint::{Input, Stamp};
 use super::iam::RoleSpec;
 use super::ids::{GroupName, PoolName};
+use super::image::ImageChoice;
 use super::policy::Policy;
 use super::spec::{GroupSpec, GroupTags, Hooks, TemplateData, WarmPoolSpec};
 
@@ -14,12 +15,23 @@ pub struct DesiredPool {
     pub access_entry: Option<AccessEntry>,
     pub template: TemplateData,
     pub stamp: Stamp,
+    pub image: ImageChoice,
     pub group: GroupSpec,
     /// Without any `poolwright/` key: the planner adds those.
     pub tags: GroupTags,
     pub hooks: Hooks,
     pub warm_pool: Option<WarmPoolSpec>,
     pub policy: Policy,
+}
+
+impl DesiredPool {
+    /// The inputs in which a node of the version stamped `stamp` differs from this pool's.
+    pub fn differences(&self, stamp: &Stamp) -> Vec<Input> {
+        let any_image = self.image.floats && stamp.image_source == self.stamp.image_source;
+        let mut inputs = stamp.fingerprint.differences(&self.stamp.fingerprint);
+        inputs.retain(|input| !(any_image && *input == Input::Image));
+        inputs
+    }
 }
 
 /// What a pool's resources are called. These follow from the file alone.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::image::NamedImage;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
     pub account: Account,
@@ -18,6 +20,13 @@ pub struct Facts {
     pub images: BTreeMap<String, Image>,
     /// The role's ARN in each instance profile that the file hands us, by the profile's ARN.
     pub profile_roles: BTreeMap<String, String>,
+}
+
+impl Facts {
+    pub fn named(&self, id: &str) -> NamedImage {
+        let name = self.images.get(id).map(|image| image.name.clone());
+        NamedImage { id: id.to_owned(), name: name.filter(|name| !name.is_empty()) }
+    }
 }
 
 /// Whom the credentials belong to.
@@ -58,6 +67,7 @@ pub struct InstanceType {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
+    /// Empty for an image that is only assumed to exist.
     pub name: String,
     /// `x86_64` or `arm64`.
     pub arch: String,

@@ -28,6 +28,8 @@ pub struct Live {
     pub access_entries: BTreeMap<String, Option<AccessEntryDetails>>,
     /// Read only when Kubernetes is in reach.
     pub stale_nodes: Vec<StaleNode>,
+    /// The operating system that each Ready node reports. Read only for groups whose image follows their nodes.
+    pub running_systems: BTreeMap<GroupName, Vec<String>>,
 }
 
 impl Live {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ids::PoolName;
+use super::image::ImageMove;
 
 /// Raised only when a reader of the previous version would misread the plan.
 pub const FORMAT_VERSION: u32 = 1;
@@ -24,6 +25,9 @@ pub struct Plan {
     pub commit: Option<Commit>,
     /// In the order in which they are applied.
     pub changes: Vec<Change>,
+    /// The groups that come to launch another image.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub image_moves: Vec<ImageMove>,
     /// What is worth knowing but is no change.
     #[serde(default)]
     pub notices: Vec<Notice>,

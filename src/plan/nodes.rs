@@ -17,7 +17,7 @@ pub fn of_version(desired: &DesiredPool, version: Option<&Version>) -> Standing 
     let Some(stamp) = version.and_then(|version| version.stamp.as_ref()) else {
         return Standing::Unknown;
     };
-    let mut inputs = stamp.fingerprint.differences(&desired.stamp.fingerprint);
+    let mut inputs = desired.differences(stamp);
     // With mixed instances the types are the group's and not the template's.
     inputs.retain(|input| *input != Input::InstanceType || desired.group.mixed_instances.is_none());
     if inputs.is_empty() { Standing::Current } else { Standing::Outdated(inputs) }

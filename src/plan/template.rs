@@ -65,7 +65,7 @@ pub fn fields(pool: &Pool<'_>, before: Option<&Version>) -> Vec<Field> {
     fields.extend(diff::document("userData", user_data, after.user_data.as_deref()));
 
     let stamp = before.and_then(|version| version.stamp.as_ref());
-    let changed = stamp.map(|stamp| stamp.fingerprint.differences(&pool.desired.stamp.fingerprint)).unwrap_or_default();
+    let changed = stamp.map(|stamp| pool.desired.differences(stamp)).unwrap_or_default();
     for field in &mut fields {
         field.replaces_nodes = inputs_behind(&field.path).iter().any(|input| changed.contains(input));
     }

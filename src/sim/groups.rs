@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::world::{Event, World};
 use super::{refusal, refuse_if};
 use crate::model::ids::{GroupName, InstanceId};
+use crate::model::image::ALIAS;
 use crate::model::live::{Group, Launch, Lifecycle, WarmPool};
 use crate::model::marks::GROUP_TAG_LIMIT;
 use crate::model::spec::{GroupSpec, GroupTags, Hooks, MixedInstances};
@@ -241,7 +242,7 @@ impl World {
         let spot = data.is_some_and(|data| data.spot)
             || mixed.is_some_and(|mixed| mixed.on_demand_percentage_above_base_capacity < 100);
         refuse_if(spot, action, "a group that launches Spot Instances cannot have a warm pool")?;
-        let alias = data.and_then(|data| data.image_id.as_ref()).is_some_and(|id| id.starts_with("resolve:ssm:"));
+        let alias = data.and_then(|data| data.image_id.as_ref()).is_some_and(|id| id.starts_with(ALIAS));
         refuse_if(alias, action, "a group whose image is a Systems Manager parameter cannot have a warm pool")
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::world::{Event, Server, World};
 use crate::model::ids::{GroupName, InstanceId};
+use crate::model::image::ALIAS;
 use crate::model::live::{Group, Instance, Launch, LaunchFailure, Lifecycle, Machine, VersionRef};
 
 const REVIEW: Duration = Duration::from_secs(60);
@@ -178,11 +179,13 @@ impl World {
         let version = instance.launch.as_ref().and_then(|launch| self.live.version(launch));
         // A range that no VPC uses, so that no loaded node has the same address.
         let address = u32::from(Ipv4Addr::new(240, 0, 0, 1)).saturating_add(self.servers.len() as u32);
+        let image = version.and_then(|version| version.data.image_id.as_ref());
+        let resolved = image.and_then(|image| self.facts.parameters.get(image.strip_prefix(ALIAS)?));
         let machine = Machine {
             launched: self.now,
             private_ip: Some(Ipv4Addr::from(address).to_string()),
-            image_id: version.and_then(|version| version.data.image_id.clone()).unwrap_or_default(),
             group: Some(group.clone()),
+            image_id: resolved.or(image).cloned().unwrap_or_default(),
             gone: false,
         };
         self.servers.insert(instance.id.clone(), Server { group: group.clone(), machine, node: None, answers: false });

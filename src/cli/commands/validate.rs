@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::cli::context::{self, ConfigArgs, Output};
 use crate::cli::error::{Error, Exit, Result};
+use crate::cli::source::Files;
 use crate::cli::ui::Ui;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::words;
@@ -58,8 +59,8 @@ pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
 
 fn examine(path: &Path, policies: &[(String, Vec<u8>)]) -> Report {
     let file = path.display().to_string();
-    let mut loaded = match context::read(path) {
-        Ok(bytes) => config::load(&file, &bytes),
+    let mut loaded = match Files::read(path) {
+        Ok(files) => files.load(&file),
         Err(Error { diagnostics }) => return Report { file, valid: false, pools: Vec::new(), diagnostics },
     };
     loaded.check(desired::check);

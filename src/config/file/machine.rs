@@ -19,6 +19,22 @@ pub struct Image {
     /// One release of the image, such as `v20251103`, or `1.50.0` for Bottlerocket. Default: the recommended one
     /// when the pool is created.
     pub version: Option<String>,
+    /// How the pool comes to a newer image.
+    pub update: Update,
+    /// For `FollowNodes`: the share of the pool that has to run a version before new nodes get it. Default: `50%`.
+    #[schemars(regex(pattern = "^([1-9][0-9]?|100)%$"))]
+    pub follow_threshold: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Update {
+    /// Only by a change in git, such as the lock file that `poolwright pin` writes. Nodes are then replaced.
+    #[default]
+    Pinned,
+    /// Each new node gets the newest image, and no node is replaced for one. Not with a warm pool.
+    AtLaunch,
+    /// New nodes get the version that Bottlerocket's update operator has brought the running ones to.
+    FollowNodes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -10,6 +10,7 @@ use super::{
     KUBERNETES_VERSION, LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, Rollout, RootVolume,
     SECURITY_GROUP, TargetGroup, Tenancy, WarmPool,
 };
+use crate::model::image::OPERATOR_LABEL;
 
 const DEFAULT_INSTANCE_TYPE: &str = "t3.medium";
 
@@ -216,6 +217,15 @@ impl Pool {
     pub fn is_windows(&self) -> bool {
         let has_powershell = |text: &String| text.lines().any(|line| line.trim_start().starts_with("<powershell>"));
         self.image.family.is_windows() || self.user_data.as_ref().is_some_and(has_powershell)
+    }
+
+    /// The labels that its nodes register with: `nodeLabels`, over those that other settings call for.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        let updated_in_place =
+            self.image.family == super::Family::Bottlerocket && self.image.update != super::Update::Pinned;
+        let operator =
+            updated_in_place.then_some(OPERATOR_LABEL).map(|(key, value)| (key.to_owned(), value.to_owned()));
+        operator.into_iter().chain(self.node_labels.clone()).collect()
     }
 
     pub fn uses_spot(&self) -> bool {

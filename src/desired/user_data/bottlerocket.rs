@@ -18,7 +18,7 @@ pub fn render(cluster: &Cluster, pool: &Pool) -> String {
         ("api-server", json!(cluster.endpoint)),
         ("cluster-certificate", json!(cluster.certificate_authority)),
         ("cluster-dns-ip", json!(cluster.dns_address())),
-        ("node-labels", json!(pool.node_labels)),
+        ("node-labels", json!(pool.labels())),
         ("node-taints", json!(taints)),
     ];
     let kubernetes: Value = kubernetes.into_iter().filter(|(_, it)| !it.is_null() && *it != json!({})).collect();

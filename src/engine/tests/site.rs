@@ -133,7 +133,7 @@ impl Site {
         let writes = self.sim.writes().len();
         let survey = Survey::take(&self.sim, &config, &self.options, self.now()).await?;
         for (written, desired) in config.file.worker.node_pools.iter().zip(&survey.pools) {
-            self.sim.shape(&desired.stamp.fingerprint, written.node_labels.clone(), vec![]);
+            self.sim.shape(&desired.stamp.fingerprint, written.labels(), vec![]);
         }
         let program = survey.plan(None, &self.options);
         assert_eq!(self.sim.writes().len(), writes, "planning wrote");

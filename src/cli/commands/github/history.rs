@@ -1,9 +1,11 @@
-//! A file as the base branch has it, and as merging the pull request would leave it.
+//! A config and its lock file as the base branch has them, and as merging the pull request would leave them.
 
 use std::path::Path;
 
 use super::job::{self, Job};
 use crate::cli::error::{Error, Result};
+use crate::cli::source::Files;
+use crate::config::lock::Lock;
 use crate::git::{self, Checkout};
 use crate::github::event::Pull;
 
@@ -11,8 +13,8 @@ const FETCH_MORE: &str = "give the job `permissions: contents: read`, or set `fe
 
 pub struct Versions {
     /// `Ok(None)` for a file that the pull request adds.
-    pub base: Result<Option<Vec<u8>>>,
-    pub merged: Vec<u8>,
+    pub base: Result<Option<Files>>,
+    pub merged: Files,
 }
 
 /// One file's past: from git where the checkout has it, and else from GitHub.
@@ -76,13 +78,22 @@ impl History<'_> {
         fetched().or_else(|| pull.base.clone())
     }
 
-    async fn file_at(&self, commit: &str) -> Result<Option<Vec<u8>>> {
-        if let Some(Ok(file)) = self.checkout.as_ref().map(|checkout| checkout.file_at(commit)) {
-            return Ok(file);
+    fn lock_path(&self) -> String {
+        Lock::path_for(Path::new(&self.path)).display().to_string()
+    }
+
+    async fn file_at(&self, commit: &str) -> Result<Option<Files>> {
+        if let Some(Ok(files)) = self.checkout.as_ref().map(|checkout| Files::at(checkout, commit)) {
+            return Ok(files);
         }
-        self.job.repository.file_at(commit, &self.path).await.map_err(|error| {
-            Error::with_hint(format!("could not read {} at commit {commit}: {error}", self.path), FETCH_MORE)
-        })
+        let Some(config) = self.fetch(commit, &self.path).await? else { return Ok(None) };
+        Ok(Some(Files { config, lock: self.fetch(commit, &self.lock_path()).await? }))
+    }
+
+    async fn fetch(&self, commit: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        let fetched = self.job.repository.file_at(commit, path).await;
+        fetched
+            .map_err(|error| Error::with_hint(format!("could not read {path} at commit {commit}: {error}"), FETCH_MORE))
     }
 
     async fn merge_base(&self, base: &str, head: &str) -> Result<String> {
@@ -97,13 +108,22 @@ impl History<'_> {
         })
     }
 
-    async fn merge(&self, base: &str, ours: &[u8], head: &str, theirs: &[u8]) -> Result<Vec<u8>> {
+    async fn merge(&self, base: &str, ours: &Files, head: &str, theirs: &Files) -> Result<Files> {
         let ancestor = self.file_at(&self.merge_base(base, head).await?).await?.unwrap_or_default();
-        git::merge(&ancestor, ours, theirs).ok_or_else(|| {
+        let conflict = |path: &str| {
             Error::with_hint(
-                format!("{} conflicts with the base branch, so there is no merge result to plan", self.path),
+                format!("{path} conflicts with the base branch, so there is no merge result to plan"),
                 "merge the base branch into this one, or rebase it",
             )
-        })
+        };
+        let config = git::merge(&ancestor.config, &ours.config, &theirs.config).ok_or_else(|| conflict(&self.path))?;
+        let lock = match (ancestor.lock, &ours.lock, &theirs.lock) {
+            (ancestor, ours, theirs) if ancestor == *ours || ours == theirs => Some(theirs.clone()),
+            (ancestor, ours, theirs) if ancestor == *theirs => Some(ours.clone()),
+            (ancestor, Some(ours), Some(theirs)) => git::merge(&ancestor.unwrap_or_default(), ours, theirs).map(Some),
+            // One side changed it, and the other deleted it.
+            _ => None,
+        };
+        Ok(Files { config, lock: lock.ok_or_else(|| conflict(&self.lock_path()))? })
     }
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use super::inputs::Inputs;
 use super::log::Log;
 use crate::aws::{Aws, WebIdentity};
-use crate::cli::context::{self, AccessArgs};
+use crate::cli::context::AccessArgs;
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::session::{self, Session};
-use crate::cli::source::{self, Source};
+use crate::cli::source::{self, Files, Source};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::github::event::Event;
@@ -26,9 +26,9 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// `bytes` as the config at `path`, with its warnings annotated.
-    pub fn source(&self, path: &Path, bytes: &[u8], others: &[Source]) -> Result<Source> {
-        let (source, warnings) = Source::of(path, bytes)?;
+    /// `files` as the config at `path`, with its warnings annotated.
+    pub fn source(&self, path: &Path, files: &Files, others: &[Source]) -> Result<Source> {
+        let (source, warnings) = Source::of(path, files)?;
         self.log.diagnostics(&warnings);
         source.apart_from(others)
     }
@@ -135,8 +135,8 @@ impl Job<'_> {
     }
 }
 
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    context::read(path).map_err(|mut error| {
+pub fn read(path: &Path) -> Result<Files> {
+    Files::read(path).map_err(|mut error| {
         for diagnostic in &mut error.diagnostics {
             diagnostic.hint =
                 Some("check the input `file`, and that actions/checkout runs before this step".to_owned());

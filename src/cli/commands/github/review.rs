@@ -11,7 +11,7 @@ use crate::cli::context::AccessArgs;
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::session::{self, Session};
 use crate::cli::simulate::{self, World};
-use crate::cli::source::{self, Source};
+use crate::cli::source::{self, Files, Source};
 use crate::config::Config;
 use crate::engine::survey::Survey;
 use crate::model::plan::{Change, Notice, Plan};
@@ -66,16 +66,16 @@ pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
     Ok(())
 }
 
-/// The base's file, and the bytes to plan.
-async fn versions(job: &Job<'_>, path: &Path) -> (Base, Result<Vec<u8>>) {
+/// The base's file, and the files to plan.
+async fn versions(job: &Job<'_>, path: &Path) -> (Base, Result<Files>) {
     let Some(pull) = &job.event.pull else { return (Base::Absent, job::read(path)) };
     let Versions { base, merged } = match history::versions(job, pull, path).await {
         Ok(versions) => versions,
         Err(error) => return (Base::Absent, Err(error)),
     };
     let base = match base {
-        Ok(Some(bytes)) if bytes == merged => Base::Same,
-        Ok(Some(bytes)) => match source::check(&path.display().to_string(), &bytes) {
+        Ok(Some(files)) if files == merged => Base::Same,
+        Ok(Some(files)) => match source::check(&path.display().to_string(), &files) {
             Ok((config, _)) => Base::Changed(Box::new(config)),
             Err(_) => Base::Unknown(Error::new("the base branch's file has errors")),
         },
@@ -115,7 +115,10 @@ async fn earlier_changes(session: &Session, base: Base) -> Result<Vec<Change>> {
         Base::Same => Ok(session.program.plan.changes.clone()),
         Base::Changed(config) if desired::scope(&config) == session.survey.scope => {
             // The base may name subnets, images and roles that the first survey had no reason to read.
-            let survey = Survey::take(&session.cloud, &config, &session.options, session.survey.taken).await?;
+            let mut survey = Survey::take(&session.cloud, &config, &session.options, session.survey.taken).await?;
+            if let Some(kube) = &session.cluster {
+                survey.follow_nodes(&session.cloud, Ok(kube.as_ref()), &config, &session.options).await?;
+            }
             Ok(survey.plan(session.source.commit.as_ref(), &session.options)?.plan.changes)
         }
         Base::Changed(_) | Base::Absent => Ok(Vec::new()),

@@ -1,0 +1,78 @@
+//! `pin`: the published images, written to the lock file.
+
+use futures::future::try_join_all;
+
+use crate::aws::Aws;
+use crate::cli::context::{AccessArgs, ConfigArgs, Output};
+use crate::cli::error::{Error, Exit, Result};
+use crate::cli::lock_file;
+use crate::cli::session::{self, Session};
+use crate::cli::source::Source;
+use crate::cli::ui::Ui;
+use crate::config::lock::Lock;
+use crate::desired::pin::{self, Pinning};
+use crate::engine::resolve::resolve;
+use crate::model::image::Pins;
+use crate::render;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArgs,
+    #[command(flatten)]
+    access: AccessArgs,
+    /// Write nothing, and exit with 2 if the lock file would change
+    #[arg(long)]
+    check: bool,
+}
+
+pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    let sources = Source::load_all(&args.config.files, ui)?;
+    refuse_shared_lock(&sources)?;
+    let names = sources.iter().flat_map(|Source { config, .. }| {
+        let locked = config.lock.entries().map(|(entry, _)| &entry.pool);
+        config.file.worker.node_pools.iter().map(|pool| &pool.name).chain(locked)
+    });
+    session::check_pools(&args.config.options(), names.map(|name| name.as_str().into()))?;
+
+    // Every look-up comes before the first write.
+    let pinnings = try_join_all(sources.iter().map(|source| look_up(source, args))).await?;
+    let mut exit = Exit::Done;
+    for (source, Pinning { entries, pools }) in sources.iter().zip(pinnings) {
+        let path = lock_file::path_for(&source.path);
+        let changed = pools.iter().any(|pin| pin.state.is_change());
+        let written = changed && !args.check;
+        if written {
+            lock_file::write(&path, &Lock::text(&entries))?;
+        } else if changed {
+            exit = Exit::Differences;
+        }
+        let pins = Pins { format_version: FORMAT_VERSION, file: path.display().to_string(), changed, written, pools };
+        ui.result(&match args.config.output {
+            Output::Text => render::pins::text(&pins),
+            Output::Json => render::json(&pins),
+            Output::Markdown => render::pins::markdown(&pins),
+        })?;
+    }
+    Ok(exit)
+}
+
+async fn look_up(source: &Source, args: &Args) -> Result<Pinning> {
+    let cloud = Aws::connect(&Session::settings(source, &args.access)).await?;
+    let facts = resolve(&cloud, &source.config).await?;
+    Ok(pin::pin(&source.config, &facts, &args.config.pools)?)
+}
+
+/// `prod.yaml` and `prod.json` would overwrite each other's entries.
+fn refuse_shared_lock(sources: &[Source]) -> Result<()> {
+    let mut seen = std::collections::BTreeSet::new();
+    match sources.iter().map(|source| lock_file::path_for(&source.path)).find(|path| !seen.insert(path.clone())) {
+        None => Ok(()),
+        Some(path) => Err(Error::with_hint(
+            format!("two of the files would share the lock file {}", path.display()),
+            "give them names that differ before the extension",
+        )),
+    }
+}
