@@ -1,4 +1,5 @@
 mod families;
+mod images;
 mod rollout;
 
 use super::*;

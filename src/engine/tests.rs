@@ -3,6 +3,7 @@
 mod canary;
 mod drains;
 mod file;
+mod images;
 mod others;
 mod pace;
 mod seeded;

@@ -5,6 +5,7 @@ use super::rollout::Rollout;
 use super::step::{Pool, Step};
 use crate::diff;
 use crate::model::fingerprint::Input;
+use crate::model::image::ALIAS;
 use crate::model::marks::RolloutMark;
 use crate::model::plan::{Action, Kind, Phase};
 use crate::model::words;
@@ -30,12 +31,15 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
                 Standing::Outdated(inputs) => inputs.contains(&Input::Boot),
                 Standing::Unknown => true,
             };
+            // AWS refuses a warm pool while the group still looks its image up at launch.
+            let image = pool.launched_version().and_then(|version| version.data.image_id.as_ref());
+            let unfit = ungated || image.is_some_and(|id| id.starts_with(ALIAS));
             let mark = pool.group.and_then(RolloutMark::read);
             let launches = pool.group.and_then(|group| group.launch.clone());
             let unproven = mark.is_some_and(|mark| ![mark.good, mark.proven].contains(&launches));
-            let held = rollout.held.clone().filter(|_| ungated || unproven);
+            let held = rollout.held.clone().filter(|_| unfit || unproven);
             let mut step = step(Action::Create).writes(put).pending(held);
-            step.work.needs_rollout = ungated;
+            step.work.needs_rollout = unfit;
             Some(step)
         }
         (Some(warm), Some(_)) if dropped || (rollout.held.is_none() && has_stale_instances(pool)) => {

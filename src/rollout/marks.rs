@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use super::memory::Backlog;
 use crate::model::cluster::{Node, NodePatch, Taint};
 use crate::model::ids::GroupName;
+use crate::model::image::OPERATOR_LABEL;
 
 /// On every node that bears any mark, so that it can be traced after its instance has gone.
 const GROUP: &str = "poolwright/group";
@@ -83,6 +84,14 @@ pub fn is_startup_taint(taint: &Taint) -> bool {
 
 pub fn autoscaler_is_deleting(node: &Node) -> bool {
     node.has_taint(AUTOSCALER_DELETING)
+}
+
+/// Bottlerocket's update operator cordons a node before it drains it, and uncordons it once it has rebooted.
+///
+/// It signs nothing on the node, so any cordon that is not ours counts on a node in its care.
+pub fn operator_is_updating(node: &Node) -> bool {
+    let ours = node.annotations.get(SET).is_some_and(|set| set.split(',').any(|name| name == "cordon"));
+    node.labels.contains_key(OPERATOR_LABEL.0) && node.unschedulable && !ours && stage(node).is_none()
 }
 
 pub(super) fn backlog(node: &Node) -> Option<Backlog> {

@@ -185,6 +185,9 @@ fn describe_wait(turn: &mut Turn<'_>, tally: &Tally) {
     {
         let what = match member.state {
             _ if member.autoscaler_is_deleting() => Some("to be removed by cluster-autoscaler".to_owned()),
+            Lifecycle::InService if member.leaving && member.operator_is_updating() => {
+                Some("to be uncordoned: Bottlerocket's update operator may be updating it".to_owned())
+            }
             Lifecycle::EnteringStandby if member.leaving => Some("to reach Standby".to_owned()),
             Lifecycle::Pending | Lifecycle::Unknown if member.ready => Some("to be in service".to_owned()),
             Lifecycle::Pending | Lifecycle::Unknown | Lifecycle::InService if !member.ready => turn.lacks(member),
@@ -228,7 +231,8 @@ fn is_dead(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let machine = turn.snapshot.machines.get(member.id());
     let had_its_time =
         machine.is_some_and(|machine| machine.gone || turn.since(machine.launched) >= turn.job.policy.ready_timeout);
-    !member.ready && (had_its_time || turn.job.turns_back())
+    // An update in place reboots the node.
+    !member.ready && ((had_its_time && !member.operator_is_updating()) || turn.job.turns_back())
 }
 
 /// Outdated nodes that do not serve go first and need no surge: they would keep the count short for ever.
@@ -313,6 +317,7 @@ fn in_order<'a>(turn: &Turn<'a>, mut members: Vec<Member<'a>>) -> Result<Vec<Mem
     members.retain(|member| {
         member.node.is_some_and(|node| !(others_left && Some(&node.name) == own)) && !member.autoscaler_is_deleting()
     });
+    members.retain(|member| !member.operator_is_updating());
     let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
     members.sort_by_cached_key(|member| {
         let place = seen.entry(member.instance.zone.as_str()).or_default();

@@ -46,6 +46,10 @@ impl<'a> Member<'a> {
         matches!(self.state, Lifecycle::Standby | Lifecycle::EnteringStandby)
     }
 
+    pub fn operator_is_updating(&self) -> bool {
+        self.node.is_some_and(marks::operator_is_updating)
+    }
+
     pub fn autoscaler_is_deleting(&self) -> bool {
         self.node.is_some_and(marks::autoscaler_is_deleting)
     }

@@ -13,7 +13,7 @@
 //! | For | Use |
 //! |---|---|
 //! | A world | `sample`, `add_group`, `repoint`, `deploy`, `add_budget`, `remove_budget` |
-//! | Odd nodes | `use_custom_node_names`, `omit_provider_ids` (both before the nodes boot), `set_ready`, `recover` |
+//! | Odd nodes | `use_custom_node_names`, `omit_provider_ids` (both before the nodes boot), `set_ready`, `set_os`, `recover` |
 //! | Bad launches | `never_joins`, `fails_to_launch`, `no_capacity`, `mend_launches` |
 //! | Other actors | `lose_instance`, `uncordon`, `edit_node`, `edit_group`, `operator_sets_desired` |
 //! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds` |
@@ -237,6 +237,11 @@ impl Sim {
     /// Its node is Ready again, if it still runs.
     pub fn recover(&self, id: &InstanceId) {
         self.world().finish_boot(id);
+    }
+
+    /// The node comes to report another operating system, as after an update in place.
+    pub fn set_os(&self, node: &NodeName, os_image: &str) {
+        Arc::make_mut(&mut self.world().kubelets.get_mut(node).unwrap().node).os_image = os_image.into();
     }
 
     pub fn edit_node(&self, node: &NodeName, patch: &NodePatch) {

@@ -10,6 +10,7 @@ mod drift;
 mod fixture;
 mod github;
 mod guards;
+mod images;
 mod layering;
 mod permissions;
 mod plan;

@@ -6,7 +6,7 @@ use crate::config::file::{Family, Pool, Update, spelling};
 pub fn check(pool: &Pool, section: &mut Section) {
     let image = &pool.image;
     let mode = spelling(image.update);
-    // A threshold in `defaults` is for the pools that follow, and does no harm to the others.
+    // Only a warning: a threshold in `defaults` may be meant for other pools.
     if image.follow_threshold.is_some() && image.update != Update::FollowNodes {
         let message = format!("followThreshold has no effect with update {mode}");
         section.warning("image.followThreshold", message, "remove it, or set image.update to FollowNodes");

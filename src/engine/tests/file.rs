@@ -10,6 +10,9 @@ pub const SILENT: &str = "ami-0000000000000000d";
 /// It cannot be launched.
 pub const BROKEN: &str = "ami-0000000000000000e";
 
+/// In place of an id: the pool has no `amiId`.
+pub const PUBLISHED: &str = "";
+
 /// 2 vCPUs, like every type but [`LARGE`].
 pub const SMALL: &str = "m6i.large";
 /// 8 vCPUs.
@@ -66,10 +69,10 @@ impl Pool {
 
     fn yaml(&self) -> String {
         let Self { name, min, max, image, instance_type, keys, rollout } = self;
-        let keys: String = keys.iter().map(|key| format!("      {key}\n")).collect();
+        let ami = (*image != PUBLISHED).then(|| format!("amiId: {image}"));
+        let keys: String = keys.iter().chain(&ami).map(|key| format!("      {key}\n")).collect();
         format!(
             "    - name: {name}
-      amiId: {image}
       instanceType: {instance_type}
       nodeLabels: {{pool: {name}}}
       autoScalingGroup: {{minSize: {min}, maxSize: {max}}}

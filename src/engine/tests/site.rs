@@ -14,6 +14,7 @@ use crate::engine::apply::apply;
 use crate::engine::survey::{self, Survey};
 use crate::engine::{Ports, lease};
 use crate::model::cluster::NodePatch;
+use crate::model::facts::Facts;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
 use crate::model::live::Lifecycle;
 use crate::model::milestone::Milestone;
@@ -34,6 +35,8 @@ pub struct Site {
     pub options: Options,
     /// The file's `nodePoolRollingStrategy`.
     pub order: &'static str,
+    /// Images and parameters that stand in place of the assumed ones.
+    pub published: Facts,
     record: Mutex<Record>,
 }
 
@@ -82,7 +85,7 @@ impl Site {
         sim.never_joins(SILENT);
         sim.fails_to_launch(BROKEN);
         let options = Options { allow_delete: true, ..Options::default() };
-        let site = Self { sim, options, order: "Sequential", record: Mutex::default() };
+        let site = Self { sim, options, order: "Sequential", published: Facts::default(), record: Mutex::default() };
         assert_eq!(site.apply(pools).await.outcome, Outcome::Applied);
         site.sim.settle();
         site
@@ -130,8 +133,10 @@ impl Site {
         let mut facts = desired::assumed_facts(&config);
         facts.instance_types.entry(LARGE.to_owned()).and_modify(|large| large.vcpus = 8);
         self.sim.learn(&facts);
+        self.sim.learn(&self.published);
         let writes = self.sim.writes().len();
-        let survey = Survey::take(&self.sim, &config, &self.options, self.now()).await?;
+        let mut survey = Survey::take(&self.sim, &config, &self.options, self.now()).await?;
+        survey.follow_nodes(&self.sim, Ok(&self.sim), &config, &self.options).await?;
         for (written, desired) in config.file.worker.node_pools.iter().zip(&survey.pools) {
             self.sim.shape(&desired.stamp.fingerprint, written.labels(), vec![]);
         }
@@ -199,7 +204,7 @@ impl Site {
     pub async fn assert_settled(&self, pools: &[Pool]) {
         assert_eq!([self.sim.violations(), self.sim.leftover_marks()].concat(), NONE, "\n{}", self.log());
         assert_eq!(self.plan(pools).await.changes, [], "\n{}", self.log());
-        for pool in pools {
+        for pool in pools.iter().filter(|pool| pool.image != file::PUBLISHED) {
             assert!(self.images(pool.name).iter().all(|image| image == pool.image), "{}", self.log());
         }
     }
