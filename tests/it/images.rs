@@ -11,7 +11,8 @@ use crate::support::state::launch_data;
 const LOCK: &str = "cluster.lock.yaml";
 const PARAMETER: &str = "/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended/image_id";
 
-fn release(cluster: &Cluster) -> Value {
+/// AWS publishes the next AL2023 image, whose id this is.
+pub fn release(cluster: &Cluster) -> Value {
     cluster.aws.call("ssm", "PutParameter", json!({"Name": PARAMETER, "Value": "next", "Overwrite": true}));
     let id = cluster.aws.call("ssm", "GetParameter", json!({"Name": PARAMETER}))["Parameter"]["Value"].take();
     cluster.aws.take_calls();

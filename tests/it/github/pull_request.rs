@@ -217,3 +217,19 @@ fn each_file_of_a_glob_gets_a_comment_and_bad_inputs_are_named() {
         repo.run("pull_request", &event, &[(name, value)], 1).log.prints(said);
     }
 }
+
+#[test]
+fn a_change_to_the_lock_file_alone_says_what_it_replaces() {
+    let mut repo = Repo::applied(&max_size(5));
+    repo.cluster.run(&["pin"]).exits(0);
+    repo.base = repo.cluster.workspace.commit();
+    crate::images::release(&repo.cluster);
+    repo.cluster.run(&["pin"]).exits(0);
+    let head = repo.cluster.workspace.commit();
+    for (from, env) in [("acme/infra", &[][..]), ("stranger/infra", &NO_CREDENTIALS)] {
+        repo.run("pull_request", &pull(repo.base, head, from), env, 0);
+        let comment = repo.github.only_comment();
+        assert_has(&comment, &["**Merging replaces 2 nodes.**", "the lock file names it"]);
+        assert_lacks(&comment, "Drift from before");
+    }
+}
