@@ -157,6 +157,9 @@ impl Hub {
                 ok(json!([{"number": PULL, "merged_at": "2026-01-01T00:00:00Z"}, {"number": 8, "merged_at": null}]))
             }
             ("GET", ["compare", _]) => ok(json!({"merge_base_commit": {"sha": self.merge_base.as_ref()?}})),
+            ("GET", ["contents"] | ["contents", ""]) => {
+                self.files.get(&query(url, "ref")?).map(|_| ok(json!([{"name": "cluster.yaml"}])))?
+            }
             ("GET", ["contents", "cluster.yaml"]) => {
                 let content = BASE64_STANDARD.encode(self.files.get(&query(url, "ref")?)?);
                 ok(json!({"encoding": "base64", "content": content + "\n"}))
