@@ -175,6 +175,9 @@ impl CloudWrite for Aws {
             Write::Iam(name, write) => self.iam.write(name, write).await?,
             Write::Group(name, write) => self.autoscaling.write(name, write).await?,
             Write::CreateAccessEntry { cluster, entry, tags } => self.eks.create_entry(cluster, entry, tags).await?,
+            Write::UntagAccessEntry { cluster, principal, keys } => {
+                self.eks.untag_entry(cluster, principal, keys).await?
+            }
             Write::DeleteAccessEntry { cluster, principal } => self.eks.delete_entry(cluster, principal).await?,
         }
         Ok(Written::Done)
@@ -190,6 +193,7 @@ fn bears(tags: &Tags, sent: &Tags) -> bool {
 fn selects(select: &Select, name: &str, tags: &Tags) -> bool {
     match select {
         Select::Named(names) => names.contains(name),
+        Select::Prefixed { .. } => false,
         Select::Tagged(wanted) => wanted
             .iter()
             .all(|(key, value)| tags.get(key).is_some_and(|found| value.as_ref().is_none_or(|value| value == found))),

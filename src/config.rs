@@ -46,6 +46,8 @@ pub struct Config {
     pub default_rollout: file::Rollout,
     /// Empty until whoever read the file adds the lock beside it.
     pub lock: lock::Lock,
+    /// False for a file without `worker`. It deletes nothing, since it may have been cut off before its pools.
+    pub manages_pools: bool,
     text: Text,
     tree: Node,
 }
@@ -135,6 +137,7 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
             .hint("check that it was saved whole; `poolwright init --force` writes a starter file")
     })?;
     defaults::check_counts(&root, &problems)?;
+    let manages_pools = fill_in_for_discovery(&mut root);
     kube_aws::translate(&mut root, &mut problems);
     let defaults = defaults::merge_into_pools(&mut root, &mut problems)?;
 
@@ -152,11 +155,33 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let flawed = errors.filter_map(|error| error.location.clone()).collect();
     let lost = losses.into_iter().map(|Loss { key, pool }| (key, lines(&text, pool))).collect();
     Ok(Loaded {
-        config: file.map(|file| Config { file, default_rollout, lock: lock::Lock::default(), text, tree }),
+        config: file.map(|file| Config {
+            file,
+            default_rollout,
+            manages_pools,
+            lock: lock::Lock::default(),
+            text,
+            tree,
+        }),
         diagnostics,
         flawed,
         lost,
     })
+}
+
+/// Supplies what a file with `discover` may leave out, and says whether it had `worker`.
+fn fill_in_for_discovery(root: &mut Node) -> bool {
+    let Some(span) = root.get("discover").filter(|list| !list.items().is_empty()).map(|list| list.span) else {
+        return true;
+    };
+    if root.entry("region").is_none() {
+        root.set("region", Node::plain(span, file::NO_REGION));
+    }
+    let has_worker = root.entry("worker").is_some();
+    if !has_worker {
+        root.set(defaults::POOLS_PATH, Node::list(span, Vec::new()));
+    }
+    has_worker
 }
 
 /// After the shape check this fails only for a type that checks more than its schema says, such as a duration.

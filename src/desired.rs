@@ -2,6 +2,7 @@
 
 mod assumed;
 mod cluster;
+pub mod discovery;
 mod family;
 mod fingerprint;
 pub mod follow;

@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod desired;
 pub mod digest;
+pub mod discovery;
 pub mod facts;
 pub mod fingerprint;
 pub mod iam;

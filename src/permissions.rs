@@ -4,6 +4,7 @@
 //! granted for what it holds now, so that giving nodes more than today takes a new policy as well as a commit.
 
 mod apply;
+mod foreign;
 pub mod rbac;
 mod read;
 mod statement;
@@ -65,6 +66,7 @@ pub fn policy(subject: &Subject, access: Access) -> (Policy, Vec<Diagnostic>) {
     let mut notes = Vec::new();
     if access == Access::Apply {
         statements.extend(apply::statements(subject));
+        statements.extend(foreign::statements(subject));
         notes.extend(apply::notes(subject));
     }
     if let Some(role) = &subject.config.file.assume_role_arn {

@@ -1,13 +1,16 @@
 //! From what should be and what is, to the changes between them. A file for each kind of resource.
 
 mod access;
+pub mod discovered;
 mod group;
 mod image;
 mod jobs;
 mod launch;
+mod migration;
 pub mod nodes;
 mod ownership;
 pub mod record;
+mod release;
 mod removal;
 mod role;
 mod rollout;
@@ -20,12 +23,15 @@ mod template;
 mod warm_pool;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use self::step::{Pool, Step};
 use crate::diagnostic::Diagnostic;
+use crate::model::cluster::Node;
 use crate::model::desired::DesiredPool;
+use crate::model::discovery::Rule;
 use crate::model::facts::Facts;
 use crate::model::ids::{InstanceId, PoolName};
 use crate::model::live::Live;
@@ -47,6 +53,11 @@ pub struct Inputs<'a> {
     pub order: PoolOrder,
     /// For draining a pool that has left the file.
     pub default_policy: &'a Policy,
+    /// Whether what is ours and not among `pools` has to go.
+    pub manages_pools: bool,
+    pub rules: &'a [Rule],
+    /// The cluster's nodes, where the plan depends on them and they could be read.
+    pub nodes: Option<&'a [Arc<Node>]>,
 }
 
 /// What the user asked of this run.
@@ -61,6 +72,10 @@ pub struct Options {
     pub all_warm_instances: bool,
     /// Point groups at their versions, and touch no node.
     pub skip_rollout: bool,
+    /// Take our tags off the pools, and do nothing else.
+    pub release: bool,
+    /// The world was built from a file, so it lacks whatever was made elsewhere.
+    pub simulated: bool,
     /// Present for `roll`, which does nothing but replace nodes.
     pub request: Option<Request>,
 }
@@ -76,6 +91,15 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn asks_for(&self, instance: &InstanceId) -> bool {
+        (self.all || self.nodes.contains(instance)) && !self.spared.contains(instance)
+    }
+
+    /// Naming some nodes spares the others.
+    pub fn spares(&self, instance: &InstanceId) -> bool {
+        self.spared.contains(instance) || !(self.nodes.is_empty() || self.nodes.contains(instance))
+    }
+
     /// Whether it asks for nothing beyond what is outdated.
     pub fn is_plain(&self) -> bool {
         !self.all && !self.retry && self.nodes.is_empty()
@@ -90,6 +114,9 @@ impl Options {
 
 /// The changes that make the cloud equal to the file, or every reason why no write would be safe.
 pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
+    if inputs.options.release {
+        return Ok(program(inputs, release::steps(inputs)?));
+    }
     let refusals = ownership::refusals(inputs);
     if !refusals.is_empty() {
         return Err(refusals);
@@ -110,6 +137,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
         steps.extend(own);
         steps.extend(stale_nodes::steps(&pool));
     }
+    steps.extend(discovered::steps(inputs, &mut notices));
     for step in removal::steps(inputs, &steps) {
         records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));
         steps.push(step);
@@ -117,6 +145,12 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
     if inputs.options.request.is_some() {
         steps = nodes_only(steps)?;
     }
+    let Program { plan, work, .. } = program(inputs, steps);
+    Ok(Program { plan: Plan { image_moves, notices, ..plan }, work, records })
+}
+
+/// `steps` in the order in which they run.
+fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
     steps.sort_by_key(|step| step.change.phase);
     jobs::order(inputs, &mut steps);
     let (changes, work): (Vec<_>, _) = steps.into_iter().map(|step| (step.change, step.work)).unzip();
@@ -128,10 +162,10 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
         commit: inputs.commit.cloned(),
         summary: Summary::of(&changes),
         changes,
-        image_moves,
-        notices,
+        image_moves: Vec::new(),
+        notices: Vec::new(),
     };
-    Ok(Program { plan, work, records })
+    Program { plan, work, records: BTreeMap::new() }
 }
 
 /// The steps of `roll`. New nodes need all that comes before the rollout phase, and only `apply` makes that.
@@ -160,11 +194,15 @@ fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     steps.extend(access::stale_entry(pool, notices));
     steps.extend(role::steps(pool, &rollout.old_nodes, notices));
     steps.extend(access::steps(pool, &rollout.old_nodes, notices));
+    steps.extend(template::adoption(pool));
     steps.extend(template::step(pool, &target));
     steps.extend(group::steps(pool, &target.launch));
     let warm_pool = warm_pool::step(pool, &rollout);
     steps.extend(rollout.steps);
     steps.extend(warm_pool);
+    if pool.inputs.options.request.is_none() {
+        steps.extend(migration::steps(pool, &target, notices));
+    }
     // New nodes would boot without what the refused change was to give them.
     let refused = steps.iter().any(|step| step.change.phase == Phase::Identity && step.change.pending.is_some());
     for step in steps.iter_mut().filter(|step| refused && step.change.phase >= Phase::Rollout) {

@@ -70,13 +70,13 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
     let mut turn = Turn::new(job, snapshot, memory.clone())?;
     match &job.goal {
         Goal::Replace(replacement) => replace::choose(&mut turn, replacement),
-        Goal::Resize { .. } | Goal::Empty => reduce::choose(&mut turn),
+        Goal::Resize { .. } | Goal::Empty { .. } => reduce::choose(&mut turn),
     }
     drain::advance(&mut turn)?;
     let done = match &job.goal {
         Goal::Replace(replacement) => replace::advance(&mut turn, replacement)?,
         Goal::Resize { min_size, max_size } => reduce::resize(&mut turn, *min_size, *max_size)?,
-        Goal::Empty => reduce::empty(&mut turn)?,
+        Goal::Empty { at_once } => reduce::empty(&mut turn, *at_once)?,
     };
     turn.finish(done)
 }

@@ -67,6 +67,14 @@ impl Service<Client> {
         }
     }
 
+    pub async fn untag_entry(&self, cluster: &str, principal: &str, keys: &BTreeSet<String>) -> Result<()> {
+        let find = self.client.describe_access_entry().cluster_name(cluster).principal_arn(principal);
+        let reply = found(self.call("eks:DescribeAccessEntry", &|| find.clone().send()).await, absent)?;
+        let Some(arn) = reply.and_then(|reply| reply.access_entry?.access_entry_arn) else { return Ok(()) };
+        let request = self.client.untag_resource().resource_arn(arn).set_tag_keys(Some(Vec::from_iter(keys.clone())));
+        self.put("eks:UntagResource", &|| request.clone().send()).await
+    }
+
     pub async fn delete_entry(&self, cluster: &str, principal: &str) -> Result<()> {
         let request = self.client.delete_access_entry().cluster_name(cluster).principal_arn(principal);
         found(self.call("eks:DeleteAccessEntry", &|| request.clone().send()).await, absent).map(drop)

@@ -123,6 +123,11 @@ impl Service<Client> {
                 let request = iam.untag_role().role_name(name).set_tag_keys(Some(keys));
                 self.remove("iam:UntagRole", &|| request.clone().send()).await
             }
+            IamWrite::UntagProfile(keys) => {
+                let request =
+                    iam.untag_instance_profile().instance_profile_name(name).set_tag_keys(non_empty(keys.clone()));
+                self.remove("iam:UntagInstanceProfile", &|| request.clone().send()).await
+            }
             IamWrite::DeleteRole => self.remove("iam:DeleteRole", &|| iam.delete_role().role_name(name).send()).await,
             IamWrite::CreateProfile { path, tags } => self.create_profile(name, path, tags).await,
             IamWrite::AddRoleToProfile(role) => self.add_role(name, role).await,

@@ -33,6 +33,7 @@ impl Service<Client> {
     pub async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
         let queries: Vec<Vec<_>> = match select {
             Select::Named(names) => any_of("launch-template-name", names).into_iter().map(|one| vec![one]).collect(),
+            Select::Prefixed { .. } => Vec::new(),
             Select::Tagged(tags) => {
                 Vec::from_iter(non_empty(tags.iter().map(tag_filter).map(|(name, value)| exactly(&name, &[value]))))
             }
@@ -112,6 +113,7 @@ impl Service<Client> {
                 self.add_version(name, data, description).await.map(Written::Version)
             }
             TemplateWrite::Tag(tags) => self.tag(name, tags).await.map(|()| Written::Done),
+            TemplateWrite::Untag(keys) => self.untag(name, keys).await.map(|()| Written::Done),
             TemplateWrite::Delete => {
                 let send = || self.client.delete_launch_template().launch_template_name(name).send();
                 found(self.call("ec2:DeleteLaunchTemplate", &send).await, absent).map(|_| Written::Done)
@@ -119,13 +121,24 @@ impl Service<Client> {
         }
     }
 
-    /// CreateTags knows a template only by its id.
-    async fn tag(&self, name: &str, tags: &Tags) -> Result<()> {
+    /// The calls for tags know a template only by its id.
+    async fn id_of(&self, name: &str) -> Result<String> {
         let find = || self.client.describe_launch_templates().launch_template_names(name).send();
         let listed = self.call(DESCRIBE, &find).await?.launch_templates.into_iter().flatten().next();
-        let id = required(DESCRIBE, "template id", listed.and_then(|template| template.launch_template_id))?;
-        let request = self.client.create_tags().resources(id).set_tags(template_shape::write_tags(tags));
+        required(DESCRIBE, "template id", listed.and_then(|template| template.launch_template_id))
+    }
+
+    async fn tag(&self, name: &str, tags: &Tags) -> Result<()> {
+        let request =
+            self.client.create_tags().resources(self.id_of(name).await?).set_tags(template_shape::write_tags(tags));
         self.put("ec2:CreateTags", &|| request.clone().send()).await
+    }
+
+    async fn untag(&self, name: &str, keys: &BTreeSet<String>) -> Result<()> {
+        // With no list, EC2 would delete every tag.
+        let Some(tags) = non_empty(keys.iter().map(|key| sdk::Tag::builder().key(key).build())) else { return Ok(()) };
+        let request = self.client.delete_tags().resources(self.id_of(name).await?).set_tags(Some(tags));
+        self.put("ec2:DeleteTags", &|| request.clone().send()).await
     }
 
     async fn create(&self, name: &str, data: &TemplateData, description: &str, tags: &Tags) -> Result<()> {

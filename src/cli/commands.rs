@@ -9,6 +9,7 @@ mod permissions;
 mod pin;
 mod plan;
 mod rehearse;
+mod release;
 mod roll;
 mod schema;
 mod status;
@@ -43,6 +44,8 @@ pub enum Command {
     Permissions(permissions::Args),
     /// Write each pool's newest published image to the lock file
     Pin(pin::Args),
+    /// Stop managing pools, and leave them running
+    Release(release::Args),
     /// Print the JSON Schema of the config, or of a plan
     Schema(schema::Args),
     /// Print a shell's completion script
@@ -62,6 +65,7 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Github => github::run(ui).await,
         Command::Permissions(args) => permissions::run(&args, ui),
         Command::Pin(args) => pin::run(&args, ui).await,
+        Command::Release(args) => release::run(&args, ui).await,
         Command::Schema(args) => schema::run(&args, ui),
         Command::Completions(args) => completions::run(&args, ui),
     }

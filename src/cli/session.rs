@@ -88,8 +88,9 @@ impl Session {
     pub async fn plan_again(&mut self) -> Result<()> {
         // Each is checked again before it is deleted.
         let stale_nodes = self.survey.live.stale_nodes.clone();
+        let nodes = self.survey.nodes.clone();
         self.survey = Survey::take(&self.cloud, &self.source.config, &self.options, self.clock.now()).await?;
-        self.survey.live.stale_nodes = stale_nodes;
+        (self.survey.live.stale_nodes, self.survey.nodes) = (stale_nodes, nodes);
         self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
         self.follow_nodes().await
     }
@@ -107,13 +108,18 @@ impl Session {
         self.cluster().await.map_err(|error| Diagnostic::warning(error.to_string()))
     }
 
-    /// Plans to delete the Node objects that warm and terminated instances have left behind.
-    async fn add_stale_nodes(&mut self, kube: &Kube) -> Result<()> {
-        let groups: Vec<_> = self.survey.groups(&self.options).map(|(_, group)| group).collect();
-        let stale = stale_nodes::find(&self.cloud, &groups, &kube.nodes().await?).await?;
-        if stale != self.survey.live.stale_nodes {
-            self.survey.live.stale_nodes = stale;
-            self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
+    /// Plans again with what only the nodes show: objects that instances have left behind, and a rollout that
+    /// was cut short in a group that is not ours.
+    async fn add_nodes(&mut self, kube: &Kube) -> Result<()> {
+        let nodes = kube.nodes().await?;
+        if self.options.request.is_none() {
+            let groups: Vec<_> = self.survey.groups(&self.options).map(|(_, group)| group).collect();
+            self.survey.live.stale_nodes = stale_nodes::find(&self.cloud, &groups, &nodes).await?;
+        }
+        self.survey.nodes = Some(nodes);
+        let program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
+        if program.plan.changes != self.program.plan.changes {
+            self.program = program;
         }
         Ok(())
     }
@@ -122,13 +128,14 @@ impl Session {
     pub async fn forecast(&mut self) {
         let whole_run = !self.options.skip_rollout && self.options.request.is_none();
         let tidies = whole_run && self.survey.groups(&self.options).next().is_some();
-        if !tidies && !self.program.involves_nodes() {
+        let reads_nodes = tidies || (!self.options.skip_rollout && self.survey.depends_on_nodes(&self.options));
+        if !reads_nodes && !self.program.involves_nodes() {
             return;
         }
         let kube = self.try_cluster().await;
-        if tidies
+        if reads_nodes
             && let Ok(kube) = &kube
-            && let Err(why) = self.add_stale_nodes(kube).await
+            && let Err(why) = self.add_nodes(kube).await
         {
             self.program.plan.notices.push(Notice::note(None, format!("Node objects were not checked: {why}")));
         }

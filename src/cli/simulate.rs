@@ -158,8 +158,10 @@ impl World {
             Self::Described { config: base, .. } => described(base.as_deref(), config, clock, settings).await?,
             Self::Copied(copy) => copied(copy, clock, settings),
         };
+        let options = &Options { simulated: matches!(self, Self::Described { .. }), ..options.clone() };
         let mut survey = Survey::take(&sim, config, options, clock.now()).await?;
         survey.follow_nodes(&sim, Ok(&sim), config, options).await?;
+        survey.nodes = Some(sim.nodes().await?);
         teach_shapes(&sim, config, &survey);
         let mut program = survey.plan(commit, options)?;
         program.plan.notices.extend(self.first_pins(&program).into_iter().chain(self.caveat()));
@@ -172,7 +174,7 @@ async fn described(base: Option<&Config>, config: &Config, clock: Clock, setting
     let sim = Sim::new(clock, &facts, settings);
     if let Some(base) = base {
         sim.learn(&desired::assumed_facts(base));
-        let options = Options::default();
+        let options = Options { simulated: true, ..Options::default() };
         let survey = Survey::take(&sim, base, &options, clock.now()).await?;
         teach_shapes(&sim, base, &survey);
         let ports = Ports { cloud: &sim, cluster: Some(&sim), clock, progress: &Silent };

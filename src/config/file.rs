@@ -3,6 +3,7 @@
 //! Defaults that reach a node are part of its fingerprint: changing one would replace users' nodes.
 
 mod addon;
+mod discover;
 mod group;
 mod iam;
 mod machine;
@@ -10,6 +11,7 @@ mod pool;
 mod rollout;
 
 pub use addon::*;
+pub use discover::*;
 pub use group::*;
 pub use iam::*;
 pub use machine::*;
@@ -17,6 +19,9 @@ pub use pool::*;
 pub use rollout::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// The region of a file that has nothing on AWS.
+pub const NO_REGION: &str = "global";
 
 const KUBERNETES_VERSION: &str = r"^v?1\.[0-9]{1,3}(\.[0-9]+.*)?$";
 const ROLE_ARN: &str = r"^arn:aws[a-z-]*:iam::[0-9]{12}:role/[!-~]+$";
@@ -32,8 +37,8 @@ pub struct File {
     /// The cluster's name, as EKS knows it. It starts the name of every resource.
     #[schemars(regex(pattern = "^[0-9A-Za-z][0-9A-Za-z_-]{0,99}$"))]
     pub cluster_name: String,
-    /// The AWS region, such as `us-west-2`.
-    #[schemars(regex(pattern = "^[a-z]{2,4}(-[a-z]+)+-[0-9]+$"))]
+    /// The AWS region, such as `us-west-2`. A file that only discovers groups on Google Cloud needs none.
+    #[schemars(regex(pattern = "^([a-z]{2,4}(-[a-z]+)+-[0-9]+|global)$"))]
     pub region: String,
     /// The 12-digit AWS account. When given, credentials for any other account are refused.
     #[schemars(regex(pattern = "^[0-9]{12}$"))]
@@ -58,6 +63,9 @@ pub struct File {
     pub addons: Addons,
     /// The node pools.
     pub worker: Worker,
+    /// Groups made elsewhere: reported, rolled if asked, and never reconfigured. With this, `worker` may be left out.
+    #[serde(default)]
+    pub discover: Vec<Discover>,
 }
 
 /// A control plane that is not looked up in EKS.
@@ -99,6 +107,15 @@ pub struct Worker {
 }
 
 impl File {
+    /// False only for a file with nothing but groups on Google Cloud.
+    pub fn uses_aws(&self) -> bool {
+        !self.worker.node_pools.is_empty() || self.discover.is_empty() || !self.discover.iter().all(Discover::is_on_gce)
+    }
+
+    pub fn group_name(&self, pool: &Pool) -> String {
+        pool.auto_scaling_group.name.clone().unwrap_or_else(|| format!("{}-{}", self.cluster_name, pool.name))
+    }
+
     /// The Kubernetes minor version that the file asks for on `pool`: `1.34` for `v1.34.2`.
     pub fn written_version(&self, pool: &Pool) -> Option<String> {
         let written = pool.kubernetes_version.as_ref().or(self.kubernetes_version.as_ref())?;

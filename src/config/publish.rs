@@ -41,6 +41,9 @@ pub fn schema() -> Value {
         "type": ["object", "null"],
     });
     add_kube_aws_keys(&mut file, keys::in_file());
+    file["required"] = json!(["clusterName"]);
+    let discovers = json!({"required": ["discover"], "properties": {"discover": {"type": "array", "minItems": 1}}});
+    file["anyOf"] = json!([{"required": ["region", "worker"]}, discovers]);
     let subnet = &mut file["properties"]["subnets"]["items"];
     subnet["required"] = json!([]);
     subnet["anyOf"] = json!([{"required": ["name"]}, {"required": ["availabilityZone"]}]);

@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod cluster;
+mod discover;
 mod family;
 mod group;
 mod iam;
@@ -25,6 +26,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
     let file = &config.file;
     let mut report = Report::new(config);
     cluster::check(file, &mut report);
+    discover::check(file, &mut report);
     report.each_pool(|pool, section| {
         group::check(pool, section);
         machine::check(pool, section);

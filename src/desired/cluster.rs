@@ -71,7 +71,7 @@ pub fn wrong_place(config: &Config, facts: &Facts) -> Option<Diagnostic> {
         let error = Diagnostic::error(format!("these credentials are for account {account}, not {wanted}"));
         return Some(error.at(config.locate("accountId")).hint("choose others with --profile, or set assumeRoleArn"));
     }
-    (file.api_server.is_none() && facts.cluster.is_none()).then(|| {
+    (file.api_server.is_none() && facts.cluster.is_none() && !file.worker.node_pools.is_empty()).then(|| {
         Diagnostic::error(format!("account {account} has no EKS cluster {} in {}", file.cluster_name, file.region))
             .at(config.locate("clusterName"))
             .hint("check clusterName and region; for a control plane outside EKS, give apiServer")
@@ -81,7 +81,7 @@ pub fn wrong_place(config: &Config, facts: &Facts) -> Option<Diagnostic> {
 pub fn check_network(context: &Context, top: &mut Section) {
     let Context { file, facts, cluster, .. } = context;
     let needed = [cluster.endpoint, &cluster.certificate_authority, cluster.service_cidr];
-    if file.api_server.is_none() && needed.contains(&"") {
+    if file.api_server.is_none() && needed.contains(&"") && !file.worker.node_pools.is_empty() {
         top.error(
             "clusterName",
             "EKS does not give the cluster's endpoint, CA certificate and service CIDR, which nodes need to join",

@@ -36,7 +36,9 @@ pub(super) fn of_pool(file: &File, pool: &Pool) -> PoolNames {
     let role = format!("{}-{}-{}", file.cluster_name, file.region, pool.iam.role.name.as_ref().unwrap_or(&pool.name));
     PoolNames {
         pool: pool.name.as_str().into(),
-        group: pool.auto_scaling_group.name.as_deref().unwrap_or(&template).into(),
+        group: file.group_name(pool).into(),
+        adopt: pool.adopt,
+        replaces: pool.replaces.clone(),
         template,
         role: pool.iam.instance_profile.is_none().then(|| shortened(role)),
     }

@@ -54,6 +54,6 @@ fn surely_leaves(job: &Job, instance: &Instance) -> bool {
             (it.is_outdated(instance) || it.requested.contains(&instance.id)) && !it.spared.contains(&instance.id)
         }
         Goal::Resize { .. } => false,
-        Goal::Empty => true,
+        Goal::Empty { .. } => true,
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
 use crate::model::desired::{DesiredPool, PoolNames};
+use crate::model::discovery::{Rule, Search};
 use crate::model::live::{Group, Launch, Live, Profile};
 use crate::model::marks::{self, Scope};
 use crate::plan::Options;
@@ -19,6 +20,9 @@ pub struct Subject<'a> {
     pub scope: &'a Scope,
     pub names: &'a [PoolNames],
     pub options: &'a Options,
+    pub rules: &'a [Rule],
+    /// Whether to look for resources of ours at all.
+    pub manages_pools: bool,
 }
 
 impl<'a> Subject<'a> {
@@ -33,6 +37,12 @@ impl<'a> Subject<'a> {
 }
 
 pub async fn observe(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
+    if !subject.manages_pools {
+        let mut live = Live::default();
+        discover(cloud, subject.rules, &mut live).await?;
+        launches(cloud, &mut live, BTreeSet::new(), subject.options.all_warm_instances).await?;
+        return Ok(live);
+    }
     let (compute, identity) = try_join!(compute(cloud, subject), identity(cloud, subject))?;
     Ok(Live {
         roles: identity.roles,
@@ -63,8 +73,11 @@ async fn compute(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
 
     // A name that is not tagged as ours may still be taken.
     let untagged = subject.chosen().map(|names| &names.group).filter(|name| !live.groups.contains_key(*name));
-    let groups = cloud.groups(&Select::Named(untagged.map(ToString::to_string).collect())).await?;
+    let replaced = subject.names.iter().filter_map(|names| names.replaces.clone());
+    let groups = cloud.groups(&Select::Named(untagged.map(ToString::to_string).chain(replaced).collect())).await?;
     live.groups.extend(groups.into_iter().map(|group| (group.name.clone(), group)));
+
+    discover(cloud, subject.rules, &mut live).await?;
 
     let chosen: Vec<_> =
         subject.chosen().map(|names| names.group.clone()).filter(|name| live.groups.contains_key(name)).collect();
@@ -74,6 +87,23 @@ async fn compute(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
     Ok(Live { hooks, ..live })
 }
 
+/// Adds the groups that each rule finds.
+async fn discover(cloud: &dyn CloudRead, rules: &[Rule], live: &mut Live) -> Result<()> {
+    let searches = rules.iter().map(|rule| async move {
+        let select = match &rule.search {
+            Search::Name(name) => Select::Named([name.clone()].into()),
+            Search::Tags(tags) => Select::Tagged(tags.clone()),
+            Search::Prefix { prefix, .. } => Select::Prefixed { project: rule.project.clone(), prefix: prefix.clone() },
+        };
+        cloud.groups(&select).await
+    });
+    for groups in stream::iter(searches).buffered(AT_ONCE).try_collect::<Vec<_>>().await? {
+        live.discovered.push(groups.iter().map(|group| group.name.clone()).collect());
+        live.groups.extend(groups.into_iter().map(|group| (group.name.clone(), group)));
+    }
+    Ok(())
+}
+
 /// Adds the `wanted` templates, and the templates and versions that the groups in `live` refer to.
 pub async fn launches(
     cloud: &dyn CloudRead,
@@ -81,6 +111,7 @@ pub async fn launches(
     mut wanted: BTreeSet<String>,
     all_warm: bool,
 ) -> Result<()> {
+    let own = wanted.clone();
     wanted.extend(in_use(live).map(|launch| launch.template.clone()));
     wanted.retain(|name| !live.templates.contains_key(name));
     let templates = cloud.templates(&Select::Named(wanted)).await?;
@@ -98,7 +129,7 @@ pub async fn launches(
     // Behind a latest version that is not ours, any older one may hold the image that we last applied.
     let mut oldest: BTreeMap<&str, u64> = versions
         .iter()
-        .filter(|version| version.stamp.is_none() && version.number > 1)
+        .filter(|version| version.stamp.is_none() && version.number > 1 && own.contains(&version.template))
         .map(|version| (version.template.as_str(), 1))
         .collect();
     for launch in in_use(live) {
@@ -146,7 +177,8 @@ async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
     let mut profiles: BTreeMap<_, _> = listed.into_iter().map(|profile| (profile.name.clone(), profile)).collect();
 
     // Under our own path and holding its own role, a profile needs no write, and so no proof of ownership.
-    let settled = |name: &String| profiles.get(name).and_then(Profile::role_name) == Some(name);
+    let settled =
+        |name: &String| !subject.options.release && profiles.get(name).and_then(Profile::role_name) == Some(name);
     let left_over = profiles.keys().filter(|name| !declared.contains(name));
     let doubtful: Vec<String> = chosen.iter().filter(|name| !settled(name)).chain(left_over).cloned().collect();
     for (name, profile) in each(doubtful, |name| async move { cloud.profile(&name).await }).await? {
@@ -168,6 +200,7 @@ pub async fn access_entries(
     scope: &Scope,
     pools: &[DesiredPool],
     live: &mut Live,
+    describe_all: bool,
 ) -> Result<()> {
     let wanted: BTreeMap<&String, &DesiredPool> =
         pools.iter().filter_map(|pool| Some((&pool.access_entry.as_ref()?.principal, pool))).collect();
@@ -179,9 +212,11 @@ pub async fn access_entries(
     let mut listed = cloud.access_entries(&scope.cluster).await?;
     listed.retain(|principal| wanted.contains_key(principal) || marked.contains_key(principal));
     let settled = |principal: &String| {
-        wanted.get(principal).is_some_and(|pool| {
-            pool.role.is_none() || pool.access_entry.as_ref().map(|entry| &entry.kind) == marked.get(principal).copied()
-        })
+        !describe_all
+            && wanted.get(principal).is_some_and(|pool| {
+                pool.role.is_none()
+                    || pool.access_entry.as_ref().map(|entry| &entry.kind) == marked.get(principal).copied()
+            })
     };
     let (settled, doubtful): (Vec<_>, Vec<_>) = listed.into_iter().partition(settled);
     let details =

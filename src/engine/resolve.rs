@@ -16,6 +16,9 @@ const PROFILE_READS: usize = 4;
 /// What does not exist is left out, for `desired::build` to report at its place in the file.
 pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
     let file = &config.file;
+    if !file.uses_aws() {
+        return Ok(Facts::default());
+    }
     let mut facts = Facts { account: cloud.account().await?, ..Facts::default() };
     // Another account is not ours to read, and its refusals would hide the cause.
     if lookups::is_wrong_account(file, &facts) {

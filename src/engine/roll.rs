@@ -110,7 +110,11 @@ impl<'a> Loop<'a> {
     async fn turn(&mut self) -> Result<Option<End>> {
         let Some(mut snapshot) = self.observe().await? else {
             let gone = End::Stopped(format!("group {} no longer exists", self.job.group));
-            return Ok(Some(if self.job.goal == Goal::Empty { End::Done } else { gone }));
+            return Ok(Some(if self.job.discovered || matches!(self.job.goal, Goal::Empty { .. }) {
+                End::Done
+            } else {
+                gone
+            }));
         };
         let Decision { actions, milestones, waiting, end, memory } = loop {
             match rollout::step(self.job, &snapshot, &self.memory) {

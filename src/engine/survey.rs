@@ -1,6 +1,7 @@
 //! A config beside its cloud: everything that has to be read before a plan can be made.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use futures::try_join;
 use jiff::Timestamp;
@@ -11,7 +12,9 @@ use super::resolve::resolve;
 use crate::config::Config;
 use crate::desired::{self, follow};
 use crate::diagnostic::{Diagnostic, Severity};
+use crate::model::cluster::Node;
 use crate::model::desired::DesiredPool;
+use crate::model::discovery::Rule;
 use crate::model::facts::Facts;
 use crate::model::ids::PoolName;
 use crate::model::live::{Group, Live};
@@ -20,6 +23,7 @@ use crate::model::plan::{Commit, Notice};
 use crate::model::policy::{Policy, PoolOrder};
 use crate::model::words;
 use crate::model::work::Program;
+use crate::plan::discovered::{self, Found};
 use crate::plan::{self, Inputs, Options};
 use crate::ports::{self, CloudRead, ClusterRead};
 
@@ -40,6 +44,10 @@ pub struct Survey {
     pub pools: Vec<DesiredPool>,
     /// When the reading began.
     pub taken: Timestamp,
+    /// The cluster's nodes, where the plan depends on them and they could be read.
+    pub nodes: Option<Vec<Arc<Node>>>,
+    rules: Vec<Rule>,
+    manages_pools: bool,
     order: PoolOrder,
     default_policy: Policy,
     notices: Vec<Notice>,
@@ -55,14 +63,28 @@ impl Survey {
     ) -> Result<Self, Error> {
         let scope = desired::scope(config);
         let names = desired::names(config);
-        let subject = Subject { scope: &scope, names: &names, options };
+        let rules = desired::discovery::rules(&config.file);
+        let manages_pools = config.manages_pools && config.file.uses_aws();
+        let subject = Subject { scope: &scope, names: &names, options, rules: &rules, manages_pools };
         let (mut facts, mut live) = try_join!(resolve(cloud, config), observe::observe(cloud, subject))?;
         let (pools, notices) = build(cloud, config, &mut facts, &live).await?;
         if facts.cluster.as_ref().is_some_and(|cluster| cluster.access_entries) {
-            observe::access_entries(cloud, &scope, &pools, &mut live).await?;
+            observe::access_entries(cloud, &scope, &pools, &mut live, options.release).await?;
         }
         let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
-        Ok(Self { scope, facts, live, pools, taken: now, order, default_policy, notices })
+        Ok(Self {
+            scope,
+            facts,
+            live,
+            pools,
+            taken: now,
+            nodes: None,
+            rules,
+            manages_pools,
+            order,
+            default_policy,
+            notices,
+        })
     }
 
     /// The groups whose image depends on what their nodes run. `roll` changes no template, so it has none.
@@ -113,7 +135,9 @@ impl Survey {
         let tags = (self.live.groups.values().map(|group| group.plain_tags()))
             .chain(self.live.templates.values().map(|template| template.tags.clone()))
             .chain(self.live.profiles.values().filter_map(|profile| profile.tags.clone()));
-        let declared = self.pools.iter().map(|pool| pool.names.pool.clone());
+        let everything = Options::default();
+        let discovered = self.discovered(&everything).into_iter().map(|found| found.pool);
+        let declared = self.pools.iter().map(|pool| pool.names.pool.clone()).chain(discovered);
         tags.filter_map(|tags| self.scope.pool_of(&tags)).chain(declared).collect()
     }
 
@@ -123,23 +147,61 @@ impl Survey {
         chosen.filter_map(|names| Some((&names.pool, self.live.groups.get(&names.group)?)))
     }
 
+    /// The discovered groups that `options` includes.
+    pub fn discovered<'a>(&'a self, options: &'a Options) -> Vec<Found<'a>> {
+        let mut found = discovered::found(self.inputs(None, options));
+        found.retain(|found| options.includes(&found.pool));
+        found
+    }
+
+    /// Declared and discovered alike.
+    pub fn all_groups<'a>(&'a self, options: &'a Options) -> impl Iterator<Item = &'a Group> {
+        self.groups(options)
+            .map(|(_, group)| group)
+            .chain(self.discovered(options).into_iter().map(|found| found.group))
+    }
+
+    /// A group that is not ours bears no tag of ours, so only its nodes show a rollout that was cut short.
+    pub fn depends_on_nodes(&self, options: &Options) -> bool {
+        self.discovered(options).iter().any(|found| discovered::rolled_by(found).is_ok())
+    }
+
+    fn inputs<'a>(&'a self, commit: Option<&'a Commit>, options: &'a Options) -> Inputs<'a> {
+        Inputs {
+            scope: &self.scope,
+            pools: &self.pools,
+            facts: &self.facts,
+            live: &self.live,
+            commit,
+            options,
+            now: self.taken,
+            order: self.order,
+            default_policy: &self.default_policy,
+            manages_pools: self.manages_pools,
+            rules: &self.rules,
+            nodes: self.nodes.as_deref(),
+        }
+    }
+
     /// What was read, in words, so that "nothing to do" is not mistaken for "nothing found".
     pub fn looked_at(&self, options: &Options) -> String {
-        let nodes: usize = self.groups(options).map(|(_, group)| group.running().count()).sum();
-        format!("looked at {} in {}", words::count(nodes, "node"), words::count(self.groups(options).count(), "pool"))
+        let nodes: usize = self.all_groups(options).map(|group| group.running().count()).sum();
+        format!(
+            "looked at {} in {}",
+            words::count(nodes, "node"),
+            words::count(self.all_groups(options).count(), "pool")
+        )
     }
 
     pub fn plan(&self, commit: Option<&Commit>, options: &Options) -> Result<Program, Error> {
-        let Self { scope, facts, live, pools, taken, order, default_policy, notices } = self;
-        let inputs = Inputs { scope, pools, facts, live, commit, options, now: *taken, order: *order, default_policy };
-        let mut program = plan::plan(inputs).map_err(Error::Refused)?;
+        let mut program = plan::plan(self.inputs(commit, options)).map_err(Error::Refused)?;
         let uncommitted = commit.filter(|commit| commit.uncommitted).map(|commit| {
             Notice::warning(
                 None,
                 format!("the file has uncommitted changes, so this is not the plan of {}", commit.short()),
             )
         });
-        program.plan.notices.splice(0..0, uncommitted.into_iter().chain(notices.iter().cloned()));
+        program.plan.notices.splice(0..0, uncommitted.into_iter().chain(self.notices.iter().cloned()));
         if program.plan.changes.is_empty() && options.request.is_none() {
             program
                 .plan

@@ -3,6 +3,7 @@
 mod canary;
 mod drains;
 mod file;
+mod fleets;
 mod images;
 mod others;
 mod pace;

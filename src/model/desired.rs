@@ -42,6 +42,10 @@ pub struct PoolNames {
     pub template: String,
     /// Of both the role and its instance profile; `None` when the file hands us a profile.
     pub role: Option<String>,
+    /// The file hands us `group`, though it may lack our tags.
+    pub adopt: bool,
+    /// A group, or a former pool, that gives way to this one.
+    pub replaces: Option<String>,
 }
 
 /// What lets a role's nodes join an EKS cluster.

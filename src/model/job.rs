@@ -15,6 +15,8 @@ pub struct Job {
     /// Groups that can take pods for which this one has no room.
     pub fallbacks: BTreeSet<GroupName>,
     pub goal: Goal,
+    /// The group is not ours, so it may vanish at any time.
+    pub discovered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +28,9 @@ pub enum Goal {
         max_size: u32,
     },
     /// Drain and terminate every node.
-    Empty,
+    Empty {
+        at_once: usize,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,6 +44,8 @@ pub struct Replacement {
     pub spared: BTreeSet<InstanceId>,
     /// What to do if the canary fails.
     pub retreat: Option<Retreat>,
+    /// The job is not done until every instance that the group wants serves.
+    pub awaits_all: bool,
 }
 
 /// Which nodes are outdated. Our own Standby instances are retired in every case.
@@ -49,6 +55,8 @@ pub enum Which {
     None,
     /// Those on neither the target nor one of `versions`, and those of a type that is not listed.
     AllBut { versions: BTreeSet<Launch>, instance_types: Option<Vec<String>> },
+    /// These. Whatever a group that is not ours launches from now on is current by definition.
+    Listed(BTreeSet<InstanceId>),
     /// The rollout is turning back: only those that launched from the failed version and do not serve.
     Failed(Option<Launch>),
 }
@@ -91,6 +99,7 @@ impl Replacement {
     pub fn is_outdated(&self, instance: &Instance) -> bool {
         match &self.which {
             Which::None => false,
+            Which::Listed(instances) => instances.contains(&instance.id),
             Which::Failed(version) => version.is_some() && instance.launch == *version,
             Which::AllBut { versions, instance_types } => {
                 let current = instance

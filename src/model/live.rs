@@ -14,6 +14,8 @@ use super::stale::StaleNode;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Live {
     pub groups: BTreeMap<GroupName, Group>,
+    /// What each `discover` rule found, in the order of the rules. All of it is in `groups`.
+    pub discovered: Vec<BTreeSet<GroupName>>,
     pub hooks: BTreeMap<GroupName, Hooks>,
     /// Read only for groups whose warm instances may be outdated.
     pub warm_instances: BTreeMap<GroupName, Vec<Instance>>,
@@ -55,9 +57,17 @@ pub struct Group {
     pub warm_pool: Option<WarmPool>,
     /// AWS is deleting it.
     pub deleting: bool,
+    /// A setting of the cloud's own under which no rollout is safe, and what to do about it.
+    pub unrollable: Option<String>,
 }
 
 impl Group {
+    /// Its name as people know it. A managed instance group's full name is its path, from `projects/` on.
+    pub fn short_name(&self) -> &str {
+        let name = self.name.as_str();
+        name.strip_prefix("projects/").and_then(|path| path.rsplit('/').next()).unwrap_or(name)
+    }
+
     pub fn tag(&self, key: &str) -> Option<&str> {
         self.tags.get(key).map(|tag| tag.value.as_str())
     }

@@ -38,6 +38,11 @@ pub const RESERVED_GROUP_TAGS: usize = [CLUSTER, POOL, OWNER, COMMIT, KEYS, ROLL
 /// The key that cluster-autoscaler's usual discovery flag looks for.
 pub const AUTOSCALER_ENABLED: &str = "k8s.io/cluster-autoscaler/enabled";
 
+/// On a group that a CloudFormation stack owns: the stack.
+pub const STACK: &str = "aws:cloudformation:stack-name";
+/// On a group behind an EKS managed node group.
+pub const EKS_NODE_GROUP: &str = "eks:nodegroup-name";
+
 /// The owner of a file that names none.
 pub const DEFAULT_OWNER: &str = "default";
 

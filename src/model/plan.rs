@@ -130,6 +130,8 @@ pub enum Kind {
     LaunchTemplate,
     AutoScalingGroup,
     WarmPool,
+    /// A managed instance group on Google Cloud.
+    InstanceGroup,
     /// A group's running instances.
     Nodes,
     /// A Node in Kubernetes whose instance is warm or terminated.
@@ -145,6 +147,7 @@ impl Kind {
             Self::LaunchTemplate => "launch template",
             Self::AutoScalingGroup => "auto scaling group",
             Self::WarmPool => "warm pool",
+            Self::InstanceGroup => "managed instance group",
             Self::Nodes => "nodes of",
             Self::NodeObject => "Node object",
         }

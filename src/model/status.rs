@@ -20,6 +20,8 @@ pub struct ClusterStatus {
 pub struct PoolStatus {
     pub pool: PoolName,
     pub group: GroupName,
+    /// It was made elsewhere, and found through `discover`.
+    pub discovered: bool,
     /// `None` while the group does not exist.
     pub size: Option<Size>,
     /// Where a rollout stands, in words, if there is anything to say.

@@ -35,6 +35,11 @@ pub enum Write {
         cluster: String,
         principal: String,
     },
+    UntagAccessEntry {
+        cluster: String,
+        principal: String,
+        keys: BTreeSet<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +70,7 @@ pub enum IamWrite {
     AddRoleToProfile(String),
     /// By the role's name.
     RemoveRoleFromProfile(String),
+    UntagProfile(BTreeSet<String>),
     DeleteProfile,
 }
 
@@ -81,6 +87,7 @@ pub enum TemplateWrite {
         description: String,
     },
     Tag(Tags),
+    Untag(BTreeSet<String>),
     Delete,
 }
 

@@ -10,7 +10,7 @@ use crate::desired;
 use crate::diagnostic::Diagnostic;
 use crate::model::{marks, words};
 
-const CHANGE_GROUPS: [&str; 19] = [
+pub const CHANGE_GROUPS: [&str; 19] = [
     "autoscaling:AttachLoadBalancerTargetGroups",
     "autoscaling:AttachLoadBalancers",
     "autoscaling:CreateOrUpdateTags",
@@ -32,16 +32,22 @@ const CHANGE_GROUPS: [&str; 19] = [
     "autoscaling:UpdateAutoScalingGroup",
 ];
 /// With RunInstances, since Auto Scaling tries a launch as the caller whenever a group gets a template.
-const CHANGE_TEMPLATES: [&str; 4] =
-    ["ec2:CreateLaunchTemplateVersion", "ec2:CreateTags", "ec2:DeleteLaunchTemplate", "ec2:RunInstances"];
+const CHANGE_TEMPLATES: [&str; 5] = [
+    "ec2:CreateLaunchTemplateVersion",
+    "ec2:CreateTags",
+    "ec2:DeleteLaunchTemplate",
+    "ec2:DeleteTags",
+    "ec2:RunInstances",
+];
 const TIDY_ROLES: [&str; 5] =
     ["iam:DeleteRole", "iam:DeleteRolePolicy", "iam:DetachRolePolicy", "iam:TagRole", "iam:UntagRole"];
-const CHANGE_PROFILES: [&str; 5] = [
+const CHANGE_PROFILES: [&str; 6] = [
     "iam:AddRoleToInstanceProfile",
     "iam:CreateInstanceProfile",
     "iam:DeleteInstanceProfile",
     "iam:RemoveRoleFromInstanceProfile",
     "iam:TagInstanceProfile",
+    "iam:UntagInstanceProfile",
 ];
 
 pub fn statements(subject: &Subject) -> Vec<Statement> {
@@ -196,11 +202,11 @@ fn access_entries(subject: &Subject, roles: &Roles) -> Vec<Statement> {
             "aws:TagKeys",
             [format!("{}*", marks::PREFIX)],
         ),
-        Statement::allow("DeleteEntries", ["eks:DeleteAccessEntry"]).on([&entries]).if_ours(scope),
+        Statement::allow("DeleteEntries", ["eks:DeleteAccessEntry", "eks:UntagResource"]).on([&entries]).if_ours(scope),
     ]
 }
 
 /// A name from the file, with what IAM would read as a wildcard or a variable made to match only itself.
-fn literal(name: &str) -> String {
+pub fn literal(name: &str) -> String {
     name.chars().map(|c| if matches!(c, '*' | '?' | '$') { format!("${{{c}}}") } else { c.to_string() }).collect()
 }

@@ -32,6 +32,7 @@ impl Policy {
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Statement {
+    #[serde(skip_serializing_if = "str::is_empty")]
     sid: &'static str,
     effect: &'static str,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

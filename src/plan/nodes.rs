@@ -9,6 +9,8 @@ pub enum Standing {
     Current,
     /// It differs in these.
     Outdated(Vec<Input>),
+    /// Its group, which is not ours, now launches something else.
+    Superseded,
     /// poolwright did not write the version that it launched from.
     Unknown,
 }

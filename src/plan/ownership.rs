@@ -3,6 +3,7 @@
 use super::Inputs;
 use super::step::Pool;
 use crate::diagnostic::Diagnostic;
+use crate::model::live::Template;
 use crate::model::marks;
 use crate::model::spec::Tags;
 
@@ -21,10 +22,17 @@ pub fn refusals(inputs: Inputs<'_>) -> Vec<Diagnostic> {
 
 fn taken_names(pool: &Pool<'_>) -> Vec<Diagnostic> {
     let names = &pool.desired.names;
-    let template = pool.live.templates.get(&names.template);
+    let unowned = |tags: &Tags| !tags.contains_key(marks::POOL);
+    let adopted = pool.group.filter(|group| names.adopt && unowned(&group.plain_tags()));
+    let comes_with_it = |template: &Template| {
+        unowned(&template.tags)
+            && adopted.is_some_and(|group| group.launch.iter().any(|it| it.template == template.name))
+    };
+    let template = pool.live.templates.get(&names.template).filter(|template| !comes_with_it(template));
     let profile = names.role.as_ref().and_then(|name| pool.live.profiles.get(name));
     [
         pool.group
+            .filter(|_| adopted.is_none())
             .map(|group| ("auto scaling group", names.group.as_str(), group.plain_tags(), "autoScalingGroup.name")),
         template.map(|template| ("launch template", template.name.as_str(), template.tags.clone(), "the pool's name")),
         pool.role().map(|role| ("role", role.name.as_str(), role.tags.clone(), "iam.role.name")),
@@ -37,7 +45,9 @@ fn taken_names(pool: &Pool<'_>) -> Vec<Diagnostic> {
     .filter(|(_, _, tags, _)| pool.inputs.scope.pool_of(tags).as_ref() != Some(pool.name()))
     .map(|(kind, name, tags, key)| {
         Diagnostic::error(format!("pool {}: {kind} {name} exists and is not ours: {}", pool.name(), holder(&tags)))
-            .hint(format!("poolwright never takes a name over; change {key}, or remove the {kind} if nothing uses it"))
+            .hint(format!(
+                "change {key}, or remove the {kind} if nothing uses it; a group is taken over only with `adopt: true`"
+            ))
     })
     .collect()
 }
@@ -54,6 +64,39 @@ fn holder(tags: &Tags) -> String {
 fn impossible(pool: &Pool<'_>) -> Vec<Diagnostic> {
     let error = |message: String| Diagnostic::error(format!("pool {}: {message}", pool.name()));
     let mut refusals = Vec::new();
+    let names = &pool.desired.names;
+    let migrate =
+        format!("give the pool a group of its own, and move the nodes across with `replaces: {}`", names.group);
+    if let Some(stack) = pool.group.and_then(|group| group.tag(marks::STACK)).filter(|_| names.adopt) {
+        refusals.push(
+            error(format!(
+                "group {} belongs to CloudFormation stack {stack}, which would undo our writes",
+                names.group
+            ))
+            .hint(&migrate),
+        );
+    }
+    if pool.group.is_some_and(|group| group.tag(marks::EKS_NODE_GROUP).is_some()) {
+        let hint = "add a pool with a group of its own, then delete the node group through EKS";
+        refusals.push(error(format!("EKS manages group {}, and would undo our writes", names.group)).hint(hint));
+    }
+    if pool.group.is_some_and(|group| {
+        group.spec.mixed_instances.iter().any(|it| !it.other.is_empty()) && group.tag(marks::POOL).is_none()
+    }) {
+        let message = format!(
+            "group {} has weights, templates or requirements in its overrides, and without them AWS could resize it",
+            names.group
+        );
+        refusals.push(error(message).hint(migrate));
+    }
+    if names.adopt
+        && pool.group.is_none()
+        && !pool.live.templates.contains_key(&names.template)
+        && !pool.inputs.options.simulated
+    {
+        let hint = "check autoScalingGroup.name and the region, or remove `adopt` to create it";
+        refusals.push(error(format!("there is no group {} to adopt", names.group)).hint(hint));
+    }
     if let Some(group) = pool.group.filter(|group| group.deleting) {
         refusals.push(error(format!("AWS is deleting group {}", group.name)).hint("run this again once it is gone"));
     }

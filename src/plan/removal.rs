@@ -5,41 +5,56 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::step::Step;
-use super::{Inputs, access, jobs, role};
+use super::{Inputs, access, jobs, migration, role};
 use crate::model::iam::{Policy, RoleSpec};
 use crate::model::ids::PoolName;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Launch, Profile};
 use crate::model::plan::{Action, Kind, Pending, Phase};
+use crate::model::spec::Tags;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
 
 /// `planned` holds the steps of the pools that stay.
 pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     let Inputs { scope, live, pools, options, .. } = inputs;
+    if !inputs.manages_pools {
+        return Vec::new();
+    }
+    let successors = migration::successors(inputs);
     let declared: BTreeSet<&PoolName> = pools.iter().map(|pool| &pool.names.pool).collect();
     let groups: BTreeSet<_> = pools.iter().map(|pool| &pool.names.group).collect();
     let templates: BTreeSet<_> = pools.iter().map(|pool| &pool.names.template).collect();
     let profiles: BTreeSet<_> =
         pools.iter().filter_map(|pool| pool.template.instance_profile.as_deref()).map(last_part).collect();
-    let owner = |tags| scope.pool_of(tags).filter(|pool| options.includes(pool));
+    let owner = |tags: &Tags| {
+        let pool = scope.pool_of(tags)?;
+        let gone = !declared.contains(&pool);
+        Some((successors.get(&pool).cloned().unwrap_or(pool), gone)).filter(|(pool, _)| options.includes(pool))
+    };
     let unconfirmed = || (!options.allow_delete).then(|| Pending::blocked("deleting needs --allow-delete"));
 
     let mut steps = Vec::new();
     for group in live.groups.values().filter(|group| !groups.contains(&group.name)) {
-        let pool = scope.pool_of(&group.plain_tags()).filter(|pool| options.includes(pool));
-        steps.extend(pool.map(|pool| delete_group(inputs, &pool, group, unconfirmed())));
+        let Some((pool, _)) = owner(&group.plain_tags()) else { continue };
+        let step = match planned.iter().find(|step| step.change.name == group.name.as_str()) {
+            Some(drain) => delete(&pool, Kind::AutoScalingGroup, group.name.as_str())
+                .pending(drain.change.pending.clone())
+                .writes([Write::Group(group.name.clone(), GroupWrite::Delete)]),
+            None => delete_group(inputs, &pool, group, unconfirmed()),
+        };
+        steps.push(step.pending(unconfirmed()));
     }
     let needs = Needs::after(inputs, planned.iter().chain(&steps));
     for template in live.templates.values().filter(|template| !templates.contains(&template.name)) {
-        let Some(pool) = owner(&template.tags) else { continue };
+        let Some((pool, _)) = owner(&template.tags) else { continue };
         let step = delete(&pool, Kind::LaunchTemplate, &template.name).pending(unconfirmed());
         let step = step.pending(needs.templates.get(template.name.as_str()).cloned());
         steps.push(step.writes([Write::Template(template.name.clone(), TemplateWrite::Delete)]));
     }
     for profile in live.profiles.values().filter(|profile| !profiles.contains(profile.name.as_str())) {
-        let Some(pool) = profile.tags.as_ref().and_then(owner) else { continue };
+        let Some((pool, gone)) = profile.tags.as_ref().and_then(owner) else { continue };
         // A role that gave way to another is a revocation, not a deleted pool.
-        let pending = unconfirmed().filter(|_| !declared.contains(&pool));
+        let pending = unconfirmed().filter(|_| gone);
         let pending = pending.or_else(|| needs.profiles.get(profile.name.as_str()).cloned());
         steps.extend(delete_identity(inputs, &pool, profile).into_iter().map(|step| step.pending(pending.clone())));
     }
@@ -56,8 +71,8 @@ fn delete(pool: &PoolName, kind: Kind, name: &str) -> Step {
     step
 }
 
-fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, unconfirmed: Option<Pending>) -> Step {
-    let nodes = group.running().count();
+/// The writes that keep a group from launching anything while it is emptied.
+pub fn stop_growing(inputs: Inputs<'_>, group: &Group) -> Vec<Write> {
     let discovery: BTreeSet<String> =
         inputs.scope.discovery_keys().into_iter().filter(|key| group.tags.contains_key(key)).collect();
     let writes = [
@@ -67,16 +82,29 @@ fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, unconfirmed:
         (group.spec.min_size > 0)
             .then(|| GroupWrite::Update(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),
     ];
+    writes
+        .into_iter()
+        .flatten()
+        .filter(|_| !group.deleting)
+        .map(|write| Write::Group(group.name.clone(), write))
+        .collect()
+}
+
+fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, unconfirmed: Option<Pending>) -> Step {
+    let nodes = group.running().count();
     let to_group = |write| Write::Group(group.name.clone(), write);
     let step = delete(pool, Kind::AutoScalingGroup, group.name.as_str())
         .removes_nodes(nodes, 1)
         .pending(unconfirmed)
         .pending(jobs::cannot_remove(inputs, group, inputs.default_policy).filter(|_| nodes > 0))
-        .writes(writes.into_iter().flatten().filter(|_| !group.deleting).map(to_group));
+        .writes(stop_growing(inputs, group));
     if group.instances.is_empty() {
         step.writes([to_group(GroupWrite::Delete)])
     } else {
-        step.job(jobs::new(inputs, pool, group, inputs.default_policy, Goal::Empty), [to_group(GroupWrite::Delete)])
+        step.job(
+            jobs::new(inputs, pool, group, inputs.default_policy, Goal::Empty { at_once: 1 }),
+            [to_group(GroupWrite::Delete)],
+        )
     }
 }
 

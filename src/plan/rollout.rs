@@ -93,8 +93,7 @@ impl<'a> Move<'a> {
             || is_outdated(&nodes::of_version(pool.desired, pool.launched_version()))
             || mark.as_ref().and_then(|mark| mark.good.as_ref()).is_some_and(|good| *good != target.launch);
         let request = pool.inputs.options.request.as_ref();
-        let asked =
-            |id: &&InstanceId| request.is_some_and(|it| (it.all || it.nodes.contains(*id)) && !it.spared.contains(*id));
+        let asked = |id: &&InstanceId| request.is_some_and(|it| it.asks_for(id));
         let requested = group.running().map(|instance| &instance.id).filter(asked).cloned().collect();
         Self { pool, group, target, mark, standings, rolls, requested }
     }
@@ -110,10 +109,7 @@ impl<'a> Move<'a> {
     fn is_spared(&self, instance: &Instance) -> bool {
         let request = self.pool.inputs.options.request.as_ref();
         let theirs = instance.state == Lifecycle::Standby && self.mark.is_none();
-        theirs
-            || request.is_some_and(|it| {
-                it.spared.contains(&instance.id) || !(it.nodes.is_empty() || it.nodes.contains(&instance.id))
-            })
+        theirs || request.is_some_and(|it| it.spares(&instance.id))
     }
 
     fn leaving(&self) -> usize {
@@ -245,6 +241,7 @@ impl<'a> Move<'a> {
             requested: self.requested.clone(),
             spared: group.running().filter(|it| self.is_spared(it)).map(|it| it.id.clone()).collect(),
             retreat: Some(self.retreat()),
+            awaits_all: false,
         };
         let action = if leaving > 0 { Action::Replace } else { Action::Update };
         let mut step = self.nodes_step(action, replacement).writes(marking.map(|write| pool.group_write(write)));
@@ -256,7 +253,9 @@ impl<'a> Move<'a> {
         }
         let (pace, seconds) = forecast::replacing(leaving, group, &pool.desired.policy, mark.proven.is_none());
         step.change.nodes = Some(Nodes { count: leaving as u32, reasons: self.reasons(), seconds: Some(seconds) });
+        let full = group.desired_capacity >= group.spec.max_size.max(pool.desired.group.max_size);
         step.detail(pace)
+            .warning(full.then_some("the group is at maxSize, which is raised for the rollout if AWS launches nothing"))
     }
 
     fn turn_back(&self) -> Step {

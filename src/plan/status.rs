@@ -2,23 +2,48 @@
 
 use std::collections::BTreeMap;
 
+use super::discovered::{self, Found};
 use super::nodes::{self, Standing};
 use crate::model::desired::DesiredPool;
-use crate::model::ids::InstanceId;
+use crate::model::ids::{GroupName, InstanceId, PoolName};
 use crate::model::live::{Group, Instance, Live, Machine};
 use crate::model::marks;
 use crate::model::status::{NodeStatus, PoolStatus, Size};
 use crate::rollout::{self, NodeIndex};
 
-pub fn of_pool(
-    desired: &DesiredPool,
-    live: &Live,
-    machines: &BTreeMap<InstanceId, Machine>,
-    index: &NodeIndex<'_>,
-) -> PoolStatus {
-    let group = live.groups.get(&desired.names.group);
+/// What all pools' statuses are read from.
+#[derive(Clone, Copy)]
+pub struct Seen<'a> {
+    pub live: &'a Live,
+    pub machines: &'a BTreeMap<InstanceId, Machine>,
+    pub index: &'a NodeIndex<'a>,
+}
+
+pub fn of_pool(seen: Seen<'_>, desired: &DesiredPool) -> PoolStatus {
+    let status =
+        describe(seen, &desired.names.pool, &desired.names.group, |it| nodes::standing(seen.live, desired, it));
+    let rollout = seen.live.groups.get(&desired.names.group).and_then(|group| progress(desired, group, &status.nodes));
+    PoolStatus { rollout, ..status }
+}
+
+pub fn of_discovered(seen: Seen<'_>, found: &Found<'_>) -> PoolStatus {
+    let status = describe(seen, &found.pool, &found.group.name, |it| discovered::standing(seen.live, found.group, it));
+    let outdated = status.nodes.iter().filter(|node| !node.reasons.is_empty()).count();
+    let state = match discovered::rolled_by(found) {
+        Err(why) => Some(format!("off ({why})")),
+        Ok(_) if status.nodes.iter().any(|node| node.stage.is_some()) => Some("under way".to_owned()),
+        Ok(_) => (outdated > 0).then(|| "not started".to_owned()),
+    };
+    let rollout = state.map(|state| format!("{state}, {outdated} of {} outdated", status.nodes.len()));
+    PoolStatus { rollout, discovered: true, ..status }
+}
+
+fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&Instance) -> Standing) -> PoolStatus {
+    let Seen { live, machines, index } = seen;
+    let group = live.groups.get(name);
     let describe = |instance: &Instance| {
-        let (standing, reasons) = match nodes::standing(live, desired, instance) {
+        let (standing, reasons) = match judge(instance) {
+            Standing::Superseded => ("outdated", vec!["what the group now launches"]),
             Standing::Current => ("current", Vec::new()),
             Standing::Outdated(inputs) => ("outdated", inputs.into_iter().map(|input| input.name()).collect()),
             Standing::Unknown => ("unknown", Vec::new()),
@@ -43,15 +68,16 @@ pub fn of_pool(
     };
     let nodes: Vec<_> = group.iter().flat_map(|group| group.running()).map(describe).collect();
     PoolStatus {
-        pool: desired.names.pool.clone(),
-        group: desired.names.group.clone(),
+        pool: pool.clone(),
+        group: name.clone(),
+        discovered: false,
         size: group.map(|group| Size {
             min: group.spec.min_size,
             desired: group.desired_capacity,
             max: group.spec.max_size,
         }),
-        rollout: group.and_then(|group| progress(desired, group, &nodes)),
-        warm_instances: live.warm_instances.get(&desired.names.group).into_iter().flatten().map(describe).collect(),
+        rollout: None,
+        warm_instances: live.warm_instances.get(name).into_iter().flatten().map(describe).collect(),
         nodes,
     }
 }

@@ -55,7 +55,9 @@ impl<'a> Pool<'a> {
             }
             Kind::LaunchTemplate => (names.template.clone(), Section::Template),
             Kind::Nodes => (names.group.to_string(), Section::Template),
-            Kind::AutoScalingGroup | Kind::NodeObject => (names.group.to_string(), Section::Group),
+            Kind::AutoScalingGroup | Kind::InstanceGroup | Kind::NodeObject => {
+                (names.group.to_string(), Section::Group)
+            }
             Kind::WarmPool => (names.group.to_string(), Section::WarmPool),
         };
         // Nodes are outdated by a change in git, and stay so after the template has caught up with it.

@@ -29,7 +29,7 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
             let ungated = match nodes::of_version(pool.desired, pool.launched_version()) {
                 Standing::Current => false,
                 Standing::Outdated(inputs) => inputs.contains(&Input::Boot),
-                Standing::Unknown => true,
+                Standing::Unknown | Standing::Superseded => true,
             };
             // AWS refuses a warm pool while the group still looks its image up at launch.
             let image = pool.launched_version().and_then(|version| version.data.image_id.as_ref());

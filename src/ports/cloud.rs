@@ -21,6 +21,8 @@ pub enum Select {
     Tagged(Vec<(String, Option<String>)>),
     /// Those of these names that exist.
     Named(BTreeSet<String>),
+    /// The managed instance groups of a Google Cloud project; see [`crate::model::discovery::prefix_pattern`].
+    Prefixed { project: String, prefix: String },
 }
 
 /// Reads. Each follows every page, and asks nothing when given nothing.

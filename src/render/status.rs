@@ -44,13 +44,14 @@ pub fn markdown(status: &ClusterStatus) -> String {
 
 fn summary(pool: &PoolStatus) -> String {
     let Some(size) = pool.size else { return format!("group {} does not exist yet", pool.group) };
+    let discovered = if pool.discovered { "discovered group " } else { "" };
     let warm = Some(pool.warm_instances.len())
         .filter(|count| *count > 0)
         .map(|count| format!(", {count} warm"))
         .unwrap_or_default();
     let rollout = pool.rollout.as_ref().map(|rollout| format!("; rollout {rollout}")).unwrap_or_default();
     format!(
-        "{} in {} (min {}, desired {}, max {}){warm}{rollout}",
+        "{} in {discovered}{} (min {}, desired {}, max {}){warm}{rollout}",
         words::count(pool.nodes.len(), "node"),
         pool.group,
         size.min,

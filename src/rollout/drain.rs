@@ -158,8 +158,8 @@ fn terminate(turn: &mut Turn<'_>, member: &Member<'_>, drain: &Drain) {
         return;
     }
     let group = &turn.snapshot.group;
-    // Only a group that is being emptied gets smaller, one instance at a time and with all the others protected.
-    let decrement = turn.job.goal == Goal::Empty
+    // Only a group that is being emptied gets smaller, with all its other instances protected.
+    let decrement = matches!(turn.job.goal, Goal::Empty { .. })
         && member.state == Lifecycle::InService
         && group.desired_capacity > group.spec.min_size;
     turn.actions.push(Action::Group(GroupWrite::Terminate { instance: member.id().clone(), decrement }));

@@ -86,14 +86,14 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
 }
 
 /// Takes the emptying of a group one step further, and says whether it is done.
-pub fn empty(turn: &mut Turn<'_>) -> Result<bool, Need> {
+pub fn empty(turn: &mut Turn<'_>, at_once: usize) -> Result<bool, Need> {
     if turn.members.is_empty() {
         // AWS will not delete a group that still lists one, and a lifecycle hook can keep it listed for a while.
         let listed = &turn.snapshot.group.instances;
         turn.waiting.extend(listed.iter().map(|instance| format!("{} to finish terminating", instance.id)));
         return Ok(listed.is_empty());
     }
-    if may_drain(turn) && protect(turn) { drain_some(turn, 1) } else { Ok(false) }
+    if may_drain(turn) && protect(turn) { drain_some(turn, at_once) } else { Ok(false) }
 }
 
 fn may_drain(turn: &mut Turn<'_>) -> bool {

@@ -104,14 +104,15 @@ fn serves(turn: &Turn<'_>, member: &Member<'_>) -> bool {
 }
 
 fn is_booting(member: &Member<'_>) -> bool {
-    !member.leaving && !member.in_standby() && !(member.ready && member.state == Lifecycle::InService)
+    let in_service = member.ready && member.state == Lifecycle::InService;
+    !(member.leaving || member.in_standby() || in_service)
 }
 
 /// Starts whatever can be started, and says whether the job is done.
 pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
     welcome(turn, replacement);
     let tally = Tally::of(turn);
-    let refilled = !turn.memory.awaits_refill || !tally.awaiting();
+    let refilled = !(turn.memory.awaits_refill || replacement.awaits_all) || !tally.awaiting();
     if turn.queue().is_empty()
         && turn.memory.drains.is_empty()
         && refilled

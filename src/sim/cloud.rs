@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{Call, Sim};
+use crate::model::discovery;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
@@ -22,6 +23,10 @@ fn pick<T: Clone>(known: &BTreeMap<String, T>, keys: &BTreeSet<String>) -> BTree
 fn selects<'a>(select: &Select, name: &str, tag: impl Fn(&str) -> Option<&'a str>) -> bool {
     match select {
         Select::Named(names) => names.contains(name),
+        Select::Prefixed { project, prefix } => {
+            let short = name.strip_prefix(&format!("projects/{project}/")).and_then(|path| path.rsplit('/').next());
+            short.zip(discovery::prefix_pattern(prefix).ok()).is_some_and(|(short, pattern)| pattern.is_match(short))
+        }
         Select::Tagged(tags) => tags
             .iter()
             .all(|(key, wanted)| tag(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))),

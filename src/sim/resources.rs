@@ -37,6 +37,10 @@ impl World {
                 let details = AccessEntryDetails { kind: entry.kind.clone(), tags: tags.clone() };
                 self.live.access_entries.insert(entry.principal.clone(), Some(details));
             }
+            Write::UntagAccessEntry { principal, keys, .. } => {
+                let entry = self.live.access_entries.get_mut(principal).into_iter().flatten();
+                entry.for_each(|entry| entry.tags.retain(|key, _| !keys.contains(key)));
+            }
             Write::DeleteAccessEntry { principal, .. } => {
                 self.live.access_entries.remove(principal);
             }
@@ -113,6 +117,10 @@ impl World {
             }
             IamWrite::TagRole(tags) => self.role_mut("iam:TagRole", name)?.tags.extend(tags),
             IamWrite::UntagRole(keys) => self.strip_role(name, |role| role.tags.retain(|key, _| !keys.contains(key))),
+            IamWrite::UntagProfile(keys) => {
+                let tags = self.live.profiles.get_mut(name).and_then(|profile| profile.tags.as_mut());
+                tags.into_iter().for_each(|tags| tags.retain(|key, _| !keys.contains(key)));
+            }
             IamWrite::DeleteRole => self.delete_role(name)?,
             IamWrite::CreateProfile { path, tags } => {
                 check_unused("iam:CreateInstanceProfile", self.live.profiles.keys(), name)?;
@@ -175,6 +183,9 @@ impl World {
             }
             TemplateWrite::AddVersion { data, description } => return self.add_version(name, data, description),
             TemplateWrite::Tag(tags) => self.template_mut("ec2:CreateTags", name)?.tags.extend(tags.clone()),
+            TemplateWrite::Untag(keys) => {
+                self.template_mut("ec2:DeleteTags", name)?.tags.retain(|key, _| !keys.contains(key))
+            }
             TemplateWrite::Delete => {
                 self.live.templates.remove(name);
                 self.live.versions.remove(name);

@@ -8,6 +8,7 @@ mod config;
 mod control_plane;
 mod drift;
 mod fixture;
+mod fleets;
 mod github;
 mod guards;
 mod images;

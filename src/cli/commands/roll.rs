@@ -136,7 +136,7 @@ async fn instances(names: &[String], sessions: &mut [Session]) -> Result<BTreeSe
 async fn instance(name: &str, session: &mut Session) -> Result<Option<InstanceId>> {
     let nodes = session.cluster().await?.nodes().await?;
     let index = NodeIndex::new(&nodes);
-    let groups = || session.survey.groups(&session.options).map(|(_, group)| group);
+    let groups = || session.survey.all_groups(&session.options);
     let machines = session.cloud.machines(&groups().flat_map(|group| index.in_doubt(group)).collect()).await?;
     let is_named = |id: &&InstanceId| {
         id.as_str() == name || index.node(id, &machines).is_some_and(|node| node.name.as_str() == name)

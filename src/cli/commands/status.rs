@@ -48,11 +48,14 @@ async fn read(session: &mut Session) -> Result<ClusterStatus> {
     let machines = session.cloud.machines(&instances.map(|instance| instance.id.clone()).collect()).await?;
     let index = NodeIndex::new(&nodes);
     let pools = survey.pools.iter().filter(|pool| session.options.includes(&pool.names.pool));
+    let seen = status::Seen { live: &survey.live, machines: &machines, index: &index };
+    let discovered = survey.discovered(&session.options);
+    let discovered = discovered.iter().map(|found| status::of_discovered(seen, found));
     Ok(ClusterStatus {
         format_version: FORMAT_VERSION,
         cluster: survey.scope.cluster.clone(),
         region: survey.scope.region.clone(),
-        pools: pools.map(|pool| status::of_pool(pool, &survey.live, &machines, &index)).collect(),
+        pools: pools.map(|pool| status::of_pool(seen, pool)).chain(discovered).collect(),
         notices,
     })
 }

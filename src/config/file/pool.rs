@@ -114,6 +114,11 @@ pub struct Pool {
     /// How nodes are replaced.
     #[serde(default)]
     pub rollout: Rollout,
+    /// Takes over the existing group `autoScalingGroup.name` in place. It replaces no node.
+    #[serde(default)]
+    pub adopt: bool,
+    /// A group, or a pool that has left the file, to drain into this pool once this one is Ready.
+    pub replaces: Option<String>,
 }
 
 /// One of the top-level subnets.

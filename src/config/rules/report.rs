@@ -22,7 +22,12 @@ impl<'a> Report<'a> {
 
     /// For problems outside any pool; paths start at the top of the file.
     pub fn top(&mut self) -> Section<'_, 'a> {
-        Section { report: self, prefix: String::new(), pool: None }
+        self.under(String::new())
+    }
+
+    /// The same, with paths that start at `prefix`.
+    pub fn under(&mut self, prefix: String) -> Section<'_, 'a> {
+        Section { report: self, prefix, pool: None }
     }
 
     /// Visits each pool in order; paths start at the pool.

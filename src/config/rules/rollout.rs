@@ -24,7 +24,7 @@ pub fn check(file: &File, pool: &Pool, section: &mut Section) {
     }
 }
 
-fn check_policy(rollout: &Rollout, section: &mut Section) {
+pub fn check_policy(rollout: &Rollout, section: &mut Section) {
     let is_zero = |text: &String| !text.contains(|c| matches!(c, '1'..='9'));
     if rollout.strategy != Strategy::Autoscaler
         && rollout.max_surge.as_ref().is_some_and(is_zero)

@@ -63,6 +63,11 @@ impl Pool {
         self
     }
 
+    /// Taking over the group that has the name which its own would have.
+    pub fn adopted(self) -> Self {
+        self.with("adopt: true")
+    }
+
     pub fn autoscaled(self) -> Self {
         self.with("autoscaling: {clusterAutoscaler: {enabled: true}}")
     }
@@ -75,7 +80,7 @@ impl Pool {
             "    - name: {name}
       instanceType: {instance_type}
       nodeLabels: {{pool: {name}}}
-      autoScalingGroup: {{minSize: {min}, maxSize: {max}}}
+      autoScalingGroup: {{name: prod-{name}, minSize: {min}, maxSize: {max}}}
       rollout: {{{}}}
 {keys}",
             rollout.join(", ")
@@ -84,6 +89,11 @@ impl Pool {
 }
 
 pub fn load(order: &str, pools: &[Pool]) -> Config {
+    load_with(order, pools, "")
+}
+
+/// With `more` top-level keys.
+pub fn load_with(order: &str, pools: &[Pool], more: &str) -> Config {
     let text = format!(
         "clusterName: prod
 region: us-west-2
@@ -94,8 +104,9 @@ addons:
   clusterAutoscaler: {{enabled: true}}
 worker:
   nodePoolRollingStrategy: {order}
-  nodePools:
-{}",
+  nodePools: {}
+{}{more}",
+        if pools.is_empty() { "[]" } else { "" },
         pools.iter().map(Pool::yaml).collect::<String>()
     );
     let loaded = config::load("cluster.yaml", text.as_bytes());

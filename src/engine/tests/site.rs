@@ -37,6 +37,8 @@ pub struct Site {
     pub order: &'static str,
     /// Images and parameters that stand in place of the assumed ones.
     pub published: Facts,
+    /// More top-level keys of the file.
+    pub more: &'static str,
     record: Mutex<Record>,
 }
 
@@ -65,7 +67,8 @@ pub struct Moment {
 }
 
 pub fn group(pool: &str) -> GroupName {
-    format!("prod-{pool}").into()
+    // A discovered group goes by its own name.
+    format!("prod-{}", pool.trim_start_matches("prod-")).into()
 }
 
 pub async fn wait(seconds: u64) {
@@ -85,7 +88,8 @@ impl Site {
         sim.never_joins(SILENT);
         sim.fails_to_launch(BROKEN);
         let options = Options { allow_delete: true, ..Options::default() };
-        let site = Self { sim, options, order: "Sequential", published: Facts::default(), record: Mutex::default() };
+        let site =
+            Self { sim, options, order: "Sequential", more: "", published: Facts::default(), record: Mutex::default() };
         assert_eq!(site.apply(pools).await.outcome, Outcome::Applied);
         site.sim.settle();
         site
@@ -129,7 +133,7 @@ impl Site {
     }
 
     async fn program(&self, pools: &[Pool]) -> Result<Program, survey::Error> {
-        let config = file::load(self.order, pools);
+        let config = file::load_with(self.order, pools, self.more);
         let mut facts = desired::assumed_facts(&config);
         facts.instance_types.entry(LARGE.to_owned()).and_modify(|large| large.vcpus = 8);
         self.sim.learn(&facts);
@@ -137,6 +141,9 @@ impl Site {
         let writes = self.sim.writes().len();
         let mut survey = Survey::take(&self.sim, &config, &self.options, self.now()).await?;
         survey.follow_nodes(&self.sim, Ok(&self.sim), &config, &self.options).await?;
+        if survey.depends_on_nodes(&self.options) {
+            survey.nodes = Some(self.sim.nodes().await?);
+        }
         for (written, desired) in config.file.worker.node_pools.iter().zip(&survey.pools) {
             self.sim.shape(&desired.stamp.fingerprint, written.labels(), vec![]);
         }

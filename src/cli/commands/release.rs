@@ -1,0 +1,35 @@
+//! `release`: stop managing pools, and leave them running.
+
+use crate::cli::context::{AccessArgs, ConfigArgs, RunArgs};
+use crate::cli::error::{Error, Exit, Result};
+use crate::cli::execute;
+use crate::cli::session::Session;
+use crate::cli::ui::Ui;
+use crate::plan::Options;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArgs,
+    #[command(flatten)]
+    access: AccessArgs,
+    #[command(flatten)]
+    run: RunArgs,
+    /// Release every pool of the file
+    #[arg(long, conflicts_with = "pools")]
+    all: bool,
+}
+
+pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    if !args.all && args.config.pools.is_empty() {
+        return Err(Error::with_hint("no pool is named", "say which to release with --pool NAME, or pass --all"));
+    }
+    let deadline = args.run.deadline();
+    let options = Options { release: true, skip_rollout: true, ..args.config.options() };
+    let sessions = Session::open_all(&args.config, &args.access, &options, ui).await?;
+    let exit = execute::all(sessions, args.run.yes, deadline, args.config.output, ui).await?;
+    if exit == Exit::Done {
+        ui.status("Remove the released pools from the file: while they are in it, `apply` refuses their names.");
+    }
+    Ok(exit)
+}

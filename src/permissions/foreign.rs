@@ -1,0 +1,39 @@
+//! Writes to groups that bear none of our tags: those that the file adopts, replaces or rolls.
+
+use super::apply::{CHANGE_GROUPS, literal};
+use super::{Statement, Subject};
+use crate::desired;
+use crate::model::discovery::Search;
+
+const ROLL: [&str; 2] = ["autoscaling:EnterStandby", "autoscaling:TerminateInstanceInAutoScalingGroup"];
+
+pub fn statements(subject: &Subject) -> Vec<Statement> {
+    let arn = |name: &str| subject.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{name}"));
+    let names = desired::names(subject.config);
+    let adopted = names.iter().filter(|names| names.adopt).map(|names| names.group.as_str());
+    let handed = adopted.clone().chain(names.iter().filter_map(|names| names.replaces.as_deref()));
+    let changes = CHANGE_GROUPS.into_iter().filter(|action| *action != "autoscaling:DeleteAutoScalingGroup");
+    let mut statements = vec![
+        Statement::allow("HandedGroups", changes).on(handed.map(|name| arn(&literal(name)))),
+        Statement::allow("AdoptTemplates", adopted.take(1).map(|_| "ec2:CreateTags"))
+            .on([subject.arn("ec2", "launch-template/*")])
+            .if_made_ours(&subject.scope)
+            .unless_theirs(&subject.scope),
+    ];
+    for rule in desired::discovery::rules(&subject.config.file).iter().filter(|rule| rule.policy.is_some()) {
+        // A policy may hold statements without a Sid, and any number of them.
+        let roll = Statement::allow("", ROLL);
+        statements.extend(match &rule.search {
+            Search::Name(name) => Some(roll.on([arn(&literal(name))])),
+            Search::Tags(tags) => Some(tags.iter().fold(roll.on([arn("*")]), |roll, (key, value)| {
+                let key = format!("aws:ResourceTag/{key}");
+                match value {
+                    Some(value) => roll.when("StringEquals", &key, [literal(value)]),
+                    None => roll.when("Null", &key, ["false"]),
+                }
+            })),
+            Search::Prefix { .. } => None,
+        });
+    }
+    statements
+}

@@ -1,0 +1,194 @@
+//! Groups made elsewhere. Their nodes are compared with what the group itself launches, and only nodes change.
+
+use std::collections::BTreeSet;
+
+use super::nodes::Standing;
+use super::step::Step;
+use super::{Inputs, jobs};
+use crate::diff;
+use crate::model::discovery::{Rule, Search};
+use crate::model::fingerprint::Input;
+use crate::model::ids::{InstanceId, PoolName};
+use crate::model::job::{Goal, Job, Replacement, Which};
+use crate::model::live::{Group, Instance, Launch, Lifecycle, Live};
+use crate::model::plan::{Action, Kind, Nodes, Notice, Origin, Pending, Phase};
+use crate::model::policy::{Policy, Strategy};
+use crate::model::{marks, words};
+use crate::rollout::{self, forecast};
+
+/// A group, and the rule that found it.
+#[derive(Clone)]
+pub struct Found<'a> {
+    pub pool: PoolName,
+    pub group: &'a Group,
+    pub rule: &'a Rule,
+}
+
+/// Each group once: under the first rule that has it, and not at all if the file declares or replaces it.
+pub fn found<'a>(inputs: Inputs<'a>) -> Vec<Found<'a>> {
+    let mut seen: BTreeSet<&str> = inputs.pools.iter().map(|pool| pool.names.group.as_str()).collect();
+    seen.extend(inputs.pools.iter().filter_map(|pool| pool.names.replaces.as_deref()));
+    let mut found = Vec::new();
+    for (rule, names) in inputs.rules.iter().zip(&inputs.live.discovered) {
+        let groups = names.iter().filter_map(|name| inputs.live.groups.get(name));
+        let leaving = |group: &Group| inputs.manages_pools && inputs.scope.pool_of(&group.plain_tags()).is_some();
+        for group in groups.filter(|group| !rule.excludes(group) && !leaving(group) && !group.deleting) {
+            if seen.insert(group.name.as_str()) {
+                found.push(Found { pool: group.short_name().into(), group, rule });
+            }
+        }
+    }
+    found
+}
+
+pub fn standing(live: &Live, group: &Group, instance: &Instance) -> Standing {
+    let resolved = |launch: &Launch| {
+        let number = live.templates.get(&launch.template).map(|template| template.resolve(launch.version));
+        (launch.template.clone(), number.ok_or(launch.version))
+    };
+    let mixed = group.spec.mixed_instances.as_ref();
+    // An override can have a template of its own, and then the group's says nothing about the instance.
+    if mixed.is_some_and(|mixed| !mixed.other.is_empty()) {
+        return Standing::Unknown;
+    }
+    let same_source = group.launch.as_ref().map(resolved) == instance.launch.as_ref().map(resolved)
+        && group.launch_configuration == instance.launch_configuration;
+    let listed = mixed
+        .is_none_or(|mixed| mixed.instance_types.is_empty() || mixed.instance_types.contains(&instance.instance_type));
+    match (same_source, listed) {
+        (true, true) => Standing::Current,
+        (true, false) => Standing::Outdated(vec![Input::InstanceType]),
+        (false, _) => Standing::Superseded,
+    }
+}
+
+pub fn steps(inputs: Inputs<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
+    let found = found(inputs);
+    for (rule, names) in inputs.rules.iter().zip(&inputs.live.discovered) {
+        if names.is_empty() && inputs.options.only.is_empty() && !inputs.options.simulated {
+            notices.push(Notice::warning(None, format!("discover: `{}` finds no group", rule.text)));
+        }
+    }
+    let mut steps = Vec::new();
+    for it in found.iter().filter(|it| inputs.options.includes(&it.pool)) {
+        let outdated = outdated(inputs.live, it.group, it.group.running());
+        let policy = rolled_by(it);
+        let rolled = policy.err().map(|why| format!("; {why}")).unwrap_or_default();
+        let size = words::count(it.group.running().count(), "node");
+        notices.push(Notice::note(
+            Some(&it.pool),
+            format!("discovered, with {size} and {} outdated{rolled}", outdated.len()),
+        ));
+        steps.extend(out_of_bounds(inputs, it));
+        steps.extend(policy.ok().and_then(|policy| roll(inputs, &found, it, policy, outdated)));
+    }
+    steps
+}
+
+fn outdated<'a>(live: &Live, group: &Group, instances: impl Iterator<Item = &'a Instance>) -> BTreeSet<InstanceId> {
+    let outdated =
+        instances.filter(|instance| !matches!(standing(live, group, instance), Standing::Current | Standing::Unknown));
+    outdated.map(|instance| instance.id.clone()).collect()
+}
+
+/// The policy under which a group is rolled, or why it is only reported.
+pub fn rolled_by<'a>(it: &Found<'a>) -> Result<&'a Policy, &'static str> {
+    if it.group.tag(marks::EKS_NODE_GROUP).is_some() {
+        Err("EKS manages it, so it is never rolled")
+    } else if it.group.tag(marks::POOL).is_some() {
+        Err("another poolwright file manages it")
+    } else {
+        it.rule.policy.as_ref().ok_or("it is not rolled, as its entry has no rollout")
+    }
+}
+
+/// A managed instance group has no bounds but those in the file, and poolwright never resizes it.
+fn out_of_bounds(inputs: Inputs<'_>, it: &Found<'_>) -> Option<Step> {
+    let Search::Prefix { min, max, .. } = it.rule.search else { return None };
+    let size = it.group.desired_capacity;
+    let why = format!("its size is outside {min} to {max}; resize it, or change min and max in the file");
+    let step = Step::new(Phase::Groups, &it.pool, Action::Update, Kind::InstanceGroup, it.group.name.as_str());
+    let field = diff::field("targetSize", &size, &size.clamp(min, max)).filter(|_| inputs.options.request.is_none());
+    step.origin(Origin::Edited).fields(field).pending(Some(Pending::blocked(why))).if_needed()
+}
+
+fn roll(
+    inputs: Inputs<'_>,
+    all: &[Found<'_>],
+    it: &Found<'_>,
+    policy: &Policy,
+    mut outdated: BTreeSet<InstanceId>,
+) -> Option<Step> {
+    let (group, request) = (it.group, inputs.options.request.as_ref());
+    let marked =
+        || inputs.nodes.into_iter().flatten().filter(|node| rollout::marks::group(node) == Some(group.name.as_str()));
+    let claimed: BTreeSet<&InstanceId> = marked().filter_map(|node| node.instance.as_ref()).collect();
+    let theirs = |it: &&Instance| it.state == Lifecycle::Standby && inputs.nodes.is_some() && !claimed.contains(&it.id);
+    let spared = |it: &&Instance| theirs(it) || request.is_some_and(|request| request.spares(&it.id));
+    let spared: BTreeSet<InstanceId> = group.running().filter(spared).map(|instance| instance.id.clone()).collect();
+    let asked = |id: &&InstanceId| request.is_some_and(|request| request.asks_for(id)) && !spared.contains(*id);
+    let requested: BTreeSet<InstanceId> = group.running().map(|instance| &instance.id).filter(asked).cloned().collect();
+    outdated.retain(|id| !spared.contains(id) && (policy.strategy != Strategy::None || request.is_some()));
+
+    let leaving = outdated.union(&requested).count();
+    if leaving == 0 && marked().next().is_none() {
+        return None;
+    }
+    let reasons = [(&outdated, "what the group now launches"), (&requested, "a request")];
+    let reasons = reasons.iter().filter(|(ids, _)| !ids.is_empty()).map(|(_, why)| (*why).to_owned()).collect();
+    // The warm pool is not ours to drop, so its stale instances are replaced as they come into service.
+    outdated.extend(self::outdated(
+        inputs.live,
+        group,
+        inputs.live.warm_instances.get(&group.name).into_iter().flatten(),
+    ));
+    let replacement = Replacement {
+        target: group.launch.clone(),
+        which: Which::Listed(outdated),
+        requested,
+        spared,
+        ..Replacement::default()
+    };
+    let mut job =
+        Job { discovered: true, ..jobs::new(inputs, &it.pool, group, policy, Goal::Replace(Box::new(replacement))) };
+    job.fallbacks.extend(
+        all.iter().filter(|other| policy.fallback_pools.contains(&other.pool)).map(|other| other.group.name.clone()),
+    );
+
+    let action = if leaving > 0 { Action::Replace } else { Action::Update };
+    let skipped = inputs.options.skip_rollout.then(|| Pending::deferred("--skip-rollout leaves the nodes as they are"));
+    let mut step = Step::new(Phase::Rollout, &it.pool, action, Kind::Nodes, group.name.as_str())
+        .pending(skipped)
+        .pending(obstacle(group).filter(|_| leaving > 0).map(Pending::blocked))
+        .pending(jobs::on_hold(inputs, group, policy))
+        .job(job, []);
+    if leaving == 0 {
+        return Some(step.detail("finish an interrupted rollout"));
+    }
+    let (pace, seconds) = forecast::replacing(leaving, group, policy, true);
+    step.change.nodes = Some(Nodes { count: leaving as u32, reasons, seconds: Some(seconds) });
+    Some(step.detail(pace))
+}
+
+/// What would make the cloud itself remove nodes, or bring no replacement. Only the group's owner can change it.
+fn obstacle(group: &Group) -> Option<String> {
+    let suspended = |process: &str| group.spec.suspended_processes.contains(process);
+    if group.unrollable.is_some() {
+        group.unrollable.clone()
+    } else if group.spec.mixed_instances.as_ref().is_some_and(|mixed| !mixed.other.is_empty()) {
+        Some(
+            "its overrides have weights, templates or requirements, so one instance may not stand for another"
+                .to_owned(),
+        )
+    } else if suspended("Launch") {
+        Some("its Launch process is suspended, so no replacement would come".to_owned())
+    } else {
+        (group.zones.len() > 1 && !suspended("AZRebalance")).then(|| {
+            format!(
+                "it spans zones, and a rollout would set off AZRebalance, which terminates nodes undrained; run `aws autoscaling \
+                 suspend-processes --auto-scaling-group-name {} --scaling-processes AZRebalance`",
+                group.name
+            )
+        })
+    }
+}

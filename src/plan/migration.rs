@@ -1,0 +1,94 @@
+//! `replaces`: a new pool is proven, and then an old group is drained across to it.
+
+use std::collections::BTreeMap;
+
+use super::step::{Pool, Step};
+use super::template::Target;
+use super::{Inputs, jobs, removal};
+use crate::diff;
+use crate::model::desired::DesiredPool;
+use crate::model::ids::PoolName;
+use crate::model::job::{Goal, Replacement};
+use crate::model::live::Group;
+use crate::model::plan::{Action, Kind, Notice, Origin, Pending, Phase};
+use crate::model::write::{GroupUpdate, GroupWrite, Write};
+use crate::model::{marks, words};
+
+/// The group that `pool` replaces: the one of that name, or else that of our pool of that name.
+fn predecessor<'a>(inputs: Inputs<'a>, pool: &DesiredPool) -> Option<&'a Group> {
+    let name = pool.names.replaces.as_deref()?;
+    let of_our_pool = |group: &&Group| inputs.scope.pool_of(&group.plain_tags()).is_some_and(|it| it.as_str() == name);
+    inputs.live.groups.get(&name.into()).or_else(|| inputs.live.groups.values().find(of_our_pool))
+}
+
+/// For each pool of ours that another replaces, that other. The old one's deletion is a part of the new one's work.
+pub fn successors(inputs: Inputs<'_>) -> BTreeMap<PoolName, PoolName> {
+    let old_name = |pool: &DesiredPool| match predecessor(inputs, pool) {
+        Some(group) => inputs.scope.pool_of(&group.plain_tags()),
+        None => pool.names.replaces.as_deref().map(PoolName::from),
+    };
+    inputs.pools.iter().filter_map(|pool| Some((old_name(pool)?, pool.names.pool.clone()))).collect()
+}
+
+pub fn steps(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Vec<Step> {
+    let Some(name) = &pool.desired.names.replaces else { return Vec::new() };
+    let old = predecessor(pool.inputs, pool.desired);
+    let ours = old.is_some_and(|old| pool.inputs.scope.pool_of(&old.plain_tags()).is_some());
+    let unfinished = |old: &&Group| {
+        !old.instances.is_empty() || (!ours && (old.spec.max_size > 0 || old.tag(marks::PROTECTED).is_some()))
+    };
+    let Some(old) = old.filter(unfinished) else {
+        let state = if old.is_some() { "is empty" } else { "is neither a group nor a pool" };
+        notices.extend(
+            (!ours).then(|| Notice::note(Some(pool.name()), format!("{name} {state}, so there is nothing to replace"))),
+        );
+        return Vec::new();
+    };
+    let nodes = old.running().count();
+    let pending = refusal(old, ours)
+        .or_else(|| jobs::cannot_remove(pool.inputs, old, &pool.desired.policy).filter(|_| nodes > 0));
+    let prove = (nodes > 0).then(|| prove(pool, target));
+    prove
+        .into_iter()
+        .chain([drain(pool, old, ours)])
+        .map(|step| step.origin(Origin::Unapplied).pending(pending.clone()))
+        .collect()
+}
+
+fn refusal(old: &Group, ours: bool) -> Option<Pending> {
+    let why = if old.tag(marks::EKS_NODE_GROUP).is_some() {
+        "EKS manages that group and would undo this; once the new pool is up, delete the node group through EKS"
+    } else if !ours && old.tag(marks::POOL).is_some() {
+        "another poolwright file manages that group; run `poolwright release` there first"
+    } else {
+        return None;
+    };
+    Some(Pending::blocked(why))
+}
+
+fn prove(pool: &Pool<'_>, target: &Target) -> Step {
+    let group = Group { name: pool.desired.names.group.clone(), ..Group::default() };
+    let replacement = Replacement { target: Some(target.launch.clone()), awaits_all: true, ..Replacement::default() };
+    let job = jobs::for_pool(pool, &group, Goal::Replace(Box::new(replacement)));
+    pool.step(Phase::Rollout, Action::Update, Kind::Nodes).detail("wait until all are Ready").job(job, [])
+}
+
+fn drain(pool: &Pool<'_>, old: &Group, ours: bool) -> Step {
+    let to_old = |write| Write::Group(old.name.clone(), write);
+    let width = pool.desired.policy.allowance(old.desired_capacity, false).width();
+    let job = jobs::for_pool(pool, old, Goal::Empty { at_once: width });
+    // A group that stays must not fill up again, whoever scales it.
+    let shut = GroupWrite::Update(GroupUpdate { min_size: Some(0), max_size: Some(0), ..GroupUpdate::default() });
+    let closing = [shut, marks::remove(marks::PROTECTED)].into_iter().filter(|_| !ours).map(to_old);
+    let stack = old
+        .tag(marks::STACK)
+        .map(|stack| format!("delete stack {stack} afterwards: an update to it could fill the group again"));
+    Step::new(Phase::Cleanup, pool.name(), Action::Update, Kind::AutoScalingGroup, old.name.as_str())
+        .detail(format!("replaced by this pool, {} at a time", words::count(width, "node")))
+        .fields(diff::field("minSize", &old.spec.min_size, &0))
+        .fields(diff::field("maxSize", &old.spec.max_size, &0).filter(|_| !ours))
+        .removes_nodes(old.running().count(), width)
+        .warning(stack)
+        .writes(removal::stop_growing(pool.inputs, old))
+        .job(job, closing)
+}

@@ -1,0 +1,79 @@
+//! Groups made elsewhere, through the binary: discovered, adopted, replaced and released.
+
+use serde_json::{Value, json};
+
+use crate::support::cluster::{Cluster, tag};
+use crate::support::configs::{GROUP, file, patched, pool};
+use crate::support::kubernetes::ControlPlane;
+use crate::support::site::{APPLY, IMAGES, Site, web};
+
+#[test]
+fn a_pool_is_released_then_discovered_and_rolled_then_replaced_by_a_new_one() {
+    let Some(plane) = ControlPlane::start() else { return };
+    let site = Site::start(plane, &file([web(2, 0, json!({}))]), json!({}), 2);
+    let old = site.instances();
+    site.run(&["release", "--yes"]).exits(1).says("--pool");
+    site.run(&["release", "--yes", "--pool", "web"]).exits(0).prints("released");
+    site.run(&APPLY).exits(1).says("is not ours");
+    assert_eq!(site.instances(), old);
+
+    let found = json!({"match": "asg:tag=kubernetes.io/cluster/prod", "rollout": {"maxSurge": 1}});
+    site.cluster.configure(&json!({"clusterName": "prod", "region": "us-west-2", "discover": [found]}));
+    site.run(&["drift"]).exits(0).prints("discovered, with 2 nodes and 0 outdated");
+    let version =
+        json!({"LaunchTemplateName": GROUP, "SourceVersion": "1", "LaunchTemplateData": {"ImageId": IMAGES[1]}});
+    site.cluster.aws.call("ec2", "CreateLaunchTemplateVersion", version);
+    let latest = json!({"LaunchTemplate": {"LaunchTemplateName": GROUP, "Version": "$Latest"}});
+    site.cluster.edit_group(GROUP, "UpdateAutoScalingGroup", latest);
+    site.run(&["status"]).exits(0).prints("discovered group prod-web").prints("2 of 2 outdated");
+    site.run(&["drift"]).exits(2);
+    site.run(&["rehearse"]).exits(0).prints("never fewer than 2");
+    site.forget_calls();
+    site.run(&APPLY).exits(0);
+    assert!(site.instances().len() == 2 && site.instances().is_disjoint(&old));
+    let writes = site.cluster.aws.take_writes();
+    assert!(
+        writes
+            .iter()
+            .all(|call| ["EnterStandby", "TerminateInstanceInAutoScalingGroup"].contains(&call.action.as_str()))
+    );
+    site.assert_settled();
+
+    site.cluster.configure(&file([patched(pool("next", 2, 2), json!({"replaces": GROUP}))]));
+    site.run(&APPLY).exits(0).prints("drains and removes 2 nodes");
+    assert_eq!((site.instances().len(), &site.cluster.group(GROUP)["MaxSize"]), (0, &json!(0)));
+    site.assert_settled();
+}
+
+#[test]
+fn a_group_on_a_launch_configuration_is_adopted_with_its_nodes_unless_a_stack_owns_it() {
+    let adopted = patched(pool("web", 2, 4), json!({"adopt": true, "autoScalingGroup": {"name": "legacy"}}));
+    let config = file([adopted]);
+    let cluster = Cluster::new(&config);
+    cluster.apply(&[]).exits(1).says("no group legacy to adopt");
+
+    let machine = json!({"LaunchConfigurationName": "legacy", "ImageId": IMAGES[0], "InstanceType": "m6i.large"});
+    cluster.aws.call("autoscaling", "CreateLaunchConfiguration", machine);
+    let group = json!({"LaunchConfigurationName": "legacy", "MinSize": 2, "MaxSize": 4, "VPCZoneIdentifier": config["subnets"][0]["id"]});
+    cluster.edit_group("legacy", "CreateAutoScalingGroup", group);
+    let nodes = cluster.instances("legacy");
+
+    cluster.tag_group("legacy", "aws:cloudformation:stack-name", "eksctl-prod");
+    cluster.apply(&[]).exits(1).says("stack eksctl-prod");
+    let stack =
+        json!({"ResourceId": "legacy", "ResourceType": "auto-scaling-group", "Key": "aws:cloudformation:stack-name"});
+    cluster.aws.call("autoscaling", "DeleteTags", json!({"Tags": [stack]}));
+
+    assert_eq!(cluster.run(&["plan", "-o", "json"]).exits(0).json()["summary"]["nodesReplaced"], 0);
+    cluster.apply(&[]).exits(0);
+    cluster.assert_converged();
+    assert_eq!((cluster.instances("legacy"), tag(&cluster.group("legacy"), "poolwright/pool")), (nodes, Some("web")));
+}
+
+#[test]
+fn a_file_with_only_discover_deletes_no_pool() {
+    let cluster = Cluster::applied(&file([pool("web", 0, 1)]));
+    cluster.configure(&json!({"clusterName": "prod", "region": "us-west-2", "discover": [{"match": "asg:tag=none"}]}));
+    let plan = cluster.run(&["plan", "--allow-delete", "-o", "json"]).exits(0).prints("finds no group");
+    assert_eq!(plan.changes(), [Value::Null; 0]);
+}
