@@ -20,6 +20,7 @@ mod http;
 mod iam;
 mod members;
 mod number;
+mod pod_identity;
 mod retry;
 mod ssm;
 mod sts;
@@ -39,6 +40,7 @@ pub use self::connect::Settings;
 use self::credentials::Session;
 use self::eks_token::EksTokens;
 pub use self::web_identity::WebIdentity;
+use crate::model::addon::Association;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
@@ -158,6 +160,10 @@ impl CloudRead for Aws {
         self.iam.profile(name).await
     }
 
+    async fn association(&self, cluster: &str) -> Result<Option<Association>> {
+        self.eks.association(cluster).await
+    }
+
     async fn access_entries(&self, cluster: &str) -> Result<BTreeSet<String>> {
         self.eks.access_entries(cluster).await
     }
@@ -178,6 +184,8 @@ impl CloudWrite for Aws {
             Write::UntagAccessEntry { cluster, principal, keys } => {
                 self.eks.untag_entry(cluster, principal, keys).await?
             }
+            Write::CreateAssociation { cluster, role_arn, tags } => self.eks.associate(cluster, role_arn, tags).await?,
+            Write::DeleteAssociation { cluster, id } => self.eks.dissociate(cluster, id).await?,
             Write::DeleteAccessEntry { cluster, principal } => self.eks.delete_entry(cluster, principal).await?,
         }
         Ok(Written::Done)

@@ -148,7 +148,8 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
         defaults.and_then(|it| serde_json::from_value(it.get("rollout")?.to_json()).ok()).unwrap_or_default();
     let (tree, losses) = checker.document(&root, &shape::FILE);
     kube_aws::report(&root, &skipped, &mut problems);
-    let file = typed(&tree, &mut problems).map(|file| defaults::by_family(file, &tree));
+    let file =
+        typed(&tree, &mut problems).map(|file| defaults::for_autoscaler(defaults::by_family(file, &tree), &tree));
 
     let diagnostics = problems.finish();
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error());

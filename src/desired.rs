@@ -1,5 +1,6 @@
 //! From a config and its look-ups to what should exist.
 
+pub mod addon;
 mod assumed;
 mod cluster;
 pub mod discovery;
@@ -31,6 +32,7 @@ use crate::config::file::{File, Pool};
 use crate::config::lock::Lock;
 use crate::config::rules::{Report, Section};
 use crate::diagnostic::Diagnostic;
+use crate::model::addon::DesiredAddon;
 use crate::model::desired::DesiredPool;
 use crate::model::facts::Facts;
 use crate::model::fingerprint::Stamp;
@@ -42,6 +44,8 @@ use crate::model::marks::Scope;
 pub struct Built {
     /// One for each pool, in the file's order. They must not be applied if any diagnostic is an error.
     pub pools: Vec<DesiredPool>,
+    /// `None` when it is off.
+    pub addon: Option<DesiredAddon>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -77,9 +81,10 @@ pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
         limits::check(&desired, section);
         desired
     });
+    let addon = addon::build(&context, &mut report.top());
     // In the wrong place every look-up fails, and only the cause is worth reading.
     let diagnostics = cluster::wrong_place(config, facts).map_or_else(|| report.finish(), |cause| vec![cause]);
-    Built { pools, diagnostics }
+    Built { pools, addon, diagnostics }
 }
 
 /// The errors that need no look-up, but only show once pools are rendered: clashing names, AWS's size limits,
@@ -117,7 +122,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
     versions::check(context, pool, image.id.as_ref(), section);
     let template = template::build(context, pool, &names, &image);
     DesiredPool {
-        role: names.role.as_ref().map(|_| iam::role(pool, &context.facts.account)),
+        role: names.role.as_ref().map(|_| iam::role(context, pool)),
         access_entry: iam::access_entry(context, pool, &names, section),
         stamp: Stamp { fingerprint: fingerprint::of(pool, &template, &image), image_source: image.source },
         image: image.choice,

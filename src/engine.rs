@@ -1,5 +1,6 @@
 //! The effects of a run, in order, through the ports.
 
+mod addon;
 pub mod apply;
 pub mod forecast;
 mod images;

@@ -8,6 +8,7 @@ mod failure;
 mod hosts;
 mod lease;
 mod nodes;
+mod objects;
 mod pods;
 mod quantity;
 mod selector;
@@ -16,6 +17,7 @@ mod session;
 mod tests;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ pub use config::{Eks, Settings};
 
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
+use crate::model::object::{ObjectId, ObjectWrite};
 use crate::ports::{ClusterRead, ClusterWrite, Result};
 use session::Session;
 use watch::Watched;
@@ -84,6 +87,14 @@ impl ClusterRead for Kube {
         hosts::find(&self.session, &self.own).await
     }
 
+    async fn object(&self, id: &ObjectId) -> Result<Option<serde_json::Value>> {
+        objects::get(&self.session, id).await
+    }
+
+    async fn autoscaler_deployments(&self) -> Result<BTreeSet<ObjectId>> {
+        objects::autoscaler_deployments(&self.session).await
+    }
+
     async fn lease(&self, name: &str) -> Result<Lease> {
         lease::get(&self.session, name).await
     }
@@ -97,6 +108,10 @@ impl ClusterWrite for Kube {
 
     async fn delete_node(&self, name: &NodeName) -> Result<()> {
         nodes::delete(&self.session, &self.nodes.cache, name).await
+    }
+
+    async fn write_object(&self, write: &ObjectWrite) -> Result<()> {
+        objects::write(&self.session, write).await
     }
 
     async fn evict(&self, pod: &PodId, grace: Option<Duration>) -> Result<Eviction> {

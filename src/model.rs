@@ -1,5 +1,6 @@
 //! The values that every other module speaks in.
 
+pub mod addon;
 pub mod cluster;
 pub mod desired;
 pub mod digest;
@@ -13,9 +14,11 @@ pub mod job;
 pub mod live;
 pub mod marks;
 pub mod milestone;
+pub mod object;
 pub mod outcome;
 pub mod plan;
 pub mod policy;
+pub mod quantity;
 pub mod rehearsal;
 pub mod spec;
 pub mod stale;

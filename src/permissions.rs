@@ -3,6 +3,7 @@
 //! Reading is granted for whatever the file may come to hold, so that any pull request can be planned. Writing is
 //! granted for what it holds now, so that giving nodes more than today takes a new policy as well as a commit.
 
+mod addon;
 mod apply;
 mod foreign;
 pub mod rbac;
@@ -63,11 +64,13 @@ impl<'a> Subject<'a> {
 /// The identity's IAM policy, and what its user should know about it.
 pub fn policy(subject: &Subject, access: Access) -> (Policy, Vec<Diagnostic>) {
     let mut statements = read::statements(subject);
+    statements.extend(addon::reads(subject));
     let mut notes = Vec::new();
     if access == Access::Apply {
         statements.extend(apply::statements(subject));
         statements.extend(foreign::statements(subject));
-        notes.extend(apply::notes(subject));
+        statements.extend(addon::writes(subject));
+        notes.extend(apply::notes(subject).into_iter().chain(addon::note(subject)));
     }
     if let Some(role) = &subject.config.file.assume_role_arn {
         notes.push(Diagnostic::notice(format!("the file's assumeRoleArn makes every command run as {role}")).hint(

@@ -1,6 +1,7 @@
 //! From what should be and what is, to the changes between them. A file for each kind of resource.
 
 mod access;
+pub mod addon;
 pub mod discovered;
 mod group;
 mod image;
@@ -29,6 +30,7 @@ use jiff::Timestamp;
 
 use self::step::{Pool, Step};
 use crate::diagnostic::Diagnostic;
+use crate::model::addon::DesiredAddon;
 use crate::model::cluster::Node;
 use crate::model::desired::DesiredPool;
 use crate::model::discovery::Rule;
@@ -45,6 +47,8 @@ use crate::model::work::Program;
 pub struct Inputs<'a> {
     pub scope: &'a Scope,
     pub pools: &'a [DesiredPool],
+    /// `None` when it is off.
+    pub addon: Option<&'a DesiredAddon>,
     pub facts: &'a Facts,
     pub live: &'a Live,
     pub commit: Option<&'a Commit>,
@@ -76,6 +80,8 @@ pub struct Options {
     pub release: bool,
     /// The world was built from a file, so it lacks whatever was made elsewhere.
     pub simulated: bool,
+    /// Leave the add-on out, for a command that is about nodes.
+    pub pools_only: bool,
     /// Present for `roll`, which does nothing but replace nodes.
     pub request: Option<Request>,
 }
@@ -110,6 +116,10 @@ impl Options {
     pub fn includes(&self, pool: &PoolName) -> bool {
         self.only.is_empty() || self.only.contains(pool)
     }
+
+    pub fn includes_addon(&self) -> bool {
+        self.only.is_empty() && !self.pools_only && !self.release && self.request.is_none()
+    }
 }
 
 /// The changes that make the cloud equal to the file, or every reason why no write would be safe.
@@ -142,6 +152,10 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
         records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));
         steps.push(step);
     }
+    let addon = addon::plan(inputs)?;
+    steps.extend(addon.steps);
+    notices.extend(addon.notices);
+    records.insert(crate::model::addon::pool(), addon.records);
     if inputs.options.request.is_some() {
         steps = nodes_only(steps)?;
     }

@@ -27,6 +27,7 @@ use crate::model::facts::Facts;
 use crate::model::fingerprint::Fingerprint;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
 use crate::model::live::{Live, Machine};
+use crate::model::object::ObjectWrite;
 use crate::model::write::Write;
 use crate::ports::{Clock, Error, ErrorKind, Result};
 
@@ -64,6 +65,7 @@ pub enum Call {
     Evict(PodId),
     DeletePod(PodId),
     PutLease(String, Lease),
+    Object(ObjectWrite),
 }
 
 /// A handle on one simulated world; its clones share that world.

@@ -15,7 +15,7 @@ use crate::ports::{Error, ErrorKind, Result};
 
 const DESCRIBE_CLUSTER: &str = "eks:DescribeCluster";
 
-fn absent(failure: &Failure) -> bool {
+pub fn absent(failure: &Failure) -> bool {
     failure.is("ResourceNotFoundException")
 }
 
@@ -94,6 +94,7 @@ fn facts(cluster: &Cluster) -> Option<ClusterFacts> {
         certificate_authority: text(cluster.certificate_authority()?.data())?,
         service_cidr: text(service_cidr),
         security_group_id: text(cluster.resources_vpc_config().and_then(|vpc| vpc.cluster_security_group_id())),
+        oidc_issuer: text(cluster.identity().and_then(|identity| identity.oidc()?.issuer())),
         access_entries: mode.is_some_and(|mode| *mode != AuthenticationMode::ConfigMap),
     })
 }

@@ -135,6 +135,10 @@ impl Service<Client> {
                 let request = iam.remove_role_from_instance_profile().instance_profile_name(name).role_name(role);
                 self.remove("iam:RemoveRoleFromInstanceProfile", &|| request.clone().send()).await
             }
+            IamWrite::TagProfile(tags) => {
+                let request = iam.tag_instance_profile().instance_profile_name(name).set_tags(write_tags(tags));
+                self.put("iam:TagInstanceProfile", &|| request.clone().send()).await
+            }
             IamWrite::DeleteProfile => {
                 let request = iam.delete_instance_profile().instance_profile_name(name);
                 self.remove("iam:DeleteInstanceProfile", &|| request.clone().send()).await

@@ -32,11 +32,12 @@ const INVALID_CREDENTIALS: [&str; 8] = [
 const DENIED: [&str; 3] = ["AccessDenied", "AccessDeniedException", "UnauthorizedOperation"];
 
 /// Writes that build on a role or profile which may be only moments old.
-const AFTER_IAM_CREATE: [&str; 6] = [
+const AFTER_IAM_CREATE: [&str; 7] = [
     "iam:AddRoleToInstanceProfile",
     "iam:AttachRolePolicy",
     "iam:PutRolePermissionsBoundary",
     "iam:PutRolePolicy",
+    "iam:TagInstanceProfile",
     "iam:TagRole",
     "iam:UpdateAssumeRolePolicy",
 ];
@@ -78,6 +79,9 @@ impl Wait {
             "ValidationError" if launches && fault.says("invalid iam instance profile") => Self::IamPropagation,
             "ValidationError" if launches && fault.says("specified launch template") => Self::Consistency,
             "InvalidParameterException" if action == "eks:CreateAccessEntry" && fault.says("invalid principal") => {
+                Self::IamPropagation
+            }
+            "InvalidParameterException" if action == "eks:CreatePodIdentityAssociation" && fault.says("role") => {
                 Self::IamPropagation
             }
             "NoSuchEntity" if AFTER_IAM_CREATE.contains(&action) && !fault.says(":policy/") => Self::Consistency,

@@ -11,6 +11,7 @@ use super::error::{Error, Result};
 use super::source::Source;
 use super::ui::Ui;
 use crate::aws::{self, Aws};
+use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::engine::survey::Survey;
 use crate::engine::{forecast, stale_nodes};
@@ -30,6 +31,8 @@ pub struct Session {
     pub cloud: Aws,
     /// Connected when something first needs it.
     pub cluster: Option<Arc<Kube>>,
+    /// Why a try to connect failed, so that a command which can do without waits only once.
+    unreachable: Option<Diagnostic>,
     pub survey: Survey,
     pub program: Program,
 }
@@ -61,10 +64,12 @@ impl Session {
             clock,
             cloud,
             cluster: None,
+            unreachable: None,
             survey,
             program,
         };
         session.follow_nodes().await?;
+        session.plan_with_objects().await?;
         Ok(session)
     }
 
@@ -84,6 +89,27 @@ impl Session {
         Ok(())
     }
 
+    /// Plans the survey, with the add-on's objects if it has any. Kubernetes is asked only then.
+    async fn plan_with_objects(&mut self) -> Result<()> {
+        if self.survey.involves_objects(&self.options) && !self.options.skip_rollout {
+            // Out of reach is a note, which the survey words.
+            self.unreachable = self.try_cluster().await.err();
+        }
+        self.survey.read_objects(reached(self.cluster.as_deref(), self.unreachable.as_ref()), &self.options).await;
+        self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
+        Ok(())
+    }
+
+    /// Another file's survey of the same cluster.
+    pub async fn survey_of(&self, config: &Config) -> Result<Survey> {
+        let mut survey = Survey::take(&self.cloud, config, &self.options, self.survey.taken).await?;
+        if let Some(kube) = &self.cluster {
+            survey.follow_nodes(&self.cloud, Ok(kube.as_ref()), config, &self.options).await?;
+        }
+        survey.read_objects(reached(self.cluster.as_deref(), self.unreachable.as_ref()), &self.options).await;
+        Ok(survey)
+    }
+
     /// Reads the cloud afresh.
     pub async fn plan_again(&mut self) -> Result<()> {
         // Each is checked again before it is deleted.
@@ -91,8 +117,8 @@ impl Session {
         let nodes = self.survey.nodes.clone();
         self.survey = Survey::take(&self.cloud, &self.source.config, &self.options, self.clock.now()).await?;
         (self.survey.live.stale_nodes, self.survey.nodes) = (stale_nodes, nodes);
-        self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
-        self.follow_nodes().await
+        self.follow_nodes().await?;
+        self.plan_with_objects().await
     }
 
     pub async fn cluster(&mut self) -> Result<Arc<Kube>> {
@@ -105,6 +131,9 @@ impl Session {
 
     /// For commands that do without Kubernetes, which is often out of a hosted runner's reach.
     pub async fn try_cluster(&mut self) -> std::result::Result<Arc<Kube>, Diagnostic> {
+        if let (None, Some(why)) = (&self.cluster, &self.unreachable) {
+            return Err(why.clone());
+        }
         self.cluster().await.map_err(|error| Diagnostic::warning(error.to_string()))
     }
 
@@ -202,6 +231,16 @@ impl Session {
                 "apply the newest commit; to go back, commit a revert and apply that",
             )),
         }
+    }
+}
+
+fn reached<'a>(
+    kube: Option<&'a Kube>,
+    why_not: Option<&Diagnostic>,
+) -> std::result::Result<&'a dyn ClusterRead, String> {
+    match kube {
+        Some(kube) => Ok(kube),
+        None => Err(why_not.map_or_else(|| "Kubernetes was not asked".to_owned(), |why| why.message.clone())),
     }
 }
 

@@ -162,6 +162,8 @@ impl World {
         let mut survey = Survey::take(&sim, config, options, clock.now()).await?;
         survey.follow_nodes(&sim, Ok(&sim), config, options).await?;
         survey.nodes = Some(sim.nodes().await?);
+        let unread = matches!(self, Self::Copied(copy) if copy.live.installed.is_none());
+        survey.read_objects(if unread { Err("they could not be read".to_owned()) } else { Ok(&sim) }, options).await;
         teach_shapes(&sim, config, &survey);
         let mut program = survey.plan(commit, options)?;
         program.plan.notices.extend(self.first_pins(&program).into_iter().chain(self.caveat()));
@@ -175,7 +177,8 @@ async fn described(base: Option<&Config>, config: &Config, clock: Clock, setting
     if let Some(base) = base {
         sim.learn(&desired::assumed_facts(base));
         let options = Options { simulated: true, ..Options::default() };
-        let survey = Survey::take(&sim, base, &options, clock.now()).await?;
+        let mut survey = Survey::take(&sim, base, &options, clock.now()).await?;
+        survey.read_objects(Ok(&sim), &options).await;
         teach_shapes(&sim, base, &survey);
         let ports = Ports { cloud: &sim, cluster: Some(&sim), clock, progress: &Silent };
         let report = apply(ports, &survey.plan(None, &options)?, pending()).await;

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::file::{File, WINDOWS_DISK};
+use super::file::{AutoscalerCredentials, File, WINDOWS_DISK};
 use super::limits::{POOLS, SUBNETS, Weight};
 use super::problems::Problems;
 use super::shape::{self, Shape};
 use super::tree::{Entry, Node};
 use crate::diagnostic::Diagnostic;
+use crate::model::addon::HOST_LABEL;
 
 pub const POOLS_PATH: &str = "worker.nodePools";
 
@@ -27,12 +28,26 @@ pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Opti
     Ok(Some(defaults))
 }
 
-/// Fills in the one default that depends on another key: Windows does not fit the usual root volume.
+/// Fills in a default that depends on another key: Windows does not fit the usual root volume.
 pub fn by_family(mut file: File, root: &Node) -> File {
     let written = root.get(POOLS_PATH).map(Node::items).unwrap_or_default();
     for (pool, written) in file.worker.node_pools.iter_mut().zip(written) {
         if pool.is_windows() && written.get("rootVolume.size").is_none_or(Node::is_null) {
             pool.root_volume.size = WINDOWS_DISK;
+        }
+    }
+    file
+}
+
+/// Gives the pools that host cluster-autoscaler their label, and where it uses their role, a way to the credentials.
+pub fn for_autoscaler(mut file: File, root: &Node) -> File {
+    let lends_role = file.autoscaler_credentials() == Some(AutoscalerCredentials::NodeRole);
+    let written = root.get(POOLS_PATH).map(Node::items).unwrap_or_default();
+    let pools = file.worker.node_pools.iter_mut().zip(written);
+    for (pool, written) in pools.filter(|(pool, _)| pool.cluster_autoscaler_support.enabled) {
+        pool.node_labels.insert(HOST_LABEL.to_owned(), "true".to_owned());
+        if lends_role && written.get("metadataOptions.httpPutResponseHopLimit").is_none_or(Node::is_null) {
+            pool.metadata_options.http_put_response_hop_limit = 2;
         }
     }
     file

@@ -119,8 +119,12 @@ impl File {
     /// The Kubernetes minor version that the file asks for on `pool`: `1.34` for `v1.34.2`.
     pub fn written_version(&self, pool: &Pool) -> Option<String> {
         let written = pool.kubernetes_version.as_ref().or(self.kubernetes_version.as_ref())?;
-        Some(written.trim_start_matches('v').split('.').take(2).collect::<Vec<_>>().join("."))
+        Some(minor_version(written))
     }
+}
+
+pub fn minor_version(written: &str) -> String {
+    written.trim_start_matches('v').split('.').take(2).collect::<Vec<_>>().join(".")
 }
 
 /// Where the pool at `index` is in the file, in the form that locations are asked for.

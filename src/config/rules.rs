@@ -1,5 +1,6 @@
 //! Rules of meaning: what has the right shape, but AWS or a kubelet would refuse or silently ignore.
 
+mod addon;
 mod autoscaler;
 mod cluster;
 mod discover;
@@ -38,6 +39,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
         iam::check(file, pool, section);
         rollout::check(file, pool, section);
     });
+    addon::check(file, &mut report);
     report.finish()
 }
 

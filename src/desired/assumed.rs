@@ -75,6 +75,11 @@ fn cluster(file: &File) -> ClusterFacts {
         service_cidr: Some("10.100.0.0/16".to_owned()),
         security_group_id: Some(id("sg", &file.cluster_name)),
         access_entries: true,
+        oidc_issuer: Some(format!(
+            "https://oidc.eks.{}.amazonaws.com/id/{}",
+            file.region,
+            digest::of_text(&file.cluster_name, 32)
+        )),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Context, family};
+use super::{Context, addon, family};
 use crate::config::file::{self, Effect, NODE_POLICIES, Pool};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
@@ -10,15 +10,16 @@ use crate::model::desired::{AccessEntry, PoolNames};
 use crate::model::facts::Account;
 use crate::model::iam::{Caseless, Named, Policy, RoleSpec, Statement};
 
-pub fn role(pool: &Pool, account: &Account) -> RoleSpec {
-    let role = &pool.iam.role;
+pub fn role(context: &Context, pool: &Pool) -> RoleSpec {
+    let (role, account) = (&pool.iam.role, &context.facts.account);
+    let lent = context.file.lends_role_to_autoscaler(pool).then(|| addon::policy::statements(context));
     let needed = NODE_POLICIES.map(|name| format!("arn:{}:iam::aws:policy/{name}", account.partition));
     RoleSpec {
         path: path(pool).to_owned(),
         trust_policy: trust_in_ec2(account),
         permissions_boundary: role.permissions_boundary.clone(),
         managed_policies: role.managed_policies.iter().map(|policy| policy.arn.clone()).chain(needed).collect(),
-        inline_policy: Policy::new(pool.iam.policy.statements.iter().map(statement)),
+        inline_policy: Policy::new(pool.iam.policy.statements.iter().map(statement).chain(lent.into_iter().flatten())),
     }
 }
 

@@ -5,17 +5,19 @@ use std::collections::BTreeMap;
 use crate::config::Config;
 use crate::config::file::{File, Pool};
 use crate::config::rules::Report;
+use crate::model::addon;
 use crate::model::desired::PoolNames;
-use crate::model::digest;
+use crate::model::iam::{self, HASH_DIGITS, ROLE_NAME_LIMIT};
 use crate::model::marks::{DEFAULT_OWNER, Scope};
 
-const ROLE_NAME_LIMIT: usize = 64;
 const TEMPLATE_NAME_LIMIT: usize = 128;
-const HASH_DIGITS: usize = 8;
 
 /// Whose resources the file manages.
 pub fn scope(config: &Config) -> Scope {
-    let file = &config.file;
+    scope_of(&config.file)
+}
+
+fn scope_of(file: &File) -> Scope {
     let owner = file.owner.as_deref().unwrap_or(DEFAULT_OWNER).to_owned();
     Scope { cluster: file.cluster_name.clone(), region: file.region.clone(), owner }
 }
@@ -40,16 +42,8 @@ pub(super) fn of_pool(file: &File, pool: &Pool) -> PoolNames {
         adopt: pool.adopt,
         replaces: pool.replaces.clone(),
         template,
-        role: pool.iam.instance_profile.is_none().then(|| shortened(role)),
+        role: pool.iam.instance_profile.is_none().then(|| iam::role_name(role)),
     }
-}
-
-fn shortened(name: String) -> String {
-    if name.len() <= ROLE_NAME_LIMIT {
-        return name;
-    }
-    let head: String = name.chars().take(ROLE_NAME_LIMIT - HASH_DIGITS - 1).collect();
-    format!("{head}-{}", digest::of_text(&name, HASH_DIGITS))
 }
 
 /// Two pools of one name are left to the rules, and only they can share a template's name.
@@ -67,6 +61,9 @@ pub(super) fn check(file: &File, report: &mut Report) {
             section.error("autoScalingGroup.name", message, "give each pool an autoScalingGroup.name of its own");
         }
         let Some(role) = role else { return };
+        if role.eq_ignore_ascii_case(&addon::identity_name(&scope_of(file))) {
+            section.error("iam.role.name", format!("the role name {role} is cluster-autoscaler's"), "choose another");
+        }
         let first = *roles.entry(role.to_ascii_lowercase()).or_insert(&pool.name);
         if *first != pool.name {
             section.error(

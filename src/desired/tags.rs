@@ -12,6 +12,8 @@ pub const NODE_TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template/";
 pub fn build(context: &Context, pool: &Pool, names: &PoolNames) -> GroupTags {
     let mut tags = GroupTags::from([("Name".to_owned(), GroupTag::propagated(names.group.as_str()))]);
     if pool.is_autoscaled() {
+        let shared = context.file.addons.cluster_autoscaler.iam.scope_tag.clone();
+        tags.extend(shared.map(|key| (key, GroupTag::group_only("true"))));
         let discovery = context.scope.discovery_keys().into_iter().zip(["true", "owned"].map(str::to_owned));
         let template = node_template(context, pool).into_iter().map(|(key, it)| (format!("{NODE_TEMPLATE}{key}"), it));
         tags.extend(discovery.chain(template).map(|(key, value)| (key, GroupTag::group_only(value))));

@@ -150,6 +150,12 @@ impl Run<'_> {
                 self.state.borrow_mut().versions.insert((pool.clone(), expected), actual);
             }
         }
+        if let Some(write) = &work.object {
+            let Some(cluster) = self.ports.cluster else {
+                return Ok(Status::Deferred { message: "it needs the Kubernetes API".to_owned() });
+            };
+            cluster.write_object(write).await?;
+        }
         if let Some(mut job) = work.job.clone() {
             self.renumber(pool, job.launches_mut());
             match roll(self.ports, &job).await? {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
+use crate::model::addon;
 use crate::model::desired::{DesiredPool, PoolNames};
 use crate::model::discovery::{Rule, Search};
 use crate::model::live::{Group, Launch, Live, Profile};
@@ -169,7 +170,9 @@ fn may_hold_stale_warm(live: &Live, group: &Group) -> bool {
 }
 
 async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
-    let declared: BTreeSet<&String> = subject.names.iter().filter_map(|names| names.role.as_ref()).collect();
+    // The add-on's marker is listed with the profiles, and is no pool's leftover.
+    let marker = addon::identity_name(subject.scope);
+    let declared: BTreeSet<&String> = subject.names.iter().filter_map(|it| it.role.as_ref()).chain([&marker]).collect();
     let chosen: BTreeSet<String> = subject.chosen().filter_map(|names| names.role.clone()).collect();
     let read_roles = |names| each(names, |name: String| async move { cloud.role(&name).await });
     let path = subject.scope.profile_path();

@@ -12,6 +12,7 @@ use super::resolve::resolve;
 use crate::config::Config;
 use crate::desired::{self, follow};
 use crate::diagnostic::{Diagnostic, Severity};
+use crate::model::addon::{self, DesiredAddon};
 use crate::model::cluster::Node;
 use crate::model::desired::DesiredPool;
 use crate::model::discovery::Rule;
@@ -42,6 +43,8 @@ pub struct Survey {
     pub facts: Facts,
     pub live: Live,
     pub pools: Vec<DesiredPool>,
+    /// `None` when it is off.
+    pub addon: Option<DesiredAddon>,
     /// When the reading began.
     pub taken: Timestamp,
     /// The cluster's nodes, where the plan depends on them and they could be read.
@@ -67,16 +70,18 @@ impl Survey {
         let manages_pools = config.manages_pools && config.file.uses_aws();
         let subject = Subject { scope: &scope, names: &names, options, rules: &rules, manages_pools };
         let (mut facts, mut live) = try_join!(resolve(cloud, config), observe::observe(cloud, subject))?;
-        let (pools, notices) = build(cloud, config, &mut facts, &live).await?;
+        let (pools, addon, notices) = build(cloud, config, &mut facts, &live).await?;
         if facts.cluster.as_ref().is_some_and(|cluster| cluster.access_entries) {
             observe::access_entries(cloud, &scope, &pools, &mut live, options.release).await?;
         }
+        super::addon::observe(cloud, (&scope, &facts), addon.as_ref(), options, &mut live).await?;
         let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
         Ok(Self {
             scope,
             facts,
             live,
             pools,
+            addon,
             taken: now,
             nodes: None,
             rules,
@@ -126,8 +131,31 @@ impl Survey {
             self.pools.iter().filter(|pool| pool.image.floats).filter_map(|pool| pool.template.image_id.as_ref());
         images::describe(cloud, facts, kept.chain(followed.values()).cloned().collect()).await?;
         facts.parameters.extend(followed);
-        (self.pools, self.notices) = build(cloud, config, facts, live).await?;
+        (self.pools, self.addon, self.notices) = build(cloud, config, facts, live).await?;
         Ok(())
+    }
+
+    /// Whether the add-on has objects in Kubernetes that a whole plan has to look at.
+    pub fn involves_objects(&self, options: &Options) -> bool {
+        options.includes_addon() && plan::addon::involves_kubernetes(&self.scope, self.addon.as_ref(), &self.live)
+    }
+
+    /// Adds the add-on's objects, or else a note on why they are left out. That is never an error.
+    pub async fn read_objects(&mut self, cluster: Result<&dyn ClusterRead, String>, options: &Options) {
+        if !self.involves_objects(options) {
+            return;
+        }
+        let cluster =
+            if options.skip_rollout { Err("--skip-rollout leaves Kubernetes alone".to_owned()) } else { cluster };
+        let read = async { super::addon::installed(cluster?, self.addon.as_ref()).await.map_err(|it| it.to_string()) };
+        match read.await {
+            Ok(installed) => self.live.installed = Some(installed),
+            Err(why) => {
+                let message =
+                    format!("cluster-autoscaler's objects in Kubernetes are neither checked nor changed: {why}");
+                self.notices.push(Notice::note(None, message));
+            }
+        }
     }
 
     /// The pools in the file, and those that have left it but not the cloud.
@@ -138,7 +166,10 @@ impl Survey {
         let everything = Options::default();
         let discovered = self.discovered(&everything).into_iter().map(|found| found.pool);
         let declared = self.pools.iter().map(|pool| pool.names.pool.clone()).chain(discovered);
-        tags.filter_map(|tags| self.scope.pool_of(&tags)).chain(declared).collect()
+        tags.filter_map(|tags| self.scope.pool_of(&tags))
+            .filter(|pool| *pool != addon::pool())
+            .chain(declared)
+            .collect()
     }
 
     /// The live group of each pool that `options` includes.
@@ -170,6 +201,7 @@ impl Survey {
         Inputs {
             scope: &self.scope,
             pools: &self.pools,
+            addon: self.addon.as_ref(),
             facts: &self.facts,
             live: &self.live,
             commit,
@@ -218,7 +250,7 @@ async fn build(
     config: &Config,
     facts: &mut Facts,
     live: &Live,
-) -> Result<(Vec<DesiredPool>, Vec<Notice>), Error> {
+) -> Result<(Vec<DesiredPool>, Option<DesiredAddon>, Vec<Notice>), Error> {
     let built = desired::build(config, facts, live);
     if built.diagnostics.iter().any(Diagnostic::is_error) {
         return Err(Error::Refused(built.diagnostics));
@@ -228,7 +260,7 @@ async fn build(
         launched.clone().filter(|_| *launched != pool.template.image_id)
     });
     images::describe(cloud, facts, left.collect()).await?;
-    Ok((built.pools, built.diagnostics.iter().map(notice).collect()))
+    Ok((built.pools, built.addon, built.diagnostics.iter().map(notice).collect()))
 }
 
 fn notice(diagnostic: &Diagnostic) -> Notice {

@@ -16,7 +16,7 @@ use crate::ports::Result;
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// As its example manifests, kops and its Helm chart label it.
-const AUTOSCALER: [&str; 3] = [
+pub const AUTOSCALER: [&str; 3] = [
     "app=cluster-autoscaler",
     "k8s-app=cluster-autoscaler",
     "app.kubernetes.io/name in (cluster-autoscaler,aws-cluster-autoscaler,gce-cluster-autoscaler)",

@@ -51,6 +51,8 @@ pub struct ClusterFacts {
     pub security_group_id: Option<String>,
     /// False for a cluster that only reads the `aws-auth` ConfigMap.
     pub access_entries: bool,
+    /// The URL of the issuer of its service accounts' tokens.
+    pub oidc_issuer: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -16,6 +16,18 @@ const CURRENT_VERSION: &str = "2012-10-17";
 /// What IAM assumes when a document names no version. It has no policy variables.
 const IMPLIED_VERSION: &str = "2008-10-17";
 
+pub const ROLE_NAME_LIMIT: usize = 64;
+pub const HASH_DIGITS: usize = 8;
+
+/// `name`, or as much of it as IAM takes and a digest of the whole. This is a stored format.
+pub fn role_name(name: String) -> String {
+    if name.len() <= ROLE_NAME_LIMIT {
+        return name;
+    }
+    let head: String = name.chars().take(ROLE_NAME_LIMIT - HASH_DIGITS - 1).collect();
+    format!("{head}-{}", super::digest::of_text(&name, HASH_DIGITS))
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RoleSpec {

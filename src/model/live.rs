@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use super::addon::{Association, Installed};
 use super::fingerprint::Stamp;
 use super::iam::RoleSpec;
 use super::ids::{GroupName, InstanceId};
@@ -28,6 +29,10 @@ pub struct Live {
     pub profiles: BTreeMap<String, Profile>,
     /// By principal. The details are read only for entries that may have to go.
     pub access_entries: BTreeMap<String, Option<AccessEntryDetails>>,
+    /// That of cluster-autoscaler's service account, whoever made it.
+    pub association: Option<Association>,
+    /// The add-on's objects. `None` when Kubernetes was not asked.
+    pub installed: Option<Installed>,
     /// Read only when Kubernetes is in reach.
     pub stale_nodes: Vec<StaleNode>,
     /// The operating system that each Ready node reports. Read only for groups whose image follows their nodes.

@@ -28,6 +28,10 @@ pub const PAUSED: &str = "poolwright/paused";
 pub const PROTECTED: &str = "poolwright/protected";
 /// On a role: the type of the access entry that poolwright made for it.
 pub const ACCESS_ENTRY: &str = "poolwright/access-entry";
+/// On the add-on's marker: its objects may exist in Kubernetes.
+pub const DEPLOYED: &str = "poolwright/deployed";
+/// On each of the add-on's objects: the manifest last applied.
+pub const APPLIED: &str = "poolwright/applied";
 
 /// AWS's limit on a group's tags.
 pub const GROUP_TAG_LIMIT: usize = 50;

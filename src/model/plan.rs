@@ -55,6 +55,7 @@ impl Commit {
 #[serde(rename_all = "camelCase")]
 pub struct Change {
     pub phase: Phase,
+    /// `@autoscaler` for the cluster-autoscaler add-on.
     pub pool: PoolName,
     pub action: Action,
     pub kind: Kind,
@@ -127,6 +128,9 @@ pub enum Kind {
     Role,
     InstanceProfile,
     AccessEntry,
+    PodIdentityAssociation,
+    /// One of the add-on's. Its name starts with its kind.
+    KubernetesObject,
     LaunchTemplate,
     AutoScalingGroup,
     WarmPool,
@@ -144,6 +148,8 @@ impl Kind {
             Self::Role => "role",
             Self::InstanceProfile => "instance profile",
             Self::AccessEntry => "access entry",
+            Self::PodIdentityAssociation => "pod identity association",
+            Self::KubernetesObject => "Kubernetes",
             Self::LaunchTemplate => "launch template",
             Self::AutoScalingGroup => "auto scaling group",
             Self::WarmPool => "warm pool",

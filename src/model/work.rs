@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::ids::PoolName;
 use super::job::{Goal, Job};
+use super::object::ObjectWrite;
 use super::plan::{Change, Plan};
 use super::stale::StaleNode;
 use super::write::Write;
@@ -20,6 +21,8 @@ pub struct Program {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Work {
     pub writes: Vec<Write>,
+    /// Made in Kubernetes, after `writes`.
+    pub object: Option<ObjectWrite>,
     /// Runs after `writes`.
     pub job: Option<Job>,
     /// Made once `job` is done.

@@ -40,6 +40,16 @@ pub enum Write {
         principal: String,
         keys: BTreeSet<String>,
     },
+    /// Gives cluster-autoscaler's service account this role, through EKS Pod Identity.
+    CreateAssociation {
+        cluster: String,
+        role_arn: String,
+        tags: Tags,
+    },
+    DeleteAssociation {
+        cluster: String,
+        id: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,6 +80,7 @@ pub enum IamWrite {
     AddRoleToProfile(String),
     /// By the role's name.
     RemoveRoleFromProfile(String),
+    TagProfile(Tags),
     UntagProfile(BTreeSet<String>),
     DeleteProfile,
 }

@@ -141,7 +141,9 @@ impl Roles {
             handed: if subject.handed_roles.is_empty() { set(guessed) } else { set(subject.handed_roles) },
             managed_policies: attached.chain(needed).collect(),
             boundaries: own.iter().map(|pool| pool.iam.role.permissions_boundary.as_deref().map(literal)).collect(),
-            inline: own.iter().any(|pool| !pool.iam.policy.statements.is_empty()),
+            inline: own
+                .iter()
+                .any(|pool| !pool.iam.policy.statements.is_empty() || file.lends_role_to_autoscaler(pool)),
         }
     }
 

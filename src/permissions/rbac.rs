@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Access, Subject};
+use super::{Access, Subject, addon};
 use crate::config::file::OnDrainTimeout;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -27,13 +27,14 @@ pub fn manifests(subject: &Subject, access: Access, account: Option<&ServiceAcco
         None => json!({"apiGroup": RBAC, "kind": "Group", "name": name}),
     };
     let mut manifests = Vec::from(bound("ClusterRole", &json!({"name": name}), &rules(subject, access), &holder));
+    let mut in_namespace = addon::rules(subject, access, true);
     if access == Access::Apply {
         let mut ours = rule("coordination.k8s.io", "leases", &["get", "update"]);
         ours["resourceNames"] = json!([lease]);
         // RBAC cannot narrow a create by name.
-        let rules = [rule("coordination.k8s.io", "leases", &["create"]), ours];
-        manifests.extend(bound("Role", &json!({"name": name, "namespace": LEASE_NAMESPACE}), &rules, &holder));
+        in_namespace.extend([rule("coordination.k8s.io", "leases", &["create"]), ours]);
     }
+    manifests.extend(bound("Role", &json!({"name": name, "namespace": LEASE_NAMESPACE}), &in_namespace, &holder));
     manifests
 }
 
@@ -50,6 +51,7 @@ fn rules(subject: &Subject, access: Access) -> Vec<Value> {
         rules.extend([rule("", "nodes", &["delete", "patch"]), rule("", "pods/eviction", &["create"])]);
         rules.extend(forces.then(|| rule("", "pods", &["delete"])));
     }
+    rules.extend(addon::rules(subject, access, false));
     rules
 }
 

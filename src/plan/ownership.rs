@@ -52,7 +52,7 @@ fn taken_names(pool: &Pool<'_>) -> Vec<Diagnostic> {
     .collect()
 }
 
-fn holder(tags: &Tags) -> String {
+pub fn holder(tags: &Tags) -> String {
     match [marks::CLUSTER, marks::POOL, marks::OWNER].map(|key| tags.get(key)) {
         [Some(cluster), Some(pool), Some(owner)] => {
             format!("it belongs to pool {pool} of cluster {cluster}, owner {owner}")

@@ -16,7 +16,7 @@ use crate::model::write::{GroupWrite, TemplateWrite, Write};
 const DIGITS: usize = 12;
 
 /// Stands in for the digest of a section that is only partly applied.
-const UNFINISHED: &str = "unfinished";
+pub const UNFINISHED: &str = "unfinished";
 
 /// Each part of a pool has its own digest, so a new label in git does not hide a role edited by hand.
 #[derive(Clone, Copy, PartialEq, Eq)]

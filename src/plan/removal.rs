@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::step::Step;
 use super::{Inputs, access, jobs, migration, role};
-use crate::model::iam::{Policy, RoleSpec};
+use crate::model::addon;
 use crate::model::ids::PoolName;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Launch, Profile};
@@ -27,7 +27,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     let profiles: BTreeSet<_> =
         pools.iter().filter_map(|pool| pool.template.instance_profile.as_deref()).map(last_part).collect();
     let owner = |tags: &Tags| {
-        let pool = scope.pool_of(tags)?;
+        let pool = scope.pool_of(tags).filter(|pool| *pool != addon::pool())?;
         let gone = !declared.contains(&pool);
         Some((successors.get(&pool).cloned().unwrap_or(pool), gone)).filter(|(pool, _)| options.includes(pool))
     };
@@ -118,14 +118,7 @@ fn delete_identity(inputs: Inputs<'_>, pool: &PoolName, profile: &Profile) -> Ve
         if let Some(write) = access::delete_if_ours(scope, live, &role.arn) {
             steps.push(delete(pool, Kind::AccessEntry, &role.arn).writes([write]));
         }
-        let with_managed = RoleSpec { inline_policy: Policy::default(), ..role.spec.clone() };
-        let detach = role::writes_between(
-            &with_managed,
-            &RoleSpec { managed_policies: BTreeSet::new(), ..with_managed.clone() },
-        );
-        let inline =
-            live.inline_policy_names.get(name).into_iter().flatten().cloned().map(IamWrite::DeleteInlinePolicy);
-        let writes = detach.into_iter().chain(inline).chain([IamWrite::DeleteRole]).map(to_name);
+        let writes = role::deletion(live, role).into_iter().map(to_name);
         steps.push(delete(pool, Kind::Role, name).writes(unlink.take()).writes(writes));
     }
     steps.push(delete(pool, Kind::InstanceProfile, name).writes(unlink).writes([to_name(IamWrite::DeleteProfile)]));

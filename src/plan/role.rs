@@ -4,8 +4,10 @@ use super::rollout::OldNodes;
 use super::step::{Pool, Step};
 use crate::diff;
 use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, Policy, RoleSpec};
-use crate::model::live::Role;
+use crate::model::ids::PoolName;
+use crate::model::live::{Live, Role};
 use crate::model::plan::{Action, Field, Kind, Notice, Pending, Phase};
+use crate::model::spec::Tags;
 use crate::model::words;
 use crate::model::write::{IamWrite, Write};
 
@@ -19,7 +21,7 @@ pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes, notices: &mut Vec<Notice>) -
         None => steps.push(create(pool, name, desired)),
         Some(live) => {
             steps.extend(update(pool, live, desired, old_nodes));
-            notices.extend(foreign_policies(pool, name));
+            notices.extend(foreign_policies(pool.live, pool.name(), name));
         }
     }
     steps
@@ -48,17 +50,28 @@ fn profile(pool: &Pool<'_>, name: &str) -> Option<Step> {
 }
 
 fn create(pool: &Pool<'_>, name: &str, desired: &RoleSpec) -> Step {
+    let writes = creation(desired, pool.ownership()).into_iter().chain([IamWrite::AddRoleToProfile(name.to_owned())]);
+    let step = pool.step(Phase::Identity, Action::Create, Kind::Role);
+    step.fields(fields(&RoleSpec::default(), desired)).writes(writes.map(to(name)))
+}
+
+pub fn creation(desired: &RoleSpec, tags: Tags) -> Vec<IamWrite> {
     let bare = RoleSpec { managed_policies: Default::default(), inline_policy: Policy::default(), ..desired.clone() };
     let mut writes = vec![IamWrite::CreateRole {
         path: desired.path.clone(),
         trust_policy: desired.trust_policy.clone(),
         permissions_boundary: desired.permissions_boundary.clone(),
-        tags: pool.ownership(),
+        tags,
     }];
     writes.extend(writes_between(&bare, desired));
-    writes.push(IamWrite::AddRoleToProfile(name.to_owned()));
-    let step = pool.step(Phase::Identity, Action::Create, Kind::Role);
-    step.fields(fields(&RoleSpec::default(), desired)).writes(writes.into_iter().map(to(name)))
+    writes
+}
+
+/// IAM deletes only a role that has no policies left.
+pub fn deletion(live: &Live, role: &Role) -> Vec<IamWrite> {
+    let managed = role.spec.managed_policies.iter().cloned().map(IamWrite::DetachPolicy);
+    let inline = live.inline_policy_names.get(&role.name).into_iter().flatten().cloned();
+    managed.chain(inline.map(IamWrite::DeleteInlinePolicy)).chain([IamWrite::DeleteRole]).collect()
 }
 
 fn update(pool: &Pool<'_>, live: &Role, desired: &RoleSpec, old_nodes: &OldNodes) -> Vec<Step> {
@@ -94,7 +107,7 @@ fn both(old: &Policy, new: &Policy) -> Policy {
     Policy::new(allows.chain(denies(if adds_deny { old } else { new })))
 }
 
-fn fields(before: &RoleSpec, after: &RoleSpec) -> Vec<Field> {
+pub fn fields(before: &RoleSpec, after: &RoleSpec) -> Vec<Field> {
     let RoleSpec { path, trust_policy, permissions_boundary, managed_policies, inline_policy } = after;
     [
         diff::field("path", &Some(&before.path).filter(|path| !path.is_empty()), path),
@@ -129,11 +142,11 @@ pub fn writes_between(before: &RoleSpec, after: &RoleSpec) -> Vec<IamWrite> {
     writes
 }
 
-fn foreign_policies(pool: &Pool<'_>, role: &str) -> Option<Notice> {
-    let names: Vec<_> = pool.live.inline_policy_names.get(role)?.iter().filter(|name| *name != INLINE_POLICY).collect();
+pub fn foreign_policies(live: &Live, pool: &PoolName, role: &str) -> Option<Notice> {
+    let names: Vec<_> = live.inline_policy_names.get(role)?.iter().filter(|name| *name != INLINE_POLICY).collect();
     (!names.is_empty()).then(|| {
         let message =
             format!("role {role} has inline policies from elsewhere, which are left alone: {}", words::some_of(names));
-        Notice::warning(Some(pool.name()), message)
+        Notice::warning(Some(pool), message)
     })
 }

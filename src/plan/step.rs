@@ -50,12 +50,12 @@ impl<'a> Pool<'a> {
     pub fn step(&self, phase: Phase, action: Action, kind: Kind) -> Step {
         let names = &self.desired.names;
         let (name, section) = match kind {
-            Kind::Role | Kind::InstanceProfile | Kind::AccessEntry => {
+            Kind::Role | Kind::InstanceProfile | Kind::AccessEntry | Kind::PodIdentityAssociation => {
                 (names.role.clone().unwrap_or_default(), Section::Identity)
             }
             Kind::LaunchTemplate => (names.template.clone(), Section::Template),
             Kind::Nodes => (names.group.to_string(), Section::Template),
-            Kind::AutoScalingGroup | Kind::InstanceGroup | Kind::NodeObject => {
+            Kind::AutoScalingGroup | Kind::InstanceGroup | Kind::NodeObject | Kind::KubernetesObject => {
                 (names.group.to_string(), Section::Group)
             }
             Kind::WarmPool => (names.group.to_string(), Section::WarmPool),

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::Result;
+use crate::model::addon::Association;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
@@ -66,6 +67,8 @@ pub trait CloudRead: Send + Sync {
     /// The principals that have an entry in an EKS cluster.
     async fn access_entries(&self, cluster: &str) -> Result<BTreeSet<String>>;
     async fn access_entry(&self, cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>>;
+    /// The Pod Identity association of cluster-autoscaler's service account, in at most two calls.
+    async fn association(&self, cluster: &str) -> Result<Option<Association>>;
 }
 
 #[async_trait]

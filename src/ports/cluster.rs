@@ -1,5 +1,6 @@
 //! The Kubernetes API, split like the cloud.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use async_trait::async_trait;
 use super::Result;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
+use crate::model::object::{ObjectId, ObjectWrite};
 
 #[async_trait]
 pub trait ClusterRead: Send + Sync {
@@ -21,6 +23,9 @@ pub trait ClusterRead: Send + Sync {
     async fn unscheduled_pods(&self) -> Result<Vec<Pod>>;
     async fn budgets(&self) -> Result<Vec<Budget>>;
     async fn hosts(&self) -> Result<Hosts>;
+    async fn object(&self, id: &ObjectId) -> Result<Option<serde_json::Value>>;
+    /// Those with the usual labels of cluster-autoscaler, in every namespace.
+    async fn autoscaler_deployments(&self) -> Result<BTreeSet<ObjectId>>;
     async fn lease(&self, name: &str) -> Result<Lease>;
 }
 
@@ -29,6 +34,8 @@ pub trait ClusterRead: Send + Sync {
 pub trait ClusterWrite: Send + Sync {
     async fn patch_node(&self, name: &NodeName, patch: &NodePatch) -> Result<()>;
     async fn delete_node(&self, name: &NodeName) -> Result<()>;
+    /// Deleting what is gone succeeds.
+    async fn write_object(&self, write: &ObjectWrite) -> Result<()>;
     /// Asks once.
     async fn evict(&self, pod: &PodId, grace: Option<Duration>) -> Result<Eviction>;
     /// Regardless of budgets.

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{Call, Sim};
+use crate::model::addon::Association;
 use crate::model::discovery;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::ids::{GroupName, InstanceId};
@@ -153,6 +154,10 @@ impl CloudRead for Sim {
 
     async fn profile(&self, name: &str) -> Result<Option<Profile>> {
         self.read("iam:GetInstanceProfile", |world| world.profile(name))
+    }
+
+    async fn association(&self, _cluster: &str) -> Result<Option<Association>> {
+        self.read("eks:ListPodIdentityAssociations", |world| world.live.association.clone())
     }
 
     async fn access_entries(&self, _cluster: &str) -> Result<BTreeSet<String>> {

@@ -1,5 +1,6 @@
 //! The Kubernetes ports.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use super::world::World;
 use super::{Call, Sim};
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
+use crate::model::object::{ObjectId, ObjectWrite};
 use crate::ports::{ClusterRead, ClusterWrite, Result};
 
 #[async_trait]
@@ -37,6 +39,14 @@ impl ClusterRead for Sim {
         self.read("list pods", World::hosts)
     }
 
+    async fn object(&self, id: &ObjectId) -> Result<Option<serde_json::Value>> {
+        self.read("get objects", |world| world.live.installed.as_ref()?.objects.get(id).cloned())
+    }
+
+    async fn autoscaler_deployments(&self) -> Result<BTreeSet<ObjectId>> {
+        self.read("list deployments", |world| world.live.installed.iter().flat_map(|it| &it.rivals).cloned().collect())
+    }
+
     async fn lease(&self, name: &str) -> Result<Lease> {
         self.read("get leases", |world| world.leases.get(name).cloned().unwrap_or_default())
     }
@@ -55,6 +65,18 @@ impl ClusterWrite for Sim {
     async fn delete_node(&self, name: &NodeName) -> Result<()> {
         self.change(Call::DeleteNode(name.clone()), |world| {
             world.remove_node(name);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn write_object(&self, write: &ObjectWrite) -> Result<()> {
+        self.change(Call::Object(write.clone()), |world| {
+            let objects = &mut world.live.installed.get_or_insert_default().objects;
+            match write {
+                ObjectWrite::Apply(manifest) => objects.insert(manifest.id.clone(), manifest.body.clone()),
+                ObjectWrite::Delete(id) => objects.remove(id),
+            };
             Ok(())
         })
         .await

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::world::World;
 use super::{refusal, refuse_if};
+use crate::model::addon::Association;
 use crate::model::fingerprint::Stamp;
 use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, Policy, RoleSpec};
 use crate::model::live::{AccessEntryDetails, Profile, Role, Template, Version};
@@ -40,6 +41,15 @@ impl World {
             Write::UntagAccessEntry { principal, keys, .. } => {
                 let entry = self.live.access_entries.get_mut(principal).into_iter().flatten();
                 entry.for_each(|entry| entry.tags.retain(|key, _| !keys.contains(key)));
+            }
+            Write::CreateAssociation { role_arn, tags, .. } => {
+                let exists = self.live.association.is_some();
+                refuse_if(exists, "eks:CreatePodIdentityAssociation", "Association already exists")?;
+                let id = format!("a-{}", self.serial());
+                self.live.association = Some(Association { id, role_arn: role_arn.clone(), tags: tags.clone() });
+            }
+            Write::DeleteAssociation { id, .. } => {
+                self.live.association.take_if(|association| association.id == *id);
             }
             Write::DeleteAccessEntry { principal, .. } => {
                 self.live.access_entries.remove(principal);
@@ -132,6 +142,10 @@ impl World {
                 if let Some(profile) = self.live.profiles.get_mut(name).filter(|it| it.role_name() == Some(&role)) {
                     profile.role_arn = None;
                 }
+            }
+            IamWrite::TagProfile(tags) => {
+                let missing = || refusal("iam:TagInstanceProfile", format!("Instance Profile {name} cannot be found"));
+                self.live.profiles.get_mut(name).ok_or_else(missing)?.tags.get_or_insert_default().extend(tags);
             }
             IamWrite::DeleteProfile => {
                 let held = self.live.profiles.get(name).is_some_and(|profile| profile.role_arn.is_some());

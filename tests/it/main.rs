@@ -2,6 +2,7 @@
 
 mod access;
 mod action;
+mod addon;
 mod apply;
 mod boot;
 mod config;

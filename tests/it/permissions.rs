@@ -114,8 +114,8 @@ fn the_rbac_has_the_requests_that_the_adapter_names_and_no_others() {
     let mut needed = adapter("k8s", r#""((?:get|list|watch|create|update|patch|delete) [a-z/]+)""#);
     // Lists go through one generic function, so each file that calls it stands for a resource.
     let listed = adapter("k8s", r"(?s)use k8s_openapi::api::(\w+)::.*session\s*\.list\(");
-    assert_eq!(Vec::from_iter(&listed), ["core", "policy"], "a new kind of list needs a rule");
-    needed.extend(["list nodes", "list pods", "list poddisruptionbudgets"].map(str::to_owned));
+    assert_eq!(Vec::from_iter(&listed), ["apps", "core", "policy"], "a new kind of list needs a rule");
+    needed.extend(["list deployments", "list nodes", "list pods", "list poddisruptionbudgets"].map(str::to_owned));
 
     let granted = |config: &Value, document| -> BTreeSet<String> {
         let list = offline(config, &[document, "-o", "json"]).exits(0).json();
@@ -124,9 +124,14 @@ fn the_rbac_has_the_requests_that_the_adapter_names_and_no_others() {
             let resource = strings(&rule["resources"]).concat();
             strings(&rule["verbs"]).into_iter().map(move |verb| format!("{verb} {resource}"))
         };
-        rules.flat_map(requests).collect()
+        // The requests for the add-on's objects are named by their kind, and its own test runs under these rules.
+        let for_addon = |rule: &Value| {
+            ["cluster-autoscaler", "eks-pod-identity-agent"].iter().any(|name| rule["resourceNames"][0] == *name)
+        };
+        rules.filter(|rule| !for_addon(rule)).flat_map(requests).collect()
     };
-    assert_eq!(granted(&widest(), "apply-rbac"), needed);
+    let undeployed = patched(widest(), json!({"addons": {"clusterAutoscaler": {"deploy": false}}}));
+    assert_eq!(granted(&undeployed, "apply-rbac"), needed);
     assert!(!granted(&file([pool("web", 0, 1)]), "apply-rbac").contains("delete pods"));
     let reads = ["get", "list", "watch"];
     assert!(granted(&widest(), "plan-rbac").iter().all(|it| reads.iter().any(|verb| it.starts_with(verb))));
@@ -252,8 +257,11 @@ fn a_policy_stops_an_apply_that_goes_beyond_the_file_it_was_printed_for() {
 #[test]
 fn inline_statements_without_a_boundary_get_a_warning_beside_clean_output() {
     assert!(offline(&widest(), &["apply-policy"]).exits(0).says("can make an administrator").json().is_object());
-    assert_eq!(offline(&file([full_pool(0)]), &["apply-policy"]).exits(0).stderr, "");
-    assert_eq!(offline(&widest(), &["apply-policy", "--pool", "web"]).exits(0).stderr, "");
+    offline(&file([full_pool(0)]), &["apply-policy"]).exits(0).says("cluster-autoscaler's role");
+    let bounded =
+        |it| patched(it, json!({"addons": {"clusterAutoscaler": {"iam": {"permissionsBoundary": BOUNDARY}}}}));
+    assert_eq!(offline(&bounded(file([full_pool(0)])), &["apply-policy"]).exits(0).stderr, "");
+    assert_eq!(offline(&bounded(widest()), &["apply-policy", "--pool", "web"]).exits(0).stderr, "");
 }
 
 #[test]

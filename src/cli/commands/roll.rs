@@ -12,7 +12,7 @@ use crate::model::live::Group;
 use crate::model::plan::Notice;
 use crate::model::write::{GroupWrite, Write};
 use crate::model::{marks, words};
-use crate::plan::Request;
+use crate::plan::{Options, Request};
 use crate::ports::{CloudRead, CloudWrite, ClusterRead};
 use crate::render::escape;
 use crate::rollout::NodeIndex;
@@ -50,7 +50,8 @@ pub struct Args {
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
-    let mut sessions = Session::open_all(&args.config, &args.access, &args.config.options(), ui).await?;
+    let options = Options { pools_only: true, ..args.config.options() };
+    let mut sessions = Session::open_all(&args.config, &args.access, &options, ui).await?;
     // Before any mark is written, so that a mistyped name changes nothing.
     let (nodes, spared) =
         (instances(&args.nodes, &mut sessions).await?, instances(&args.skipped, &mut sessions).await?);

@@ -16,7 +16,7 @@ subnets:
   - name: private-b
     id: subnet-0123456789abcdef1
 
-# Needed by pools that cluster-autoscaler resizes.
+# Deploys cluster-autoscaler, with a role of its own. Autoscaled pools need it.
 # addons:
 #   clusterAutoscaler:
 #     enabled: true

@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
-    let options = Options { all_warm_instances: true, ..args.config.options() };
+    let options = Options { all_warm_instances: true, pools_only: true, ..args.config.options() };
     for mut session in Session::open_all(&args.config, &args.access, &options, ui).await? {
         let status = read(&mut session).await?;
         ui.result(&match args.config.output {

@@ -88,7 +88,7 @@ fn after_number(text: &str) -> Option<&str> {
 }
 
 /// Kubernetes' quantity, without a sign.
-fn is_quantity(text: &str) -> bool {
+pub fn is_quantity(text: &str) -> bool {
     const SUFFIXES: [&str; 16] = ["", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
     let is_exponent = |suffix: &str| suffix.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i8>().is_ok());
     text.len() <= AMOUNT_LIMIT && after_number(text).is_some_and(|it| SUFFIXES.contains(&it) || is_exponent(it))

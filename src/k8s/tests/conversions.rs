@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use crate::k8s::cache::{Cache, Sighting};
 use crate::k8s::failure::Failure;
-use crate::k8s::{budgets, eviction, nodes, pods, quantity};
+use crate::k8s::{budgets, eviction, nodes, pods};
 use crate::model::cluster::{Eviction, Node, PodPhase, Taint};
+use crate::model::quantity;
 use crate::ports::ErrorKind;
 
 fn parse<T: DeserializeOwned>(value: Value) -> T {

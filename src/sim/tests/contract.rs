@@ -25,6 +25,7 @@ fn start() -> (Sim, Seed, ()) {
             service_cidr: Some("10.100.0.0/16".into()),
             security_group_id: None,
             access_entries: true,
+            oidc_issuer: None,
         }),
         subnet_zones: seed.subnets.clone().map(|subnet| (subnet.clone(), format!("zone-of-{subnet}"))).into(),
         instance_types: ["m6i.large", "m5.large"].map(|name| (name.to_owned(), large.clone())).into(),

@@ -96,7 +96,7 @@ impl World {
                 .find_pod(pod)
                 .filter(|(kubelet, _)| !kubelet.node.unschedulable)
                 .map(|(kubelet, _)| format!("we evicted {pod} from {}, which is not cordoned", kubelet.node.name)),
-            Call::Cloud(_) | Call::PatchNode(..) | Call::PutLease(..) => None,
+            Call::Cloud(_) | Call::PatchNode(..) | Call::PutLease(..) | Call::Object(_) => None,
         };
         violation.into_iter().for_each(|what| self.violate(what));
     }

@@ -13,14 +13,17 @@ pub const BOUNDARY: &str = "arn:aws:iam::123456789012:policy/node-boundary";
 pub const SSM_POLICY: &str = "arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore";
 pub const TARGET_GROUP: &str = "arn:aws:elasticloadbalancing:us-west-2:123456789012:targetgroup/web/0123456789abcdef";
 
+/// With the add-on if a pool needs it.
 pub fn file(pools: impl IntoIterator<Item = Value>) -> Value {
+    let pools = Vec::from_iter(pools);
+    let autoscaled = pools.iter().any(|pool| pool["autoscaling"]["clusterAutoscaler"]["enabled"] == true);
     json!({
         "clusterName": CLUSTER,
         "region": REGION,
         "accountId": ACCOUNT,
         "subnets": [{"name": "a", "id": SUBNETS[0]}, {"name": "b", "id": SUBNETS[1]}],
-        "addons": {"clusterAutoscaler": {"enabled": true}},
-        "worker": {"nodePools": Vec::from_iter(pools)},
+        "addons": {"clusterAutoscaler": {"enabled": autoscaled}},
+        "worker": {"nodePools": pools},
     })
 }
 

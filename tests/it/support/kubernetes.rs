@@ -85,6 +85,11 @@ impl ControlPlane {
         self.command("apply", json!({ "manifest": manifest }))
     }
 
+    /// A POST, for what cannot be applied, such as a review.
+    pub fn create(&self, path: &str, body: Value) -> Value {
+        self.command("create", json!({ "path": path, "body": body }))
+    }
+
     /// Applies each document.
     pub fn apply_yaml(&self, text: &str) -> Vec<Value> {
         self.command("apply_yaml", json!({ "text": text }))

@@ -53,6 +53,9 @@ class Commands:
     def patch(self, path: str, patch: Json) -> Json:
         return self.api.patch(path, patch)
 
+    def create(self, path: str, body: Json) -> Json:
+        return self.api.send("POST", path, body)
+
     def delete(self, path: str) -> Json:
         return self.api.send("DELETE", path)
 

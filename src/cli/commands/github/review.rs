@@ -115,10 +115,7 @@ async fn earlier_changes(session: &Session, base: Base) -> Result<Vec<Change>> {
         Base::Same => Ok(session.program.plan.changes.clone()),
         Base::Changed(config) if desired::scope(&config) == session.survey.scope => {
             // The base may name subnets, images and roles that the first survey had no reason to read.
-            let mut survey = Survey::take(&session.cloud, &config, &session.options, session.survey.taken).await?;
-            if let Some(kube) = &session.cluster {
-                survey.follow_nodes(&session.cloud, Ok(kube.as_ref()), &config, &session.options).await?;
-            }
+            let survey = session.survey_of(&config).await?;
             Ok(survey.plan(session.source.commit.as_ref(), &session.options)?.plan.changes)
         }
         Base::Changed(_) | Base::Absent => Ok(Vec::new()),

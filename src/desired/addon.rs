@@ -1,0 +1,122 @@
+//! The cluster-autoscaler add-on: its identity, and what is deployed or left to Helm.
+
+mod deployment;
+pub(super) mod policy;
+pub mod rbac;
+
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::config::file::{AutoscalerCredentials, File, Pool};
+use crate::config::rules::Section;
+use crate::model::addon::{self, DesiredAddon, HOST_LABEL, NAME, NAMESPACE};
+use crate::model::facts::Account;
+use crate::model::marks;
+use crate::model::object::{Manifest, ObjectKind};
+
+const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+
+/// As whom it calls AWS.
+enum Identity {
+    PodIdentity(String),
+    Irsa(String),
+    NodeRole,
+}
+
+/// `None` if the add-on is off.
+pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon> {
+    let credentials = context.file.autoscaler_credentials()?;
+    let written = &context.file.addons.cluster_autoscaler;
+    let Account { id, partition } = &context.facts.account;
+    let own_arn = || format!("arn:{partition}:iam::{id}:role/{}", addon::identity_name(&context.scope));
+    let arn = written.iam.role_arn.clone().unwrap_or_else(own_arn);
+    let identity = match credentials {
+        AutoscalerCredentials::PodIdentity => Identity::PodIdentity(arn),
+        AutoscalerCredentials::Irsa => Identity::Irsa(arn),
+        AutoscalerCredentials::NodeRole => Identity::NodeRole,
+    };
+    let mut desired = DesiredAddon {
+        role: written.iam.role_arn.is_none().then(|| policy::role(context, credentials, top)).flatten(),
+        ..DesiredAddon::default()
+    };
+    if let Identity::PodIdentity(arn) = &identity {
+        if arn.split(':').nth(4) != Some(id) {
+            let message = format!("EKS Pod Identity takes only a role of the cluster's account, {id}");
+            top.error("addons.clusterAutoscaler.iam.roleArn", message, "use one, or set iam.credentials to IRSA");
+        }
+        desired.association = Some(arn.clone());
+    }
+    if written.deploy {
+        desired.objects = objects(context, &identity);
+        desired.cautions = cautions(context.file, &identity);
+    } else {
+        desired.helm_values = helm_values(context, &identity);
+    }
+    Some(desired)
+}
+
+fn objects(context: &Context, identity: &Identity) -> Vec<Manifest> {
+    let account = match identity {
+        Identity::Irsa(arn) => json!({"metadata": {"annotations": {ROLE_ANNOTATION: arn}}}),
+        Identity::PodIdentity(_) | Identity::NodeRole => json!({}),
+    };
+    let bodies = [
+        account,
+        json!({"rules": rbac::in_cluster()}),
+        rbac::binding(ObjectKind::ClusterRole),
+        json!({"rules": rbac::in_namespace()}),
+        rbac::binding(ObjectKind::Role),
+        deployment::build(context, identity),
+    ];
+    addon::KINDS.into_iter().zip(bodies).map(|(kind, body)| manifest(kind, body, &context.scope.owner)).collect()
+}
+
+fn manifest(kind: ObjectKind, mut body: Value, owner: &str) -> Manifest {
+    let id = addon::object(kind);
+    body["apiVersion"] = json!(kind.api_version());
+    body["kind"] = json!(kind.name());
+    let metadata = &mut body["metadata"];
+    metadata["name"] = json!(id.name);
+    if let Some(namespace) = &id.namespace {
+        metadata["namespace"] = json!(namespace);
+    }
+    metadata["labels"] = json!({"app.kubernetes.io/name": NAME, "app.kubernetes.io/managed-by": "poolwright"});
+    metadata["annotations"][marks::OWNER] = json!(owner);
+    Manifest { id, body }
+}
+
+/// What the file cannot show to be wrong, since the cluster may have more than its pools.
+fn cautions(file: &File, identity: &Identity) -> Vec<String> {
+    let always_there = |pool: &Pool| pool.sizes().0 > 0 && pool.taints.is_empty() && !pool.is_windows();
+    let homeless = file.autoscaler_hosts().next().is_none() && !file.worker.node_pools.iter().any(always_there);
+    let cautions = [
+        homeless.then_some(
+            "no pool in this file keeps an untainted Linux node for it; unless the cluster has others, set \
+             clusterAutoscalerSupport.enabled on a pool that cannot scale to zero",
+        ),
+        matches!(identity, Identity::Irsa(_))
+            .then_some("IRSA needs an IAM OIDC provider for the cluster, which poolwright neither makes nor checks"),
+    ];
+    cautions.into_iter().flatten().map(str::to_owned).collect()
+}
+
+/// For the chart `autoscaler/cluster-autoscaler`, whose default discovery tags are ours.
+fn helm_values(context: &Context, identity: &Identity) -> Vec<String> {
+    let scope = &context.scope;
+    let mut values = vec![
+        format!("autoDiscovery.clusterName={}", scope.cluster),
+        format!("awsRegion={}", scope.region),
+        format!("rbac.serviceAccount.name={NAME}"),
+    ];
+    if let Identity::Irsa(arn) = identity {
+        let (key, arn) = (ROLE_ANNOTATION.replace('.', r"\."), arn.replace('\\', r"\\").replace(',', r"\,"));
+        values.push(format!("rbac.serviceAccount.annotations.{key}={arn}"));
+    }
+    values.extend(context.file.autoscaler_hosts().next().map(|_| format!("nodeSelector.{HOST_LABEL}=true")));
+    values
+}
+
+/// As Kubernetes and IAM name it.
+fn service_account_subject() -> String {
+    format!("system:serviceaccount:{NAMESPACE}:{NAME}")
+}

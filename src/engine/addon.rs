@@ -1,0 +1,50 @@
+//! Reads what exists of the cluster-autoscaler add-on.
+
+use futures::try_join;
+
+use super::observe::each;
+use crate::model::addon::{self, DesiredAddon, Installed};
+use crate::model::facts::Facts;
+use crate::model::live::Live;
+use crate::model::marks::Scope;
+use crate::model::object::ObjectKind;
+use crate::plan::Options;
+use crate::ports::{CloudRead, ClusterRead, Result};
+
+/// Adds its marker, role and association. Without the add-on and without a listed marker, it asks nothing.
+pub async fn observe(
+    cloud: &dyn CloudRead,
+    (scope, facts): (&Scope, &Facts),
+    desired: Option<&DesiredAddon>,
+    options: &Options,
+    live: &mut Live,
+) -> Result<()> {
+    let name = addon::identity_name(scope);
+    if !options.includes_addon() || (desired.is_none() && !live.profiles.contains_key(&name)) {
+        return Ok(());
+    }
+    let association =
+        async { if facts.cluster.is_some() { cloud.association(&scope.cluster).await } else { Ok(None) } };
+    let (marker, role, association) = try_join!(cloud.profile(&name), cloud.role(&name), association)?;
+    if role.is_some() && (options.thorough || desired.is_none_or(|desired| desired.role.is_none())) {
+        live.inline_policy_names.insert(name.clone(), cloud.inline_policy_names(&name).await?);
+    }
+    live.profiles.remove(&name);
+    live.profiles.extend(marker.map(|marker| (name.clone(), marker)));
+    live.roles.extend(role.map(|role| (name, role)));
+    live.association = association;
+    Ok(())
+}
+
+pub async fn installed(cluster: &dyn ClusterRead, desired: Option<&DesiredAddon>) -> Result<Installed> {
+    let agent = desired.and_then(|desired| desired.association.as_ref()).map(|_| addon::pod_identity_agent());
+    let ids = addon::KINDS.into_iter().map(addon::object).chain(agent);
+    let found = each(ids, |id| async move { cluster.object(&id).await }).await?;
+    let objects = found.into_iter().filter_map(|(id, object)| Some((id, object?))).collect();
+    let mut installed = Installed { objects, ..Installed::default() };
+    let deploys = desired.is_some_and(|desired| !desired.objects.is_empty());
+    if deploys && !installed.objects.contains_key(&addon::object(ObjectKind::Deployment)) {
+        installed.rivals = cluster.autoscaler_deployments().await?;
+    }
+    Ok(installed)
+}

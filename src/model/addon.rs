@@ -1,0 +1,78 @@
+//! cluster-autoscaler as poolwright runs it: what should exist for it, and what does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::iam::{self, RoleSpec};
+use super::ids::PoolName;
+use super::marks::Scope;
+use super::object::{Manifest, ObjectId, ObjectKind};
+use super::spec::Tags;
+
+/// The name of each of its objects, and so of its service account.
+pub const NAME: &str = "cluster-autoscaler";
+pub const NAMESPACE: &str = "kube-system";
+
+/// On the nodes of a pool with `clusterAutoscalerSupport.enabled`, with the value `true`.
+pub const HOST_LABEL: &str = "cluster-autoscaler-supported";
+
+/// In the order in which they are applied: the pod starts last, with all that it needs.
+pub const KINDS: [ObjectKind; 6] = [
+    ObjectKind::ServiceAccount,
+    ObjectKind::ClusterRole,
+    ObjectKind::ClusterRoleBinding,
+    ObjectKind::Role,
+    ObjectKind::RoleBinding,
+    ObjectKind::Deployment,
+];
+
+/// Stands for the add-on in plans and ownership tags. No pool can have this name.
+pub fn pool() -> PoolName {
+    "@autoscaler".into()
+}
+
+/// The name of the add-on's role, and of the empty instance profile that is its marker.
+///
+/// It holds no owner, so of the files that share a cluster only one can have it.
+pub fn identity_name(scope: &Scope) -> String {
+    iam::role_name(format!("{}-{}-addon@autoscaler", scope.cluster, scope.region))
+}
+
+pub fn object(kind: ObjectKind) -> ObjectId {
+    ObjectId::new(kind, NAMESPACE, NAME)
+}
+
+/// What hands a pod the credentials of its association.
+pub fn pod_identity_agent() -> ObjectId {
+    ObjectId::new(ObjectKind::DaemonSet, NAMESPACE, "eks-pod-identity-agent")
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DesiredAddon {
+    /// `None` when it uses the nodes' role, or one that the file hands over.
+    pub role: Option<RoleSpec>,
+    /// The ARN of the role that EKS Pod Identity gives its service account.
+    pub association: Option<String>,
+    /// In the order of [`KINDS`]; none under `deploy: false`.
+    pub objects: Vec<Manifest>,
+    /// What to know before it first starts.
+    pub cautions: Vec<String>,
+    /// Under `deploy: false`, what its Helm chart has to be given, each as `key=value`.
+    pub helm_values: Vec<String>,
+}
+
+/// An EKS Pod Identity association.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Association {
+    pub id: String,
+    pub role_arn: String,
+    pub tags: Tags,
+}
+
+/// What Kubernetes holds of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Installed {
+    /// Those with our names that exist, whoever made them, and the Pod Identity Agent if it is needed and there.
+    pub objects: BTreeMap<ObjectId, serde_json::Value>,
+    /// Deployments of cluster-autoscaler under other names. Read only while there is none under ours.
+    pub rivals: BTreeSet<ObjectId>,
+}

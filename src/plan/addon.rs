@@ -1,0 +1,179 @@
+//! The cluster-autoscaler add-on.
+//!
+//! An empty instance profile under our path is its marker: made first and deleted last, it is how a later run finds
+//! what no file names, and it belongs to one owner, so two files that share a cluster do not undo each other.
+
+mod identity;
+mod objects;
+mod shape;
+
+use super::step::Step;
+use super::{Inputs, ownership, record};
+use crate::diagnostic::Diagnostic;
+use crate::model::addon::{self, DesiredAddon, NAMESPACE};
+use crate::model::digest;
+use crate::model::live::{Live, Profile};
+use crate::model::marks::{self, Scope};
+use crate::model::plan::{Action, Kind, Notice, Origin, Phase};
+use crate::model::spec::Tags;
+use crate::model::work::Records;
+use crate::model::write::{IamWrite, Write};
+
+const DIGITS: usize = 12;
+
+/// What the add-on adds to a plan.
+#[derive(Default)]
+pub struct Planned {
+    pub steps: Vec<Step>,
+    pub notices: Vec<Notice>,
+    pub records: Records,
+}
+
+/// The add-on in the file, beside its marker.
+struct Addon<'a> {
+    inputs: Inputs<'a>,
+    /// Asks for nothing when the add-on is off.
+    desired: &'a DesiredAddon,
+    /// Of the marker and the role.
+    name: String,
+    marker: Option<&'a Tags>,
+}
+
+/// The parts that have a digest of their own on the marker, in stored order.
+#[derive(Clone, Copy)]
+enum Part {
+    Identity,
+    Objects,
+}
+
+fn marker<'a>(scope: &Scope, live: &'a Live) -> Option<&'a Tags> {
+    live.profiles.get(&addon::identity_name(scope)).and_then(|profile: &Profile| profile.tags.as_ref())
+}
+
+fn is_ours(scope: &Scope, tags: &Tags) -> bool {
+    scope.pool_of(tags) == Some(addon::pool())
+}
+
+fn was_deployed(marker: Option<&Tags>) -> bool {
+    marker.is_some_and(|tags| tags.contains_key(marks::DEPLOYED))
+}
+
+/// Whether a whole plan has to look at Kubernetes: the file deploys the add-on, or an earlier one did.
+pub fn involves_kubernetes(scope: &Scope, desired: Option<&DesiredAddon>, live: &Live) -> bool {
+    let marker = marker(scope, live);
+    let deploys = desired.is_some_and(|desired| !desired.objects.is_empty());
+    marker.is_none_or(|tags| is_ours(scope, tags)) && (deploys || was_deployed(marker))
+}
+
+pub(super) fn plan(inputs: Inputs<'_>) -> Result<Planned, Vec<Diagnostic>> {
+    let Inputs { scope, live, .. } = inputs;
+    let marker = marker(scope, live);
+    let involved = inputs.addon.is_some() || marker.is_some_and(|tags| is_ours(scope, tags));
+    if !involved || !inputs.options.includes_addon() {
+        return Ok(Planned::default());
+    }
+    let nothing = DesiredAddon::default();
+    let addon = Addon { inputs, desired: inputs.addon.unwrap_or(&nothing), name: addon::identity_name(scope), marker };
+    if let Some(tags) = marker.filter(|tags| !is_ours(scope, tags)) {
+        return addon.leave_to_owner(tags);
+    }
+    let refusals: Vec<_> = identity::refusals(&addon).into_iter().chain(objects::refusals(&addon)).collect();
+    if !refusals.is_empty() {
+        return Err(refusals);
+    }
+    let mut steps = Vec::from_iter(addon.create_marker());
+    steps.extend(objects::steps(&addon));
+    steps.extend(identity::steps(&addon));
+    steps.extend(addon.clear_marker());
+    let notices = [addon.helm_notice(), identity::notice(&addon), objects::notice(&addon)];
+    Ok(Planned { steps, notices: notices.into_iter().flatten().collect(), records: addon.records() })
+}
+
+impl Addon<'_> {
+    fn ownership(&self) -> Tags {
+        self.inputs.scope.tags(&addon::pool())
+    }
+
+    fn write(&self, write: IamWrite) -> Write {
+        Write::Iam(self.name.clone(), write)
+    }
+
+    fn step(&self, part: Part, phase: Phase, action: Action, kind: Kind, name: impl Into<String>) -> Step {
+        let origin = if self.recorded(part) == Some(&self.digest(part)) { Origin::Edited } else { Origin::Unapplied };
+        Step::new(phase, &addon::pool(), action, kind, name).origin(origin)
+    }
+
+    fn digest(&self, part: Part) -> String {
+        let DesiredAddon { role, association, objects, .. } = self.desired;
+        match part {
+            Part::Identity => digest::of_value(&(role, association), DIGITS),
+            Part::Objects => digest::of_value(&Vec::from_iter(objects.iter().map(|it| &it.body)), DIGITS),
+        }
+    }
+
+    fn recorded(&self, part: Part) -> Option<&str> {
+        self.marker?.get(marks::SPEC)?.split('.').nth(part as usize)
+    }
+
+    /// Kubernetes has a part in this plan, and was not read.
+    fn is_blind(&self) -> bool {
+        let Inputs { scope, addon, live, .. } = self.inputs;
+        live.installed.is_none() && involves_kubernetes(scope, addon, live)
+    }
+
+    fn taken(&self, kind: Kind, tags: &Tags) -> Diagnostic {
+        let (kind, holder) = (kind.name(), ownership::holder(tags));
+        Diagnostic::error(format!("cluster-autoscaler: {kind} {} exists and is not ours: {holder}", self.name))
+            .hint(format!("poolwright never takes a name over; remove the {kind} if nothing uses it"))
+    }
+
+    fn leave_to_owner(&self, tags: &Tags) -> Result<Planned, Vec<Diagnostic>> {
+        let of_owner = |owner: &&String| is_ours(&Scope { owner: (*owner).clone(), ..self.inputs.scope.clone() }, tags);
+        let owner = tags.get(marks::OWNER).filter(of_owner);
+        let owner = owner.ok_or_else(|| vec![self.taken(Kind::InstanceProfile, tags)])?;
+        let message = format!("cluster-autoscaler is left to the file of owner {owner}, which enabled it first");
+        Ok(Planned { notices: vec![Notice::note(None, message)], ..Planned::default() })
+    }
+
+    fn marker_step(&self, phase: Phase, action: Action) -> Step {
+        Step::new(phase, &addon::pool(), action, Kind::InstanceProfile, &self.name)
+    }
+
+    fn create_marker(&self) -> Option<Step> {
+        let create = IamWrite::CreateProfile { path: self.inputs.scope.profile_path(), tags: self.ownership() };
+        let step = self.marker_step(Phase::Identity, Action::Create).detail("marks the add-on as this file's");
+        self.marker.is_none().then(|| step.writes([self.write(create)]))
+    }
+
+    /// It says that there are objects to remove, so it stays until Kubernetes has shown that there are none.
+    fn clear_marker(&self) -> Option<Step> {
+        if self.is_blind() {
+            None
+        } else if self.inputs.addon.is_none() {
+            Some(self.marker_step(Phase::Cleanup, Action::Delete).writes([self.write(IamWrite::DeleteProfile)]))
+        } else {
+            let unmark = self.write(IamWrite::UntagProfile([marks::DEPLOYED.to_owned()].into()));
+            let step = self.marker_step(Phase::Cleanup, Action::Update).detail("no longer deployed").writes([unmark]);
+            (was_deployed(self.marker) && self.desired.objects.is_empty()).then_some(step)
+        }
+    }
+
+    fn helm_notice(&self) -> Option<Notice> {
+        let quoted = |value: &String| format!(" --set-string '{}'", value.replace('\'', r"'\''"));
+        let flags: String = self.desired.helm_values.iter().map(quoted).collect();
+        let message =
+            format!("cluster-autoscaler is yours to deploy; its Helm chart needs --namespace {NAMESPACE}{flags}");
+        (!flags.is_empty()).then(|| Notice::note(None, message))
+    }
+
+    fn records(&self) -> Records {
+        let objects = match self.is_blind() {
+            true => self.recorded(Part::Objects).unwrap_or(record::UNFINISHED).to_owned(),
+            false => self.digest(Part::Objects),
+        };
+        let spec = format!("{}.{objects}", self.digest(Part::Identity));
+        let stale = self.inputs.addon.is_some() && self.marker.and_then(|tags| tags.get(marks::SPEC)) != Some(&spec);
+        let after = stale.then(|| self.write(IamWrite::TagProfile([(marks::SPEC.to_owned(), spec)].into())));
+        Records { after: after.into_iter().collect(), ..record::for_removal(self.inputs) }
+    }
+}

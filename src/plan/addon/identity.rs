@@ -1,0 +1,91 @@
+//! The add-on's role, and the Pod Identity association that hands it to the service account.
+
+use super::{Addon, Part, is_ours};
+use crate::diagnostic::Diagnostic;
+use crate::diff;
+use crate::model::addon::{self, Association, NAME, NAMESPACE};
+use crate::model::iam::RoleSpec;
+use crate::model::live::Role;
+use crate::model::plan::{Action, Kind, Notice, Phase};
+use crate::model::write::Write;
+use crate::plan::role;
+use crate::plan::step::Step;
+
+impl Addon<'_> {
+    fn role(&self) -> Option<&Role> {
+        self.inputs.live.roles.get(&self.name)
+    }
+
+    fn foreign_association(&self) -> Option<&Association> {
+        self.inputs.live.association.as_ref().filter(|live| !is_ours(self.inputs.scope, &live.tags))
+    }
+}
+
+pub(super) fn refusals(addon: &Addon<'_>) -> Vec<Diagnostic> {
+    let taken = addon.role().filter(|role| addon.desired.role.is_some() && !is_ours(addon.inputs.scope, &role.tags));
+    let wanted = addon.desired.association.as_ref();
+    let other = addon.foreign_association().filter(|live| wanted.is_some_and(|wanted| *wanted != live.role_arn));
+    let other = other.map(|Association { id, role_arn, .. }| {
+        Diagnostic::error(format!(
+            "cluster-autoscaler: Pod Identity association {id} gives {NAMESPACE}/{NAME} the role {role_arn}, and is \
+             not ours"
+        ))
+        .hint("keep that role by naming it in addons.clusterAutoscaler.iam.roleArn, or delete the association")
+    });
+    taken.map(|role| addon.taken(Kind::Role, &role.tags)).into_iter().chain(other).collect()
+}
+
+/// An association needs its role, so it is made after it and deleted before it.
+pub(super) fn steps(addon: &Addon<'_>) -> Vec<Step> {
+    let (role, association) = (role_step(addon), association_step(addon));
+    let in_order = if addon.desired.role.is_some() { [role, association] } else { [association, role] };
+    in_order.into_iter().flatten().collect()
+}
+
+pub(super) fn notice(addon: &Addon<'_>) -> Option<Notice> {
+    addon.desired.role.as_ref().and_then(|_| role::foreign_policies(addon.inputs.live, &addon::pool(), &addon.name))
+}
+
+fn role_step(addon: &Addon<'_>) -> Option<Step> {
+    let live = addon.role().filter(|role| is_ours(addon.inputs.scope, &role.tags));
+    let (phase, action, fields, writes) = match (live, &addon.desired.role) {
+        (None, None) => return None,
+        (None, Some(desired)) => {
+            let fields = role::fields(&RoleSpec::default(), desired);
+            (Phase::Identity, Action::Create, fields, role::creation(desired, addon.ownership()))
+        }
+        (Some(live), Some(desired)) => {
+            // IAM cannot move a role, and only one that was made again by hand is elsewhere.
+            let before = RoleSpec { path: desired.path.clone(), ..live.spec.clone() };
+            (Phase::Identity, Action::Update, role::fields(&before, desired), role::writes_between(&before, desired))
+        }
+        (Some(live), None) => (Phase::Cleanup, Action::Delete, Vec::new(), role::deletion(addon.inputs.live, live)),
+    };
+    let step = addon.step(Part::Identity, phase, action, Kind::Role, &addon.name).fields(fields);
+    (!writes.is_empty()).then(|| step.writes(writes.into_iter().map(|write| addon.write(write))))
+}
+
+fn association_step(addon: &Addon<'_>) -> Option<Step> {
+    let (live, wanted) = (addon.inputs.live.association.as_ref(), addon.desired.association.as_ref());
+    let before = live.map(|live| &live.role_arn);
+    if before == wanted || addon.foreign_association().is_some() {
+        return None;
+    }
+    let action = match (live, wanted) {
+        (None, _) => Action::Create,
+        (Some(_), Some(_)) => Action::Update,
+        (Some(_), None) => Action::Delete,
+    };
+    let cluster = &addon.inputs.scope.cluster;
+    let delete = live.map(|live| Write::DeleteAssociation { cluster: cluster.clone(), id: live.id.clone() });
+    let create = wanted.map(|role_arn| Write::CreateAssociation {
+        cluster: cluster.clone(),
+        role_arn: role_arn.clone(),
+        tags: addon.ownership(),
+    });
+    // A pod that starts while it exists would be given its role, so it goes before the Deployment changes.
+    let phase = if addon.desired.objects.is_empty() && wanted.is_none() { Phase::Cleanup } else { Phase::Identity };
+    let step = addon.step(Part::Identity, phase, action, Kind::PodIdentityAssociation, format!("{NAMESPACE}/{NAME}"));
+    let fields = wanted.and_then(|_| diff::field("role", &before, &wanted));
+    Some(step.fields(fields).writes(delete.into_iter().chain(create)))
+}

@@ -1,0 +1,316 @@
+//! The cluster-autoscaler add-on, against moto and a real control plane.
+
+use serde_json::{Value, json};
+
+use crate::support::cluster::{Cluster, tag};
+use crate::support::configs::{GROUP, ROLE, file, patched, pool};
+use crate::support::kubernetes::ControlPlane;
+use crate::support::moto::{ACCOUNT, CLUSTER};
+use crate::support::site::{APPLY, Site};
+use crate::support::state::launch_data;
+use crate::support::workspace::{Running, Workspace};
+
+const OWN_ROLE: &str = "prod-us-west-2-addon@autoscaler";
+const OWN_TAG: &str = "k8s.io/cluster-autoscaler/prod";
+const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/kube-system/deployments/cluster-autoscaler";
+const SERVICE_ACCOUNT: &str = "/api/v1/namespaces/kube-system/serviceaccounts/cluster-autoscaler";
+const CLUSTER_ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/cluster-autoscaler";
+
+fn web(min: u32) -> Value {
+    patched(pool("web", min, 3), json!({"autoscaling": {"clusterAutoscaler": {"enabled": true}}}))
+}
+
+fn host(min: u32) -> Value {
+    patched(web(min), json!({"clusterAutoscalerSupport": {"enabled": true}}))
+}
+
+fn with(settings: Value, pool: Value) -> Value {
+    let settings = patched(json!({"enabled": true}), settings);
+    patched(file([pool]), json!({"addons": {"clusterAutoscaler": settings}}))
+}
+
+fn off() -> Value {
+    file([pool("web", 0, 3)])
+}
+
+fn policy(cluster: &Cluster, role: &str) -> Value {
+    let name = json!({"RoleName": role, "PolicyName": "poolwright"});
+    cluster.aws.call("iam", "GetRolePolicy", name)["PolicyDocument"].take()
+}
+
+/// The statement that allows `action`.
+fn allowing(policy: &Value, action: &str) -> Value {
+    let allows = |statement: &&Value| statement["Action"].as_array().unwrap().contains(&json!(action));
+    policy["Statement"].as_array().unwrap().iter().find(allows).unwrap().clone()
+}
+
+fn trust(cluster: &Cluster) -> Value {
+    let role = cluster.aws.call("iam", "GetRole", json!({"RoleName": OWN_ROLE}));
+    role["Role"]["AssumeRolePolicyDocument"]["Statement"][0].clone()
+}
+
+fn associations(cluster: &Cluster) -> Vec<Value> {
+    let listed = cluster.aws.call("eks", "ListPodIdentityAssociations", json!({"clusterName": CLUSTER}));
+    listed["associations"].as_array().unwrap().clone()
+}
+
+/// Whether the role, the marker and the association exist.
+fn identity(cluster: &Cluster) -> [bool; 3] {
+    let exists = |call, key: &str| cluster.aws.try_call("iam", call, json!({key: OWN_ROLE})).is_ok();
+    let associated = !associations(cluster).is_empty();
+    [exists("GetRole", "RoleName"), exists("GetInstanceProfile", "InstanceProfileName"), associated]
+}
+
+fn allowed(plane: &ControlPlane, request: &str) -> bool {
+    let [verb, group, resource, name] = request.split(':').collect::<Vec<_>>()[..] else { panic!("{request}") };
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let namespace = if name.is_empty() { "" } else { "kube-system" };
+    let attributes = json!({
+        "verb": verb, "group": group, "resource": resource, "subresource": subresource, "name": name,
+        "namespace": namespace,
+    });
+    let spec =
+        json!({"user": "system:serviceaccount:kube-system:cluster-autoscaler", "resourceAttributes": attributes});
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+    plane.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"] == true
+}
+
+fn assert_rbac(plane: &ControlPlane) {
+    let needed = "watch::pods: list::namespaces: update::nodes: create::pods/eviction: patch::events: \
+        watch:apps:daemonsets: list:batch:jobs: watch:policy:poddisruptionbudgets: \
+        list:storage.k8s.io:volumeattachments: watch:resource.k8s.io:resourceslices: \
+        update:coordination.k8s.io:leases:cluster-autoscaler update::configmaps:cluster-autoscaler-status \
+        watch::configmaps:cluster-autoscaler-priority-expander";
+    let beyond = "list::secrets: delete::nodes: delete::pods: update::configmaps:aws-auth list::configmaps: \
+        update:coordination.k8s.io:leases:kube-scheduler";
+    for (requests, expected) in [(needed, true), (beyond, false)] {
+        for request in requests.split(' ') {
+            assert_eq!(allowed(plane, request), expected, "{request}");
+        }
+    }
+}
+
+#[test]
+fn it_is_deployed_repaired_changed_and_removed_under_the_printed_permissions() {
+    let Some(plane) = ControlPlane::start() else { return };
+    let limited = json!({"resources": {"limits": {"cpu": "0.5"}}, "options": {"v": 2, "ignore-taint": ["a", "$(B)"]}});
+    let cluster = Cluster::new(&with(limited, web(0)));
+    cluster.aws.permit("deployer", &cluster.run(&["permissions", "apply-policy"]).exits(0).stdout);
+    plane.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "deployer"}}));
+    let rbac = cluster.run(&["permissions", "apply-rbac", "--service-account", "default/deployer"]);
+    plane.apply_yaml(&rbac.exits(0).stdout);
+    let user = plane.service_account("default", "deployer");
+    let run = |arguments: &[&str]| {
+        let mut command = cluster.command(arguments);
+        Running::start(command.env("AWS_ACCESS_KEY_ID", "deployer").env("KUBECONFIG", &user.kubeconfig)).finish()
+    };
+    let container = || plane.get(DEPLOYMENT)["spec"]["template"]["spec"]["containers"][0].take();
+
+    run(&["plan"]).exits(0).prints("Deployment kube-system/cluster-autoscaler").prints("eks-pod-identity-agent");
+    run(&["rehearse"]).exits(0);
+    assert!(plane.take_writes().is_empty());
+    run(&APPLY).exits(0);
+    let first = container();
+    assert!(first["image"].as_str().unwrap().contains("/cluster-autoscaler:v1.34."), "{first}");
+    let discovery = format!("--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,{OWN_TAG}");
+    for flag in [&discovery, "--v=2", "--ignore-taint=a", "--ignore-taint=$$(B)"] {
+        assert!(first["args"].as_array().unwrap().contains(&json!(flag)), "{flag} in {first}");
+    }
+    plane.wait_for("/api/v1/namespaces/kube-system/pods", |pods| pods["items"] != json!([]));
+    assert_rbac(&plane);
+    cluster.aws.take_calls();
+    plane.take_requests();
+    run(&APPLY).exits(0).prints("nothing to change");
+    cluster.assert_no_writes();
+    assert!(plane.take_writes().is_empty());
+
+    let edited = patched(first.clone(), json!({"image": "other", "args": ["--cloud-provider=aws"]}));
+    plane.patch(DEPLOYMENT, json!({"spec": {"replicas": 0, "template": {"spec": {"containers": [edited]}}}}));
+    plane.delete(CLUSTER_ROLE);
+    let found = run(&["drift", "-o", "json"]).exits(2).changes();
+    assert_eq!(Vec::from_iter(found.iter().map(|it| &it["origin"])), ["edited", "edited"], "{found:#?}");
+    run(&APPLY).exits(0).prints("container.image");
+    assert_eq!((container(), &plane.get(DEPLOYMENT)["spec"]["replicas"]), (first, &json!(1)));
+
+    cluster.configure(&with(json!({"image": "example.com/ca:1", "iam": {"credentials": "IRSA"}}), web(0)));
+    run(&APPLY).exits(0).prints("container.resources.limits.cpu");
+    assert_eq!(
+        (&container()["image"], &container()["resources"]["limits"]),
+        (&json!("example.com/ca:1"), &Value::Null)
+    );
+    let annotation = &plane.get(SERVICE_ACCOUNT)["metadata"]["annotations"]["eks.amazonaws.com/role-arn"];
+    assert_eq!(*annotation, format!("arn:aws:iam::{ACCOUNT}:role/{OWN_ROLE}"));
+    run(&["plan", "--exit-code"]).exits(0);
+
+    // Turned off where Kubernetes is out of reach, it is still found by a later run.
+    cluster.configure(&off());
+    cluster.apply(&[]).exits(0).prints("neither checked nor changed");
+    assert_eq!(identity(&cluster), [false, true, false]);
+    assert_eq!(tag(&cluster.group(GROUP), OWN_TAG), None);
+    run(&APPLY).exits(0);
+    assert_eq!([DEPLOYMENT, SERVICE_ACCOUNT, CLUSTER_ROLE].map(|path| plane.get(path)), [const { Value::Null }; 3]);
+    assert_eq!(identity(&cluster), [false; 3]);
+    plane.take_requests();
+    run(&["plan", "--exit-code"]).exits(0);
+    assert!(plane.take_requests().iter().all(|request| request.name != "cluster-autoscaler"));
+}
+
+#[test]
+fn somebody_elses_deployment_is_an_error_until_deploy_is_false() {
+    let Some(plane) = ControlPlane::start() else { return };
+    let labels = json!({"app.kubernetes.io/name": "aws-cluster-autoscaler"});
+    let theirs = |name: &str| {
+        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "b"}]}});
+        json!({
+            "apiVersion": "apps/v1", "kind": "Deployment",
+            "metadata": {"name": name, "namespace": "kube-system", "labels": labels},
+            "spec": {"selector": {"matchLabels": labels}, "template": template},
+        })
+    };
+    let site = Site { cluster: Cluster::new(&with(json!({}), web(0))), plane };
+    for name in ["from-helm", "cluster-autoscaler"] {
+        site.plane.apply(theirs(name));
+        site.run(&APPLY).exits(1).says(&format!("kube-system/{name} exists and is not ours")).says("deploy: false");
+    }
+    site.run(&["status"]).exits(0);
+    site.assert_no_writes();
+
+    site.cluster.configure(&with(json!({"deploy": false}), web(0)));
+    site.run(&APPLY).exits(0).prints("--set-string 'autoDiscovery.clusterName=prod'");
+    assert_eq!(identity(&site.cluster), [true; 3]);
+    assert!(site.plane.take_writes().iter().all(|write| write.resource == "leases"));
+}
+
+#[test]
+fn only_the_writes_are_conditioned_and_an_edit_to_the_condition_is_repaired() {
+    let cluster = Cluster::applied(&with(json!({}), web(0)));
+    cluster.run(&["plan", "--exit-code"]).exits(0).prints("neither checked nor changed");
+    assert!(cluster.aws.take_calls().len() <= 4 + 20);
+    let applied = policy(&cluster, OWN_ROLE);
+    let writes = allowing(&applied, "autoscaling:TerminateInstanceInAutoScalingGroup");
+    assert_eq!(writes, allowing(&applied, "autoscaling:SetDesiredCapacity"));
+    assert_eq!(writes["Condition"], json!({"Null": {format!("aws:ResourceTag/{OWN_TAG}"): "false"}}));
+    assert!(writes["Resource"][0].as_str().unwrap().contains(":us-west-2:"));
+    assert_eq!(allowing(&applied, "autoscaling:DescribeAutoScalingGroups")["Condition"], Value::Null);
+    let from = &trust(&cluster)["Condition"]["StringEquals"]["aws:RequestTag/eks-cluster-arn"];
+    assert_eq!(*from, format!("arn:aws:eks:us-west-2:{ACCOUNT}:cluster/prod"));
+
+    let document = applied.to_string().replace("\"false\"", "\"true\"");
+    let edit = json!({"RoleName": OWN_ROLE, "PolicyName": "poolwright", "PolicyDocument": document});
+    cluster.aws.call("iam", "PutRolePolicy", edit);
+    assert_eq!(cluster.run(&["drift", "-o", "json"]).exits(2).changes()[0]["origin"], "edited");
+    cluster.run(&["plan", "--pool", "web", "--exit-code"]).exits(0);
+    cluster.apply(&[]).exits(0);
+    assert_eq!(policy(&cluster, OWN_ROLE), applied);
+}
+
+#[test]
+fn each_way_to_get_credentials_gives_way_to_the_next() {
+    let cluster = Cluster::applied(&with(json!({}), web(0)));
+    let change_to = |config: Value| {
+        cluster.configure(&config);
+        cluster.apply(&[]).exits(0);
+        cluster.assert_converged();
+    };
+
+    change_to(with(json!({"iam": {"credentials": "IRSA", "scopeTag": "example.com/scaled"}}), web(0)));
+    assert_eq!(identity(&cluster), [true, true, false]);
+    let subject = &trust(&cluster)["Condition"]["StringEquals"]["oidc.eks.us-west-2.example.com/id/EXAMPLE:sub"];
+    assert_eq!(subject, "system:serviceaccount:kube-system:cluster-autoscaler");
+    let writes = allowing(&policy(&cluster, OWN_ROLE), "autoscaling:SetDesiredCapacity");
+    assert_eq!(writes["Condition"], json!({"Null": {"aws:ResourceTag/example.com/scaled": "false"}}));
+    assert_eq!(tag(&cluster.group(GROUP), "example.com/scaled"), Some("true"));
+
+    let handed = format!("arn:aws:iam::{ACCOUNT}:role/shared");
+    let document = json!({"Version": "2012-10-17", "Statement": [trust(&cluster)]}).to_string();
+    cluster.aws.call("iam", "CreateRole", json!({"RoleName": "shared", "AssumeRolePolicyDocument": document}));
+    change_to(with(json!({"iam": {"roleArn": handed}}), web(0)));
+    assert_eq!(identity(&cluster), [false, true, true]);
+    assert_eq!(associations(&cluster).len(), 1);
+    assert!(cluster.aws.take_writes().iter().all(|write| write.params["RoleName"] != "shared"));
+
+    change_to(with(json!({}), host(1)));
+    assert_eq!(identity(&cluster), [false, true, false]);
+    assert!(allowing(&policy(&cluster, ROLE), "autoscaling:SetDesiredCapacity")["Condition"].is_object());
+    let group = cluster.group(GROUP);
+    assert_eq!(launch_data(&cluster.aws, &group)["MetadataOptions"]["HttpPutResponseHopLimit"], 2);
+    assert_eq!(tag(&group, "k8s.io/cluster-autoscaler/node-template/label/cluster-autoscaler-supported"), Some("true"));
+}
+
+#[test]
+fn a_second_owner_leaves_it_to_the_first() {
+    let first = with(json!({}), web(0));
+    let cluster = Cluster::applied(&first);
+    let second = with(json!({"iam": {"credentials": "IRSA"}}), patched(web(0), json!({"name": "batch"})));
+    for config in [second, file([pool("batch", 0, 3)])] {
+        cluster.configure(&patched(config.clone(), json!({"owner": "data"})));
+        let outcome = cluster.apply(&["--allow-delete"]).exits(0);
+        let enabled = config["addons"]["clusterAutoscaler"]["enabled"] == true;
+        assert_eq!(outcome.stdout.contains("left to the file of owner default"), enabled, "{outcome}");
+    }
+    cluster.configure(&first);
+    cluster.assert_converged();
+}
+
+#[test]
+fn an_association_made_by_somebody_else_is_used_or_refused_but_never_changed() {
+    let cluster = Cluster::applied(&off());
+    let role = format!("arn:aws:iam::{ACCOUNT}:role/{ROLE}");
+    let theirs = json!({
+        "clusterName": CLUSTER, "namespace": "kube-system", "serviceAccount": "cluster-autoscaler", "roleArn": role,
+    });
+    cluster.aws.call("eks", "CreatePodIdentityAssociation", theirs);
+    cluster.configure(&with(json!({}), web(0)));
+    cluster.apply(&[]).exits(1).says("iam.roleArn");
+    cluster.assert_no_writes();
+    for config in [with(json!({"iam": {"roleArn": role}}), web(0)), off()] {
+        cluster.configure(&config);
+        cluster.apply(&[]).exits(0);
+    }
+    assert_eq!(identity(&cluster), [false, false, true]);
+}
+
+#[test]
+fn an_offline_plan_shows_its_changes() {
+    let workspace = Workspace::new();
+    let plan = |before: Value, after: Value| {
+        workspace.write("before.yaml", before.to_string());
+        workspace.write("cluster.yaml", after.to_string());
+        workspace.run(&["plan", "--against", "before.yaml"]).exits(0)
+    };
+    let tainted = patched(host(1), json!({"taints": [{"key": "system", "effect": "NoSchedule"}]}));
+    plan(off(), with(json!({}), web(0))).prints("pod identity association").prints("untainted Linux node");
+    plan(off(), with(json!({}), tainted)).prints("nodeSelector.cluster-autoscaler-supported").prints("pod.tolerations");
+    plan(with(json!({}), web(1)), with(json!({}), web(1))).prints("nothing to change");
+    let image = json!({"clusterAutoscalerImage": {"repo": "example.com/ca", "tag": "v9"}});
+    plan(with(json!({}), web(1)), patched(with(json!({}), web(1)), image)).prints("example.com/ca:v9");
+    plan(with(json!({}), web(1)), with(json!({"deploy": false}), web(1))).prints("no longer deployed");
+    workspace.run(&["rehearse", "--against", "before.yaml"]).exits(0);
+}
+
+#[test]
+fn settings_under_which_it_could_not_work_are_refused() {
+    let example = include_str!("../../examples/self-managed.yaml");
+    let workspace = Workspace::new();
+    let refused = |config: String, words: &str| {
+        workspace.write("cluster.yaml", config);
+        workspace.run(&["validate"]).exits(1).says(words);
+    };
+    refused(format!("{example}addons: {{clusterAutoscaler: {{enabled: true}}}}"), "clusterAutoscalerSupport.enabled");
+    let no_hop = patched(host(1), json!({"metadataOptions": {"httpPutResponseHopLimit": 1}}));
+    let over = json!({"requests": {"memory": "1Gi"}, "limits": {"memory": "1000Mi"}});
+    let cases = [
+        (json!({"iam": {"credentials": "NodeRole"}}), web(1), "nowhere to run"),
+        (json!({}), host(0), "can scale to zero"),
+        (json!({}), no_hop, "cannot reach the node's credentials"),
+        (json!({}), patched(host(1), json!({"image": {"family": "Windows2022"}})), "does not run on Windows"),
+        (json!({"options": {"--v": 2}}), web(1), "without the leading dashes"),
+        (json!({"options": {"nodes": "0:9:other"}}), web(1), "depend on --nodes"),
+        (json!({"resources": over}), web(1), "over the limit"),
+        (json!({"resources": {"limits": {"memory": "1GB"}}}), web(1), "not a quantity"),
+        (json!({"iam": {"scopeTag": "Name"}}), web(1), "has another meaning"),
+    ];
+    for (settings, pool, words) in cases {
+        refused(with(settings, pool).to_string(), words);
+    }
+}
