@@ -34,6 +34,7 @@ macro_rules! cloud_contract {
             a_role_reads_back_as_written
             profiles_are_listed_by_their_exact_path
             an_access_entry_comes_and_goes
+            an_association_comes_and_goes
             creating_what_exists_is_refused
             removing_what_is_gone_succeeds
             standby_brings_one_replacement_however_often_it_is_asked_for
@@ -458,6 +459,18 @@ pub async fn an_access_entry_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
     assert!(cloud.access_entries(cluster).await.unwrap().contains(&principal));
     cloud.write(&Write::DeleteAccessEntry { cluster: cluster.clone(), principal: principal.clone() }).await.unwrap();
     assert!(!cloud.access_entries(cluster).await.unwrap().contains(&principal));
+}
+
+pub async fn an_association_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
+    let (role_arn, cluster) = (populate(cloud, seed).await, &seed.cluster);
+    let create = Write::CreateAssociation { cluster: cluster.clone(), role_arn: role_arn.clone(), tags: owner("us") };
+    cloud.write(&create).await.unwrap();
+    assert_eq!(cloud.write(&create).await.map_err(|error| error.kind), Err(ErrorKind::Refused));
+    let found = cloud.association(cluster).await.unwrap().unwrap();
+    assert_eq!((found.role_arn, found.tags), (role_arn, owner("us")));
+    let delete = Write::DeleteAssociation { cluster: cluster.clone(), id: found.id };
+    assert_eq!([cloud.write(&delete).await, cloud.write(&delete).await], [Ok(Written::Done), Ok(Written::Done)]);
+    assert_eq!(cloud.association(cluster).await, Ok(None));
 }
 
 pub async fn creating_what_exists_is_refused(cloud: &impl Cloud, seed: &Seed) {

@@ -78,9 +78,14 @@ fn an_older_commit_is_refused() {
     cluster.assert_no_writes();
 }
 
+/// The add-on stays, though no pool is left to need it.
+fn without_web() -> Value {
+    patched(file([pool("base", 0, 1)]), json!({"addons": {"clusterAutoscaler": {"enabled": true}}}))
+}
+
 #[test]
 fn a_pool_is_deleted_only_with_allow_delete() {
-    let remaining = file([pool("base", 0, 1)]);
+    let remaining = without_web();
     let cluster = Cluster::applied(&file([pool("base", 0, 1), full_pool(0)]));
     let whole = State::of(&cluster.aws);
     cluster.configure(&remaining);
@@ -98,7 +103,7 @@ fn a_pool_is_deleted_only_with_allow_delete() {
 fn a_pool_that_has_instances_is_not_deleted_undrained() {
     let cluster = Cluster::applied(&file([pool("base", 0, 1), full_pool(2)]));
     let (whole, running) = (State::of(&cluster.aws), cluster.instances(GROUP));
-    cluster.configure(&file([pool("base", 0, 1)]));
+    cluster.configure(&without_web());
 
     cluster.apply(&["--allow-delete"]).exits(3);
     assert_eq!(cluster.instances(GROUP), running);

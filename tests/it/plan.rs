@@ -33,13 +33,16 @@ fn a_first_plan_creates_each_resource_in_its_phase() {
             ["identity", "create", "instanceProfile", "web"],
             ["identity", "create", "role", "web"],
             ["identity", "create", "accessEntry", "web"],
+            ["identity", "create", "instanceProfile", "@autoscaler"],
+            ["identity", "create", "role", "@autoscaler"],
+            ["identity", "create", "podIdentityAssociation", "@autoscaler"],
             ["templates", "create", "launchTemplate", "web"],
             ["groups", "create", "autoScalingGroup", "web"],
             ["warm-pools", "create", "warmPool", "web"],
         ])
     );
     assert_eq!(plan.json()["formatVersion"], 1);
-    assert_eq!(plan.json()["summary"], json!({"create": 6, "update": 0, "delete": 0, "nodesReplaced": 0}));
+    assert_eq!(plan.json()["summary"], json!({"create": 9, "update": 0, "delete": 0, "nodesReplaced": 0}));
 }
 
 #[test]
