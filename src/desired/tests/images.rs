@@ -19,7 +19,7 @@ fn the_lock_wins_over_the_last_applied_image_while_its_settings_hold() {
     let live = applied(&pool(""), &["ami-inuse"]);
     let chosen = |settings: &str| {
         let config = locked(config(settings), &config(""), "ami-locked");
-        let Built { mut pools, diagnostics } = build(&config, &assumed_facts(&config), &live);
+        let Built { mut pools, diagnostics, .. } = build(&config, &assumed_facts(&config), &live);
         (pools.remove(0).template.image_id.unwrap(), diagnostics)
     };
     for harmless in ["", "instanceType: m7i.large", "image: {family: AL2023, variant: standard}"] {
@@ -115,7 +115,7 @@ fn followed(settings: &str, running: &[&str]) -> (String, Vec<String>) {
             facts.images.insert(id, Image { name, arch: "x86_64".into(), root_device: "/dev/xvda".into() });
         }
     };
-    let Built { mut pools, diagnostics } = built(settings, publish, &live);
+    let Built { mut pools, diagnostics, .. } = built(settings, publish, &live);
     (pools.remove(0).template.image_id.unwrap(), diagnostics.into_iter().map(|it| it.message).collect())
 }
 
