@@ -173,6 +173,14 @@ impl Repository {
         self.text(self.url("", &[]), "/default_branch").await
     }
 
+    /// The newest commit of `branch`.
+    pub async fn tip(&self, branch: &str) -> Result<String> {
+        let commit = &self.client.get(self.url(&format!("branches/{branch}"), &[])).await?["commit"];
+        // Gitea calls it `id`.
+        let id = commit["sha"].as_str().or(commit["id"].as_str());
+        id.map(str::to_owned).ok_or_else(|| Error::new(format!("branch {branch} came without its commit")))
+    }
+
     pub async fn merge_base(&self, base: &str, head: &str) -> Result<String> {
         self.text(self.url(&format!("compare/{base}...{head}"), &[("per_page", "1")]), "/merge_base_commit/sha").await
     }

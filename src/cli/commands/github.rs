@@ -43,7 +43,7 @@ async fn work(event: Event, log: &Log, tally: &mut Tally) -> Result<()> {
     let job = Job { inputs, event, repository, log };
     match task {
         Task::Plan => review::run(&job, tally).await,
-        Task::Apply => apply::run(&job, tally).await,
+        Task::Apply => apply::run(&job, &branch, tally).await,
         Task::Drift => drift::run(&job, &branch, tally).await,
     }
 }

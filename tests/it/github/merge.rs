@@ -30,6 +30,21 @@ fn a_merge_is_applied_and_reported_and_a_rerun_of_an_older_one_is_refused() {
 }
 
 #[test]
+fn a_rerun_applies_only_while_its_commit_is_the_newest() {
+    let repo = Repo::applied(&max_size(5));
+    let merge = repo.commit(&max_size(6)).to_string();
+    let rerun = [NO_ROLLOUT, ("GITHUB_SHA", &merge), ("GITHUB_RUN_ATTEMPT", "2")];
+    repo.run("push", &json!({}), &rerun, 1).log.prints("is unknown");
+    repo.github.hub().tip = Some("a-revert".to_owned());
+    repo.run("push", &json!({}), &rerun, 1).log.prints("has moved on to a-revert");
+    repo.cluster.assert_no_writes();
+
+    repo.github.hub().tip = Some(merge.clone());
+    repo.run("push", &json!({}), &rerun, 0);
+    assert_eq!(repo.cluster.group(GROUP)["MaxSize"], 6);
+}
+
+#[test]
 fn a_scheduled_apply_finishes_the_work_and_its_comment() {
     let repo = Repo::applied(&file([pool("web", 0, 5)]));
     repo.commit(&web(json!({"autoScalingGroup": {"minSize": 0}, "preBootstrapCommands": [format!("login {SECRET}")]})));

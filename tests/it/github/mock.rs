@@ -31,6 +31,8 @@ pub struct Hub {
     /// `cluster.yaml` at each commit.
     pub files: BTreeMap<String, String>,
     pub merge_base: Option<String>,
+    /// The newest commit of `main`.
+    pub tip: Option<String>,
     pub oidc_tokens: usize,
 }
 
@@ -156,6 +158,7 @@ impl Hub {
             ("GET", ["commits", _, "pulls"]) => {
                 ok(json!([{"number": PULL, "merged_at": "2026-01-01T00:00:00Z"}, {"number": 8, "merged_at": null}]))
             }
+            ("GET", ["branches", "main"]) => ok(json!({"commit": {"sha": self.tip.as_ref()?}})),
             ("GET", ["compare", _]) => ok(json!({"merge_base_commit": {"sha": self.merge_base.as_ref()?}})),
             ("GET", ["contents"] | ["contents", ""]) => {
                 self.files.get(&query(url, "ref")?).map(|_| ok(json!([{"name": "cluster.yaml"}])))?

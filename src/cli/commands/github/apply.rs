@@ -22,7 +22,8 @@ const NOT_APPLIED: &str = "Nothing was applied.";
 /// Ends a comment whose work is not done, so that the run which finishes it knows to say so.
 const UNFINISHED: &str = "\n<!-- unfinished -->";
 
-pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
+pub async fn run(job: &Job<'_>, branch: &str, tally: &mut Tally) -> Result<()> {
+    refuse_stale_rerun(job, branch).await?;
     let sources = match job.sources() {
         Ok(sources) => sources,
         Err(error) => {
@@ -50,6 +51,21 @@ pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The commits on the groups do not settle this: reverting a merge whose apply failed changes nothing, and so is
+/// recorded nowhere.
+async fn refuse_stale_rerun(job: &Job<'_>, branch: &str) -> Result<()> {
+    let Some(commit) = job.event.sha.as_ref().filter(|_| job.event.rerun) else { return Ok(()) };
+    let why = match job.repository.tip(branch).await {
+        Ok(tip) if tip == *commit => return Ok(()),
+        Ok(tip) => format!("branch {branch} has moved on to {tip}"),
+        Err(error) => format!("the newest commit of branch {branch} is unknown ({error})"),
+    };
+    Err(Error::with_hint(
+        format!("this is a re-run of commit {commit} and {why}, so nothing was applied"),
+        "start a new run of the workflow; to go back, commit a revert",
+    ))
 }
 
 async fn merged_pull(job: &Job<'_>, commit: Option<String>) -> Option<u64> {
