@@ -37,16 +37,20 @@ pub fn check(context: &Context, pool: &Pool, image: Option<&String>, section: &m
     if written.is_none() && image.is_none() {
         check_published(pool, plane, section);
     }
-    let named = pool.ami_id.as_ref().and_then(|id| in_name(&context.facts.images.get(id)?.name));
-    let (path, Some(node)) = (if named.is_some() { "amiId" } else { "kubernetesVersion" }, named.or(written)) else {
-        return;
+    // A locked image stays as it is while the control plane is upgraded.
+    let named = image.and_then(|id| in_name(&context.facts.images.get(id)?.name));
+    let Some(node) = named.or(written) else { return };
+    let (path, remedy) = match (named, &pool.ami_id) {
+        (Some(_), Some(_)) => ("amiId", "use"),
+        (Some(_), None) if named != written => ("image", "run `poolwright pin`, or set kubernetesVersion to one of"),
+        _ => ("kubernetesVersion", "use"),
     };
     let oldest = plane.saturating_sub(if plane < SKEW_SINCE { SKEW - 1 } else { SKEW });
     if !(oldest..=plane).contains(&node) {
         section.error(
             path,
             format!("nodes of Kubernetes 1.{node} cannot join a control plane of 1.{plane}"),
-            format!("use 1.{oldest} to 1.{plane}; the control plane is upgraded before its nodes"),
+            format!("{remedy} 1.{oldest} to 1.{plane}; the control plane is upgraded before its nodes"),
         );
     }
 }

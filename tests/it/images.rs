@@ -71,6 +71,20 @@ fn each_config_has_its_own_lock_and_a_broken_one_stops_every_command() {
 }
 
 #[test]
+fn a_locked_image_that_the_control_plane_has_left_behind_is_refused() {
+    let web = patched(pool("web", 0, 1), json!({"image": {"family": "Bottlerocket"}}));
+    let cluster = Cluster::new(&file([patched(web.clone(), json!({"kubernetesVersion": "1.30"}))]));
+    cluster.run(&["pin"]).exits(0);
+    // As `pin` would have written it while the control plane was at 1.30.
+    let lock = std::fs::read_to_string(cluster.workspace.folder().join("cluster.lock.yaml")).unwrap();
+    cluster.workspace.write("cluster.lock.yaml", lock.replace("      kubernetesVersion: \"1.30\"\n", ""));
+    cluster.configure(&file([web]));
+    cluster.run(&["plan"]).exits(1).says("1.30 cannot join a control plane of 1.34");
+    cluster.run(&["pin"]).exits(0);
+    cluster.run(&["plan"]).exits(0);
+}
+
+#[test]
 fn at_launch_leaves_the_look_up_to_ec2() {
     let web = |min| file([patched(pool("web", min, 4), json!({"image": {"update": "AtLaunch"}}))]);
     let cluster = Cluster::applied(&web(1));
