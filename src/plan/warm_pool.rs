@@ -21,6 +21,9 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
     let dropped = rollout.drops_warm_pool;
     let delete = (!dropped).then(|| pool.group_write(GroupWrite::DeleteWarmPool));
     let put = desired.map(|spec| pool.group_write(GroupWrite::PutWarmPool(spec.clone())));
+    // The instances of a mixed group hibernate only if the version that it launches says so.
+    let cannot_hibernate =
+        pool.desired.template.hibernation && pool.launched_version().is_some_and(|version| !version.data.hibernation);
     match (live, desired) {
         (None, None) => None,
         (Some(_), None) => Some(step(Action::Delete).writes(delete)),
@@ -33,7 +36,7 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
             };
             // AWS refuses a warm pool while the group still looks its image up at launch.
             let image = pool.launched_version().and_then(|version| version.data.image_id.as_ref());
-            let unfit = ungated || image.is_some_and(|id| id.starts_with(ALIAS));
+            let unfit = ungated || cannot_hibernate || image.is_some_and(|id| id.starts_with(ALIAS));
             let mark = pool.group.and_then(RolloutMark::read);
             let launches = pool.group.and_then(|group| group.launch.clone());
             let unproven = mark.is_some_and(|mark| ![mark.good, mark.proven].contains(&launches));
@@ -51,7 +54,9 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
             let origin = pool.step(Phase::WarmPools, Action::Replace, Kind::LaunchTemplate).change.origin;
             Some(step(Action::Replace).origin(origin).detail(detail).writes(delete.into_iter().chain(put)))
         }
-        (Some(_), Some(_)) => step(Action::Update).writes(put).if_needed(),
+        (Some(_), Some(_)) => {
+            step(Action::Update).writes(put).pending(rollout.held.clone().filter(|_| cannot_hibernate)).if_needed()
+        }
     }
 }
 

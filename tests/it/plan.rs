@@ -87,6 +87,21 @@ fn a_plan_names_its_commit_and_whether_the_file_differs_from_it() {
 }
 
 #[test]
+fn hibernation_waits_for_the_version_that_allows_it() {
+    let web = |patch: Value| file([patched(pool("web", 1, 5), patch)]);
+    for before in [json!({}), json!({"warmPool": {"minSize": 1}})] {
+        let cluster = Cluster::applied(&web(before));
+        cluster.tag_group("prod-web", "poolwright/paused", "true");
+        for (state, waits) in [("Running", false), ("Hibernated", true)] {
+            cluster.configure(&web(json!({"instanceType": "m7i.large", "warmPool": {"poolState": state}})));
+            let changes = cluster.plan();
+            let warm = changes.iter().find(|change| change["kind"] == "warmPool").unwrap();
+            assert_eq!(!warm["pending"].is_null(), waits, "{warm:#}");
+        }
+    }
+}
+
+#[test]
 fn a_warm_pool_that_defaults_to_a_large_size_gets_a_warning() {
     let warnings = |warm_pool: Value| {
         let cluster = Cluster::new(&file([patched(pool("web", 5, 100), json!({ "warmPool": warm_pool }))]));
