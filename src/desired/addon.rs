@@ -80,7 +80,7 @@ fn manifest(kind: ObjectKind, mut body: Value, owner: &str) -> Manifest {
     if let Some(namespace) = &id.namespace {
         metadata["namespace"] = json!(namespace);
     }
-    metadata["labels"] = json!({"app.kubernetes.io/name": NAME, "app.kubernetes.io/managed-by": "poolwright"});
+    metadata["labels"] = json!({"app.kubernetes.io/name": NAME, addon::MANAGED_BY: addon::MANAGER});
     metadata["annotations"][marks::OWNER] = json!(owner);
     Manifest { id, body }
 }

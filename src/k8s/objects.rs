@@ -11,10 +11,9 @@ use serde_json::Value;
 use super::failure::found;
 use super::hosts::AUTOSCALER;
 use super::session::Session;
+use crate::model::addon::MANAGER;
 use crate::model::object::{Manifest, ObjectId, ObjectKind, ObjectWrite};
 use crate::ports::Result;
-
-const FIELD_MANAGER: &str = "poolwright";
 
 fn api(client: Client, id: &ObjectId) -> Api<DynamicObject> {
     let resource = ApiResource {
@@ -43,7 +42,7 @@ pub async fn get(session: &Session, id: &ObjectId) -> Result<Option<Value>> {
 pub async fn write(session: &Session, write: &ObjectWrite) -> Result<()> {
     match write {
         ObjectWrite::Apply(Manifest { id, body }) => {
-            let (params, patch) = (&PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(body));
+            let (params, patch) = (&PatchParams::apply(MANAGER).force(), &Patch::Apply(body));
             let request = |client| async move { api(client, id).patch(&id.name, params, patch).await };
             session.retrying(request).await.map(drop).map_err(|failure| failure.during(&call("patch", id)))
         }

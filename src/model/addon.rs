@@ -12,6 +12,10 @@ use super::spec::Tags;
 pub const NAME: &str = "cluster-autoscaler";
 pub const NAMESPACE: &str = "kube-system";
 
+/// The label that says which tool keeps an object, and our value for it.
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const MANAGER: &str = "poolwright";
+
 /// On the nodes of a pool with `clusterAutoscalerSupport.enabled`, with the value `true`.
 pub const HOST_LABEL: &str = "cluster-autoscaler-supported";
 

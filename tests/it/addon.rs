@@ -144,11 +144,12 @@ fn it_is_deployed_repaired_changed_and_removed_under_the_printed_permissions() {
 
     // Turned off where Kubernetes is out of reach, it is still found by a later run.
     cluster.configure(&off());
+    plane.patch(SERVICE_ACCOUNT, json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}));
     cluster.apply(&[]).exits(0).prints("neither checked nor changed");
     assert_eq!(identity(&cluster), [false, true, false]);
     assert_eq!(tag(&cluster.group(GROUP), OWN_TAG), None);
     run(&APPLY).exits(0);
-    assert_eq!([DEPLOYMENT, SERVICE_ACCOUNT, CLUSTER_ROLE].map(|path| plane.get(path)), [const { Value::Null }; 3]);
+    assert_eq!([DEPLOYMENT, CLUSTER_ROLE, SERVICE_ACCOUNT].map(|path| plane.get(path).is_null()), [true, true, false]);
     assert_eq!(identity(&cluster), [false; 3]);
     plane.take_requests();
     run(&["plan", "--exit-code"]).exits(0);

@@ -19,13 +19,19 @@ fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
 }
 
+fn manager(object: &Value) -> Option<&str> {
+    object["metadata"]["labels"][addon::MANAGED_BY].as_str()
+}
+
 impl Addon<'_> {
     fn object(&self, id: &ObjectId) -> Option<&Value> {
         self.inputs.live.installed.as_ref()?.objects.get(id)
     }
 
+    /// Helm leaves our annotation on an object that it takes over, and changes the label.
     fn owns(&self, object: &Value) -> bool {
         annotation(object, marks::OWNER) == Some(&self.inputs.scope.owner)
+            && manager(object).is_none_or(|manager| manager == addon::MANAGER)
     }
 
     fn object_step(&self, action: Action, id: &ObjectId, write: ObjectWrite) -> Step {
@@ -41,7 +47,7 @@ pub(super) fn refusals(addon: &Addon<'_>) -> Option<Diagnostic> {
     let ids = addon.desired.objects.iter().rev().map(|manifest| &manifest.id);
     let taken = ids.filter(|id| addon.object(id).is_some_and(|object| !addon.owns(object)));
     let id = installed.rivals.iter().chain(taken).next()?;
-    let manager = addon.object(id).and_then(|it| it["metadata"]["labels"]["app.kubernetes.io/managed-by"].as_str());
+    let manager = addon.object(id).and_then(manager);
     let manager = manager.map(|manager| format!(": it is managed by {manager}")).unwrap_or_default();
     Some(Diagnostic::error(format!("cluster-autoscaler: {id} exists and is not ours{manager}")).hint(
         "to keep it, set `deploy: false` under addons.clusterAutoscaler, and poolwright manages only its IAM; or \
