@@ -42,6 +42,7 @@ use self::eks_token::EksTokens;
 pub use self::web_identity::WebIdentity;
 use crate::model::addon::Association;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
     AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version,
@@ -148,8 +149,20 @@ impl CloudRead for Aws {
         self.iam.role(name).await
     }
 
+    async fn foreign_role(&self, name: &str) -> Result<Option<Role>> {
+        self.iam.foreign_role(name).await
+    }
+
     async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>> {
         self.iam.inline_policy_names(role).await
+    }
+
+    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>> {
+        self.iam.inline_policy(role, name).await
+    }
+
+    async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>> {
+        self.iam.managed_policy(arn).await
     }
 
     async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
@@ -158,6 +171,10 @@ impl CloudRead for Aws {
 
     async fn profile(&self, name: &str) -> Result<Option<Profile>> {
         self.iam.profile(name).await
+    }
+
+    async fn associated_role(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {
+        Ok(self.eks.association_of(cluster, namespace, account).await?.map(|it| it.role_arn))
     }
 
     async fn association(&self, cluster: &str) -> Result<Option<Association>> {

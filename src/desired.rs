@@ -14,6 +14,7 @@ mod image;
 mod limits;
 pub mod lookups;
 mod names;
+mod node_template;
 pub mod pin;
 mod rollout;
 mod tags;
@@ -116,6 +117,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
     family::check(pool, context.facts, section);
     family::check_network(pool, &context.cluster, section);
     versions::check_written(context.file, pool, section);
+    node_template::check(pool, context.facts, section);
     group::warn(pool, section);
     group::check_zones(context, pool, section);
     let image = image::choose(context, pool, &names, section);

@@ -1,6 +1,7 @@
 //! The effects of a run, in order, through the ports.
 
 mod addon;
+pub mod agreement;
 pub mod apply;
 pub mod forecast;
 mod images;

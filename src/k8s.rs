@@ -1,5 +1,6 @@
 //! The cluster's ports, over the Kubernetes API.
 
+mod autoscalers;
 mod budgets;
 mod cache;
 mod config;
@@ -25,6 +26,7 @@ use async_trait::async_trait;
 
 pub use config::{Eks, Settings};
 
+use crate::model::agreement::Installation;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
@@ -93,6 +95,14 @@ impl ClusterRead for Kube {
 
     async fn autoscaler_deployments(&self) -> Result<BTreeSet<ObjectId>> {
         objects::autoscaler_deployments(&self.session).await
+    }
+
+    async fn autoscalers(&self) -> Result<Vec<Installation>> {
+        autoscalers::all(&self.session).await
+    }
+
+    async fn annotated_role(&self, namespace: &str, account: &str) -> Result<Option<String>> {
+        autoscalers::annotated_role(&self.session, namespace, account).await
     }
 
     async fn lease(&self, name: &str) -> Result<Lease> {

@@ -1,6 +1,7 @@
 //! The values that every other module speaks in.
 
 pub mod addon;
+pub mod agreement;
 pub mod cluster;
 pub mod desired;
 pub mod digest;

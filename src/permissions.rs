@@ -64,7 +64,7 @@ impl<'a> Subject<'a> {
 /// The identity's IAM policy, and what its user should know about it.
 pub fn policy(subject: &Subject, access: Access) -> (Policy, Vec<Diagnostic>) {
     let mut statements = read::statements(subject);
-    statements.extend(addon::reads(subject));
+    statements.extend(addon::reads(subject).into_iter().chain(addon::checks(subject)));
     let mut notes = Vec::new();
     if access == Access::Apply {
         statements.extend(apply::statements(subject));

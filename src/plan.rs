@@ -2,6 +2,7 @@
 
 mod access;
 pub mod addon;
+pub mod agreement;
 pub mod discovered;
 mod group;
 mod image;
@@ -29,6 +30,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use self::step::{Pool, Step};
+pub use self::tags::after as tags_after;
 use crate::diagnostic::Diagnostic;
 use crate::model::addon::DesiredAddon;
 use crate::model::cluster::Node;

@@ -84,6 +84,7 @@ fn machine(instance: &sdk::Instance) -> Option<(InstanceId, Machine)> {
         launched: jiff::Timestamp::from_second(instance.launch_time()?.secs()).ok()?,
         private_ip: super::text(instance.private_ip_address()),
         image_id: instance.image_id().unwrap_or_default().to_owned(),
+        profile: super::text(instance.iam_instance_profile().and_then(|profile| profile.arn())),
         group: group.and_then(|tag| tag.value()).map(Into::into),
         gone: matches!(state, Some(sdk::InstanceStateName::ShuttingDown | sdk::InstanceStateName::Terminated)),
     };
@@ -94,6 +95,7 @@ fn instance_type(info: &sdk::InstanceTypeInfo) -> Option<(String, InstanceType)>
     let architectures = info.processor_info().map_or(&[][..], |processor| processor.supported_architectures());
     let gpus = info.gpu_info().map_or(&[][..], |gpus| gpus.gpus());
     let nvidia = gpus.iter().filter(|gpu| gpu.manufacturer().is_some_and(|maker| maker.eq_ignore_ascii_case("nvidia")));
+    let neuron = info.neuron_info().map_or(&[][..], |neuron| neuron.neuron_devices());
     let efa = info.network_info().filter(|network| network.efa_supported() == Some(true));
     let facts = InstanceType {
         // Older types list i386 first.
@@ -101,6 +103,9 @@ fn instance_type(info: &sdk::InstanceTypeInfo) -> Option<(String, InstanceType)>
         vcpus: unsigned(info.v_cpu_info().and_then(|cpus| cpus.default_v_cpus())).unwrap_or_default(),
         memory_mib: unsigned_long(info.memory_info().and_then(|memory| memory.size_in_mib())).unwrap_or_default(),
         nvidia_gpus: nvidia.filter_map(|gpu| unsigned(gpu.count())).fold(0, u32::saturating_add),
+        neuron_devices: neuron.iter().filter_map(|device| unsigned(device.count())).fold(0, u32::saturating_add),
+        addresses_per_interface: unsigned(info.network_info().and_then(|it| it.ipv4_addresses_per_interface()))
+            .unwrap_or_default(),
         efa_interfaces: efa.map_or(0, |network| {
             unsigned(network.efa_info().and_then(|efa| efa.maximum_efa_interfaces())).unwrap_or(1)
         }),

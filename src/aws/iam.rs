@@ -23,16 +23,28 @@ fn absent(failure: &Failure) -> bool {
 
 impl Service<Client> {
     pub async fn role(&self, name: &str) -> Result<Option<Role>> {
+        self.role_with(name, self.inline_policy(name, INLINE_POLICY)).await
+    }
+
+    pub async fn foreign_role(&self, name: &str) -> Result<Option<Role>> {
+        self.role_with(name, async { Ok(None) }).await
+    }
+
+    async fn role_with(
+        &self,
+        name: &str,
+        inline: impl Future<Output = Result<Option<Policy>>>,
+    ) -> Result<Option<Role>> {
         let Some(role) = self.bare_role(name).await? else { return Ok(None) };
-        let (managed, inline_policy) = futures::try_join!(self.managed_policies(name), self.inline_policy(name))?;
+        let (managed, inline_policy) = futures::try_join!(self.managed_policies(name), inline)?;
         let Some(managed_policies) = managed else { return Ok(None) };
         let trust = required(GET_ROLE, "trust policy", role.assume_role_policy_document())?;
         let spec = RoleSpec {
             path: role.path.clone(),
-            trust_policy: read_policy(GET_ROLE, name, trust)?,
+            trust_policy: read_policy(GET_ROLE, &format!("a policy of role {name}"), trust)?,
             permissions_boundary: text(role.permissions_boundary().and_then(|set| set.permissions_boundary_arn())),
             managed_policies,
-            inline_policy,
+            inline_policy: inline_policy.unwrap_or_default(),
         };
         Ok(Some(Role { tags: read_tags(role.tags()), name: role.role_name, arn: role.arn, spec }))
     }
@@ -50,11 +62,23 @@ impl Service<Client> {
         Ok(found(attached.await, absent)?.map(|all| all.into_iter().filter_map(|policy| policy.policy_arn).collect()))
     }
 
-    async fn inline_policy(&self, role: &str) -> Result<Policy> {
+    pub async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>> {
         const ACTION: &str = "iam:GetRolePolicy";
-        let request = self.client.get_role_policy().role_name(role).policy_name(INLINE_POLICY);
+        let request = self.client.get_role_policy().role_name(role).policy_name(name);
         let reply = found(self.call(ACTION, &|| request.clone().send()).await, absent)?;
-        reply.map_or_else(|| Ok(Policy::default()), |reply| read_policy(ACTION, role, &reply.policy_document))
+        reply.map(|reply| read_policy(ACTION, &format!("a policy of role {role}"), &reply.policy_document)).transpose()
+    }
+
+    pub async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>> {
+        const FIND: &str = "iam:GetPolicy";
+        const READ: &str = "iam:GetPolicyVersion";
+        let reply = self.call(FIND, &|| self.client.get_policy().policy_arn(arn).send()).await;
+        let Some(reply) = found(reply, absent)? else { return Ok(None) };
+        let version = required(FIND, "default version", reply.policy.and_then(|policy| policy.default_version_id))?;
+        let request = self.client.get_policy_version().policy_arn(arn).version_id(version);
+        let Some(reply) = found(self.call(READ, &|| request.clone().send()).await, absent)? else { return Ok(None) };
+        let document = required(READ, "document", reply.policy_version.and_then(|version| version.document))?;
+        read_policy(READ, arn, &document).map(Some)
     }
 
     pub async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>> {
@@ -202,9 +226,9 @@ fn document(policy: &Policy) -> String {
 }
 
 /// IAM percent-encodes documents as in a URL's path, not as a form: `+` is a plus.
-fn read_policy(action: &str, role: &str, encoded: &str) -> Result<Policy> {
+fn read_policy(action: &str, what: &str, encoded: &str) -> Result<Policy> {
     Policy::parse(&percent_decode_str(encoded).decode_utf8_lossy())
-        .map_err(|error| Error::new(ErrorKind::Refused, action, format!("a policy of role {role} is {error}")))
+        .map_err(|error| Error::new(ErrorKind::Refused, action, format!("{what} is {error}")))
 }
 
 fn read_profile(profile: &sdk::InstanceProfile, tags: Option<Tags>) -> Profile {

@@ -11,8 +11,12 @@ use crate::ports::Result;
 
 impl Service<Client> {
     pub async fn association(&self, cluster: &str) -> Result<Option<Association>> {
+        self.association_of(cluster, NAMESPACE, NAME).await
+    }
+
+    pub async fn association_of(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<Association>> {
         const ACTION: &str = "eks:DescribePodIdentityAssociation";
-        let Some(id) = self.association_id(cluster).await? else { return Ok(None) };
+        let Some(id) = self.association_id(cluster, namespace, account).await? else { return Ok(None) };
         let request = self.client.describe_pod_identity_association().cluster_name(cluster).association_id(&id);
         let Some(reply) = found(self.call(ACTION, &|| request.clone().send()).await, absent)? else { return Ok(None) };
         let association = required(ACTION, "association", reply.association)?;
@@ -21,10 +25,10 @@ impl Service<Client> {
     }
 
     /// A service account has at most one.
-    async fn association_id(&self, cluster: &str) -> Result<Option<String>> {
+    async fn association_id(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {
         const ACTION: &str = "eks:ListPodIdentityAssociations";
         let request = self.client.list_pod_identity_associations().cluster_name(cluster);
-        let request = request.namespace(NAMESPACE).service_account(NAME);
+        let request = request.namespace(namespace).service_account(account);
         let send = |token| request.clone().set_next_token(token).send();
         // Any JSON parses as a page, so only the list's presence shows that EKS sent it.
         let pages = self.list(ACTION, send, |page| (Some(vec![page.associations]), page.next_token)).await?;

@@ -14,7 +14,7 @@ use crate::aws::{self, Aws};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::engine::survey::Survey;
-use crate::engine::{forecast, stale_nodes};
+use crate::engine::{agreement, forecast, stale_nodes};
 use crate::k8s::Kube;
 use crate::model::ids::PoolName;
 use crate::model::plan::Notice;
@@ -155,6 +155,7 @@ impl Session {
 
     /// Adds to the plan its stale Node objects and which drains would be blocked now, or says what was not checked.
     pub async fn forecast(&mut self) {
+        self.check_autoscaler().await;
         let whole_run = !self.options.skip_rollout && self.options.request.is_none();
         let tidies = whole_run && self.survey.groups(&self.options).next().is_some();
         let reads_nodes = tidies || (!self.options.skip_rollout && self.survey.depends_on_nodes(&self.options));
@@ -186,6 +187,17 @@ impl Session {
         };
         let unchecked = checked.err().map(|why| format!("disruption budgets and pods were not checked: {why}"));
         self.program.plan.notices.extend(unchecked.map(|message| Notice::note(None, message)));
+    }
+
+    /// Adds to the plan where cluster-autoscaler's flags, its role and the groups' tags disagree.
+    async fn check_autoscaler(&mut self) {
+        if self.survey.addon.is_none() || !self.options.includes_addon() {
+            return;
+        }
+        self.unreachable = self.try_cluster().await.err();
+        let cluster = reached(self.cluster.as_deref(), self.unreachable.as_ref());
+        let found = agreement::check(&self.cloud, cluster, &self.survey, &self.source.config.file, &self.options);
+        self.program.plan.notices.extend(found.await);
     }
 
     /// Makes sure, before any write, that a run which may drain nodes can reach the right cluster.

@@ -90,6 +90,8 @@ fn instance_type(name: &str) -> InstanceType {
         vcpus: 2,
         memory_mib: 4096,
         nvidia_gpus: u32::from(hardware::accelerator_by_name(name) == Some(Variant::Nvidia)),
+        neuron_devices: u32::from(hardware::accelerator_by_name(name) == Some(Variant::Neuron)),
+        addresses_per_interface: 2,
         efa_interfaces: 1,
         hibernates: true,
     }

@@ -43,7 +43,7 @@ pub fn efa_interfaces(pool: &Pool, facts: &Facts) -> Option<u32> {
 }
 
 /// Each of the pool's types, with where it is written.
-fn types(pool: &Pool) -> impl Iterator<Item = (String, &str)> {
+pub fn types(pool: &Pool) -> impl Iterator<Item = (String, &str)> {
     let listed = pool.mixed().is_some_and(|mixed| !mixed.instance_types.is_empty());
     let path = move |index| {
         if listed { format!("autoScalingGroup.mixedInstances.instanceTypes[{index}]") } else { "instanceType".into() }

@@ -1,10 +1,9 @@
 //! AWS's limits on what a pool renders to. Finding one halfway through an apply would leave the pool half made.
 
-use super::tags::NODE_TEMPLATE;
 use crate::config::rules::Section;
 use crate::model::desired::DesiredPool;
 use crate::model::iam::INLINE_POLICY_LIMIT;
-use crate::model::marks::{GROUP_TAG_LIMIT, RESERVED_GROUP_TAGS};
+use crate::model::marks::{GROUP_TAG_LIMIT, NODE_TEMPLATE, RESERVED_GROUP_TAGS};
 
 /// In bytes, before base64.
 const USER_DATA_LIMIT: usize = 16 * 1024;

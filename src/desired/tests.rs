@@ -1,4 +1,5 @@
 mod families;
+mod from_zero;
 mod images;
 mod rollout;
 

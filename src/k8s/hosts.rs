@@ -49,14 +49,18 @@ impl Own {
 }
 
 pub async fn find(session: &Session, own: &Own) -> Result<Hosts> {
-    let running = |labels| ListParams::default().labels(labels).fields("status.phase!=Succeeded,status.phase!=Failed");
-    let lists = AUTOSCALER.map(|labels| session.list(running(labels), |pod: Pod| node_of(&pod)));
-    let (lists, pod) = futures::try_join!(try_join_all(lists), own_pod(session, own))?;
+    let (autoscalers, pod) = futures::try_join!(autoscaler_pods(session), own_pod(session, own))?;
     Ok(Hosts {
         own_node: pod.as_ref().and_then(node_of).or_else(|| own.node.clone()),
         own_pod: pod.map(|pod| pods::convert(pod).id),
-        autoscaler: lists.into_iter().flat_map(|(nodes, _)| nodes).flatten().collect(),
+        autoscaler: autoscalers.iter().filter_map(node_of).collect(),
     })
+}
+
+pub async fn autoscaler_pods(session: &Session) -> Result<Vec<Pod>> {
+    let running = |labels| ListParams::default().labels(labels).fields("status.phase!=Succeeded,status.phase!=Failed");
+    let lists = try_join_all(AUTOSCALER.map(|labels| session.list(running(labels), |pod| pod))).await?;
+    Ok(lists.into_iter().flat_map(|(pods, _)| pods).collect())
 }
 
 /// `None` too when this is a pod of another cluster.
@@ -66,6 +70,6 @@ async fn own_pod(session: &Session, own: &Own) -> Result<Option<Pod>> {
     found(session.retrying(request).await).map_err(|failure| failure.during("get pods"))
 }
 
-fn node_of(pod: &Pod) -> Option<NodeName> {
+pub fn node_of(pod: &Pod) -> Option<NodeName> {
     pod.spec.as_ref()?.node_name.as_deref().filter(|name| !name.is_empty()).map(NodeName::from)
 }

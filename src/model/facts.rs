@@ -62,6 +62,9 @@ pub struct InstanceType {
     pub vcpus: u32,
     pub memory_mib: u64,
     pub nvidia_gpus: u32,
+    pub neuron_devices: u32,
+    /// The IPv4 addresses that one network interface takes.
+    pub addresses_per_interface: u32,
     /// How many Elastic Fabric Adapters it takes; zero for none.
     pub efa_interfaces: u32,
     pub hibernates: bool,

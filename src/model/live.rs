@@ -135,6 +135,8 @@ pub struct Machine {
     pub launched: Timestamp,
     pub private_ip: Option<String>,
     pub image_id: String,
+    /// Its instance profile, by ARN or by name.
+    pub profile: Option<String>,
     /// The group that launched it, unless it has been detached.
     pub group: Option<GroupName>,
     /// It is shutting down or terminated.

@@ -42,6 +42,9 @@ pub const RESERVED_GROUP_TAGS: usize = [CLUSTER, POOL, OWNER, COMMIT, KEYS, ROLL
 /// The key that cluster-autoscaler's usual discovery flag looks for.
 pub const AUTOSCALER_ENABLED: &str = "k8s.io/cluster-autoscaler/enabled";
 
+/// How the keys start that describe a group's nodes to cluster-autoscaler.
+pub const NODE_TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template/";
+
 /// On a group that a CloudFormation stack owns: the stack.
 pub const STACK: &str = "aws:cloudformation:stack-name";
 /// On a group behind an EKS managed node group.

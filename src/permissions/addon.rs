@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::apply::literal;
-use super::{Access, Statement, Subject};
+use super::{Access, Statement, Subject, read};
 use crate::config::file::AutoscalerCredentials;
 use crate::desired::addon::rbac::{self, IN_CLUSTER, IN_NAMESPACE};
 use crate::diagnostic::Diagnostic;
@@ -39,6 +39,19 @@ fn deploys(subject: &Subject) -> bool {
 pub fn reads(subject: &Subject) -> Option<Statement> {
     let resources = [cluster(subject), associations(subject)];
     subject.is_eks().then(|| Statement::allow("ReadAssociations", READ_ASSOCIATIONS).on(resources))
+}
+
+/// For the check of its role. A role that the file does not name is known only once its pod is found.
+pub fn checks(subject: &Subject) -> Vec<Statement> {
+    let written = &subject.config.file.addons.cluster_autoscaler;
+    let unnamed = (!written.deploy || !makes_role(subject)).then(|| subject.arn("iam", "role/*"));
+    let roles = written.iam.role_arn.as_deref().map(literal).or(unnamed);
+    let policies = [subject.arn("iam", "policy/*"), format!("arn:{}:iam::aws:policy/*", subject.partition)];
+    let statements = [
+        Statement::allow("CheckAutoscalerRole", read::ROLES).on(roles),
+        Statement::allow("CheckAutoscalerPolicies", ["iam:GetPolicy", "iam:GetPolicyVersion"]).on(policies),
+    ];
+    statements.into_iter().filter(|_| written.enabled).collect()
 }
 
 /// The role and the marker are deleted under the statements for those of pools.
@@ -98,6 +111,8 @@ pub fn rules(subject: &Subject, access: Access, namespaced: bool) -> Vec<Value> 
         true => named(ObjectKind::DaemonSet, &addon::pod_identity_agent().name, &["get"]),
         false => json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}),
     });
+    let checks = !namespaced && subject.config.file.addons.cluster_autoscaler.enabled;
+    rules.extend(checks.then(|| json!({"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["get"]})));
     // Kubernetes lets a user grant only what the user has. `escalate` would lift that, for any rule at all.
     let granted = if namespaced { &IN_NAMESPACE[..] } else { &IN_CLUSTER[..] };
     rules.extend(granted.iter().filter(|_| writes).copied().map(rbac::rule));

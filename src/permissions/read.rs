@@ -18,7 +18,8 @@ const DESCRIBE: [&str; 13] = [
     "elasticloadbalancing:DescribeInstanceHealth",
     "elasticloadbalancing:DescribeTargetHealth",
 ];
-const ROLES: [&str; 4] = ["iam:GetRole", "iam:GetRolePolicy", "iam:ListAttachedRolePolicies", "iam:ListRolePolicies"];
+pub const ROLES: [&str; 4] =
+    ["iam:GetRole", "iam:GetRolePolicy", "iam:ListAttachedRolePolicies", "iam:ListRolePolicies"];
 const PROFILES: [&str; 2] = ["iam:GetInstanceProfile", "iam:ListInstanceProfiles"];
 const CLUSTER: [&str; 3] = ["eks:DescribeAccessEntry", "eks:DescribeCluster", "eks:ListAccessEntries"];
 

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::record;
 use super::step::Pool;
 use crate::diff;
+use crate::model::desired::DesiredPool;
 use crate::model::digest;
 use crate::model::live::Group;
-use crate::model::marks;
+use crate::model::marks::{self, Scope};
 use crate::model::plan::{Field, Pending};
-use crate::model::spec::{GroupTag, GroupTags};
+use crate::model::spec::{GroupTag, GroupTags, Tags};
 use crate::model::write::{GroupWrite, TAGS_PER_CALL};
 
 /// Short enough for every key that a file may set to fit in one tag's 256 characters.
@@ -35,6 +36,21 @@ fn we_wrote(group: &Group, key: &str) -> bool {
     recorded.as_bytes().chunks(KEY_DIGITS).any(|chunk| chunk == digest::of_text(key, KEY_DIGITS).as_bytes())
 }
 
+/// cluster-autoscaler matches on the discovery keys alone, so they go whoever wrote them.
+fn ours_to_remove(scope: &Scope, group: &Group, key: &str) -> bool {
+    scope.discovery_keys().iter().any(|it| it == key) || we_wrote(group, key)
+}
+
+/// The tags that a pool's group has once the plan is applied, apart from our records.
+pub fn after(scope: &Scope, pool: &DesiredPool, group: Option<&Group>) -> Tags {
+    let kept =
+        |group: &Group| group.plain_tags().into_iter().filter(|(key, _)| !ours_to_remove(scope, group, key)).collect();
+    let mut tags: Tags = group.map(kept).unwrap_or_default();
+    tags.extend(pool.tags.iter().map(|(key, tag)| (key.clone(), tag.value.clone())));
+    tags.extend(scope.tags(&pool.names.pool));
+    tags
+}
+
 /// In calls' worth: our marks go in the first, then what instances inherit.
 fn batches(tags: GroupTags) -> Vec<GroupTags> {
     let mut tags: Vec<_> = tags.into_iter().collect();
@@ -53,11 +69,9 @@ pub fn for_new_group(pool: &Pool<'_>) -> (Vec<GroupTags>, Vec<Field>) {
 
 pub fn changes(pool: &Pool<'_>, group: &Group) -> TagChanges {
     let wanted = wanted(pool);
-    // cluster-autoscaler matches on these keys alone, so they go whoever wrote them.
-    let discovery = pool.inputs.scope.discovery_keys();
     let stale: Vec<&String> = (group.tags.keys())
         .filter(|key| !wanted.contains_key(*key) && !key.starts_with(marks::PREFIX))
-        .filter(|key| discovery.contains(key) || we_wrote(group, key))
+        .filter(|key| ours_to_remove(pool.inputs.scope, group, key))
         .collect();
     let put: GroupTags = wanted.into_iter().filter(|(key, tag)| group.tags.get(key) != Some(tag)).collect();
 

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::Result;
 use crate::model::addon::Association;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
     AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version,
@@ -58,7 +59,12 @@ pub trait CloudRead: Send + Sync {
 
     /// At most three calls: the role, its managed policies and our inline policy.
     async fn role(&self, name: &str) -> Result<Option<Role>>;
+    /// In two calls, without any inline policy.
+    async fn foreign_role(&self, name: &str) -> Result<Option<Role>>;
     async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>>;
+    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>>;
+    /// The version in force. Two calls.
+    async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>>;
     /// The profiles whose path is exactly `path`, without their tags.
     async fn profiles(&self, path: &str) -> Result<Vec<Profile>>;
     /// With its tags.
@@ -69,6 +75,8 @@ pub trait CloudRead: Send + Sync {
     async fn access_entry(&self, cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>>;
     /// The Pod Identity association of cluster-autoscaler's service account, in at most two calls.
     async fn association(&self, cluster: &str) -> Result<Option<Association>>;
+    /// The ARN of the role that Pod Identity gives any service account, in at most two calls.
+    async fn associated_role(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<String>>;
 }
 
 #[async_trait]

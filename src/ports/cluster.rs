@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::Result;
+use crate::model::agreement::Installation;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
@@ -26,6 +27,10 @@ pub trait ClusterRead: Send + Sync {
     async fn object(&self, id: &ObjectId) -> Result<Option<serde_json::Value>>;
     /// Those with the usual labels of cluster-autoscaler, in every namespace.
     async fn autoscaler_deployments(&self) -> Result<BTreeSet<ObjectId>>;
+    /// Every cluster-autoscaler with the usual labels that is meant to run, in any namespace.
+    async fn autoscalers(&self) -> Result<Vec<Installation>>;
+    /// The IAM role that a service account is annotated with.
+    async fn annotated_role(&self, namespace: &str, account: &str) -> Result<Option<String>>;
     async fn lease(&self, name: &str) -> Result<Lease>;
 }
 

@@ -6,9 +6,10 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{Call, Sim};
-use crate::model::addon::Association;
+use crate::model::addon::{self, Association};
 use crate::model::discovery;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
     AccessEntryDetails, Group, Instance, LaunchFailure, Lifecycle, Machine, Profile, Role, Template, Version,
@@ -141,8 +142,22 @@ impl CloudRead for Sim {
         self.read("iam:GetRole", |world| world.live.roles.get(name).cloned())
     }
 
+    async fn foreign_role(&self, name: &str) -> Result<Option<Role>> {
+        let mut role = self.role(name).await?;
+        role.iter_mut().for_each(|role| role.spec.inline_policy = Policy::default());
+        Ok(role)
+    }
+
     async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>> {
         self.read("iam:ListRolePolicies", |world| world.inline_policy_names(role))
+    }
+
+    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>> {
+        self.read("iam:GetRolePolicy", |world| world.inline_policy(role, name))
+    }
+
+    async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>> {
+        self.read("iam:GetPolicy", |world| world.policies.get(arn).cloned())
     }
 
     async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
@@ -154,6 +169,12 @@ impl CloudRead for Sim {
 
     async fn profile(&self, name: &str) -> Result<Option<Profile>> {
         self.read("iam:GetInstanceProfile", |world| world.profile(name))
+    }
+
+    async fn associated_role(&self, _cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {
+        let usual = (namespace, account) == (addon::NAMESPACE, addon::NAME);
+        let association = self.read("eks:ListPodIdentityAssociations", |world| world.live.association.clone())?;
+        Ok(association.filter(|_| usual).map(|it| it.role_arn))
     }
 
     async fn association(&self, _cluster: &str) -> Result<Option<Association>> {

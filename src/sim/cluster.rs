@@ -8,6 +8,7 @@ use async_trait::async_trait;
 
 use super::world::World;
 use super::{Call, Sim};
+use crate::model::agreement::Installation;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
@@ -45,6 +46,15 @@ impl ClusterRead for Sim {
 
     async fn autoscaler_deployments(&self) -> Result<BTreeSet<ObjectId>> {
         self.read("list deployments", |world| world.live.installed.iter().flat_map(|it| &it.rivals).cloned().collect())
+    }
+
+    async fn autoscalers(&self) -> Result<Vec<Installation>> {
+        self.read("list deployments", |world| world.autoscalers.clone())
+    }
+
+    async fn annotated_role(&self, namespace: &str, account: &str) -> Result<Option<String>> {
+        let key = (namespace.to_owned(), account.to_owned());
+        self.read("get serviceaccounts", |world| world.annotated_roles.get(&key).cloned())
     }
 
     async fn lease(&self, name: &str) -> Result<Lease> {

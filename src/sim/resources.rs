@@ -81,6 +81,11 @@ impl World {
         names
     }
 
+    pub fn inline_policy(&self, role: &str, name: &str) -> Option<Policy> {
+        let ours = self.live.roles.get(role).filter(|_| name == INLINE_POLICY).map(|role| &role.spec.inline_policy);
+        ours.filter(|policy| !policy.is_empty()).or_else(|| self.policies.get(&format!("{role}/{name}"))).cloned()
+    }
+
     fn role_mut(&mut self, action: &str, name: &str) -> Result<&mut Role> {
         let missing = || refusal(action, format!("The role with name {name} cannot be found"));
         self.live.roles.get_mut(name).ok_or_else(missing)

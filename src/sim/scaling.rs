@@ -184,6 +184,7 @@ impl World {
         let machine = Machine {
             launched: self.now,
             private_ip: Some(Ipv4Addr::from(address).to_string()),
+            profile: version.and_then(|version| version.data.instance_profile.clone()),
             group: Some(group.clone()),
             image_id: resolved.or(image).cloned().unwrap_or_default(),
             gone: false,

@@ -7,8 +7,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Settings;
+use crate::model::agreement::Installation;
 use crate::model::cluster::{Budget, Labels, Lease, Node, Pod, PodId, Resources, Taint};
 use crate::model::facts::Facts;
+use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
 use crate::model::live::{Instance, LaunchFailure, Lifecycle, Live, Machine};
 
@@ -26,6 +28,8 @@ pub struct World {
     pub live: Live,
     /// Profiles that loaded versions name, and that therefore exist though we have not seen them.
     pub unseen_profiles: BTreeSet<String>,
+    /// Policies that are not ours: managed ones by ARN, and inline ones by `role/name`.
+    pub policies: BTreeMap<String, Policy>,
     pub servers: BTreeMap<InstanceId, Server>,
     /// Each group's latest launch, if it failed.
     pub failures: BTreeMap<GroupName, (Timestamp, LaunchFailure)>,
@@ -41,6 +45,9 @@ pub struct World {
     pub kubelets: BTreeMap<NodeName, Kubelet>,
     pub unscheduled: Vec<Pod>,
     pub budgets: Vec<Budget>,
+    pub autoscalers: Vec<Installation>,
+    /// By a service account's namespace and name.
+    pub annotated_roles: BTreeMap<(String, String), String>,
     pub leases: BTreeMap<String, Lease>,
     pub lowest: BTreeMap<GroupName, usize>,
 

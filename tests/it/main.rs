@@ -3,6 +3,7 @@
 mod access;
 mod action;
 mod addon;
+mod agreement;
 mod apply;
 mod boot;
 mod config;

@@ -86,6 +86,11 @@ fn a_mistake_in_a_pool_is_reported_on_its_line() {
         taints: [{key: a, value: 'x y', effect: NoSchedule}] => not a valid taint value
         taints: [{key: a, effect: NoSchedule}, {key: a, value: b, effect: NoSchedule}] => duplicate taint
         kubelet: {flags: ['--v 2']} => cannot be passed
+        instanceTags: {k8s.io/cluster-autoscaler/node-template/taint/a: b} => true:NoSchedule
+        instanceTags: {k8s.io/cluster-autoscaler/node-template/resources/a: 1GB} => 500m
+        instanceTags: {k8s.io/cluster-autoscaler/node-template/labels/a: b} => comes label/
+        instanceTags: {k8s.io/cluster-autoscaler/node-template/autoscaling-options/scaleDownUnneededTime: 1m} => lower case
+        instanceTags: {k8s.io/cluster-autoscaler/node-template/autoscaling-options/scaledownunneededtime: soon} => a duration
         kubelet: {flags: [--node-labels=a=b]} => use nodeLabels
         instanceTags: {poolwright/pool: x} => reserved
         instanceTags: {'AWS:x': x} => reserved
