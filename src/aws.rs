@@ -50,6 +50,7 @@ use crate::model::live::{
 use crate::model::spec::{Hooks, Tags};
 use crate::model::write::{Write, Written};
 use crate::ports::{CloudRead, CloudWrite, Result, Select, Tokens};
+pub use members::tells_of_no_capacity;
 
 /// One region of one account.
 pub struct Aws {

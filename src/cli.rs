@@ -44,7 +44,7 @@ pub fn run() -> ExitCode {
             return if usage.use_stderr() { Exit::Error } else { Exit::Done }.into();
         }
     };
-    ui.start_logging();
+    cli.command.start_logging(&ui);
     // This fails only when a provider is already installed, which serves as well.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds statically with a C compiler alone")]
     let _ = rustls::crypto::ring::default_provider().install_default();

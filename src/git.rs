@@ -1,5 +1,8 @@
 //! The repository that a config file sits in: its commit, its ancestry, and the file at a revision.
 
+mod address;
+pub mod remote;
+
 use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, MergeFileInput, Oid, Repository, Status};

@@ -4,6 +4,7 @@ mod autoscalers;
 mod budgets;
 mod cache;
 mod config;
+mod events;
 mod eviction;
 mod failure;
 mod hosts;
@@ -29,6 +30,7 @@ pub use config::{Eks, Settings};
 use crate::model::agreement::Installation;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
+use crate::model::milestone::Milestone;
 use crate::model::object::{ObjectId, ObjectWrite};
 use crate::ports::{ClusterRead, ClusterWrite, Result};
 use session::Session;
@@ -50,6 +52,11 @@ impl Kube {
     async fn connect_from(settings: &Settings, around: &config::Surroundings, own: hosts::Own) -> Result<Self> {
         let (config, tokens) = config::load(settings, around).await?;
         Ok(Self { session: Arc::new(Session::open(config, tokens).await?), nodes: Watched::default(), own })
+    }
+
+    /// Leaves an Event on a node. It asks once.
+    pub async fn record_event(&self, node: &str, milestone: Milestone) -> Result<()> {
+        events::record(&self.session, node, milestone).await
     }
 
     /// The API server's URL, with no slash at the end.

@@ -31,7 +31,7 @@ jobs:
           sudo apt-get update
           sudo apt-get install --yes musl-tools
           echo "CC_${TARGET//-/_}=musl-gcc" >>"$GITHUB_ENV"
-      - run: cargo build --release --locked --target "$TARGET"
+      - run: cargo build --release --locked --features vendored-openssl --target "$TARGET"
       - name: Check the version, and pack
         run: |
           cp "target/$TARGET/release/poolwright" .

@@ -27,6 +27,11 @@ const NO_CAPACITY: [&str; 7] = [
     "vcpu limit",
 ];
 
+pub fn tells_of_no_capacity(message: &str) -> bool {
+    let message = message.to_lowercase();
+    NO_CAPACITY.iter().any(|words| message.contains(words))
+}
+
 impl Service<Client> {
     pub async fn enter_standby(&self, group: &GroupName, instance: &InstanceId) -> Result<()> {
         let request =
@@ -83,7 +88,7 @@ fn last_failure(activities: &[Activity], since: Timestamp) -> Option<LaunchFailu
     let last = launches.max_by_key(|activity| started(activity)).filter(|last| started(last) >= since.as_second())?;
     matches!(last.status_code()?, ScalingActivityStatusCode::Failed | ScalingActivityStatusCode::Cancelled).then(|| {
         let message = last.status_message().or(last.description()).unwrap_or_default().to_owned();
-        LaunchFailure { no_capacity: NO_CAPACITY.iter().any(|words| message.to_lowercase().contains(words)), message }
+        LaunchFailure { no_capacity: tells_of_no_capacity(&message), message }
     })
 }
 

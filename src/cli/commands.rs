@@ -14,6 +14,7 @@ mod roll;
 mod schema;
 mod status;
 mod validate;
+mod watch;
 
 use clap::Subcommand;
 
@@ -40,6 +41,8 @@ pub enum Command {
     Roll(roll::Args),
     /// Run as a GitHub Action: plan a pull request, apply a merge, or look for drift
     Github,
+    /// Keep applying a git branch or a mounted folder, and serve health and metrics
+    Watch(watch::Args),
     /// Print the IAM policies and the RBAC that poolwright itself needs
     Permissions(permissions::Args),
     /// Write each pool's newest published image to the lock file
@@ -50,6 +53,12 @@ pub enum Command {
     Schema(schema::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
+}
+
+impl Command {
+    pub fn start_logging(&self, ui: &Ui) {
+        if let Self::Watch(args) = self { args.start_logging() } else { ui.start_logging() }
+    }
 }
 
 pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
@@ -63,6 +72,7 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Status(args) => status::run(&args, ui).await,
         Command::Roll(args) => roll::run(&args, ui).await,
         Command::Github => github::run(ui).await,
+        Command::Watch(args) => watch::run(&args).await,
         Command::Permissions(args) => permissions::run(&args, ui),
         Command::Pin(args) => pin::run(&args, ui).await,
         Command::Release(args) => release::run(&args, ui).await,

@@ -21,6 +21,10 @@ use crate::render::{self, View};
 /// A plan older than this is made again before it is applied: it may have waited at a prompt.
 const FRESH_FOR: SignedDuration = SignedDuration::from_secs(60);
 
+/// How the reason starts when a run leaves the work to another.
+pub const LEASE_HELD: &str = "another run holds the cluster's Lease: ";
+pub const OVERTAKEN: &str = "the cloud has changed since the plan was printed, so nothing was applied";
+
 /// Yields the reason to stop early.
 pub type Stop<'a> = Pin<&'a mut dyn Future<Output = String>>;
 
@@ -85,7 +89,7 @@ pub async fn one(session: &mut Session, progress: &dyn Progress, mut stop: Stop<
     let (scope, holder) = (session.survey.scope.clone(), holder());
     let acquired = tokio::select! {
         acquired = lease::acquire(kube.as_ref(), session.clock, &scope, &holder) => {
-            acquired?.map_err(|other| format!("another run holds the cluster's Lease: {other}; wait for it to end"))
+            acquired?.map_err(|other| format!("{LEASE_HELD}{other}; wait for it to end"))
         }
         reason = &mut stop => Err(reason),
     };
@@ -133,7 +137,7 @@ async fn refresh(session: &mut Session, other_run: Option<jiff::Timestamp>) -> R
     if excesses.is_empty() {
         return Ok(());
     }
-    Err(Error::with_hint("the cloud has changed since the plan was printed, so nothing was applied", "run this again"))
+    Err(Error::with_hint(OVERTAKEN, "run this again"))
 }
 
 /// Who holds the Lease, as others will see it.

@@ -93,6 +93,7 @@ impl<'a> Loop<'a> {
     async fn run(&mut self) -> Result<End> {
         let mut failing_since = None;
         loop {
+            self.ports.progress.alive();
             match self.turn().await {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => failing_since = None,

@@ -7,6 +7,8 @@ use crate::config::file::OnDrainTimeout;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const LEASE_NAMESPACE: &str = "kube-system";
+/// Where Events about nodes live.
+const EVENT_NAMESPACE: &str = "default";
 
 #[derive(Clone, Debug)]
 pub struct ServiceAccount {
@@ -35,6 +37,10 @@ pub fn manifests(subject: &Subject, access: Access, account: Option<&ServiceAcco
         in_namespace.extend([rule("coordination.k8s.io", "leases", &["create"]), ours]);
     }
     manifests.extend(bound("Role", &json!({"name": name, "namespace": LEASE_NAMESPACE}), &in_namespace, &holder));
+    if access == Access::Apply {
+        let events = [rule("", "events", &["create"])];
+        manifests.extend(bound("Role", &json!({"name": name, "namespace": EVENT_NAMESPACE}), &events, &holder));
+    }
     manifests
 }
 

@@ -18,6 +18,9 @@ pub enum Event<'a> {
 
 pub trait Progress: Send + Sync {
     fn event(&self, event: Event<'_>);
+
+    /// A job has looked at its group again, whether or not there is news.
+    fn alive(&self) {}
 }
 
 /// Tells nobody.

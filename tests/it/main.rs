@@ -23,3 +23,4 @@ mod roll;
 mod rollout;
 mod stale_nodes;
 mod support;
+mod watch;

@@ -100,6 +100,11 @@ impl Running {
         }
     }
 
+    /// All that is on standard error so far.
+    pub fn said(&self) -> String {
+        fs::read_to_string(self.stderr.path()).unwrap()
+    }
+
     /// Sends a signal such as `INT`.
     pub fn signal(self, name: &str) -> Self {
         let sent = Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.child.id().to_string()]).status();

@@ -1,0 +1,37 @@
+//! The log: one line for each thing that happens, as text or as JSON.
+
+use clap::ValueEnum;
+use tracing_subscriber::EnvFilter;
+
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::render::escape::line;
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn start(format: Format) {
+    let filter = EnvFilter::try_from_env("POOLWRIGHT_LOG").unwrap_or_else(|_| EnvFilter::new("poolwright=info"));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    let logs = logs.with_ansi(false).with_target(false);
+    // This fails only when logging has been started already.
+    let _ = match format {
+        Format::Text => logs.try_init(),
+        Format::Json => logs.json().flatten_event(true).try_init(),
+    };
+}
+
+/// `kind` is the type that it counts under in the metrics, if it does.
+pub fn diagnostic(diagnostic: &Diagnostic, kind: Option<&str>) {
+    let at = diagnostic.location.as_ref().map(|at| line(&format!("{}:{}:{}", at.file, at.line, at.column)));
+    let (message, hint) = (line(&diagnostic.message), diagnostic.hint.as_deref().map(line));
+    let (at, hint) = (at.as_deref(), hint.as_deref());
+    match diagnostic.severity {
+        Severity::Error => tracing::error!(kind, at, hint, "{message}"),
+        Severity::Warning => tracing::warn!(kind, at, hint, "{message}"),
+        Severity::Notice => tracing::info!(at, hint, "{message}"),
+    }
+}

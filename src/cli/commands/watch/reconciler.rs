@@ -1,0 +1,228 @@
+//! The loop that plans and applies the newest revision.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::origin::Newest;
+use super::pace::{self, End, Pace};
+use super::reporter::{LONGEST_SILENCE, Reporter};
+use super::revision::Revision;
+use super::trouble::Trouble;
+use super::{Args, Vitals, log};
+use crate::cli::error::{Error, Result};
+use crate::cli::execute::{self, Stop};
+use crate::cli::session::{self, Session};
+use crate::diagnostic::Diagnostic;
+use crate::model::outcome::{Outcome, Report, Status};
+use crate::model::plan::{Level, Plan};
+use crate::model::words;
+use crate::render::escape::line;
+
+const PLAN_WITHIN: Duration = Duration::from_mins(15);
+const LAST_EVENTS_WITHIN: Duration = Duration::from_secs(2);
+
+pub struct Reconciler<'a> {
+    args: &'a Args,
+    vitals: &'a Vitals,
+    newest: watch::Receiver<Newest>,
+    /// What the last run found, so that the log does not repeat it every interval.
+    findings: Vec<Diagnostic>,
+}
+
+/// Why a revision got no plan, and what that counts as unless its words say otherwise.
+struct Unplanned(Error, Trouble);
+
+impl<'a> Reconciler<'a> {
+    pub fn new(args: &'a Args, vitals: &'a Vitals, newest: watch::Receiver<Newest>) -> Self {
+        Self { args, vitals, newest, findings: Vec::new() }
+    }
+
+    /// Goes on until `signal` gives a reason to stop.
+    pub async fn run(mut self, mut signal: Stop<'_>) -> String {
+        let mut pace = Pace::new(self.args.interval);
+        loop {
+            let newest = self.newest.borrow_and_update().clone();
+            let mut pause = self.args.interval;
+            if let Some(revision) = newest {
+                let end = self.reconcile(&revision, signal.as_mut()).await;
+                self.vitals.metrics.runs.inc();
+                self.vitals.metrics.standing_by.set((end == End::StoodBy).into());
+                pause = pace::spread(pace.after_run(end), fastrand::f64());
+            }
+            self.vitals.health.expect_run_within(pause);
+            tokio::select! {
+                biased;
+                reason = &mut signal => return reason,
+                Ok(()) = self.newest.changed() => pace = Pace::new(self.args.interval),
+                () = sleep(pause) => {}
+            }
+        }
+    }
+
+    async fn reconcile(&mut self, revision: &Revision, mut signal: Stop<'_>) -> End {
+        self.vitals.health.expect_run_within(PLAN_WITHIN);
+        let planned = tokio::select! {
+            planned = self.plan(revision) => planned,
+            _ = &mut signal => return End::Superseded,
+        };
+        let (sessions, mut findings) = match planned {
+            Ok(planned) => planned,
+            Err(Unplanned(error, otherwise)) => {
+                self.complain(&error.diagnostics, otherwise);
+                return End::Failed;
+            }
+        };
+        self.vitals.metrics.planned(&sessions);
+        findings.extend(sessions.iter().flat_map(|session| findings_of(&session.program.plan)));
+        findings.iter().filter(|it| !self.findings.contains(it)).for_each(|it| log::diagnostic(it, None));
+        self.findings = findings;
+
+        for mut session in sessions.into_iter().filter(|_| !self.args.dry_run) {
+            // Files are often given as staging, then production.
+            if let Some(end) = self.apply(&mut session, revision, signal.as_mut()).await {
+                return end;
+            }
+        }
+        self.vitals.metrics.succeeded((!self.args.dry_run).then_some(revision.id.as_str()), jiff::Timestamp::now());
+        End::Settled
+    }
+
+    /// A session for each file, ready to apply, and the files' warnings.
+    async fn plan(&self, revision: &Revision) -> std::result::Result<(Vec<Session>, Vec<Diagnostic>), Unplanned> {
+        let bad_config = |error| Unplanned(error, Trouble::BadConfig);
+        let planning = async {
+            let (sources, warnings) = revision.sources().map_err(bad_config)?;
+            let options = self.args.options();
+            let opening = sources.into_iter().map(|source| Session::open(source, &self.args.access, &options));
+            let mut sessions = try_join_all(opening).await.map_err(bad_config)?;
+            session::check_pools(&options, sessions.iter().flat_map(|it| it.survey.pool_names()))
+                .map_err(bad_config)?;
+            for session in &mut sessions {
+                self.prepare(session).await.map_err(|error| Unplanned(error, Trouble::Other))?;
+            }
+            Ok((sessions, warnings))
+        };
+        timeout(PLAN_WITHIN, planning).await.unwrap_or_else(|_| {
+            let late = format!("gave up on reading the cloud after {}", words::span(PLAN_WITHIN.as_secs()));
+            Err(Unplanned(Error::new(late), Trouble::Unavailable))
+        })
+    }
+
+    async fn prepare(&self, session: &mut Session) -> Result<()> {
+        if self.args.dry_run {
+            session.forecast().await;
+            return Ok(());
+        }
+        session.refuse_older_commit()?;
+        // Its notice is about a flag of `apply`.
+        session.prepare().await.map_err(|mut error| {
+            error.diagnostics.retain(Diagnostic::is_error);
+            error
+        })
+    }
+
+    /// `None` if all was done that can be done now.
+    async fn apply(&self, session: &mut Session, revision: &Revision, signal: Stop<'_>) -> Option<End> {
+        let interrupted = Cell::new(false);
+        let stop = pin!(async {
+            let reason = tokio::select! {
+                reason = signal => reason,
+                reason = self.successor(revision) => reason,
+            };
+            interrupted.set(true);
+            tracing::info!("stopping the run: {reason}");
+            reason
+        });
+        self.vitals.health.expect_run_within(LONGEST_SILENCE);
+        let (reporter, events) = Reporter::new(self.vitals, &session.program.plan, session.cluster.clone());
+        let mut events = tokio::spawn(events);
+        let ran = execute::one(session, &reporter, stop).await;
+        drop(reporter);
+        let _ = timeout(LAST_EVENTS_WITHIN, &mut events).await;
+        events.abort();
+        self.vitals.metrics.leading.set(0);
+        match ran {
+            _ if interrupted.get() => Some(End::Superseded),
+            Ok(report) => self.conclude(&report, session.program.has_work(), revision),
+            Err(error) if error.diagnostics.iter().any(|it| it.message == execute::OVERTAKEN) => Some(End::StoodBy),
+            Err(error) => {
+                self.complain(&error.diagnostics, Trouble::Other);
+                Some(End::Failed)
+            }
+        }
+    }
+
+    fn conclude(&self, report: &Report, had_work: bool, revision: &Revision) -> Option<End> {
+        let held = report.results.iter().find_map(|status| match status {
+            Status::Blocked { message } => message.strip_prefix(execute::LEASE_HELD),
+            Status::Done | Status::Deferred { .. } | Status::Failed { .. } | Status::Skipped { .. } => None,
+        });
+        if let Some(rest) = held {
+            if self.vitals.metrics.standing_by.get() == 0 {
+                tracing::info!("standing by: {}{}", execute::LEASE_HELD, line(rest));
+            }
+            return Some(End::StoodBy);
+        }
+        if had_work {
+            tracing::info!(cluster = report.plan.cluster, revision = revision.id, "{}", report.headline());
+        }
+        self.complain(&execute::problems(report), Trouble::Other);
+        match report.outcome {
+            Outcome::Unchanged | Outcome::Applied | Outcome::Deferred => None,
+            // It waits for a person, and backing off would only delay the repair of other pools.
+            Outcome::Stopped if !had_work => Some(End::Settled),
+            Outcome::Stopped | Outcome::Failed => Some(End::Failed),
+        }
+    }
+
+    /// Ends when there is a revision that differs from `running` and could be applied in its place.
+    async fn successor(&self, running: &Revision) -> String {
+        let mut newest = self.newest.clone();
+        let mut pace = Pace::new(self.args.interval);
+        loop {
+            let candidate = newest.borrow_and_update().clone().filter(|it| !it.says_the_same_as(running));
+            let mut pause = self.args.interval;
+            if let Some(candidate) = candidate {
+                match self.plan(&candidate).await {
+                    Ok(_) => return format!("revision {} takes over", candidate.id),
+                    Err(Unplanned(error, otherwise)) => self.complain(&error.diagnostics, otherwise),
+                }
+                tracing::warn!("revision {} cannot be applied, so the run under way goes on", candidate.id);
+                pause = pace.after_run(End::Failed);
+            }
+            tokio::select! {
+                Ok(()) = newest.changed() => {}
+                () = sleep(pause) => {}
+            }
+        }
+    }
+
+    fn complain(&self, problems: &[Diagnostic], otherwise: Trouble) {
+        self.vitals.metrics.report(problems, |problem| Trouble::of(problem, otherwise));
+    }
+}
+
+/// A plan as lines for the log. Fields are named without their values, which user data can make long or secret.
+fn findings_of(plan: &Plan) -> impl Iterator<Item = Diagnostic> {
+    let changes = plan.changes.iter().flat_map(|change| {
+        let fields = words::some_of(change.fields.iter().map(|field| &field.path));
+        let fields = if fields.is_empty() { fields } else { format!(" ({fields})") };
+        let pending = change.pending.as_ref().map(|it| format!(": {}", it.message)).unwrap_or_default();
+        let action = format!("{:?}", change.action).to_lowercase();
+        let planned = format!("pool {}: to {action} {}{fields}{pending}", change.pool, change.subject());
+        let warnings = change.warnings.iter().map(|it| Diagnostic::warning(format!("pool {}: {it}", change.pool)));
+        std::iter::once(Diagnostic::notice(planned)).chain(warnings)
+    });
+    changes.chain(plan.notices.iter().map(|notice| {
+        let pool = notice.pool.as_ref().map(|pool| format!("pool {pool}: ")).unwrap_or_default();
+        match notice.level {
+            Level::Warning => Diagnostic::warning(pool + &notice.message),
+            Level::Note => Diagnostic::notice(pool + &notice.message),
+        }
+    }))
+}
