@@ -10,6 +10,7 @@ mod check;
 mod defaults;
 mod encoding;
 pub mod file;
+mod foreign;
 mod kube_aws;
 mod limits;
 pub mod lock;
@@ -30,6 +31,8 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use self::check::{Checker, Loss};
+pub use self::foreign::read_foreign;
+pub use self::kube_aws::keys as kube_aws_keys;
 pub use self::policy::check_policy;
 use self::problems::Problems;
 pub use self::publish::schema;

@@ -3,6 +3,7 @@
 mod addon;
 pub mod agreement;
 pub mod apply;
+pub mod fleet;
 pub mod forecast;
 mod images;
 pub mod lease;

@@ -3,7 +3,9 @@
 mod apply;
 mod completions;
 mod drift;
+mod export;
 mod github;
+mod import;
 mod init;
 mod permissions;
 mod pin;
@@ -47,6 +49,10 @@ pub enum Command {
     Permissions(permissions::Args),
     /// Write each pool's newest published image to the lock file
     Pin(pin::Args),
+    /// Write a config from live groups, or from an eksctl or kube-aws file
+    Import(import::Args),
+    /// Print the pools as a CloudFormation template
+    Export(export::Args),
     /// Stop managing pools, and leave them running
     Release(release::Args),
     /// Print the JSON Schema of the config, or of a plan
@@ -75,6 +81,8 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Watch(args) => watch::run(&args).await,
         Command::Permissions(args) => permissions::run(&args, ui),
         Command::Pin(args) => pin::run(&args, ui).await,
+        Command::Import(args) => import::run(&args, ui).await,
+        Command::Export(args) => export::run(&args, ui).await,
         Command::Release(args) => release::run(&args, ui).await,
         Command::Schema(args) => schema::run(&args, ui),
         Command::Completions(args) => completions::run(&args, ui),

@@ -14,9 +14,11 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("rollout", &["model"]),
     ("plan", &["diagnostic", "diff", "model", "rollout"]),
     ("permissions", &["config", "desired", "diagnostic", "model"]),
+    ("import", &["config", "desired", "diagnostic", "model"]),
+    ("export", &["diagnostic", "model"]),
     ("render", &["diagnostic", "model"]),
     ("ports", &["model"]),
-    ("engine", &["config", "desired", "diagnostic", "model", "plan", "ports", "rollout"]),
+    ("engine", &["config", "desired", "diagnostic", "import", "model", "plan", "ports", "rollout"]),
     ("aws", &["model", "ports"]),
     ("k8s", &["model", "ports"]),
     ("sim", &["model", "ports"]),
@@ -24,7 +26,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("github", &["diagnostic", "model"]),
 ];
 
-const PURE: &[&str] = &["config", "desired", "diagnostic", "diff", "model", "permissions", "plan", "render", "rollout"];
+const PURE: &[&str] = &["config", "desired", "diagnostic", "diff", "export", "import", "model", "permissions", "plan", "render", "rollout"];
 
 const EFFECTS: &[&str] = &["async fn", "tokio::", "std::fs", "std::env", "TcpStream", "::now()", "println!"];
 

@@ -1,0 +1,47 @@
+//! `export`: the pools as a CloudFormation template.
+
+use std::path::PathBuf;
+
+use clap::ValueHint;
+
+use crate::cli::context::AccessArgs;
+use crate::cli::error::{Exit, Result};
+use crate::cli::session::{self, Session};
+use crate::cli::source::Source;
+use crate::cli::ui::Ui;
+use crate::diagnostic::Diagnostic;
+use crate::engine::survey::Survey;
+use crate::plan::Options;
+use crate::{aws, export};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The config file
+    #[arg(short, long, default_value = "cluster.yaml", value_hint = ValueHint::FilePath)]
+    file: PathBuf,
+    /// Only this pool; repeat it for several
+    #[arg(long = "pool", value_name = "NAME")]
+    pools: Vec<String>,
+    /// The AWS profile [default: the standard AWS_* variables and files]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+}
+
+pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    let source = Source::load(&args.file, ui)?;
+    let options = Options { only: args.pools.iter().map(|name| name.as_str().into()).collect(), ..Options::default() };
+    let file = &source.config.file;
+    session::check_pools(&options, file.worker.node_pools.iter().map(|pool| pool.name.as_str().into()))?;
+    let access = AccessArgs { profile: args.profile.clone(), ..AccessArgs::default() };
+    let cloud = aws::Aws::connect(&Session::settings(&source, &access)).await?;
+    // The live groups are read too, since a pool keeps the image that it was last given.
+    let survey = Survey::take(&cloud, &source.config, &options, jiff::Timestamp::now()).await?;
+    let pools: Vec<_> = survey.pools.iter().filter(|pool| options.includes(&pool.names.pool)).collect();
+    let mut exported = export::template(&survey.scope, &pools)?;
+    if file.addons.cluster_autoscaler.deploy {
+        exported.warnings.push(Diagnostic::warning("cluster-autoscaler's deployment and own role are not exported"));
+    }
+    ui.diagnostics(&exported.warnings);
+    ui.result(&exported.text)?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,114 @@
+//! `import`: a `cluster.yaml` from live groups, or from eksctl's or kube-aws's file.
+
+use std::fs::OpenOptions;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use clap::ValueHint;
+
+use crate::aws::{self, Aws};
+use crate::cli::context;
+use crate::cli::error::{Error, Exit, Result};
+use crate::cli::ui::Ui;
+use crate::diagnostic::Diagnostic;
+use crate::engine::fleet;
+use crate::import::{self, Imported};
+use crate::model::discovery::{Search, TagTest};
+use crate::ports::Select;
+use crate::render::escape;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// An eksctl ClusterConfig or a kube-aws file [default: read live groups]
+    #[arg(value_name = "SOURCE", value_hint = ValueHint::FilePath)]
+    source: Option<PathBuf>,
+    /// The cluster whose live groups to read
+    #[arg(long, value_name = "NAME", required_unless_present = "source", conflicts_with = "source")]
+    cluster_name: Option<String>,
+    /// The cluster's AWS region
+    #[arg(long, required_unless_present = "source", conflicts_with = "source")]
+    region: Option<String>,
+    /// This group; repeat it for several [default: those tagged kubernetes.io/cluster/NAME]
+    #[arg(long = "group", value_name = "NAME", conflicts_with = "source")]
+    groups: Vec<String>,
+    /// The groups with all of these tags; repeat it for several matches
+    #[arg(long = "match", value_name = "asg:tag=KEY[=VALUE],...", value_parser = tag_match, conflicts_with = "source")]
+    matches: Vec<TagMatch>,
+    /// The AWS profile [default: the standard AWS_* variables and files]
+    #[arg(long, value_name = "NAME", conflicts_with = "source")]
+    profile: Option<String>,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_hint = ValueHint::FilePath)]
+    file: Option<PathBuf>,
+    /// Overwrite the file if it exists
+    #[arg(long, requires = "file")]
+    force: bool,
+}
+
+#[derive(Clone, Debug)]
+struct TagMatch(Vec<TagTest>);
+
+fn tag_match(text: &str) -> std::result::Result<TagMatch, String> {
+    match text.parse::<Search>().map_err(|fault| fault.to_string())? {
+        Search::Tags(tags) => Ok(TagMatch(tags)),
+        Search::Name(_) | Search::Prefix { .. } => Err("only Auto Scaling groups can be imported".to_owned()),
+    }
+}
+
+pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+    let imported = match &args.source {
+        Some(path) => import::from_file(&path.display().to_string(), &context::read(path)?)?,
+        None => from_groups(args).await?,
+    };
+    match &args.file {
+        Some(path) => {
+            write(path, &imported.text, args.force)?;
+            ui.result(&format!("Wrote {}.", escape::line(&path.display().to_string())))?;
+        }
+        None => ui.result(&imported.text)?,
+    }
+    for (title, lines) in [("Not carried over, or different now", &imported.notes), ("To fill in or correct", &imported.to_do)] {
+        if !lines.is_empty() {
+            ui.status(&format!("{title}:"));
+            lines.iter().for_each(|line| ui.status(&format!("  - {}", escape::line(line))));
+        }
+    }
+    Ok(if imported.to_do.is_empty() { Exit::Done } else { Exit::WorkLeft })
+}
+
+async fn from_groups(args: &Args) -> Result<Imported> {
+    let (Some(cluster), Some(region)) = (&args.cluster_name, &args.region) else {
+        return Err(Error::with_hint("there is nothing to import", "name a file, or pass --cluster-name and --region"));
+    };
+    let mut selections: Vec<_> = args.matches.iter().map(|TagMatch(tags)| Select::Tagged(tags.clone())).collect();
+    if !args.groups.is_empty() {
+        selections.push(Select::Named(args.groups.iter().cloned().collect()));
+    }
+    if selections.is_empty() {
+        selections.push(Select::Tagged(vec![(format!("kubernetes.io/cluster/{cluster}"), None)]));
+    }
+    let settings = aws::Settings { region: region.clone(), profile: args.profile.clone(), assume_role_arn: None };
+    let fleet = fleet::read(&Aws::connect(&settings).await?, cluster, region, &selections).await?;
+    let missing = args.groups.iter().filter(|name| fleet.groups.iter().all(|it| it.group.name.as_str() != *name));
+    let missing: Vec<_> = missing
+        .map(|name| Diagnostic::error(format!("there is no group {name} in {region}")).hint("check --group and --region"))
+        .collect();
+    if !missing.is_empty() {
+        return Err(missing.into());
+    }
+    Ok(import::live::convert(&fleet)?)
+}
+
+fn write(path: &Path, text: &str, force: bool) -> Result<()> {
+    let file = OpenOptions::new().write(true).create(true).truncate(true).create_new(!force).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(|cause| match cause.kind() {
+        ErrorKind::AlreadyExists => Error::with_hint(
+            format!("{} already exists", path.display()),
+            "name another file with -f, or overwrite it with --force",
+        ),
+        _ => Error::with_hint(
+            format!("could not write {}: {cause}", path.display()),
+            "name a file in a folder that you can write",
+        ),
+    })
+}

@@ -1,0 +1,76 @@
+//! A `cluster.yaml` from another tool's file, or from groups that exist.
+
+mod draft;
+mod eksctl;
+mod input;
+mod kube_aws;
+pub mod live;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use serde_json::Value;
+
+use self::draft::{BLANK, Draft};
+use self::input::Input;
+use crate::diagnostic::Diagnostic;
+use crate::{config, desired};
+
+/// A file's text, which ends with both lists as comments. Each entry is one printable line.
+#[derive(Debug)]
+pub struct Imported {
+    pub text: String,
+    /// What was not carried over, or works differently now.
+    pub notes: Vec<String>,
+    /// What keeps the file from passing `validate`.
+    pub to_do: Vec<String>,
+}
+
+/// Reads an eksctl `ClusterConfig` or a kube-aws file, whichever this is.
+pub fn from_file(name: &str, bytes: &[u8]) -> Result<Imported, Vec<Diagnostic>> {
+    let root = config::read_foreign(name, bytes)?;
+    let refuse = |why: &str, hint: &str| vec![Diagnostic::error(format!("{name} {why}")).hint(hint)];
+    let (origin, draft) = if root.get("kind").and_then(Value::as_str) == Some("ClusterConfig") {
+        ("an eksctl ClusterConfig", eksctl::convert(Input::new(root)))
+    } else if kube_aws::recognises(&root) {
+        ("a kube-aws file", kube_aws::convert(Input::new(root)))
+    } else {
+        return Err(refuse(
+            "is neither an eksctl ClusterConfig nor a kube-aws file",
+            "the first has `kind: ClusterConfig`, and the second has `clusterName` and keys such as `s3URI` or \
+             `controller`; a file that poolwright reads already needs no import",
+        ));
+    };
+    if !draft.has_pools() {
+        let hint = "import the groups that exist with `poolwright import --cluster-name NAME --region REGION`";
+        return Err(refuse("has no node groups", hint));
+    }
+    Ok(finish(origin, draft))
+}
+
+fn finish(origin: &str, draft: Draft) -> Imported {
+    let (document, notes, blanks) = draft.into_parts();
+    let mut text = format!("# Imported from {origin}. Read the notes at the end before you apply it.\n");
+    text.push_str(&yaml::write(&document));
+    let printable = |lines: Vec<String>| lines.iter().map(|line| yaml::printable(line)).collect::<Vec<_>>();
+    let (to_do, notes) = (printable([blanks, faults(&text)].concat()), printable(notes));
+    for (title, lines) in [("To fill in or correct", &to_do), ("Not carried over, or different now", &notes)] {
+        if !lines.is_empty() {
+            text.push_str(&format!("\n# {title}:\n"));
+            text.extend(lines.iter().map(|line| format!("# - {line}\n")));
+        }
+    }
+    Imported { text, notes, to_do }
+}
+
+/// What `validate` would refuse, apart from the blanks. Values are carried over unchecked, so that this finds them.
+fn faults(text: &str) -> Vec<String> {
+    let mut loaded = config::load("cluster.yaml", text.as_bytes());
+    loaded.check(desired::check);
+    let is_blank = |fault: &Diagnostic| fault.location.as_ref().is_some_and(|at| at.source_line.contains(BLANK));
+    let describe = |fault: Diagnostic| {
+        let line = fault.location.map(|at| format!("line {}: ", at.line)).unwrap_or_default();
+        format!("{line}{}{}", fault.message, fault.hint.map(|hint| format!("; {hint}")).unwrap_or_default())
+    };
+    loaded.diagnostics.into_iter().filter(|fault| fault.is_error() && !is_blank(fault)).map(describe).collect()
+}

@@ -1,0 +1,95 @@
+//! A kube-aws file, with what kube-aws assumed written out.
+
+mod pool;
+
+use serde_json::Value;
+
+use self::pool::Shared;
+use super::draft::Draft;
+use super::input::{Input, text};
+use crate::config::kube_aws_keys::{self as keys, Fate};
+
+const PLUGIN: &str = "kubeAwsPlugins.clusterAutoscaler.enabled";
+const ADDON: &str = "addons.clusterAutoscaler.enabled";
+
+/// Our own files have `clusterName` and `worker` too, so it takes a key that only kube-aws has.
+pub fn recognises(root: &Value) -> bool {
+    root.get("clusterName").is_some() && keys::in_file().any(|(key, _)| root.get(key).is_some())
+}
+
+pub fn convert(mut input: Input) -> Draft {
+    let mut file = Draft::default();
+    let same = ["clusterName", "region", "kubernetesVersion", "worker.nodePoolRollingStrategy"].map(|key| (key, key));
+    input.carry(&same, &mut file);
+    file.require("clusterName", "the cluster's name");
+    file.require("region", "the cluster's region");
+    api_server(&mut input, &mut file);
+    let autoscaled = input.flag(PLUGIN) == Some(true);
+    if input.flag(ADDON) == Some(true) || autoscaled {
+        file.set(ADDON, true);
+    }
+    let shared = Shared {
+        autoscaled,
+        subnets: subnets(&mut input, &mut file),
+        ami_id: input.take("amiId"),
+        key_name: input.take("keyName"),
+        tags: input.pairs("stackTags"),
+        drain_minutes: input.number("experimental.nodeDrainer.drainTimeout"),
+    };
+    for theirs in input.items("worker.nodePools") {
+        file.add_pool(pool::convert(theirs, &shared));
+    }
+    file.note(
+        "each pool is a new group; to drain the old one into it, add `replaces` with the name of the Auto Scaling \
+         group that has its kube-aws:node-pool:name tag",
+    );
+    file.note("kube-aws added the cluster's worker security group to every pool; add its id to securityGroupIds");
+    input.report(&mut file, |path| advice(keys::in_file().find(|(key, _)| *key == path)));
+    file
+}
+
+/// A kube-aws cluster is not one of EKS's.
+fn api_server(input: &mut Input, file: &mut Draft) {
+    let wanted = input.take("worker.apiEndpointName");
+    let endpoints = input.read("apiEndpoints", |list| list.as_array().cloned()).unwrap_or_default();
+    let chosen = endpoints.iter().find(|it| wanted.as_ref().is_none_or(|name| it.get("name") == Some(name)));
+    if !endpoints.is_empty() {
+        file.note("`apiEndpoints` is not carried over, apart from the dnsName that workers use");
+    }
+    let host = chosen.and_then(|it| text(it.get("dnsName")?)).or_else(|| input.text("externalDNSName"));
+    file.set("apiServer.endpoint", host.map(|host| format!("https://{host}")));
+    file.set("apiServer.serviceCIDR", input.take("serviceCIDR"));
+    file.require_api_server();
+}
+
+/// Writes the subnets, and gives each one's name and whether it is private.
+fn subnets(input: &mut Input, file: &mut Draft) -> Vec<(String, bool)> {
+    let mut listed = input.items("subnets");
+    if listed.is_empty() {
+        listed.push(Input::new(Value::Null));
+    }
+    let (mut names, mut written) = (Vec::new(), Vec::new());
+    for (index, mut theirs) in listed.into_iter().enumerate() {
+        let name = theirs.text("name").unwrap_or_else(|| format!("Subnet{index}"));
+        let mut ours = Draft::default();
+        ours.set("name", &name);
+        theirs.carry(&[("id", "id"), ("idFromStackOutput", "idFromStackOutput")], &mut ours);
+        if ours.get("idFromStackOutput").is_none() {
+            ours.require("id", "the subnet that kube-aws made, which lasts only as long as its stack");
+        }
+        let private = theirs.flag("private") == Some(true);
+        theirs.report(&mut ours, |_| Some("poolwright creates no network".to_owned()));
+        written.push(file.absorb(&format!("subnet {name}"), ours));
+        names.push((name, private));
+    }
+    file.set("subnets", written);
+    names
+}
+
+fn advice(known: Option<(&str, Fate)>) -> Option<String> {
+    Some(match known?.1 {
+        Fate::Skipped => "poolwright manages node pools, not the control plane, the network or add-ons".to_owned(),
+        Fate::Warned(advice) | Fate::Refused(advice) => advice.replace("`preBootstrapCommands`", "`userData`"),
+        Fate::Moved(key) => format!("it is now `{key}`"),
+    })
+}
