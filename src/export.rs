@@ -44,11 +44,13 @@ pub fn template(scope: &Scope, pools: &[&DesiredPool]) -> Result<Exported, Diagn
         return Err(Diagnostic::error(message).hint("export some pools at a time with --pool"));
     }
     let description = format!("Node pools of the cluster {} in {}", scope.cluster, scope.region);
-    let template = json!({"AWSTemplateFormatVersion": "2010-09-09", "Description": description, "Resources": resources});
+    let template =
+        json!({"AWSTemplateFormatVersion": "2010-09-09", "Description": description, "Resources": resources});
     let text = format!("{template:#}");
     if text.len() >= INLINE_BYTES {
         let message = format!("the template is over the {INLINE_BYTES} bytes that CloudFormation takes inline");
-        warnings.push(Diagnostic::notice(message).hint("pass it through S3, or export some pools at a time with --pool"));
+        warnings
+            .push(Diagnostic::notice(message).hint("pass it through S3, or export some pools at a time with --pool"));
     }
     Ok(Exported { text, warnings })
 }

@@ -51,7 +51,11 @@ async fn launched(cloud: &dyn CloudRead, group: &Group, templates: &[Template]) 
 }
 
 /// A profile's ARN holds its path, which only IAM knows.
-async fn profiles(cloud: &dyn CloudRead, account: &Account, named: BTreeSet<String>) -> Result<BTreeMap<String, String>> {
+async fn profiles(
+    cloud: &dyn CloudRead,
+    account: &Account,
+    named: BTreeSet<String>,
+) -> Result<BTreeMap<String, String>> {
     let mut arns = BTreeMap::new();
     for name in named.into_iter().filter(|name| !name.starts_with("arn:")) {
         if let Some(profile) = cloud.profile(&name).await? {

@@ -69,7 +69,10 @@ fn pool(mut group: Input, managed: bool, cluster_tags: &Map<String, Value>, netw
     pool.set("instanceTags", Map::from_iter(cluster_tags.clone().into_iter().chain(group.pairs("tags"))));
     taints(&mut group, &mut pool);
     metrics(&mut group, &mut pool);
-    pool.set("rollout.maxUnavailable", group.number("updateConfig.maxUnavailablePercentage").map(|it| format!("{it}%")));
+    pool.set(
+        "rollout.maxUnavailable",
+        group.number("updateConfig.maxUnavailablePercentage").map(|it| format!("{it}%")),
+    );
     if managed {
         pool.note("this is a new group; once it is up, delete the managed node group through EKS, which drains it");
     } else {
@@ -90,7 +93,8 @@ fn pool(mut group: Input, managed: bool, cluster_tags: &Map<String, Value>, netw
 fn sizes(group: &mut Input, pool: &mut Draft) -> bool {
     let desired = group.number("desiredCapacity");
     let written_max = group.number("maxSize");
-    let min = group.number("minSize").or(desired).unwrap_or(written_max.map_or(DEFAULT_SIZE, |it| it.min(DEFAULT_SIZE)));
+    let min =
+        group.number("minSize").or(desired).unwrap_or(written_max.map_or(DEFAULT_SIZE, |it| it.min(DEFAULT_SIZE)));
     let max = written_max.or(desired).unwrap_or(min);
     pool.set("autoScalingGroup.minSize", min);
     pool.set("autoScalingGroup.maxSize", max);
@@ -156,10 +160,18 @@ fn metrics(group: &mut Input, pool: &mut Draft) {
 fn cluster_advice(path: &str) -> Option<String> {
     let advice = match path {
         "vpc" => "poolwright only takes the subnets from it",
-        "iam" | "addons" | "addonsConfig" | "accessConfig" | "cloudWatch" | "secretsEncryption" | "privateCluster"
-        | "fargateProfiles" | "identityProviders" | "kubernetesNetworkConfig" | "karpenter" | "gitops" => {
-            "it belongs to the cluster, which stays with eksctl"
-        }
+        "iam"
+        | "addons"
+        | "addonsConfig"
+        | "accessConfig"
+        | "cloudWatch"
+        | "secretsEncryption"
+        | "privateCluster"
+        | "fargateProfiles"
+        | "identityProviders"
+        | "kubernetesNetworkConfig"
+        | "karpenter"
+        | "gitops" => "it belongs to the cluster, which stays with eksctl",
         _ => return None,
     };
     Some(advice.to_owned())

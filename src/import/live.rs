@@ -101,7 +101,9 @@ fn pool(fleet: &Fleet, found: &Found, names: &mut BTreeSet<String>, subnets: &mu
     tags::convert(&fleet.cluster, found, adopts, &mut pool);
     if !adopts && group.desired_capacity > group.spec.min_size {
         let (now, min) = (group.desired_capacity, group.spec.min_size);
-        pool.note(format!("the group has {now} nodes and the new one starts at {min}; raise minSize unless it is autoscaled"));
+        pool.note(format!(
+            "the group has {now} nodes and the new one starts at {min}; raise minSize unless it is autoscaled"
+        ));
     }
     pool
 }
@@ -136,7 +138,8 @@ fn pool_name(fleet: &Fleet, group: &Group, adopts: bool, taken: &BTreeSet<String
     let tagged = NAME_TAGS.iter().find_map(|key| group.tag(key));
     let short = tagged.or_else(|| full.strip_prefix(&format!("{}-", fleet.cluster))).unwrap_or(full);
     let words: Vec<&str> = short.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
-    let base: String = if words.is_empty() { "pool".into() } else { words.join("-").chars().take(NAME_LENGTH).collect() };
+    let base: String =
+        if words.is_empty() { "pool".into() } else { words.join("-").chars().take(NAME_LENGTH).collect() };
     // The pool's template, and a new group, are named after it, and `replaces` may not name a pool of the file.
     let clashes = |name: &String| {
         let derived = format!("{}-{name}", fleet.cluster);
@@ -193,7 +196,8 @@ fn settings(Found { group, hooks, .. }: &Found, pool: &mut Draft) {
         other.iter().for_each(|part| pool.note(format!("not carried over from the overrides: {part}")));
         pool.set("autoScalingGroup.mixedInstances", keys(json!(mixed), &["other"]));
     }
-    let hook = |(name, hook)| Value::from_iter(keys(json!(hook), &[]).into_iter().chain([("name".into(), json!(name))]));
+    let hook =
+        |(name, hook)| Value::from_iter(keys(json!(hook), &[]).into_iter().chain([("name".into(), json!(name))]));
     pool.set("autoScalingGroup.lifecycleHooks", hooks.iter().map(hook).collect::<Value>());
     if let Some(warm) = &group.warm_pool {
         pool.set("warmPool", keys(json!(warm.spec), &[]));

@@ -8,8 +8,10 @@ use crate::model::live::Group;
 use crate::model::spec::{GroupTag, TemplateData};
 use crate::{config, desired};
 
-const FILES: [&str; 2] =
-    [include_str!("../../tests/fixtures/import/eksctl.yaml"), include_str!("../../tests/fixtures/import/kube-aws.yaml")];
+const FILES: [&str; 2] = [
+    include_str!("../../tests/fixtures/import/eksctl.yaml"),
+    include_str!("../../tests/fixtures/import/kube-aws.yaml"),
+];
 const TEXT: &str = "(?s)([ \t\n\r#:'\"\\\\|>a1.-]|.){0,12}";
 
 fn any_value() -> impl Strategy<Value = Value> {

@@ -49,7 +49,9 @@ fn value(out: &mut String, item: &Value, indent: usize) {
         }
         Value::String(text) if fits_a_block(text) => {
             out.push_str(if text.ends_with('\n') { " |\n" } else { " |-\n" });
-            out.extend(text.lines().map(|line| if line.is_empty() { "\n".into() } else { format!("{margin}{line}\n") }));
+            out.extend(
+                text.lines().map(|line| if line.is_empty() { "\n".into() } else { format!("{margin}{line}\n") }),
+            );
         }
         Value::String(text) => out.push_str(&format!(" {}\n", scalar(text))),
         other => out.push_str(&format!(" {other}\n")),

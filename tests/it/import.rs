@@ -144,7 +144,10 @@ fn a_stacks_group_is_replaced_and_a_launch_configuration_leaves_blanks() {
 
     let stacked = import(&["--match", "asg:tag=k8s.io/cluster-autoscaler/enabled"]).exits(0).says("stack eksctl-prod");
     let pool = &pools(&stacked.stdout)[0];
-    assert_eq!((&pool["name"], &pool["replaces"], &pool["adopt"]), (&json!("legacy-v2"), &json!("legacy"), &json!(null)));
+    assert_eq!(
+        (&pool["name"], &pool["replaces"], &pool["adopt"]),
+        (&json!("legacy-v2"), &json!("legacy"), &json!(null))
+    );
     assert_eq!((&pool["nodeLabels"], &pool["userData"]), (&json!({"team": "web"}), &json!(SCRIPT)));
     cluster.workspace.write("cluster.yaml", &stacked.stdout);
     cluster.run(&["plan"]).exits(0).prints("replaced by this pool");

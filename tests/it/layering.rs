@@ -26,7 +26,19 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("github", &["diagnostic", "model"]),
 ];
 
-const PURE: &[&str] = &["config", "desired", "diagnostic", "diff", "export", "import", "model", "permissions", "plan", "render", "rollout"];
+const PURE: &[&str] = &[
+    "config",
+    "desired",
+    "diagnostic",
+    "diff",
+    "export",
+    "import",
+    "model",
+    "permissions",
+    "plan",
+    "render",
+    "rollout",
+];
 
 const EFFECTS: &[&str] = &["async fn", "tokio::", "std::fs", "std::env", "TcpStream", "::now()", "println!"];
 

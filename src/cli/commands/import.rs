@@ -67,7 +67,9 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
         }
         None => ui.result(&imported.text)?,
     }
-    for (title, lines) in [("Not carried over, or different now", &imported.notes), ("To fill in or correct", &imported.to_do)] {
+    for (title, lines) in
+        [("Not carried over, or different now", &imported.notes), ("To fill in or correct", &imported.to_do)]
+    {
         if !lines.is_empty() {
             ui.status(&format!("{title}:"));
             lines.iter().for_each(|line| ui.status(&format!("  - {}", escape::line(line))));
@@ -91,7 +93,9 @@ async fn from_groups(args: &Args) -> Result<Imported> {
     let fleet = fleet::read(&Aws::connect(&settings).await?, cluster, region, &selections).await?;
     let missing = args.groups.iter().filter(|name| fleet.groups.iter().all(|it| it.group.name.as_str() != *name));
     let missing: Vec<_> = missing
-        .map(|name| Diagnostic::error(format!("there is no group {name} in {region}")).hint("check --group and --region"))
+        .map(|name| {
+            Diagnostic::error(format!("there is no group {name} in {region}")).hint("check --group and --region")
+        })
         .collect();
     if !missing.is_empty() {
         return Err(missing.into());

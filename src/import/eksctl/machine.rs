@@ -80,7 +80,10 @@ fn boot(group: &mut Input, family: &str, pool: &mut Draft) {
     if family == "Bottlerocket" {
         pool.set("bottlerocket.settings", group.map("bottlerocket.settings"));
         pool.set("bottlerocket.settings.kubernetes.max-pods", group.number("maxPodsPerNode"));
-        pool.set("bottlerocket.settings.host-containers.admin.enabled", group.flag("bottlerocket.enableAdminContainer"));
+        pool.set(
+            "bottlerocket.settings.host-containers.admin.enabled",
+            group.flag("bottlerocket.enableAdminContainer"),
+        );
     } else if family != "Custom" {
         pool.set("preBootstrapCommands", group.texts("preBootstrapCommands"));
         pool.set("kubelet.flags", group.number("maxPodsPerNode").map(|pods| json!([format!("--max-pods={pods}")])));

@@ -127,7 +127,10 @@ fn write_out_defaults(pool: &mut Draft) {
     pool.set("metadataOptions.httpTokens", "optional");
     pool.set("image.family", "Custom");
     pool.require("amiId", "the image; kube-aws looked up the newest Flatcar");
-    pool.ask("userData", "what joins a node to the cluster, which kube-aws rendered; importing the live group copies it");
+    pool.ask(
+        "userData",
+        "what joins a node to the cluster, which kube-aws rendered; importing the live group copies it",
+    );
     if pool.get("iam.instanceProfile").is_none() {
         pool.note("the new role lacks what kube-aws granted by itself, such as reading s3URI and using kmsKeyArn");
     }

@@ -33,7 +33,8 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     pool.set("amiId", image_id.as_ref().filter(|id| id.starts_with("ami-")));
     pool.require("amiId", "the image's id; the template has none, or looks it up at each launch");
     machine_type(instance_type.as_ref(), pool);
-    let arn = instance_profile.as_ref().and_then(|it| if it.starts_with("arn:") { Some(it) } else { fleet.profiles.get(it) });
+    let arn =
+        instance_profile.as_ref().and_then(|it| if it.starts_with("arn:") { Some(it) } else { fleet.profiles.get(it) });
     pool.set("iam.instanceProfile.arn", arn);
     pool.require("iam.instanceProfile.arn", "the nodes' instance profile; the template names none that exists");
     pool.set("securityGroupIds", security_group_ids);
@@ -79,7 +80,9 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
 /// Only the group's instances tell anything about a launch configuration.
 pub fn unknown(Found { group, running_image, .. }: &Found, pool: &mut Draft) {
     let source = match &group.launch_configuration {
-        Some(name) => format!("launch configuration {name} is not read (`aws autoscaling describe-launch-configurations`)"),
+        Some(name) => {
+            format!("launch configuration {name} is not read (`aws autoscaling describe-launch-configurations`)")
+        }
         None => "the group's launch template version is gone".to_owned(),
     };
     pool.note(format!(
