@@ -83,6 +83,13 @@ impl Draft {
 
     /// The document, its notes and its blanks.
     pub fn into_parts(mut self) -> (Map<String, Value>, Vec<String>, Vec<String>) {
+        if self.get("addons.clusterAutoscaler.enabled").is_some() {
+            // The cluster has its own already, and an import must not install over it.
+            self.set("addons.clusterAutoscaler.deploy", false);
+            self.note(
+                "cluster-autoscaler is left as it is installed; remove `deploy: false` to have poolwright run it",
+            );
+        }
         insert(&mut self.keys, "worker.nodePools", self.pools.into());
         (self.keys, self.notes, self.blanks)
     }

@@ -138,7 +138,8 @@ fn a_first_plan_does_not_warn_of_what_it_is_about_to_make() {
         let cluster = Cluster::new(&config);
         assert_warns(cluster.run(&PLAN), &[]);
 
-        let boundary = json!({"PolicyName": "scale", "PolicyDocument": document(&["autoscaling:Describe*", "ec2:*"], None)});
+        let boundary =
+            json!({"PolicyName": "scale", "PolicyDocument": document(&["autoscaling:Describe*", "ec2:*"], None)});
         cluster.aws.call("iam", "CreatePolicy", boundary);
         if iam["credentials"] == "NodeRole" {
             config["worker"]["nodePools"][0]["iam"] = json!({"role": {"permissionsBoundary": POLICY}});

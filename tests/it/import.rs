@@ -27,6 +27,7 @@ fn an_eksctl_file_becomes_a_valid_one_with_its_defaults_written_out() {
     for key in ["`ebsOptimized`", "`cloudWatch`", "`iam.withAddonPolicies.ebs`", "`desiredCapacity` (3)"] {
         assert!(outcome.stderr.contains(key) && text.contains(key), "{key}");
     }
+    assert!(text.contains("    enabled: true\n    deploy: false\n"), "{text}");
     assert!(text.contains("kubernetesVersion: \"1.30\""), "{text}");
     let pools = pools(&text);
     for (pointer, value) in [
@@ -90,8 +91,12 @@ fn account() -> Cluster {
         }],
         "UserData": STANDARD.encode(SCRIPT),
     });
-    cluster.aws.call("ec2", "CreateLaunchTemplate", json!({"LaunchTemplateName": "tf", "LaunchTemplateData": data}));
-    add_group(&cluster, "legacy", json!({"LaunchTemplate": {"LaunchTemplateName": "tf", "Version": "$Latest"}}));
+    cluster.aws.call(
+        "ec2",
+        "CreateLaunchTemplate",
+        json!({"LaunchTemplateName": "terraform", "LaunchTemplateData": data}),
+    );
+    add_group(&cluster, "legacy", json!({"LaunchTemplate": {"LaunchTemplateName": "terraform", "Version": "$Latest"}}));
     cluster
 }
 

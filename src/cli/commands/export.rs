@@ -38,7 +38,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let survey = Survey::take(&cloud, &source.config, &options, jiff::Timestamp::now()).await?;
     let pools: Vec<_> = survey.pools.iter().filter(|pool| options.includes(&pool.names.pool)).collect();
     let mut exported = export::template(&survey.scope, &pools)?;
-    if file.addons.cluster_autoscaler.deploy {
+    if file.addons.cluster_autoscaler.enabled && file.addons.cluster_autoscaler.deploy {
         exported.warnings.push(Diagnostic::warning("cluster-autoscaler's deployment and own role are not exported"));
     }
     ui.diagnostics(&exported.warnings);
