@@ -86,6 +86,12 @@ impl Draft {
         if self.get("addons.clusterAutoscaler.enabled").is_some() {
             // The cluster has its own already, and an import must not install over it.
             self.set("addons.clusterAutoscaler.deploy", false);
+            // Without a role, apply would make one and bind it to the service account of the one that runs.
+            self.set("addons.clusterAutoscaler.iam.credentials", "IRSA");
+            self.require(
+                "addons.clusterAutoscaler.iam.roleArn",
+                "the role that cluster-autoscaler has today; change `credentials` if it does not use IRSA",
+            );
             self.note(
                 "cluster-autoscaler is left as it is installed; remove `deploy: false` to have poolwright run it",
             );

@@ -13,6 +13,11 @@ use crate::support::workspace::Workspace;
 const LIVE: [&str; 5] = ["import", "--cluster-name", "prod", "--region", "us-west-2"];
 const SCRIPT: &str = "#!/bin/bash\n\n\t/etc/eks/bootstrap.sh prod --node-labels=team=web # \"$HOME\": é\n";
 
+/// Fills the blank for cluster-autoscaler's role.
+fn with_role(yaml: &str) -> String {
+    yaml.replace("roleArn: \"<fill in>\"", "roleArn: arn:aws:iam::123456789012:role/autoscaler")
+}
+
 fn pools(yaml: &str) -> Value {
     serde_saphyr::from_str::<Value>(yaml).unwrap()["worker"]["nodePools"].clone()
 }
@@ -21,9 +26,10 @@ fn pools(yaml: &str) -> Value {
 fn an_eksctl_file_becomes_a_valid_one_with_its_defaults_written_out() {
     let workspace = Workspace::new();
     workspace.write("eksctl.yaml", include_str!("../fixtures/import/eksctl.yaml"));
-    let outcome = workspace.run(&["import", "eksctl.yaml", "-f", "cluster.yaml"]).exits(0);
-    workspace.run(&["validate"]).exits(0);
+    let outcome = workspace.run(&["import", "eksctl.yaml", "-f", "cluster.yaml"]).exits(3).says("iam.roleArn:");
     let text = workspace.read("cluster.yaml");
+    workspace.write("cluster.yaml", with_role(&text));
+    workspace.run(&["validate"]).exits(0);
     for key in ["`ebsOptimized`", "`cloudWatch`", "`iam.withAddonPolicies.ebs`", "`desiredCapacity` (3)"] {
         assert!(outcome.stderr.contains(key) && text.contains(key), "{key}");
     }
@@ -51,7 +57,7 @@ fn an_eksctl_file_becomes_a_valid_one_with_its_defaults_written_out() {
     workspace.run(&["import", "eksctl.yaml", "-f", "cluster.yaml"]).exits(1).says("--force");
     workspace.run(&["import", "cluster.yaml"]).exits(1).says("neither an eksctl");
     assert_eq!(workspace.read("cluster.yaml"), "mine");
-    workspace.run(&["import", "eksctl.yaml", "-f", "cluster.yaml", "--force"]).exits(0);
+    workspace.run(&["import", "eksctl.yaml", "-f", "cluster.yaml", "--force"]).exits(3);
     assert_eq!(workspace.read("cluster.yaml"), text);
 }
 
@@ -69,7 +75,8 @@ fn a_kube_aws_file_is_valid_once_the_blanks_that_it_names_are_filled() {
     assert_eq!((&pools[1]["instanceType"], &pools[1]["rootVolume"]["type"]), (&json!("t2.medium"), &json!("gp2")));
 
     let authority = format!("Authority: {}", STANDARD.encode("-----BEGIN CERTIFICATE-----"));
-    let filled = outcome.stdout.replace("Authority: \"<fill in>\"", &authority).replace("<fill in>", SUBNETS[1]);
+    let filled =
+        with_role(&outcome.stdout).replace("Authority: \"<fill in>\"", &authority).replace("<fill in>", SUBNETS[1]);
     workspace.write("cluster.yaml", filled.replace("      amiId:", "      userData: join\n      amiId:"));
     workspace.run(&["validate"]).exits(0);
 }
@@ -140,22 +147,25 @@ fn a_live_group_is_adopted_with_only_ownership_tags_and_a_copy_of_its_template()
 fn a_stacks_group_is_replaced_and_a_launch_configuration_leaves_blanks() {
     let cluster = account();
     cluster.tag_group("legacy", "aws:cloudformation:stack-name", "eksctl-prod");
-    cluster.tag_group("legacy", "k8s.io/cluster-autoscaler/enabled", "true");
-    cluster.tag_group("legacy", "k8s.io/cluster-autoscaler/node-template/label/team", "web");
     let machine = json!({"LaunchConfigurationName": "old", "ImageId": IMAGE, "InstanceType": "m6i.large"});
     cluster.aws.call("autoscaling", "CreateLaunchConfiguration", machine);
     add_group(&cluster, "prod-old", json!({"LaunchConfigurationName": "old"}));
     let import = |flags: &[&str]| cluster.run(&[&LIVE[..], flags].concat());
 
-    let stacked = import(&["--match", "asg:tag=k8s.io/cluster-autoscaler/enabled"]).exits(0).says("stack eksctl-prod");
+    let stacked = import(&["--match", "asg:tag=aws:cloudformation:stack-name"]).exits(0).says("stack eksctl-prod");
     let pool = &pools(&stacked.stdout)[0];
     assert_eq!(
         (&pool["name"], &pool["replaces"], &pool["adopt"]),
         (&json!("legacy-v2"), &json!("legacy"), &json!(null))
     );
-    assert_eq!((&pool["nodeLabels"], &pool["userData"]), (&json!({"team": "web"}), &json!(SCRIPT)));
+    assert_eq!(pool["userData"], SCRIPT);
     cluster.workspace.write("cluster.yaml", &stacked.stdout);
     cluster.run(&["plan"]).exits(0).prints("replaced by this pool");
+
+    cluster.tag_group("legacy", "k8s.io/cluster-autoscaler/enabled", "true");
+    cluster.tag_group("legacy", "k8s.io/cluster-autoscaler/node-template/label/team", "web");
+    let scaled = import(&["--group", "legacy"]).exits(3).says("iam.roleArn:");
+    assert_eq!(pools(&scaled.stdout)[0]["nodeLabels"], json!({"team": "web"}));
 
     let old = import(&["--group", "prod-old"]).exits(3).says("launch configuration old").says("pool old: userData:");
     assert_eq!((&pools(&old.stdout)[0]["amiId"], &pools(&old.stdout)[1]), (&json!(IMAGE), &Value::Null));
