@@ -1,5 +1,6 @@
 //! The command line: arguments in, an exit code out.
 
+mod clouds;
 mod cluster;
 mod commands;
 mod context;

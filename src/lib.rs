@@ -12,6 +12,7 @@ mod diagnostic;
 mod diff;
 mod engine;
 mod export;
+mod gce;
 mod git;
 mod github;
 mod import;

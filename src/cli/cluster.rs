@@ -16,10 +16,10 @@ pub async fn connect(session: &Session) -> Result<Kube> {
     let settings = k8s::Settings {
         kubeconfig: session.access.kubeconfig.clone(),
         context: session.access.context.clone(),
-        eks: eks.map(|eks| k8s::Eks {
+        eks: eks.zip(session.cloud.aws().ok()).map(|(eks, aws)| k8s::Eks {
             endpoint: eks.endpoint.clone(),
             certificate_authority: eks.certificate_authority.clone(),
-            token: Arc::new(session.cloud.eks_tokens(&file.region, &file.cluster_name)),
+            token: Arc::new(aws.eks_tokens(&file.region, &file.cluster_name)),
         }),
     };
     let kube = Kube::connect(&settings).await?;

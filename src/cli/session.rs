@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 
+use super::clouds::Clouds;
 use super::cluster;
 use super::context::{AccessArgs, ConfigArgs};
 use super::error::{Error, Result};
@@ -28,7 +29,7 @@ pub struct Session {
     pub access: AccessArgs,
     pub options: Options,
     pub clock: Clock,
-    pub cloud: Aws,
+    pub cloud: Clouds,
     /// Connected when something first needs it.
     pub cluster: Option<Arc<Kube>>,
     /// Why a try to connect failed, so that a command which can do without waits only once.
@@ -39,7 +40,7 @@ pub struct Session {
 
 impl Session {
     pub async fn open(source: Source, access: &AccessArgs, options: &Options) -> Result<Self> {
-        let cloud = Aws::connect(&Self::settings(&source, access)).await?;
+        let cloud = Clouds::connect(&source.config.file, Aws::connect(&Self::settings(&source, access))).await?;
         Self::over(cloud, source, access, options).await
     }
 
@@ -53,7 +54,7 @@ impl Session {
     }
 
     /// Plans `source` against a cloud that is connected already.
-    pub async fn over(cloud: Aws, source: Source, access: &AccessArgs, options: &Options) -> Result<Self> {
+    pub async fn over(cloud: Clouds, source: Source, access: &AccessArgs, options: &Options) -> Result<Self> {
         let clock = Clock::starting_at(jiff::Timestamp::now());
         let survey = Survey::take(&cloud, &source.config, options, clock.now()).await?;
         let program = survey.plan(source.commit.as_ref(), options)?;

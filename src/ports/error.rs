@@ -5,6 +5,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// How the action of a call to the Kubernetes API starts.
 const KUBERNETES: &str = "Kubernetes ";
 
+/// The action of getting a token from Google.
+pub const GOOGLE_SIGN_IN: &str = "getting Google credentials";
+
 /// A call that failed, after whatever retries were safe.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{action} failed: {message}")]
@@ -40,12 +43,22 @@ impl Error {
         Self::new(kind, format!("{KUBERNETES}{call}"), message)
     }
 
+    /// Whether the call was to Google Cloud.
+    pub fn is_from_google(&self) -> bool {
+        self.action == GOOGLE_SIGN_IN || self.action.starts_with("compute.")
+    }
+
     /// The way out, where the message alone does not give it.
     pub fn hint(&self) -> Option<String> {
         if let Some(call) = self.action.strip_prefix(KUBERNETES) {
             return kubernetes_hint(self.kind, call);
         }
         match self.kind {
+            ErrorKind::Credentials if self.is_from_google() => Some(
+                "run `gcloud auth application-default login`, or name a credentials file in \
+                 GOOGLE_APPLICATION_CREDENTIALS, as google-github-actions/auth does in a workflow"
+                    .to_owned(),
+            ),
             ErrorKind::Credentials => Some(
                 "sign in again (`aws sso login`), choose a profile with --profile, or set AWS_ACCESS_KEY_ID and \
                  AWS_SECRET_ACCESS_KEY"

@@ -20,6 +20,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("ports", &["model"]),
     ("engine", &["config", "desired", "diagnostic", "import", "model", "plan", "ports", "rollout"]),
     ("aws", &["model", "ports"]),
+    ("gce", &["model", "ports"]),
     ("k8s", &["model", "ports"]),
     ("sim", &["model", "ports"]),
     ("git", &["model"]),
@@ -43,8 +44,13 @@ const PURE: &[&str] = &[
 const EFFECTS: &[&str] = &["async fn", "tokio::", "std::fs", "std::env", "TcpStream", "::now()", "println!"];
 
 /// Libraries, and the only modules that may name them.
-const CONFINED: &[(&str, &[&str])] =
-    &[("aws_sdk_", &["aws"]), ("kube::", &["k8s"]), ("k8s_openapi::", &["k8s"]), ("git2::", &["git"])];
+const CONFINED: &[(&str, &[&str])] = &[
+    ("aws_sdk_", &["aws"]),
+    ("kube::", &["k8s"]),
+    ("k8s_openapi::", &["k8s"]),
+    ("git2::", &["git"]),
+    ("google_cloud_auth::", &["gce"]),
+];
 
 struct Source {
     path: PathBuf,

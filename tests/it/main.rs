@@ -12,6 +12,7 @@ mod drift;
 mod export;
 mod fixture;
 mod fleets;
+mod gce;
 mod github;
 mod guards;
 mod images;

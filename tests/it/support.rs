@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod configs;
+pub mod gce;
 pub mod gitea;
 pub mod kubernetes;
 pub mod moto;

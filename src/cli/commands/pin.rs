@@ -3,6 +3,7 @@
 use futures::future::try_join_all;
 
 use crate::aws::Aws;
+use crate::cli::clouds::Clouds;
 use crate::cli::context::{AccessArgs, ConfigArgs, Output};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::lock_file;
@@ -60,7 +61,8 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
 }
 
 async fn look_up(source: &Source, args: &Args) -> Result<Pinning> {
-    let cloud = Aws::connect(&Session::settings(source, &args.access)).await?;
+    let cloud =
+        Clouds::without_gce(&source.config.file, Aws::connect(&Session::settings(source, &args.access))).await?;
     let facts = resolve(&cloud, &source.config).await?;
     Ok(pin::pin(&source.config, &facts, &args.config.pools)?)
 }

@@ -146,7 +146,7 @@ def node(instance: Json, options: Options) -> Json:
     taints = [(key, *it.rpartition(":")[::2]) for key, it in promised("taint").items()]
     spec: Json = {"taints": [{"key": key, "value": value, "effect": effect} for key, value, effect in taints]}
     if options.provider_ids:
-        spec["providerID"] = f"aws:///{instance['zone']}/{instance['id']}"
+        spec["providerID"] = instance.get("provider_id", f"aws:///{instance['zone']}/{instance['id']}")
     status = {
         "addresses": [{"type": "InternalIP", "address": instance["ip"]}],
         "allocatable": options.allocatable,

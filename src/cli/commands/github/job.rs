@@ -5,6 +5,7 @@ use std::path::Path;
 use super::inputs::Inputs;
 use super::log::Log;
 use crate::aws::{Aws, WebIdentity};
+use crate::cli::clouds::Clouds;
 use crate::cli::context::AccessArgs;
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::session::{self, Session};
@@ -38,7 +39,11 @@ impl Job<'_> {
         Source::gather(&self.inputs.files, |path, others| self.source(path, &read(path)?, others))
     }
 
-    pub async fn connect(&self, source: &Source) -> ports::Result<Aws> {
+    pub async fn connect(&self, source: &Source) -> ports::Result<Clouds> {
+        Clouds::connect(&source.config.file, self.connect_to_aws(source)).await
+    }
+
+    async fn connect_to_aws(&self, source: &Source) -> ports::Result<Aws> {
         let settings = Session::settings(source, &AccessArgs::default());
         let Some(role_arn) = self.inputs.role_arn.clone() else { return Aws::connect(&settings).await };
         let request = variable("ACTIONS_ID_TOKEN_REQUEST_URL").zip(variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN"));
@@ -53,6 +58,7 @@ impl Job<'_> {
     /// With the way out that a workflow has, in place of a terminal's.
     pub fn unconnected(&self, error: ports::Error) -> Error {
         let hint = match (error.kind, &self.inputs.role_arn) {
+            _ if error.is_from_google() => return error.into(),
             (ports::ErrorKind::Credentials, Some(_)) => {
                 "give the job `permissions: id-token: write`, and check that the role's trust policy allows this \
                  repository and event"

@@ -1,0 +1,174 @@
+//! The clouds that a file names, behind one pair of ports. Neither's credentials are touched unless it is named.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use crate::aws::Aws;
+use crate::config::file::File;
+use crate::desired;
+use crate::gce::Gce;
+use crate::model::addon::Association;
+use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::ids::{GroupName, InstanceId};
+use crate::model::live::{
+    AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version,
+};
+use crate::model::spec::Hooks;
+use crate::model::write::{Write, Written};
+use crate::ports::{CloudRead, CloudWrite, Error, ErrorKind, Result, Select};
+
+pub struct Clouds {
+    aws: Option<Aws>,
+    gce: Option<Gce>,
+}
+
+impl Clouds {
+    /// `aws` is awaited only if the file needs it.
+    pub async fn connect(file: &File, aws: impl Future<Output = Result<Aws>>) -> Result<Self> {
+        let mut clouds = Self::without_gce(file, aws).await?;
+        if file.discover.iter().any(|entry| entry.is_on_gce()) {
+            clouds.gce = Some(Gce::connect(desired::discovery::rules(file)).await?);
+        }
+        Ok(clouds)
+    }
+
+    /// For a command that discovers nothing.
+    pub async fn without_gce(file: &File, aws: impl Future<Output = Result<Aws>>) -> Result<Self> {
+        Ok(Self { aws: if file.uses_aws() { Some(aws.await?) } else { None }, gce: None })
+    }
+
+    pub fn aws(&self) -> Result<&Aws> {
+        self.aws.as_ref().ok_or_else(|| unnamed("AWS"))
+    }
+
+    fn gce(&self) -> Result<&Gce> {
+        self.gce.as_ref().ok_or_else(|| unnamed("Compute Engine"))
+    }
+
+    fn is_on_gce(&self, name: &str) -> bool {
+        self.gce.is_some() && Gce::is_resource(name)
+    }
+
+    /// Those on Compute Engine, and those on AWS. `None` stands for no name at all.
+    fn split(&self, names: &BTreeSet<String>) -> [Option<BTreeSet<String>>; 2] {
+        let (gce, aws): (BTreeSet<_>, BTreeSet<_>) = names.iter().cloned().partition(|name| self.is_on_gce(name));
+        [gce, aws].map(|names| Some(names).filter(|names| !names.is_empty()))
+    }
+}
+
+fn unnamed(cloud: &str) -> Error {
+    Error::new(ErrorKind::Refused, format!("calling {cloud}"), "the file names nothing there")
+}
+
+/// Implements [`CloudRead`] with the methods that only AWS has, and then those that are written out.
+macro_rules! cloud_read {
+    (aws { $(fn $name:ident($($argument:ident: $kind:ty),*) -> $answer:ty;)* } $($routed:tt)*) => {
+        #[async_trait]
+        impl CloudRead for Clouds {
+            $(async fn $name(&self, $($argument: $kind),*) -> Result<$answer> {
+                self.aws()?.$name($($argument),*).await
+            })*
+            $($routed)*
+        }
+    };
+}
+
+cloud_read! {
+    aws {
+        fn account() -> Account;
+        fn cluster(name: &str) -> Option<ClusterFacts>;
+        fn exports(names: &BTreeSet<String>) -> BTreeMap<String, String>;
+        fn parameters(names: &BTreeSet<String>) -> BTreeMap<String, String>;
+        fn subnet_zones(ids: &BTreeSet<String>) -> BTreeMap<String, String>;
+        fn instance_types(names: &BTreeSet<String>) -> BTreeMap<String, InstanceType>;
+        fn hooks(group: &GroupName) -> Hooks;
+        fn warm_instances(group: &GroupName) -> Vec<Instance>;
+        fn healthy_targets(group: &Group) -> BTreeSet<InstanceId>;
+        fn versions(template: &str, from: u64) -> Vec<Version>;
+        fn role(name: &str) -> Option<Role>;
+        fn inline_policy_names(role: &str) -> BTreeSet<String>;
+        fn profiles(path: &str) -> Vec<Profile>;
+        fn profile(name: &str) -> Option<Profile>;
+        fn access_entries(cluster: &str) -> BTreeSet<String>;
+        fn access_entry(cluster: &str, principal: &str) -> Option<AccessEntryDetails>;
+        fn association(cluster: &str) -> Option<Association>;
+    }
+
+    async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
+        if ids.is_empty() { Ok(BTreeMap::new()) } else { self.aws()?.images(ids).await }
+    }
+
+    async fn groups(&self, select: &Select) -> Result<Vec<Group>> {
+        let [gce, aws] = match select {
+            Select::Prefixed { project, prefix } => return self.gce()?.groups_with_prefix(project, prefix).await,
+            Select::Tagged(_) => return self.aws()?.groups(select).await,
+            Select::Named(names) => self.split(names),
+        };
+        let mut found = Vec::new();
+        if let Some(names) = gce {
+            found.extend(self.gce()?.groups_named(names).await?);
+        }
+        if let Some(names) = aws {
+            found.extend(self.aws()?.groups(&Select::Named(names)).await?);
+        }
+        Ok(found)
+    }
+
+    async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
+        let Select::Named(names) = select else { return self.aws()?.templates(select).await };
+        let ([gce, aws], mut found) = (self.split(names), Vec::new());
+        if let Some(names) = gce {
+            found.extend(self.gce()?.templates(names).await?);
+        }
+        if let Some(names) = aws {
+            found.extend(self.aws()?.templates(&Select::Named(names)).await?);
+        }
+        Ok(found)
+    }
+
+    async fn latest_versions(&self, templates: &BTreeSet<String>) -> Result<Vec<Version>> {
+        let ([gce, aws], mut found) = (self.split(templates), Vec::new());
+        if let Some(names) = gce {
+            found.extend(self.gce()?.latest_versions(names).await?);
+        }
+        if let Some(names) = aws {
+            found.extend(self.aws()?.latest_versions(&names).await?);
+        }
+        Ok(found)
+    }
+
+    /// The ids can come from Nodes, and so be of a cloud that the file does not name.
+    async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>> {
+        let (on_gce, on_aws): (BTreeSet<_>, BTreeSet<_>) = ids.iter().cloned().partition(Gce::is_instance);
+        let mut found = BTreeMap::new();
+        if let Some(gce) = &self.gce {
+            found.extend(gce.machines(on_gce).await?);
+        }
+        if let Some(aws) = &self.aws {
+            found.extend(aws.machines(&on_aws).await?);
+        }
+        Ok(found)
+    }
+
+    async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
+        if self.is_on_gce(group.as_str()) {
+            self.gce()?.launch_failure(group).await
+        } else {
+            self.aws()?.launch_failure(group, since).await
+        }
+    }
+}
+
+#[async_trait]
+impl CloudWrite for Clouds {
+    async fn write(&self, write: &Write) -> Result<Written> {
+        match write {
+            Write::Group(group, write) if self.is_on_gce(group.as_str()) => {
+                self.gce()?.write(group, write).await.map(|()| Written::Done)
+            }
+            _ => self.aws()?.write(write).await,
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Compute Engine's REST API: retries, pages and operations.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::{Method, StatusCode, Url, redirect};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::token::Tokens;
+use super::wire::{Operation, Page, Refusal};
+use crate::ports::{Error, ErrorKind, Result};
+
+/// gcloud's own setting. Its value ends in the API's version, as the default does.
+const OVERRIDE: &str = "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE";
+const ENDPOINT: &str = "https://compute.googleapis.com/compute/v1/";
+
+const REQUESTS_AT_ONCE: usize = 16;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// The pauses double, and come to a minute at most: the period of Compute Engine's rate quotas.
+const RETRIES: u32 = 8;
+const RETRY_WITHIN: Duration = Duration::from_mins(2);
+const OPERATION_POLL: Duration = Duration::from_millis(500);
+const OPERATION_TIMEOUT: Duration = Duration::from_mins(3);
+const MOST_PAGES: usize = 1000;
+
+#[derive(Clone)]
+pub struct Call {
+    /// The IAM permission that it needs.
+    pub action: &'static str,
+    pub method: Method,
+    /// From `projects/` on.
+    pub path: String,
+    pub query: Vec<(&'static str, String)>,
+    pub body: Option<Value>,
+}
+
+impl Call {
+    pub fn get(action: &'static str, path: String) -> Self {
+        Self { action, method: Method::GET, path, query: Vec::new(), body: None }
+    }
+
+    pub fn with(mut self, key: &'static str, value: &str) -> Self {
+        self.query.push((key, value.to_owned()));
+        self
+    }
+
+    fn error(&self, kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error::new(kind, self.action, message)
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    endpoint: Url,
+    tokens: Tokens,
+    slots: Semaphore,
+}
+
+impl Client {
+    pub async fn connect() -> Result<Self> {
+        let fail = |message: String| Error::new(ErrorKind::Refused, "connecting to Compute Engine", message);
+        let given = std::env::var(OVERRIDE).ok().filter(|it| !it.is_empty());
+        let endpoint = endpoint(given.as_deref().unwrap_or(ENDPOINT))
+            .ok_or_else(|| fail(format!("{OVERRIDE} has to be an https URL such as {ENDPOINT}")))?;
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("poolwright/", env!("CARGO_PKG_VERSION")))
+            .timeout(REQUEST_TIMEOUT)
+            .redirect(redirect::Policy::none())
+            .build()
+            .map_err(|cause| fail(format!("could not set up HTTPS: {}", root_cause(&cause))))?;
+        let tokens = Tokens::find()?;
+        // With no token at the start there are mostly no credentials, however the library judges the failure.
+        tokens.headers().await.map_err(|error| Error { kind: ErrorKind::Credentials, ..error })?;
+        Ok(Self { http, endpoint, tokens, slots: Semaphore::new(REQUESTS_AT_ONCE) })
+    }
+
+    /// `None` if there is no such resource.
+    pub async fn send<T: DeserializeOwned>(&self, call: &Call) -> Result<Option<T>> {
+        let (started, mut retries) = (Instant::now(), 0);
+        loop {
+            match self.attempt(call).await {
+                Err(Error { kind: ErrorKind::Throttled | ErrorKind::Unavailable, .. })
+                    if retries < RETRIES && started.elapsed() < RETRY_WITHIN => {}
+                Err(error) => return Err(error),
+                Ok(None) => return Ok(None),
+                Ok(Some(body)) => {
+                    return serde_json::from_slice(&body).map(Some).map_err(|cause| {
+                        call.error(ErrorKind::Unavailable, format!("the reply is not Compute Engine's: {cause}"))
+                    });
+                }
+            }
+            sleep((FIRST_PAUSE * 2u32.pow(retries)).mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            retries += 1;
+        }
+    }
+
+    /// Every page; `None` if what is listed does not exist.
+    pub async fn pages<T: DeserializeOwned>(&self, call: &Call) -> Result<Option<Vec<T>>> {
+        let (mut pages, mut tokens, mut next) = (Vec::new(), BTreeSet::new(), call.clone());
+        while pages.len() < MOST_PAGES {
+            let Some(page) = self.send::<Page<T>>(&next).await? else {
+                if pages.is_empty() {
+                    return Ok(None);
+                }
+                break;
+            };
+            pages.push(page.content);
+            match page.next_page_token.filter(|token| !token.is_empty()) {
+                None => return Ok(Some(pages)),
+                Some(token) if tokens.insert(token.clone()) => next = call.clone().with("pageToken", &token),
+                Some(_) => break,
+            }
+        }
+        Err(call.error(ErrorKind::Unavailable, format!("the list of {} could not be read to its end", call.path)))
+    }
+
+    /// Calls a method of a group, and waits until its operation is done. The request id makes a retry safe.
+    pub async fn change(&self, group: &str, method: &str, body: Value) -> Result<()> {
+        let call = Call::get("compute.instanceGroupManagers.update", format!("{group}/{method}"));
+        let call = Call { method: Method::POST, body: Some(body), ..call }.with("requestId", &request_id());
+        let missing = |what: &str| call.error(ErrorKind::Refused, format!("{method}: {what} was not found"));
+        let mut operation: Operation = self.send(&call).await?.ok_or_else(|| missing(group))?;
+
+        let location = group.split_once("/instanceGroupManagers/").map_or(group, |(location, _)| location);
+        let action =
+            if location.contains("/regions/") { "compute.regionOperations.get" } else { "compute.zoneOperations.get" };
+        let poll = Call::get(action, format!("{location}/operations/{}", operation.name));
+        let started = Instant::now();
+        while operation.status != "DONE" {
+            if started.elapsed() >= OPERATION_TIMEOUT {
+                let message = format!("gave up waiting for {method}, which is {}", poll.path);
+                return Err(call.error(ErrorKind::Unavailable, message));
+            }
+            sleep(OPERATION_POLL).await;
+            operation = self.send(&poll).await?.ok_or_else(|| missing(&poll.path))?;
+        }
+        let Some(errors) = operation.error else { return Ok(()) };
+        let kind = match operation.http_error_status_code {
+            Some(403) if errors.errors.iter().any(|it| it.code.contains("PERMISSION")) => ErrorKind::Denied,
+            Some(500..) => ErrorKind::Unavailable,
+            _ => ErrorKind::Refused,
+        };
+        Err(call.error(kind, format!("{method}: {}", errors.text())))
+    }
+
+    async fn attempt(&self, call: &Call) -> Result<Option<Vec<u8>>> {
+        let _slot = self.slots.acquire().await;
+        let mut url = self.endpoint.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(call.path.split('/'));
+        }
+        let request = self.http.request(call.method.clone(), url).query(&call.query);
+        let request = match &call.body {
+            Some(body) => request.json(body),
+            // Google's front end refuses a POST that does not give its length.
+            None if call.method == Method::POST => request.header(http::header::CONTENT_LENGTH, 0),
+            None => request,
+        };
+        let lost = |cause: reqwest::Error| call.error(ErrorKind::Unavailable, root_cause(&cause));
+        let reply = request.headers(self.tokens.headers().await?).send().await.map_err(lost)?;
+        let status = reply.status();
+        let body = reply.bytes().await.map_err(lost)?;
+        if status.is_success() {
+            return Ok(Some(body.into()));
+        }
+        let refusal = serde_json::from_slice::<Refusal>(&body).ok().map(|it| it.error);
+        let reasons: Vec<&str> = refusal.iter().flat_map(|it| &it.errors).map(|it| it.reason.as_str()).collect();
+        // A 404 from a proxy or a wrong endpoint says nothing about the resource.
+        if status == StatusCode::NOT_FOUND && reasons.contains(&"notFound") {
+            return Ok(None);
+        }
+        let kind = kind_of(status, &reasons);
+        Err(call.error(kind, refusal.map_or_else(|| format!("HTTP {status} for {}", call.path), |it| it.message)))
+    }
+}
+
+fn kind_of(status: StatusCode, reasons: &[&str]) -> ErrorKind {
+    let because = |wanted: &[&str]| reasons.iter().any(|reason| wanted.contains(reason));
+    match status.as_u16() {
+        401 => ErrorKind::Credentials,
+        403 if because(&["rateLimitExceeded", "userRateLimitExceeded"]) => ErrorKind::Throttled,
+        403 if because(&["quotaExceeded", "accessNotConfigured"]) => ErrorKind::Refused,
+        403 => ErrorKind::Denied,
+        429 => ErrorKind::Throttled,
+        408 | 500.. => ErrorKind::Unavailable,
+        _ => ErrorKind::Refused,
+    }
+}
+
+/// A token goes unencrypted only to this machine.
+fn endpoint(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    let host = url.host_str()?.trim_matches(['[', ']']);
+    let local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    (url.scheme() == "https" || (url.scheme() == "http" && local)).then_some(url)
+}
+
+/// A version 4 UUID.
+fn request_id() -> String {
+    let (a, b, c) = (fastrand::u32(..), fastrand::u16(..), fastrand::u16(..0x1000));
+    format!("{a:08x}-{b:04x}-4{c:03x}-{:04x}-{:012x}", fastrand::u16(0x8000..0xc000), fastrand::u64(..1 << 48))
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string()
+}

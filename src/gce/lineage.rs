@@ -1,0 +1,62 @@
+//! Standby, told from names alone, so that a run which was killed leaves nothing to remember.
+//!
+//! A replacement's name is derived from the name of the VM that it replaces. A VM is in Standby while it has a
+//! descendant: its replacement or, where that one had to be replaced in turn, the one that stands in for it.
+
+use std::collections::BTreeSet;
+use std::iter::successors;
+
+use sha2::{Digest, Sha256};
+
+const LONGEST_NAME: usize = 63;
+/// Compute Engine's own limit, which leaves four characters for the suffix.
+const LONGEST_BASE: usize = 58;
+const LONGEST_SUFFIX: usize = 10;
+
+/// How often a replacement can be replaced while the first VM waits.
+const GENERATIONS: usize = 32;
+
+/// It starts with the group's base name, by which cluster-autoscaler finds a VM's group.
+pub fn successor(base: &str, name: &str) -> String {
+    // A base name can end in a numbering pattern, as in `web-###[1]`.
+    let base: String = base.split("-#").next().unwrap_or(base).chars().take(LONGEST_BASE).collect();
+    let length = LONGEST_NAME.saturating_sub(base.len() + 1).min(LONGEST_SUFFIX);
+    let digest = Sha256::digest(name.as_bytes());
+    let suffix: String =
+        digest.iter().filter_map(|byte| char::from_digit(u32::from(byte % 36), 36)).take(length).collect();
+    format!("{base}-{suffix}")
+}
+
+/// Those of `names` that have a descendant among them.
+pub fn replaced(base: &str, names: &BTreeSet<&str>) -> BTreeSet<String> {
+    let has_descendant = |name: &str| {
+        let line = successors(Some(successor(base, name)), |it| Some(successor(base, it)));
+        line.take(GENERATIONS).any(|it| it != name && names.contains(it.as_str()))
+    };
+    names.iter().filter(|name| has_descendant(name)).map(|name| (*name).to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_successor_keeps_the_base_name_and_fits_the_limit() {
+        for (base, kept) in [("web", "web"), ("web-###[1]", "web"), (&"w".repeat(58), &"w".repeat(58))] {
+            let name = successor(base, "web-x1");
+            assert!(name.starts_with(&format!("{kept}-")) && name.len() <= LONGEST_NAME, "{name}");
+            assert_ne!(name, successor(base, "web-x2"));
+        }
+    }
+
+    #[test]
+    fn a_vm_stays_replaced_when_its_replacement_is_replaced() {
+        let second = successor("web", "web-x1");
+        let third = successor("web", &second);
+        let among = |names: &[&str]| Vec::from_iter(replaced("web", &names.iter().copied().collect()));
+        assert_eq!(among(&["web-x1", "web-x2"]), [""; 0]);
+        assert_eq!(among(&["web-x1", "web-x2", &second]), ["web-x1"]);
+        assert_eq!(among(&["web-x1", &second, &third]).len(), 2);
+        assert_eq!(among(&["web-x1", &third]), ["web-x1"]);
+    }
+}

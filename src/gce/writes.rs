@@ -1,0 +1,56 @@
+//! A rollout's two writes. Both name their VM: `resize` would race with cluster-autoscaler and choose for itself.
+
+use serde_json::json;
+
+use super::Gce;
+use super::shape::Mig;
+use super::wire::Managed;
+use crate::model::ids::GroupName;
+use crate::model::live::Lifecycle;
+use crate::model::write::GroupWrite;
+use crate::ports::{Error, ErrorKind, Result};
+
+impl Gce {
+    /// Each write starts from a fresh read, so one that is repeated does only what is left of it.
+    ///
+    /// A VM in service is replaced under a new name, and never recreated: under its old one it would take over
+    /// the cordoned Node. The replacement is asked for first, so that a kill in between leaves the group no smaller.
+    pub async fn write(&self, group: &GroupName, write: &GroupWrite) -> Result<()> {
+        let (id, delete) = match write {
+            GroupWrite::EnterStandby(instance) => (instance, false),
+            GroupWrite::Terminate { instance, decrement: false } => (instance, true),
+            _ => return Err(refusal(group.as_str(), "poolwright only replaces the VMs of a managed instance group")),
+        };
+        let mig = self.mig(group.as_str()).await?;
+        let found = mig.as_ref().and_then(|mig| {
+            let instance = mig.instances.iter().find(|it| it.id().as_ref() == Some(id))?;
+            Some((mig, instance, mig.state(instance))).filter(|(.., state)| *state != Lifecycle::Leaving)
+        });
+        let Some((mig, instance, state)) = found else {
+            return if delete { Ok(()) } else { Err(refusal(group.as_str(), &format!("{id} has left the group"))) };
+        };
+        match state {
+            Lifecycle::Standby => {}
+            Lifecycle::InService => self.create_successor(mig, instance).await?,
+            _ => return Err(refusal(&mig.path, &format!("{id} is no longer in service"))),
+        }
+        if !delete {
+            return Ok(());
+        }
+        let body = json!({ "instances": [instance.instance], "skipInstancesOnValidationError": true });
+        self.client.change(&mig.path, "deleteInstances", body).await
+    }
+
+    async fn create_successor(&self, mig: &Mig, instance: &Managed) -> Result<()> {
+        // The group's settings may have changed since the plan.
+        if let Some(why) = mig.obstacle() {
+            return Err(refusal(&mig.path, why));
+        }
+        let body = json!({ "instances": [{ "name": mig.successor_of(instance) }] });
+        self.client.change(&mig.path, "createInstances", body).await
+    }
+}
+
+fn refusal(group: &str, why: &str) -> Error {
+    Error::new(ErrorKind::Refused, format!("changing {group}"), why)
+}
