@@ -135,7 +135,7 @@ def node(instance: Json, options: Options) -> Json:
         prefix = f"{TEMPLATE}/{kind}/"
         return {key.removeprefix(prefix): it for key, it in instance["tags"].items() if key.startswith(prefix)}
 
-    usual = f"ip-{instance['ip'].replace('.', '-')}.{instance['zone'][:-1]}.compute.internal"
+    usual = f"ip-{instance['ip'].replace('.', '-')}.{instance['zone'][:-1].rstrip('-')}.compute.internal"
     name = f"host-{instance['id'][:1:-1]}" if options.custom_host_names else usual
     labels = {
         "kubernetes.io/hostname": name,
