@@ -11,6 +11,7 @@ use crate::desired;
 use crate::gce::Gce;
 use crate::model::addon::Association;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
     AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version,
@@ -94,6 +95,10 @@ cloud_read! {
         fn access_entries(cluster: &str) -> BTreeSet<String>;
         fn access_entry(cluster: &str, principal: &str) -> Option<AccessEntryDetails>;
         fn association(cluster: &str) -> Option<Association>;
+        fn associated_role(cluster: &str, namespace: &str, account: &str) -> Option<String>;
+        fn foreign_role(name: &str) -> Option<Role>;
+        fn inline_policy(role: &str, name: &str) -> Option<Policy>;
+        fn managed_policy(arn: &str) -> Option<Policy>;
     }
 
     async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
