@@ -173,6 +173,7 @@ pub fn machine(vm: wire::Vm, group: GroupName, image_id: String) -> Machine {
         private_ip: vm.network_interfaces.into_iter().find_map(|it| it.address),
         image_id,
         group: Some(group),
+        profile: None,
         gone: false,
     }
 }
