@@ -112,7 +112,7 @@ pub fn warnings(config: &Config) -> Vec<Diagnostic> {
 }
 
 fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredPool {
-    let names = names::of_pool(context.file, pool);
+    let names = names::beside(context.live, names::of_pool(context.file, pool));
     hardware::check(pool, context.facts, section);
     family::check(pool, context.facts, section);
     family::check_network(pool, &context.cluster, section);

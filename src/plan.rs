@@ -210,7 +210,6 @@ fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     steps.extend(access::stale_entry(pool, notices));
     steps.extend(role::steps(pool, &rollout.old_nodes, notices));
     steps.extend(access::steps(pool, &rollout.old_nodes, notices));
-    steps.extend(template::adoption(pool));
     steps.extend(template::step(pool, &target));
     steps.extend(group::steps(pool, &target.launch));
     let warm_pool = warm_pool::step(pool, &rollout);

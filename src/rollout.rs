@@ -68,6 +68,11 @@ pub enum Need {
 
 pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision, Need> {
     let mut turn = Turn::new(job, snapshot, memory.clone())?;
+    if turn.is_elsewhere() {
+        let why = "none of the group's instances is a node of this cluster, so they cannot be drained from here";
+        turn.end(End::Stopped(why.to_owned()));
+        return turn.finish(false);
+    }
     match &job.goal {
         Goal::Replace(replacement) => replace::choose(&mut turn, replacement),
         Goal::Resize { .. } | Goal::Empty { .. } => reduce::choose(&mut turn),

@@ -17,7 +17,7 @@ use crate::model::object::{Manifest, ObjectKind};
 const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 
 /// As whom it calls AWS.
-enum Identity {
+enum Caller {
     PodIdentity(String),
     Irsa(String),
     NodeRole,
@@ -31,15 +31,15 @@ pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon
     let own_arn = || format!("arn:{partition}:iam::{id}:role/{}", addon::identity_name(&context.scope));
     let arn = written.iam.role_arn.clone().unwrap_or_else(own_arn);
     let identity = match credentials {
-        AutoscalerCredentials::PodIdentity => Identity::PodIdentity(arn),
-        AutoscalerCredentials::Irsa => Identity::Irsa(arn),
-        AutoscalerCredentials::NodeRole => Identity::NodeRole,
+        AutoscalerCredentials::PodIdentity => Caller::PodIdentity(arn),
+        AutoscalerCredentials::Irsa => Caller::Irsa(arn),
+        AutoscalerCredentials::NodeRole => Caller::NodeRole,
     };
     let mut desired = DesiredAddon {
         role: written.iam.role_arn.is_none().then(|| policy::role(context, credentials, top)).flatten(),
         ..DesiredAddon::default()
     };
-    if let Identity::PodIdentity(arn) = &identity {
+    if let Caller::PodIdentity(arn) = &identity {
         if arn.split(':').nth(4) != Some(id) {
             let message = format!("EKS Pod Identity takes only a role of the cluster's account, {id}");
             top.error("addons.clusterAutoscaler.iam.roleArn", message, "use one, or set iam.credentials to IRSA");
@@ -55,10 +55,10 @@ pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon
     Some(desired)
 }
 
-fn objects(context: &Context, identity: &Identity) -> Vec<Manifest> {
+fn objects(context: &Context, identity: &Caller) -> Vec<Manifest> {
     let account = match identity {
-        Identity::Irsa(arn) => json!({"metadata": {"annotations": {ROLE_ANNOTATION: arn}}}),
-        Identity::PodIdentity(_) | Identity::NodeRole => json!({}),
+        Caller::Irsa(arn) => json!({"metadata": {"annotations": {ROLE_ANNOTATION: arn}}}),
+        Caller::PodIdentity(_) | Caller::NodeRole => json!({}),
     };
     let bodies = [
         account,
@@ -86,7 +86,7 @@ fn manifest(kind: ObjectKind, mut body: Value, owner: &str) -> Manifest {
 }
 
 /// What the file cannot show to be wrong, since the cluster may have more than its pools.
-fn cautions(file: &File, identity: &Identity) -> Vec<String> {
+fn cautions(file: &File, identity: &Caller) -> Vec<String> {
     let always_there = |pool: &Pool| pool.sizes().0 > 0 && pool.taints.is_empty() && !pool.is_windows();
     let homeless = file.autoscaler_hosts().next().is_none() && !file.worker.node_pools.iter().any(always_there);
     let cautions = [
@@ -94,21 +94,21 @@ fn cautions(file: &File, identity: &Identity) -> Vec<String> {
             "no pool in this file keeps an untainted Linux node for it; unless the cluster has others, set \
              clusterAutoscalerSupport.enabled on a pool that cannot scale to zero",
         ),
-        matches!(identity, Identity::Irsa(_))
+        matches!(identity, Caller::Irsa(_))
             .then_some("IRSA needs an IAM OIDC provider for the cluster, which poolwright neither makes nor checks"),
     ];
     cautions.into_iter().flatten().map(str::to_owned).collect()
 }
 
 /// For the chart `autoscaler/cluster-autoscaler`, whose default discovery tags are ours.
-fn helm_values(context: &Context, identity: &Identity) -> Vec<String> {
+fn helm_values(context: &Context, identity: &Caller) -> Vec<String> {
     let scope = &context.scope;
     let mut values = vec![
         format!("autoDiscovery.clusterName={}", scope.cluster),
         format!("awsRegion={}", scope.region),
         format!("rbac.serviceAccount.name={NAME}"),
     ];
-    if let Identity::Irsa(arn) = identity {
+    if let Caller::Irsa(arn) = identity {
         let (key, arn) = (ROLE_ANNOTATION.replace('.', r"\."), arn.replace('\\', r"\\").replace(',', r"\,"));
         values.push(format!("rbac.serviceAccount.annotations.{key}={arn}"));
     }

@@ -13,6 +13,7 @@ use crate::model::digest;
 use crate::model::facts::Facts;
 use crate::model::image::{ALIAS, ImageChoice, ImageOrigin};
 use crate::model::live::{Live, Version};
+use crate::model::marks;
 
 const SOURCE_DIGITS: usize = 12;
 
@@ -116,7 +117,17 @@ fn source(file: &File, pool: &Pool, facts: &Facts, variant: Variant) -> String {
 fn versions<'a>(live: &'a Live, names: &PoolNames) -> impl Iterator<Item = &'a Version> + use<'a> {
     let in_use = live.groups.get(&names.group).and_then(|group| live.version(group.launch.as_ref()?));
     let newest_first = live.versions.get(&names.template).into_iter().flat_map(|versions| versions.values().rev());
-    in_use.into_iter().chain(newest_first)
+    // Outside a rollout, a group behind its own nodes was pointed back by hand, which must not take them with it.
+    let group = live.groups.get(&names.group);
+    let at_rest = group.filter(|group| [marks::ROLLOUT, marks::FAILED].iter().all(|mark| group.tag(mark).is_none()));
+    let running =
+        at_rest.into_iter().flat_map(|group| group.running()).filter_map(|it| live.version(it.launch.as_ref()?));
+    let is_ahead = |version: &&Version| {
+        version.stamp.is_some()
+            && in_use.is_some_and(|it| it.template == version.template && it.number < version.number)
+    };
+    let ahead = running.filter(is_ahead).max_by_key(|version| version.number);
+    ahead.into_iter().chain(in_use).chain(newest_first)
 }
 
 fn last_applied<'a>(live: &'a Live, names: &PoolNames, source: &str) -> Option<&'a String> {

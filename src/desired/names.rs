@@ -8,7 +8,8 @@ use crate::config::rules::Report;
 use crate::model::addon;
 use crate::model::desired::PoolNames;
 use crate::model::iam::{self, HASH_DIGITS, ROLE_NAME_LIMIT};
-use crate::model::marks::{DEFAULT_OWNER, Scope};
+use crate::model::live::Live;
+use crate::model::marks::{self, DEFAULT_OWNER, Scope};
 
 const TEMPLATE_NAME_LIMIT: usize = 128;
 
@@ -44,6 +45,16 @@ pub(super) fn of_pool(file: &File, pool: &Pool) -> PoolNames {
         template,
         role: pool.iam.instance_profile.is_none().then(|| iam::role_name(role)),
     }
+}
+
+/// An adopted group's own template may have the name that ours would. Other groups may launch from it, so it is
+/// left alone and ours gets another name, which it then keeps.
+pub(super) fn beside(live: &Live, names: PoolNames) -> PoolNames {
+    let other = format!("{}.adopted", names.template);
+    let owner = |name: &str| live.templates.get(name).map(|template| template.tags.get(marks::POOL));
+    let in_the_way = names.adopt && owner(&names.template) == Some(None);
+    let moved = owner(&other).flatten().is_some_and(|pool| pool == names.pool.as_str());
+    if in_the_way || moved { PoolNames { template: other, ..names } } else { names }
 }
 
 /// Two pools of one name are left to the rules, and only they can share a template's name.

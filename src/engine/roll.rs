@@ -111,7 +111,7 @@ impl<'a> Loop<'a> {
     async fn turn(&mut self) -> Result<Option<End>> {
         let Some(mut snapshot) = self.observe().await? else {
             let gone = End::Stopped(format!("group {} no longer exists", self.job.group));
-            return Ok(Some(if self.job.discovered || matches!(self.job.goal, Goal::Empty { .. }) {
+            return Ok(Some(if self.job.foreign || matches!(self.job.goal, Goal::Empty { .. }) {
                 End::Done
             } else {
                 gone

@@ -15,8 +15,8 @@ pub struct Job {
     /// Groups that can take pods for which this one has no room.
     pub fallbacks: BTreeSet<GroupName>,
     pub goal: Goal,
-    /// The group is not ours, so it may vanish at any time.
-    pub discovered: bool,
+    /// The group is not ours: it may vanish at any time, and may not even be in this cluster.
+    pub foreign: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -76,6 +76,12 @@ impl Scope {
         tags.get(POOL).filter(|_| ours).map(|pool| pool.as_str().into())
     }
 
+    /// Whether `group` is tagged for some cluster, and not for this one.
+    pub fn is_another_clusters(&self, group: &Group) -> bool {
+        let clusters = || group.tags.keys().filter_map(|key| key.strip_prefix("kubernetes.io/cluster/"));
+        clusters().next().is_some() && !clusters().any(|cluster| cluster == self.cluster)
+    }
+
     /// The IAM path of our instance profiles. IAM cannot list by tag, but it can by path.
     pub fn profile_path(&self) -> String {
         format!("/poolwright/{}/{}/{}/", self.region, self.cluster, self.owner)

@@ -11,15 +11,9 @@ pub fn statements(subject: &Subject) -> Vec<Statement> {
     let arn = |name: &str| subject.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{name}"));
     let names = desired::names(subject.config);
     let adopted = names.iter().filter(|names| names.adopt).map(|names| names.group.as_str());
-    let handed = adopted.clone().chain(names.iter().filter_map(|names| names.replaces.as_deref()));
+    let handed = adopted.chain(names.iter().filter_map(|names| names.replaces.as_deref()));
     let changes = CHANGE_GROUPS.into_iter().filter(|action| *action != "autoscaling:DeleteAutoScalingGroup");
-    let mut statements = vec![
-        Statement::allow("HandedGroups", changes).on(handed.map(|name| arn(&literal(name)))),
-        Statement::allow("AdoptTemplates", adopted.take(1).map(|_| "ec2:CreateTags"))
-            .on([subject.arn("ec2", "launch-template/*")])
-            .if_made_ours(&subject.scope)
-            .unless_theirs(&subject.scope),
-    ];
+    let mut statements = vec![Statement::allow("HandedGroups", changes).on(handed.map(|name| arn(&literal(name))))];
     for rule in desired::discovery::rules(&subject.config.file).iter().filter(|rule| rule.policy.is_some()) {
         // A policy may hold statements without a Sid, and any number of them.
         let roll = Statement::allow("", ROLL);

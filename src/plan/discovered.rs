@@ -22,19 +22,25 @@ pub struct Found<'a> {
     pub pool: PoolName,
     pub group: &'a Group,
     pub rule: &'a Rule,
+    /// It is tagged for another cluster.
+    elsewhere: bool,
 }
 
 /// Each group once: under the first rule that has it, and not at all if the file declares or replaces it.
 pub fn found<'a>(inputs: Inputs<'a>) -> Vec<Found<'a>> {
     let mut seen: BTreeSet<&str> = inputs.pools.iter().map(|pool| pool.names.group.as_str()).collect();
     seen.extend(inputs.pools.iter().filter_map(|pool| pool.names.replaces.as_deref()));
+    let mut labels: BTreeSet<&str> = inputs.pools.iter().map(|pool| pool.names.pool.as_str()).collect();
     let mut found = Vec::new();
     for (rule, names) in inputs.rules.iter().zip(&inputs.live.discovered) {
         let groups = names.iter().filter_map(|name| inputs.live.groups.get(name));
         let leaving = |group: &Group| inputs.manages_pools && inputs.scope.pool_of(&group.plain_tags()).is_some();
         for group in groups.filter(|group| !rule.excludes(group) && !leaving(group) && !group.deleting) {
             if seen.insert(group.name.as_str()) {
-                found.push(Found { pool: group.short_name().into(), group, rule });
+                let name = group.short_name();
+                let taken = !labels.insert(name);
+                let pool = if taken { format!("group:{}", group.name).into() } else { name.into() };
+                found.push(Found { pool, group, rule, elsewhere: inputs.scope.is_another_clusters(group) });
             }
         }
     }
@@ -79,6 +85,17 @@ pub fn steps(inputs: Inputs<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
             Some(&it.pool),
             format!("discovered, with {size} and {} outdated{rolled}", outdated.len()),
         ));
+        let known = |name: &&PoolName| {
+            inputs
+                .pools
+                .iter()
+                .map(|pool| &pool.names.pool)
+                .chain(found.iter().map(|it| &it.pool))
+                .any(|it| it == *name)
+        };
+        let unknown = policy.iter().flat_map(|policy| &policy.fallback_pools).filter(|name| !known(name));
+        notices
+            .extend(unknown.map(|name| Notice::warning(Some(&it.pool), format!("fallback pool {name} was not found"))));
         steps.extend(out_of_bounds(inputs, it));
         steps.extend(policy.ok().and_then(|policy| roll(inputs, &found, it, policy, outdated)));
     }
@@ -97,6 +114,10 @@ pub fn rolled_by<'a>(it: &Found<'a>) -> Result<&'a Policy, &'static str> {
         Err("EKS manages it, so it is never rolled")
     } else if it.group.tag(marks::POOL).is_some() {
         Err("another poolwright file manages it")
+    } else if it.elsewhere {
+        Err("it is tagged for another cluster, so it is never rolled")
+    } else if it.group.spec.mixed_instances.iter().any(|mixed| !mixed.other.is_empty()) {
+        Err("its overrides have weights, templates or requirements, so its nodes are neither judged nor rolled")
     } else {
         it.rule.policy.as_ref().ok_or("it is not rolled, as its entry has no rollout")
     }
@@ -150,7 +171,7 @@ fn roll(
         ..Replacement::default()
     };
     let mut job =
-        Job { discovered: true, ..jobs::new(inputs, &it.pool, group, policy, Goal::Replace(Box::new(replacement))) };
+        Job { foreign: true, ..jobs::new(inputs, &it.pool, group, policy, Goal::Replace(Box::new(replacement))) };
     job.fallbacks.extend(
         all.iter().filter(|other| policy.fallback_pools.contains(&other.pool)).map(|other| other.group.name.clone()),
     );
@@ -175,11 +196,6 @@ fn obstacle(group: &Group) -> Option<String> {
     let suspended = |process: &str| group.spec.suspended_processes.contains(process);
     if group.unrollable.is_some() {
         group.unrollable.clone()
-    } else if group.spec.mixed_instances.as_ref().is_some_and(|mixed| !mixed.other.is_empty()) {
-        Some(
-            "its overrides have weights, templates or requirements, so one instance may not stand for another"
-                .to_owned(),
-        )
     } else if suspended("Launch") {
         Some("its Launch process is suspended, so no replacement would come".to_owned())
     } else {

@@ -8,17 +8,17 @@ use super::{Inputs, jobs, removal};
 use crate::diff;
 use crate::model::desired::DesiredPool;
 use crate::model::ids::PoolName;
-use crate::model::job::{Goal, Replacement};
+use crate::model::job::{Goal, Job, Replacement};
 use crate::model::live::Group;
 use crate::model::plan::{Action, Kind, Notice, Origin, Pending, Phase};
 use crate::model::write::{GroupUpdate, GroupWrite, Write};
 use crate::model::{marks, words};
 
-/// The group that `pool` replaces: the one of that name, or else that of our pool of that name.
+/// The group that `pool` replaces: that of our pool of that name, or else the one of that name.
 fn predecessor<'a>(inputs: Inputs<'a>, pool: &DesiredPool) -> Option<&'a Group> {
     let name = pool.names.replaces.as_deref()?;
     let of_our_pool = |group: &&Group| inputs.scope.pool_of(&group.plain_tags()).is_some_and(|it| it.as_str() == name);
-    inputs.live.groups.get(&name.into()).or_else(|| inputs.live.groups.values().find(of_our_pool))
+    inputs.live.groups.values().find(of_our_pool).or_else(|| inputs.live.groups.get(&name.into()))
 }
 
 /// For each pool of ours that another replaces, that other. The old one's deletion is a part of the new one's work.
@@ -38,14 +38,23 @@ pub fn steps(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Vec
         !old.instances.is_empty() || (!ours && (old.spec.max_size > 0 || old.tag(marks::PROTECTED).is_some()))
     };
     let Some(old) = old.filter(unfinished) else {
+        let notice = if old.is_some() { Notice::note } else { Notice::warning };
         let state = if old.is_some() { "is empty" } else { "is neither a group nor a pool" };
         notices.extend(
-            (!ours).then(|| Notice::note(Some(pool.name()), format!("{name} {state}, so there is nothing to replace"))),
+            (!ours).then(|| notice(Some(pool.name()), format!("{name} {state}, so there is nothing to replace"))),
         );
         return Vec::new();
     };
     let nodes = old.running().count();
-    let pending = refusal(old, ours)
+    // With no node of its own the new pool proves nothing, and the pods would only crowd on to the old nodes.
+    let unprovable =
+        nodes > 0 && pool.desired.group.min_size == 0 && pool.group.is_none_or(|it| it.desired_capacity == 0);
+    let pending = refusal(pool, old, ours)
+        .or_else(|| {
+            unprovable.then(|| {
+                Pending::blocked("the new pool has no node to prove it; set its minSize to 1 until the move is done")
+            })
+        })
         .or_else(|| jobs::cannot_remove(pool.inputs, old, &pool.desired.policy).filter(|_| nodes > 0));
     let prove = (nodes > 0).then(|| prove(pool, target));
     prove
@@ -55,9 +64,11 @@ pub fn steps(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Vec
         .collect()
 }
 
-fn refusal(old: &Group, ours: bool) -> Option<Pending> {
+fn refusal(pool: &Pool<'_>, old: &Group, ours: bool) -> Option<Pending> {
     let why = if old.tag(marks::EKS_NODE_GROUP).is_some() {
         "EKS manages that group and would undo this; once the new pool is up, delete the node group through EKS"
+    } else if pool.inputs.scope.is_another_clusters(old) {
+        "that group is tagged for another cluster, so its nodes cannot be drained from this one"
     } else if !ours && old.tag(marks::POOL).is_some() {
         "another poolwright file manages that group; run `poolwright release` there first"
     } else {
@@ -76,7 +87,7 @@ fn prove(pool: &Pool<'_>, target: &Target) -> Step {
 fn drain(pool: &Pool<'_>, old: &Group, ours: bool) -> Step {
     let to_old = |write| Write::Group(old.name.clone(), write);
     let width = pool.desired.policy.allowance(old.desired_capacity, false).width();
-    let job = jobs::for_pool(pool, old, Goal::Empty { at_once: width });
+    let job = Job { foreign: !ours, ..jobs::for_pool(pool, old, Goal::Empty { at_once: width }) };
     // A group that stays must not fill up again, whoever scales it.
     let shut = GroupWrite::Update(GroupUpdate { min_size: Some(0), max_size: Some(0), ..GroupUpdate::default() });
     let closing = [shut, marks::remove(marks::PROTECTED)].into_iter().filter(|_| !ours).map(to_old);

@@ -3,7 +3,6 @@
 use super::Inputs;
 use super::step::Pool;
 use crate::diagnostic::Diagnostic;
-use crate::model::live::Template;
 use crate::model::marks;
 use crate::model::spec::Tags;
 
@@ -22,13 +21,8 @@ pub fn refusals(inputs: Inputs<'_>) -> Vec<Diagnostic> {
 
 fn taken_names(pool: &Pool<'_>) -> Vec<Diagnostic> {
     let names = &pool.desired.names;
-    let unowned = |tags: &Tags| !tags.contains_key(marks::POOL);
-    let adopted = pool.group.filter(|group| names.adopt && unowned(&group.plain_tags()));
-    let comes_with_it = |template: &Template| {
-        unowned(&template.tags)
-            && adopted.is_some_and(|group| group.launch.iter().any(|it| it.template == template.name))
-    };
-    let template = pool.live.templates.get(&names.template).filter(|template| !comes_with_it(template));
+    let adopted = pool.group.filter(|group| names.adopt && group.tag(marks::POOL).is_none());
+    let template = pool.live.templates.get(&names.template);
     let profile = names.role.as_ref().and_then(|name| pool.live.profiles.get(name));
     [
         pool.group
@@ -88,6 +82,12 @@ fn impossible(pool: &Pool<'_>) -> Vec<Diagnostic> {
             names.group
         );
         refusals.push(error(message).hint(migrate));
+    }
+    if pool.group.is_some_and(|group| names.adopt && pool.inputs.scope.is_another_clusters(group)) {
+        refusals.push(
+            error(format!("group {} is tagged for another cluster", names.group))
+                .hint("check autoScalingGroup.name and clusterName"),
+        );
     }
     if names.adopt
         && pool.group.is_none()

@@ -10,7 +10,7 @@ use crate::model::addon;
 use crate::model::ids::PoolName;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Launch, Profile};
-use crate::model::plan::{Action, Kind, Pending, Phase};
+use crate::model::plan::{Action, Change, Kind, Pending, Phase};
 use crate::model::spec::Tags;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
 
@@ -36,7 +36,11 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     let mut steps = Vec::new();
     for group in live.groups.values().filter(|group| !groups.contains(&group.name)) {
         let Some((pool, _)) = owner(&group.plain_tags()) else { continue };
-        let step = match planned.iter().find(|step| step.change.name == group.name.as_str()) {
+        let empties = |change: &Change| {
+            (change.phase, change.kind) == (Phase::Cleanup, Kind::AutoScalingGroup)
+                && change.name == group.name.as_str()
+        };
+        let step = match planned.iter().find(|step| empties(&step.change)) {
             Some(drain) => delete(&pool, Kind::AutoScalingGroup, group.name.as_str())
                 .pending(drain.change.pending.clone())
                 .writes([Write::Group(group.name.clone(), GroupWrite::Delete)]),
@@ -77,7 +81,10 @@ pub fn stop_growing(inputs: Inputs<'_>, group: &Group) -> Vec<Write> {
         inputs.scope.discovery_keys().into_iter().filter(|key| group.tags.contains_key(key)).collect();
     let writes = [
         (!discovery.is_empty()).then_some(GroupWrite::DeleteTags(discovery)),
-        Some(GroupWrite::SuspendProcesses(BTreeSet::from(["Launch".to_owned()]))),
+        // With a minimum of zero, a scaling policy or a schedule could take nodes before they are protected.
+        Some(GroupWrite::SuspendProcesses(
+            ["AlarmNotification", "Launch", "ScheduledActions"].map(str::to_owned).into(),
+        )),
         group.warm_pool.as_ref().map(|_| GroupWrite::DeleteWarmPool),
         (group.spec.min_size > 0)
             .then(|| GroupWrite::Update(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),

@@ -4,7 +4,6 @@ use super::step::{Pool, Step};
 use crate::diff;
 use crate::model::fingerprint::Input;
 use crate::model::live::{Launch, Version, VersionRef};
-use crate::model::marks;
 use crate::model::plan::{Action, Field, Kind, Phase};
 use crate::model::spec::TemplateData;
 use crate::model::write::{TemplateWrite, Write};
@@ -33,15 +32,6 @@ pub fn target(pool: &Pool<'_>) -> Target {
         number,
         exists: existing.is_some(),
     }
-}
-
-/// An adopted group's own template may have the name that ours would, and then it is adopted too.
-pub fn adoption(pool: &Pool<'_>) -> Option<Step> {
-    let template =
-        pool.live.templates.get(&pool.desired.names.template).filter(|it| !it.tags.contains_key(marks::POOL))?;
-    let step = pool.step(Phase::Templates, Action::Update, Kind::LaunchTemplate).detail("adopted");
-    let write = Write::Template(template.name.clone(), TemplateWrite::Tag(pool.ownership()));
-    Some(step.fields(diff::fields("tags", &(), &pool.ownership())).writes([write]))
 }
 
 pub fn step(pool: &Pool<'_>, target: &Target) -> Option<Step> {

@@ -152,6 +152,12 @@ impl<'a> Turn<'a> {
         })
     }
 
+    /// An instance without a node is taken to hold no pods, which is false of one that has joined another cluster.
+    pub fn is_elsewhere(&self) -> bool {
+        let never_seen = self.memory.veterans.iter().all(BTreeSet::is_empty) && self.memory.terminated.is_empty();
+        self.job.foreign && never_seen && !self.members.is_empty() && self.members.iter().all(|it| it.node.is_none())
+    }
+
     pub fn since(&self, then: Timestamp) -> Duration {
         self.snapshot.now.duration_since(then).try_into().unwrap_or_default()
     }

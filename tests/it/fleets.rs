@@ -12,6 +12,8 @@ fn a_pool_is_released_then_discovered_and_rolled_then_replaced_by_a_new_one() {
     let Some(plane) = ControlPlane::start() else { return };
     let site = Site::start(plane, &file([web(2, 0, json!({}))]), json!({}), 2);
     let old = site.instances();
+    // What else the file has come to say is no concern of `release`.
+    site.cluster.configure(&file([web(2, 1, json!({}))]));
     site.run(&["release", "--yes"]).exits(1).says("--pool");
     site.run(&["release", "--yes", "--pool", "web"]).exits(0).prints("released");
     site.run(&APPLY).exits(1).says("is not ours");

@@ -75,7 +75,9 @@ fn a_blocked_drain_is_foreseen_named_and_resumable_on_a_lone_node_without_a_prov
     site.cluster.assert_no_writes();
     first.signal("INT").finish().exits(3).says("interrupted by SIGINT");
 
-    let name = site.status()["nodes"][0]["node"].as_str().unwrap().to_owned();
+    let status = site.status();
+    let draining = status["nodes"].as_array().unwrap().iter().find(|node| node["stage"] == "draining");
+    let name = draining.unwrap()["node"].as_str().unwrap();
     let node = format!("/api/v1/nodes/{name}");
     assert_eq!(site.plane.get(&node)["spec"]["unschedulable"], true);
     site.plane.patch(&node, json!({"spec": {"unschedulable": null}}));

@@ -29,7 +29,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let sessions = Session::open_all(&args.config, &args.access, &options, ui).await?;
     let exit = execute::all(sessions, args.run.yes, deadline, args.config.output, ui).await?;
     if exit == Exit::Done {
-        ui.status("Remove the released pools from the file: while they are in it, `apply` refuses their names.");
+        ui.status("Remove the released pools from the file: while they are in it, `apply` refuses them, or adopts them again.");
     }
     Ok(exit)
 }

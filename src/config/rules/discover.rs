@@ -37,6 +37,13 @@ fn check_entry(entry: &Discover, section: &mut Section) {
     if let Some(Err(fault)) = entry.spec.as_deref().map(str::parse::<Search>) {
         section.error("match", fault.to_string(), GRAMMAR);
     }
+    if entry.name.as_ref().is_some_and(|name| name.is_empty() || name.contains(':')) {
+        section.error(
+            "name",
+            "this is not the name of an Auto Scaling group",
+            "give a name, or put a search under `match`",
+        );
+    }
     match (entry.is_on_gce(), &entry.project) {
         (true, None) => section.error("match", "a `mig:` match needs a project", "add `project` beside it"),
         (false, Some(_)) => section.error("project", "only a `mig:` match has a project", "remove it"),
@@ -46,13 +53,22 @@ fn check_entry(entry: &Discover, section: &mut Section) {
         section.error("excludeTags", "managed instance groups have no tags", "use `exclude`, which goes by name");
     }
     for (index, pattern) in entry.exclude.iter().enumerate() {
-        if let Err(fault) = glob::Pattern::new(pattern) {
+        if pattern.starts_with('^') || pattern.ends_with('$') || pattern.contains(".*") {
+            let message = format!("`{pattern}` looks like a regular expression, and would exclude nothing");
+            section.error(&format!("exclude[{index}]"), message, "use `*` for any text and `?` for one character");
+        } else if let Err(fault) = glob::Pattern::new(pattern) {
             let message = format!("`{pattern}` is not a valid pattern: {}", fault.msg);
             section.error(&format!("exclude[{index}]"), message, "use `*` for any text and `?` for one character");
         }
     }
     for (index, tag) in entry.exclude_tags.iter().enumerate() {
-        if let Err(fault) = discovery::tag_test(tag) {
+        if tag.contains(',') {
+            section.error(
+                &format!("excludeTags[{index}]"),
+                format!("`{tag}` would be read as one tag"),
+                "make each a list entry of its own",
+            );
+        } else if let Err(fault) = discovery::tag_test(tag) {
             section.error(&format!("excludeTags[{index}]"), fault.to_string(), "write `key` or `key=value`");
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::Identity;
+use super::Caller;
 use crate::config::file::{ContainerResources, File, spelling};
 use crate::desired::Context;
 use crate::model::addon::{HOST_LABEL, NAME};
@@ -20,13 +20,13 @@ const PORT: u16 = 8085;
 /// The user `nobody`.
 const USER: u32 = 65534;
 
-pub(super) fn build(context: &Context, identity: &Identity) -> Value {
+pub(super) fn build(context: &Context, identity: &Caller) -> Value {
     let labels = json!({"app.kubernetes.io/name": NAME, "app.kubernetes.io/instance": "poolwright"});
     // EKS gives a pod its credentials as it is created, so another identity has to bring a new pod.
     let identity = match identity {
-        Identity::PodIdentity(arn) => format!("PodIdentity {arn}"),
-        Identity::Irsa(arn) => format!("IRSA {arn}"),
-        Identity::NodeRole => "NodeRole".to_owned(),
+        Caller::PodIdentity(arn) => format!("PodIdentity {arn}"),
+        Caller::Irsa(arn) => format!("IRSA {arn}"),
+        Caller::NodeRole => "NodeRole".to_owned(),
     };
     let annotations =
         json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "poolwright/identity": identity});

@@ -30,12 +30,13 @@ pub struct Pool {
     pub max: u32,
     pub image: &'static str,
     instance_type: &'static str,
+    group: Option<&'static str>,
     keys: Vec<String>,
     rollout: Vec<String>,
 }
 
 pub fn pool(name: &'static str, min: u32, max: u32) -> Pool {
-    Pool { name, min, max, image: OLD, instance_type: SMALL, keys: vec![], rollout: vec![] }
+    Pool { name, min, max, image: OLD, instance_type: SMALL, group: None, keys: vec![], rollout: vec![] }
 }
 
 impl Pool {
@@ -68,19 +69,24 @@ impl Pool {
         self.with("adopt: true")
     }
 
+    pub fn in_group(self, group: &'static str) -> Self {
+        Self { group: Some(group), ..self }
+    }
+
     pub fn autoscaled(self) -> Self {
         self.with("autoscaling: {clusterAutoscaler: {enabled: true}}")
     }
 
     fn yaml(&self) -> String {
-        let Self { name, min, max, image, instance_type, keys, rollout } = self;
+        let Self { name, min, max, image, instance_type, group, keys, rollout } = self;
+        let group = group.map_or_else(|| format!("prod-{name}"), str::to_owned);
         let ami = (*image != PUBLISHED).then(|| format!("amiId: {image}"));
         let keys: String = keys.iter().chain(&ami).map(|key| format!("      {key}\n")).collect();
         format!(
             "    - name: {name}
       instanceType: {instance_type}
       nodeLabels: {{pool: {name}}}
-      autoScalingGroup: {{name: prod-{name}, minSize: {min}, maxSize: {max}}}
+      autoScalingGroup: {{name: {group}, minSize: {min}, maxSize: {max}}}
       rollout: {{{}}}
 {keys}",
             rollout.join(", ")

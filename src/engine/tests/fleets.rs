@@ -211,3 +211,62 @@ async fn a_released_pool_keeps_running_and_no_later_run_deletes_any_of_it() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_group_of_another_cluster_is_never_rolled_replaced_or_adopted() {
+    let (site, name) = legacy(ROLLED).await;
+    site.sim.repoint(&name, NEW);
+    site.sim.edit_group(&name, |it| {
+        _ = it.tags.insert("kubernetes.io/cluster/staging".into(), GroupTag::propagated("owned"))
+    });
+    assert_eq!(site.plan(&[pool("spare", 0, 1)]).await.changes, []);
+    let report = site.apply(&[pool("web", 1, 1).with("replaces: prod-legacy")]).await;
+    assert!(reasons(&report).contains("another cluster"));
+    assert!(site.try_apply(&[pool("legacy", 3, 10).adopted()]).await.unwrap_err().contains("another cluster"));
+    assert_eq!(site.group_writes("legacy"), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_foreign_group_with_no_node_here_loses_no_instance() {
+    let mut site = Site::new(&[pool("spare", 0, 1)]).await;
+    site.more = ROLLED;
+    site.sim.never_joins(crate::sim::trial::IMAGE);
+    site.sim.repoint(&foreign(&site, "legacy", 2), NEW);
+    wait(3600).await;
+    assert!(reasons(&site.apply(&[pool("spare", 0, 1)]).await).contains("is a node of this cluster"));
+    assert_eq!(site.group_writes("legacy"), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn replaces_means_our_pool_before_a_group_of_the_same_name() {
+    let site = Site::busy(&[pool("old", 1, 1)]).await;
+    let namesake = site.sim.add_group("old", 1, 1);
+    let before = site.sim.group(&namesake);
+    site.apply(&[pool("new", 1, 1).with("replaces: old")]).await;
+    assert_eq!(site.sim.group(&namesake), before);
+    assert!(site.group_writes("old").iter().any(|(_, write)| *write == GroupWrite::Delete));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_pool_of_no_nodes_replaces_nothing() {
+    let site = Site::busy(&[pool("old", 2, 2)]).await;
+    let report = site.apply(&[pool("new", 0, 3).with("replaces: old")]).await;
+    assert!(reasons(&report).contains("no node to prove it"));
+    assert_eq!(site.instances("old").len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn adopting_leaves_the_groups_own_template_alone() {
+    let (site, _) = legacy("").await;
+    site.apply(&[pool("legacy", 3, 10).adopted()]).await;
+    let touched = |call: &Call| matches!(call, Call::Cloud(Write::Template(name, _)) if name == "prod-legacy");
+    assert!(!site.sim.writes().iter().any(|(_, call)| touched(call)));
+    assert_eq!(site.sim.group(&group("legacy")).launch.unwrap().template, "prod-legacy.adopted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_is_renamed_along_with_a_template_change_is_drained_before_it_is_deleted() {
+    let site = Site::busy(&[pool("web", 2, 2)]).await;
+    let report = site.apply(&[pool("web", 2, 2).on(NEW).in_group("prod-next")]).await;
+    assert_eq!((report.plan.summary.nodes_removed, site.sim.violations()), (2, vec![]));
+}
