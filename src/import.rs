@@ -48,7 +48,8 @@ pub fn from_file(name: &str, bytes: &[u8]) -> Result<Imported, Vec<Diagnostic>> 
     Ok(finish(origin, draft))
 }
 
-fn finish(origin: &str, draft: Draft) -> Imported {
+fn finish(origin: &str, mut draft: Draft) -> Imported {
+    draft.note("if poolwright has other pools in this cluster, merge this into their file or set `owner`: else it plans to delete them");
     let (document, notes, blanks) = draft.into_parts();
     let mut text = format!("# Imported from {origin}. Read the notes at the end before you apply it.\n");
     text.push_str(&yaml::write(&document));

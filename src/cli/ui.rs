@@ -27,7 +27,7 @@ impl Ui {
     pub fn start_logging(&self) {
         let filter = EnvFilter::try_from_env("POOLWRIGHT_LOG").unwrap_or_else(|_| EnvFilter::new("poolwright=warn"));
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-        let _ = logs.with_ansi(false).with_target(false).without_time().try_init();
+        let _ = logs.with_ansi(false).with_target(false).log_internal_errors(false).without_time().try_init();
     }
 
     /// Prints a result, ending it with a newline. A reader that has gone away, such as `head`, is no error.

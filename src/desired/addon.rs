@@ -30,6 +30,13 @@ pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon
     let Account { id, partition } = &context.facts.account;
     let own_arn = || format!("arn:{partition}:iam::{id}:role/{}", addon::identity_name(&context.scope));
     let arn = written.iam.role_arn.clone().unwrap_or_else(own_arn);
+    let names_own = |handed: &String| {
+        handed.rsplit('/').next().is_some_and(|it| it.eq_ignore_ascii_case(&addon::identity_name(&context.scope)))
+    };
+    if written.iam.role_arn.as_ref().is_some_and(names_own) {
+        let message = "this is the role that poolwright makes for this file, and naming it here would delete it";
+        top.error("addons.clusterAutoscaler.iam.roleArn", message, "remove iam.roleArn from this file");
+    }
     let identity = match credentials {
         AutoscalerCredentials::PodIdentity => Caller::PodIdentity(arn),
         AutoscalerCredentials::Irsa => Caller::Irsa(arn),

@@ -32,6 +32,12 @@ pub async fn observe(
     live.profiles.remove(&name);
     live.profiles.extend(marker.map(|marker| (name.clone(), marker)));
     live.roles.extend(role.map(|role| (name, role)));
+    // The working association is deleted first, so a mistyped role has to show before that.
+    let handed = desired.filter(|desired| desired.role.is_none()).and_then(|desired| desired.association.as_ref());
+    let next = handed.filter(|arn| !options.simulated && association.as_ref().is_some_and(|it| it.role_arn != **arn));
+    if let Some(name) = next.and_then(|arn| arn.rsplit('/').next()) {
+        live.roles.extend(cloud.foreign_role(name).await?.map(|role| (name.to_owned(), role)));
+    }
     live.association = association;
     Ok(())
 }
@@ -43,8 +49,9 @@ pub async fn installed(cluster: &dyn ClusterRead, desired: Option<&DesiredAddon>
     let objects = found.into_iter().filter_map(|(id, object)| Some((id, object?))).collect();
     let mut installed = Installed { objects, ..Installed::default() };
     let deploys = desired.is_some_and(|desired| !desired.objects.is_empty());
-    if deploys && !installed.objects.contains_key(&addon::object(ObjectKind::Deployment)) {
+    if deploys {
         installed.rivals = cluster.autoscaler_deployments().await?;
+        installed.rivals.remove(&addon::object(ObjectKind::Deployment));
     }
     Ok(installed)
 }

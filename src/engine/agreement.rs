@@ -74,11 +74,14 @@ fn intent(file: &File, survey: &Survey, addon: &DesiredAddon) -> Intent {
     let (iam, Account { id, partition }) = (&file.addons.cluster_autoscaler.iam, &survey.facts.account);
     let own = || format!("arn:{partition}:iam::{id}:role/{}", addon::identity_name(&survey.scope));
     let lenders = file.worker.node_pools.iter().filter(|pool| file.lends_role_to_autoscaler(pool));
+    // Where another owner has the add-on, what this file would have made says nothing.
+    let marker = survey.live.profiles.get(&addon::identity_name(&survey.scope)).and_then(|it| it.tags.as_ref());
+    let ours = marker.is_none_or(|tags| survey.scope.pool_of(tags).is_some());
     Intent {
-        deployed: addon.objects.iter().find(|it| it.id.kind == ObjectKind::Deployment).map(deployed),
+        deployed: addon.objects.iter().find(|it| ours && it.id.kind == ObjectKind::Deployment).map(deployed),
         pod_identity: addon.association.is_some(),
         role_arn: iam.role_arn.clone().or_else(|| addon.role.is_some().then(own)),
-        own_role: addon.role.clone(),
+        own_role: addon.role.clone().filter(|_| ours),
         lenders: lenders.map(|pool| pool.name.as_str().into()).collect(),
         scope_tag: iam.scope_tag.clone(),
     }

@@ -112,6 +112,10 @@ impl Mig {
             && (manager.target_stopped_size > 0 || manager.target_suspended_size > 0);
         let obstacles = [
             (
+                manager.base_instance_name.len() > 57,
+                "its base instance name leaves too little room to name replacements apart; shorten it",
+            ),
+            (
                 manager.update_policy.r#type == "PROACTIVE",
                 "its update policy is PROACTIVE, so Compute Engine replaces its VMs undrained; make it OPPORTUNISTIC",
             ),

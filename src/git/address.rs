@@ -20,6 +20,9 @@ impl Address {
         if !text.contains("://") {
             return match text.rsplit_once('@') {
                 Some((user, _)) if user.contains(':') => Err(unusable("it has a password and no scheme")),
+                Some((_, rest)) if !rest.contains(':') && !text.starts_with(['/', '.']) => {
+                    Err(unusable("it has an `@` and no scheme"))
+                }
                 _ if text.is_empty() => Err(unusable("it is empty")),
                 _ => Ok(Self::plain(text)),
             };
@@ -68,6 +71,12 @@ fn unusable(why: &str) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_token_in_front_of_a_bare_host_is_refused_unquoted() {
+        let error = Address::parse("s3cret@example.com/org/a.git").err().unwrap();
+        assert!(!error.message.contains("s3cret"));
+    }
 
     #[test]
     fn a_token_is_taken_out_of_the_url() {

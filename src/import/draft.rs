@@ -49,6 +49,11 @@ impl Draft {
         self.blanks.push(format!("{path}: {what}"));
     }
 
+    /// Something that has to be looked at before an apply, though there is no key to fill in.
+    pub fn check(&mut self, what: String) {
+        self.blanks.push(what);
+    }
+
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
     }

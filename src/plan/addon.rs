@@ -70,7 +70,13 @@ pub(super) fn plan(inputs: Inputs<'_>) -> Result<Planned, Vec<Diagnostic>> {
     let marker = marker(scope, live);
     let involved = inputs.addon.is_some() || marker.is_some_and(|tags| is_ours(scope, tags));
     if !involved || !inputs.options.includes_addon() {
-        return Ok(Planned::default());
+        let left_out = inputs.addon.is_some() && !inputs.options.only.is_empty() && inputs.options.request.is_none();
+        let note =
+            "cluster-autoscaler is left out; apply without --pool after changing its iam or a pool that hosts it";
+        return Ok(Planned {
+            notices: Vec::from_iter(left_out.then(|| Notice::note(None, note))),
+            ..Planned::default()
+        });
     }
     let nothing = DesiredAddon::default();
     let addon = Addon { inputs, desired: inputs.addon.unwrap_or(&nothing), name: addon::identity_name(scope), marker };
@@ -150,7 +156,11 @@ impl Addon<'_> {
         if self.is_blind() {
             None
         } else if self.inputs.addon.is_none() {
-            Some(self.marker_step(Phase::Cleanup, Action::Delete).writes([self.write(IamWrite::DeleteProfile)]))
+            Some(
+                self.marker_step(Phase::Cleanup, Action::Delete)
+                    .detail("the add-on goes for every file of this cluster")
+                    .writes([self.write(IamWrite::DeleteProfile)]),
+            )
         } else {
             let unmark = self.write(IamWrite::UntagProfile([marks::DEPLOYED.to_owned()].into()));
             let step = self.marker_step(Phase::Cleanup, Action::Update).detail("no longer deployed").writes([unmark]);

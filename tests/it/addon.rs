@@ -310,8 +310,21 @@ fn settings_under_which_it_could_not_work_are_refused() {
         (json!({"resources": over}), web(1), "over the limit"),
         (json!({"resources": {"limits": {"memory": "1GB"}}}), web(1), "not a quantity"),
         (json!({"iam": {"scopeTag": "Name"}}), web(1), "has another meaning"),
+        (json!({"iam": {"scopeTag": "k8s.io/cluster-autoscaler/staging"}}), web(1), "has another meaning"),
     ];
     for (settings, pool, words) in cases {
         refused(with(settings, pool).to_string(), words);
+    }
+}
+
+#[test]
+fn a_role_arn_that_is_mistyped_or_our_own_leaves_the_working_identity_alone() {
+    let cluster = Cluster::applied(&with(json!({}), web(0)));
+    for (role, words) in [("mistyped", "there is no role"), (OWN_ROLE, "would delete it")] {
+        let config = with(json!({"iam": {"roleArn": format!("arn:aws:iam::{ACCOUNT}:role/{role}")}}), web(0));
+        cluster.configure(&config);
+        cluster.aws.take_calls();
+        cluster.apply(&[]).exits(1).says(words);
+        cluster.assert_no_writes();
     }
 }

@@ -27,6 +27,10 @@ pub fn check(file: &File, report: &mut Report) {
     if !file.uses_aws() {
         return top.error(&at("enabled"), "the add-on is for AWS, and this file has only groups on GCE", "remove it");
     }
+    if file.cluster_name.eq_ignore_ascii_case("enabled") {
+        let message = "this cluster's own discovery tag would be the one that every cluster's autoscaled groups have";
+        top.error("clusterName", message, "run the autoscaler yourself, with a tag of your own");
+    }
     check_identity(file, credentials, top);
     check_scope_tag(file, top);
     check_place(file, credentials, top);
@@ -62,7 +66,10 @@ fn check_scope_tag(file: &File, top: &mut Section) {
     let Some(key) = &file.addons.cluster_autoscaler.iam.scope_tag else { return };
     let lower_case = key.to_ascii_lowercase();
     let reserved = ["aws:", marks::PREFIX, "kubernetes.io/cluster/", "k8s.io/cluster-autoscaler/node-template/"];
-    if lower_case == "name" || reserved.iter().any(|prefix| lower_case.starts_with(prefix)) {
+    let discovery = lower_case.strip_prefix("k8s.io/cluster-autoscaler/");
+    let another_clusters =
+        discovery.is_some_and(|name| name != "enabled" && !name.eq_ignore_ascii_case(&file.cluster_name));
+    if lower_case == "name" || another_clusters || reserved.iter().any(|prefix| lower_case.starts_with(prefix)) {
         let message = format!("the tag `{key}` has another meaning, and groups that are not autoscaled can have it");
         top.error(&at("iam.scopeTag"), message, "choose a key of your own, such as example.com/autoscaled");
     }

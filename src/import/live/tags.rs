@@ -55,6 +55,9 @@ pub fn convert(cluster: &str, Found { group, template, .. }: &Found, adopts: boo
     if group.tag(&membership) != Some("owned") {
         pool.note(format!("apply sets the tag {membership} to owned"));
     }
+    if autoscaled && !discovery.iter().all(|key| group.tags.contains_key(key)) {
+        pool.note("apply adds the other discovery tag, so cluster-autoscaler may begin to scale this group");
+    }
     if autoscaled {
         node.write(pool);
     }

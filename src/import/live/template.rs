@@ -74,6 +74,11 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     }
     for (setting, value) in other {
         pool.note(format!("the template's {setting} ({value}) is not carried over"));
+        if ["networkInterfaces", "privateDnsNameOptions"].iter().any(|it| setting.starts_with(it)) {
+            pool.check(format!(
+                "new nodes will lack the template's {setting}; make sure that they can join without it"
+            ));
+        }
     }
 }
 

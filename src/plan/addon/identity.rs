@@ -32,7 +32,14 @@ pub(super) fn refusals(addon: &Addon<'_>) -> Vec<Diagnostic> {
         ))
         .hint("keep that role by naming it in addons.clusterAutoscaler.iam.roleArn, or delete the association")
     });
-    taken.map(|role| addon.taken(Kind::Role, &role.tags)).into_iter().chain(other).collect()
+    let live = addon.inputs.live;
+    let moves = |arn: &&String| live.association.as_ref().is_some_and(|it| it.role_arn != **arn) && other.is_none();
+    let handed = wanted.filter(|_| addon.desired.role.is_none() && !addon.inputs.options.simulated).filter(moves);
+    let missing = handed.filter(|arn| !live.roles.values().any(|role| role.arn == **arn)).map(|arn| {
+        Diagnostic::error(format!("cluster-autoscaler: there is no role {arn}"))
+            .hint("correct addons.clusterAutoscaler.iam.roleArn")
+    });
+    taken.map(|role| addon.taken(Kind::Role, &role.tags)).into_iter().chain(other).chain(missing).collect()
 }
 
 /// An association needs its role, so it is made after it and deleted before it.
@@ -87,5 +94,14 @@ fn association_step(addon: &Addon<'_>) -> Option<Step> {
     let phase = if addon.desired.objects.is_empty() && wanted.is_none() { Phase::Cleanup } else { Phase::Identity };
     let step = addon.step(Part::Identity, phase, action, Kind::PodIdentityAssociation, format!("{NAMESPACE}/{NAME}"));
     let fields = wanted.and_then(|_| diff::field("role", &before, &wanted));
-    Some(step.fields(fields).writes(delete.into_iter().chain(create)))
+    let warning = match action {
+        Action::Create if addon.is_blind() => {
+            Some("Kubernetes was not read: if another tool runs a pod as this service account, it gets this role")
+        }
+        Action::Delete if phase == Phase::Identity => Some(
+            "cluster-autoscaler is down until its pod runs with the new credentials; on a newly marked pool, that takes a new node",
+        ),
+        _ => None,
+    };
+    Some(step.fields(fields).warning(warning).writes(delete.into_iter().chain(create)))
 }

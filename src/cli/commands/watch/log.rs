@@ -16,7 +16,7 @@ pub enum Format {
 pub fn start(format: Format) {
     let filter = EnvFilter::try_from_env("POOLWRIGHT_LOG").unwrap_or_else(|_| EnvFilter::new("poolwright=info"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    let logs = logs.with_ansi(false).with_target(false);
+    let logs = logs.with_ansi(false).with_target(false).log_internal_errors(false);
     // This fails only when logging has been started already.
     let _ = match format {
         Format::Text => logs.try_init(),

@@ -71,6 +71,8 @@ impl<'a> Origin<'a> {
                 Err(error) => {
                     vitals.metrics.report(&error.diagnostics, |_| Trouble::Source);
                     publish.send_if_modified(|newest| newest.take().is_some());
+                    // The fault may be the clone's own, and a new one costs only a fetch.
+                    self.mirror = None;
                 }
             }
             vitals.health.expect_look_within(pause);
