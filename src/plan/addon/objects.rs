@@ -46,7 +46,7 @@ pub(super) fn refusals(addon: &Addon<'_>) -> Option<Diagnostic> {
     let installed = addon.inputs.live.installed.as_ref().filter(|_| !addon.desired.objects.is_empty())?;
     let ids = addon.desired.objects.iter().rev().map(|manifest| &manifest.id);
     let taken = ids.filter(|id| addon.object(id).is_some_and(|object| !addon.owns(object)));
-    let id = installed.rivals.iter().chain(taken).next()?;
+    let id = taken.chain(&installed.rivals).next()?;
     let manager = addon.object(id).and_then(manager);
     let manager = manager.map(|manager| format!(": it is managed by {manager}")).unwrap_or_default();
     Some(Diagnostic::error(format!("cluster-autoscaler: {id} exists and is not ours{manager}")).hint(
