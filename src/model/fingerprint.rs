@@ -75,8 +75,12 @@ impl Fingerprint {
         pairs.filter(|(_, (ours, theirs))| ours != theirs).map(|(input, _)| input).collect()
     }
 
+    /// A garbled digest would equal no other, and so pass for a reason to replace nodes.
     fn parse(text: &str) -> Option<Self> {
-        let parts: Vec<String> = text.split('.').map(str::to_owned).collect();
+        let is_digest =
+            |part: &str| part.len() == INPUT_DIGITS && part.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+        let parts: Vec<String> =
+            text.split('.').map(|it| is_digest(it).then(|| it.to_owned())).collect::<Option<_>>()?;
         parts.try_into().ok().map(Self)
     }
 }
@@ -137,6 +141,12 @@ mod tests {
         let description = stamp("a").describe(&TemplateData::default());
         let edited = TemplateData { key_name: Some("debug".into()), ..TemplateData::default() };
         assert_eq!(Stamp::read(&description, &edited), None);
+    }
+
+    #[test]
+    fn a_garbled_fingerprint_is_none() {
+        let data = TemplateData::default();
+        assert_eq!(Stamp::read(&stamp("a").describe(&data).replace("node=", "node=x"), &data), None);
     }
 
     #[test]

@@ -183,6 +183,9 @@ impl Serialize for InUsualOrder<'_> {
 
 impl Statement {
     fn parse(value: &Value) -> Result<Self, PolicyError> {
+        if !members(value)?.contains_key("Effect") {
+            return Err(PolicyError("a statement has no Effect".into()));
+        }
         let mut statement = Self::default();
         for (key, value) in members(value)? {
             match key.as_str() {
@@ -282,7 +285,18 @@ fn principals(value: &Value) -> Result<Named, PolicyError> {
 /// IAM rewrites an account id to the ARN of its root, so the two are one principal.
 fn bare_account(principal: String) -> String {
     match principal.split(':').collect::<Vec<_>>()[..] {
-        ["arn", _, "iam", "", account, "root"] => account.to_owned(),
+        ["arn", _, "iam", "", account, "root"] if account.parse::<u64>().is_ok() => account.to_owned(),
         _ => principal,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_document_is_never_read_as_granting_more_than_it_says() {
+        assert!(Policy::parse(r#"{"Statement": {"Action": "*", "Resource": "*"}}"#).is_err());
+        assert_eq!(bare_account("arn:aws:iam::*:root".into()), "arn:aws:iam::*:root");
     }
 }

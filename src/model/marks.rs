@@ -39,6 +39,9 @@ pub const GROUP_TAG_LIMIT: usize = 50;
 /// How many of those are kept free for the keys above.
 pub const RESERVED_GROUP_TAGS: usize = [CLUSTER, POOL, OWNER, COMMIT, KEYS, ROLLOUT, FAILED, PAUSED, PROTECTED].len();
 
+/// AWS's limit on a tag's value, in characters.
+pub const TAG_VALUE_LIMIT: usize = 256;
+
 /// The key that cluster-autoscaler's usual discovery flag looks for.
 pub const AUTOSCALER_ENABLED: &str = "k8s.io/cluster-autoscaler/enabled";
 
@@ -120,14 +123,26 @@ impl RolloutMark {
             let (template, number) = value.split(' ').find_map(|word| word.strip_prefix(name))?.rsplit_once(':')?;
             Some(Launch { template: template.to_owned(), version: VersionRef::Number(number.parse().ok()?) })
         };
-        Some(Self { good: launch("good="), proven: launch("proven=") })
+        let good = launch("good=").filter(|good| !good.template.is_empty());
+        let proven = launch("proven=").and_then(|proven| match proven.template.as_str() {
+            "" => Some(Launch { template: good.as_ref()?.template.clone(), ..proven }),
+            _ => Some(proven),
+        });
+        Some(Self { good, proven })
     }
 
+    /// Where a template's name does not fit in a tag twice, `proven` leaves it out.
     pub fn write(&self) -> GroupWrite {
         let word =
             |name, launch: &Option<Launch>| launch.as_ref().map(|it| format!(" {name}={}:{}", it.template, it.version));
-        let words = [word("good", &self.good), word("proven", &self.proven)];
-        put(ROLLOUT, format!("started{}", words.into_iter().flatten().collect::<String>()))
+        let started = format!("started{}", word("good", &self.good).unwrap_or_default());
+        let whole = format!("{started}{}", word("proven", &self.proven).unwrap_or_default());
+        match (&self.good, &self.proven) {
+            (Some(good), Some(proven)) if whole.len() > TAG_VALUE_LIMIT && good.template == proven.template => {
+                put(ROLLOUT, format!("{started} proven=:{}", proven.version))
+            }
+            _ => put(ROLLOUT, whole),
+        }
     }
 }
 
@@ -139,4 +154,21 @@ pub fn put(key: &str, value: impl Into<String>) -> GroupWrite {
 /// The write that takes one of our marks off a group.
 pub fn remove(key: &str) -> GroupWrite {
     GroupWrite::DeleteTags([key.to_owned()].into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rollout_mark_names_the_longest_template_once() {
+        for (name, again) in [("prod-web".to_owned(), "prod-web"), ("a".repeat(128), "")] {
+            let launch = |number| Some(Launch { template: name.clone(), version: VersionRef::Number(number) });
+            let mark = RolloutMark { good: launch(7), proven: launch(8) };
+            let stored = format!("started good={name}:7 proven={again}:8");
+            assert_eq!(mark.write(), put(ROLLOUT, &stored));
+            let group = Group { tags: [(ROLLOUT.to_owned(), GroupTag::group_only(stored))].into(), ..Group::default() };
+            assert_eq!(RolloutMark::read(&group), Some(mark));
+        }
+    }
 }

@@ -2,10 +2,9 @@
 
 use super::Section;
 use crate::config::file::{File, Pool};
-use crate::model::marks;
+use crate::model::marks::{self, TAG_VALUE_LIMIT};
 
 const KEY_LIMIT: usize = 128;
-const VALUE_LIMIT: usize = 256;
 
 pub fn check(file: &File, pool: &Pool, section: &mut Section) {
     for (key, value) in &pool.instance_tags {
@@ -26,8 +25,8 @@ fn fault(cluster: &str, key: &str, value: &str) -> Option<(String, &'static str)
         Some((format!("nodes need the tag `{key}` to be `owned`"), "remove it: poolwright writes it"))
     } else if key.is_empty() || key.chars().count() > KEY_LIMIT {
         Some((format!("a tag key has 1 to {KEY_LIMIT} characters"), "choose another key"))
-    } else if value.chars().count() > VALUE_LIMIT {
-        Some((format!("the value of the tag `{key}` is over {VALUE_LIMIT} characters"), "shorten it"))
+    } else if value.chars().count() > TAG_VALUE_LIMIT {
+        Some((format!("the value of the tag `{key}` is over {TAG_VALUE_LIMIT} characters"), "shorten it"))
     } else if key.contains(char::is_control) || value.contains(char::is_control) {
         Some(("a tag cannot hold a line break or another control character".to_owned(), "write it on one line"))
     } else {
