@@ -4,15 +4,13 @@
 //! bytes ─ encoding ─ yaml ─▶ tree ─ kube_aws ─ defaults ─ check ─▶ file::File ─ rules
 //! ```
 
-#![allow(clippy::result_large_err, reason = "a fault ends the reading, so it is returned once a file")]
-
 mod check;
 mod defaults;
 mod encoding;
 pub mod file;
 mod foreign;
 mod kube_aws;
-mod limits;
+pub mod limits;
 pub mod lock;
 mod policy;
 mod problems;
@@ -38,7 +36,7 @@ use self::problems::Problems;
 pub use self::publish::schema;
 use self::source::Text;
 use self::tree::{Node, Span};
-pub use self::yaml::to_yaml;
+pub use self::yaml::{is_printable, printable, to_yaml};
 use crate::diagnostic::{Diagnostic, Location};
 
 /// A typed file, with `defaults` merged into each pool and kube-aws spellings translated.
@@ -60,11 +58,6 @@ impl Config {
     /// or an anchor too; else the nearest parent that was.
     pub fn locate(&self, path: &str) -> Location {
         self.text.locate_steps(&self.tree, source::steps(path))
-    }
-
-    /// As [`Config::locate`], for an entry of a map whose keys may hold dots.
-    pub fn locate_key(&self, path: &str, key: &str) -> Location {
-        self.text.locate_steps(&self.tree, source::steps(path).chain([key]))
     }
 
     /// Whether the file gives a value at this path, itself or through `defaults`.
@@ -111,7 +104,7 @@ impl Loaded {
 
     /// Nothing is lost without an error, so a wrong guess here only delays a message to the next run.
     fn is_echo(&self, diagnostic: &Diagnostic) -> bool {
-        let Some(location) = &diagnostic.location else { return false };
+        let Some(location) = diagnostic.location.as_deref() else { return false };
         let names = |key: &str| {
             let mut words = diagnostic.message.split(|character: char| !character.is_alphanumeric());
             words.any(|word| word.trim_end_matches('s') == key.trim_end_matches('s'))
@@ -136,7 +129,7 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let mut problems = Problems::new(&text);
     let mut root = yaml::parse(&mut problems)?.ok_or_else(|| {
         Diagnostic::error("the file is empty")
-            .at(source::whole_file(text.name()))
+            .at(Location::whole_file(text.name()))
             .hint("check that it was saved whole; `poolwright init --force` writes a starter file")
     })?;
     defaults::check_counts(&root, &problems)?;
@@ -147,16 +140,20 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let mut skipped = kube_aws::Skipped::default();
     let mut checker = Checker::new(&mut problems, &mut skipped);
     let defaults = defaults.map(|defaults| checker.defaults(&defaults));
-    let default_rollout =
-        defaults.and_then(|it| serde_json::from_value(it.get("rollout")?.to_json()).ok()).unwrap_or_default();
-    let (tree, losses) = checker.document(&root, &shape::FILE);
+    let rollout = defaults.as_ref().and_then(|defaults| defaults.get("rollout"));
+    let default_rollout = rollout.and_then(|it| serde_json::from_value(it.to_json()).ok()).unwrap_or_default();
+    let (mut tree, losses) = checker.document(&root, &shape::FILE);
     kube_aws::report(&root, &skipped, &mut problems);
     let file =
         typed(&tree, &mut problems).map(|file| defaults::for_autoscaler(defaults::by_family(file, &tree), &tree));
+    // The typed file has no `defaults`, but a rule may point into them.
+    if let Some(defaults) = defaults {
+        tree.set("worker.defaults", defaults);
+    }
 
     let diagnostics = problems.finish();
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
-    let flawed = errors.filter_map(|error| error.location.clone()).collect();
+    let flawed = errors.filter_map(|error| error.location.as_deref().cloned()).collect();
     let lost = losses.into_iter().map(|Loss { key, pool }| (key, lines(&text, pool))).collect();
     Ok(Loaded {
         config: file.map(|file| Config {
@@ -188,7 +185,7 @@ fn fill_in_for_discovery(root: &mut Node) -> bool {
     has_worker
 }
 
-/// After the shape check this fails only for a type that checks more than its schema says, such as a duration.
+/// After the shape check this fails only for a type that checks more than its schema says.
 fn typed<T: serde::de::DeserializeOwned>(tree: &Node, problems: &mut Problems) -> Option<T> {
     if tree.is_rejected() || problems.is_full() {
         return None;

@@ -31,6 +31,10 @@ pub struct Location {
 impl Location {
     /// Characters of the line kept on each side of the column. Minified JSON is one line of megabytes.
     pub const CONTEXT: usize = 120;
+
+    pub fn whole_file(name: &str) -> Self {
+        Self { file: name.to_owned(), line: 0, column: 0, width: 0, source_line: String::new() }
+    }
 }
 
 /// What is wrong, where, and what to do about it.
@@ -39,8 +43,9 @@ impl Location {
 pub struct Diagnostic {
     pub severity: Severity,
     pub message: String,
+    /// Boxed, since a diagnostic is the error of many a `Result`.
     #[serde(flatten)]
-    pub location: Option<Location>,
+    pub location: Option<Box<Location>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
 }
@@ -64,7 +69,7 @@ impl Diagnostic {
 
     #[must_use]
     pub fn at(self, location: Location) -> Self {
-        Self { location: Some(location), ..self }
+        Self { location: Some(Box::new(location)), ..self }
     }
 
     #[must_use]
@@ -75,4 +80,14 @@ impl Diagnostic {
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
+}
+
+/// `text` without its middle if it is too long to read, as a message is that quotes a huge value.
+pub fn abridged(text: String) -> String {
+    const END: usize = 500;
+    if text.len() <= 3 * END {
+        return text;
+    }
+    let (head, tail) = (text.floor_char_boundary(END), text.ceil_char_boundary(text.len() - END));
+    format!("{} … {}", &text[..head], &text[tail..])
 }

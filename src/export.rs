@@ -2,8 +2,6 @@
 //!
 //! Users' text is only ever a literal. User data goes in as base64, where CloudFormation cannot see into it.
 
-#![allow(clippy::result_large_err, reason = "a fault ends the export, so it is returned once a run")]
-
 mod group;
 mod launch;
 

@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use self::draft::{BLANK, Draft};
 use self::input::Input;
-use crate::diagnostic::Diagnostic;
+use crate::config::limits::{POOLS, Weight};
+use crate::diagnostic::{Diagnostic, Location};
 use crate::{config, desired};
 
 /// A file's text, which ends with both lists as comments. Each entry is one printable line.
@@ -29,23 +30,35 @@ pub struct Imported {
 /// Reads an eksctl `ClusterConfig` or a kube-aws file, whichever this is.
 pub fn from_file(name: &str, bytes: &[u8]) -> Result<Imported, Vec<Diagnostic>> {
     let root = config::read_foreign(name, bytes)?;
-    let refuse = |why: &str, hint: &str| vec![Diagnostic::error(format!("{name} {why}")).hint(hint)];
+    let refuse = |fault: Diagnostic| vec![fault.at(Location::whole_file(name))];
     let (origin, draft) = if root.get("kind").and_then(Value::as_str) == Some("ClusterConfig") {
+        check_size(&root, &eksctl::POOL_LISTS, &eksctl::SHARED).map_err(refuse)?;
         ("an eksctl ClusterConfig", eksctl::convert(Input::new(root)))
     } else if kube_aws::recognises(&root) {
+        check_size(&root, &[kube_aws::POOL_LIST], &kube_aws::SHARED).map_err(refuse)?;
         ("a kube-aws file", kube_aws::convert(Input::new(root)))
     } else {
-        return Err(refuse(
-            "is neither an eksctl ClusterConfig nor a kube-aws file",
+        return Err(refuse(Diagnostic::error("the file is neither an eksctl ClusterConfig nor a kube-aws file").hint(
             "the first has `kind: ClusterConfig`, and the second has `clusterName` and keys such as `s3URI` or \
              `controller`; a file that poolwright reads already needs no import",
-        ));
+        )));
     };
     if !draft.has_pools() {
         let hint = "import the groups that exist with `poolwright import --cluster-name NAME --region REGION`";
-        return Err(refuse("has no node groups", hint));
+        return Err(refuse(Diagnostic::error("the file has no node groups").hint(hint)));
     }
     Ok(finish(origin, draft))
+}
+
+/// Refuses a file that would pass a config's limits once each pool has its copy of the `shared` values.
+fn check_size(root: &Value, pool_lists: &[&str], shared: &[&str]) -> Result<(), Diagnostic> {
+    let pools: usize = pool_lists.iter().filter_map(|path| input::get(root, path)?.as_array()).map(Vec::len).sum();
+    if pools > POOLS {
+        return Err(Diagnostic::error(format!("the file is over the limit of {POOLS} pools"))
+            .hint("split it, import each part, and give each its own `owner`"));
+    }
+    let copies = shared.iter().filter_map(|path| input::get(root, path)).map(|it| Weight::of_json(it).times(pools));
+    copies.fold(Weight::of_json(root), Weight::plus).check()
 }
 
 fn finish(origin: &str, mut draft: Draft) -> Imported {
@@ -53,8 +66,9 @@ fn finish(origin: &str, mut draft: Draft) -> Imported {
     let (document, notes, blanks) = draft.into_parts();
     let mut text = format!("# Imported from {origin}. Read the notes at the end before you apply it.\n");
     text.push_str(&yaml::write(&document));
-    let printable = |lines: Vec<String>| lines.iter().map(|line| yaml::printable(line)).collect::<Vec<_>>();
-    let (to_do, notes) = (printable([blanks, faults(&text)].concat()), printable(notes));
+    let printable = |lines: Vec<String>| lines.iter().map(|line| config::printable(line)).collect::<Vec<_>>();
+    let faults = faults(&text, !blanks.is_empty());
+    let (to_do, notes) = (printable([blanks, faults].concat()), printable(notes));
     for (title, lines) in [("To fill in or correct", &to_do), ("Not carried over, or different now", &notes)] {
         if !lines.is_empty() {
             text.push_str(&format!("\n# {title}:\n"));
@@ -65,12 +79,13 @@ fn finish(origin: &str, mut draft: Draft) -> Imported {
 }
 
 /// What `validate` would refuse, apart from the blanks. Values are carried over unchecked, so that this finds them.
-fn faults(text: &str) -> Vec<String> {
+fn faults(text: &str, has_blanks: bool) -> Vec<String> {
     let mut loaded = config::load("cluster.yaml", text.as_bytes());
     loaded.check(desired::check);
-    let is_blank = |fault: &Diagnostic| fault.location.as_ref().is_some_and(|at| at.source_line.contains(BLANK));
+    let is_blank =
+        |fault: &Diagnostic| has_blanks && fault.location.as_ref().is_some_and(|at| at.source_line.contains(BLANK));
     let describe = |fault: Diagnostic| {
-        let line = fault.location.map(|at| format!("line {}: ", at.line)).unwrap_or_default();
+        let line = fault.location.filter(|at| at.line > 0).map(|at| format!("line {}: ", at.line)).unwrap_or_default();
         format!("{line}{}{}", fault.message, fault.hint.map(|hint| format!("; {hint}")).unwrap_or_default())
     };
     loaded.diagnostics.into_iter().filter(|fault| fault.is_error() && !is_blank(fault)).map(describe).collect()

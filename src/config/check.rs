@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::kube_aws::{self, Skipped};
+use super::limits::TEXT_BYTES;
 use super::problems::{Problems, quoted};
 use super::shape::{self, Bounds, Form, Section, Shape};
 use super::tree::{Entry, Kind, Node, Span};
@@ -58,6 +59,15 @@ impl<'a, 't> Checker<'a, 't> {
     }
 
     fn value(&mut self, node: &Node, shape: &Shape, focus: Span) -> Node {
+        if self.problems.is_full() {
+            return Node { span: node.span, kind: Kind::Rejected };
+        }
+        if node.text().is_some_and(|text| text.len() > TEXT_BYTES) {
+            let message = format!("{} is over the limit of {} KiB", self.subject(), TEXT_BYTES >> 10);
+            let hint = "move a long script into the image, or have a command download it";
+            self.problems.add(focus, Diagnostic::error(message).hint(hint));
+            return Node { span: node.span, kind: Kind::Rejected };
+        }
         let structured = shape.forms.iter().find_map(|form| match (form, &node.kind) {
             (_, Kind::Rejected) | (Form::Any, _) => Some(node.kind.clone()),
             (Form::Section(section), Kind::Map(entries)) => Some(self.section(entries, section, shape, focus)),
@@ -76,8 +86,10 @@ impl<'a, 't> Checker<'a, 't> {
         };
         self.problems.add(focus, Diagnostic::error(message).hint(scalar::hint(node, shape)));
         // Bad text is still text. Keeping it lets the rules see the rest of a pool whose name is wrong.
+        // It is cut, since every pool may get a copy.
+        const KEPT: usize = 256;
         match node.text() {
-            Some(text) if shape.is_text() => Kind::Typed(Value::from(text)),
+            Some(text) if shape.is_text() => Kind::Typed(text.chars().take(KEPT).collect::<String>().into()),
             _ => Kind::Rejected,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::file::{AutoscalerCredentials, File, WINDOWS_DISK};
-use super::limits::{POOLS, SUBNETS, Weight};
+use super::limits::{DISCOVER_ENTRIES, POOLS, SUBNETS, Weight};
 use super::problems::Problems;
 use super::shape::{self, Shape};
 use super::tree::{Entry, Node};
@@ -15,17 +15,32 @@ pub const POOLS_PATH: &str = "worker.nodePools";
 /// Takes `worker.defaults` out of the tree, merges it into each pool, and returns it.
 pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Option<Entry>, Diagnostic> {
     let Some(mut defaults) = root.take("worker.defaults").filter(|entry| !entry.value.is_null()) else {
-        return Weight::of(root).check().map(|()| None).map_err(|fault| fault.at(problems.text.locate(root.span)));
+        return written_out(root, None)
+            .check()
+            .map(|()| None)
+            .map_err(|fault| fault.at(problems.text.locate(root.span)));
     };
     if let Some(name) = defaults.value.take("name") {
         let problem = Diagnostic::error("`name` cannot have a default").hint("give each pool a name of its own");
         problems.add(name.key_span, problem);
     }
-    let count = root.get(POOLS_PATH).map_or(0, |pools| pools.items().len());
-    let weight = Weight::of(&defaults.value).times(count).plus(Weight::of(root));
+    let weight = written_out(root, Some(&defaults.value));
     weight.check().map_err(|fault| fault.at(problems.text.locate(defaults.key_span)))?;
     edit_pools(root, |pool| *pool = merge(&without_other_size(&defaults.value, pool), pool, Some(shape::pool())));
     Ok(Some(defaults))
+}
+
+/// The weight of a file once each pool has its copy of what it inherits, from `defaults` and from the top.
+fn written_out(root: &Node, defaults: Option<&Node>) -> Weight {
+    let list = |path| root.get(path).map(Node::items).unwrap_or_default();
+    let inherited = defaults.into_iter().chain(root.get("region")).chain(root.get("apiServer"));
+    let inherited = inherited.map(Weight::of).fold(Weight::default(), Weight::plus);
+    let names_subnets = |pool: &Node| {
+        pool.get("subnets").or_else(|| defaults?.get("subnets")).is_some_and(|subnets| !subnets.items().is_empty())
+    };
+    let in_every_subnet = list(POOLS_PATH).iter().filter(|pool| !names_subnets(pool)).count();
+    let subnets = Weight::of_text("").times(list("subnets").len()).times(in_every_subnet);
+    Weight::of(root).plus(inherited.times(list(POOLS_PATH).len())).plus(subnets)
 }
 
 /// Fills in a default that depends on another key: Windows does not fit the usual root volume.
@@ -53,9 +68,14 @@ pub fn for_autoscaler(mut file: File, root: &Node) -> File {
     file
 }
 
-/// Pools and subnets multiply, since a pool may use every subnet.
+/// Refuses more pools, subnets or searches than one run could work through.
 pub fn check_counts(root: &Node, problems: &Problems) -> Result<(), Diagnostic> {
-    for (path, limit, noun) in [(POOLS_PATH, POOLS, "pools"), ("subnets", SUBNETS, "subnets")] {
+    let lists = [
+        (POOLS_PATH, POOLS, "pools"),
+        ("subnets", SUBNETS, "subnets"),
+        ("discover", DISCOVER_ENTRIES, "discover entries"),
+    ];
+    for (path, limit, noun) in lists {
         if let Some(item) = root.get(path).and_then(|list| list.items().get(limit)) {
             return Err(Diagnostic::error(format!("the file is over the limit of {limit} {noun}"))
                 .at(problems.text.locate(item.span))

@@ -1,15 +1,15 @@
 //! Bytes as editors save them, to text with `\n` line ends.
 
 use super::limits::FILE_BYTES;
-use super::source::{Text, whole_file};
+use super::source::Text;
 use super::tree::Span;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Location};
 
 /// Reads UTF-8, UTF-16 and UTF-32, told apart as YAML says: by a byte order mark, or by the first zero bytes.
 pub fn decode(name: &str, bytes: &[u8]) -> Result<Text, Diagnostic> {
     if bytes.len() > FILE_BYTES {
         return Err(Diagnostic::error(format!("the file is over the limit of {} MiB", FILE_BYTES >> 20))
-            .at(whole_file(name))
+            .at(Location::whole_file(name))
             .hint("check that this is the right file; pools can share settings through `worker.defaults`"));
     }
     let (encoding, decoded) = match bytes {

@@ -89,7 +89,7 @@ pub struct Subnet {
     /// What pools call it.
     pub name: String,
     /// Its id, such as `subnet-0a1b2c3d`.
-    #[schemars(regex(pattern = "^subnet-[0-9a-z]+$"))]
+    #[schemars(regex(pattern = "^subnet-[0-9a-z]{1,32}$"))]
     pub id: Option<String>,
     /// The name of a CloudFormation export that holds its id.
     pub id_from_stack_output: Option<String>,

@@ -1,15 +1,25 @@
 //! Bounds on a file, far above real use, that keep a mistaken or hostile one from exhausting the machine.
 
+use serde_json::Value;
+
 use super::tree::{Kind, Node};
 use crate::diagnostic::Diagnostic;
 
 pub const FILE_BYTES: usize = 16 << 20;
 pub const DEPTH: usize = 64;
 pub const KEYS_IN_A_MAP: usize = 2_000;
+pub const KEY_BYTES: usize = 1_024;
+/// Of a value that is read as text. Four times what EC2 takes as user data, so that its own limit is the one met.
+pub const TEXT_BYTES: usize = 64 << 10;
 pub const POOLS: usize = 5_000;
 pub const SUBNETS: usize = 1_000;
-/// Problems of form that one run lists.
-pub const PROBLEMS: usize = 500;
+pub const DISCOVER_ENTRIES: usize = 1_000;
+/// How many errors one check lists before it stops.
+pub const ERRORS: usize = 500;
+/// It also stops once it has met errors this often, as it does those that every pool inherits.
+pub const ERRORS_MET: usize = 4 * POOLS;
+/// How many warnings and notices one check lists. They never stop it.
+pub const WARNINGS: usize = 4 * POOLS;
 const EXPANDED_VALUES: usize = 3_000_000;
 const EXPANDED_BYTES: usize = 128 << 20;
 
@@ -29,6 +39,13 @@ impl Weight {
         let own = Self::of_text(if let Kind::Scalar { text, .. } = &node.kind { text } else { "" });
         let entries = node.entries().iter().map(|entry| Self::of_text(&entry.key).plus(Self::of(&entry.value)));
         node.items().iter().map(Self::of).chain(entries).fold(own, Self::plus)
+    }
+
+    pub fn of_json(value: &Value) -> Self {
+        let own = Self::of_text(value.as_str().unwrap_or_default());
+        let members = value.as_object().into_iter().flatten();
+        let members = members.map(|(key, value)| Self::of_text(key).plus(Self::of_json(value)));
+        value.as_array().into_iter().flatten().map(Self::of_json).chain(members).fold(own, Self::plus)
     }
 
     pub fn plus(self, other: Self) -> Self {

@@ -13,7 +13,7 @@ use super::check::Checker;
 use super::kube_aws::Skipped;
 use super::problems::{Problems, quoted};
 use super::shape::Shape;
-use super::source::{self, Text};
+use super::source::Text;
 use super::tree::Node;
 use super::{encoding, typed, yaml};
 use crate::diagnostic::{Diagnostic, Location};
@@ -105,14 +105,15 @@ impl Lock {
     }
 
     fn index(entries: Vec<Entry>, text: &Text, tree: &Node) -> Result<Self, Vec<Diagnostic>> {
-        let (mut lock, mut problems) = (Self::default(), Vec::new());
+        let (mut lock, mut problems) = (Self::default(), Problems::new(text));
         for (index, entry) in entries.into_iter().enumerate() {
             let location = text.locate_steps(tree, ["images", &index.to_string(), "pool"]);
             if let Some((first, _)) = lock.0.insert(entry.pool.clone(), (entry, location.clone())) {
                 let message = format!("the pool {} has two entries", quoted(&first.pool));
-                problems.push(Diagnostic::error(message).at(location).hint("keep one of them"));
+                problems.list(None, Diagnostic::error(message), |error| error.at(location).hint("keep one of them"));
             }
         }
+        let problems = problems.finish();
         if problems.is_empty() { Ok(lock) } else { Err(problems) }
     }
 
@@ -131,7 +132,7 @@ impl Lock {
              formatVersion: {FORMAT_VERSION}\nimages:{}\n",
             if entries.is_empty() { " []" } else { "" }
         );
-        let quote = |text: &str| Value::from(text);
+        let quote = |text: &str| yaml::printable(&Value::from(text).to_string());
         for Entry { pool, settings, name, id } in entries {
             let _ = writeln!(out, "  - pool: {}\n    settings:", quote(pool));
             for (key, value) in settings.members().into_iter().filter_map(|(key, value)| Some((key, value?))) {
@@ -146,8 +147,12 @@ impl Lock {
 /// The tree of a file in this release's format. Another format's keys would only give misleading errors.
 fn root(problems: &mut Problems) -> Result<Node, Diagnostic> {
     let text = problems.text;
-    let empty = || Diagnostic::error("the lock file is empty").at(source::whole_file(text.name())).hint(START_OVER);
-    let root = yaml::parse(problems).map_err(|fault| fault.hint(START_OVER))?.ok_or_else(empty)?;
+    let empty = || Diagnostic::error("the lock file is empty").at(Location::whole_file(text.name())).hint(START_OVER);
+    let or_start_over = |mut fault: Diagnostic| {
+        let mend = fault.hint.take().map(|hint| format!("{hint}; or ")).unwrap_or_default();
+        fault.hint(mend + START_OVER)
+    };
+    let root = yaml::parse(problems).map_err(or_start_over)?.ok_or_else(empty)?;
     let version = root.entry("formatVersion").and_then(|entry| entry.value.text()?.parse::<u32>().ok());
     match version.filter(|version| *version != FORMAT_VERSION) {
         None => Ok(root),
@@ -188,6 +193,13 @@ images:
     }
 
     #[test]
+    fn a_character_that_json_allows_and_yaml_does_not_is_escaped() {
+        let stored = STORED.replace("#1", "\\u007f");
+        let lock = Lock::read("cluster.lock.yaml", stored.as_bytes()).unwrap();
+        assert_eq!(Lock::text(std::slice::from_ref(&lock.get("web").unwrap().0)), stored);
+    }
+
+    #[test]
     fn a_file_cut_off_inside_an_entry_is_refused() {
         for length in 0..STORED.len() - 1 {
             let problems = Lock::read("cut", &STORED.as_bytes()[..length]).unwrap_err();
@@ -200,6 +212,7 @@ images:
         let entry = STORED.split_once("images:\n").unwrap().1;
         for (text, line, words) in [
             (STORED.replace("formatVersion: 1", "formatVersion: 2\nnew: key"), 2, "format version 2"),
+            (STORED.replace("formatVersion: 1", "formatVersion: 4294967296"), 2, "from 0 to 4294967295"),
             (STORED.replace("ami-0123456789abcdef0", "latest"), 12, "`latest` is not valid"),
             (STORED.replace("arch:", "arc:"), 8, "unknown key `arc`"),
             (format!("{STORED}{entry}"), 13, "two entries"),
@@ -208,6 +221,13 @@ images:
             let is_it = |it: &Diagnostic| it.message.contains(words) && it.location.as_ref().unwrap().line == line;
             assert!(matches!(&found[..], [one] if is_it(one)), "{found:#?}");
         }
+    }
+
+    #[test]
+    fn broken_yaml_keeps_the_hint_that_names_its_cause() {
+        let found = Lock::read("tabs", STORED.replace("    ", "\t").as_bytes()).unwrap_err();
+        let hint = found[0].hint.as_ref().unwrap();
+        assert!(hint.starts_with("indent with spaces") && hint.ends_with(START_OVER), "{hint}");
     }
 
     #[test]

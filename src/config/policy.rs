@@ -5,10 +5,10 @@ use jsonschema::error::ValidationErrorKind;
 use serde_json::{Value, json};
 
 use super::problems::Problems;
-use super::source::{self, Text};
+use super::source::Text;
 use super::tree::Node;
 use super::{Config, encoding, yaml};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Location, abridged};
 
 /// What `config` breaks of a policy in JSON or YAML, or else what is wrong with the policy.
 pub fn check_policy(config: &Config, policy_name: &str, policy_bytes: &[u8]) -> Vec<Diagnostic> {
@@ -22,21 +22,27 @@ pub fn check_policy(config: &Config, policy_name: &str, policy_bytes: &[u8]) -> 
         Ok(validator) => validator,
         Err(fault) => {
             return vec![
-                Diagnostic::error(format!("the policy is not a usable JSON Schema: {fault}"))
+                Diagnostic::error(abridged(format!("the policy is not a usable JSON Schema: {fault}")))
                     .at(text.locate_steps(&tree, steps(fault.instance_path().as_str())))
                     .hint("mend it; a `$ref` can only point inside the same file"),
             ];
         }
     };
     let resolved = resolved(config);
-    let breaches = validator.iter_errors(&resolved).map(|breach| {
-        let rule = breach.schema_path().as_str();
+    let reason = |rule: &str| {
         let line = text.locate_steps(&tree, steps(rule)).line;
         let owner = rule.rsplit_once('/').and_then(|(owner, _)| policy.pointer(owner));
         let reason = owner.and_then(|owner| owner["description"].as_str()).unwrap_or("change the config to meet it");
-        describe(config, &breach).hint(format!("{reason} ({policy_name}, line {line})"))
-    });
-    breaches.collect()
+        format!("{reason} ({policy_name}, line {line})")
+    };
+    let mut problems = Problems::new(&config.text);
+    for breach in validator.iter_errors(&resolved) {
+        problems.list(None, describe(config, &breach), |error| error.hint(reason(breach.schema_path().as_str())));
+        if problems.is_full() {
+            break;
+        }
+    }
+    problems.finish()
 }
 
 fn read(name: &str, bytes: &[u8]) -> Result<(Text, Node), Vec<Diagnostic>> {
@@ -48,7 +54,7 @@ fn read(name: &str, bytes: &[u8]) -> Result<(Text, Node), Vec<Diagnostic>> {
         _ if !problems.is_empty() => Err(problems),
         Some(tree) => Ok((text, tree)),
         None => Err(vec![
-            Diagnostic::error("the policy is empty").at(source::whole_file(name)).hint("write a JSON Schema in it"),
+            Diagnostic::error("the policy is empty").at(Location::whole_file(name)).hint("write a JSON Schema in it"),
         ]),
     }
 }

@@ -37,8 +37,8 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
         tags::check(file, pool, section);
         autoscaler::check(file, pool, section);
         iam::check(file, pool, section);
-        rollout::check(file, pool, section);
     });
+    rollout::check(config, &mut report);
     addon::check(file, &mut report);
     report.finish()
 }
@@ -51,6 +51,8 @@ fn repeats<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> impl Iterator<
 
 /// A hint that names the candidate which `word` is a slip for, or else says `otherwise`.
 fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, otherwise: impl Into<String>) -> String {
-    super::suggest::closest(word, candidates)
+    // Enough for every time zone, and few enough that a huge file stays quick to refuse.
+    const COMPARED: usize = 1_000;
+    super::suggest::closest(word, candidates.into_iter().take(COMPARED))
         .map_or_else(|| otherwise.into(), |meant| format!("did you mean `{meant}`?"))
 }

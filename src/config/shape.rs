@@ -161,6 +161,10 @@ fn form(type_name: &str, schema: &Value) -> Option<Form> {
     let range = Bounds::read(schema, "minimum", "maximum");
     Some(match type_name {
         "boolean" => Form::Bool,
+        // The generator gives a `u32` no maximum of its own.
+        "integer" if schema["format"] == "uint32" => {
+            Form::Integer(Bounds { max: range.max.or(Some(u32::MAX.into())), ..range })
+        }
         "integer" => Form::Integer(range),
         "number" => Form::Number(range),
         "string" => Form::Text {

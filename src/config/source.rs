@@ -3,14 +3,22 @@
 use super::tree::{Node, Span};
 use crate::diagnostic::Location;
 
-/// A line is indexed again after this many characters, so that finding a column stays cheap on long lines.
-const STRIDE: usize = 1024;
+/// The bytes between two marks. A mark for each line would cost a file of blank lines many times its size.
+const STRIDE: usize = 256;
 
+/// The line and column of an offset.
 #[derive(Clone, Copy, Debug)]
 struct Mark {
     offset: usize,
     line: usize,
     column: usize,
+}
+
+impl Mark {
+    fn after(self, character: char) -> Self {
+        let (line, column) = if character == '\n' { (self.line + 1, 1) } else { (self.line, self.column + 1) };
+        Self { offset: self.offset + character.len_utf8(), line, column }
+    }
 }
 
 /// Decoded text with `\n` line ends.
@@ -23,13 +31,13 @@ pub struct Text {
 
 impl Text {
     pub fn new(name: &str, text: String) -> Self {
-        let mut marks = Vec::new();
-        let (mut line, mut column) = (1, 1);
-        for (offset, character) in text.char_indices().chain([(text.len(), '\n')]) {
-            if column % STRIDE == 1 {
-                marks.push(Mark { offset, line, column });
+        let mut here = Mark { offset: 0, line: 1, column: 1 };
+        let mut marks = vec![here];
+        for character in text.chars() {
+            here = here.after(character);
+            if here.offset >= marks.len() * STRIDE {
+                marks.push(here);
             }
-            (line, column) = if character == '\n' { (line + 1, 1) } else { (line, column + 1) };
         }
         Self { name: name.to_owned(), text, marks }
     }
@@ -44,31 +52,27 @@ impl Text {
 
     /// Where the value under these keys and indexes was written, or else its nearest parent.
     pub fn locate_steps(&self, root: &Node, steps: impl IntoIterator<Item = impl AsRef<str>>) -> Location {
-        follow(root, steps).span.map_or_else(|| whole_file(&self.name), |span| self.locate(span))
+        follow(root, steps).span.map_or_else(|| Location::whole_file(&self.name), |span| self.locate(span))
     }
 
     pub fn locate(&self, span: Span) -> Location {
         let index = self.marks.partition_point(|mark| mark.offset <= span.start).saturating_sub(1);
         let (Some(mark), Some((before, after))) = (self.marks.get(index), self.text.split_at_checked(span.start))
         else {
-            return whole_file(&self.name);
+            return Location::whole_file(&self.name);
         };
-        let column = mark.column + before.get(mark.offset..).map_or(0, |text| text.chars().count());
+        let Mark { line, column, .. } = before.get(mark.offset..).unwrap_or_default().chars().fold(*mark, Mark::after);
         let head: Vec<char> = before.chars().rev().take(Location::CONTEXT.min(column - 1)).collect();
         let tail: String = after.chars().take_while(|&character| character != '\n').take(Location::CONTEXT).collect();
         let length = span.end.saturating_sub(span.start);
         Location {
             file: self.name.clone(),
-            line: mark.line,
+            line,
             column,
             width: tail.char_indices().take_while(|&(offset, _)| offset < length).count().max(1),
             source_line: head.into_iter().rev().chain(tail.chars()).collect(),
         }
     }
-}
-
-pub fn whole_file(name: &str) -> Location {
-    Location { file: name.to_owned(), line: 0, column: 0, width: 0, source_line: String::new() }
 }
 
 /// How far a path leads into a tree.

@@ -24,7 +24,7 @@ pub fn longer<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> 
 }
 
 fn folded(word: &str) -> String {
-    word.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).take(100).collect()
+    word.chars().take(100).filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// The shortest path from `shape` to a key of this name.

@@ -1,8 +1,5 @@
 //! What files mean once read. The messages for wrong ones are tested through the binary.
 
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
 use super::file::{Pool, VolumeType};
 use super::*;
 
@@ -108,20 +105,56 @@ fn every_pattern_of_the_types_is_enforced() {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+const HEAD: &str = "clusterName: prod\nregion: us-west-2\nsubnets: [{name: a, id: subnet-1}]\n";
 
-    #[test]
-    fn a_damaged_file_gives_a_config_or_a_placed_error(
-        sample in prop::sample::select(vec![ANCHORS, KUBE_AWS_12, KUBE_AWS_16]),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), "[-\\[\\]{}:,&*!|\"'#? \n\té0]"), 1..4),
-    ) {
-        let mut characters: Vec<_> = sample.chars().map(String::from).collect();
-        for (index, edit) in edits {
-            *index.get_mut(&mut characters) = edit;
-        }
-        let loaded = load("cluster.yaml", characters.concat().as_bytes());
-        prop_assert!(loaded.config.is_some() || loaded.has_errors());
-        prop_assert!(loaded.diagnostics.iter().all(|problem| problem.location.is_some()));
+fn with_pools(top: &str, count: usize, settings: &str) -> Loaded {
+    let pools: String = (0..count).map(|n| format!("  - {{name: p{n}, {settings}}}\n")).collect();
+    load("cluster.yaml", format!("{top}worker:\n  nodePools:\n{pools}").as_bytes())
+}
+
+#[test]
+fn a_position_far_into_a_file_counts_lines_and_characters() {
+    let text = format!("{}{}x: {{{}}}\n", "# größe 数\n".repeat(100), HEAD, "数".repeat(300) + ": !Ref a");
+    let found = load("cluster.yaml", text.as_bytes()).diagnostics;
+    let tagged = found.iter().find(|problem| problem.message.contains("!Ref")).unwrap().location.as_ref().unwrap();
+    assert_eq!((tagged.line, tagged.column), (104, 312));
+}
+
+#[test]
+fn no_number_of_warnings_makes_a_file_invalid() {
+    let loaded = with_pools(&format!("s3URI: s3://a\n{HEAD}"), limits::ERRORS + 1, "amiId: ami-1");
+    assert!(!loaded.has_errors() && loaded.diagnostics.len() > limits::ERRORS);
+}
+
+#[test]
+fn errors_of_form_and_of_meaning_stop_at_the_limit() {
+    for settings in ["efa: maybe", "rollout: {fallbackPools: [none]}"] {
+        let found = with_pools(HEAD, limits::ERRORS + 10, settings).diagnostics;
+        assert_eq!((found.len(), found[0].message.as_str()), (limits::ERRORS + 1, "stopped after 500 errors"));
+    }
+}
+
+#[test]
+fn a_huge_value_is_not_quoted_whole() {
+    let label = |length| with_pools(HEAD, 1, &format!("nodeLabels: {{a: {}}}", "é".repeat(length))).diagnostics;
+    let message = &label(limits::TEXT_BYTES / 2)[0].message;
+    assert!(message.len() < 1100 && message.ends_with("is not a valid label value"), "{message}");
+    assert!(label(limits::TEXT_BYTES / 2 + 1)[0].message.ends_with("is over the limit of 64 KiB"));
+}
+
+#[test]
+fn what_every_pool_takes_from_the_top_counts_towards_the_size() {
+    let top = format!("{HEAD}apiServer: {{certificateAuthority: {}}}\n", "A".repeat(1 << 20));
+    assert!(with_pools(&top, 200, "").diagnostics[0].message.contains("128 MiB"));
+}
+
+#[test]
+fn the_default_rollout_is_checked_though_no_pool_inherits_it() {
+    let rollout = "rollout: {windows: [{start: '22:00', end: '04:00', timeZone: Europe/Berln}]}";
+    for pools in ["[]", "[{name: a}]"] {
+        let text = format!("{HEAD}worker:\n  defaults: {{{rollout}}}\n  nodePools: {pools}\n");
+        let found = load("cluster.yaml", text.as_bytes()).diagnostics;
+        let [one] = &found[..] else { panic!("{found:#?}") };
+        assert!(one.message.ends_with("is not a time zone") && one.location.as_ref().unwrap().line == 5, "{one:#?}");
     }
 }

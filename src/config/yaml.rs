@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_saphyr::granit_parser::{self as parser, ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 
-use super::limits::{DEPTH, KEYS_IN_A_MAP, Weight};
+use super::limits::{DEPTH, KEY_BYTES, KEYS_IN_A_MAP, Weight};
 use super::problems::{Problems, quoted};
 use super::source::Text;
 use super::tree::{Entry, Kind, Node, Span};
@@ -34,6 +34,24 @@ pub fn parse(problems: &mut Problems) -> Result<Option<Node>, Diagnostic> {
 /// One document, ending in a newline.
 pub fn to_yaml(value: &serde_json::Value) -> Result<String, Diagnostic> {
     serde_saphyr::to_string(value).map_err(|cause| Diagnostic::error(format!("could not write YAML: {cause}")))
+}
+
+/// One line, with an escape for whatever could end it or steer a terminal. It leaves a JSON string a YAML one.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_printable(character) {
+            line.push(character);
+        } else {
+            line.push_str(&format!("\\u{:04x}", u32::from(character)));
+        }
+    }
+    line
+}
+
+pub fn is_printable(character: char) -> bool {
+    !character.is_control()
+        && !matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 #[derive(Clone)]
@@ -154,6 +172,10 @@ impl Builder<'_, '_> {
         for [key, value] in children.as_chunks().0 {
             match &key.kind {
                 Kind::Scalar { text, plain: true } if &**text == "<<" => merged.push((key.span, value)),
+                Kind::Scalar { text, .. } if text.len() > KEY_BYTES => {
+                    let problem = Diagnostic::error(format!("this key is over the limit of {KEY_BYTES} bytes"));
+                    self.problems.add(key.span, problem.hint("check that this is the right file"));
+                }
                 Kind::Scalar { text, .. } => match first_seen.get(text) {
                     Some(&first) => self.duplicate(text, key.span, first),
                     None => {

@@ -60,6 +60,8 @@ impl Draft {
 
     /// Adds what an item of a list has to say, and gives its keys.
     pub fn absorb(&mut self, subject: &str, item: Self) -> Value {
+        // Long enough for any name that is valid. Each note gets a copy.
+        let subject: String = subject.chars().take(100).collect();
         self.notes.extend(item.notes.iter().map(|note| format!("{subject}: {note}")));
         self.blanks.extend(item.blanks.iter().map(|blank| format!("{subject}: {blank}")));
         Value::Object(item.keys)

@@ -10,6 +10,10 @@ use self::network::Network;
 use super::draft::Draft;
 use super::input::{Input, Renames, text};
 
+pub const POOL_LISTS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
+/// What each pool may get a copy of.
+pub const SHARED: [&str; 3] = ["metadata.tags", "vpc.subnets", "availabilityZones"];
+
 const DEFAULT_SIZE: u64 = 2;
 
 const SAME: Renames = &[
@@ -43,7 +47,7 @@ pub fn convert(mut input: Input) -> Draft {
     file.set("kubernetesVersion", version);
     let tags = input.pairs("metadata.tags");
     let mut network = Network::read(&mut input, &mut file);
-    for (list, managed) in [("nodeGroups", false), ("managedNodeGroups", true)] {
+    for (list, managed) in POOL_LISTS.into_iter().zip([false, true]) {
         for group in input.items(list) {
             file.add_pool(pool(group, managed, &tags, &mut network));
         }

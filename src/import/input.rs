@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::draft::Draft;
+use crate::diagnostic::abridged;
 
 #[derive(Debug)]
 pub struct Input(Value);
@@ -20,7 +21,7 @@ impl Input {
 
     /// Removes the value under a dotted path if `read` can use it. A null or an empty string says nothing.
     pub fn read<T>(&mut self, path: &str, read: impl FnOnce(&Value) -> Option<T>) -> Option<T> {
-        let value = path.split('.').try_fold(&self.0, |value, key| value.get(key))?;
+        let value = get(&self.0, path)?;
         let is_blank = value.is_null() || value == "";
         let found = if is_blank { None } else { Some(read(value)?) };
         remove(&mut self.0, path);
@@ -35,8 +36,9 @@ impl Input {
         self.read(path, text)
     }
 
+    /// To both tools `010` is eight, so a number with a leading zero is left to be reported.
     pub fn number(&mut self, path: &str) -> Option<u64> {
-        self.read(path, |value| text(value)?.parse().ok())
+        self.read(path, |value| text(value).filter(|it| it == "0" || !it.starts_with('0'))?.parse().ok())
     }
 
     /// Both tools read YAML 1.1, with its words for true and false.
@@ -95,13 +97,18 @@ impl Input {
 
 fn report(parent: &str, map: &Map<String, Value>, draft: &mut Draft, advice: Advice) {
     for (key, value) in map {
-        let path = format!("{parent}{key}");
+        let path = abridged(format!("{parent}{key}"));
         match (advice(&path), value) {
             (Some(advice), _) => draft.note(format!("`{path}` is not carried over: {advice}")),
             (None, Value::Object(inner)) if !inner.is_empty() => report(&format!("{path}."), inner, draft, advice),
             (None, _) => draft.note(format!("`{path}` is not carried over")),
         }
     }
+}
+
+/// The value under a dotted path of keys.
+pub fn get<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('.').try_fold(value, |value, key| value.get(key))
 }
 
 /// Also removes the sections that this leaves empty.

@@ -9,6 +9,10 @@ use super::draft::Draft;
 use super::input::{Input, text};
 use crate::config::kube_aws_keys::{self as keys, Fate};
 
+pub const POOL_LIST: &str = "worker.nodePools";
+/// What each pool may get a copy of.
+pub const SHARED: [&str; 4] = ["subnets", "amiId", "keyName", "stackTags"];
+
 const PLUGIN: &str = "kubeAwsPlugins.clusterAutoscaler.enabled";
 const ADDON: &str = "addons.clusterAutoscaler.enabled";
 
@@ -36,7 +40,7 @@ pub fn convert(mut input: Input) -> Draft {
         tags: input.pairs("stackTags"),
         drain_minutes: input.number("experimental.nodeDrainer.drainTimeout"),
     };
-    for theirs in input.items("worker.nodePools") {
+    for theirs in input.items(POOL_LIST) {
         file.add_pool(pool::convert(theirs, &shared));
     }
     file.note(

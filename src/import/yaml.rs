@@ -3,6 +3,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::config::{is_printable, printable};
+
 /// Other keys follow these, by name.
 const ORDER: &str = "clusterName region accountId name key value effect device adopt replaces kubernetesVersion \
                      apiServer endpoint enabled count minSize maxSize instanceType instanceTypes image amiId subnets \
@@ -71,15 +73,4 @@ fn scalar(text: &str) -> String {
         && !text.ends_with(':')
         && !NOT_TEXT.contains(&text.to_ascii_lowercase().as_str());
     if is_plain { text.to_owned() } else { printable(&Value::from(text).to_string()) }
-}
-
-/// One line, with an escape for whatever could end it or steer a terminal.
-pub fn printable(text: &str) -> String {
-    let one = |it: char| if is_printable(it) { it.to_string() } else { format!("\\u{:04x}", u32::from(it)) };
-    text.chars().map(one).collect()
-}
-
-fn is_printable(character: char) -> bool {
-    !character.is_control()
-        && !matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }

@@ -1,50 +1,72 @@
 //! Whether a fresh plan stays within one that somebody reviewed.
 
-use crate::diagnostic::Diagnostic;
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Deserializer;
+
+use crate::diagnostic::{Diagnostic, Location, abridged};
+use crate::model::ids::PoolName;
 use crate::model::plan::{Action, Change, FORMAT_VERSION, Field, Kind, Phase, Plan};
 
 const PLAN_AGAIN: &str = "run `poolwright plan --save` again, and review the new plan";
 
+/// Room for the plan that creates as many pools as a config may have.
+const FILE_BYTES: usize = 128 << 20;
+
+/// What every format has. Another format's members would only give misleading errors.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a plan")]
+struct Header {
+    format_version: u64,
+}
+
 /// Reads the plans in a file from `plan --save`, which has one for each cluster.
-#[allow(clippy::result_large_err, reason = "it is returned once a run")]
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Plan>, Diagnostic> {
-    let unreadable = |why: String| Diagnostic::error(format!("{name} is not a saved plan: {why}")).hint(PLAN_AGAIN);
-    let mut plans = Vec::new();
-    for value in serde_json::Deserializer::from_slice(bytes).into_iter::<serde_json::Value>() {
-        let value = value.map_err(|cause| unreadable(cause.to_string()))?;
-        if let Some(version) = value.get("formatVersion").filter(|version| **version != FORMAT_VERSION) {
-            return Err(Diagnostic::error(format!(
-                "{name} has format version {version}, and this release reads {FORMAT_VERSION}"
-            ))
-            .hint("apply it with the release of poolwright that saved it"));
-        }
-        plans.push(serde_json::from_value(value).map_err(|cause| unreadable(cause.to_string()))?);
+    let refuse = |why: String| Diagnostic::error(abridged(format!("the file {why}"))).at(Location::whole_file(name));
+    let unreadable = |why: &dyn std::fmt::Display| refuse(format!("is not a saved plan: {why}")).hint(PLAN_AGAIN);
+    if bytes.len() > FILE_BYTES {
+        return Err(refuse(format!("is over the limit of {} MiB for a saved plan", FILE_BYTES >> 20))
+            .hint("check that this is the right file, or save a plan for each config"));
     }
-    if plans.is_empty() { Err(unreadable("it is empty".to_owned())) } else { Ok(plans) }
+    for header in Deserializer::from_slice(bytes).into_iter::<Header>() {
+        let version = header.map_err(|cause| unreadable(&cause))?.format_version;
+        if version != u64::from(FORMAT_VERSION) {
+            return Err(refuse(format!("has format version {version}, and this release reads {FORMAT_VERSION}"))
+                .hint("apply it with the release of poolwright that saved it"));
+        }
+    }
+    let plans: Result<Vec<Plan>, _> = Deserializer::from_slice(bytes).into_iter().collect();
+    let plans = plans.map_err(|cause| unreadable(&cause))?;
+    if plans.is_empty() { Err(unreadable(&"it is empty")) } else { Ok(plans) }
 }
 
 /// Each way in which `fresh` goes beyond the saved plan for its cluster.
 pub fn excesses(saved: &[Plan], fresh: &Plan) -> Vec<Diagnostic> {
     let same_place =
         |plan: &&Plan| (&plan.cluster, &plan.region, &plan.account) == (&fresh.cluster, &fresh.region, &fresh.account);
-    let reviewed: Vec<&Change> = saved.iter().filter(same_place).flat_map(|plan| &plan.changes).collect();
     if !saved.iter().any(|plan| same_place(&plan)) {
         let Plan { cluster, region, account, .. } = fresh;
         let message = format!("the saved plan is not for cluster {cluster} in {region}, account {account}");
         return vec![Diagnostic::error(message).hint(PLAN_AGAIN)];
     }
+    let mut reviewed: BTreeMap<&PoolName, Vec<&Change>> = BTreeMap::new();
+    for change in saved.iter().filter(same_place).flat_map(|plan| &plan.changes) {
+        reviewed.entry(&change.pool).or_default().push(change);
+    }
     let beyond = fresh.changes.iter().filter_map(|change| {
-        let what = excess(&reviewed, change)?;
+        let what = excess(reviewed.get(&change.pool).map(Vec::as_slice).unwrap_or_default(), change)?;
         let message = format!("the saved plan is stale: pool {}, {}: {what}", change.pool, change.subject());
         Some(Diagnostic::error(message).hint(PLAN_AGAIN))
     });
     beyond.collect()
 }
 
+/// How `change` goes beyond what was `reviewed` for its pool.
 fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
     // Which nodes exist decides whether a move to a new version has nodes to replace, and a shrink's phase.
     let resource = |change: &Change| if change.kind == Kind::Nodes { Kind::AutoScalingGroup } else { change.kind };
-    let in_pool = || reviewed.iter().filter(|saved| saved.pool == change.pool);
+    let in_pool = || reviewed.iter();
     let on_resource = || in_pool().filter(|saved| saved.name == change.name && resource(saved) == resource(change));
     let allowed = match change.action {
         Action::Delete => on_resource().any(|saved| saved.action == Action::Delete),

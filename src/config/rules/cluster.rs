@@ -10,9 +10,6 @@ use super::{Report, Section, repeats, suggestion};
 use crate::config::file::{ApiServer, File, Pool, pool_path};
 use crate::model::words;
 
-/// How many subnets a misspelt name is compared with, so that a huge file stays quick to refuse.
-const COMPARED: usize = 100;
-
 pub fn check(file: &File, report: &mut Report) {
     let mut top = report.top();
     check_subnets(file, &mut top);
@@ -61,9 +58,10 @@ fn check_subnets(file: &File, top: &mut Section) {
 fn check_subnet_names(known: &BTreeSet<&str>, pool: &Pool, section: &mut Section) {
     for (index, subnet) in pool.subnets.iter().enumerate() {
         if !known.is_empty() && !known.contains(subnet.name.as_str()) {
-            let names = || known.iter().copied().take(COMPARED);
-            let hint = suggestion(&subnet.name, names(), format!("the file has {}", words::some_of(known)));
-            section.error(&format!("subnets[{index}].name"), format!("no subnet is named `{}`", subnet.name), hint);
+            let (path, name) = (format!("subnets[{index}].name"), &subnet.name);
+            section.error_with(&path, format!("no subnet is named `{name}`"), || {
+                suggestion(name, known.iter().copied(), format!("the file has {}", words::some_of(known)))
+            });
         }
     }
 }

@@ -1,23 +1,24 @@
 //! Collects problems, so that one mistake in `defaults` is reported once and not for every pool.
 
-use std::collections::BTreeMap;
+use std::convert::identity;
 
-use crate::config::Config;
 use crate::config::file::{Pool, pool_path};
+use crate::config::problems::Problems;
+use crate::config::{Config, source};
 use crate::diagnostic::{Diagnostic, Location};
 use crate::model::words;
 
 /// The problems found in one file.
 pub struct Report<'a> {
     config: &'a Config,
-    /// In the order found, each with the pools that have it.
-    found: Vec<(Diagnostic, Vec<&'a str>)>,
-    positions: BTreeMap<(Option<Location>, String), usize>,
+    problems: Problems<'a>,
+    /// For each problem in turn, the pools that have it.
+    pools: Vec<Vec<&'a str>>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(config: &'a Config) -> Self {
-        Self { config, found: Vec::new(), positions: BTreeMap::new() }
+        Self { config, problems: Problems::new(&config.text), pools: Vec::new() }
     }
 
     /// For problems outside any pool; paths start at the top of the file.
@@ -41,14 +42,12 @@ impl<'a> Report<'a> {
     }
 
     pub fn finish(self) -> Vec<Diagnostic> {
-        let name_pools = |(mut diagnostic, pools): (Diagnostic, Vec<&str>)| {
-            if !pools.is_empty() {
-                let noun = if pools.len() == 1 { "pool" } else { "pools" };
-                diagnostic.message = format!("{noun} {}: {}", words::some_of(pools), diagnostic.message);
-            }
-            diagnostic
-        };
-        self.found.into_iter().map(name_pools).collect()
+        let mut found = self.problems.finish();
+        for (problem, pools) in found.iter_mut().zip(self.pools).filter(|(_, pools)| !pools.is_empty()) {
+            let noun = if pools.len() == 1 { "pool" } else { "pools" };
+            problem.message = format!("{noun} {}: {}", words::some_of(pools), problem.message);
+        }
+        found
     }
 }
 
@@ -61,45 +60,62 @@ pub struct Section<'r, 'a> {
 
 impl Section<'_, '_> {
     pub fn error(&mut self, path: &str, message: impl Into<String>, hint: impl Into<String>) {
-        self.add(Diagnostic::error(message).at(self.locate(path)).hint(hint));
+        self.add_at(path, None, Diagnostic::error(message).hint(hint), identity);
+    }
+
+    /// An error whose hint takes a search, which is made once however many pools inherit the error.
+    pub fn error_with(&mut self, path: &str, message: impl Into<String>, hint: impl FnOnce() -> String) {
+        self.add_at(path, None, Diagnostic::error(message), |error| error.hint(hint()));
     }
 
     pub fn warning(&mut self, path: &str, message: impl Into<String>, hint: impl Into<String>) {
-        self.add(Diagnostic::warning(message).at(self.locate(path)).hint(hint));
+        self.add_at(path, None, Diagnostic::warning(message).hint(hint), identity);
     }
 
     /// An error that does not quote the line.
     pub fn secret_error(&mut self, path: &str, message: &str, hint: &str) {
-        let location = Location { source_line: String::new(), width: 0, ..self.locate(path) };
+        let location = Location { source_line: String::new(), width: 0, ..self.report.config.locate(&self.full(path)) };
         self.add(Diagnostic::error(message).at(location).hint(hint));
     }
 
     /// An error at one entry of the map at `path`.
     pub fn key_error(&mut self, path: &str, key: &str, message: impl Into<String>, hint: impl Into<String>) {
-        let location = self.report.config.locate_key(&self.full(path), key);
-        self.add(Diagnostic::error(message).at(location).hint(hint));
+        self.add_at(path, Some(key), Diagnostic::error(message).hint(hint), identity);
     }
 
-    pub fn add(&mut self, diagnostic: Diagnostic) {
-        let Report { found, positions, .. } = &mut *self.report;
-        let key = (diagnostic.location.clone(), diagnostic.message.clone());
-        let position = *positions.entry(key).or_insert_with(|| {
-            found.push((diagnostic, Vec::new()));
-            found.len() - 1
-        });
-        if let (Some((_, pools)), Some(pool)) = (found.get_mut(position), self.pool)
-            && pools.last() != Some(&pool)
-        {
+    pub fn add(&mut self, problem: Diagnostic) {
+        let position = self.report.problems.list(None, problem, identity);
+        self.name_pool(position);
+    }
+
+    fn add_at(
+        &mut self,
+        path: &str,
+        key: Option<&str>,
+        problem: Diagnostic,
+        complete: impl FnOnce(Diagnostic) -> Diagnostic,
+    ) {
+        if self.report.problems.is_full() {
+            return;
+        }
+        let config = self.report.config;
+        let span = source::follow(&config.tree, source::steps(&self.full(path)).chain(key)).span;
+        let problem = if span.is_some() { problem } else { problem.at(Location::whole_file(config.text.name())) };
+        let position = self.report.problems.list(span, problem, complete);
+        self.name_pool(position);
+    }
+
+    fn name_pool(&mut self, position: Option<usize>) {
+        let (Some(position), Some(pool)) = (position, self.pool) else { return };
+        let lists = &mut self.report.pools;
+        lists.resize_with(lists.len().max(position + 1), Vec::new);
+        if let Some(pools) = lists.get_mut(position).filter(|pools| pools.last() != Some(&pool)) {
             pools.push(pool);
         }
     }
 
     pub fn is_written(&self, path: &str) -> bool {
         self.report.config.is_written(&self.full(path))
-    }
-
-    fn locate(&self, path: &str) -> Location {
-        self.report.config.locate(&self.full(path))
     }
 
     fn full(&self, path: &str) -> String {
