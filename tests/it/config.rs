@@ -131,6 +131,13 @@ fn only_an_explicit_empty_list_means_no_pools() {
 }
 
 #[test]
+fn a_file_that_only_discovers_is_not_said_to_have_no_pools() {
+    let discover = "discover: [{name: legacy}]\n";
+    validate(format!("{HEAD}{discover}"), &[]).exits(0).prints("is valid: 1 discovery rule\n");
+    validate(with_pools("  - name: a\n") + discover, &[]).exits(0).prints("is valid: 1 pool, 1 discovery rule\n");
+}
+
+#[test]
 fn files_past_a_limit_are_refused() {
     let doubling: String = (1..40).map(|n| format!("x-{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let nesting: String = (1..70).map(|n| format!("x-{n}: &a{n} [*a{}]\n", n - 1)).collect();
@@ -188,7 +195,7 @@ fn validate_reports_on_every_file_and_knows_its_pools() {
     let report = validate(&config, &["-f", "absent.yaml", "-f", "cluster.yaml", "-o", "json"]).exits(1).json();
     assert_eq!([&report["files"][0]["valid"], &report["files"][1]["valid"]], [false, true]);
     validate(&config, &["--pool", "web"]).exits(0).prints("1 pool");
-    validate(&config, &["--pool", "wbe"]).exits(1).says("`web`");
+    validate(&config, &["--pool", "wbe"]).exits(1).says("no pool named wbe").says("web");
     validate(config + "    a|b: 1\n", &["-o", "markdown"])
         .exits(1)
         .prints("| error | `cluster.yaml:8` |")

@@ -1,6 +1,5 @@
 //! `validate`: every problem of each file, without credentials or a network.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
@@ -9,6 +8,7 @@ use serde_json::json;
 
 use crate::cli::context::{self, ConfigArgs, Output};
 use crate::cli::error::{Error, Exit, Result};
+use crate::cli::session;
 use crate::cli::source::Files;
 use crate::cli::ui::Ui;
 use crate::diagnostic::{Diagnostic, Severity};
@@ -31,6 +31,8 @@ struct Report {
     file: String,
     valid: bool,
     pools: Vec<String>,
+    /// How many `discover` entries it has.
+    discover: usize,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -41,7 +43,7 @@ pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let valid = reports.iter().all(|report| report.valid);
     // A broken file may hold the pool that was asked for.
     if valid {
-        select(&mut reports, &args.config.pools)?;
+        select(&mut reports, &args.config)?;
     }
     match args.config.output {
         Output::Json => ui.result(&format!("{:#}", json!({"formatVersion": 1, "valid": valid, "files": reports})))?,
@@ -61,7 +63,9 @@ fn examine(path: &Path, policies: &[(String, Vec<u8>)]) -> Report {
     let file = path.display().to_string();
     let mut loaded = match Files::read(path) {
         Ok(files) => files.load(&file),
-        Err(Error { diagnostics }) => return Report { file, valid: false, pools: Vec::new(), diagnostics },
+        Err(Error { diagnostics }) => {
+            return Report { file, valid: false, pools: Vec::new(), discover: 0, diagnostics };
+        }
     };
     loaded.check(desired::check);
     loaded.check(desired::warnings);
@@ -70,19 +74,15 @@ fn examine(path: &Path, policies: &[(String, Vec<u8>)]) -> Report {
     }
     let pools = loaded.config.iter().flat_map(|config| &config.file.worker.node_pools);
     let pools = pools.map(|pool| pool.name.clone()).collect();
-    Report { file, valid: !loaded.has_errors(), pools, diagnostics: loaded.diagnostics }
+    let discover = loaded.config.as_ref().map_or(0, |config| config.file.discover.len());
+    Report { file, valid: !loaded.has_errors(), pools, discover, diagnostics: loaded.diagnostics }
 }
 
 /// `--pool` narrows the report but not the check, since `plan` refuses a file with an error anywhere.
-fn select(reports: &mut [Report], wanted: &[String]) -> Result<()> {
-    let known: BTreeSet<_> = reports.iter().flat_map(|report| &report.pools).collect();
-    if let Some(unknown) = wanted.iter().find(|name| !known.contains(name)) {
-        let hint = match known.iter().min_by_key(|name| strsim::osa_distance(name, unknown)) {
-            Some(nearest) => format!("the nearest name is `{nearest}`"),
-            None => "the config has no pools".to_owned(),
-        };
-        return Err(Error::with_hint(format!("no pool is named `{unknown}`"), hint));
-    }
+fn select(reports: &mut [Report], config: &ConfigArgs) -> Result<()> {
+    let known = reports.iter().flat_map(|report| &report.pools);
+    session::check_pools(&config.options(), known.map(|name| name.as_str().into()))?;
+    let wanted = &config.pools;
     for report in reports {
         report.pools.retain(|name| wanted.is_empty() || wanted.contains(name));
     }
@@ -95,10 +95,12 @@ fn verdict(report: &Report) -> String {
         0 => String::new(),
         warnings => format!(", {}", words::count(warnings, "warning")),
     };
-    if report.valid {
-        format!("is valid: {}{warnings}", words::count(report.pools.len(), "pool"))
-    } else {
-        format!("has {}{warnings}", words::count(count(Severity::Error), "error"))
+    let (pools, rules) = (words::count(report.pools.len(), "pool"), words::count(report.discover, "discovery rule"));
+    match (report.pools.len(), report.discover) {
+        _ if !report.valid => format!("has {}{warnings}", words::count(count(Severity::Error), "error")),
+        (_, 0) => format!("is valid: {pools}{warnings}"),
+        (0, _) => format!("is valid: {rules}{warnings}"),
+        _ => format!("is valid: {pools}, {rules}{warnings}"),
     }
 }
 
