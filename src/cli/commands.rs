@@ -42,6 +42,9 @@ pub enum Command {
     /// Replace nodes and change nothing else, or pause, resume or abort a rollout
     Roll(roll::Args),
     /// Run as a GitHub Action: plan a pull request, apply a merge, or look for drift
+    ///
+    /// It has no flags. It reads the runner's GITHUB_* variables and event, and each of the Action's inputs from a
+    /// variable such as INPUT_ALLOW_DELETE.
     Github,
     /// Keep applying a git branch or a mounted folder, and serve health and metrics
     Watch(watch::Args),

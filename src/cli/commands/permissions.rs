@@ -49,15 +49,15 @@ pub struct Args {
 enum Name {
     /// The read-only IAM policy, for plan, drift, status and rehearse
     PlanPolicy,
-    /// The IAM policy for apply and roll
+    /// The IAM policy for apply, roll and watch
     ApplyPolicy,
     /// The trust policy that lets pull requests and scheduled jobs plan
     PlanTrust,
     /// The trust policy that lets the branch apply
     ApplyTrust,
-    /// The read-only Kubernetes role
+    /// The read-only Kubernetes roles
     PlanRbac,
-    /// The Kubernetes roles for apply and roll
+    /// The Kubernetes roles for apply, roll and watch
     ApplyRbac,
 }
 

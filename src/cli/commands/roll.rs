@@ -34,7 +34,7 @@ pub struct Args {
     /// Leave this node, by name or instance id; repeat it for several
     #[arg(long = "skip-node", value_name = "NAME")]
     skipped: Vec<String>,
-    /// Try a version again whose canary failed, or that was aborted
+    /// Try again a version whose canary failed, or that was aborted
     #[arg(long)]
     retry: bool,
     /// Have every run, now or later, finish the drains that it has begun and start no more
