@@ -6,6 +6,8 @@ mod commands;
 mod context;
 mod error;
 mod execute;
+#[cfg(test)]
+mod fuzz;
 mod lock_file;
 mod progress;
 mod session;
@@ -32,8 +34,8 @@ struct Cli {
 const EXIT_CODES: &str = "Exit codes:
   0  done, nothing to do, or a rollout deferred to its window
   1  error
-  2  differences, from `drift` and `plan --exit-code`
-  3  stopped safely with work left";
+  2  differences, from `drift`, `plan --exit-code` and `pin --check`
+  3  stopped safely with work left, or an import with blanks to fill";
 
 pub fn run() -> ExitCode {
     let ui = Ui::new();

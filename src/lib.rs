@@ -12,6 +12,8 @@ mod diagnostic;
 mod diff;
 mod engine;
 mod export;
+#[cfg(test)]
+mod fuzz;
 mod gce;
 mod git;
 mod github;

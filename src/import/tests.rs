@@ -1,9 +1,10 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::{Map, Value, json};
 
 use super::live::{self, Fleet, Found};
 use super::{Imported, from_file, yaml};
+use crate::fuzz::generate::pointers;
+use crate::fuzz::seeded;
 use crate::model::live::Group;
 use crate::model::spec::{GroupTag, TemplateData};
 use crate::{config, desired};
@@ -22,16 +23,6 @@ fn any_value() -> impl Strategy<Value = Value> {
             prop::collection::btree_map(TEXT, inner, 0..3).prop_map(Value::from_iter),
         ]
     })
-}
-
-/// The JSON pointer of every value in a document.
-fn pointers(value: &Value, at: &str) -> Vec<String> {
-    let children: Vec<(String, &Value)> = match value {
-        Value::Object(map) => map.iter().map(|(key, it)| (key.replace('/', "~1"), it)).collect(),
-        Value::Array(items) => items.iter().enumerate().map(|(index, it)| (index.to_string(), it)).collect(),
-        _ => Vec::new(),
-    };
-    children.iter().flat_map(|(key, it)| pointers(it, &format!("{at}/{key}"))).chain([at.to_owned()]).collect()
 }
 
 fn assert_valid_or_says_why(imported: &Imported) {
@@ -59,53 +50,46 @@ fn an_unknown_key_anywhere_is_carried_over_or_reported() {
     }
 }
 
+const SMALL: &str = "kind: ClusterConfig\nmetadata: {name: a, region: us-west-2}\nnodeGroups:\n";
+
+fn group(settings: &str) -> Imported {
+    from_file("in.yaml", format!("{SMALL}- {{name: a, subnets: [subnet-1], {settings}}}").as_bytes()).unwrap()
+}
+
+#[test]
+fn a_value_that_looks_like_a_blank_hides_no_problem() {
+    assert!(group("").to_do.is_empty());
+    assert!(group("labels: {a: <fill in>}").to_do[0].contains("not a valid label value"));
+}
+
+#[test]
+fn a_size_that_the_other_tool_read_as_octal_is_not_taken_for_decimal() {
+    let imported = group("maxSize: 010");
+    assert!(!imported.text.contains("maxSize: 10") && imported.text.contains("`maxSize` is not carried over"));
+}
+
+#[test]
+fn what_every_group_inherits_counts_towards_the_size() {
+    let tagged = SMALL.replace("name: a", &format!("tags: {{a: {}}}", "x".repeat(1 << 20)));
+    for (text, limit) in
+        [(tagged + &"- {}\n".repeat(200), "128 MiB"), (SMALL.to_owned() + &"- {}\n".repeat(5001), "5000")]
+    {
+        assert!(from_file("in.yaml", text.as_bytes()).unwrap_err()[0].message.contains(limit));
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 128,
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(128))]
 
     #[test]
-    fn whatever_is_written_reads_back_the_same(value in any_value(), script in "([a-z#] ?\t?\n{0,2} {0,2}){0,6}\n?") {
+    fn fuzzed_values_are_written_so_that_they_read_back(value in any_value(), script in "([a-z#] ?\t?\n{0,2} {0,2}){0,6}\n?") {
         let document = Map::from_iter([("a".to_owned(), value), ("userData".to_owned(), json!(script))]);
         let text = yaml::write(&document) + "\n# note\n";
         prop_assert_eq!(config::read_foreign("out.yaml", text.as_bytes()), Ok(Value::Object(document)), "{}", text);
     }
 
     #[test]
-    fn no_value_in_any_place_makes_an_importer_panic(
-        file in prop::sample::select(FILES.to_vec()),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), any_value()), 1..5),
-    ) {
-        let mut document = config::read_foreign("in.yaml", file.as_bytes()).unwrap();
-        for (place, value) in edits {
-            let pointer = place.get(&pointers(&document, "")).clone();
-            if let Some(slot) = document.pointer_mut(&pointer) {
-                *slot = value;
-            }
-        }
-        match from_file("in.yaml", document.to_string().as_bytes()) {
-            Ok(imported) => assert_valid_or_says_why(&imported),
-            Err(problems) => prop_assert!(problems.iter().any(|problem| problem.is_error())),
-        }
-    }
-
-    #[test]
-    fn no_damage_to_the_bytes_makes_an_importer_panic(
-        file in prop::sample::select(FILES.to_vec()),
-        place in any::<prop::sample::Index>(),
-        noise in prop::collection::vec(any::<u8>(), 0..4),
-    ) {
-        let bytes = [&file.as_bytes()[..place.index(file.len())], noise.as_slice()].concat();
-        if let Ok(imported) = from_file("in.yaml", &bytes) {
-            assert_valid_or_says_why(&imported);
-        }
-    }
-
-    #[test]
-    fn no_live_group_makes_the_importer_panic(
+    fn a_fuzzed_live_group_is_valid_or_lists_its_problems(
         name in TEXT,
         user_data in prop::option::of(TEXT),
         tags in prop::collection::btree_map("(k8s.io/cluster-autoscaler/(enabled|node-template/(label|taint)/))?.{0,2}", TEXT, 0..5),

@@ -1,5 +1,8 @@
 //! Reading, patching and deleting one node.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -117,8 +117,6 @@ impl Rule {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     #[test]
@@ -161,18 +159,6 @@ mod tests {
         ] {
             let error = spec.parse::<Search>().unwrap_err().to_string();
             assert!(error.contains(words), "{spec}: {error}");
-        }
-    }
-
-    proptest! {
-        #[test]
-        fn whatever_parses_can_match_something(spec in "(asg:tag=|mig:)((namePrefix|min|max|\\PC{0,3})=?[0-9a-z(*é]{0,3},?){0,4}") {
-            match spec.parse() {
-                Ok(Search::Tags(tags)) => prop_assert!(!tags.is_empty() && tags.iter().all(|(key, _)| !key.is_empty())),
-                Ok(Search::Prefix { min, max, .. }) => prop_assert!(min <= max && max > 0),
-                Ok(Search::Name(_)) => prop_assert!(false, "a match is never a name"),
-                Err(error) => prop_assert!(!error.to_string().is_empty()),
-            }
         }
     }
 }

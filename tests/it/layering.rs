@@ -69,7 +69,8 @@ fn sources() -> Vec<Source> {
         let code = product.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
         Source { module: path.iter().next().unwrap().to_string_lossy().into_owned(), path, code }
     };
-    let is_test = |source: &Source| source.path.iter().any(|part| part == "tests" || part == "contract");
+    let is_test =
+        |source: &Source| source.path.iter().any(|part| part == "tests" || part == "contract" || part == "fuzz");
     let sources: Vec<_> = files.map(|file| read(file.unwrap())).filter(|source| !is_test(source)).collect();
     assert!(sources.len() > LAYERS.len(), "found only {} source files", sources.len());
     sources
