@@ -1,6 +1,6 @@
 //! AWS behind the cloud ports, through the official SDK.
 //!
-//! There is a file per service. Every request goes through [`call`], which bounds concurrency ([`gate`]) and
+//! There is a file per service. Every request goes through [`call`], which bounds and paces it ([`gate`]) and
 //! tries again as [`retry`] decides. SDK types end in [`group_shape`] and [`template_shape`].
 
 mod autoscaling;
@@ -29,6 +29,7 @@ mod templates;
 #[cfg(test)]
 mod tests;
 mod web_identity;
+mod whole;
 
 use std::collections::{BTreeMap, BTreeSet};
 

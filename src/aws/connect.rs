@@ -11,20 +11,22 @@ use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{self, ProvideCredentials, SharedCredentialsProvider, future};
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_runtime_api::client::http::SharedHttpClient;
 
 use super::Aws;
 use super::call::Service;
-use super::credentials::{self, Session};
+use super::credentials::Session;
 use super::http::Http;
 use super::web_identity::{Exchange, WebIdentity};
+use super::whole::WholeReplies;
 use crate::ports::{Error, ErrorKind, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// How many calls a service gets at once until it throttles. The budget is the account's, and IAM's is smallest.
+/// How many calls a service gets at once. The budget is the account's, and IAM's is smallest.
 const IAM_WIDTH: usize = 12;
 const WIDTH: usize = 20;
 
@@ -45,28 +47,22 @@ impl Aws {
 
     /// The same, with a CI job's `identity` in place of the environment's credentials.
     pub async fn connect_as(settings: &Settings, identity: Option<&WebIdentity>) -> Result<Self> {
-        let mut config = Box::pin(load(settings)).await?;
-        if let Some(identity) = identity {
-            let exchange = SharedCredentialsProvider::new(Exchange::new(identity, &config));
-            config = config.into_builder().credentials_provider(exchange).build();
-        }
-        let mut source = config
-            .credentials_provider()
-            .ok_or_else(|| Error::new(ErrorKind::Credentials, credentials::ACTION, "there is no source of them"))?;
-        if let Some(role) = &settings.assume_role_arn {
-            let assume = AssumeRoleProvider::builder(role).session_name("poolwright").configure(&config);
-            source = SharedCredentialsProvider::new(assume.build().await);
-        }
-        let session = Session::new(source);
+        let ca_bundle = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let http = Http::new(ca_bundle.as_deref(), ProxyConfig::from_env())
+            .map(SharedHttpClient::new)
+            .map_err(|cause| Error::new(ErrorKind::Refused, "reading AWS_CA_BUNDLE", cause))?;
+        let source = Source { settings: settings.clone(), identity: identity.cloned(), http: http.clone() };
+        let session = Session::new(SharedCredentialsProvider::new(source));
         session.credentials().await?;
-        Ok(Self::new(config, &session))
+        Ok(Self::new(Box::pin(load(settings, &http)).await, http, &session))
     }
 
-    fn new(config: SdkConfig, session: &Session) -> Self {
+    fn new(config: SdkConfig, http: SharedHttpClient, session: &Session) -> Self {
         // Retries, deadlines and the caching of credentials are ours, so the SDK's are off.
         let config = config
             .into_builder()
             .credentials_provider(SharedCredentialsProvider::new(session.clone()))
+            .http_client(WholeReplies(http))
             .identity_cache(IdentityCache::no_cache())
             .retry_config(RetryConfig::disabled())
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
@@ -91,11 +87,41 @@ fn timeouts() -> TimeoutConfig {
     TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).build()
 }
 
-async fn load(settings: &Settings) -> Result<SdkConfig> {
-    let ca_bundle = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let http = Http::new(ca_bundle.as_deref(), ProxyConfig::from_env())
-        .map(SharedHttpClient::new)
-        .map_err(|cause| Error::new(ErrorKind::Refused, "reading AWS_CA_BUNDLE", cause))?;
+/// Reads the environment anew each time. The SDK's providers keep the files as they first found them, and so would
+/// never see the keys that another tool renews there.
+#[derive(Debug)]
+struct Source {
+    settings: Settings,
+    identity: Option<WebIdentity>,
+    http: SharedHttpClient,
+}
+
+impl Source {
+    async fn credentials(&self) -> provider::Result {
+        let mut config = Box::pin(load(&self.settings, &self.http)).await;
+        if let Some(identity) = &self.identity {
+            let exchange = SharedCredentialsProvider::new(Exchange::new(identity, &config));
+            config = config.into_builder().credentials_provider(exchange).build();
+        }
+        let mut source = config.credentials_provider().ok_or_else(CredentialsError::not_loaded_no_source)?;
+        if let Some(role) = &self.settings.assume_role_arn {
+            let assume = AssumeRoleProvider::builder(role).session_name("poolwright").configure(&config);
+            source = SharedCredentialsProvider::new(assume.build().await);
+        }
+        source.provide_credentials().await
+    }
+}
+
+impl ProvideCredentials for Source {
+    fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+    where
+        Self: 'a,
+    {
+        future::ProvideCredentials::new(self.credentials())
+    }
+}
+
+async fn load(settings: &Settings, http: &SharedHttpClient) -> SdkConfig {
     let region = Region::new(settings.region.clone());
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
         .region(region.clone())
@@ -105,12 +131,12 @@ async fn load(settings: &Settings) -> Result<SdkConfig> {
         // The SDK's own chain would prefer keys in the environment, which may be another account's.
         let context = ProviderConfig::without_region()
             .with_region(Some(region))
-            .with_http_client(http)
+            .with_http_client(http.clone())
             .with_behavior_version(Some(BehaviorVersion::latest()));
         let profile = ProfileFileCredentialsProvider::builder().configure(&context).profile_name(name).build();
         loader = loader.profile_name(name).credentials_provider(profile);
     }
-    Ok(loader.load().await)
+    loader.load().await
 }
 
 /// Constructors that read neither the environment nor the user's files.
@@ -128,8 +154,7 @@ impl Aws {
         let config = SdkConfig::builder()
             .behavior_version(BehaviorVersion::latest())
             .region(Region::new(region.to_owned()))
-            .endpoint_url(endpoint)
-            .http_client(http);
-        Self::new(config.build(), &Session::new(SharedCredentialsProvider::new(keys)))
+            .endpoint_url(endpoint);
+        Self::new(config.build(), http, &Session::new(SharedCredentialsProvider::new(keys)))
     }
 }

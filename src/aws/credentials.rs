@@ -13,7 +13,7 @@ use super::fault;
 use crate::ports::{Error, ErrorKind, Result};
 
 /// Stands where errors name an IAM action.
-pub const ACTION: &str = "getting AWS credentials";
+const ACTION: &str = "getting AWS credentials";
 
 /// Long enough for a `credential_process` that asks for a second factor.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
@@ -35,6 +35,9 @@ pub struct Session {
 struct Held {
     outcome: Result<Credentials>,
     until: Instant,
+    /// Before this, not even AWS's word that they have expired makes us ask the source again.
+    at_least_until: Instant,
+    called_expired: bool,
 }
 
 impl Session {
@@ -48,16 +51,22 @@ impl Session {
             return fresh.outcome.clone();
         }
         // A failed refresh is no reason to stop while the old credentials still work.
-        let old = held.as_ref().and_then(|held| held.outcome.clone().ok());
+        let old = held.as_ref().filter(|held| !held.called_expired).and_then(|held| held.outcome.clone().ok());
         let outcome = self.fetch().await.or_else(|error| old.filter(|old| !lifetime(old).is_zero()).ok_or(error));
         let keep = outcome.as_ref().map_or(SHORTEST_KEEP, |credentials| keep_for(lifetime(credentials)));
-        *held = Some(Held { outcome: outcome.clone(), until: Instant::now() + keep });
+        let unrenewed = held.as_ref().is_some_and(|held| held.called_expired && held.outcome == outcome);
+        let now = Instant::now();
+        let at_least_until = if unrenewed { now + SHORTEST_KEEP } else { now };
+        *held = Some(Held { outcome: outcome.clone(), until: now + keep, at_least_until, called_expired: false });
         outcome
     }
 
     /// Drops credentials that AWS called expired. Those in a file carry no expiry, but another tool may renew them.
     pub async fn discard(&self, expired: &Credentials) {
-        self.held.lock().await.take_if(|held| held.outcome.as_ref() == Ok(expired));
+        if let Some(held) = self.held.lock().await.as_mut().filter(|held| held.outcome.as_ref() == Ok(expired)) {
+            held.until = held.at_least_until;
+            held.called_expired = true;
+        }
     }
 
     async fn fetch(&self) -> Result<Credentials> {
@@ -152,6 +161,16 @@ mod tests {
         for _ in 0..2 {
             session.discard(&expired).await;
             assert_eq!(key_after(&session, 0).await, "key-1");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_source_that_gives_the_expired_keys_again_is_left_alone_for_a_while() {
+        let keys = Credentials::new("stale", "secret", None, None, "test");
+        let session = Session::new(SharedCredentialsProvider::new(keys));
+        for wait in [Duration::ZERO, SHORTEST_KEEP] {
+            session.discard(&session.credentials().await.unwrap()).await;
+            assert_eq!(session.held.lock().await.as_ref().unwrap().until, Instant::now() + wait);
         }
     }
 

@@ -24,6 +24,7 @@ pub struct WebIdentity {
 }
 
 /// A token lasts minutes and a session an hour, so each new session starts with a new token.
+#[derive(Debug)]
 pub struct Exchange {
     identity: WebIdentity,
     sts: aws_sdk_sts::Client,
@@ -82,8 +83,8 @@ impl ProvideCredentials for Exchange {
 }
 
 /// Without the runner's token.
-impl fmt::Debug for Exchange {
+impl fmt::Debug for WebIdentity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Exchange").field("role_arn", &self.identity.role_arn).finish_non_exhaustive()
+        f.debug_struct("WebIdentity").field("role_arn", &self.role_arn).finish_non_exhaustive()
     }
 }
