@@ -1,6 +1,7 @@
 //! The one path that every request takes.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
@@ -17,8 +18,8 @@ use crate::ports::{Error, ErrorKind, Result};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Pauses grow to this only after several attempts, by when a silent run looks hung.
-const NOTICEABLE_PAUSE: Duration = Duration::from_secs(5);
+/// When an attempt and the pause after it take this long, a silent run looks hung.
+const NOTICEABLE: Duration = Duration::from_secs(5);
 
 /// Far past any real list. It ends one whose tokens are all new and never stop.
 const PAGE_LIMIT: usize = 10_000;
@@ -28,6 +29,7 @@ pub struct Service<C> {
     pub client: C,
     gate: Gate,
     session: Session,
+    has_answered: AtomicBool,
 }
 
 /// A call that failed for good, with the detail that tells absence and our own work from an error.
@@ -62,7 +64,7 @@ where
 
 impl<C> Service<C> {
     pub fn new(client: C, session: &Session, width: usize) -> Self {
-        Self { client, gate: Gate::new(width), session: session.clone() }
+        Self { client, gate: Gate::new(width), session: session.clone(), has_answered: AtomicBool::new(false) }
     }
 
     /// Sends `request` until it succeeds, or fails in a way that waiting has not cured.
@@ -85,41 +87,47 @@ impl<C> Service<C> {
         let mut patience = Patience::default();
         let mut uncertain = false;
         loop {
+            let queued = Instant::now();
             let slot = self.gate.enter().await;
             let credentials =
                 self.session.credentials().await.map_err(|error| Failure { error, fault: None, uncertain })?;
             let started = Instant::now();
             let fault = match timeout(ATTEMPT_TIMEOUT, request.attempt()).await {
                 Ok(Ok(reply)) => {
-                    slot.passed();
+                    self.has_answered.store(true, Ordering::Relaxed);
                     return Ok(reply);
                 }
                 Ok(Err(fault)) => fault.without(&credentials),
                 Err(_) => Fault::Lost(format!("timed out after {}s", ATTEMPT_TIMEOUT.as_secs())),
             };
-            let Some(wait) = Wait::of(action, &fault).filter(|&wait| worthwhile(wait)) else {
+            let (wait, since) = match Wait::of(action, &fault) {
+                Some(Wait::Throttling) => {
+                    slot.throttled();
+                    // The time at the gate is throttling's doing too, and counts towards its deadline.
+                    (Some(Wait::Throttling), queued)
+                }
+                Some(Wait::Connection) if self.has_answered.load(Ordering::Relaxed) => {
+                    (Some(Wait::Reconnection), started)
+                }
+                wait => (wait, started),
+            };
+            drop(slot);
+            uncertain |= wait == Some(Wait::Service);
+            let Some(wait) = wait.filter(|&wait| worthwhile(wait)) else {
                 return Err(Failure::new(action, fault, "", uncertain));
             };
-            uncertain |= wait == Wait::Service;
-            let pause = patience.pause(wait, started.elapsed(), fastrand::f64()).map_err(|spent| {
+            let pause = patience.pause(wait, since.elapsed(), fastrand::f64()).map_err(|spent| {
                 let waited = format!(" (waited {}s for {})", spent.as_secs().max(1), wait.awaited());
                 Failure::new(action, fault.clone(), &waited, uncertain)
             })?;
             tracing::debug!(action, %fault, ?pause, "waiting for {}", wait.awaited());
-            if pause >= NOTICEABLE_PAUSE {
-                tracing::warn!("{action} is waiting for {}", wait.awaited());
+            if started.elapsed() + pause >= NOTICEABLE {
+                tracing::warn!("{action} is waiting for {} ({fault})", wait.awaited());
             }
             if wait == Wait::FreshCredentials {
                 self.session.discard(&credentials).await;
             }
-            if wait == Wait::Throttling {
-                // The slot is held through the pause, or the next call in line would be throttled in our place.
-                sleep(pause).await;
-                slot.throttled();
-            } else {
-                drop(slot);
-                sleep(pause).await;
-            }
+            sleep(pause).await;
         }
     }
 
@@ -206,6 +214,18 @@ pub fn found<T>(outcome: Outcome<T>, absent: fn(&Failure) -> bool) -> Result<Opt
         Ok(reply) => Ok(Some(reply)),
         Err(failure) if absent(&failure) => Ok(None),
         Err(failure) => Err(failure.into()),
+    }
+}
+
+/// What `read` finds of something that is known to exist. A service's reads can lag behind its writes.
+pub async fn once_visible<T, F: Future<Output = Result<Option<T>>>>(read: impl Fn() -> F) -> Result<Option<T>> {
+    let mut patience = Patience::default();
+    loop {
+        let seen = read().await?;
+        match patience.pause(Wait::Consistency, Duration::ZERO, fastrand::f64()) {
+            Ok(pause) if seen.is_none() => sleep(pause).await,
+            _ => return Ok(seen),
+        }
     }
 }
 

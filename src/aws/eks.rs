@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use aws_sdk_eks::Client;
 use aws_sdk_eks::types::{AuthenticationMode, Cluster, IpFamily};
 
-use super::call::{Failure, Service, client_token, found, required};
+use super::call::{Failure, Service, client_token, found, once_visible, required};
 use super::{bears, text};
 use crate::model::desired::AccessEntry;
 use crate::model::facts::ClusterFacts;
@@ -60,7 +60,7 @@ impl Service<Client> {
             .client_request_token(client_token());
         match self.call("eks:CreateAccessEntry", &|| request.clone().send()).await {
             Err(failure) if failure.uncertain && failure.is("ResourceInUseException") => {
-                let existing = self.access_entry(cluster, &entry.principal).await?;
+                let existing = once_visible(|| self.access_entry(cluster, &entry.principal)).await?;
                 failure.unless(existing.is_some_and(|existing| bears(&existing.tags, tags)))
             }
             outcome => Ok(outcome.map(drop)?),

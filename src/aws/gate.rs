@@ -1,62 +1,77 @@
-//! How many calls one service gets at once: fewer when it throttles, more again while it does not.
+//! How many calls one service gets at once and, once it has throttled, how many a second.
+//!
+//! AWS throttles by rate, from a bucket of tokens that the whole account shares. Fewer calls at once would still take
+//! each token as it appears. So the rate is halved at a refusal and climbs back slowly, which lets the bucket refill
+//! for cluster-autoscaler.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep_until};
+
+/// In calls a second. From this rate on, only the width bounds them.
+const UNPACED: f64 = 100.0;
+
+/// A service that throttles at this rate is busy with others' calls, and a run still has to end.
+const SLOWEST: f64 = 5.0;
+
+/// What the rate gains in a second without a refusal.
+const RECOVERY: f64 = 1.0;
 
 pub struct Gate {
     slots: Semaphore,
-    widest: usize,
-    state: Mutex<State>,
+    /// Held while waiting for the next start, so that calls start in turn.
+    last_start: tokio::sync::Mutex<Instant>,
+    last_cut: Mutex<Option<Cut>>,
 }
 
-struct State {
-    width: usize,
-    /// Calls that went through since the width last changed.
-    streak: usize,
+#[derive(Clone, Copy)]
+struct Cut {
+    to: f64,
+    at: Instant,
 }
 
 /// The right to have one call in flight.
 pub struct Slot<'a> {
     gate: &'a Gate,
-    permit: Option<SemaphorePermit<'a>>,
+    started: Instant,
+    _permit: Option<SemaphorePermit<'a>>,
 }
 
 impl Gate {
     pub fn new(width: usize) -> Self {
-        Self { slots: Semaphore::new(width), widest: width, state: Mutex::new(State { width, streak: 0 }) }
+        Self { slots: Semaphore::new(width), last_start: Instant::now().into(), last_cut: Mutex::default() }
     }
 
     pub async fn enter(&self) -> Slot<'_> {
         // Acquiring fails only on a closed semaphore, and this one is never closed.
-        Slot { gate: self, permit: self.slots.acquire().await.ok() }
+        let permit = self.slots.acquire().await.ok();
+        let mut last_start = self.last_start.lock().await;
+        let rate = self.rate();
+        if rate < UNPACED {
+            sleep_until(*last_start + Duration::from_secs_f64(rate.recip())).await;
+        }
+        *last_start = Instant::now();
+        Slot { gate: self, started: *last_start, _permit: permit }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn rate(&self) -> f64 {
+        self.last_cut().map_or(UNPACED, |cut| (cut.to + RECOVERY * cut.at.elapsed().as_secs_f64()).min(UNPACED))
+    }
+
+    fn last_cut(&self) -> MutexGuard<'_, Option<Cut>> {
+        self.last_cut.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Slot<'_> {
-    /// Gives the slot back. A gate's width of these in a row opens one more.
-    pub fn passed(self) {
-        let mut state = self.gate.state();
-        if state.width < self.gate.widest {
-            state.streak += 1;
-            if state.streak >= state.width {
-                *state = State { width: state.width + 1, streak: 0 };
-                self.gate.slots.add_permits(1);
-            }
-        }
-    }
-
-    /// Closes the slot, unless it is the last.
-    pub fn throttled(self) {
-        let mut state = self.gate.state();
-        state.streak = 0;
-        if let Some(permit) = self.permit.filter(|_| state.width > 1) {
-            state.width -= 1;
-            permit.forget();
+    /// Halves the rate. A call that started before the last cut says nothing about the rate since.
+    pub fn throttled(&self) {
+        let to = (self.gate.rate() / 2.0).max(SLOWEST);
+        let mut last_cut = self.gate.last_cut();
+        if last_cut.is_none_or(|cut| cut.at < self.started) {
+            *last_cut = Some(Cut { to, at: Instant::now() });
         }
     }
 }
@@ -65,16 +80,21 @@ impl Slot<'_> {
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn throttling_narrows_a_gate_to_one_and_success_restores_it() {
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_of_refusals_halves_the_rate_once_and_time_restores_it() {
         let gate = Gate::new(4);
-        for expected in [3, 2, 1, 1] {
+        let burst = [gate.enter().await, gate.enter().await, gate.enter().await];
+        burst.into_iter().for_each(|slot| slot.throttled());
+        assert_eq!(gate.rate(), 50.0);
+        for expected in [25.0, 12.0, 6.0, 5.0, 5.0] {
             gate.enter().await.throttled();
-            assert_eq!(gate.slots.available_permits(), expected);
+            assert_eq!(gate.rate().floor(), expected);
         }
-        for expected in [2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 4] {
-            gate.enter().await.passed();
-            assert_eq!(gate.slots.available_permits(), expected);
+        tokio::time::advance(Duration::from_secs(95)).await;
+        let recovered = Instant::now();
+        for _ in 0..1000 {
+            gate.enter().await;
         }
+        assert_eq!(recovered.elapsed(), Duration::ZERO);
     }
 }

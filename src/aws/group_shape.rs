@@ -42,8 +42,16 @@ pub fn read(group: &sdk::AutoScalingGroup) -> Option<Group> {
         instances,
         warm_pool: group.warm_pool_configuration().map(|pool| read_warm_pool(pool, group.warm_pool_size)),
         deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
-        unrollable: None,
+        unrollable: obstacle(group),
     })
+}
+
+fn obstacle(group: &sdk::AutoScalingGroup) -> Option<String> {
+    if let Some(operator) = text(group.operator().and_then(|operator| operator.principal())) {
+        return Some(format!("{operator} operates it, and AWS denies every other caller's writes; leave it out"));
+    }
+    let unit = text(group.desired_capacity_type()).filter(|unit| unit != "units")?;
+    Some(format!("its size is in {unit}, so one instance may not stand for another; leave it out"))
 }
 
 fn read_tag(tag: &sdk::TagDescription) -> Option<(String, GroupTag)> {

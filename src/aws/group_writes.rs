@@ -8,15 +8,14 @@ use aws_sdk_autoscaling::types::InstanceReusePolicy;
 use tokio::time::{Instant, sleep};
 
 use super::autoscaling::absent;
-use super::call::{Outcome, Request, Service, found};
+use super::call::{Outcome, Request, Service, found, once_visible};
 use super::group_shape::{write_hook, write_launch, write_mixed, write_tag};
 use super::number::signed;
 use super::{bears, non_empty, retry};
 use crate::model::ids::GroupName;
 use crate::model::live::{Group, Launch};
-use crate::model::marks;
 use crate::model::spec::{GroupSpec, GroupTags, Hook, Hooks, WarmPoolSpec};
-use crate::model::write::{GroupUpdate, GroupWrite, TAGS_PER_CALL};
+use crate::model::write::{GroupUpdate, GroupWrite};
 use crate::ports::{Error, ErrorKind, Result};
 
 /// Warm instances have to terminate first, and a lifecycle hook can hold them up.
@@ -104,7 +103,6 @@ impl Service<Client> {
         hooks: &Hooks,
     ) -> Result<()> {
         let name = group.as_str();
-        let (first, rest) = split_tags(tags);
         let request = self
             .client
             .create_auto_scaling_group()
@@ -119,16 +117,15 @@ impl Service<Client> {
             .set_target_group_arns(non_empty(spec.target_groups.clone()))
             .set_load_balancer_names(non_empty(spec.load_balancers.clone()))
             .set_lifecycle_hook_specification_list(non_empty(hooks.iter().map(|(name, hook)| write_hook(name, hook))))
-            .set_tags(non_empty(first.iter().map(|(key, tag)| write_tag(name, key, Some(tag)))));
+            .set_tags(non_empty(tags.iter().map(|(key, tag)| write_tag(name, key, Some(tag)))));
         match self.call("autoscaling:CreateAutoScalingGroup", &|| request.clone().send()).await.map(drop) {
             Err(failure) if failure.uncertain && failure.is("AlreadyExists") => {
-                let sent = first.into_iter().map(|(key, tag)| (key, tag.value)).collect();
-                let existing = self.group(group).await?;
-                failure.unless(existing.is_some_and(|group| !group.deleting && bears(&group.plain_tags(), &sent)))?;
+                let sent = tags.iter().map(|(key, tag)| (key.clone(), tag.value.clone())).collect();
+                let existing = once_visible(|| self.group(group)).await?;
+                failure.unless(existing.is_some_and(|group| !group.deleting && bears(&group.plain_tags(), &sent)))
             }
-            outcome => outcome?,
+            outcome => Ok(outcome?),
         }
-        self.put_tags(name, &rest).await
     }
 
     async fn update(&self, name: &str, update: &GroupUpdate) -> Result<()> {
@@ -301,13 +298,4 @@ enum Balancer {
 
 fn comma_joined(names: &BTreeSet<String>) -> String {
     Vec::from_iter(names.iter().map(String::as_str)).join(",")
-}
-
-/// The tags that fit in the create call, and the rest. Ours go first, so that the group is never without an owner,
-/// and then those that its first instances should inherit.
-fn split_tags(tags: &GroupTags) -> (GroupTags, GroupTags) {
-    let mut first = Vec::from_iter(tags.clone());
-    first.sort_by_key(|(key, tag)| (!key.starts_with(marks::PREFIX), !tag.propagate));
-    let rest = first.split_off(first.len().min(TAGS_PER_CALL));
-    (first.into_iter().collect(), rest.into_iter().collect())
 }

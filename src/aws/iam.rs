@@ -6,7 +6,7 @@ use aws_sdk_iam::Client;
 use aws_sdk_iam::types::{self as sdk, Tag};
 use percent_encoding::percent_decode_str;
 
-use super::call::{Failure, Request, Service, found, required};
+use super::call::{Failure, Request, Service, found, once_visible, required};
 use super::{bears, non_empty, text};
 use crate::model::iam::{INLINE_POLICY, Policy, RoleSpec};
 use crate::model::live::{Profile, Role};
@@ -192,7 +192,8 @@ impl Service<Client> {
             .set_tags(write_tags(tags));
         match self.call("iam:CreateRole", &|| request.clone().send()).await {
             Err(failure) if failure.uncertain && failure.is("EntityAlreadyExists") => {
-                failure.unless(self.bare_role(name).await?.is_some_and(|role| bears(&read_tags(role.tags()), tags)))
+                let existing = once_visible(|| self.bare_role(name)).await?;
+                failure.unless(existing.is_some_and(|role| bears(&read_tags(role.tags()), tags)))
             }
             outcome => Ok(outcome.map(drop)?),
         }
@@ -202,7 +203,7 @@ impl Service<Client> {
         let request = self.client.create_instance_profile().instance_profile_name(name).path(path);
         match self.call("iam:CreateInstanceProfile", &|| request.clone().set_tags(write_tags(tags)).send()).await {
             Err(failure) if failure.uncertain && failure.is("EntityAlreadyExists") => {
-                let existing = self.profile(name).await?.and_then(|profile| profile.tags);
+                let existing = once_visible(|| self.profile(name)).await?.and_then(|profile| profile.tags);
                 failure.unless(existing.is_some_and(|existing| bears(&existing, tags)))
             }
             outcome => Ok(outcome.map(drop)?),
@@ -214,7 +215,8 @@ impl Service<Client> {
         match self.call("iam:AddRoleToInstanceProfile", &|| request.clone().send()).await {
             // A profile holds one role, so adding the same one again is over the limit.
             Err(failure) if failure.uncertain && failure.is_refusal() => {
-                failure.unless(self.profile(profile).await?.is_some_and(|profile| profile.role_name() == Some(role)))
+                let filled = || async { Ok(self.profile(profile).await?.filter(|it| it.role_arn.is_some())) };
+                failure.unless(once_visible(filled).await?.is_some_and(|profile| profile.role_name() == Some(role)))
             }
             outcome => Ok(outcome.map(drop)?),
         }

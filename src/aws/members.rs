@@ -6,15 +6,14 @@ use aws_sdk_autoscaling::Client;
 use aws_sdk_autoscaling::types::{Activity, ScalingActivityStatusCode};
 use jiff::Timestamp;
 
-use super::call::{Service, found};
+use super::call::{Cursor, Service, found};
 use super::non_empty;
 use super::retry::Wait;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{LaunchFailure, Lifecycle};
 use crate::ports::Result;
 
-/// The list is newest first, so the latest launch is among these.
-const RECENT_ACTIVITIES: i32 = 50;
+const ACTIVITIES_PER_PAGE: i32 = 50;
 
 /// How EC2 says that it has no such machine to give, or none within the account's quota.
 const NO_CAPACITY: [&str; 7] = [
@@ -52,7 +51,7 @@ impl Service<Client> {
         // Whether a repeat decrements twice is not documented. The caller looks again, and asks again if it must.
         let worthwhile = |wait| !matches!(wait, Wait::Service | Wait::ScalingActivity);
         match self.call_waiting("autoscaling:TerminateInstanceInAutoScalingGroup", &send, worthwhile).await {
-            Err(failure) if failure.is("ValidationError") => {
+            Err(failure) if failure.uncertain || failure.is("ValidationError") => {
                 failure.unless(self.state_of(group, instance).await?.is_none_or(|state| state == Lifecycle::Leaving))
             }
             outcome => Ok(outcome.map(drop)?),
@@ -73,18 +72,41 @@ impl Service<Client> {
     }
 
     pub async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
+        const ACTION: &str = "autoscaling:DescribeScalingActivities";
         let request = self.client.describe_scaling_activities().auto_scaling_group_name(group.as_str());
-        let send = || request.clone().max_records(RECENT_ACTIVITIES).send();
-        let reply = found(self.call("autoscaling:DescribeScalingActivities", &send).await, super::autoscaling::absent)?;
-        Ok(reply.and_then(|reply| last_failure(reply.activities(), since)))
+        let mut activities = Vec::new();
+        let mut cursor = Cursor::default();
+        loop {
+            let send = || request.clone().max_records(ACTIVITIES_PER_PAGE).set_next_token(cursor.token()).send();
+            let Some(page) = found(self.call(ACTION, &send).await, super::autoscaling::absent)? else {
+                return Ok(None);
+            };
+            let enough = page.activities().iter().any(|activity| ends_the_search(activity, since));
+            activities.extend(page.activities.into_iter().flatten());
+            if enough || !cursor.advance(ACTION, page.next_token)? {
+                return Ok(last_failure(&activities, since));
+            }
+        }
     }
 }
 
+fn started(activity: &Activity) -> i64 {
+    activity.start_time().map_or(0, |time| time.secs())
+}
+
+fn is_launch(activity: &Activity) -> bool {
+    activity.description().is_some_and(|text| text.starts_with("Launching a new EC2 instance"))
+}
+
+/// Running activities are listed first, however old they are, and then finished ones from the newest.
+fn ends_the_search(activity: &Activity, since: Timestamp) -> bool {
+    use ScalingActivityStatusCode::{Cancelled, Failed, Successful};
+    let finished = matches!(activity.status_code(), Some(Successful | Failed | Cancelled));
+    finished && (is_launch(activity) || started(activity) < since.as_second())
+}
+
 fn last_failure(activities: &[Activity], since: Timestamp) -> Option<LaunchFailure> {
-    let started = |activity: &Activity| activity.start_time().map_or(0, |time| time.secs());
-    let launches = activities
-        .iter()
-        .filter(|it| it.description().is_some_and(|text| text.starts_with("Launching a new EC2 instance")));
+    let launches = activities.iter().filter(|activity| is_launch(activity));
     let last = launches.max_by_key(|activity| started(activity)).filter(|last| started(last) >= since.as_second())?;
     matches!(last.status_code()?, ScalingActivityStatusCode::Failed | ScalingActivityStatusCode::Cancelled).then(|| {
         let message = last.status_message().or(last.description()).unwrap_or_default().to_owned();

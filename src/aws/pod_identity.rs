@@ -3,7 +3,7 @@
 use aws_sdk_eks::Client;
 
 use super::bears;
-use super::call::{Service, client_token, found, required};
+use super::call::{Service, client_token, found, once_visible, required};
 use super::eks::absent;
 use crate::model::addon::{Association, NAME, NAMESPACE};
 use crate::model::spec::Tags;
@@ -48,7 +48,7 @@ impl Service<Client> {
             .client_request_token(client_token());
         match self.call("eks:CreatePodIdentityAssociation", &|| request.clone().send()).await {
             Err(failure) if failure.uncertain && failure.is("ResourceInUseException") => {
-                let existing = self.association(cluster).await?;
+                let existing = once_visible(|| self.association(cluster)).await?;
                 failure.unless(existing.is_some_and(|it| it.role_arn == role_arn && bears(&it.tags, tags)))
             }
             outcome => Ok(outcome.map(drop)?),

@@ -46,6 +46,8 @@ const AFTER_IAM_CREATE: [&str; 7] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wait {
     Connection,
+    /// To an endpoint that has answered before, and so is not simply the wrong one.
+    Reconnection,
     /// The only one after which a write may have happened.
     Service,
     Throttling,
@@ -95,7 +97,7 @@ impl Wait {
         Duration::from_secs(match self {
             Self::FreshCredentials => 0,
             Self::Connection => 2,
-            Self::Service | Self::Consistency => 20,
+            Self::Reconnection | Self::Service | Self::Consistency => 20,
             // A refresh can run for days, so only one that is about to end is worth the wait.
             Self::InstanceRefresh => 60,
             Self::Contention | Self::IamPropagation => 120,
@@ -105,7 +107,7 @@ impl Wait {
 
     pub fn awaited(self) -> &'static str {
         match self {
-            Self::Connection => "the endpoint to accept a connection",
+            Self::Connection | Self::Reconnection => "the endpoint to accept a connection",
             Self::Service => "the service to answer",
             Self::Throttling => "AWS to stop throttling",
             Self::FreshCredentials => "fresh credentials",
@@ -121,7 +123,7 @@ impl Wait {
 /// The kind of error that a fault is when it is the last word.
 pub fn kind(action: &str, fault: &Fault) -> ErrorKind {
     match Wait::of(action, fault) {
-        Some(Wait::Connection | Wait::Service) => ErrorKind::Unavailable,
+        Some(Wait::Connection | Wait::Reconnection | Wait::Service) => ErrorKind::Unavailable,
         Some(Wait::Throttling) => ErrorKind::Throttled,
         Some(Wait::FreshCredentials) => ErrorKind::Credentials,
         Some(

@@ -7,7 +7,7 @@ use aws_sdk_ec2::operation::describe_launch_template_versions::builders::Describ
 use aws_sdk_ec2::types::{self as sdk, ResourceType, TagSpecification};
 use futures::future::try_join_all;
 
-use super::call::{Cursor, Failure, Service, client_token, found, required};
+use super::call::{Cursor, Failure, Service, client_token, found, once_visible, required};
 use super::ec2::{any_of, exactly};
 use super::number::unsigned_long;
 use super::retry::Wait;
@@ -123,9 +123,10 @@ impl Service<Client> {
 
     /// The calls for tags know a template only by its id.
     async fn id_of(&self, name: &str) -> Result<String> {
-        let find = || self.client.describe_launch_templates().launch_template_names(name).send();
-        let listed = self.call(DESCRIBE, &find).await?.launch_templates.into_iter().flatten().next();
-        required(DESCRIBE, "template id", listed.and_then(|template| template.launch_template_id))
+        let request = self.client.describe_launch_templates().launch_template_names(name);
+        let send = |token| request.clone().set_next_token(token).send();
+        let listed = self.list(DESCRIBE, send, |page| (page.launch_templates, page.next_token)).await?;
+        required(DESCRIBE, "template id", listed.into_iter().find_map(|template| template.launch_template_id))
     }
 
     async fn tag(&self, name: &str, tags: &Tags) -> Result<()> {
@@ -155,8 +156,9 @@ impl Service<Client> {
             .client_token(client_token());
         match self.call("ec2:CreateLaunchTemplate", &|| request.clone().send()).await {
             Err(failure) if failure.uncertain && failure.is("InvalidLaunchTemplateName.AlreadyExistsException") => {
-                let existing = self.templates(&Select::Named([name.to_owned()].into())).await?;
-                failure.unless(existing.iter().any(|template| bears(&template.tags, tags)))
+                let named = Select::Named([name.to_owned()].into());
+                let existing = once_visible(|| async { Ok(self.templates(&named).await?.pop()) }).await?;
+                failure.unless(existing.is_some_and(|template| bears(&template.tags, tags)))
             }
             outcome => Ok(outcome.map(drop)?),
         }

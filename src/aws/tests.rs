@@ -8,3 +8,4 @@ mod moto;
 mod on_moto;
 mod replies;
 mod script;
+mod throttling;

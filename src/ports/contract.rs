@@ -14,7 +14,7 @@ use crate::model::spec::{
     CapacityReservation, GroupSpec, GroupTag, GroupTags, Hook, Hooks, MetadataOptions, MixedInstances, Tags,
     TemplateData, Volume, WarmPoolSpec,
 };
-use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write, Written};
+use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TAGS_PER_CALL, TemplateWrite, Write, Written};
 
 /// Declares the tests. `$start` gives a fresh `(cloud, seed, whatever must live as long as the test)`.
 macro_rules! cloud_contract {
@@ -307,7 +307,7 @@ pub async fn a_group_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
         max_instance_lifetime: Some(86_400),
         ..plain_spec(seed)
     };
-    let mut tags: GroupTags = (0..40).map(|n| (format!("key-{n}"), GroupTag::group_only(""))).collect();
+    let mut tags: GroupTags = (1..TAGS_PER_CALL).map(|n| (format!("key-{n}"), GroupTag::group_only(""))).collect();
     tags.insert("team".to_owned(), GroupTag::propagated("a + b"));
     let hooks = Hooks::from([("drain".to_owned(), hook())]);
     let create = GroupWrite::Create {
@@ -324,6 +324,10 @@ pub async fn a_group_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
         assert_eq!(instance.launch, group.launch);
     }
     assert_eq!(cloud.hooks(&group.name).await, Ok(hooks));
+
+    let more: GroupTags = (0..TAGS_PER_CALL).map(|n| (format!("more-{n}"), GroupTag::group_only(""))).collect();
+    tags.extend(more.clone());
+    assert_eq!(change(cloud, GroupWrite::PutTags(more)).await.tags, tags);
 }
 
 pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) {

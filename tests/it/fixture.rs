@@ -83,9 +83,11 @@ fn what_aws_refuses_is_refused() {
     aws.call("autoscaling", "CreateOrUpdateTags", tags(25..50));
     aws.call("ec2", "CreateLaunchTemplateVersion", version(json!({"IamInstanceProfile": {"Name": "absent"}})));
     aws.call("autoscaling", "PutWarmPool", group(json!({})));
+    let another = patched(new_group(), json!({"AutoScalingGroupName": "another"}));
 
     for (operation, params, code) in [
         ("CreateAutoScalingGroup", new_group(), "AlreadyExists"),
+        ("CreateAutoScalingGroup", patched(another, tags(0..26)), "ValidationError"),
         ("UpdateAutoScalingGroup", group(json!({"MinSize": 4})), "ValidationError"),
         ("UpdateAutoScalingGroup", launching("2"), "ValidationError"),
         ("SetDesiredCapacity", group(json!({"DesiredCapacity": 4})), "ValidationError"),

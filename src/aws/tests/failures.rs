@@ -111,6 +111,52 @@ async fn a_reply_that_is_not_the_services_own_is_never_absence() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_list_that_stops_short_is_not_a_shorter_list() {
+    let start = "<DescribeAutoScalingGroupsResponse><DescribeAutoScalingGroupsResult><AutoScalingGroups>";
+    let error = scripted([Reply::Http(200, start.into())]).0.groups(&Select::Named(set(&["web"]))).await.unwrap_err();
+    assert!(error.message.contains("cut short"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_in_page_is_not_a_write_that_was_made() {
+    let entry = Write::DeleteAccessEntry { cluster: "prod".into(), principal: "arn".into() };
+    for write in [update(), Write::Iam("web".into(), IamWrite::DeleteRole), entry] {
+        let (aws, _) = scripted([Reply::Http(200, "<html><body>Sign in</body></html>".into())]);
+        assert_eq!(aws.write(&write).await.map_err(|error| error.kind), Err(ErrorKind::Unavailable), "{write:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_has_answered_is_given_longer_to_come_back() {
+    let (aws, _) = scripted([result("UpdateAutoScalingGroup", ""), Reply::Unreachable]);
+    aws.write(&update()).await.unwrap();
+    for (aws, seconds) in [(aws, 20), (scripted([Reply::Unreachable]).0, 2)] {
+        let error = aws.write(&update()).await.unwrap_err();
+        assert!(error.message.contains(&format!("waited {seconds}s for the endpoint")), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_create_whose_reply_was_lost_waits_until_reads_show_it() {
+    let tag = "<Tags><member><Key>owner</Key><Value>us</Value></member></Tags>";
+    let (aws, _) = scripted([
+        Reply::Dropped,
+        refusal(409, "EntityAlreadyExists", "Instance Profile web already exists."),
+        refusal(404, "NoSuchEntity", "Instance Profile web cannot be found."),
+        result("GetInstanceProfile", &format!("<InstanceProfile>{tag}</InstanceProfile>")),
+    ]);
+    let create = IamWrite::CreateProfile { path: "/".into(), tags: [("owner".into(), "us".into())].into() };
+    assert_eq!(aws.write(&Write::Iam("web".into(), create)).await, Ok(Written::Done));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_deadline_for_throttling_holds_for_a_crowd_of_calls() {
+    let (aws, _) = scripted([refusal(400, "Throttling", "Rate exceeded")]);
+    let outcomes = timeout(Duration::from_secs(330), join_all((0..64).map(|_| aws.role("web")))).await.unwrap();
+    assert!(outcomes.into_iter().all(|outcome| outcome.unwrap_err().kind == ErrorKind::Throttled));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_error_never_quotes_a_credential() {
     let echo = "dummy-secret is wrong.\n\nThe Canonical String should have been x-amz-security-token:dummy-token";
     let error = scripted([refusal(403, "SignatureDoesNotMatch", echo)]).0.account().await.unwrap_err();

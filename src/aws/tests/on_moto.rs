@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 
 use super::moto::{self, Moto};
+use super::throttling::in_virtual_time;
 use crate::aws::Aws;
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write, Written};
@@ -115,9 +116,10 @@ async fn balancers_are_detached_even_when_one_already_is() {
     assert_eq!((spec.target_groups, spec.load_balancers), (set(&[a]), set(&["a"])));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn many_pools_are_written_under_throttling_and_read_in_few_calls() {
-    let (aws, seed, moto) = start();
+    let (_, seed, moto) = start();
+    let aws = in_virtual_time(&moto);
     let names: BTreeSet<String> = (0..105).map(|n| format!("pool-{n}")).collect();
     moto.throttle(0.1);
     let create = async |name: &String| {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::script::{Reply, refusal, result, scripted};
 use crate::model::live::{Group, Lifecycle, VersionRef};
 use crate::model::spec::{MixedInstances, TemplateData, Volume};
@@ -49,6 +51,61 @@ async fn tokens_that_go_round_are_an_error() {
     let (aws, script) = scripted([groups(&[], "a"), groups(&[], "b"), groups(&[], "a")]);
     assert_eq!(aws.groups(&web()).await.unwrap_err().kind, ErrorKind::Unavailable);
     assert_eq!(script.requests().len(), 3);
+}
+
+fn activities(listed: &[(&str, &str, u32)], token: &str) -> Reply {
+    let member = |(what, status, minute): &(&str, &str, u32)| {
+        let start = format!("<StartTime>1970-01-01T00:{minute:02}:00Z</StartTime>");
+        format!("<member><Description>{what}</Description><StatusCode>{status}</StatusCode>{start}</member>")
+    };
+    let members: String = listed.iter().map(member).collect();
+    result("DescribeScalingActivities", &format!("<Activities>{members}</Activities><NextToken>{token}</NextToken>"))
+}
+
+#[tokio::test]
+async fn a_failed_launch_is_found_behind_empty_pages_and_running_activities() {
+    let (launch, end) = ("Launching a new EC2 instance", "Terminating EC2 instance");
+    let since = Timestamp::from_second(600).unwrap();
+    for (last, expected) in [
+        (activities(&[(launch, "Failed", 11)], "c"), Ok(true)),
+        (activities(&[(end, "Successful", 9)], "c"), Ok(false)),
+        (activities(&[], "a"), Err(ErrorKind::Unavailable)),
+    ] {
+        let running = activities(&[(end, "MidLifecycleAction", 1)], "b");
+        let (aws, script) = scripted([activities(&[], "a"), running, last]);
+        let failure = aws.launch_failure(&"web".into(), since).await;
+        assert_eq!(failure.map(|found| found.is_some()).map_err(|error| error.kind), expected);
+        assert_eq!(script.requests().len(), 3);
+    }
+}
+
+#[tokio::test]
+async fn a_terminate_whose_reply_is_lost_is_judged_by_a_look_and_not_sent_again() {
+    let terminate = Write::Group("web".into(), GroupWrite::Terminate { instance: "i-1".into(), decrement: true });
+    for (state, done) in [("Terminating:Wait", true), ("InService", false)] {
+        let instance = format!("<InstanceId>i-1</InstanceId><LifecycleState>{state}</LifecycleState>");
+        let look = groups(&[&format!("<Instances><member>{instance}</member></Instances>")], "");
+        let (aws, script) = scripted([Reply::Dropped, look]);
+        assert_eq!(aws.write(&terminate).await.is_ok(), done);
+        assert_eq!(script.requests().iter().filter(|body| body.contains("Action=Terminate")).count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_list_of_names_that_is_refused_is_not_absence() {
+    let (aws, _) = scripted([refusal(400, "ValidationError", "AutoScalingGroup name not found - other")]);
+    assert_eq!(aws.groups(&Select::Named(set(&["web", "other"]))).await.unwrap_err().kind, ErrorKind::Refused);
+}
+
+#[tokio::test]
+async fn a_group_with_an_operator_or_a_size_in_other_units_is_not_rolled() {
+    for (xml, why) in [
+        ("<Operator><Principal>eks.amazonaws.com</Principal></Operator>", "eks.amazonaws.com operates it"),
+        ("<DesiredCapacityType>vcpu</DesiredCapacityType>", "its size is in vcpu"),
+    ] {
+        assert!(group(xml).await.unrollable.unwrap().starts_with(why));
+    }
+    assert_eq!(group("<Operator/><DesiredCapacityType>units</DesiredCapacityType>").await.unrollable, None);
 }
 
 #[tokio::test]

@@ -12,8 +12,20 @@ use crate::aws::Aws;
 #[derive(Clone, Debug)]
 pub enum Reply {
     Http(u16, String),
+    Unreachable,
     Dropped,
     Silence,
+}
+
+impl Reply {
+    pub async fn send(self) -> Result<HttpResponse, ConnectorError> {
+        match self {
+            Self::Http(status, body) => Ok(HttpResponse::new(status.try_into().unwrap(), body.into())),
+            Self::Unreachable => Err(ConnectorError::io("client error (Connect): connection refused".into())),
+            Self::Dropped => Err(ConnectorError::io("connection reset".into())),
+            Self::Silence => std::future::pending().await,
+        }
+    }
 }
 
 /// A success in the query protocol, which all but EC2, EKS and SSM speak.
@@ -51,12 +63,6 @@ impl HttpConnector for Script {
         let mut requests = self.requests.lock().unwrap();
         let reply = self.replies[requests.len().min(self.replies.len() - 1)].clone();
         requests.push(percent_decode(request.body().bytes().unwrap()).decode_utf8_lossy().into_owned());
-        HttpConnectorFuture::new(async move {
-            match reply {
-                Reply::Http(status, body) => Ok(HttpResponse::new(status.try_into().unwrap(), body.into())),
-                Reply::Dropped => Err(ConnectorError::io("connection reset".into())),
-                Reply::Silence => std::future::pending().await,
-            }
-        })
+        HttpConnectorFuture::new(reply.send())
     }
 }
