@@ -10,6 +10,7 @@ mod config;
 mod control_plane;
 mod drift;
 mod export;
+mod faults;
 mod fixture;
 mod fleets;
 mod gce;

@@ -83,7 +83,7 @@ fn named_in(folder: &Path, pattern: &Regex) -> BTreeSet<String> {
     found
 }
 
-fn adapter(name: &str, pattern: &str) -> BTreeSet<String> {
+pub fn adapter(name: &str, pattern: &str) -> BTreeSet<String> {
     named_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(name), &Regex::new(pattern).unwrap())
 }
 

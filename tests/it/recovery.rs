@@ -18,7 +18,7 @@ fn with_web(web: Value) -> Value {
 }
 
 /// `full_pool`, with something in every resource changed, added or removed.
-fn changed_pool() -> Value {
+pub fn changed_pool() -> Value {
     let changes = json!({
         "instanceType": "m7i.large",
         "autoScalingGroup": {"maxSize": 9, "lifecycleHooks": null, "metricsCollection": null},
