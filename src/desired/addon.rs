@@ -44,6 +44,8 @@ pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon
     };
     let mut desired = DesiredAddon {
         role: written.iam.role_arn.is_none().then(|| policy::role(context, credentials, top)).flatten(),
+        hosts: context.file.autoscaler_hosts().map(|pool| pool.name.as_str().into()).collect(),
+        on_node_role: matches!(identity, Caller::NodeRole),
         ..DesiredAddon::default()
     };
     if let Caller::PodIdentity(arn) = &identity {

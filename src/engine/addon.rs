@@ -48,10 +48,14 @@ pub async fn installed(cluster: &dyn ClusterRead, desired: Option<&DesiredAddon>
     let found = each(ids, |id| async move { cluster.object(&id).await }).await?;
     let objects = found.into_iter().filter_map(|(id, object)| Some((id, object?))).collect();
     let mut installed = Installed { objects, ..Installed::default() };
-    let deploys = desired.is_some_and(|desired| !desired.objects.is_empty());
-    if deploys {
-        installed.rivals = cluster.autoscaler_deployments().await?;
-        installed.rivals.remove(&addon::object(ObjectKind::Deployment));
+    let Some(desired) = desired.filter(|desired| !desired.objects.is_empty()) else { return Ok(installed) };
+    installed.rivals = cluster.autoscaler_deployments().await?;
+    installed.rivals.remove(&addon::object(ObjectKind::Deployment));
+    if !desired.hosts.is_empty() {
+        let nodes = cluster.nodes().await?;
+        let open = nodes.iter().filter(|node| node.ready && !node.unschedulable);
+        let labelled = open.filter(|node| node.labels.get(addon::HOST_LABEL).is_some_and(|value| value == "true"));
+        installed.host_nodes = labelled.map(|node| node.instance.clone()).collect();
     }
     Ok(installed)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::iam::{self, RoleSpec};
-use super::ids::PoolName;
+use super::ids::{InstanceId, PoolName};
 use super::marks::Scope;
 use super::object::{Manifest, ObjectId, ObjectKind};
 use super::spec::Tags;
@@ -18,6 +18,9 @@ pub const MANAGER: &str = "poolwright";
 
 /// On the nodes of a pool with `clusterAutoscalerSupport.enabled`, with the value `true`.
 pub const HOST_LABEL: &str = "cluster-autoscaler-supported";
+
+/// On its pod: the credentials that it was created for.
+pub const IDENTITY_ANNOTATION: &str = "poolwright/identity";
 
 /// In the order in which they are applied: the pod starts last, with all that it needs.
 pub const KINDS: [ObjectKind; 6] = [
@@ -56,6 +59,10 @@ pub struct DesiredAddon {
     pub role: Option<RoleSpec>,
     /// The ARN of the role that EKS Pod Identity gives its service account.
     pub association: Option<String>,
+    /// The pools that it has to run on. With none, it runs anywhere.
+    pub hosts: BTreeSet<PoolName>,
+    /// It calls AWS with the role of those pools' nodes.
+    pub on_node_role: bool,
     /// In the order of [`KINDS`]; none under `deploy: false`.
     pub objects: Vec<Manifest>,
     /// What to know before it first starts.
@@ -77,6 +84,8 @@ pub struct Association {
 pub struct Installed {
     /// Those with our names that exist, whoever made them, and the Pod Identity Agent if it is needed and there.
     pub objects: BTreeMap<ObjectId, serde_json::Value>,
-    /// Deployments of cluster-autoscaler under other names. Read only while there is none under ours.
+    /// Deployments of cluster-autoscaler under other names.
     pub rivals: BTreeSet<ObjectId>,
+    /// The Ready, uncordoned nodes with [`HOST_LABEL`], by instance; `None` for one that names no instance.
+    pub host_nodes: BTreeSet<Option<InstanceId>>,
 }

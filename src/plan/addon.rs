@@ -3,10 +3,12 @@
 //! An empty instance profile under our path is its marker: made first and deleted last, it is how a later run finds
 //! what no file names, and it belongs to one owner, so two files that share a cluster do not undo each other.
 
+mod handover;
 mod identity;
 mod objects;
 mod shape;
 
+use self::handover::Wait;
 use super::step::Step;
 use super::{Inputs, ownership, record};
 use crate::diagnostic::Diagnostic;
@@ -37,6 +39,7 @@ struct Addon<'a> {
     /// Of the marker and the role.
     name: String,
     marker: Option<&'a Tags>,
+    wait: Option<Wait>,
 }
 
 /// The parts that have a digest of their own on the marker, in stored order.
@@ -79,7 +82,8 @@ pub(super) fn plan(inputs: Inputs<'_>) -> Result<Planned, Vec<Diagnostic>> {
         });
     }
     let nothing = DesiredAddon::default();
-    let addon = Addon { inputs, desired: inputs.addon.unwrap_or(&nothing), name: addon::identity_name(scope), marker };
+    let desired = inputs.addon.unwrap_or(&nothing);
+    let mut addon = Addon { inputs, desired, name: addon::identity_name(scope), marker, wait: None };
     if let Some(tags) = marker.filter(|tags| !is_ours(scope, tags)) {
         return addon.leave_to_owner(tags);
     }
@@ -87,12 +91,13 @@ pub(super) fn plan(inputs: Inputs<'_>) -> Result<Planned, Vec<Diagnostic>> {
     if !refusals.is_empty() {
         return Err(refusals);
     }
+    addon.wait = Wait::of(&addon);
     let mut steps = Vec::from_iter(addon.create_marker());
     steps.extend(objects::steps(&addon));
     steps.extend(identity::steps(&addon));
     steps.extend(addon.clear_marker());
     let notices = [addon.helm_notice(), identity::notice(&addon), objects::notice(&addon)];
-    Ok(Planned { steps, notices: notices.into_iter().flatten().collect(), records: addon.records() })
+    Ok(Planned { records: addon.records(&steps), steps, notices: notices.into_iter().flatten().collect() })
 }
 
 impl Addon<'_> {
@@ -106,7 +111,9 @@ impl Addon<'_> {
 
     fn step(&self, part: Part, phase: Phase, action: Action, kind: Kind, name: impl Into<String>) -> Step {
         let origin = if self.recorded(part) == Some(&self.digest(part)) { Origin::Edited } else { Origin::Unapplied };
-        Step::new(phase, &addon::pool(), action, kind, name).origin(origin)
+        let step = Step::new(phase, &addon::pool(), action, kind, name).origin(origin);
+        let pending = self.wait.as_ref().and_then(|wait| wait.pending(&step.change));
+        step.pending(pending)
     }
 
     fn digest(&self, part: Part) -> String {
@@ -176,12 +183,16 @@ impl Addon<'_> {
         (!flags.is_empty()).then(|| Notice::note(None, message))
     }
 
-    fn records(&self) -> Records {
-        let objects = match self.is_blind() {
-            true => self.recorded(Part::Objects).unwrap_or(record::UNFINISHED).to_owned(),
-            false => self.digest(Part::Objects),
+    /// A part that is left undone keeps its old digest, so that what is left still reads as unapplied.
+    fn records(&self, steps: &[Step]) -> Records {
+        let digest = |part, undone| match undone {
+            true => self.recorded(part).unwrap_or(record::UNFINISHED).to_owned(),
+            false => self.digest(part),
         };
-        let spec = format!("{}.{objects}", self.digest(Part::Identity));
+        let waiting = || steps.iter().filter(|step| step.change.pending.is_some());
+        let identity = digest(Part::Identity, waiting().any(|step| step.work.object.is_none()));
+        let objects = digest(Part::Objects, self.is_blind() || waiting().any(|step| step.work.object.is_some()));
+        let spec = format!("{identity}.{objects}");
         let stale = self.inputs.addon.is_some() && self.marker.and_then(|tags| tags.get(marks::SPEC)) != Some(&spec);
         let after = stale.then(|| self.write(IamWrite::TagProfile([(marks::SPEC.to_owned(), spec)].into())));
         Records { after: after.into_iter().collect(), ..record::for_removal(self.inputs) }

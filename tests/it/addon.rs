@@ -8,10 +8,11 @@ use crate::support::kubernetes::ControlPlane;
 use crate::support::moto::{ACCOUNT, CLUSTER};
 use crate::support::site::{APPLY, Site};
 use crate::support::state::launch_data;
-use crate::support::workspace::{Running, Workspace};
+use crate::support::workspace::{Outcome, Running, Workspace};
 
 const OWN_ROLE: &str = "prod-us-west-2-addon@autoscaler";
 const OWN_TAG: &str = "k8s.io/cluster-autoscaler/prod";
+const HOST_LABEL: &str = "cluster-autoscaler-supported";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/kube-system/deployments/cluster-autoscaler";
 const SERVICE_ACCOUNT: &str = "/api/v1/namespaces/kube-system/serviceaccounts/cluster-autoscaler";
 const CLUSTER_ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/cluster-autoscaler";
@@ -236,6 +237,64 @@ fn each_way_to_get_credentials_gives_way_to_the_next() {
     let group = cluster.group(GROUP);
     assert_eq!(launch_data(&cluster.aws, &group)["MetadataOptions"]["HttpPutResponseHopLimit"], 2);
     assert_eq!(tag(&group, "k8s.io/cluster-autoscaler/node-template/label/cluster-autoscaler-supported"), Some("true"));
+}
+
+/// The kind and the action of each of the add-on's changes that wait.
+fn waiting(outcome: Outcome) -> Vec<String> {
+    let changes = outcome.exits(0).changes();
+    let waiting = changes.iter().filter(|it| it["pool"] == "@autoscaler" && it["pending"]["reason"] == "deferred");
+    waiting.map(|it| ["kind", "action", "origin"].map(|key| it[key].as_str().unwrap()).join(" ")).collect()
+}
+
+const PLAN: [&str; 3] = ["plan", "-o", "json"];
+const HANDOVER: [&str; 3] =
+    ["podIdentityAssociation delete unapplied", "kubernetesObject update unapplied", "role delete unapplied"];
+
+#[test]
+fn it_stays_as_it_is_until_a_newly_marked_pool_has_a_ready_node_for_it() {
+    let Some(plane) = ControlPlane::start() else { return };
+    let site = Site::start(plane, &with(json!({}), web(1)), json!({}), 1);
+    let template = || site.plane.get(DEPLOYMENT)["spec"]["template"].take();
+    let before = template();
+    site.cluster.configure(&with(json!({}), host(1)));
+    assert_eq!(waiting(site.run(&PLAN)), HANDOVER);
+    site.cluster.apply(&[]).exits(0).prints("waits for a run that reaches Kubernetes");
+    site.run(&APPLY).exits(0).prints("waits for a Ready node of web");
+    assert_eq!((identity(&site.cluster), template()), ([true; 3], before));
+
+    let nodes = site.plane.wait_for("/api/v1/nodes", |nodes| nodes["items"].as_array().unwrap().len() == 1);
+    let node = format!("/api/v1/nodes/{}", nodes["items"][0]["metadata"]["name"].as_str().unwrap());
+    let label = |value: Value| site.plane.patch(&node, json!({"metadata": {"labels": {HOST_LABEL: value}}}));
+    label(Value::Null);
+    assert_eq!(waiting(site.run(&PLAN)), HANDOVER);
+    label(json!("true"));
+    site.run(&APPLY).exits(0);
+    assert_eq!(identity(&site.cluster), [false, true, false]);
+    assert_eq!(template()["spec"]["nodeSelector"][HOST_LABEL], "true");
+    site.run(&["plan", "--exit-code"]).exits(0);
+
+    // The new nodes of the way back have a hop limit of 1, so the pod has to move before they come.
+    site.cluster.configure(&with(json!({"iam": {"credentials": "PodIdentity"}}), host(1)));
+    assert_eq!(waiting(site.run(&PLAN)), [""; 0]);
+}
+
+#[test]
+fn a_labelled_node_whose_pods_cannot_reach_its_role_is_no_place_for_it() {
+    let Some(plane) = ControlPlane::start() else { return };
+    let site = Site::start(plane, &with(json!({"iam": {"credentials": "PodIdentity"}}), host(1)), json!({}), 1);
+    site.cluster.configure(&with(json!({}), host(1)));
+    assert_eq!(waiting(site.run(&PLAN)), HANDOVER);
+}
+
+#[test]
+fn a_helm_release_keeps_its_role_until_the_marked_pool_has_a_new_instance() {
+    let cluster = Cluster::applied(&with(json!({"deploy": false}), web(1)));
+    cluster.configure(&with(json!({"deploy": false}), host(1)));
+    cluster.apply(&[]).exits(0).prints("waits for a Ready node of web");
+    assert_eq!(identity(&cluster), [true; 3]);
+    cluster.edit_group(GROUP, "SetDesiredCapacity", json!({"DesiredCapacity": 2}));
+    cluster.apply(&[]).exits(0);
+    assert_eq!(identity(&cluster), [false, true, false]);
 }
 
 #[test]

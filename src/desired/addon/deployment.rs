@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Caller;
 use crate::config::file::{ContainerResources, File, spelling};
 use crate::desired::Context;
-use crate::model::addon::{HOST_LABEL, NAME};
+use crate::model::addon::{HOST_LABEL, IDENTITY_ANNOTATION, NAME};
 
 const REPOSITORY: &str = "registry.k8s.io/autoscaling/cluster-autoscaler";
 
@@ -28,8 +28,7 @@ pub(super) fn build(context: &Context, identity: &Caller) -> Value {
         Caller::Irsa(arn) => format!("IRSA {arn}"),
         Caller::NodeRole => "NodeRole".to_owned(),
     };
-    let annotations =
-        json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "poolwright/identity": identity});
+    let annotations = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", IDENTITY_ANNOTATION: identity});
     json!({"spec": {
         "replicas": 1,
         "selector": {"matchLabels": labels},

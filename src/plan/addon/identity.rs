@@ -98,9 +98,9 @@ fn association_step(addon: &Addon<'_>) -> Option<Step> {
         Action::Create if addon.is_blind() => {
             Some("Kubernetes was not read: if another tool runs a pod as this service account, it gets this role")
         }
-        Action::Delete if phase == Phase::Identity => Some(
-            "cluster-autoscaler is down until its pod runs with the new credentials; on a newly marked pool, that takes a new node",
-        ),
+        Action::Delete if phase == Phase::Identity && step.change.pending.is_none() => {
+            Some("cluster-autoscaler is down until its pod runs with the new credentials")
+        }
         _ => None,
     };
     Some(step.fields(fields).warning(warning).writes(delete.into_iter().chain(create)))

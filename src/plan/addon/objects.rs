@@ -24,7 +24,7 @@ fn manager(object: &Value) -> Option<&str> {
 }
 
 impl Addon<'_> {
-    fn object(&self, id: &ObjectId) -> Option<&Value> {
+    pub(super) fn object(&self, id: &ObjectId) -> Option<&Value> {
         self.inputs.live.installed.as_ref()?.objects.get(id)
     }
 
@@ -67,7 +67,7 @@ pub(super) fn steps(addon: &Addon<'_>) -> Vec<Step> {
     let mut steps: Vec<Step> = addon.desired.objects.iter().filter_map(|manifest| apply(addon, manifest)).collect();
     if !was_deployed(addon.marker) {
         let mark = addon.write(IamWrite::TagProfile([(marks::DEPLOYED.to_owned(), "true".to_owned())].into()));
-        match steps.first_mut() {
+        match steps.iter_mut().find(|step| step.change.pending.is_none()) {
             Some(first) => first.work.writes.push(mark),
             None => steps.push(addon.marker_step(Phase::Addons, Action::Update).detail("deployed").writes([mark])),
         }
