@@ -150,7 +150,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
         steps.extend(stale_nodes::steps(&pool));
     }
     steps.extend(discovered::steps(inputs, &mut notices));
-    for step in removal::steps(inputs, &steps) {
+    for step in migration::undo::steps(inputs).into_iter().chain(removal::steps(inputs, &steps)) {
         records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));
         steps.push(step);
     }

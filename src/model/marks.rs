@@ -26,6 +26,8 @@ pub const FAILED: &str = "poolwright/failed";
 pub const PAUSED: &str = "poolwright/paused";
 /// On a group: poolwright has protected its instances from scale-in.
 pub const PROTECTED: &str = "poolwright/protected";
+/// On a group that is not ours: a pool is replacing it, and this is how it was.
+pub const REPLACED: &str = "poolwright/replaced";
 /// On a role: the type of the access entry that poolwright made for it.
 pub const ACCESS_ENTRY: &str = "poolwright/access-entry";
 /// On the add-on's marker: its objects may exist in Kubernetes.

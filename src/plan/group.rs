@@ -117,7 +117,7 @@ fn shrink(pool: &Pool<'_>, group: &Group, job: Job, excess: usize) -> Step {
 }
 
 /// Shows the scale-in protection that an interrupted run left.
-fn protection_field(group: &Group) -> Option<Field> {
+pub fn protection_field(group: &Group) -> Option<Field> {
     diff::field(PROTECTION_FIELD, &group.tag(marks::PROTECTED).is_some(), &false)
 }
 

@@ -1,7 +1,11 @@
 //! `replaces`: a new pool is proven, and then an old group is drained across to it.
 
+mod before;
+pub mod undo;
+
 use std::collections::BTreeMap;
 
+use self::before::Before;
 use super::step::{Pool, Step};
 use super::template::Target;
 use super::{Inputs, jobs, removal};
@@ -35,7 +39,8 @@ pub fn steps(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Vec
     let old = predecessor(pool.inputs, pool.desired);
     let ours = old.is_some_and(|old| pool.inputs.scope.pool_of(&old.plain_tags()).is_some());
     let unfinished = |old: &&Group| {
-        !old.instances.is_empty() || (!ours && (old.spec.max_size > 0 || old.tag(marks::PROTECTED).is_some()))
+        let marked = [marks::PROTECTED, marks::REPLACED].iter().any(|mark| old.tag(mark).is_some());
+        !old.instances.is_empty() || (!ours && (old.spec.max_size > 0 || marked))
     };
     let Some(old) = old.filter(unfinished) else {
         let notice = if old.is_some() { Notice::note } else { Notice::warning };
@@ -90,7 +95,9 @@ fn drain(pool: &Pool<'_>, old: &Group, ours: bool) -> Step {
     let job = Job { foreign: !ours, ..jobs::for_pool(pool, old, Goal::Empty { at_once: width }) };
     // A group that stays must not fill up again, whoever scales it.
     let shut = GroupWrite::Update(GroupUpdate { min_size: Some(0), max_size: Some(0), ..GroupUpdate::default() });
-    let closing = [shut, marks::remove(marks::PROTECTED)].into_iter().filter(|_| !ours).map(to_old);
+    let closing = [shut, Before::erase()].into_iter().filter(|_| !ours).map(to_old);
+    let scope = pool.inputs.scope;
+    let record = (!ours).then(|| to_old(Before::of(scope, pool.name(), old).write(scope)));
     let stack = old
         .tag(marks::STACK)
         .map(|stack| format!("delete stack {stack} afterwards: an update to it could fill the group again"));
@@ -100,6 +107,7 @@ fn drain(pool: &Pool<'_>, old: &Group, ours: bool) -> Step {
         .fields(diff::field("maxSize", &old.spec.max_size, &0).filter(|_| !ours))
         .removes_nodes(old.running().count(), width)
         .warning(stack)
+        .writes(record)
         .writes(removal::stop_growing(pool.inputs, old))
         .job(job, closing)
 }

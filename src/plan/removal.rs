@@ -14,6 +14,10 @@ use crate::model::plan::{Action, Change, Kind, Pending, Phase};
 use crate::model::spec::Tags;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
 
+/// While a group is emptied. With a minimum of zero, a scaling policy or a schedule could take nodes before they are
+/// protected.
+pub const SUSPENDED: [&str; 3] = ["AlarmNotification", "Launch", "ScheduledActions"];
+
 /// `planned` holds the steps of the pools that stay.
 pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     let Inputs { scope, live, pools, options, .. } = inputs;
@@ -81,10 +85,7 @@ pub fn stop_growing(inputs: Inputs<'_>, group: &Group) -> Vec<Write> {
         inputs.scope.discovery_keys().into_iter().filter(|key| group.tags.contains_key(key)).collect();
     let writes = [
         (!discovery.is_empty()).then_some(GroupWrite::DeleteTags(discovery)),
-        // With a minimum of zero, a scaling policy or a schedule could take nodes before they are protected.
-        Some(GroupWrite::SuspendProcesses(
-            ["AlarmNotification", "Launch", "ScheduledActions"].map(str::to_owned).into(),
-        )),
+        Some(GroupWrite::SuspendProcesses(SUSPENDED.map(str::to_owned).into())),
         group.warm_pool.as_ref().map(|_| GroupWrite::DeleteWarmPool),
         (group.spec.min_size > 0)
             .then(|| GroupWrite::Update(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),

@@ -72,6 +72,8 @@ pub fn changes(pool: &Pool<'_>, group: &Group) -> TagChanges {
     let stale: Vec<&String> = (group.tags.keys())
         .filter(|key| !wanted.contains_key(*key) && !key.starts_with(marks::PREFIX))
         .filter(|key| ours_to_remove(pool.inputs.scope, group, key))
+        // A group can be adopted halfway through being replaced.
+        .chain(group.tags.get_key_value(marks::REPLACED).map(|(key, _)| key))
         .collect();
     let put: GroupTags = wanted.into_iter().filter(|(key, tag)| group.tags.get(key) != Some(tag)).collect();
 
@@ -95,7 +97,7 @@ pub fn changes(pool: &Pool<'_>, group: &Group) -> TagChanges {
     TagChanges { fields, writes, refusal }
 }
 
-fn field(key: &str, before: Option<&GroupTag>, after: Option<&GroupTag>) -> Option<Field> {
+pub fn field(key: &str, before: Option<&GroupTag>, after: Option<&GroupTag>) -> Option<Field> {
     let path = format!("tags.{key}");
     diff::field(&path, &before.map(|tag| &tag.value), &after.map(|tag| &tag.value)).or_else(|| {
         diff::field(

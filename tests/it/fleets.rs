@@ -1,11 +1,13 @@
 //! Groups made elsewhere, through the binary: discovered, adopted, replaced and released.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::support::cluster::{Cluster, tag};
 use crate::support::configs::{GROUP, file, patched, pool};
 use crate::support::kubernetes::ControlPlane;
-use crate::support::site::{APPLY, IMAGES, Site, web};
+use crate::support::site::{APPLY, HELD, IMAGES, Site, web};
 
 #[test]
 fn a_pool_is_released_then_discovered_and_rolled_then_replaced_by_a_new_one() {
@@ -44,6 +46,52 @@ fn a_pool_is_released_then_discovered_and_rolled_then_replaced_by_a_new_one() {
     site.cluster.configure(&file([patched(pool("next", 2, 2), json!({"replaces": GROUP}))]));
     site.run(&APPLY).exits(0).prints("drains and removes 2 nodes");
     assert_eq!((site.instances().len(), &site.cluster.group(GROUP)["MaxSize"]), (0, &json!(0)));
+    assert!(!site.cluster.group(GROUP)["Tags"].to_string().contains("poolwright/"));
+    site.assert_settled();
+}
+
+#[test]
+fn a_group_is_restored_when_its_replacement_is_given_up_halfway() {
+    let Some(plane) = ControlPlane::start() else { return };
+    let autoscaled = json!({"autoscaling": {"clusterAutoscaler": {"enabled": true}}});
+    let old = patched(pool("web", 2, 3), autoscaled);
+    let with = |pools: Vec<Value>| patched(file(pools), json!({"addons": {"clusterAutoscaler": {"deploy": false}}}));
+    let site = Site::start(plane, &with(vec![old.clone()]), json!({}), 4);
+    site.cluster.configure(&with(vec![old, pool("next", 2, 2)]));
+    site.run(&APPLY).exits(0);
+    site.run(&["release", "--yes", "--pool", "web"]).exits(0);
+    site.cluster.edit_group(GROUP, "SuspendProcesses", json!({"ScalingProcesses": ["ScheduledActions"]}));
+    let state = || {
+        let group = site.cluster.group(GROUP);
+        let sorted = |key: &str| BTreeSet::from_iter(group[key].as_array().unwrap().iter().map(Value::to_string));
+        (sorted("Tags"), sorted("SuspendedProcesses"), sorted("Instances"), group["MinSize"].clone())
+    };
+    let (before, given_up) = (state(), file([pool("next", 2, 2)]));
+    let replacing = file([patched(pool("next", 2, 2), json!({"replaces": GROUP}))]);
+    site.cluster.configure(&given_up);
+    site.run(&APPLY).exits(0);
+    site.allow_disruptions(0);
+
+    // The record, the discovery tags, the processes, the minimum, and last a drain that the budget holds.
+    for write in 1..=5 {
+        site.cluster.configure(&replacing);
+        if write < 5 {
+            let call = ["CreateOrUpdateTags", "DeleteTags", "SuspendProcesses", "UpdateAutoScalingGroup"][write - 1];
+            site.cluster.aws.deny(call);
+            site.run(&APPLY).exits(1).says(call);
+            site.cluster.aws.heal();
+        } else {
+            site.spawn(&APPLY).until_it_says(HELD).signal("INT").finish().exits(3);
+            assert!(site.marks().iter().any(|mark| mark.contains("unschedulable")), "{:?}", site.marks());
+        }
+        site.cluster.configure(&given_up);
+        if write > 1 {
+            site.run(&["drift"]).exits(2).prints("no longer replaced, so restored");
+            site.cluster.apply(&[]).exits(3);
+        }
+        site.run(&APPLY).exits(0);
+        assert_eq!(state(), before, "stopped at write {write}");
+    }
     site.assert_settled();
 }
 

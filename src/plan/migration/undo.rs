@@ -1,0 +1,69 @@
+//! `replaces` has left the file halfway: a group that is not ours is handed back able to serve and to grow.
+
+use std::collections::BTreeSet;
+
+use super::before::Before;
+use super::predecessor;
+use crate::diff;
+use crate::model::job::{Goal, Job};
+use crate::model::live::{Group, Lifecycle};
+use crate::model::plan::{Action, Kind, Pending, Phase};
+use crate::model::spec::GroupTags;
+use crate::model::write::{GroupWrite, Write};
+use crate::plan::step::Step;
+use crate::plan::{Inputs, group, jobs, tags};
+
+pub fn steps(inputs: Inputs<'_>) -> Vec<Step> {
+    let Inputs { scope, live, pools, options, .. } = inputs;
+    if !inputs.manages_pools || options.request.is_some() {
+        return Vec::new();
+    }
+    let is_named = |group: &Group| {
+        pools.iter().any(|pool| {
+            pool.names.group == group.name || predecessor(inputs, pool).is_some_and(|old| old.name == group.name)
+        })
+    };
+    let left = live.groups.values().filter(|group| Before::is_by(scope, group) && !group.deleting && !is_named(group));
+    left.filter_map(|group| Some((group, Before::read(scope, group)?)))
+        .filter(|(_, before)| options.includes(&before.pool))
+        .map(|(group, before)| step(inputs, group, &before))
+        .collect()
+}
+
+/// It goes before the cleanup phase, where the same commit may delete the pool that has taken the group's pods.
+fn step(inputs: Inputs<'_>, group: &Group, before: &Before) -> Step {
+    let to_group = |write| Write::Group(group.name.clone(), write);
+    let step = Step::new(Phase::Groups, &before.pool, Action::Update, Kind::AutoScalingGroup, group.name.as_str());
+    let (live, erase) = (&group.spec, to_group(Before::erase()));
+    if live.max_size == 0 {
+        return step.detail("already emptied; poolwright's tags come off").writes([erase]);
+    }
+    let (min_size, max_size) = (before.min_size.max(live.min_size).min(live.max_size), live.max_size);
+    let resumed: BTreeSet<String> = &live.suspended_processes & &before.processes;
+    let mut missing: GroupTags = before.tags.clone();
+    missing.retain(|key, _| !group.tags.contains_key(key));
+    let step = step
+        .detail("no longer replaced, so restored")
+        .fields(diff::field("minSize", &live.min_size, &min_size))
+        .fields(diff::field("suspendedProcesses", &live.suspended_processes, &(&live.suspended_processes - &resumed)))
+        .fields(missing.iter().filter_map(|(key, tag)| tags::field(key, None, Some(tag))))
+        .fields(group::protection_field(group))
+        .warning(
+            before.had_warm_pool.then_some("its warm pool is not restored; make it again with the group's own tool"),
+        );
+    let writes = [
+        (!resumed.is_empty()).then_some(GroupWrite::ResumeProcesses(resumed)),
+        (!missing.is_empty()).then_some(GroupWrite::PutTags(missing)),
+    ];
+    // The job lifts our protection and our marks on the nodes. Whatever is over the desired size goes drained.
+    let serving = group.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby));
+    let excess = serving.count().saturating_sub(group.desired_capacity as usize);
+    let policy = inputs.default_policy;
+    let job =
+        Job { foreign: true, ..jobs::new(inputs, &before.pool, group, policy, Goal::Resize { min_size, max_size }) };
+    let skipped = || Pending::blocked("its nodes may bear poolwright's marks, which --skip-rollout cannot lift");
+    step.removes_nodes(excess, policy.allowance(max_size, group.balanced()).width())
+        .pending(inputs.options.skip_rollout.then(skipped))
+        .writes(writes.into_iter().flatten().map(to_group))
+        .job(job, [erase])
+}
