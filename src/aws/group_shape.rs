@@ -35,6 +35,7 @@ pub fn read(group: &sdk::AutoScalingGroup) -> Option<Group> {
         name: text(group.auto_scaling_group_name())?.into(),
         spec,
         launch: template.and_then(read_launch),
+        template_id: template.and_then(|template| text(template.launch_template_id())),
         launch_configuration: text(group.launch_configuration_name()),
         desired_capacity: unsigned(group.desired_capacity)?,
         zones: group.availability_zones().iter().cloned().collect(),

@@ -181,6 +181,7 @@ impl Service<Client> {
 fn template(template: &sdk::LaunchTemplate) -> Option<Template> {
     Some(Template {
         name: template.launch_template_name.clone()?,
+        id: template.launch_template_id.clone(),
         latest_version: unsigned_long(template.latest_version_number)?,
         default_version: unsigned_long(template.default_version_number)?,
         tags: template_shape::read_tags(template.tags()),

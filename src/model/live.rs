@@ -40,6 +40,13 @@ pub struct Live {
 }
 
 impl Live {
+    /// What `group` launches, unless that template is gone. One that is made anew has the name, but not the id.
+    pub fn launch_of<'a>(&self, group: &'a Group) -> Option<&'a Launch> {
+        let launch = group.launch.as_ref()?;
+        let ids = self.templates.get(&launch.template)?.id.as_ref().zip(group.template_id.as_ref());
+        ids.is_none_or(|(existing, known)| existing == known).then_some(launch)
+    }
+
     /// The version that `launch` names, with `$Latest` and `$Default` resolved.
     pub fn version(&self, launch: &Launch) -> Option<&Version> {
         let number = self.templates.get(&launch.template)?.resolve(launch.version);
@@ -53,6 +60,8 @@ pub struct Group {
     pub spec: GroupSpec,
     /// `None` for a group on a launch configuration.
     pub launch: Option<Launch>,
+    /// The id by which the cloud knows `launch`'s template, where templates have ids.
+    pub template_id: Option<String>,
     pub launch_configuration: Option<String>,
     pub desired_capacity: u32,
     pub zones: BTreeSet<String>,
@@ -180,6 +189,7 @@ pub struct WarmPool {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Template {
     pub name: String,
+    pub id: Option<String>,
     pub latest_version: u64,
     pub default_version: u64,
     pub tags: Tags,

@@ -18,12 +18,11 @@ pub fn write(launch: &Launch, mixed: Option<&MixedInstances>) -> GroupWrite {
 /// The step that makes the group launch the target version, with the file's mix of instances.
 pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
     let mixed = &pool.desired.group.mixed_instances;
-    // A template that is made anew can have the name and number that the group knew, but not the id.
-    let repoints = group.launch.as_ref() != Some(&target.launch) || !target.exists;
+    let before = pool.live.launch_of(group);
+    let repoints = before != Some(&target.launch) || !target.exists;
     let (phase, section) = if repoints { (Phase::Rollout, Section::Template) } else { (Phase::Groups, Section::Group) };
     let mut step = pool.step(phase, Action::Update, Kind::AutoScalingGroup).origin(record::origin(pool, section));
     if repoints {
-        let before = group.launch.as_ref().filter(|launch| pool.live.templates.contains_key(&launch.template));
         let source = before.map(|launch| &launch.template).or(group.launch_configuration.as_ref());
         let version = before.map(|launch| launch.version.to_string());
         step = step.fields(diff::field("launchTemplate", &source, &target.launch.template)).fields(diff::field(

@@ -39,7 +39,7 @@ impl<'a> Pool<'a> {
 
     /// The template version that the group launches now.
     pub fn launched_version(&self) -> Option<&'a Version> {
-        self.live.version(self.group?.launch.as_ref()?)
+        self.live.version(self.live.launch_of(self.group?)?)
     }
 
     pub fn group_write(&self, write: GroupWrite) -> Write {

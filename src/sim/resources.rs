@@ -196,7 +196,8 @@ impl World {
                 refuse_if(self.live.templates.contains_key(name), action, "Launch template name already in use")?;
                 check_version(action, data, description)?;
                 let tags: Tags = tags.clone();
-                let template = Template { name: name.to_owned(), latest_version: 0, default_version: 1, tags };
+                let template =
+                    Template { name: name.to_owned(), id: None, latest_version: 0, default_version: 1, tags };
                 self.live.templates.insert(name.to_owned(), template);
                 return self.add_version(name, data, description);
             }

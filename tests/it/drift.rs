@@ -143,6 +143,26 @@ fn a_deleted_template_or_group_is_made_again() {
 }
 
 #[test]
+fn a_group_that_still_has_the_id_of_a_template_since_made_again_is_repointed() {
+    for pool in [pool("web", 1, 2), mixed_pool()] {
+        let cluster = Cluster::applied(&file([pool]));
+        cluster.aws.call("ec2", "DeleteLaunchTemplate", json!({ "LaunchTemplateName": GROUP }));
+        cluster.aws.deny("UpdateAutoScalingGroup");
+        cluster.apply(&[]).exits(1);
+        cluster.aws.heal();
+        let made = cluster.aws.call("ec2", "DescribeLaunchTemplates", json!({ "LaunchTemplateNames": [GROUP] }));
+        let id = made["LaunchTemplates"][0]["LaunchTemplateId"].as_str().unwrap();
+        let has_id = || patched(cluster.group(GROUP), json!({"Instances": null})).to_string().contains(id);
+        assert!(!has_id());
+
+        cluster.run(&["drift"]).exits(2).prints("launchTemplate");
+        cluster.apply(&[]).exits(0);
+        assert!(has_id());
+        cluster.run(&["drift"]).exits(0);
+    }
+}
+
+#[test]
 fn edits_to_the_groups_settings_are_repaired() {
     let edits = [
         update(json!({"MinSize": 0})),
