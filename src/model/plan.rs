@@ -167,6 +167,8 @@ pub enum Origin {
     Unapplied,
     /// The file is as it was applied, so something else changed the cloud.
     Edited,
+    /// A discovered group has come to launch something else than these nodes. The file has no part in it.
+    Superseded,
 }
 
 /// One setting of a resource. Null stands for unset.

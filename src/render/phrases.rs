@@ -46,6 +46,7 @@ pub fn origin(origin: Origin) -> &'static str {
     match origin {
         Origin::Edited => "edited by hand",
         Origin::Unapplied => "in git, not applied",
+        Origin::Superseded => "behind what the group launches",
     }
 }
 
@@ -70,7 +71,7 @@ pub fn totals(plan: &Plan) -> String {
 /// What `drift` concludes.
 pub fn drift_totals(plan: &Plan) -> String {
     let count = |origin| plan.changes.iter().filter(|change| change.is_drift() && change.origin == origin).count();
-    let found = [Origin::Edited, Origin::Unapplied].into_iter().filter(|from| count(*from) > 0);
+    let found = [Origin::Edited, Origin::Unapplied, Origin::Superseded].into_iter().filter(|from| count(*from) > 0);
     let found: Vec<_> =
         found.map(|from| format!("{} {}", words::count(count(from), "difference"), origin(from))).collect();
     match (found.is_empty(), plan.changes.is_empty()) {

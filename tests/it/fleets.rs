@@ -30,7 +30,8 @@ fn a_pool_is_released_then_discovered_and_rolled_then_replaced_by_a_new_one() {
     let latest = json!({"LaunchTemplate": {"LaunchTemplateName": GROUP, "Version": "$Latest"}});
     site.cluster.edit_group(GROUP, "UpdateAutoScalingGroup", latest);
     site.run(&["status"]).exits(0).prints("discovered group prod-web").prints("2 of 2 outdated");
-    site.run(&["drift"]).exits(2);
+    let drift = site.run(&["drift"]).exits(2).prints("1 difference behind what the group launches");
+    assert!(!drift.stdout.contains("in git"), "{drift}");
     site.run(&["rehearse"]).exits(0).prints("never fewer than 2");
     site.forget_calls();
     site.run(&APPLY).exits(0);
