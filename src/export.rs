@@ -25,9 +25,6 @@ pub struct Exported {
 }
 
 pub fn template(scope: &Scope, pools: &[&DesiredPool]) -> Result<Exported, Diagnostic> {
-    if pools.is_empty() {
-        return Err(Diagnostic::error("the file has no pools to export").hint("discovered groups are not exported"));
-    }
     let (mut resources, mut warnings) = (Map::new(), Vec::new());
     for pool in pools {
         let own = resources_of(scope, pool, &logical_id(pool, pools));

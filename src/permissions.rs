@@ -6,6 +6,7 @@
 mod addon;
 mod apply;
 mod foreign;
+pub mod gce;
 pub mod rbac;
 mod read;
 mod statement;

@@ -52,7 +52,8 @@ fn rules(subject: &Subject, access: Access) -> Vec<Value> {
     ];
     if access == Access::Apply {
         let pools = subject.config.file.worker.node_pools.iter().map(|pool| &pool.rollout);
-        let mut rollouts = pools.chain([&subject.config.default_rollout]);
+        let discovered = subject.config.file.discover.iter().filter_map(|entry| entry.rollout.as_ref());
+        let mut rollouts = pools.chain(discovered).chain([&subject.config.default_rollout]);
         let forces = rollouts.any(|rollout| rollout.on_drain_timeout == OnDrainTimeout::Force);
         rules.extend([rule("", "nodes", &["delete", "patch"]), rule("", "pods/eviction", &["create"])]);
         rules.extend(forces.then(|| rule("", "pods", &["delete"])));

@@ -68,3 +68,11 @@ fn users_text_is_never_evaluated() {
     cluster.configure(&with(json!({"iam": {"policy": {"statements": [statement]}}})));
     cluster.run(&["export"]).exits(1).says("Fn::Sub");
 }
+
+#[test]
+fn a_file_without_pools_is_refused_before_any_cloud_is_asked() {
+    let workspace = Workspace::new();
+    let groups = json!({"match": "mig:namePrefix=web,max=2", "project": "shop"});
+    workspace.write("cluster.yaml", json!({"clusterName": "prod", "discover": [groups]}).to_string());
+    workspace.run(&["export"]).exits(1).says("no pools to export");
+}

@@ -312,3 +312,44 @@ fn with_no_name_every_document_is_printed() {
     let all = offline(&config, &["-o", "json", "--repository", "org/infra"]).exits(0).says("OWNER@ID").json();
     assert_eq!(all["files"][0]["documents"].as_object().unwrap().len(), 6);
 }
+
+#[test]
+fn a_file_on_gce_gets_a_role_with_each_permission_that_the_adapter_names_and_no_aws_policy() {
+    let on_gce = |rollout: Value| {
+        let groups =
+            patched(json!({"match": "mig:namePrefix=web,max=2", "project": "shop"}), json!({"rollout": rollout}));
+        json!({"clusterName": "prod", "discover": [groups]})
+    };
+    let printed = |config: &Value, arguments: &[&str]| {
+        let workspace = Workspace::new();
+        workspace.write("cluster.yaml", config.to_string());
+        workspace.run(&[&["permissions"], arguments].concat())
+    };
+    let granted = |config: &Value, name: &str| -> BTreeSet<String> {
+        let role: Value = serde_saphyr::from_str(&printed(config, &[name]).exits(0).stdout).unwrap();
+        serde_json::from_value(role["includedPermissions"].clone()).unwrap()
+    };
+    let sources = format!("{}/src/gce", glob::Pattern::escape(env!("CARGO_MANIFEST_DIR")));
+    let files = [".rs", "/*.rs"].into_iter().flat_map(|rest| glob::glob(&format!("{sources}{rest}")).unwrap());
+    let code: String = files.map(|path| fs::read_to_string(path.unwrap()).unwrap()).collect();
+    let permission = Regex::new(r#""(compute\.\w+\.\w+)""#).unwrap();
+    let named: BTreeSet<String> = permission.captures_iter(&code).map(|found| found[1].to_owned()).collect();
+
+    let (rolled, reported) = (on_gce(json!({"onDrainTimeout": "Force"})), on_gce(Value::Null));
+    assert_eq!(granted(&rolled, "apply-gce-role"), named);
+    let reads = granted(&rolled, "plan-gce-role");
+    assert!(reads.len() == 4 && reads.iter().all(|it| it.ends_with(".get") || it.ends_with(".list")), "{reads:?}");
+    assert_eq!(granted(&reported, "apply-gce-role"), reads);
+
+    let all = printed(&rolled, &["-o", "json"]).exits(0);
+    let documents = all.json()["files"][0]["documents"].take();
+    let names = BTreeSet::from_iter(documents.as_object().unwrap().keys().map(String::as_str));
+    assert_eq!(
+        (names, all.stderr.as_str()),
+        (["apply-gce-role", "apply-rbac", "plan-gce-role", "plan-rbac"].into(), "")
+    );
+    let forces = json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["delete"]});
+    assert!(documents["apply-rbac"]["items"][0]["rules"].as_array().unwrap().contains(&forces));
+    printed(&rolled, &["plan-policy"]).exits(1).says("names nothing on AWS");
+    printed(&file([pool("web", 0, 1)]), &["plan-gce-role"]).exits(1).says("names nothing on Google Cloud");
+}

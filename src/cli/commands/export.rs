@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ValueHint;
 
 use crate::cli::context::AccessArgs;
-use crate::cli::error::{Exit, Result};
+use crate::cli::error::{Error, Exit, Result};
 use crate::cli::session::{self, Session};
 use crate::cli::source::Source;
 use crate::cli::ui::Ui;
@@ -32,6 +32,9 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let options = Options { only: args.pools.iter().map(|name| name.as_str().into()).collect(), ..Options::default() };
     let file = &source.config.file;
     session::check_pools(&options, file.worker.node_pools.iter().map(|pool| pool.name.as_str().into()))?;
+    if file.worker.node_pools.is_empty() {
+        return Err(Error::with_hint("the file has no pools to export", "discovered groups are not exported"));
+    }
     let access = AccessArgs { profile: args.profile.clone(), ..AccessArgs::default() };
     let cloud = aws::Aws::connect(&Session::settings(&source, &access)).await?;
     // The live groups are read too, since a pool keeps the image that it was last given.

@@ -12,15 +12,16 @@ use crate::cli::error::{Error, Exit, Result};
 use crate::cli::source::Source;
 use crate::cli::ui::Ui;
 use crate::config;
+use crate::config::file::File;
 use crate::diagnostic::Diagnostic;
 use crate::permissions::rbac::{self, ServiceAccount};
 use crate::permissions::trust::{self, Workflows};
-use crate::permissions::{self, Access, Policy, Subject};
+use crate::permissions::{self, Access, Policy, Subject, gce};
 use crate::render::{self, escape};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Print this alone, ready for aws or kubectl [default: all of them, under headings]
+    /// Print this alone, ready for aws, gcloud or kubectl [default: all of them, under headings]
     document: Option<Name>,
     #[command(flatten)]
     config: ConfigArgs,
@@ -55,16 +56,36 @@ enum Name {
     PlanTrust,
     /// The trust policy that lets the branch apply
     ApplyTrust,
+    /// The read-only Google Cloud role, for a file with a mig: match
+    PlanGceRole,
+    /// The Google Cloud role for apply and roll
+    ApplyGceRole,
     /// The read-only Kubernetes roles
     PlanRbac,
     /// The Kubernetes roles for apply, roll and watch
     ApplyRbac,
 }
 
+impl Name {
+    /// The cloud that the document is for, if `file` names nothing there.
+    fn unused_cloud(self, file: &File) -> Option<&'static str> {
+        match self {
+            Self::PlanPolicy | Self::ApplyPolicy | Self::PlanTrust | Self::ApplyTrust => {
+                (!file.uses_aws()).then_some("AWS")
+            }
+            Self::PlanGceRole | Self::ApplyGceRole => {
+                (!file.discover.iter().any(|entry| entry.is_on_gce())).then_some("Google Cloud")
+            }
+            Self::PlanRbac | Self::ApplyRbac => None,
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Document {
     Iam(Policy),
+    GceRole(Value),
     /// A Kubernetes `List`.
     Manifests(Value),
 }
@@ -114,6 +135,15 @@ fn documents(args: &Args, source: &Source, notes: &mut Vec<Diagnostic>) -> Resul
     let subject = Subject::new(&source.config, args.account_id.as_deref().or(source.account()), &args.pass_roles);
     let mut documents = BTreeMap::new();
     for &name in Name::value_variants().iter().filter(|name| args.document.is_none_or(|wanted| wanted == **name)) {
+        match name.unused_cloud(&source.config.file) {
+            Some(cloud) if args.document.is_some() => {
+                let message =
+                    format!("{file} names nothing on {cloud}, so it needs no {}", config::file::spelling(name));
+                return Err(Error::with_hint(message, "leave the name out to print what it does need"));
+            }
+            Some(_) => continue,
+            None => {}
+        }
         let found = match build(name, args, &subject) {
             Ok((document, found)) => {
                 documents.insert(name, document);
@@ -136,8 +166,8 @@ const NO_TRUST: &str = "a trust policy needs the GitHub repository and the AWS a
 /// A document and the notes on it, or which flag it lacks.
 fn build(name: Name, args: &Args, subject: &Subject) -> std::result::Result<(Document, Vec<Diagnostic>), &'static str> {
     let access = match name {
-        Name::PlanPolicy | Name::PlanTrust | Name::PlanRbac => Access::Plan,
-        Name::ApplyPolicy | Name::ApplyTrust | Name::ApplyRbac => Access::Apply,
+        Name::PlanPolicy | Name::PlanTrust | Name::PlanGceRole | Name::PlanRbac => Access::Plan,
+        Name::ApplyPolicy | Name::ApplyTrust | Name::ApplyGceRole | Name::ApplyRbac => Access::Apply,
     };
     match name {
         Name::PlanPolicy | Name::ApplyPolicy => {
@@ -154,6 +184,7 @@ fn build(name: Name, args: &Args, subject: &Subject) -> std::result::Result<(Doc
             });
             Ok((Document::Iam(policy), Vec::from_iter(ids)))
         }
+        Name::PlanGceRole | Name::ApplyGceRole => Ok((Document::GceRole(gce::role(subject, access)), Vec::new())),
         Name::PlanRbac | Name::ApplyRbac => {
             let items = rbac::manifests(subject, access, args.service_account.as_ref());
             Ok((Document::Manifests(json!({"apiVersion": "v1", "kind": "List", "items": items})), Vec::new()))
@@ -164,6 +195,7 @@ fn build(name: Name, args: &Args, subject: &Subject) -> std::result::Result<(Doc
 fn show(document: &Document, output: Output) -> Result<String> {
     let (language, text) = match document {
         Document::Iam(policy) => ("json", render::json(policy)),
+        Document::GceRole(role) => ("yaml", config::to_yaml(role)?),
         Document::Manifests(list) => {
             let items = list["items"].as_array().into_iter().flatten();
             ("yaml", items.map(config::to_yaml).collect::<std::result::Result<Vec<_>, _>>()?.join("---\n"))
