@@ -122,6 +122,9 @@ fn helm_values(context: &Context, identity: &Caller) -> Vec<String> {
         values.push(format!("rbac.serviceAccount.annotations.{key}={arn}"));
     }
     values.extend(context.file.autoscaler_hosts().next().map(|_| format!("nodeSelector.{HOST_LABEL}=true")));
+    for (place, fields) in deployment::tolerations(context.file).iter().enumerate() {
+        values.extend(fields.iter().map(|(name, value)| format!("tolerations[{place}].{name}={value}")));
+    }
     values
 }
 

@@ -340,6 +340,10 @@ fn an_offline_plan_shows_its_changes() {
     };
     let tainted = patched(host(1), json!({"taints": [{"key": "system", "effect": "NoSchedule"}]}));
     plan(off(), with(json!({}), web(0))).prints("pod identity association").prints("untainted Linux node");
+    plan(off(), with(json!({"deploy": false}), tainted.clone())).prints(
+        "--set-string 'tolerations[0].effect=NoSchedule' --set-string 'tolerations[0].key=system' \
+         --set-string 'tolerations[0].operator=Exists'",
+    );
     plan(off(), with(json!({}), tainted)).prints("nodeSelector.cluster-autoscaler-supported").prints("pod.tolerations");
     plan(with(json!({}), web(1)), with(json!({}), web(1))).prints("nothing to change");
     let image = json!({"clusterAutoscalerImage": {"repo": "example.com/ca", "tag": "v9"}});

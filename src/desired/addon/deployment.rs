@@ -49,13 +49,20 @@ fn pod(context: &Context) -> Value {
     if context.file.autoscaler_hosts().next().is_some() {
         pod["nodeSelector"][HOST_LABEL] = json!("true");
     }
-    let taints = context.file.autoscaler_hosts().flat_map(|pool| &pool.taints);
-    let taints: BTreeSet<_> = taints.map(|taint| (&taint.key, taint.effect)).collect();
-    if !taints.is_empty() {
-        let tolerate = |(key, effect)| json!({"key": key, "operator": "Exists", "effect": spelling(effect)});
-        pod["tolerations"] = taints.into_iter().map(tolerate).collect();
+    let tolerations = tolerations(context.file);
+    if !tolerations.is_empty() {
+        pod["tolerations"] = json!(tolerations);
     }
     pod
+}
+
+/// One for each taint of the pools that host it, as its fields.
+pub(super) fn tolerations(file: &File) -> Vec<BTreeMap<&'static str, String>> {
+    let taints = file.autoscaler_hosts().flat_map(|pool| &pool.taints);
+    let taints: BTreeSet<_> = taints.map(|taint| (taint.key.clone(), taint.effect)).collect();
+    let tolerate =
+        |(key, effect)| BTreeMap::from([("key", key), ("operator", "Exists".to_owned()), ("effect", spelling(effect))]);
+    taints.into_iter().map(tolerate).collect()
 }
 
 fn container(context: &Context) -> Value {
