@@ -181,6 +181,15 @@ fn somebody_elses_deployment_is_an_error_until_deploy_is_false() {
     site.run(&APPLY).exits(0).prints("--set-string 'autoDiscovery.clusterName=prod'");
     assert_eq!(identity(&site.cluster), [true; 3]);
     assert!(site.plane.take_writes().iter().all(|write| write.resource == "leases"));
+
+    // One that is installed later, beside ours, is no less an error.
+    for name in ["from-helm", "cluster-autoscaler"] {
+        site.plane.delete(&DEPLOYMENT.replace("cluster-autoscaler", name));
+    }
+    site.cluster.configure(&with(json!({}), web(0)));
+    site.run(&APPLY).exits(0);
+    site.plane.apply(theirs("from-helm"));
+    site.run(&["plan"]).exits(1).says("kube-system/from-helm exists and is not ours");
 }
 
 #[test]

@@ -181,3 +181,25 @@ fn without_kubernetes_the_role_is_still_held_against_the_tags_and_a_denied_read_
     cluster.aws.deny("GetPolicyVersion");
     cluster.run(&["plan"]).exits(0).prints("may scale prod-web: iam:GetPolicyVersion failed");
 }
+
+#[test]
+fn a_second_owner_is_judged_by_the_first_ones_role_and_not_by_what_it_would_have_made() {
+    let deployed = |iam: Value| patched(config(&iam), json!({"addons": {"clusterAutoscaler": {"deploy": true}}}));
+    let cluster = Cluster::applied(&deployed(json!({})));
+    let boundary =
+        json!({"PolicyName": "scale", "PolicyDocument": document(&["autoscaling:Describe*", "ec2:*"], None)});
+    cluster.aws.call("iam", "CreatePolicy", boundary);
+    let mut second = patched(deployed(json!({"permissionsBoundary": POLICY})), json!({"owner": "data"}));
+    second["worker"]["nodePools"][0]["name"] = json!("batch");
+    cluster.configure(&second);
+    assert_warns(cluster.run(&PLAN), &["cannot tell whether cluster-autoscaler finds prod-batch"]);
+}
+
+#[test]
+fn a_plan_of_one_pool_says_that_it_leaves_the_autoscaler_out() {
+    let cluster = Cluster::new(&config(&json!({"credentials": "IRSA", "roleArn": ROLE})));
+    let note = "cluster-autoscaler is left out";
+    let whole = cluster.run(&PLAN).exits(0).prints("role scaler, which does not exist");
+    assert!(!whole.stdout.contains(note), "{whole}");
+    assert_warns(cluster.run(&["plan", "-o", "json", "--pool", "web"]).prints(note), &[]);
+}

@@ -85,6 +85,25 @@ fn a_locked_image_that_the_control_plane_has_left_behind_is_refused() {
 }
 
 #[test]
+fn a_group_pointed_back_by_hand_does_not_take_its_nodes_back_to_the_old_image() {
+    let cluster = Cluster::applied(&file([pool("web", 0, 2)]));
+    let new = release(&cluster);
+    cluster.run(&["pin"]).exits(0);
+    cluster.apply(&[]).exits(0);
+    cluster.edit_group(GROUP, "SetDesiredCapacity", json!({"DesiredCapacity": 1}));
+    std::fs::remove_file(cluster.workspace.folder().join(LOCK)).unwrap();
+    assert_eq!(cluster.plan(), [Value::Null; 0]);
+
+    let first = json!({"LaunchTemplate": {"LaunchTemplateName": GROUP, "Version": "1"}});
+    cluster.edit_group(GROUP, "UpdateAutoScalingGroup", first);
+    assert_ne!(launched_image(&cluster), new);
+    let drift = cluster.run(&["drift", "-o", "json"]).exits(2).json();
+    assert_eq!((&drift["summary"]["nodesReplaced"], &drift["changes"][0]["origin"]), (&json!(0), &json!("edited")));
+    cluster.apply(&[]).exits(0);
+    assert_eq!((launched_image(&cluster), cluster.plan()), (new, vec![]));
+}
+
+#[test]
 fn at_launch_leaves_the_look_up_to_ec2() {
     let web = |min| file([patched(pool("web", min, 4), json!({"image": {"update": "AtLaunch"}}))]);
     let cluster = Cluster::applied(&web(1));
