@@ -51,6 +51,11 @@ impl<'a> Subject<'a> {
         format!("arn:{}:{service}:{region}:{}:{resource}", self.partition, self.account.unwrap_or("*"))
     }
 
+    /// `name` may hold wildcards.
+    fn group(&self, name: &str) -> String {
+        self.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{name}"))
+    }
+
     /// The roles that have the name of one of ours, under whichever path.
     fn any_role(&self) -> [String; 2] {
         let prefix = desired::role_prefix(&self.config.file);

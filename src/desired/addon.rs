@@ -10,7 +10,7 @@ use super::Context;
 use crate::config::file::{AutoscalerCredentials, File, Pool};
 use crate::config::rules::Section;
 use crate::model::addon::{self, DesiredAddon, HOST_LABEL, NAME, NAMESPACE};
-use crate::model::facts::Account;
+use crate::model::live::iam_name;
 use crate::model::marks;
 use crate::model::object::{Manifest, ObjectKind};
 
@@ -27,12 +27,9 @@ enum Caller {
 pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon> {
     let credentials = context.file.autoscaler_credentials()?;
     let written = &context.file.addons.cluster_autoscaler;
-    let Account { id, partition } = &context.facts.account;
-    let own_arn = || format!("arn:{partition}:iam::{id}:role/{}", addon::identity_name(&context.scope));
-    let arn = written.iam.role_arn.clone().unwrap_or_else(own_arn);
-    let names_own = |handed: &String| {
-        handed.rsplit('/').next().is_some_and(|it| it.eq_ignore_ascii_case(&addon::identity_name(&context.scope)))
-    };
+    let account = &context.facts.account;
+    let arn = written.iam.role_arn.clone().unwrap_or_else(|| addon::role_arn(&context.scope, account));
+    let names_own = |handed: &String| iam_name(handed).eq_ignore_ascii_case(&addon::identity_name(&context.scope));
     if written.iam.role_arn.as_ref().is_some_and(names_own) {
         let message = "this is the role that poolwright makes for this file, and naming it here would delete it";
         top.error("addons.clusterAutoscaler.iam.roleArn", message, "remove iam.roleArn from this file");
@@ -49,8 +46,8 @@ pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon
         ..DesiredAddon::default()
     };
     if let Caller::PodIdentity(arn) = &identity {
-        if arn.split(':').nth(4) != Some(id) {
-            let message = format!("EKS Pod Identity takes only a role of the cluster's account, {id}");
+        if arn.split(':').nth(4) != Some(&account.id) {
+            let message = format!("EKS Pod Identity takes only a role of the cluster's account, {}", account.id);
             top.error("addons.clusterAutoscaler.iam.roleArn", message, "use one, or set iam.credentials to IRSA");
         }
         desired.association = Some(arn.clone());

@@ -18,7 +18,7 @@ use crate::model::marks;
 const SOURCE_DIGITS: usize = 12;
 
 /// What images call their root device. The first is Amazon Linux's.
-pub const ROOT_DEVICES: [&str; 2] = ["/dev/xvda", "/dev/sda1"];
+const ROOT_DEVICES: [&str; 2] = ["/dev/xvda", "/dev/sda1"];
 
 pub struct Chosen {
     /// `None` only beside an error.

@@ -5,7 +5,7 @@ use futures::try_join;
 use super::observe::each;
 use crate::model::addon::{self, DesiredAddon, Installed};
 use crate::model::facts::Facts;
-use crate::model::live::Live;
+use crate::model::live::{Live, iam_name};
 use crate::model::marks::Scope;
 use crate::model::object::ObjectKind;
 use crate::plan::Options;
@@ -35,7 +35,7 @@ pub async fn observe(
     // The working association is deleted first, so a mistyped role has to show before that.
     let handed = desired.filter(|desired| desired.role.is_none()).and_then(|desired| desired.association.as_ref());
     let next = handed.filter(|arn| !options.simulated && association.as_ref().is_some_and(|it| it.role_arn != **arn));
-    if let Some(name) = next.and_then(|arn| arn.rsplit('/').next()) {
+    if let Some(name) = next.map(|arn| iam_name(arn)) {
         live.roles.extend(cloud.foreign_role(name).await?.map(|role| (name.to_owned(), role)));
     }
     live.association = association;

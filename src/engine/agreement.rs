@@ -12,7 +12,6 @@ use crate::config::file::File;
 use crate::model::addon::{self, DesiredAddon, NAME, NAMESPACE};
 use crate::model::agreement::{Installation, Intent, Known};
 use crate::model::desired::DesiredPool;
-use crate::model::facts::Account;
 use crate::model::marks;
 use crate::model::object::{Manifest, ObjectKind};
 use crate::model::plan::Notice;
@@ -71,8 +70,8 @@ pub async fn check(
 }
 
 fn intent(file: &File, survey: &Survey, addon: &DesiredAddon) -> Intent {
-    let (iam, Account { id, partition }) = (&file.addons.cluster_autoscaler.iam, &survey.facts.account);
-    let own = || format!("arn:{partition}:iam::{id}:role/{}", addon::identity_name(&survey.scope));
+    let iam = &file.addons.cluster_autoscaler.iam;
+    let own = || addon::role_arn(&survey.scope, &survey.facts.account);
     let lenders = file.worker.node_pools.iter().filter(|pool| file.lends_role_to_autoscaler(pool));
     // Where another owner has the add-on, what this file would have made says nothing.
     let marker = survey.live.profiles.get(&addon::identity_name(&survey.scope)).and_then(|it| it.tags.as_ref());

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::facts::Account;
 use super::iam::{self, RoleSpec};
 use super::ids::{InstanceId, PoolName};
 use super::marks::Scope;
@@ -18,6 +19,9 @@ pub const MANAGER: &str = "poolwright";
 
 /// On the nodes of a pool with `clusterAutoscalerSupport.enabled`, with the value `true`.
 pub const HOST_LABEL: &str = "cluster-autoscaler-supported";
+
+/// All that it writes in AWS.
+pub const SCALING: [&str; 2] = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"];
 
 /// On its pod: the credentials that it was created for.
 pub const IDENTITY_ANNOTATION: &str = "poolwright/identity";
@@ -42,6 +46,11 @@ pub fn pool() -> PoolName {
 /// It holds no owner, so of the files that share a cluster only one can have it.
 pub fn identity_name(scope: &Scope) -> String {
     iam::role_name(format!("{}-{}-addon@autoscaler", scope.cluster, scope.region))
+}
+
+/// Of the role that poolwright makes for it.
+pub fn role_arn(scope: &Scope, Account { id, partition }: &Account) -> String {
+    format!("arn:{partition}:iam::{id}:role/{}", identity_name(scope))
 }
 
 pub fn object(kind: ObjectKind) -> ObjectId {

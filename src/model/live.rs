@@ -99,6 +99,11 @@ impl Group {
     pub fn running(&self) -> impl Iterator<Item = &Instance> {
         self.instances.iter().filter(|instance| !matches!(instance.state, Lifecycle::Leaving | Lifecycle::Warm))
     }
+
+    /// How many of them count towards desired capacity.
+    pub fn counted(&self) -> usize {
+        self.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby)).count()
+    }
 }
 
 /// A launch template version, as a group or an instance refers to it.
@@ -214,6 +219,17 @@ pub struct Version {
     pub stamp: Option<Stamp>,
 }
 
+impl Version {
+    pub fn launch(&self) -> Launch {
+        Launch { template: self.template.clone(), version: VersionRef::Number(self.number) }
+    }
+}
+
+/// The name of a role or an instance profile, which ends its ARN after any path.
+pub fn iam_name(arn_or_name: &str) -> &str {
+    arn_or_name.rsplit('/').next().unwrap_or(arn_or_name)
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Role {
     pub name: String,
@@ -234,7 +250,7 @@ pub struct Profile {
 
 impl Profile {
     pub fn role_name(&self) -> Option<&str> {
-        self.role_arn.as_deref().and_then(|arn| arn.rsplit('/').next())
+        self.role_arn.as_deref().map(iam_name)
     }
 }
 

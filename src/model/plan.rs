@@ -216,6 +216,9 @@ pub enum PendingReason {
 }
 
 impl Pending {
+    /// What both a plan and a running job say of a paused rollout.
+    pub const PAUSED: &str = "paused; `poolwright roll --resume` goes on";
+
     pub fn deferred(message: impl Into<String>) -> Self {
         Self { reason: PendingReason::Deferred, message: message.into() }
     }

@@ -83,14 +83,13 @@ fn groups(subject: &Subject) -> Vec<Statement> {
     let usual = format!("{}-", scope.cluster);
     let names = desired::names(subject.config).into_iter().map(|names| names.group.to_string());
     let names = names.filter(|name| !name.starts_with(&usual)).map(|name| literal(&name)).chain([format!("{usual}*")]);
-    let arn = |name: &str| subject.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{name}"));
     vec![
         Statement::allow("MakeGroups", ["autoscaling:CreateAutoScalingGroup", "autoscaling:CreateOrUpdateTags"])
-            .on(names.map(|name| arn(&name)))
+            .on(names.map(|name| subject.group(&name)))
             .if_made_ours(scope)
             .unless_theirs(scope),
         // By tag alone, so that a group with a name of its own can be deleted after it has left the file.
-        Statement::allow("ChangeGroups", CHANGE_GROUPS).on([arn("*")]).if_ours(scope),
+        Statement::allow("ChangeGroups", CHANGE_GROUPS).on([subject.group("*")]).if_ours(scope),
         Statement::allow("FirstGroup", ["iam:CreateServiceLinkedRole"])
             .on([subject.arn("iam", "role/aws-service-role/autoscaling.amazonaws.com/*")]),
     ]

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 pub use self::flags::Flags;
 use self::reach::Reach;
 use self::verdict::{Request, Verdict};
+use crate::model::addon::SCALING;
 use crate::model::agreement::{Grants, Known};
 use crate::model::facts::Account;
 use crate::model::ids::PoolName;
@@ -20,8 +21,6 @@ use crate::model::marks::Scope;
 use crate::model::plan::Notice;
 use crate::model::spec::Tags;
 use crate::model::words::some_of;
-
-const SCALING: [&str; 2] = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"];
 
 /// It never makes these calls, but a role that allows them lets it do as much harm.
 const OTHER_WRITES: [&str; 3] =

@@ -177,10 +177,9 @@ fn roll(
     );
 
     let action = if leaving > 0 { Action::Replace } else { Action::Update };
-    let skipped = inputs.options.skip_rollout.then(|| Pending::deferred("--skip-rollout leaves the nodes as they are"));
     let mut step = Step::new(Phase::Rollout, &it.pool, action, Kind::Nodes, group.name.as_str())
         .origin(Origin::Superseded)
-        .pending(skipped)
+        .pending(jobs::skipped(inputs))
         .pending(obstacle(group).filter(|_| leaving > 0).map(Pending::blocked))
         .pending(jobs::on_hold(inputs, group, policy))
         .job(job, []);

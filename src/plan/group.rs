@@ -6,7 +6,7 @@ use super::step::{Pool, Step};
 use super::{jobs, tags};
 use crate::diff;
 use crate::model::job::{Goal, Job};
-use crate::model::live::{Group, Launch, Lifecycle};
+use crate::model::live::{Group, Launch};
 use crate::model::marks;
 use crate::model::plan::{Action, Field, Kind, Origin, Pending, Phase};
 use crate::model::spec::{GroupSpec, Hooks};
@@ -96,8 +96,7 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
 /// bring that about at any moment, so a lower maximum is a job even while the group is small enough.
 fn resize(pool: &Pool<'_>, group: &Group) -> Option<(Job, usize)> {
     let GroupSpec { min_size, max_size, .. } = pool.desired.group;
-    let size =
-        group.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby)).count();
+    let size = group.counted();
     let lowers = max_size < group.spec.max_size && (size > 0 || group.desired_capacity > 0);
     let protected = group.tag(marks::PROTECTED).is_some();
     let stays = if protected { group.desired_capacity.clamp(min_size, max_size.max(min_size)) } else { max_size };

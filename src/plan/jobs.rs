@@ -29,8 +29,13 @@ pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &Policy, 
 
 /// Why no node of `group` may be drained now, though nothing is wrong.
 pub fn on_hold(inputs: Inputs<'_>, group: &Group, policy: &Policy) -> Option<Pending> {
-    let paused = group.tag(marks::PAUSED).map(|_| "paused; `poolwright roll --resume` goes on".to_owned());
+    let paused = group.tag(marks::PAUSED).map(|_| Pending::PAUSED.to_owned());
     paused.or_else(|| policy.closed(inputs.now)).map(Pending::deferred)
+}
+
+/// Why no node is replaced in this run, if that was asked.
+pub fn skipped(inputs: Inputs<'_>) -> Option<Pending> {
+    inputs.options.skip_rollout.then(|| Pending::deferred("--skip-rollout leaves the nodes as they are"))
 }
 
 /// Why nodes cannot be removed from `group` in this run.

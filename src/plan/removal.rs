@@ -9,7 +9,7 @@ use super::{Inputs, access, jobs, migration, role};
 use crate::model::addon;
 use crate::model::ids::PoolName;
 use crate::model::job::Goal;
-use crate::model::live::{Group, Launch, Profile};
+use crate::model::live::{Group, Launch, Profile, iam_name};
 use crate::model::plan::{Action, Change, Kind, Pending, Phase};
 use crate::model::spec::Tags;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
@@ -29,7 +29,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     let groups: BTreeSet<_> = pools.iter().map(|pool| &pool.names.group).collect();
     let templates: BTreeSet<_> = pools.iter().map(|pool| &pool.names.template).collect();
     let profiles: BTreeSet<_> =
-        pools.iter().filter_map(|pool| pool.template.instance_profile.as_deref()).map(last_part).collect();
+        pools.iter().filter_map(|pool| pool.template.instance_profile.as_deref()).map(iam_name).collect();
     let owner = |tags: &Tags| {
         let pool = scope.pool_of(tags).filter(|pool| *pool != addon::pool())?;
         let gone = !declared.contains(&pool);
@@ -67,10 +67,6 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
         steps.extend(delete_identity(inputs, &pool, profile).into_iter().map(|step| step.pending(pending.clone())));
     }
     steps
-}
-
-fn last_part(arn_or_name: &str) -> &str {
-    arn_or_name.rsplit('/').next().unwrap_or(arn_or_name)
 }
 
 fn delete(pool: &PoolName, kind: Kind, name: &str) -> Step {
@@ -164,7 +160,7 @@ impl<'a> Needs<'a> {
             for launch in launches {
                 needs.templates.insert(&launch.template, why.clone());
                 let profile = inputs.live.version(launch).and_then(|version| version.data.instance_profile.as_deref());
-                needs.profiles.extend(profile.map(|profile| (last_part(profile), why.clone())));
+                needs.profiles.extend(profile.map(|profile| (iam_name(profile), why.clone())));
             }
         }
         needs

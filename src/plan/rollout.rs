@@ -10,7 +10,7 @@ use crate::model::desired::DesiredPool;
 use crate::model::digest;
 use crate::model::ids::InstanceId;
 use crate::model::job::{Goal, Replacement, Retreat, Which};
-use crate::model::live::{Group, Instance, Launch, Lifecycle, VersionRef};
+use crate::model::live::{Group, Instance, Launch, Lifecycle, Version};
 use crate::model::marks::{self, RolloutMark};
 use crate::model::plan::{Action, Kind, Nodes, Notice, Pending, Phase};
 use crate::model::policy::Strategy;
@@ -158,9 +158,7 @@ impl<'a> Move<'a> {
         let point =
             point.map(|step| step.warning(new_kind.then_some("unproven: no canary has booted from this version")));
         let skipped = to_do.then(|| {
-            let mut step = self
-                .replace(None, leaving)
-                .pending(Some(Pending::deferred("--skip-rollout leaves the nodes as they are")));
+            let mut step = self.replace(None, leaving).pending(jobs::skipped(pool.inputs));
             step.work = Default::default();
             step
         });
@@ -190,10 +188,7 @@ impl<'a> Move<'a> {
 
     /// The version to go back to: the last that is known to have worked.
     fn good(&self) -> Option<Launch> {
-        let numbered = |launch: &Launch| {
-            let version = self.pool.live.version(launch)?;
-            Some(Launch { template: version.template.clone(), version: VersionRef::Number(version.number) })
-        };
+        let numbered = |launch: &Launch| self.pool.live.version(launch).map(Version::launch);
         let not_target = |launch: &Launch| *launch != self.target.launch;
         let marked =
             self.mark.as_ref().and_then(|mark| mark.proven.clone().filter(not_target).or_else(|| mark.good.clone()));
@@ -261,16 +256,10 @@ impl<'a> Move<'a> {
     fn turn_back(&self) -> Step {
         let retreat = self.retreat();
         let replacement = Replacement::retreating(&retreat, self.group.launch.clone());
-        let skipped = self
-            .pool
-            .inputs
-            .options
-            .skip_rollout
-            .then(|| Pending::deferred("--skip-rollout leaves the nodes as they are"));
         self.nodes_step(Action::Update, replacement)
             .writes(retreat.writes)
             .detail("finish turning back")
-            .pending(skipped)
+            .pending(jobs::skipped(self.pool.inputs))
     }
 
     fn which(&self) -> Which {
@@ -279,9 +268,7 @@ impl<'a> Move<'a> {
             self.pool.live.versions.get(&desired.names.template).into_iter().flat_map(|versions| versions.values());
         let current = known.filter(|version| nodes::of_version(desired, Some(version)) == Standing::Current);
         Which::AllBut {
-            versions: current
-                .map(|it| Launch { template: it.template.clone(), version: VersionRef::Number(it.number) })
-                .collect(),
+            versions: current.map(Version::launch).collect(),
             instance_types: desired.group.mixed_instances.as_ref().map(|mixed| mixed.instance_types.clone()),
         }
     }

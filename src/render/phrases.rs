@@ -1,6 +1,6 @@
 //! The wording that text and Markdown share. Nothing here is escaped yet.
 
-use crate::model::plan::{Action, Change, Kind, Origin, PendingReason, Plan, Summary};
+use crate::model::plan::{Action, Change, Kind, Notice, Origin, PendingReason, Plan, Summary};
 use crate::model::words;
 
 pub fn title(plan: &Plan) -> String {
@@ -40,6 +40,21 @@ pub fn remarks(change: &Change) -> Vec<String> {
 pub fn cause(change: &Change) -> Option<String> {
     let nodes = change.nodes.as_ref().filter(|nodes| change.kind == Kind::Nodes && !nodes.reasons.is_empty())?;
     Some(format!("because of {}", nodes.reasons.join(", ")))
+}
+
+pub fn verb(action: Action) -> &'static str {
+    match action {
+        Action::Create => "create",
+        Action::Update => "update",
+        Action::Delete => "delete",
+        Action::Replace => "replace",
+    }
+}
+
+/// Its message, after the pool that it is about.
+pub fn notice(notice: &Notice) -> String {
+    let pool = notice.pool.as_ref().map(|pool| format!("pool {pool}: ")).unwrap_or_default();
+    pool + &notice.message
 }
 
 pub fn origin(origin: Origin) -> &'static str {

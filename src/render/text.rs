@@ -12,9 +12,9 @@ use crate::model::plan::{Action, Change, Level, Origin, Plan};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
-pub const GREEN: Style = AnsiColor::Green.on_default();
-pub const YELLOW: Style = AnsiColor::Yellow.on_default();
-pub const RED: Style = AnsiColor::Red.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const RED: Style = AnsiColor::Red.on_default();
 const MAGENTA: Style = AnsiColor::Magenta.on_default();
 
 pub fn plan(plan: &Plan, view: View) -> String {
@@ -36,8 +36,7 @@ pub fn plan(plan: &Plan, view: View) -> String {
             Level::Warning => (YELLOW, "warning"),
             Level::Note => (DIM, "note"),
         };
-        let pool = notice.pool.as_ref().map(|pool| format!("pool {pool}: ")).unwrap_or_default();
-        let _ = writeln!(out, "{style}{level}:{style:#} {}", line(&format!("{pool}{}", notice.message)));
+        let _ = writeln!(out, "{style}{level}:{style:#} {}", line(&phrases::notice(notice)));
     }
     if !plan.notices.is_empty() {
         out.push('\n');
@@ -93,13 +92,7 @@ fn write_change(out: &mut String, change: &Change, width: usize, view: View) {
 
 /// A change in one line of progress.
 pub fn step(change: &Change) -> String {
-    let verb = match change.action {
-        Action::Create => "create",
-        Action::Update => "update",
-        Action::Delete => "delete",
-        Action::Replace => "replace",
-    };
-    line(&format!("{}: {verb} {}", change.pool, change.subject()))
+    line(&format!("{}: {} {}", change.pool, phrases::verb(change.action), change.subject()))
 }
 
 /// A change and how it ended, in one line.

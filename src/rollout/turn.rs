@@ -13,6 +13,7 @@ use crate::model::job::{Goal, Job};
 use crate::model::live::{Instance, Lifecycle};
 use crate::model::marks::{ABORT, PAUSED, PROTECTED};
 use crate::model::milestone::Milestone;
+use crate::model::plan::Pending;
 use crate::model::policy::{Gate, OldNodes};
 use crate::model::words;
 
@@ -208,7 +209,7 @@ impl<'a> Turn<'a> {
         match self.snapshot.group.tag(PAUSED) {
             _ if self.job.turns_back() => None,
             Some(ABORT) => Some(End::Retreat("the rollout was aborted".to_owned())),
-            Some(_) => Some(End::Deferred("paused; `poolwright roll --resume` goes on".to_owned())),
+            Some(_) => Some(End::Deferred(Pending::PAUSED.to_owned())),
             None => self.job.policy.closed(self.snapshot.now).map(End::Deferred),
         }
     }

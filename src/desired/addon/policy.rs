@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::config::file::AutoscalerCredentials;
 use crate::config::rules::Section;
 use crate::desired::Context;
-use crate::model::addon::{NAME, NAMESPACE};
+use crate::model::addon::{NAME, NAMESPACE, SCALING};
 use crate::model::facts::Account;
 use crate::model::iam::{Caseless, Named, Policy, RoleSpec, Statement};
 
@@ -22,8 +22,6 @@ const READS: [&str; 9] = [
     "eks:DescribeNodegroup",
 ];
 
-const WRITES: [&str; 2] = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"];
-
 type Conditions = BTreeMap<String, BTreeMap<Caseless, BTreeSet<String>>>;
 
 pub(in crate::desired) fn statements(context: &Context) -> [Statement; 2] {
@@ -38,7 +36,7 @@ pub(in crate::desired) fn statements(context: &Context) -> [Statement; 2] {
     [
         Statement { actions: actions(&READS), resources: ["*".to_owned()].into(), ..Statement::default() },
         Statement {
-            actions: actions(&WRITES),
+            actions: actions(&SCALING),
             resources: [groups].into(),
             conditions: conditions("Null", [(format!("aws:ResourceTag/{tag}"), "false".to_owned())]),
             ..Statement::default()

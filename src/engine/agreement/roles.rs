@@ -10,6 +10,7 @@ use crate::model::agreement::{Grants, Installation, Intent, Known};
 use crate::model::desired::DesiredPool;
 use crate::model::facts::Account;
 use crate::model::iam::{INLINE_POLICY, Policy, RoleSpec, Statement};
+use crate::model::live::iam_name;
 use crate::model::marks::Scope;
 use crate::model::plan::Notice;
 use crate::plan::agreement::Role;
@@ -50,11 +51,6 @@ fn known<T>(read: ports::Result<T>) -> Known<T> {
     read.map_err(|error| error.to_string())
 }
 
-/// The name at the end of an ARN, after any path.
-fn last_part(arn: &str) -> &str {
-    arn.rsplit('/').next().unwrap_or(arn)
-}
-
 impl<'a> Roles<'a> {
     pub fn new(
         cloud: &'a dyn CloudRead,
@@ -79,7 +75,7 @@ impl<'a> Roles<'a> {
             Ok(identity) => identity,
             Err(why) => return [vec![Err(why)], self.intended().await].concat(),
         };
-        if let Some(meant) = self.intent.role_arn.as_deref().map(last_part) {
+        if let Some(meant) = self.intent.role_arn.as_deref().map(iam_name) {
             let others = identity.roles.iter().flatten().filter(|role| !role.eq_ignore_ascii_case(meant));
             let say =
                 |role| Notice::warning(None, format!("{name} runs as role {role}, but the file gives it {meant}"));
@@ -152,7 +148,7 @@ impl<'a> Roles<'a> {
         let role = match arn.splitn(6, ':').collect::<Vec<_>>()[..] {
             ["arn", _, "iam", "", account, path] if path.starts_with("role/") => {
                 let here = account == self.survey.facts.account.id;
-                here.then(|| last_part(path).to_owned()).ok_or_else(|| format!("its role {arn} is in another account"))
+                here.then(|| iam_name(path).to_owned()).ok_or_else(|| format!("its role {arn} is in another account"))
             }
             _ => Err(format!("{arn} is not the ARN of a role")),
         };
@@ -205,9 +201,9 @@ impl<'a> Roles<'a> {
         let arn = arn.ok_or("it has no role of its own, and its node has no instance profile")?;
         let role = match self.survey.facts.profile_roles.get(arn) {
             Some(role) => Some(role.clone()),
-            None => known(self.cloud.profile(last_part(arn)).await)?.and_then(|profile| profile.role_arn),
+            None => known(self.cloud.profile(iam_name(arn)).await)?.and_then(|profile| profile.role_arn),
         };
-        role.map(|arn| last_part(&arn).to_owned()).ok_or_else(|| format!("the instance profile {arn} holds no role"))
+        role.map(|arn| iam_name(&arn).to_owned()).ok_or_else(|| format!("the instance profile {arn} holds no role"))
     }
 
     async fn read(&mut self, identity: Identity) -> Vec<Known<Role>> {
@@ -223,8 +219,7 @@ impl<'a> Roles<'a> {
 
     /// The role as the plan leaves it, if it is ours.
     fn planned(&self, name: &str) -> Option<&'a RoleSpec> {
-        let own =
-            self.intent.own_role.as_ref().filter(|_| self.intent.role_arn.as_deref().map(last_part) == Some(name));
+        let own = self.intent.own_role.as_ref().filter(|_| self.intent.role_arn.as_deref().map(iam_name) == Some(name));
         own.or_else(|| self.survey.pools.iter().find(|pool| pool.names.role.as_deref() == Some(name))?.role.as_ref())
     }
 

@@ -6,7 +6,7 @@ use super::before::Before;
 use super::predecessor;
 use crate::diff;
 use crate::model::job::{Goal, Job};
-use crate::model::live::{Group, Lifecycle};
+use crate::model::live::Group;
 use crate::model::plan::{Action, Kind, Pending, Phase};
 use crate::model::spec::GroupTags;
 use crate::model::write::{GroupWrite, Write};
@@ -56,8 +56,7 @@ fn step(inputs: Inputs<'_>, group: &Group, before: &Before) -> Step {
         (!missing.is_empty()).then_some(GroupWrite::PutTags(missing)),
     ];
     // The job lifts our protection and our marks on the nodes. Whatever is over the desired size goes drained.
-    let serving = group.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby));
-    let excess = serving.count().saturating_sub(group.desired_capacity as usize);
+    let excess = group.counted().saturating_sub(group.desired_capacity as usize);
     let policy = inputs.default_policy;
     let job =
         Job { foreign: true, ..jobs::new(inputs, &before.pool, group, policy, Goal::Resize { min_size, max_size }) };

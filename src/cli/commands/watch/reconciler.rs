@@ -22,6 +22,7 @@ use crate::model::outcome::{Outcome, Report, Status};
 use crate::model::plan::{Level, Plan};
 use crate::model::words;
 use crate::render::escape::line;
+use crate::render::phrases;
 
 const PLAN_WITHIN: Duration = Duration::from_mins(15);
 const LAST_EVENTS_WITHIN: Duration = Duration::from_secs(2);
@@ -213,16 +214,13 @@ fn findings_of(plan: &Plan) -> impl Iterator<Item = Diagnostic> {
         let fields = words::some_of(change.fields.iter().map(|field| &field.path));
         let fields = if fields.is_empty() { fields } else { format!(" ({fields})") };
         let pending = change.pending.as_ref().map(|it| format!(": {}", it.message)).unwrap_or_default();
-        let action = format!("{:?}", change.action).to_lowercase();
+        let action = phrases::verb(change.action);
         let planned = format!("pool {}: to {action} {}{fields}{pending}", change.pool, change.subject());
         let warnings = change.warnings.iter().map(|it| Diagnostic::warning(format!("pool {}: {it}", change.pool)));
         std::iter::once(Diagnostic::notice(planned)).chain(warnings)
     });
-    changes.chain(plan.notices.iter().map(|notice| {
-        let pool = notice.pool.as_ref().map(|pool| format!("pool {pool}: ")).unwrap_or_default();
-        match notice.level {
-            Level::Warning => Diagnostic::warning(pool + &notice.message),
-            Level::Note => Diagnostic::notice(pool + &notice.message),
-        }
+    changes.chain(plan.notices.iter().map(|notice| match notice.level {
+        Level::Warning => Diagnostic::warning(phrases::notice(notice)),
+        Level::Note => Diagnostic::notice(phrases::notice(notice)),
     }))
 }
