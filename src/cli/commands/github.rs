@@ -8,11 +8,13 @@ mod inputs;
 mod job;
 mod log;
 mod review;
+mod tally;
 
 use self::choice::Task;
 use self::inputs::Inputs;
-use self::job::{Job, Tally, Verdict};
+use self::job::Job;
 use self::log::Log;
+use self::tally::{Tally, Verdict};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::ui::Ui;
 use crate::github::event::Event;

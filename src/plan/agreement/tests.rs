@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::addon::SCALING;
 use crate::model::agreement::Installation;
 use crate::model::iam::Policy;
 

@@ -4,8 +4,9 @@ use std::pin::pin;
 
 use futures::future::try_join_all;
 
-use super::job::{Job, Tally, Verdict};
+use super::job::Job;
 use super::log::failure_text;
+use super::tally::{Tally, Verdict};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::session::Session;
 use crate::cli::source::Source;

@@ -2,7 +2,8 @@
 
 use futures::future::join_all;
 
-use super::job::{Job, Tally, Verdict};
+use super::job::Job;
+use super::tally::{Tally, Verdict};
 use crate::cli::error::{Exit, Result};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;

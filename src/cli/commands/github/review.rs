@@ -5,8 +5,9 @@ use std::path::Path;
 use futures::future::join_all;
 
 use super::history::{self, Versions};
-use super::job::{self, Job, Tally, Verdict};
+use super::job::{self, Job};
 use super::log::failure_text;
+use super::tally::{Tally, Verdict};
 use crate::cli::context::AccessArgs;
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::session::{self, Session};

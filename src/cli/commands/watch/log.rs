@@ -4,7 +4,10 @@ use clap::ValueEnum;
 use tracing_subscriber::EnvFilter;
 
 use crate::diagnostic::{Diagnostic, Severity};
+use crate::model::plan::{Level, Plan};
+use crate::model::words;
 use crate::render::escape::line;
+use crate::render::phrases;
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
 pub enum Format {
@@ -34,4 +37,21 @@ pub fn diagnostic(diagnostic: &Diagnostic, kind: Option<&str>) {
         Severity::Warning => tracing::warn!(kind, at, hint, "{message}"),
         Severity::Notice => tracing::info!(at, hint, "{message}"),
     }
+}
+
+/// A plan as lines for the log. Fields are named without their values, which user data can make long or secret.
+pub fn findings_of(plan: &Plan) -> impl Iterator<Item = Diagnostic> {
+    let changes = plan.changes.iter().flat_map(|change| {
+        let fields = words::some_of(change.fields.iter().map(|field| &field.path));
+        let fields = if fields.is_empty() { fields } else { format!(" ({fields})") };
+        let pending = change.pending.as_ref().map(|it| format!(": {}", it.message)).unwrap_or_default();
+        let action = phrases::verb(change.action);
+        let planned = format!("pool {}: to {action} {}{fields}{pending}", change.pool, change.subject());
+        let warnings = change.warnings.iter().map(|it| Diagnostic::warning(format!("pool {}: {it}", change.pool)));
+        std::iter::once(Diagnostic::notice(planned)).chain(warnings)
+    });
+    changes.chain(plan.notices.iter().map(|notice| match notice.level {
+        Level::Warning => Diagnostic::warning(phrases::notice(notice)),
+        Level::Note => Diagnostic::notice(phrases::notice(notice)),
+    }))
 }

@@ -19,10 +19,8 @@ use crate::cli::execute::{self, Stop};
 use crate::cli::session::{self, Session};
 use crate::diagnostic::Diagnostic;
 use crate::model::outcome::{Outcome, Report, Status};
-use crate::model::plan::{Level, Plan};
 use crate::model::words;
 use crate::render::escape::line;
-use crate::render::phrases;
 
 const PLAN_WITHIN: Duration = Duration::from_mins(15);
 const LAST_EVENTS_WITHIN: Duration = Duration::from_secs(2);
@@ -79,7 +77,7 @@ impl<'a> Reconciler<'a> {
             }
         };
         self.vitals.metrics.planned(&sessions);
-        findings.extend(sessions.iter().flat_map(|session| findings_of(&session.program.plan)));
+        findings.extend(sessions.iter().flat_map(|session| log::findings_of(&session.program.plan)));
         findings.iter().filter(|it| !self.findings.contains(it)).for_each(|it| log::diagnostic(it, None));
         self.findings = findings;
 
@@ -206,21 +204,4 @@ impl<'a> Reconciler<'a> {
     fn complain(&self, problems: &[Diagnostic], otherwise: Trouble) {
         self.vitals.metrics.report(problems, |problem| Trouble::of(problem, otherwise));
     }
-}
-
-/// A plan as lines for the log. Fields are named without their values, which user data can make long or secret.
-fn findings_of(plan: &Plan) -> impl Iterator<Item = Diagnostic> {
-    let changes = plan.changes.iter().flat_map(|change| {
-        let fields = words::some_of(change.fields.iter().map(|field| &field.path));
-        let fields = if fields.is_empty() { fields } else { format!(" ({fields})") };
-        let pending = change.pending.as_ref().map(|it| format!(": {}", it.message)).unwrap_or_default();
-        let action = phrases::verb(change.action);
-        let planned = format!("pool {}: to {action} {}{fields}{pending}", change.pool, change.subject());
-        let warnings = change.warnings.iter().map(|it| Diagnostic::warning(format!("pool {}: {it}", change.pool)));
-        std::iter::once(Diagnostic::notice(planned)).chain(warnings)
-    });
-    changes.chain(plan.notices.iter().map(|notice| match notice.level {
-        Level::Warning => Diagnostic::warning(phrases::notice(notice)),
-        Level::Note => Diagnostic::notice(phrases::notice(notice)),
-    }))
 }
