@@ -28,7 +28,8 @@ pub(super) fn build(context: &Context, identity: &Caller) -> Value {
         Caller::Irsa(arn) => format!("IRSA {arn}"),
         Caller::NodeRole => "NodeRole".to_owned(),
     };
-    let annotations = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", IDENTITY_ANNOTATION: identity});
+    // It has no `safe-to-evict: "false"`, which our own drains honour: its node could never be replaced.
+    let annotations = json!({IDENTITY_ANNOTATION: identity});
     json!({"spec": {
         "replicas": 1,
         "selector": {"matchLabels": labels},
