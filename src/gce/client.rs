@@ -18,6 +18,8 @@ use crate::ports::{Error, ErrorKind, Result};
 const OVERRIDE: &str = "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE";
 const ENDPOINT: &str = "https://compute.googleapis.com/compute/v1/";
 
+pub const UPDATE_GROUP: &str = "compute.instanceGroupManagers.update";
+
 const REQUESTS_AT_ONCE: usize = 16;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -81,11 +83,17 @@ impl Client {
 
     /// `None` if there is no such resource.
     pub async fn send<T: DeserializeOwned>(&self, call: &Call) -> Result<Option<T>> {
-        let (started, mut retries) = (Instant::now(), 0);
+        let (started, mut retries, mut renewed) = (Instant::now(), 0, false);
         loop {
             match self.attempt(call).await {
                 Err(Error { kind: ErrorKind::Throttled | ErrorKind::Unavailable, .. })
                     if retries < RETRIES && started.elapsed() < RETRY_WITHIN => {}
+                // A token can end early, and a request that is turned away for that has had no effect.
+                Err(Error { kind: ErrorKind::Credentials, .. }) if !renewed => {
+                    self.tokens.renew().await?;
+                    renewed = true;
+                    continue;
+                }
                 Err(error) => return Err(error),
                 Ok(None) => return Ok(None),
                 Ok(Some(body)) => {
@@ -121,7 +129,7 @@ impl Client {
 
     /// Calls a method of a group, and waits until its operation is done. The request id makes a retry safe.
     pub async fn change(&self, group: &str, method: &str, body: Value) -> Result<()> {
-        let call = Call::get("compute.instanceGroupManagers.update", format!("{group}/{method}"));
+        let call = Call::get(UPDATE_GROUP, format!("{group}/{method}"));
         let call = Call { method: Method::POST, body: Some(body), ..call }.with("requestId", &request_id());
         let missing = |what: &str| call.error(ErrorKind::Refused, format!("{method}: {what} was not found"));
         let mut operation: Operation = self.send(&call).await?.ok_or_else(|| missing(group))?;
@@ -161,7 +169,10 @@ impl Client {
             None if call.method == Method::POST => request.header(http::header::CONTENT_LENGTH, 0),
             None => request,
         };
-        let lost = |cause: reqwest::Error| call.error(ErrorKind::Unavailable, root_cause(&cause));
+        let lost = |cause: reqwest::Error| {
+            let late = cause.is_timeout().then(|| format!("no answer within {} s", REQUEST_TIMEOUT.as_secs()));
+            call.error(ErrorKind::Unavailable, late.unwrap_or_else(|| root_cause(&cause)))
+        };
         let reply = request.headers(self.tokens.headers().await?).send().await.map_err(lost)?;
         let status = reply.status();
         let body = reply.bytes().await.map_err(lost)?;

@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::Gce;
+use super::client::UPDATE_GROUP;
 use super::shape::Mig;
 use super::wire::Managed;
-use crate::model::ids::GroupName;
+use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::Lifecycle;
 use crate::model::write::GroupWrite;
 use crate::ports::{Error, ErrorKind, Result};
@@ -22,23 +23,33 @@ impl Gce {
             _ => return Err(refusal(group.as_str(), "poolwright only replaces the VMs of a managed instance group")),
         };
         let mig = self.mig(group.as_str()).await?;
-        let found = mig.as_ref().and_then(|mig| {
-            let instance = mig.instances.iter().find(|it| it.id().as_ref() == Some(id))?;
-            Some((mig, instance, mig.state(instance))).filter(|(.., state)| *state != Lifecycle::Leaving)
-        });
-        let Some((mig, instance, state)) = found else {
+        let Some((mig, instance, state)) = mig.as_ref().and_then(|mig| member(mig, id)) else {
             return if delete { Ok(()) } else { Err(refusal(group.as_str(), &format!("{id} has left the group"))) };
         };
         match state {
             Lifecycle::Standby => {}
-            Lifecycle::InService => self.create_successor(mig, instance).await?,
+            Lifecycle::InService => {
+                self.create_successor(mig, instance).await?;
+                if self.state_now(group, id).await? == Some(Lifecycle::InService) {
+                    return Err(unconfirmed("createInstances", &format!("{id} has no replacement")));
+                }
+            }
             _ => return Err(refusal(&mig.path, &format!("{id} is no longer in service"))),
         }
         if !delete {
             return Ok(());
         }
         let body = json!({ "instances": [instance.instance], "skipInstancesOnValidationError": true });
-        self.client.change(&mig.path, "deleteInstances", body).await
+        self.client.change(&mig.path, "deleteInstances", body).await?;
+        match self.state_now(group, id).await? {
+            Some(_) => Err(unconfirmed("deleteInstances", &format!("{id} is not being deleted"))),
+            None => Ok(()),
+        }
+    }
+
+    /// An operation that is done has only been scheduled, and may have skipped its VM.
+    async fn state_now(&self, group: &GroupName, id: &InstanceId) -> Result<Option<Lifecycle>> {
+        Ok(self.mig(group.as_str()).await?.and_then(|mig| member(&mig, id).map(|(.., state)| state)))
     }
 
     async fn create_successor(&self, mig: &Mig, instance: &Managed) -> Result<()> {
@@ -49,6 +60,16 @@ impl Gce {
         let body = json!({ "instances": [{ "name": mig.successor_of(instance) }] });
         self.client.change(&mig.path, "createInstances", body).await
     }
+}
+
+/// `None` for a VM that has left the group, or is leaving it.
+fn member<'a>(mig: &'a Mig, id: &InstanceId) -> Option<(&'a Mig, &'a Managed, Lifecycle)> {
+    let instance = mig.instances.iter().find(|it| it.id().as_ref() == Some(id))?;
+    Some((mig, instance, mig.state(instance))).filter(|(.., state)| *state != Lifecycle::Leaving)
+}
+
+fn unconfirmed(method: &str, but: &str) -> Error {
+    Error::new(ErrorKind::Unavailable, UPDATE_GROUP, format!("{method} is done, but {but}"))
 }
 
 fn refusal(group: &str, why: &str) -> Error {

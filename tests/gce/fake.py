@@ -5,7 +5,8 @@ instances). It is answered by a line with the `address`, the `calls`, the `breac
 
 A group has a `scope`, its `vms` as template names by VM name, and any fields of an InstanceGroupManager. A fault meets
 the next call of its `method`: `status` refuses it, after carrying it out if `late`; `reply` is merged into the answer;
-`stockout` leaves the new VM uncreated. Every list has one item a page, and no operation is done at first.
+`stockout` leaves the new VM uncreated; `skipped` is an operation that does nothing. The status 0 drops the connection,
+and 401 ends the token for good. Every list has one item a page, and no operation is done at first.
 """
 
 import json
@@ -25,7 +26,15 @@ PROJECT = "https://www.googleapis.com/compute/v1/projects/shop"
 TEMPLATES = f"{PROJECT}/global/instanceTemplates"
 TOKEN = "dummy-access-token"
 ZONES = ["europe-west1-b", "europe-west1-c"]
-REASONS = {403: "forbidden", 404: "notFound", 429: "rateLimitExceeded", 503: "backendError"}
+DROPPED = 0
+REASONS = {
+    DROPPED: "",
+    401: "authError",
+    403: "forbidden",
+    404: "notFound",
+    429: "rateLimitExceeded",
+    503: "backendError",
+}
 
 
 def refusal(status: int) -> tuple[int, Json]:
@@ -48,6 +57,7 @@ class Compute:
         self.breaches: list[str] = []
         self.kubelets: Any = None
         self.created = 0
+        self.ended_tokens = 0
 
     def command(self, command: Json) -> Json:
         for group in command.get("groups", []):
@@ -105,7 +115,7 @@ class Compute:
         name = f"operation-{request}"
         if name not in self.operations:
             self.operations[name] = {"name": name, "status": "DONE"}
-            for it in body["instances"]:
+            for it in [] if "skipped" in fault else body["instances"]:
                 if method == "createInstances":
                     self.create(group, it["name"], "new", "2100-01-01T00:00:00.000-08:00")
                     self.vms[it["name"]] |= {key: True for key in fault if key == "stockout"}
@@ -143,12 +153,14 @@ class Compute:
         return None
 
     def serve(self, verb: str, target: str, authorization: str | None, text: bytes) -> tuple[int, Json]:
-        url = urlsplit(target)
+        url, token = urlsplit(target), f"{TOKEN}-{self.ended_tokens}"
         if url.path == "/token":
             if b"revoked" in text:
                 return 400, {"error": "invalid_grant", "error_description": text.decode()}
-            return 200, {"access_token": TOKEN, "token_type": "Bearer", "expires_in": 3600}
-        require(authorization == f"Bearer {TOKEN}", "a request has no token")
+            return 200, {"access_token": token, "token_type": "Bearer", "expires_in": 3600}
+        require((authorization or "").startswith(f"Bearer {TOKEN}-"), "a request has no token")
+        if authorization != f"Bearer {token}":
+            return refusal(401)
         query, body = dict(parse_qsl(url.query)), json.loads(text or "{}")
         method = method_of(verb, url.path, query)
         check(body, method.get("request", {"type": "object"}), "request")
@@ -156,6 +168,7 @@ class Compute:
         fault = next((it for it in self.faults if method["id"].endswith(it["method"])), {})
         if fault:
             self.faults.remove(fault)
+            self.ended_tokens += fault.get("status") == 401
         if "status" in fault and "late" not in fault:
             return refusal(fault["status"])
         reply = self.answer(url.path.split("/")[4:], query, body, fault)
@@ -179,6 +192,8 @@ class Handler(BaseHTTPRequestHandler):
             except Exception:
                 COMPUTE.breaches.append(traceback.format_exc())
                 status, reply = 403, {"error": {"message": COMPUTE.breaches[-1]}}
+        if status == DROPPED:
+            return
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()

@@ -87,6 +87,22 @@ fn a_read_that_fails_is_not_taken_for_absence() {
 }
 
 #[test]
+fn a_read_outlasts_a_dropped_connection_an_empty_page_and_a_token_that_ends_early() {
+    let project = Project::with(json!([zonal("web-z", json!({"web-z-1": "new", "web-z-2": "old"}))]));
+    let faults = json!([
+        {"method": "aggregatedList", "status": 0},
+        {"method": "aggregatedList", "reply": {"items": {}, "nextPageToken": "0"}},
+        {"method": "listManagedInstances", "status": 401},
+        {"method": "listManagedInstances", "reply": {"managedInstances": [], "nextPageToken": "0"}},
+    ]);
+    project.tell(json!({ "faults": faults }));
+    project.run(&["drift"]).exits(2).prints("2 nodes and 1 outdated");
+    let expired = json!({"method": "aggregatedList", "status": 401});
+    project.tell(json!({"faults": [expired, expired]}));
+    project.run(&["drift"]).exits(1).says("gcloud auth application-default login");
+}
+
+#[test]
 fn google_credentials_are_read_only_for_a_file_with_a_mig_match() {
     let project = Project::with(json!([zonal("web-z", json!({"web-z-1": "old"}))]));
     let config = file([pool("api", 1, 1)]);
@@ -142,12 +158,24 @@ fn a_rollout_drains_each_vm_keeps_the_size_and_resumes() {
     }
     project.run(&["drift"]).exits(0);
 
+    // An operation that is done proves nothing, and a connection may drop after its write.
+    let skipped = |method| json!({"method": method, "skipped": true});
+    let dropped = |method| json!({"method": method, "status": 0, "late": true});
+    let (create, delete) = ("createInstances", "deleteInstances");
+    project.tell(json!({"faults": [skipped(create), dropped(create), skipped(delete), dropped(delete)]}));
+    let roll = ["roll", "--all", "--yes", "--pool", "web-z"];
+    project.run(&roll).exits(0).says("has no replacement").says("is not being deleted");
+    assert_eq!(project.writes()[8..], [create, create, create, delete, delete, delete]);
+    let vms = project.tell(json!({}))["vms"].take();
+    let is_new = |name: &&String| state["vms"].get(name).is_none();
+    assert_eq!((vms.as_object().unwrap().len(), vms.as_object().unwrap().keys().filter(is_new).count()), (3, 1));
+
     // With no machine to be had, the old node is left serving.
     let failed = json!({"error": {"errors": [{"code": "INTERNAL_ERROR", "message": "The operation broke"}]}});
     let faults =
         json!([{"method": "createInstances", "stockout": true}, {"method": "Operations.get", "reply": failed}]);
     project.tell(json!({ "faults": faults }));
-    let rolling = Running::start(&mut project.command(&["roll", "--all", "--yes", "--pool", "web-z"]));
+    let rolling = Running::start(&mut project.command(&roll));
     drop(rolling.until_it_says("The operation broke").until_it_says("The zone has no such machine"));
-    assert_eq!(project.writes()[8..], ["createInstances"]);
+    assert_eq!(project.writes()[14..], ["createInstances"]);
 }
