@@ -23,6 +23,11 @@ pub enum ErrorKind {
     /// The token is not allowed to. Rate limits share the status and are not this.
     Forbidden,
     NotFound,
+    /// The token has expired, or never was one.
+    Unauthorized,
+    RateLimited,
+    /// No answer, or a fault of GitHub's own. A write may or may not have happened.
+    Unavailable,
     Other,
 }
 
@@ -33,7 +38,7 @@ impl Error {
 
     /// GitHub also answers 404 for what a token may not see.
     pub fn is_refusal(&self) -> bool {
-        self.kind != ErrorKind::Other
+        matches!(self.kind, ErrorKind::Forbidden | ErrorKind::NotFound)
     }
 }
 

@@ -15,7 +15,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// For all the rate limits that one request meets. The hourly limit can ask for far more, which is no use to a job.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const ATTEMPTS: u32 = 6;
-const ATTEMPTS_AT_A_FAULT: u32 = 3;
+pub const ATTEMPTS_AT_A_FAULT: u32 = 3;
 /// A workflow's token has 1,000 requests an hour.
 const MOST_PAGES: usize = 1000;
 
@@ -60,14 +60,24 @@ impl Client {
     }
 
     pub async fn get(&self, url: Url) -> Result<Value> {
-        Ok(self.send(Method::GET, &url, None).await?.body)
+        Ok(self.send(Method::GET, &url, None, ATTEMPTS_AT_A_FAULT).await?.body)
     }
 
+    /// For a request that is safe to repeat.
     pub async fn write(&self, method: Method, url: Url, body: &Value) -> Result<Value> {
+        self.signed(method, &url, body, ATTEMPTS_AT_A_FAULT).await
+    }
+
+    /// Asks once: after [`ErrorKind::Unavailable`] it may have been made all the same.
+    pub async fn create(&self, url: &Url, body: &Value) -> Result<Value> {
+        self.signed(Method::POST, url, body, 1).await
+    }
+
+    async fn signed(&self, method: Method, url: &Url, body: &Value, attempts: u32) -> Result<Value> {
         if self.token.is_none() {
             return Err(Error { message: "there is no github-token".to_owned(), kind: ErrorKind::Forbidden });
         }
-        Ok(self.send(method, &url, Some(body)).await?.body)
+        Ok(self.send(method, url, Some(body), attempts).await?.body)
     }
 
     /// Every page of a list.
@@ -77,7 +87,7 @@ impl Client {
             if seen.len() >= MOST_PAGES || !seen.insert(url.clone()) {
                 return Err(Error::new(format!("the pages of {} do not end", url.path())));
             }
-            let reply = self.send(Method::GET, &url, None).await?;
+            let reply = self.send(Method::GET, &url, None, ATTEMPTS_AT_A_FAULT).await?;
             next = limits::next_page(&url, &reply.headers);
             let page = serde_json::from_value::<Vec<T>>(reply.body);
             items.extend(page.map_err(|_| Error::new(format!("GET {} did not give a list", url.path())))?);
@@ -85,12 +95,13 @@ impl Client {
         Ok(items)
     }
 
-    async fn send(&self, method: Method, url: &Url, body: Option<&Value>) -> Result<Reply> {
+    async fn send(&self, method: Method, url: &Url, body: Option<&Value>, attempts_at_a_fault: u32) -> Result<Reply> {
         let failed = |kind, why: String| Error { message: format!("{method} {} failed: {why}", url.path()), kind };
         let (mut attempt, mut waited) = (0, Duration::ZERO);
         loop {
             attempt += 1;
             let fault = match self.attempt(method.clone(), url, body).await {
+                Ok(Reply { status: 200 | 201, body: Value::Null, .. }) => "the reply is not JSON".to_owned(),
                 Ok(reply) if (200..300).contains(&reply.status) => return Ok(reply),
                 Ok(Reply { status, headers, body }) => {
                     let message = body["message"].as_str().unwrap_or_default();
@@ -99,24 +110,28 @@ impl Client {
                         waited = waited.saturating_add(wait);
                         if waited > LONGEST_WAIT || attempt >= ATTEMPTS {
                             let why = format!("the rate limit lasts another {}", words::span(wait.as_secs()));
-                            return Err(failed(ErrorKind::Other, why));
+                            return Err(failed(ErrorKind::RateLimited, why));
                         }
                         tokio::time::sleep(wait).await;
                         continue;
                     }
                     let why = format!("HTTP {status} {message}").trim_end().to_owned();
                     match status {
-                        401 | 403 => return Err(failed(ErrorKind::Forbidden, why)),
+                        401 => {
+                            let why = format!("{why}; github-token has expired or is not valid");
+                            return Err(failed(ErrorKind::Unauthorized, why));
+                        }
+                        403 => return Err(failed(ErrorKind::Forbidden, why)),
                         404 | 410 => return Err(failed(ErrorKind::NotFound, why)),
                         500.. => why,
                         _ => return Err(failed(ErrorKind::Other, why)),
                     }
                 }
+                Err(cause) if cause.is_timeout() => format!("no answer within {} s", REQUEST_TIMEOUT.as_secs()),
                 Err(cause) => root_cause(&cause),
             };
-            // A POST whose reply was lost may have made its comment.
-            if method == Method::POST || attempt >= ATTEMPTS_AT_A_FAULT {
-                return Err(failed(ErrorKind::Other, fault));
+            if attempt >= attempts_at_a_fault {
+                return Err(failed(ErrorKind::Unavailable, fault));
             }
             tokio::time::sleep(Duration::from_millis(400) * attempt).await;
         }

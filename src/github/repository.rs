@@ -1,5 +1,7 @@
 //! The job's repository: our comments and issues in it, and the history that a shallow checkout lacks.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use reqwest::{Method, Url};
@@ -7,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::client::Client;
+use super::client::{ATTEMPTS_AT_A_FAULT, Client};
 use super::{Error, ErrorKind, Result, variable};
 
 /// In bytes, for an issue's body too.
@@ -17,6 +19,9 @@ const COMMENT_LIMIT: usize = 65_536;
 const WORKFLOW_USERS: [&str; 3] = ["github-actions[bot]", "gitea-actions", "forgejo-actions"];
 
 const PAGE: (&str, &str) = ("per_page", "100");
+
+/// A gateway can give up on a write that GitHub then finishes.
+const LISTED_WITHIN: Duration = Duration::from_secs(2);
 
 /// The hidden first line by which a comment or an issue is found again.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,23 +89,28 @@ impl Repository {
                     return Ok(vec![login.to_owned()]);
                 }
             }
-            Err(error) if error.is_refusal() => {}
+            Err(error) if error.is_refusal() || error.kind == ErrorKind::Unauthorized => {}
             Err(error) => return Err(error),
         }
-        Ok(self.app().await.map_or_else(|| WORKFLOW_USERS.map(str::to_owned).into(), |app| vec![app]))
+        Ok(self.app().await?.map_or_else(|| WORKFLOW_USERS.map(str::to_owned).into(), |app| vec![app]))
     }
 
     /// An app's token cannot ask REST who it is, but it can ask GraphQL.
-    async fn app(&self) -> Option<String> {
-        let url = self.client.own(&variable("GITHUB_GRAPHQL_URL")?)?;
-        let reply = self.client.write(Method::POST, url, &json!({"query": "{viewer{login}}"})).await.ok()?;
-        Some(format!("{}[bot]", reply.pointer("/data/viewer/login")?.as_str()?.trim_end_matches("[bot]")))
+    async fn app(&self) -> Result<Option<String>> {
+        let Some(url) = variable("GITHUB_GRAPHQL_URL").and_then(|url| self.client.own(&url)) else { return Ok(None) };
+        let reply = match self.client.write(Method::POST, url, &json!({"query": "{viewer{login}}"})).await {
+            // Taken for "no app", it would have us pass over our own comment and make another.
+            Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::RateLimited) => return Err(error),
+            reply => reply.unwrap_or_default(),
+        };
+        let login = reply.pointer("/data/viewer/login").and_then(Value::as_str);
+        Ok(login.map(|login| format!("{}[bot]", login.trim_end_matches("[bot]"))))
     }
 
-    /// Anybody can paste our marker, so the author has to match too.
-    async fn ours(&self, list: Url, marker: &Marker) -> Result<Vec<Note>> {
+    /// Those that start with `opening`. Anybody can paste our marker, so the author has to match too.
+    async fn ours(&self, list: Url, opening: &str) -> Result<Vec<Note>> {
         let mut notes: Vec<Note> = self.client.list(list).await?;
-        notes.retain(|note| note.pull_request.is_none() && note.body().starts_with(marker.0.trim_end()));
+        notes.retain(|note| note.pull_request.is_none() && note.body().starts_with(opening.trim_end()));
         if !notes.is_empty() {
             let authors = self.authors.get_or_try_init(|| self.authors()).await?;
             notes.retain(|note| authors.iter().any(|login| note.user["login"] == **login));
@@ -108,10 +118,28 @@ impl Repository {
         Ok(notes)
     }
 
+    /// Makes a comment or an issue, and gives an issue's number. After a fault it looks before it asks again.
+    async fn create(&self, path: &str, request: &Value) -> Result<u64> {
+        let mut attempt = 1;
+        loop {
+            let fault = match self.client.create(&self.url(path, &[]), request).await {
+                Err(error) if error.kind == ErrorKind::Unavailable => error,
+                made => return Ok(made?["number"].as_u64().unwrap_or_default()),
+            };
+            tokio::time::sleep(LISTED_WITHIN).await;
+            let body = request["body"].as_str().unwrap_or_default();
+            match self.ours(self.url(path, &[PAGE]), body).await.as_deref() {
+                Ok([.., made]) => return Ok(made.number),
+                Ok([]) if attempt < ATTEMPTS_AT_A_FAULT => attempt += 1,
+                _ => return Err(fault),
+            }
+        }
+    }
+
     /// Our newest comment with this marker, which is the one that took over if an older one could not be edited.
     pub async fn comment(&self, pull: u64, marker: &Marker) -> Result<Option<Note>> {
         let list = self.url(&format!("issues/{pull}/comments"), &[PAGE]);
-        Ok(self.ours(list, marker).await?.into_iter().max_by_key(|note| note.id))
+        Ok(self.ours(list, &marker.0).await?.into_iter().max_by_key(|note| note.id))
     }
 
     /// Rewrites `existing`, or makes a new comment if there is none or it cannot be edited.
@@ -127,21 +155,19 @@ impl Repository {
                 edited => return edited.map(drop),
             }
         }
-        self.client.write(Method::POST, self.url(&format!("issues/{pull}/comments"), &[]), &request).await.map(drop)
+        self.create(&format!("issues/{pull}/comments"), &request).await.map(drop)
     }
 
     /// Our open issues with this marker, oldest first.
     pub async fn issues(&self, marker: &Marker) -> Result<Vec<Note>> {
-        let mut issues = self.ours(self.url("issues", &[("state", "open"), PAGE]), marker).await?;
+        let mut issues = self.ours(self.url("issues", &[("state", "open"), PAGE]), &marker.0).await?;
         issues.sort_by_key(|issue| issue.number);
         Ok(issues)
     }
 
     /// Gives the new issue's number.
     pub async fn open_issue(&self, title: &str, body: &str) -> Result<u64> {
-        let request = json!({"title": title, "body": body});
-        let issue = self.client.write(Method::POST, self.url("issues", &[]), &request).await?;
-        Ok(issue["number"].as_u64().unwrap_or_default())
+        self.create("issues", &json!({"title": title, "body": body})).await
     }
 
     pub async fn edit_issue(&self, issue: &Note, body: &str) -> Result<()> {

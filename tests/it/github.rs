@@ -1,5 +1,6 @@
 //! `poolwright github`, with a runner's environment, against moto and a mock of GitHub.
 
+mod faults;
 mod merge;
 mod mock;
 mod pull_request;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, Response, Uri};
 use base64::Engine;
@@ -14,16 +15,23 @@ pub const RUNNER_TOKEN: &str = "token-for-the-runner";
 pub const BOT: &str = "github-actions[bot]";
 pub const PULL: u64 = 7;
 
+/// In place of a status: the connection is cut.
+pub const DROPPED: u16 = 0;
+
 type Reply = (u16, Vec<(&'static str, String)>, Value);
 
 #[derive(Default)]
 pub struct Hub {
     /// Whose token it is. `None` for a workflow's, which cannot ask.
     pub user: Option<&'static str>,
+    /// The app whose token it is, which only GraphQL tells.
+    pub app: Option<&'static str>,
     pub read_only: bool,
     pub edits_forbidden: bool,
     /// Given to the next requests in place of their answers.
     pub interruptions: VecDeque<Reply>,
+    /// The statuses that the next POSTs get, and whether each is carried out first.
+    pub failing_posts: VecDeque<(u16, bool)>,
     /// On the pull request.
     pub comments: Vec<Value>,
     pub issues: Vec<Value>,
@@ -75,14 +83,18 @@ async fn serve(
     uri: Uri,
     headers: HeaderMap,
     body: String,
-) -> Response<String> {
+) -> Response<Body> {
     let header = |name| headers.get(name).map_or("", |value| value.to_str().unwrap());
     let url = reqwest::Url::parse(&format!("http://{}{uri}", header("host"))).unwrap();
     let body = serde_json::from_str(&body).unwrap_or_default();
     let (status, headers, body) = hub.lock().unwrap().answer(method.as_str(), &url, header("authorization"), &body);
     let response =
         headers.into_iter().fold(Response::builder(), |response, (name, value)| response.header(name, value));
-    response.status(status).body(body.to_string()).unwrap()
+    if status == DROPPED {
+        let cut = futures::stream::iter([Err::<String, _>(std::io::Error::other("cut"))]);
+        return response.body(Body::from_stream(cut)).unwrap();
+    }
+    response.status(status).body(body.to_string().into()).unwrap()
 }
 
 fn ok(body: Value) -> Reply {
@@ -132,6 +144,15 @@ impl Hub {
             return refusal(401, "Bad credentials");
         } else if let Some(reply) = self.interruptions.pop_front() {
             return reply;
+        } else if let Some((status, carried_out)) = self.failing_posts.pop_front_if(|_| method == "POST") {
+            if carried_out {
+                let later = std::mem::take(&mut self.failing_posts);
+                self.answer(method, url, authorization, body);
+                self.failing_posts = later;
+            }
+            return refusal(status, "Server Error");
+        } else if let Some(app) = self.app.filter(|_| url.path() == "/api/graphql") {
+            return ok(json!({"data": {"viewer": {"login": app}}}));
         } else if (self.read_only && method != "GET") || (self.edits_forbidden && method == "PATCH") {
             return forbidden;
         } else if body["body"].as_str().is_some_and(|text| text.len() > 65_536) {
@@ -144,10 +165,11 @@ impl Hub {
     }
 
     fn route(&mut self, method: &str, path: &[&str], url: &reqwest::Url, body: &Value) -> Option<Reply> {
-        let author = self.user.unwrap_or(BOT);
+        let author = self.user.or(self.app).unwrap_or(BOT);
         Some(match (method, path) {
             ("GET", ["issues", "7", "comments"]) => page(url, &self.comments),
             ("POST", ["issues", "7", "comments"]) => ok(add(&mut self.comments, author, body.clone())),
+            ("GET", ["issues", _, "comments"]) => page(url, &self.issue_comments),
             ("POST", ["issues", _, "comments"]) => ok(add(&mut self.issue_comments, author, body.clone())),
             ("PATCH", ["issues", "comments", id]) => edit(&mut self.comments, id, body),
             ("GET", ["issues"]) => {
