@@ -216,17 +216,6 @@ fn bears(tags: &Tags, sent: &Tags) -> bool {
     !sent.is_empty() && sent.iter().all(|(key, value)| tags.get(key) == Some(value))
 }
 
-/// Whether `select` takes a resource. The services' own filters only narrow the search; this decides.
-fn selects(select: &Select, name: &str, tags: &Tags) -> bool {
-    match select {
-        Select::Named(names) => names.contains(name),
-        Select::Prefixed { .. } => false,
-        Select::Tagged(wanted) => wanted
-            .iter()
-            .all(|(key, value)| tags.get(key).is_some_and(|found| value.as_ref().is_none_or(|value| value == found))),
-    }
-}
-
 /// The name and value of the filter for one tag. Auto Scaling and EC2 spell it alike.
 fn tag_filter((key, value): &(String, Option<String>)) -> (String, &str) {
     match value {

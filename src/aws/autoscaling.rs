@@ -6,7 +6,7 @@ use aws_sdk_autoscaling::Client;
 use aws_sdk_autoscaling::types::Filter;
 
 use super::call::{Failure, Service, batches, found, required};
-use super::{group_shape, non_empty, selects, tag_filter};
+use super::{group_shape, non_empty, tag_filter};
 use crate::model::ids::GroupName;
 use crate::model::live::{Group, Instance};
 use crate::model::spec::Hooks;
@@ -48,7 +48,7 @@ impl Service<Client> {
                 groups.insert(group.name.clone(), group);
             }
         }
-        Ok(groups.into_values().filter(|group| selects(select, group.name.as_str(), &group.plain_tags())).collect())
+        Ok(groups.into_values().filter(|group| select.finds(group.name.as_str(), |key| group.tag(key))).collect())
     }
 
     pub async fn group(&self, name: &GroupName) -> Result<Option<Group>> {

@@ -11,7 +11,7 @@ use super::call::{Cursor, Failure, Service, client_token, found, once_visible, r
 use super::ec2::{any_of, exactly};
 use super::number::unsigned_long;
 use super::retry::Wait;
-use super::{bears, non_empty, selects, tag_filter, template_shape};
+use super::{bears, non_empty, tag_filter, template_shape};
 use crate::model::fingerprint::Stamp;
 use crate::model::live::{Template, Version};
 use crate::model::spec::{Tags, TemplateData};
@@ -47,7 +47,10 @@ impl Service<Client> {
                 templates.insert(template.name.clone(), template);
             }
         }
-        Ok(templates.into_values().filter(|template| selects(select, &template.name, &template.tags)).collect())
+        Ok(templates
+            .into_values()
+            .filter(|template| select.finds(&template.name, |key| template.tags.get(key).map(String::as_str)))
+            .collect())
     }
 
     pub async fn latest_versions(&self, templates: &BTreeSet<String>) -> Result<Vec<Version>> {

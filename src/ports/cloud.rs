@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::Result;
 use crate::model::addon::Association;
+use crate::model::discovery;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
@@ -25,6 +26,22 @@ pub enum Select {
     Named(BTreeSet<String>),
     /// The managed instance groups of a Google Cloud project; see [`crate::model::discovery::prefix_pattern`].
     Prefixed { project: String, prefix: String },
+}
+
+impl Select {
+    /// Whether it takes what has this name and these tags. A service's own filters only narrow a search; this decides.
+    pub fn finds<'a>(&self, name: &str, tag: impl Fn(&str) -> Option<&'a str>) -> bool {
+        match self {
+            Self::Named(names) => names.contains(name),
+            Self::Prefixed { project, prefix } => {
+                let short = name.strip_prefix(&format!("projects/{project}/")).and_then(|path| path.rsplit('/').next());
+                short.zip(discovery::prefix_pattern(prefix).ok()).is_some_and(|(short, it)| it.is_match(short))
+            }
+            Self::Tagged(tags) => tags
+                .iter()
+                .all(|(key, wanted)| tag(key).is_some_and(|value| wanted.as_ref().is_none_or(|it| it == value))),
+        }
+    }
 }
 
 /// Reads. Each follows every page, and asks nothing when given nothing.

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 
 use super::{Call, Sim};
 use crate::model::addon::{self, Association};
-use crate::model::discovery;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
@@ -20,19 +19,6 @@ use crate::ports::{CloudRead, CloudWrite, Result, Select};
 
 fn pick<T: Clone>(known: &BTreeMap<String, T>, keys: &BTreeSet<String>) -> BTreeMap<String, T> {
     keys.iter().filter_map(|key| Some((key.clone(), known.get(key)?.clone()))).collect()
-}
-
-fn selects<'a>(select: &Select, name: &str, tag: impl Fn(&str) -> Option<&'a str>) -> bool {
-    match select {
-        Select::Named(names) => names.contains(name),
-        Select::Prefixed { project, prefix } => {
-            let short = name.strip_prefix(&format!("projects/{project}/")).and_then(|path| path.rsplit('/').next());
-            short.zip(discovery::prefix_pattern(prefix).ok()).is_some_and(|(short, pattern)| pattern.is_match(short))
-        }
-        Select::Tagged(tags) => tags
-            .iter()
-            .all(|(key, wanted)| tag(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))),
-    }
 }
 
 #[async_trait]
@@ -74,11 +60,7 @@ impl CloudRead for Sim {
             let groups = &world.live.groups;
             #[cfg(test)]
             let groups = world.stale_groups().unwrap_or(groups);
-            groups
-                .values()
-                .filter(|group| selects(select, group.name.as_str(), |key| group.tag(key)))
-                .cloned()
-                .collect()
+            groups.values().filter(|group| select.finds(group.name.as_str(), |key| group.tag(key))).cloned().collect()
         })
     }
 
@@ -120,7 +102,7 @@ impl CloudRead for Sim {
 
     async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
         self.read("ec2:DescribeLaunchTemplates", |world| {
-            let selected = |it: &&Template| selects(select, &it.name, |key| it.tags.get(key).map(String::as_str));
+            let selected = |it: &&Template| select.finds(&it.name, |key| it.tags.get(key).map(String::as_str));
             world.live.templates.values().filter(selected).cloned().collect()
         })
     }
