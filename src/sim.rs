@@ -17,7 +17,7 @@ mod tests;
 pub mod trial;
 mod world;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -121,6 +121,13 @@ impl Sim {
     pub fn lowest_ready(&self, group: &GroupName) -> Option<usize> {
         let world = self.world();
         world.lowest.get(group).copied().or_else(|| world.serving(group))
+    }
+
+    /// From now on [`Self::lowest_ready`] of any of `groups` is that of all together, as when one replaces another.
+    pub fn count_as_one(&self, groups: &BTreeSet<GroupName>) {
+        let mut world = self.world();
+        world.counted_with.extend(groups.iter().map(|group| (group.clone(), groups.clone())));
+        world.reset_lowest();
     }
 
     pub fn reset_lowest(&self) {

@@ -50,6 +50,8 @@ pub struct World {
     pub annotated_roles: BTreeMap<(String, String), String>,
     pub leases: BTreeMap<String, Lease>,
     pub lowest: BTreeMap<GroupName, usize>,
+    /// The groups whose nodes count towards each one's, itself included, where it does not stand alone.
+    pub counted_with: BTreeMap<GroupName, BTreeSet<GroupName>>,
 
     #[cfg(test)]
     pub trial: super::trial::Trial,
@@ -199,20 +201,26 @@ impl World {
 
     /// How many Ready, uncordoned nodes the group has.
     pub fn serving(&self, group: &GroupName) -> Option<usize> {
-        let kubelets = self.live.groups.get(group)?.running().filter_map(|instance| self.kubelet_of(&instance.id));
+        let groups: Vec<_> = match self.counted_with.get(group) {
+            Some(names) => names.iter().filter_map(|name| self.live.groups.get(name)).collect(),
+            None => vec![self.live.groups.get(group)?],
+        };
+        let kubelets = groups.iter().flat_map(|group| group.running()).filter_map(|it| self.kubelet_of(&it.id));
         Some(kubelets.filter(|kubelet| kubelet.node.ready && !kubelet.node.unschedulable).count())
     }
 
     /// To be called when an instance may have stopped serving.
     pub fn note_lowest(&mut self, id: Option<&InstanceId>) {
         let Some(group) = id.and_then(|id| self.servers.get(id)).map(|server| server.group.clone()) else { return };
-        if let Some(serving) = self.serving(&group) {
+        let Some(serving) = self.serving(&group) else { return };
+        for group in self.counted_with.get(&group).cloned().unwrap_or_else(|| [group].into()) {
             let lowest = self.lowest.entry(group).or_insert(serving);
             *lowest = serving.min(*lowest);
         }
     }
 
     pub fn reset_lowest(&mut self) {
-        self.lowest = self.live.groups.keys().filter_map(|name| Some((name.clone(), self.serving(name)?))).collect();
+        let names = self.live.groups.keys().chain(self.counted_with.keys());
+        self.lowest = names.filter_map(|name| Some((name.clone(), self.serving(name)?))).collect();
     }
 }

@@ -69,6 +69,13 @@ fn a_pool_that_falls_back_on_itself_rolls_like_any_other() {
 }
 
 #[test]
+fn a_migration_counts_the_old_group_and_the_new_together() {
+    let after = format!("{}      replaces: general\n", AFTER.replace("name: general", "name: next"));
+    let rehearsal = against_before("rehearse", &after, &["--allow-delete"]).exits(0);
+    rehearsal.prints("next: 6 Ready nodes at the start, and never fewer than 6");
+}
+
+#[test]
 fn a_base_revision_stands_in_for_the_cloud() {
     let workspace = Workspace::new();
     workspace.write("cluster.yaml", BEFORE);

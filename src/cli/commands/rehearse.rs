@@ -1,6 +1,6 @@
 //! `rehearse`: the real engine on a simulated copy, in virtual time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -78,8 +78,12 @@ fn rehearse(args: &Args, world: &World, source: &Source, options: &Options) -> R
         let (sim, survey, mut program) = world.plan(config, commit, options, clock, settings).await?;
         forecast::warn_of_obstacles(&sim, &sim, &survey.live, &mut program, clock.now()).await?;
         sim.reset_lowest();
-        let jobs = program.work.iter().filter_map(|work| work.job.as_ref());
-        let groups: BTreeMap<_, _> = jobs.map(|job| (&job.pool, (&job.group, sim.lowest_ready(&job.group)))).collect();
+        let jobs = || program.work.iter().filter_map(|work| work.job.as_ref());
+        let mut of_pool: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        jobs().for_each(|job| _ = of_pool.entry(&job.pool).or_default().insert(job.group.clone()));
+        of_pool.values().filter(|groups| groups.len() > 1).for_each(|groups| sim.count_as_one(groups));
+        let groups: BTreeMap<_, _> =
+            jobs().map(|job| (&job.pool, (&job.group, sim.lowest_ready(&job.group)))).collect();
 
         let recorder = Recorder { started: Instant::now(), pools: Mutex::default() };
         let report =
