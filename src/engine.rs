@@ -7,6 +7,7 @@ pub mod fleet;
 pub mod forecast;
 mod images;
 pub mod lease;
+pub mod nodes;
 pub mod observe;
 pub mod resolve;
 mod roll;

@@ -13,6 +13,7 @@ mod nodes;
 mod objects;
 mod pods;
 mod quantity;
+mod roster;
 mod selector;
 mod session;
 #[cfg(test)]
@@ -32,7 +33,7 @@ use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod
 use crate::model::ids::NodeName;
 use crate::model::milestone::Milestone;
 use crate::model::object::{ObjectId, ObjectWrite};
-use crate::ports::{ClusterRead, ClusterWrite, Result};
+use crate::ports::{ClusterRead, ClusterWrite, NodeView, Result};
 use session::Session;
 use watch::Watched;
 
@@ -76,20 +77,24 @@ impl ClusterRead for Kube {
         self.nodes.all(&self.session).await
     }
 
+    async fn nodes_among(&self, hosts: &BTreeSet<String>) -> Result<NodeView> {
+        self.nodes.among(&self.session, hosts).await
+    }
+
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
         nodes::get(&self.session, &self.nodes.cache, name).await
     }
 
     async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>> {
-        pods::matching(&self.session, &format!("spec.nodeName={node}")).await
+        pods::on(&self.session, node).await
     }
 
-    async fn unscheduled_pods(&self) -> Result<Vec<Pod>> {
-        pods::matching(&self.session, "spec.nodeName=,status.phase=Pending").await
+    async fn unscheduled_pods(&self, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>> {
+        pods::unscheduled(&self.session, namespaces).await
     }
 
-    async fn budgets(&self) -> Result<Vec<Budget>> {
-        budgets::all(&self.session).await
+    async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {
+        budgets::within(&self.session, namespaces).await
     }
 
     async fn hosts(&self) -> Result<Hosts> {

@@ -61,7 +61,9 @@ pub enum End {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Need {
     Pods(BTreeSet<NodeName>),
-    UnscheduledPods,
+    /// Of these controllers, by uid.
+    UnscheduledPods(BTreeSet<String>),
+    EveryNode,
     Fallbacks,
     Hosts,
 }

@@ -15,7 +15,7 @@ use crate::aws::{self, Aws};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::engine::survey::Survey;
-use crate::engine::{agreement, forecast, stale_nodes};
+use crate::engine::{agreement, forecast, nodes, stale_nodes};
 use crate::k8s::Kube;
 use crate::model::ids::PoolName;
 use crate::model::plan::Notice;
@@ -141,12 +141,13 @@ impl Session {
     /// Plans again with what only the nodes show: objects that instances have left behind, and a rollout that
     /// was cut short in a group that is not ours.
     async fn add_nodes(&mut self, kube: &Kube) -> Result<()> {
-        let nodes = kube.nodes().await?;
+        let discovered = Vec::from_iter(self.survey.discovered(&self.options).iter().map(|found| found.group));
+        let view = nodes::of_groups(&self.cloud, kube, &discovered, &mut Default::default(), self.clock.now()).await?;
         if self.options.request.is_none() {
             let groups: Vec<_> = self.survey.groups(&self.options).map(|(_, group)| group).collect();
-            self.survey.live.stale_nodes = stale_nodes::find(&self.cloud, &groups, &nodes).await?;
+            self.survey.live.stale_nodes = stale_nodes::find(&self.cloud, kube, &groups).await?;
         }
-        self.survey.nodes = Some(nodes);
+        self.survey.nodes = Some(view.nodes);
         let program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
         if program.plan.changes != self.program.plan.changes {
             self.program = program;

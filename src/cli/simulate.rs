@@ -113,7 +113,8 @@ impl World {
             let pods =
                 each(nodes.iter().map(|node| node.name.clone()), |name| async move { kube.pods_on(&name).await })
                     .await?;
-            cluster = Some((nodes, pods, kube.budgets().await?));
+            let budgets = kube.budgets(&pods.values().flatten().map(|pod| pod.id.namespace.clone()).collect()).await?;
+            cluster = Some((nodes, pods, budgets));
         }
         Ok(Self::Copied(Box::new(Copy { facts, live, machines, cluster })))
     }

@@ -1,9 +1,10 @@
 //! Adds to a plan what only the cluster knows: which of its drains would be blocked.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::nodes;
 use super::observe::each;
 use crate::model::job::{Goal, Job};
 use crate::model::live::{Instance, Live};
@@ -21,24 +22,22 @@ pub async fn warn_of_obstacles(
     program: &mut Program,
     now: Timestamp,
 ) -> Result<()> {
-    let (nodes, budgets) = futures::try_join!(cluster.nodes(), cluster.budgets())?;
-    let index = NodeIndex::new(&nodes);
     for (change, work) in program.plan.changes.iter_mut().zip(&program.work) {
         let Some((job, group)) = work.job.as_ref().and_then(|job| Some((job, live.groups.get(&job.group)?))) else {
             continue;
         };
-        let machines = cloud.machines(&index.in_doubt(group)).await?;
+        let mut machines = BTreeMap::new();
+        let view = nodes::of_groups(cloud, cluster, &[group], &mut machines, now).await?;
+        let index = NodeIndex::new(&view.nodes);
+        machines.extend(cloud.machines(&index.in_doubt(group)).await?);
         let leaving = group.running().filter(|instance| surely_leaves(job, instance));
-        let leaving: Vec<_> = leaving.filter_map(|instance| index.node(&instance.id, &machines)).collect();
-        let names: BTreeSet<_> = leaving.iter().map(|node| &node.name).collect();
-        let obstacles = each(names, |name| {
-            let (budgets, node) = (&budgets, leaving.iter().find(|node| node.name == *name));
-            async move {
-                let pods = cluster.pods_on(name).await?;
-                Ok(node.and_then(|node| forecast::obstacle(node, &pods, budgets, &job.policy, now)))
-            }
-        });
-        let mut obstacles = obstacles.await?.into_values().flatten();
+        let leaving = leaving.filter_map(|instance| index.node(&instance.id, &machines));
+        let leaving: BTreeMap<_, _> = leaving.map(|node| (&node.name, node)).collect();
+        let pods = each(leaving.keys().copied(), |name| cluster.pods_on(name)).await?;
+        let namespaces = pods.values().flatten().filter(|pod| !pod.is_daemon()).map(|pod| pod.id.namespace.clone());
+        let budgets = cluster.budgets(&namespaces.collect()).await?;
+        let mut obstacles =
+            pods.iter().filter_map(|(name, pods)| forecast::obstacle(leaving[name], pods, &budgets, &job.policy, now));
         change.warnings.extend(obstacles.by_ref().take(SHOWN));
         change
             .warnings

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::model::cluster::Lease;
 use crate::model::marks::Scope;
-use crate::ports::{Clock, Cluster, Result};
+use crate::ports::{Clock, Cluster, Error, ErrorKind, Result};
 
 /// How long a killed run keeps the next one out.
 const DURATION: Duration = Duration::from_secs(30);
@@ -15,6 +15,10 @@ const RENEW_EVERY: Duration = Duration::from_secs(5);
 
 /// A holder stops this long after its last renewal, which is well before anybody may take over.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
+
+/// So that a reply which never comes leaves time to ask again.
+const ANSWER_WITHIN: Duration = Duration::from_secs(7);
+const ATTEMPTS: u32 = 3;
 
 /// Clocks are trusted only this far: a Lease that ran out longer ago is taken without watching it first.
 const CLOCK_SKEW: Duration = Duration::from_mins(2);
@@ -28,6 +32,8 @@ pub struct Held<'a> {
     clock: Clock,
     name: String,
     lease: Lease,
+    /// When the last write that succeeded was sent. Others may have seen it from then on.
+    renewed: Instant,
     /// When the holder before us was last heard of.
     pub last_used: Option<Timestamp>,
 }
@@ -58,50 +64,69 @@ pub async fn acquire<'a>(
         seen = cluster.lease(&name).await?;
     }
     let last_used = seen.renewed;
-    let ours = Lease {
-        holder: Some(holder.to_owned()),
-        seconds: DURATION.as_secs() as u32,
-        renewed: Some(clock.now()),
-        ..seen
-    };
-    Ok(match cluster.put_lease(&name, &ours).await? {
-        Some(lease) => Ok(Held { cluster, clock, name, lease, last_used }),
-        None => Err(cluster.lease(&name).await?.holder.unwrap_or_else(|| "another run".to_owned())),
+    let mut ours = Lease { holder: Some(holder.to_owned()), seconds: DURATION.as_secs() as u32, ..seen };
+    let mut attempt = 1;
+    loop {
+        let renewed = Instant::now();
+        ours.renewed = Some(clock.now());
+        match promptly(cluster.put_lease(&name, &ours)).await {
+            Ok(Some(lease)) => return Ok(Ok(Held { cluster, clock, name, lease, renewed, last_used })),
+            Ok(None) => {}
+            Err(Error { kind: ErrorKind::Unavailable | ErrorKind::Throttled, .. }) if attempt < ATTEMPTS => {
+                sleep(LOOK_EVERY).await;
+            }
+            Err(error) => return Err(error),
+        }
+        // A write whose reply was lost has made it ours, and must not keep us out.
+        let current = cluster.lease(&name).await?;
+        if attempt >= ATTEMPTS || (current.version != ours.version && current.holder != ours.holder) {
+            return Ok(Err(current.holder.unwrap_or_else(|| "another run".to_owned())));
+        }
+        (ours.version, attempt) = (current.version, attempt + 1);
+    }
+}
+
+async fn promptly<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(ANSWER_WITHIN, call).await.unwrap_or_else(|_| {
+        let message = format!("the API server did not answer within {} s", ANSWER_WITHIN.as_secs());
+        Err(Error::kubernetes(ErrorKind::Unavailable, "update leases", message))
     })
 }
 
 impl Held<'_> {
     /// Renews the Lease for as long as it can, and then says why it could not.
     pub async fn keep(&mut self) -> String {
-        let mut renewed = Instant::now();
-        let mut trouble = "the API server did not answer".to_owned();
+        let (mut pause, mut trouble) = (RENEW_EVERY, "the API server did not answer".to_owned());
         loop {
             let attempt = async {
-                sleep(RENEW_EVERY).await;
-                (Instant::now(), self.put(self.lease.holder.clone()).await)
+                sleep(pause).await;
+                (Instant::now(), promptly(self.put(self.lease.holder.clone())).await)
             };
-            match timeout_at(renewed + GIVE_UP_AFTER, attempt).await {
-                Ok((asked, Ok(true))) => renewed = asked,
+            let outcome = timeout_at(self.renewed + GIVE_UP_AFTER, attempt).await;
+            match outcome {
+                Ok((asked, Ok(true))) => (self.renewed, pause) = (asked, RENEW_EVERY),
                 Ok((_, Ok(false))) => return "another run has taken the Lease".to_owned(),
-                Ok((_, Err(error))) => trouble = error.to_string(),
+                Ok((_, Err(error))) => (trouble, pause) = (error.to_string(), LOOK_EVERY),
                 Err(_) => return format!("the Lease could not be renewed: {trouble}"),
             }
         }
     }
 
     /// Lets the next run start at once. If this fails, the Lease runs out by itself.
-    pub async fn release(mut self) {
+    pub async fn release(self) {
         let _ = timeout(RELEASE_WITHIN, self.put(None)).await;
     }
 
     /// Writes the Lease, and says whether it was still ours.
-    async fn put(&mut self, holder: Option<String>) -> Result<bool> {
+    async fn put(&self, holder: Option<String>) -> Result<bool> {
         // Read first: a renewal whose reply was lost has moved the version on.
         let current = self.cluster.lease(&self.name).await?;
         if current.holder != self.lease.holder {
             return Ok(false);
         }
         let next = Lease { holder, renewed: Some(self.clock.now()), ..current };
-        Ok(self.cluster.put_lease(&self.name, &next).await?.is_some())
+        // The write that came first may be a late one of our own. The next read tells.
+        let overtaken = || Error::kubernetes(ErrorKind::Refused, "update leases", "it was changed meanwhile");
+        self.cluster.put_lease(&self.name, &next).await?.map(|_| true).ok_or_else(overtaken)
     }
 }

@@ -5,18 +5,17 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
-use super::Ports;
 use super::observe::each;
-use crate::model::cluster::{Budget, Eviction, Pod};
+use super::{Ports, nodes};
+use crate::model::cluster::{Eviction, Hosts, Pod};
 use crate::model::ids::InstanceId;
 use crate::model::job::{Goal, Job, Replacement};
 use crate::model::live::{Group, Lifecycle, Machine};
-use crate::model::write::{GroupWrite, Write};
+use crate::model::write::Write;
 use crate::model::{marks, words};
-use crate::ports::{Cluster, Error, ErrorKind, Event, Result, Select};
+use crate::ports::{Cluster, Error, ErrorKind, Event, NodeView, Result, Select};
 use crate::rollout::{self, Action, Decision, End, Memory, Need, NodeIndex, Snapshot, pods};
 
 /// Between looks at a group where nothing could be done. One call a look, which AWS's limits bear easily.
@@ -73,14 +72,17 @@ struct Loop<'a> {
     memory: Memory,
     /// Kept because EC2 can forget a new instance for a moment.
     machines: BTreeMap<InstanceId, Machine>,
+    hosts: Option<Hosts>,
+    /// Of the controllers whose pods have been read, by uid.
+    namespaces: BTreeMap<String, String>,
     last_actions: Vec<Action>,
     last_waiting: String,
 }
 
 impl<'a> Loop<'a> {
     fn new(ports: Ports<'a>, job: &'a Job) -> Self {
-        let (memory, machines, last_actions, last_waiting) = Default::default();
-        Self { ports, job, started: ports.clock.now(), memory, machines, last_actions, last_waiting }
+        let (memory, machines, hosts, namespaces, last_actions, last_waiting) = Default::default();
+        Self { ports, job, started: ports.clock.now(), memory, machines, hosts, namespaces, last_actions, last_waiting }
     }
 
     async fn run_within(mut self, own_sizes: &mut Option<(u32, u32)>) -> Result<End> {
@@ -157,9 +159,11 @@ impl<'a> Loop<'a> {
     async fn observe(&mut self) -> Result<Option<Snapshot>> {
         let cloud = self.ports.cloud;
         let Some(group) = self.groups([self.job.group.to_string()].into_iter()).await?.pop() else { return Ok(None) };
-        let mut snapshot = Snapshot { now: self.ports.clock.now(), ..Snapshot::default() };
+        let mut snapshot =
+            Snapshot { now: self.ports.clock.now(), earlier_hosts: self.hosts.clone(), ..Snapshot::default() };
         if let Some(cluster) = self.ports.cluster {
-            let mut nodes = cluster.nodes().await?;
+            let NodeView { mut nodes, partial } =
+                nodes::of_groups(cloud, cluster, &[&group], &mut self.machines, snapshot.now).await?;
             let index = NodeIndex::new(&nodes);
             self.machines.extend(cloud.machines(&index.in_doubt(&group)).await?);
             let at_hand: BTreeSet<_> =
@@ -168,7 +172,7 @@ impl<'a> Loop<'a> {
             nodes.retain_mut(|node| {
                 fresh.get(&node.name).is_none_or(|fresh| fresh.as_ref().map(|fresh| *node = fresh.clone()).is_some())
             });
-            snapshot.nodes = Some(nodes);
+            (snapshot.nodes, snapshot.partial) = (Some(nodes), partial);
             snapshot.machines = self.machines.clone();
         }
         if matches!(self.job.goal, Goal::Replace(_)) {
@@ -187,69 +191,93 @@ impl<'a> Loop<'a> {
         Ok(Some(Snapshot { group, ..snapshot }))
     }
 
-    async fn supply(&self, snapshot: &mut Snapshot, need: Need) -> Result<()> {
+    async fn supply(&mut self, snapshot: &mut Snapshot, need: Need) -> Result<()> {
         let cluster = self.cluster()?;
         match need {
             Need::Pods(nodes) => {
-                snapshot.pods.extend(each(nodes, |name| async move { cluster.pods_on(&name).await }).await?)
+                let pods = each(nodes, |name| async move { cluster.pods_on(&name).await }).await?;
+                let home = |pod: &Pod| Some((pod.controller.as_ref()?.uid.clone(), pod.id.namespace.clone()));
+                self.namespaces.extend(pods.values().flatten().filter_map(home));
+                snapshot.pods.extend(pods);
             }
-            Need::UnscheduledPods => snapshot.unscheduled_pods = Some(cluster.unscheduled_pods().await?),
+            Need::UnscheduledPods(controllers) => {
+                // Of a drain that a killed run began, the pods may all have gone, and with them their namespace.
+                let namespaces: Option<_> = controllers.iter().map(|uid| self.namespaces.get(uid).cloned()).collect();
+                let mut theirs: BTreeMap<_, _> = controllers.into_iter().map(|uid| (uid, Vec::new())).collect();
+                for pod in cluster.unscheduled_pods(namespaces.as_ref()).await? {
+                    if let Some(pods) = pod.controller.as_ref().and_then(|it| theirs.get_mut(&it.uid)) {
+                        pods.push(pod);
+                    }
+                }
+                snapshot.unscheduled_pods.extend(theirs);
+            }
+            Need::EveryNode => (snapshot.nodes, snapshot.partial) = (Some(cluster.nodes().await?), false),
             Need::Fallbacks => {
                 snapshot.fallbacks = Some(self.groups(self.job.fallbacks.iter().map(ToString::to_string)).await?)
             }
-            Need::Hosts => snapshot.hosts = Some(cluster.hosts().await?),
+            Need::Hosts => {
+                snapshot.hosts = Some(cluster.hosts().await?);
+                self.hosts.clone_from(&snapshot.hosts);
+            }
         }
         Ok(())
     }
 
     /// Does every action that it can, and gives the first failure.
     async fn act(&mut self, snapshot: &Snapshot, actions: Vec<Action>) -> Result<()> {
-        let budgets = OnceCell::new();
         let this = &*self;
-        let attempts = stream::iter(&actions).map(|action| this.perform(action, &budgets));
+        let attempts = stream::iter(&actions).map(|action| this.perform(action));
         let results: Vec<_> = attempts.buffered(ACTIONS_AT_ONCE).collect().await;
         let now = self.ports.clock.now();
-        let mut outcome = Ok(());
+        let (mut outcome, mut written, mut refused) = (Ok(()), Vec::new(), Vec::new());
         for (action, result) in actions.into_iter().zip(results) {
             match (action, result) {
                 (_, Err(error)) => outcome = outcome.and(Err(error)),
-                (Action::Evict(pod), Ok(Some(refusal))) => self.memory.refused(pod.id, refusal, now),
+                (Action::Evict(pod), Ok(Some(answer))) => refused.push((*pod, answer)),
                 (Action::Group(write), Ok(_)) => {
                     self.memory.wrote(&write, now);
-                    self.announce(snapshot, &write);
+                    written.push(write);
                 }
                 (_, Ok(_)) => {}
             }
         }
-        outcome
-    }
-
-    fn announce(&self, snapshot: &Snapshot, write: &GroupWrite) {
-        if let Some((node, milestone)) = snapshot.milestone(write) {
+        for (node, milestone) in snapshot.milestones(&written) {
             self.ports.progress.event(Event::Node(&self.job.pool, &node, milestone));
         }
+        outcome.and(self.explain(refused, now).await)
     }
 
-    /// Gives the reason if the action was an eviction, and was refused.
-    async fn perform(&self, action: &Action, budgets: &OnceCell<Vec<Budget>>) -> Result<Option<String>> {
+    /// Gives the server's answer if the action was an eviction, and was refused.
+    async fn perform(&self, action: &Action) -> Result<Option<String>> {
+        let grace = self.job.policy.grace_period;
         match action {
             Action::Group(write) => {
                 _ = self.ports.cloud.write(&Write::Group(self.job.group.clone(), write.clone())).await?
             }
             Action::Patch(node, patch) => self.cluster()?.patch_node(node, patch).await?,
             Action::DeleteNode(node) => self.cluster()?.delete_node(node).await?,
-            Action::DeletePod(pod) => self.cluster()?.delete_pod(pod, self.job.policy.grace_period).await?,
-            Action::Evict(pod) => return self.evict(pod, budgets).await,
+            Action::DeletePod(pod) => self.cluster()?.delete_pod(pod, grace).await?,
+            Action::Evict(pod) => {
+                if let Eviction::Refused(answer) = self.cluster()?.evict(&pod.id, grace).await? {
+                    return Ok(Some(answer));
+                }
+            }
         }
         Ok(None)
     }
 
-    async fn evict(&self, pod: &Pod, budgets: &OnceCell<Vec<Budget>>) -> Result<Option<String>> {
-        let cluster = self.cluster()?;
-        let Eviction::Refused(answer) = cluster.evict(&pod.id, self.job.policy.grace_period).await? else {
-            return Ok(None);
-        };
-        let budgets = budgets.get_or_try_init(|| cluster.budgets()).await?;
-        Ok(Some(pods::held_by(pod, budgets).unwrap_or_else(|| format!("pod {} cannot be evicted: {answer}", pod.id))))
+    /// Notes why each eviction was refused, by its budget's name where it has one.
+    async fn explain(&mut self, refused: Vec<(Pod, String)>, now: Timestamp) -> Result<()> {
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let namespaces = refused.iter().map(|(pod, _)| pod.id.namespace.clone()).collect();
+        let budgets = self.cluster()?.budgets(&namespaces).await?;
+        for (pod, answer) in refused {
+            let reason = pods::held_by(&pod, &budgets);
+            let reason = reason.unwrap_or_else(|| format!("pod {} cannot be evicted: {answer}", pod.id));
+            self.memory.refused(pod.id, reason, now);
+        }
+        Ok(())
     }
 }

@@ -8,11 +8,16 @@ use crate::model::cluster::Node;
 use crate::model::ids::InstanceId;
 use crate::model::live::{Group, Lifecycle};
 use crate::model::stale::{Cause, StaleNode};
-use crate::ports::{CloudRead, Result, Select};
+use crate::ports::{CloudRead, ClusterRead, Result, Select};
+
+/// The stale nodes of `groups`. None of them is Ready, so every view of the cluster holds them.
+pub async fn find(cloud: &dyn CloudRead, cluster: &dyn ClusterRead, groups: &[&Group]) -> Result<Vec<StaleNode>> {
+    among(cloud, groups, &cluster.nodes_among(&BTreeSet::new()).await?.nodes).await
+}
 
 /// Those of `nodes` that came from one of `groups` and have no kubelet. An instance that the cloud does not know
 /// proves nothing, and a Ready node is never stale.
-pub async fn find(cloud: &dyn CloudRead, groups: &[&Group], nodes: &[Arc<Node>]) -> Result<Vec<StaleNode>> {
+async fn among(cloud: &dyn CloudRead, groups: &[&Group], nodes: &[Arc<Node>]) -> Result<Vec<StaleNode>> {
     let running: BTreeSet<_> = groups.iter().flat_map(|group| group.running()).map(|instance| &instance.id).collect();
     let suspects = nodes.iter().filter(|node| !node.ready).filter_map(|node| Some((node, node.instance.as_ref()?)));
     let suspects: Vec<_> = suspects.filter(|(_, instance)| !running.contains(instance)).collect();
@@ -46,7 +51,7 @@ pub async fn delete(ports: Ports<'_>, planned: &StaleNode) -> Result<()> {
     let Some(cluster) = ports.cluster else { return Ok(()) };
     let groups = ports.cloud.groups(&Select::Named(BTreeSet::from([planned.group.to_string()]))).await?;
     let node = cluster.node(&planned.name).await?.filter(|node| node.instance.as_ref() == Some(&planned.instance));
-    for stale in find(ports.cloud, &Vec::from_iter(&groups), node.as_slice()).await? {
+    for stale in among(ports.cloud, &Vec::from_iter(&groups), node.as_slice()).await? {
         cluster.delete_node(&stale.name).await?;
     }
     Ok(())

@@ -5,6 +5,8 @@ mod drains;
 mod file;
 mod fleets;
 mod images;
+mod large;
+mod lease;
 mod others;
 mod pace;
 mod seeded;

@@ -1,5 +1,7 @@
 //! PodDisruptionBudgets.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ListParams;
 
@@ -8,8 +10,8 @@ use super::session::Session;
 use crate::model::cluster::Budget;
 use crate::ports::Result;
 
-pub async fn all(session: &Session) -> Result<Vec<Budget>> {
-    Ok(session.list(ListParams::default(), convert).await?.0)
+pub async fn within(session: &Session, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {
+    session.list_within(namespaces, ListParams::default(), convert).await
 }
 
 pub fn convert(budget: PodDisruptionBudget) -> Budget {

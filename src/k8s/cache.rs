@@ -68,6 +68,23 @@ impl Cache {
         }
     }
 
+    /// Adds a list of the nodes that are `selected`. The watch goes on from where it was, for the sake of the others.
+    pub fn listed_more(&self, nodes: Vec<Sighting>, version: u64, selected: impl Fn(&Node) -> bool) {
+        let mut state = self.state();
+        state.nodes.retain(|_, known| known.version > version || !selected(&known.node));
+        for seen in nodes {
+            state.keep_newer(seen);
+        }
+    }
+
+    pub fn reached(&self) -> u64 {
+        self.state().reached
+    }
+
+    pub fn bookmarked(&self, version: u64) {
+        self.state().reached = version;
+    }
+
     pub fn watched(&self, seen: Sighting) {
         let mut state = self.state();
         state.reached = seen.version;

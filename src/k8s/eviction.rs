@@ -52,8 +52,7 @@ pub fn verdict(failure: &Failure) -> Option<Eviction> {
         _ if failure::is_admission_denial(status) => refused(),
         _ if about_budget || has_cause(status, "DisruptionBudget") => refused(),
         404 if failure.is_not_found() => Some(Eviction::Accepted),
-        // Another pod has its name now.
-        409 if status.message.contains("UID in") => Some(Eviction::Accepted),
+        409 if failure.is_about_a_namesake() => Some(Eviction::Accepted),
         // The pod changed while the server looked at it.
         409 => refused(),
         403 if has_cause(status, "NamespaceTerminating") => refused(),

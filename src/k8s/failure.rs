@@ -59,6 +59,11 @@ impl Failure {
         self.code() == Some(409)
     }
 
+    /// The object that a UID precondition names is gone, and another has its name.
+    pub fn is_about_a_namesake(&self) -> bool {
+        matches!(self, Self::Status(status) if status.code == 409 && status.message.contains("UID in"))
+    }
+
     /// `call` is a verb and a resource.
     pub fn during(self, call: &str) -> Error {
         match self {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as api;
 use kube::Api;
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::cache::{self, Cache, Sighting};
@@ -51,9 +51,14 @@ pub async fn patch(session: &Session, cache: &Cache, name: &NodeName, patch: &No
 
 pub async fn delete(session: &Session, cache: &Cache, name: &NodeName) -> Result<()> {
     let known = cache.uid(name);
-    let request =
-        |client| async move { Api::<api::Node>::all(client).delete(name.as_str(), &DeleteParams::default()).await };
-    let reply = found(session.retrying(request).await).map_err(|failure| failure.during("delete nodes"))?;
+    // Addresses, and so names, are reused: a second attempt must not take the node that has the name by then.
+    let preconditions = known.clone().map(|uid| Preconditions { uid: Some(uid), resource_version: None });
+    let params = &DeleteParams { preconditions, ..DeleteParams::default() };
+    let request = |client| async move { Api::<api::Node>::all(client).delete(name.as_str(), params).await };
+    let reply = match found(session.retrying(request).await) {
+        Err(failure) if failure.is_about_a_namesake() => None,
+        reply => reply.map_err(|failure| failure.during("delete nodes"))?,
+    };
     let deleted = reply.map(|reply| {
         reply.either(
             |node| {

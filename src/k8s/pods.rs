@@ -1,19 +1,29 @@
 //! Reading pods.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1 as api;
 use kube::api::ListParams;
 
 use super::session::Session;
 use super::{quantity, selector};
 use crate::model::cluster::{Controller, Pod, PodId, PodPhase, Resources, Toleration};
+use crate::model::ids::NodeName;
 use crate::ports::Result;
 
 const DO_NOT_EVICT: [(&str, &str); 2] =
     [("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), ("karpenter.sh/do-not-disrupt", "true")];
 
-/// `fields` is a field selector.
-pub async fn matching(session: &Session, fields: &str) -> Result<Vec<Pod>> {
-    Ok(session.list(ListParams::default().fields(fields), convert).await?.0)
+pub async fn on(session: &Session, node: &NodeName) -> Result<Vec<Pod>> {
+    Ok(session.list(ListParams::default().fields(&format!("spec.nodeName={node}")), convert).await?.0)
+}
+
+pub async fn unscheduled(session: &Session, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>> {
+    let params = ListParams::default().fields("spec.nodeName=,status.phase=Pending");
+    match namespaces {
+        Some(namespaces) => session.list_within(namespaces, params, convert).await,
+        None => Ok(session.list(params, convert).await?.0),
+    }
 }
 
 pub fn convert(pod: api::Pod) -> Pod {

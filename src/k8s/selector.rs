@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::model::cluster::{LabelTest, Labels, Selector};
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 pub fn of_labels(selector: LabelSelector) -> Selector {
     let mut tests = equalities(selector.match_labels);

@@ -1,10 +1,14 @@
 //! Requests: their credentials, deadlines, retries and pages.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::ListParams;
 use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
@@ -21,6 +25,8 @@ const SIGN_IN: Duration = Duration::from_secs(120);
 const ATTEMPTS: u32 = 5;
 /// A page of nodes is some megabytes until it is converted.
 const PAGE: u32 = 250;
+const MOST_PAGES: usize = 10_000;
+const NAMESPACES_AT_ONCE: usize = 8;
 
 pub struct Session {
     config: Config,
@@ -92,26 +98,75 @@ impl Session {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
     {
-        let mut params = params.limit(PAGE);
-        let (mut items, mut restarts) = (Vec::new(), 0);
-        loop {
-            let asked = &params;
-            match self.retrying(|client| async move { Api::<K>::all(client).list(asked).await }).await {
-                Ok(page) => {
-                    items.extend(page.items.into_iter().map(&convert));
-                    params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-                    if params.continue_token.is_none() {
-                        return Ok((items, page.metadata.resource_version.unwrap_or_default()));
+        self.pages(&K::plural(&()), params.limit(PAGE), |client, asked| page(Api::all(client), asked), convert).await
+    }
+
+    /// At least the matches in `namespaces`, at a cost that follows their number and not the cluster's size.
+    pub async fn list_within<K, T>(
+        &self,
+        namespaces: &BTreeSet<String>,
+        params: ListParams,
+        convert: fn(K) -> T,
+    ) -> ports::Result<Vec<T>>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+    {
+        let resource = &K::plural(&());
+        // Mostly the whole cluster has but a few, and one short page saves a request for each namespace.
+        if namespaces.len() > NAMESPACES_AT_ONCE {
+            let short = params.clone().limit(u32::try_from(namespaces.len()).unwrap_or(PAGE).min(PAGE));
+            let first = self.retrying(|client| page(Api::all(client), short.clone())).await;
+            let (items, meta) = first.map_err(|failure| failure.during(&format!("list {resource}")))?;
+            if meta.continue_.is_none_or(|token| token.is_empty()) {
+                return Ok(items.into_iter().map(convert).collect());
+            }
+        }
+        let mut items = Vec::new();
+        for batch in Vec::from_iter(namespaces).chunks(NAMESPACES_AT_ONCE) {
+            let mut lists = Vec::new();
+            for namespace in batch {
+                let fetch = move |client, asked| page(Api::namespaced(client, namespace), asked);
+                lists.push(self.pages(resource, params.clone().limit(PAGE), fetch, convert));
+            }
+            items.extend(try_join_all(lists).await?.into_iter().flat_map(|(listed, _)| listed));
+        }
+        Ok(items)
+    }
+
+    /// Only a missing token ends a list: a page may be short or empty.
+    pub async fn pages<K, T, F>(
+        &self,
+        resource: &str,
+        mut params: ListParams,
+        fetch: impl Fn(Client, ListParams) -> F,
+        convert: impl Fn(K) -> T,
+    ) -> ports::Result<(Vec<T>, String)>
+    where
+        F: Future<Output = kube::Result<(Vec<K>, ListMeta)>>,
+    {
+        let (mut items, mut tokens, mut restarts) = (Vec::new(), BTreeSet::new(), 0);
+        let failure = loop {
+            match self.retrying(|client| fetch(client, params.clone())).await {
+                Ok((page, meta)) => {
+                    items.extend(page.into_iter().map(&convert));
+                    let Some(token) = meta.continue_.filter(|token| !token.is_empty()) else {
+                        return Ok((items, meta.resource_version.unwrap_or_default()));
+                    };
+                    if !tokens.insert(token.clone()) || tokens.len() >= MOST_PAGES {
+                        break Failure::Transport(format!("the pages from {} do not end", self.server));
                     }
+                    params.continue_token = Some(token);
                 }
                 Err(failure) if failure.code() == Some(410) && restarts < ATTEMPTS => {
                     restarts += 1;
                     items.clear();
+                    tokens.clear();
                     params.continue_token = None;
                 }
-                Err(failure) => return Err(failure.during(&format!("list {}", K::plural(&())))),
+                Err(failure) => break failure,
             }
-        }
+        };
+        Err(failure.during(&format!("list {resource}")))
     }
 
     async fn send<T, F>(&self, limit: Duration, request: &impl Fn(Client) -> F) -> Result<T, Failure>
@@ -161,6 +216,13 @@ impl Session {
         let stopped = |_| Failure::Local(ErrorKind::Refused, "the client could not be set up".to_owned());
         receiver.await.map_err(stopped)?.map_err(|error| Failure::of(error, &self.server))
     }
+}
+
+async fn page<K>(api: Api<K>, params: ListParams) -> kube::Result<(Vec<K>, ListMeta)>
+where
+    K: Clone + Debug + DeserializeOwned,
+{
+    api.list(&params).await.map(|page| (page.items, page.metadata))
 }
 
 /// How long a credential is used for, leaving room for a slow request and for clocks that differ.

@@ -12,17 +12,27 @@ use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
 
+pub struct NodeView {
+    pub nodes: Vec<Arc<Node>>,
+    /// The cluster has others.
+    pub partial: bool,
+}
+
 #[async_trait]
 pub trait ClusterRead: Send + Sync {
     /// Every node. It is cheap to ask often: it may trail the server by moments, but never our own writes.
     async fn nodes(&self) -> Result<Vec<Arc<Node>>>;
+    /// The same, but of a large cluster perhaps only the nodes whose host names are in this call or an earlier one,
+    /// and those that were not Ready at the first. After [`Self::nodes`], it too gives every node.
+    async fn nodes_among(&self, hosts: &BTreeSet<String>) -> Result<NodeView>;
     /// One node, from the server itself.
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>>;
     /// From the server itself.
     async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>>;
-    /// The Pending pods that have no node.
-    async fn unscheduled_pods(&self) -> Result<Vec<Pod>>;
-    async fn budgets(&self) -> Result<Vec<Budget>>;
+    /// The Pending pods that have no node: at least those of these namespaces, or with `None` all.
+    async fn unscheduled_pods(&self, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>>;
+    /// At least those of these namespaces.
+    async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>>;
     async fn hosts(&self) -> Result<Hosts>;
     async fn object(&self, id: &ObjectId) -> Result<Option<serde_json::Value>>;
     /// Those with the usual labels of cluster-autoscaler, in every namespace.

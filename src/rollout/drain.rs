@@ -1,5 +1,6 @@
 //! From a cordon to a terminated instance.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::marks::{self, Stage};
@@ -21,7 +22,7 @@ const RETRY_EVICTION: Duration = Duration::from_secs(5);
 pub fn start<'a>(turn: &mut Turn<'a>, member: &Member<'a>, hold: bool) -> Result<(), Need> {
     let backlog = match member.node {
         Some(node) => marks::backlog(node).map_or_else(|| backlog(turn, node), Ok)?,
-        None => Backlog::new(),
+        None => turn.need_every_node().map(|()| Backlog::new())?,
     };
     let drain = Drain { since: turn.snapshot.now, hold, backlog, emptied_at: None, forced: false };
     turn.memory.drains.insert(member.id().clone(), drain);
@@ -30,11 +31,22 @@ pub fn start<'a>(turn: &mut Turn<'a>, member: &Member<'a>, hold: bool) -> Result
 }
 
 fn unscheduled<'a>(turn: &Turn<'a>, controller: &str) -> Result<Vec<&'a Pod>, Need> {
-    let pods = turn.snapshot.unscheduled_pods.as_ref().ok_or(Need::UnscheduledPods)?;
-    Ok(pods
-        .iter()
-        .filter(|pod| pod.deleted_at.is_none() && pod.controller.iter().any(|it| it.uid == controller))
-        .collect())
+    let Some(pods) = turn.snapshot.unscheduled_pods.get(controller) else {
+        let mut unread = controllers_at_hand(turn);
+        unread.retain(|uid| !turn.snapshot.unscheduled_pods.contains_key(*uid));
+        return Err(Need::UnscheduledPods(
+            unread.into_iter().map(String::as_str).chain([controller]).map(Into::into).collect(),
+        ));
+    };
+    Ok(pods.iter().filter(|pod| pod.deleted_at.is_none()).collect())
+}
+
+/// Those that this step may ask about, so that one read serves for all.
+fn controllers_at_hand<'t>(turn: &'t Turn<'_>) -> BTreeSet<&'t String> {
+    let backlogs = turn.memory.drains.values().map(|drain| &drain.backlog).chain([&turn.memory.displaced]);
+    let leaving = turn.members.iter().filter(|member| member.leaving).filter_map(|member| member.node);
+    let pods = leaving.filter_map(|node| turn.snapshot.pods.get(&node.name)).flatten().filter(|pod| !pod.is_daemon());
+    backlogs.flat_map(Backlog::keys).chain(pods.filter_map(|pod| Some(&pod.controller.as_ref()?.uid))).collect()
 }
 
 /// Pods that were already waiting for a node are not the drain's doing, and must not hold it up.
@@ -136,7 +148,7 @@ fn evict(turn: &mut Turn<'_>, remaining: &[&Pod]) -> Result<String, Need> {
     if !objections.is_empty() {
         return Ok(words::some_of(objections));
     }
-    let tier = pods::next_tier(remaining, turn.hosts()?.own_pod.as_ref());
+    let tier = pods::next_tier(remaining, turn.own_hosts()?.own_pod.as_ref());
     let mut refusals = Vec::new();
     for pod in tier.iter().filter(|pod| pod.deleted_at.is_none()) {
         let refusal = turn.memory.refusals.get(&pod.id);
@@ -164,6 +176,7 @@ fn terminate(turn: &mut Turn<'_>, member: &Member<'_>, drain: &Drain) {
         && group.desired_capacity > group.spec.min_size;
     turn.actions.push(Action::Group(GroupWrite::Terminate { instance: member.id().clone(), decrement }));
     turn.memory.unfilled.clear();
+    turn.memory.crowded_at = None;
     for (controller, before) in &drain.backlog {
         turn.memory.displaced.entry(controller.clone()).or_insert(*before);
     }

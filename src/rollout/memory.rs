@@ -27,6 +27,8 @@ pub struct Memory {
     /// Chosen to surge.
     pub(super) claimed: BTreeSet<InstanceId>,
     pub(super) drains: BTreeMap<InstanceId, Drain>,
+    /// When the next node's pods last had no room beside those of the drains under way.
+    pub(super) crowded_at: Option<Timestamp>,
     /// Nodes that are left serving, and why.
     pub(super) given_up: BTreeMap<InstanceId, String>,
     /// Of the pods from nodes that are gone, until they have all been scheduled.

@@ -10,7 +10,7 @@ use super::turn::{Member, Turn};
 use super::{Action, End, Need, marks as node_marks};
 use crate::model::digest;
 use crate::model::job::Goal;
-use crate::model::live::Lifecycle;
+use crate::model::live::{Group, Lifecycle};
 use crate::model::marks::{self, PROTECTED};
 use crate::model::words;
 use crate::model::write::{GroupUpdate, GroupWrite, PROTECTIONS_PER_CALL};
@@ -18,6 +18,8 @@ use crate::model::write::{GroupUpdate, GroupWrite, PROTECTIONS_PER_CALL};
 /// The mark lists the instances that somebody else had protected, by digests of this length.
 const ID_DIGITS: usize = 6;
 const MARK_PREFIX: &str = "except=";
+/// It ends the mark of a run that has Kubernetes, and so may leave marks on nodes.
+const MARK_SUFFIX: &str = "+";
 const TAG_VALUE_LIMIT: usize = 256;
 
 /// Instances that count towards desired capacity.
@@ -35,6 +37,10 @@ fn protected_by_others(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     member.instance.protected && theirs.is_none_or(listed)
 }
 
+pub fn may_have_marked_nodes(group: &Group) -> bool {
+    group.tag(PROTECTED).is_some_and(|mark| mark.ends_with(MARK_SUFFIX))
+}
+
 /// Says which members have to go.
 pub fn choose(turn: &mut Turn<'_>) {
     let Goal::Resize { max_size, .. } = turn.job.goal else {
@@ -43,7 +49,7 @@ pub fn choose(turn: &mut Turn<'_>) {
     };
     let mut members = counted(turn);
     let excess = members.len().saturating_sub(turn.snapshot.group.desired_capacity.min(max_size) as usize);
-    let own = turn.snapshot.hosts.as_ref().and_then(|hosts| hosts.own_node.as_ref());
+    let own = turn.own_hosts().ok().and_then(|hosts| hosts.own_node.as_ref());
     // Counting up through each zone and taking the highest places first keeps the zones even.
     let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
     members.sort_by_cached_key(|member| {
@@ -110,7 +116,11 @@ fn may_drain(turn: &mut Turn<'_>) -> bool {
 
 /// Starts drains until `width` are under way, and says whether only nodes that were given up on are left.
 fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
-    let own = turn.hosts()?.own_node.as_ref();
+    if let Some(mark) = turn.snapshot.group.tag(PROTECTED).filter(|mark| !mark.ends_with(MARK_SUFFIX)) {
+        turn.actions.push(Action::Group(marks::put(PROTECTED, format!("{mark}{MARK_SUFFIX}"))));
+        return Ok(false);
+    }
+    let own = turn.own_hosts()?.own_node.as_ref();
     let mut queue = turn.queue();
     if queue.is_empty() {
         return Ok(turn.memory.drains.is_empty());
@@ -150,7 +160,7 @@ fn protect(turn: &mut Turn<'_>) -> bool {
         return false;
     }
     let theirs: String = turn.members.iter().filter(|member| member.instance.protected).map(short_id).collect();
-    let mark = format!("{MARK_PREFIX}{theirs}");
+    let mark = format!("{MARK_PREFIX}{theirs}{}", if turn.snapshot.nodes.is_some() { MARK_SUFFIX } else { "" });
     if mark.len() > TAG_VALUE_LIMIT {
         let why = "too many instances are protected from scale-in by others to tell theirs from ours afterwards";
         turn.end(End::Stopped(format!("{why}; protect all of the group's instances, or fewer")));
@@ -167,8 +177,12 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
     }
     let ours = |member: &&Member| member.instance.protected && !protected_by_others(turn, member);
     let ours: Vec<Member> = turn.members.iter().filter(ours).copied().collect();
-    // The job ends only once the mark is seen to be gone, or the next could protect instances under a stale one.
-    if ours.is_empty() && !turn.members.iter().any(bears_passing_marks) {
+    let unseen = turn.snapshot.nodes.is_none() && !turn.members.is_empty();
+    if ours.is_empty() && unseen && may_have_marked_nodes(&turn.snapshot.group) {
+        let why = "an interrupted run may have left nodes cordoned; apply with access to Kubernetes";
+        turn.end(End::Deferred(why.to_owned()));
+    } else if ours.is_empty() && !turn.members.iter().any(bears_passing_marks) {
+        // The job ends only once the mark is seen to be gone, or the next could protect instances under a stale one.
         turn.actions.push(Action::Group(marks::remove(PROTECTED)));
     }
     turn.waiting.push("our scale-in protection to be lifted".to_owned());

@@ -152,6 +152,7 @@ fn welcome(turn: &mut Turn<'_>, replacement: &Replacement) {
         let new = turn.memory.veterans.iter().any(|it| !it.contains(member.id()));
         if new && turn.memory.arrivals.insert(member.id().clone()) {
             turn.memory.unfilled.insert(member.id().clone());
+            turn.memory.crowded_at = None;
             turn.milestones.push((member.name().to_owned(), Milestone::Ready));
         }
         turn.memory.proven |= new || (replacement.requested.is_empty() && member.instance.launch == replacement.target);
@@ -294,7 +295,7 @@ fn start_next<'a>(turn: &mut Turn<'a>, tally: &Tally) -> Result<(), Need> {
         _ if falls_back(turn, tally) => (usize::from(surging == 0), 0),
         (false, _) => (usize::from(surging + in_place == 0 && !tally.awaiting()), 0),
         (true, Allowance { surge: 0, unavailable }) => (0, unavailable.saturating_sub(surging + in_place)),
-        (true, Allowance { surge, .. }) => (surge.saturating_sub(surging), 0),
+        (true, Allowance { surge, .. }) => (free_places(turn, surge, surging, waiting.len()), 0),
     };
     if surges + unsurged == 0 || waiting.is_empty() || turn.memory.ending.is_some() {
         return Ok(());
@@ -308,9 +309,18 @@ fn start_next<'a>(turn: &mut Turn<'a>, tally: &Tally) -> Result<(), Need> {
     drain_in_place(turn, tally, &next)
 }
 
+/// No Standby node is drained until every replacement serves. So filling the canary's place, which comes free while the
+/// next nodes boot, holds them all up, and is worth it only if it saves a round.
+fn free_places(turn: &Turn<'_>, surge: usize, surging: usize, waiting: usize) -> usize {
+    let free = surge.saturating_sub(surging);
+    let holds_others_up = turn.memory.terminated.len() == 1 && turn.queue().iter().any(|member| turn.claimed(member));
+    let saves_a_round = waiting.saturating_sub(free).div_ceil(surge) < waiting.div_ceil(surge);
+    if holds_others_up && !saves_a_round { 0 } else { free }
+}
+
 /// The nodes that can be started on, the most urgent first and otherwise taking the zones in turn.
 fn in_order<'a>(turn: &Turn<'a>, mut members: Vec<Member<'a>>) -> Result<Vec<Member<'a>>, Need> {
-    let own = turn.hosts()?.own_node.as_ref();
+    let own = turn.own_hosts()?.own_node.as_ref();
     let others_left = turn
         .members
         .iter()
@@ -348,13 +358,18 @@ fn enter_standby(turn: &mut Turn<'_>, member: &Member<'_>) -> Result<(), Need> {
 
 /// cluster-autoscaler deletes with a decrement, which on a Standby instance would cost the group another one.
 fn shield_has_settled(turn: &Turn<'_>, member: &Member<'_>) -> Result<bool, Need> {
-    let watched = turn.snapshot.group.tag(AUTOSCALER_ENABLED).is_some() || !turn.hosts()?.autoscaler.is_empty();
-    Ok(turn.memory.shielded_at.get(member.id()).is_some_and(|at| !watched || turn.since(*at) >= AUTOSCALER_SCAN))
+    let Some(at) = turn.memory.shielded_at.get(member.id()) else { return Ok(false) };
+    if turn.since(*at) >= AUTOSCALER_SCAN {
+        return Ok(true);
+    }
+    let seen = turn.snapshot.earlier_hosts.as_ref().is_some_and(|hosts| !hosts.autoscaler.is_empty());
+    Ok(!seen && turn.snapshot.group.tag(AUTOSCALER_ENABLED).is_none() && turn.hosts()?.autoscaler.is_empty())
 }
 
 /// Drains nodes before their replacements exist, as far as `maxUnavailable` allows.
 fn drain_in_place<'a>(turn: &mut Turn<'a>, tally: &Tally, next: &[Member<'a>]) -> Result<(), Need> {
-    if !drain::all_placed(turn)? {
+    let spared = next.first().is_some_and(|first| tally.can_spare(usize::from(serves(turn, first))));
+    if !drain::all_placed(turn)? || !spared || Room::is_crowded(turn) {
         return Ok(());
     }
     turn.need_pods(next.iter().filter_map(|member| member.node))?;

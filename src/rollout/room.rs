@@ -4,6 +4,7 @@
 //! volumes; what it misses is caught when the evicted pods stay Pending.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::turn::{Member, Turn};
 use super::{End, Need, drain, marks};
@@ -16,6 +17,9 @@ const READ_AHEAD: usize = 8;
 
 /// How many nodes are looked into at most, beyond two for each that leaves. It bounds reads in a large cluster.
 const SEARCH_LIMIT: usize = 200;
+
+/// A search that failed is that costly, so it is made again only this late, or once a node has come or gone.
+const SEARCH_AGAIN: Duration = Duration::from_secs(30);
 
 enum Verdict {
     Fits,
@@ -83,11 +87,19 @@ impl<'a> Room<'a> {
         }
     }
 
+    /// Whether the answer would still be [`Start::Later`].
+    pub fn is_crowded(turn: &Turn<'_>) -> bool {
+        !turn.memory.drains.is_empty() && turn.memory.crowded_at.is_some_and(|at| turn.since(at) < SEARCH_AGAIN)
+    }
+
     /// Starts to drain `member` if its pods fit, or if they are the only ones waiting for a scale-up.
     pub fn try_drain(&mut self, turn: &mut Turn<'a>, member: &Member<'a>, hold: bool) -> Result<Start, Need> {
         let alone = turn.memory.drains.is_empty();
         match self.judge(turn, member)? {
-            Verdict::NeedsMoreNodes | Verdict::NoRoom(_) if !alone => return Ok(Start::Later),
+            Verdict::NeedsMoreNodes | Verdict::NoRoom(_) if !alone => {
+                turn.memory.crowded_at = Some(turn.snapshot.now);
+                return Ok(Start::Later);
+            }
             Verdict::NoRoom(why) => return Ok(Start::NoRoom(why)),
             Verdict::Fits => drain::start(turn, member, hold)?,
             Verdict::NeedsMoreNodes => drain::start(turn, member, true)?,
@@ -97,7 +109,7 @@ impl<'a> Room<'a> {
 
     /// Drains as many of `members` as there is room for, and stops the job if there is none for the first.
     pub fn drain_each(turn: &mut Turn<'a>, members: &[Member<'a>], within: Option<&[Group]>) -> Result<(), Need> {
-        if members.is_empty() || !drain::all_placed(turn)? {
+        if members.is_empty() || !drain::all_placed(turn)? || Self::is_crowded(turn) {
             return Ok(());
         }
         turn.need_pods(members.iter().filter_map(|member| member.node))?;
@@ -124,6 +136,7 @@ impl<'a> Room<'a> {
         if unplaced.is_empty() {
             return Ok(Verdict::Fits);
         }
+        turn.need_every_node()?;
         let fallbacks = turn.snapshot.fallbacks.as_ref().ok_or(Need::Fallbacks)?;
         let own = Some(&turn.snapshot.group).filter(|_| turn.may_grow());
         let growing: Vec<&Group> = own.into_iter().chain(fallbacks).filter(|group| can_grow(group)).collect();
@@ -135,11 +148,12 @@ impl<'a> Room<'a> {
                 .find(|node| node.ready && !old.contains(&node.name))
                 .is_none_or(|like| admits(like, &like.allocatable, pod))
         };
+        let searched = if self.reads_left == 0 { " of those looked into (see rollout.requireRoom)" } else { "" };
         Ok(match unplaced.iter().find(|pod| !growing.iter().any(|group| welcome(pod, group))) {
             None => Verdict::NeedsMoreNodes,
             Some(pod) => Verdict::NoRoom(format!(
-                "{} was not drained: pod {} would fit on no other node, and no pool can grow for it; add nodes \
-                 (raise minSize or maxSize), or check the pod's selectors and tolerations",
+                "{} was not drained: pod {} would fit on no other node{searched}, and no pool can grow for it; add \
+                 nodes (raise minSize or maxSize), or check the pod's selectors and tolerations",
                 member.name(),
                 pod.id
             )),

@@ -1,5 +1,6 @@
 //! A group and its cluster at one moment.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -15,31 +16,40 @@ use crate::model::write::GroupWrite;
 pub struct Snapshot {
     pub now: Timestamp,
     pub group: Group,
-    /// Every node of the cluster; `None` when the run does without Kubernetes.
+    /// `None` when the run does without Kubernetes.
     pub nodes: Option<Vec<Arc<Node>>>,
+    /// The cluster has other nodes, so an instance that has none here may yet have one.
+    pub partial: bool,
     /// For the instances that no providerID names, and those whose node is not Ready.
     pub machines: BTreeMap<InstanceId, Machine>,
     /// Read while the group is short of instances.
     pub launch_failure: Option<LaunchFailure>,
     /// Read for a group with load balancers.
     pub healthy_targets: Option<BTreeSet<InstanceId>>,
+    /// As an earlier step saw them. Only where this process runs is sure to be the same.
+    pub earlier_hosts: Option<Hosts>,
     /// This and the rest are read when a [`super::Need`] asks.
     pub pods: BTreeMap<NodeName, Vec<Pod>>,
-    pub unscheduled_pods: Option<Vec<Pod>>,
+    /// By their controller's uid.
+    pub unscheduled_pods: BTreeMap<String, Vec<Pod>>,
     pub fallbacks: Option<Vec<Group>>,
     pub hosts: Option<Hosts>,
 }
 
 impl Snapshot {
-    /// What it means for a node that `write` has been made.
-    pub fn milestone(&self, write: &GroupWrite) -> Option<(String, Milestone)> {
-        let (instance, milestone) = match write {
-            GroupWrite::EnterStandby(instance) => (instance, Milestone::Surged),
-            GroupWrite::Terminate { instance, .. } => (instance, Milestone::Terminated),
-            _ => return None,
+    /// What it means for their nodes that `writes` have been made.
+    pub fn milestones(&self, writes: &[GroupWrite]) -> Vec<(String, Milestone)> {
+        let index = LazyCell::new(|| NodeIndex::new(self.nodes.as_deref().unwrap_or_default()));
+        let milestone = |write: &GroupWrite| {
+            let (instance, milestone) = match write {
+                GroupWrite::EnterStandby(instance) => (instance, Milestone::Surged),
+                GroupWrite::Terminate { instance, .. } => (instance, Milestone::Terminated),
+                _ => return None,
+            };
+            let node = index.node(instance, &self.machines);
+            Some((node.map_or_else(|| instance.to_string(), |node| node.name.to_string()), milestone))
         };
-        let node = NodeIndex::new(self.nodes.as_deref().unwrap_or_default()).node(instance, &self.machines);
-        Some((node.map_or_else(|| instance.to_string(), |node| node.name.to_string()), milestone))
+        writes.iter().filter_map(milestone).collect()
     }
 }
 

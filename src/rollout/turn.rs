@@ -6,12 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::marks::{self, Marks, Stage};
-use super::{Action, Decision, End, Memory, Need, NodeIndex, Snapshot, headroom, pods};
+use super::{Action, Decision, End, Memory, Need, NodeIndex, Snapshot, headroom, pods, reduce};
 use crate::model::cluster::{Hosts, Node, Pod};
 use crate::model::ids::InstanceId;
 use crate::model::job::{Goal, Job};
 use crate::model::live::{Instance, Lifecycle};
-use crate::model::marks::{ABORT, PAUSED, PROTECTED};
+use crate::model::marks::{ABORT, PAUSED};
 use crate::model::milestone::Milestone;
 use crate::model::plan::Pending;
 use crate::model::policy::{Gate, OldNodes};
@@ -93,6 +93,9 @@ impl<'a> Turn<'a> {
 
         let mut turn =
             Self { job, snapshot, index, members, memory, actions: vec![], milestones: vec![], waiting: vec![] };
+        if turn.stalled() || turn.members.iter().any(|member| member.node.is_none() && turn.draining(member)) {
+            turn.need_every_node()?;
+        }
         turn.apply_gates()?;
         Ok(turn)
     }
@@ -169,6 +172,11 @@ impl<'a> Turn<'a> {
         if missing.is_empty() { Ok(()) } else { Err(Need::Pods(missing)) }
     }
 
+    /// Before anything is concluded from a node that is not there.
+    pub fn need_every_node(&self) -> Result<(), Need> {
+        if self.snapshot.partial { Err(Need::EveryNode) } else { Ok(()) }
+    }
+
     /// The pods that still have to leave `node`.
     pub fn remaining(&self, node: &'a Node) -> Result<Vec<&'a Pod>, Need> {
         let pods = self.snapshot.pods.get(&node.name).ok_or_else(|| Need::Pods([node.name.clone()].into()))?;
@@ -177,6 +185,11 @@ impl<'a> Turn<'a> {
 
     pub fn hosts(&self) -> Result<&'a Hosts, Need> {
         self.snapshot.hosts.as_ref().ok_or(Need::Hosts)
+    }
+
+    /// For where this process runs. Finding the autoscaler has the API server search every pod, so it is not asked again.
+    pub fn own_hosts(&self) -> Result<&'a Hosts, Need> {
+        self.snapshot.earlier_hosts.as_ref().map_or_else(|| self.hosts(), Ok)
     }
 
     /// Whether `member` is ours to retire: we sent it to Standby, or are about to.
@@ -275,7 +288,7 @@ impl<'a> Turn<'a> {
             return None;
         }
         // No node is marked before its group is, or a later run would not know to look.
-        if replacement.is_none() && self.snapshot.group.tag(PROTECTED).is_none() {
+        if replacement.is_none() && !reduce::may_have_marked_nodes(&self.snapshot.group) {
             return Some(resting);
         }
         // An empty new node is just what cluster-autoscaler looks for.

@@ -12,12 +12,21 @@ use crate::model::agreement::Installation;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
-use crate::ports::{ClusterRead, ClusterWrite, Result};
+use crate::ports::{ClusterRead, ClusterWrite, NodeView, Result};
 
 #[async_trait]
 impl ClusterRead for Sim {
     async fn nodes(&self) -> Result<Vec<Arc<Node>>> {
-        self.read("list nodes", |world| world.kubelets.values().map(|kubelet| Arc::clone(&kubelet.node)).collect())
+        #[cfg(test)]
+        self.world().widen();
+        self.read("list nodes", World::nodes)
+    }
+
+    async fn nodes_among(&self, _hosts: &BTreeSet<String>) -> Result<NodeView> {
+        let view = self.read("list nodes", |world| NodeView { nodes: world.nodes(), partial: false });
+        #[cfg(test)]
+        let view = view.map(|view| self.world().narrow(view, _hosts));
+        view
     }
 
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
@@ -28,12 +37,14 @@ impl ClusterRead for Sim {
         self.read("list pods", |world| world.kubelets.get(node).map(|kubelet| kubelet.pods.clone()).unwrap_or_default())
     }
 
-    async fn unscheduled_pods(&self) -> Result<Vec<Pod>> {
-        self.read("list pods", |world| world.unscheduled.clone())
+    async fn unscheduled_pods(&self, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>> {
+        let asked = |pod: &&Pod| namespaces.is_none_or(|namespaces| namespaces.contains(&pod.id.namespace));
+        self.read("list pods", |world| world.unscheduled.iter().filter(asked).cloned().collect())
     }
 
-    async fn budgets(&self) -> Result<Vec<Budget>> {
-        self.read("list poddisruptionbudgets", |world| world.budgets.clone())
+    async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {
+        let asked = |budget: &&Budget| namespaces.contains(&budget.namespace);
+        self.read("list poddisruptionbudgets", |world| world.budgets.iter().filter(asked).cloned().collect())
     }
 
     async fn hosts(&self) -> Result<Hosts> {
@@ -110,6 +121,10 @@ impl ClusterWrite for Sim {
 }
 
 impl World {
+    fn nodes(&self) -> Vec<Arc<Node>> {
+        self.kubelets.values().map(|kubelet| Arc::clone(&kubelet.node)).collect()
+    }
+
     fn put_lease(&mut self, name: &str, lease: &Lease) -> Option<Lease> {
         if self.leases.get(name).and_then(|stored| stored.version.as_ref()) != lease.version.as_ref() {
             return None;

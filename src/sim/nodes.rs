@@ -148,7 +148,7 @@ impl World {
     pub fn set_ready(&mut self, name: &NodeName, ready: bool) {
         let Some(kubelet) = self.kubelets.get_mut(name) else { return };
         let node = Arc::make_mut(&mut kubelet.node);
-        node.ready = ready;
+        let served = std::mem::replace(&mut node.ready, ready) && !node.unschedulable;
         node.taints.retain(|taint| !ready || taint.key != "node.kubernetes.io/not-ready");
         let (instance, pods) = (kubelet.instance.clone(), kubelet.pods.clone());
         for pod in pods {
@@ -158,7 +158,7 @@ impl World {
                 (false, _) => self.edit_pod(name, &pod.id, |pod| pod.ready = false),
             }
         }
-        if ready { self.schedule() } else { self.note_lowest(instance.as_ref()) }
+        if ready { self.schedule() } else { self.note_lowest(instance.as_ref().filter(|_| served)) }
     }
 
     pub fn patch_node(&mut self, name: &NodeName, patch: &NodePatch) {

@@ -11,6 +11,10 @@ use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, TemplateWrite, Written};
 use crate::ports::{CloudRead, CloudWrite, ClusterRead, ClusterWrite, Select};
 
+async fn budgets(sim: &Sim) -> Vec<Budget> {
+    sim.budgets(&["default".to_owned()].into()).await.unwrap()
+}
+
 fn world(size: u32, max: u32) -> (Sim, GroupName) {
     let sim = Sim::sample(Settings::default());
     let group = sim.add_group("web", size, max);
@@ -61,9 +65,9 @@ async fn a_surge_and_a_drain_take_their_times_and_break_no_promise() {
     sim.patch_node(&node, &cordon()).await.unwrap();
     let pod = sim.pods_on(&node).await.unwrap().remove(1);
     assert_eq!(sim.evict(&pod.id, None).await.unwrap(), Eviction::Accepted);
-    assert_eq!((sim.budgets().await.unwrap()[0].disruptions_allowed, sim.leftover_marks().len()), (0, 2));
+    assert_eq!((budgets(&sim).await[0].disruptions_allowed, sim.leftover_marks().len()), (0, 2));
     wait(30).await;
-    assert_eq!(sim.budgets().await.unwrap()[0].disruptions_allowed, 1);
+    assert_eq!(budgets(&sim).await[0].disruptions_allowed, 1);
     write(&sim, &group, GroupWrite::Terminate { instance, decrement: false }).await.unwrap();
     wait(60).await;
     assert_eq!((sim.nodes().await.unwrap().len(), sim.lowest_ready(&group)), (3, Some(3)));
@@ -233,10 +237,10 @@ async fn evictions_answer_to_budgets() {
     sim.remove_budget("second");
     assert_eq!(sim.evict(&pods[0].id, None).await.unwrap(), Eviction::Accepted);
     wait(600).await;
-    assert!(sim.unscheduled_pods().await.unwrap()[0].unschedulable.is_some());
+    assert!(sim.unscheduled_pods(None).await.unwrap()[0].unschedulable.is_some());
     assert!(matches!(sim.evict(&pods[1].id, None).await.unwrap(), Eviction::Refused(why) if why.contains("api")));
     sim.uncordon(&node);
-    assert_eq!(sim.unscheduled_pods().await.unwrap(), []);
+    assert_eq!(sim.unscheduled_pods(None).await.unwrap(), []);
 }
 
 #[tokio::test(start_paused = true)]
@@ -268,7 +272,7 @@ async fn a_copy_keeps_its_budgets_slack_and_launches_nodes_like_the_old_ones() {
     sim.learn(&facts);
     sim.load(&live);
     sim.load_machines(&real.machines(&[instance.clone()].into()).await.unwrap());
-    sim.load_cluster(&real.nodes().await.unwrap(), [(node, pods.clone())].into(), &real.budgets().await.unwrap());
+    sim.load_cluster(&real.nodes().await.unwrap(), [(node, pods.clone())].into(), &budgets(&real).await);
     assert_eq!(sim.evict(&pods[0].id, None).await.unwrap(), Eviction::Accepted);
     assert_ne!(sim.evict(&pods[1].id, None).await.unwrap(), Eviction::Accepted);
 

@@ -17,7 +17,8 @@
 //! | Bad launches | `never_joins`, `fails_to_launch`, `no_capacity`, `mend_launches` |
 //! | Other actors | `lose_instance`, `uncordon`, `edit_node`, `edit_group`, `operator_sets_desired` |
 //! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds` |
-//! | A bad API | `lag_groups`, `fail_calls`, `kill_after` |
+//! | A large cluster | `seem_large`, `showed_every_node` |
+//! | A bad API | `lag_groups`, `fail_calls`, `stall_writes`, `lose_replies`, `kill_after` |
 //! | Looking | `group`, `nodes_of`, `node_on`, `image_of`, `writes`, `violations`, `leftover_marks`, `restarts` |
 //!
 //! A workload named `poolwright` or `cluster-autoscaler` is reported by `hosts`.
@@ -25,6 +26,7 @@
 mod autoscaler;
 mod checker;
 mod faults;
+mod view;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -53,6 +55,7 @@ pub struct Trial {
     faults: faults::Faults,
     checker: checker::Checker,
     autoscaler: autoscaler::Autoscaler,
+    view: view::View,
     workloads: Vec<Workload>,
     cluster_name: Option<String>,
     custom_names: bool,

@@ -113,7 +113,7 @@ fn the_apply_policy_has_the_actions_that_the_adapter_names_and_no_others() {
 fn the_rbac_has_the_requests_that_the_adapter_names_and_no_others() {
     let mut needed = adapter("k8s", r#""((?:get|list|watch|create|update|patch|delete) [a-z/]+)""#);
     // Lists go through one generic function, so each file that calls it stands for a resource.
-    let listed = adapter("k8s", r"(?s)use k8s_openapi::api::(\w+)::.*session\s*\.list\(");
+    let listed = adapter("k8s", r"(?s)use k8s_openapi::api::(\w+)::.*session\s*\.list(?:_within)?\(");
     assert_eq!(Vec::from_iter(&listed), ["apps", "core", "policy"], "a new kind of list needs a rule");
     needed.extend(["list deployments", "list nodes", "list pods", "list poddisruptionbudgets"].map(str::to_owned));
 

@@ -118,6 +118,28 @@ async fn a_deletion_that_was_killed_and_reverted_leaves_no_mark() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_run_without_kubernetes_does_not_hide_the_cordon_of_a_shrink_that_was_killed_and_reverted() {
+    let mut cordons = 0;
+    for writes in 1..14 {
+        let file = [pool("web", 3, 3)];
+        let mut site = Site::busy(&file).await;
+        assert!(site.apply_until_killed(&[file[0].sized(1, 1)], writes).await.is_none());
+        // With its size back, nothing has to be drained, which alone would stop such a run.
+        site.sim.edit_group(&group("web"), |group| (group.spec.max_size, group.desired_capacity) = (3, 3));
+        site.options.skip_rollout = true;
+        let outcome = site.apply(&file).await.outcome;
+        if site.sim.nodes_of(&group("web")).iter().any(|node| node.ready && node.unschedulable) {
+            assert_eq!(outcome, Outcome::Deferred, "{}", site.log());
+            cordons += 1;
+        }
+        site.options.skip_rollout = false;
+        wait(60).await;
+        site.converge(&file).await;
+    }
+    assert!(cordons > 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_shrink_straight_after_a_rollout_leaves_no_protection_though_reads_lag() {
     let web = pool("web", 3, 3);
     let site = Site::with(Settings { standby_launches_at_max: false, ..Settings::default() }, &[web.on(OLD)]).await;

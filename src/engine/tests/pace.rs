@@ -31,6 +31,15 @@ async fn ten_nodes_take_at_most_510_seconds_by_default() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_canarys_place_is_refilled_at_once_only_where_that_saves_a_round() {
+    // Four nodes start when the canary is Ready, at 90 s, and its place is free at 120 s. A round takes 120 s.
+    for (nodes, fastest) in [(6, 240), (7, 330), (10, 330), (11, 360)] {
+        let (site, seconds) = rolled(pool("web", nodes, 20).rollout("maxSurge: 5")).await;
+        assert_eq!(seconds, fastest, "{nodes}\n{}", site.log());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_second_node_surges_until_the_canary_is_ready() {
     let (site, _) = rolled(pool("web", 4, 8).rollout("maxSurge: 100%")).await;
     let (surges, arrivals) = (site.moments(Surged), site.moments(Ready));

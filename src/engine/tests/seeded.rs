@@ -43,9 +43,10 @@ fn random_histories_keep_every_promise() {
 fn holds(seed: u64, with_log: bool) -> bool {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let mut rng = Rng::with_seed(seed);
-    let history = runtime.block_on(History::begin(seed, &mut rng));
-    let held = catch_unwind(AssertUnwindSafe(|| runtime.block_on(history.unfold(rng)))).is_ok();
-    if with_log {
+    let history = catch_unwind(AssertUnwindSafe(|| runtime.block_on(History::begin(seed, &mut rng)))).ok();
+    let unfolds = |history: &History| catch_unwind(AssertUnwindSafe(|| runtime.block_on(history.unfold(rng)))).is_ok();
+    let held = history.as_ref().is_some_and(unfolds);
+    if let Some(history) = history.filter(|_| with_log) {
         eprintln!("{}", history.site.log());
     }
     if !held {
@@ -131,7 +132,8 @@ impl History {
         }
         let mut site = Site::with(settings, &first).await;
         site.order = one_of(rng, &["Sequential", "Parallel"]);
-        site.note(&format!("{settings:?}, {}, {first:?}", site.order));
+        site.large = seed.is_multiple_of(3);
+        site.note(&format!("{settings:?}, {}, large: {}, {first:?}", site.order, site.large));
         site.sim.deploy(Workload::daemon_set("logs"));
         site.sim.deploy(Workload::new("api", rng.u32(2..8)).max_unavailable(rng.u32(1..3)));
         site.sim.deploy(Workload::new("db", rng.u32(..4)).kind("StatefulSet").max_unavailable(1));

@@ -23,7 +23,7 @@ use crate::model::plan::{Phase, Plan};
 use crate::model::work::Program;
 use crate::model::write::{GroupWrite, Write};
 use crate::plan::Options;
-use crate::ports::{Clock, ClusterRead, Event, Progress};
+use crate::ports::{Clock, Cluster, ClusterRead, Event, Progress};
 use crate::sim::trial::{NONE, Workload};
 use crate::sim::{Call, Settings, Sim};
 
@@ -39,6 +39,8 @@ pub struct Site {
     pub published: Facts,
     /// More top-level keys of the file.
     pub more: &'static str,
+    /// Each run starts by seeing only the nodes that it asks for.
+    pub large: bool,
     record: Mutex<Record>,
 }
 
@@ -88,8 +90,15 @@ impl Site {
         sim.never_joins(SILENT);
         sim.fails_to_launch(BROKEN);
         let options = Options { allow_delete: true, ..Options::default() };
-        let site =
-            Self { sim, options, order: "Sequential", more: "", published: Facts::default(), record: Mutex::default() };
+        let site = Self {
+            sim,
+            options,
+            order: "Sequential",
+            more: "",
+            large: false,
+            published: Facts::default(),
+            record: Mutex::default(),
+        };
         assert_eq!(site.apply(pools).await.outcome, Outcome::Applied);
         site.sim.settle();
         site
@@ -119,7 +128,7 @@ impl Site {
     }
 
     pub async fn pending_pods(&self) -> usize {
-        self.sim.unscheduled_pods().await.unwrap().len()
+        self.sim.unscheduled_pods(None).await.unwrap().len()
     }
 
     /// One run, which has to leave the cluster as `pools` describes it.
@@ -172,7 +181,11 @@ impl Site {
         let mut held = lease::acquire(sim, clock, &scope, &holder).await.map_err(|error| error.to_string())??;
         self.record.lock().unwrap().draining.clear();
         self.note(&holder);
-        let ports = Ports { cloud: sim, cluster: Some(sim), clock, progress: self };
+        if self.large {
+            sim.seem_large();
+        }
+        let cluster = if self.options.skip_rollout { None } else { Some(sim as &dyn Cluster) };
+        let ports = Ports { cloud: sim, cluster, clock, progress: self };
         let report = match self.program(pools).await {
             Ok(program) => Ok(apply(ports, &program, held.keep()).await),
             Err(error) => Err(format!("{error:?}")),

@@ -1,9 +1,10 @@
 //! What a real server will not do on request, from one that follows a script.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::Request;
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -16,6 +17,9 @@ use crate::ports::{ClusterRead, ClusterWrite, ErrorKind};
 
 /// Each request's URI, Authorization header and body.
 type Log = Arc<Mutex<Vec<(String, String, Value)>>>;
+
+/// In place of a status: the connection is cut.
+const DROPPED: u16 = 0;
 
 /// Gives the replies in turn, with the status in their `code`, and then 403. `/version` is always answered.
 async fn server(replies: Vec<Value>) -> (String, Log) {
@@ -32,7 +36,13 @@ async fn server(replies: Vec<Value>) -> (String, Log) {
             serde_json::from_slice(&body).unwrap_or_default(),
         ));
         let reply = reply.unwrap_or(json!({ "code": 403 }));
-        (StatusCode::from_u16(reply["code"].as_u64().unwrap_or(200) as u16).unwrap(), format!("{reply}\n"))
+        match reply["code"].as_u64().unwrap_or(200) as u16 {
+            DROPPED => {
+                let cut = futures::stream::iter([Err::<String, _>(std::io::Error::other("cut"))]);
+                (StatusCode::OK, Body::from_stream(cut))
+            }
+            code => (StatusCode::from_u16(code).unwrap(), Body::from(format!("{reply}\n"))),
+        }
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -44,6 +54,15 @@ fn plain(url: &str) -> Settings {
     eks(url, "", &[("secret", 900)])
 }
 
+fn namespaces(count: usize) -> BTreeSet<String> {
+    (0..count).map(|number| format!("team-{number}")).collect()
+}
+
+/// Those after `/version`.
+fn uris(log: &Log) -> Vec<String> {
+    log.lock().unwrap().iter().skip(1).map(|(uri, ..)| uri.clone()).collect()
+}
+
 fn page(name: &str, next: &str) -> Value {
     json!({ "metadata": { "resourceVersion": "1", "continue": next }, "items": [{ "metadata": { "name": name } }] })
 }
@@ -53,7 +72,7 @@ async fn a_token_is_used_until_it_is_due_or_turned_away() {
     let (url, log) = server(vec![page("a", ""), page("a", ""), json!({ "code": 401 }), page("a", "")]).await;
     let kube = connect(&eks(&url, "", &[("due", 0), ("good", 900), ("next", 900)])).await.unwrap();
     for _ in 0..3 {
-        kube.budgets().await.unwrap();
+        kube.budgets(&namespaces(1)).await.unwrap();
     }
     let tokens: Vec<_> = log.lock().unwrap().iter().map(|(_, token, _)| token.replace("Bearer ", "")).collect();
     assert_eq!(tokens, ["due", "good", "good", "good", "next"]);
@@ -64,10 +83,71 @@ async fn a_token_is_used_until_it_is_due_or_turned_away() {
 async fn a_list_waits_out_throttling_and_starts_again_when_its_token_expires() {
     let replies = vec![page("old", "x"), json!({ "code": 410 }), page("a", "y"), json!({ "code": 429 }), page("b", "")];
     let (url, log) = server(replies).await;
-    let budgets = connect(&plain(&url)).await.unwrap().budgets().await.unwrap();
+    let budgets = connect(&plain(&url)).await.unwrap().budgets(&namespaces(1)).await.unwrap();
     assert_eq!(budgets.iter().map(|budget| budget.name.as_str()).collect::<Vec<_>>(), ["a", "b"]);
     let continued: Vec<_> = log.lock().unwrap().iter().skip(1).map(|(uri, ..)| uri.contains("continue=")).collect();
     assert_eq!(continued, [false, true, false, true, true]);
+}
+
+#[tokio::test]
+async fn a_list_outlasts_a_dropped_connection_a_fault_and_an_empty_page_but_not_endless_ones() {
+    let empty = |next| json!({ "metadata": { "continue": next }, "items": [] });
+    let faults = [json!({ "code": DROPPED }), empty("x"), json!({ "code": 503 }), page("a", "")];
+    let (url, _) = server([&faults[..], &[empty("y"), empty("y")]].concat()).await;
+    let kube = connect(&plain(&url)).await.unwrap();
+    assert_eq!(kube.pods_on(&"n".into()).await.unwrap()[0].id.name, "a");
+    assert_eq!(kube.pods_on(&"n".into()).await.unwrap_err().message, format!("the pages from {url} do not end"));
+}
+
+#[tokio::test]
+async fn many_namespaces_are_read_one_by_one_only_where_the_cluster_has_more_than_a_short_page() {
+    let (url, log) = server([vec![page("a", ""), page("a", "more")], vec![page("b", ""); 9]].concat()).await;
+    let kube = connect(&plain(&url)).await.unwrap();
+    assert_eq!(kube.unscheduled_pods(Some(&namespaces(9))).await.unwrap().len(), 1);
+    assert_eq!(kube.unscheduled_pods(Some(&namespaces(9))).await.unwrap().len(), 9);
+    let (narrow, wide): (Vec<_>, Vec<_>) = uris(&log).into_iter().partition(|uri| uri.contains("/namespaces/team-"));
+    assert!(narrow.len() == 9 && wide.iter().all(|uri| uri.contains("limit=9")), "{wide:?}");
+}
+
+#[tokio::test]
+async fn a_watch_that_is_cut_goes_on_from_where_it_was() {
+    let added = |name, version| json!({ "type": "ADDED", "object": { "metadata": { "name": name, "resourceVersion": version } } });
+    let (url, log) = server(vec![page("a", ""), added("b", "2"), added("c", "3")]).await;
+    let kube = connect(&plain(&url)).await.unwrap();
+    kube.nodes().await.unwrap();
+    eventually("a second watch", async || uris(&log).len() == 3).await;
+    assert!(uris(&log)[2].contains("watch=true") && uris(&log)[2].ends_with("resourceVersion=2"), "{:?}", uris(&log));
+}
+
+#[tokio::test]
+async fn every_node_is_read_where_a_selector_is_refused_or_misses_a_node() {
+    let rows = Vec::from_iter(
+        (0..300).map(|it| json!({ "cells": [format!("n{it}"), if it > 0 { "Ready" } else { "Unknown" }] })),
+    );
+    let table = json!({ "columnDefinitions": [{ "name": "Name" }, { "name": "Status" }], "rows": rows });
+    let nothing = json!({ "metadata": { "resourceVersion": "1" }, "items": [] });
+    for selected in [json!({ "code": 414 }), nothing] {
+        let (url, log) = server(vec![table.clone(), selected, page("n0", ""), page("n0", "")]).await;
+        let view = connect(&plain(&url)).await.unwrap().nodes_among(&BTreeSet::new()).await.unwrap();
+        assert!(!view.partial && view.nodes.len() == 1 && uris(&log)[1].contains("n0"), "{:?}", uris(&log));
+    }
+}
+
+#[tokio::test]
+async fn after_a_lost_reply_a_patch_is_repeated_an_eviction_is_not_and_a_namesake_is_not_deleted() {
+    let (dropped, node) =
+        (json!({ "code": DROPPED }), json!({ "metadata": { "name": "a", "uid": "old", "resourceVersion": "2" } }));
+    let namesake =
+        json!({ "code": 409, "message": "Precondition failed: UID in precondition: old, UID in object meta: new" });
+    let (url, log) = server(vec![dropped.clone(), node, dropped.clone(), dropped, namesake]).await;
+    let kube = connect(&plain(&url)).await.unwrap();
+    kube.patch_node(&"a".into(), &NodePatch { unschedulable: Some(true), ..NodePatch::default() }).await.unwrap();
+    let pod = PodId { namespace: "a".into(), name: "b".into(), uid: "c".into() };
+    let error = kube.evict(&pod, None).await.unwrap_err();
+    assert_eq!((error.kind, error.action.as_str()), (ErrorKind::Unavailable, "Kubernetes create pods/eviction"));
+    kube.delete_node(&"a".into()).await.unwrap();
+    let bodies = Vec::from_iter(log.lock().unwrap().iter().skip(1).map(|(.., body)| body.clone()));
+    assert!(bodies.len() == 5 && bodies[0] == bodies[1] && bodies[4]["preconditions"]["uid"] == "old", "{bodies:?}");
 }
 
 #[tokio::test]

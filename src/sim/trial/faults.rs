@@ -17,6 +17,9 @@ type Groups = BTreeMap<GroupName, Group>;
 #[derive(Default)]
 pub struct Faults {
     error_rate: f64,
+    /// How many of the next writes never arrive, and how many after those lose their reply.
+    stalls: usize,
+    lost_replies: usize,
     lag: Duration,
     /// The groups' past states, each with the time from which reads show it.
     history: VecDeque<(Timestamp, Groups)>,
@@ -64,10 +67,15 @@ impl World {
         if self.trial.faults.kill.as_ref().is_some_and(|kill| kill.death.is_none()) {
             return None;
         }
+        let due = |left: &mut usize| std::mem::replace(left, left.saturating_sub(1)) > 0;
+        if due(&mut self.trial.faults.stalls) {
+            return None;
+        }
         let unlucky = self.unlucky();
         if unlucky && self.rng.bool() {
             return Some(Err(Error::new(ErrorKind::Unavailable, "a write", "the request was lost")));
         }
+        let unlucky = unlucky || due(&mut self.trial.faults.lost_replies);
         let renewal = matches!(&call, Call::PutLease(name, lease)
             if self.leases.get(name).is_some_and(|held| held.holder == lease.holder));
         self.check_call(&call);
@@ -111,6 +119,16 @@ impl Sim {
     /// This share of calls fails. Half of the writes that fail have been carried out.
     pub fn fail_calls(&self, rate: f64) {
         self.world().trial.faults.error_rate = rate;
+    }
+
+    /// The next writes are neither carried out nor answered.
+    pub fn stall_writes(&self, count: usize) {
+        self.world().trial.faults.stalls = count;
+    }
+
+    /// The next writes are carried out, and fail.
+    pub fn lose_replies(&self, count: usize) {
+        self.world().trial.faults.lost_replies = count;
     }
 
     /// From now on, `groups` shows what was true this long ago.

@@ -1,0 +1,42 @@
+//! In a large cluster a run reads its own nodes, and every node only where it is in doubt.
+
+use super::file::{NEW, OLD, pool};
+use super::site::{Site, reasons};
+use crate::model::milestone::Milestone::{Draining, Terminated};
+use crate::sim::trial::Workload;
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_that_has_room_for_its_own_pods_is_rolled_without_reading_every_node() {
+    let (web, other) = (pool("web", 4, 8), pool("other", 2, 2));
+    let mut site = Site::busy(&[web.on(OLD), other.clone()]).await;
+    site.large = true;
+    site.converge(&[web.on(NEW), other]).await;
+    assert!(site.moments(Draining).len() == 4 && !site.sim.showed_every_node(), "{}", site.log());
+}
+
+#[tokio::test(start_paused = true)]
+async fn nodes_under_other_names_are_found_within_any_ready_timeout_and_are_drained() {
+    for timeout in ["readyTimeout: 2m", "readyTimeout: 15m"] {
+        let web = pool("web", 2, 4).rollout(timeout);
+        let mut site = Site::busy(&[web.on(OLD)]).await;
+        site.large = true;
+        site.sim.use_custom_node_names();
+        site.converge(&[web.on(NEW)]).await;
+        site.converge(&[web.on(OLD)]).await;
+        assert_eq!((site.moments(Draining).len(), site.moments(Terminated).len()), (4, 4), "{}", site.log());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn room_is_looked_for_in_the_whole_cluster_before_a_run_stops_for_lack_of_it() {
+    let file = [pool("web", 2, 2), pool("other", 1, 1)];
+    let mut site = Site::new(&[file[0].clone(), file[1].sized(0, 1)]).await;
+    site.sim.deploy(Workload::new("api", 2).requests(1500, 128));
+    site.large = true;
+    let why = reasons(&site.apply(&[file[0].sized(1, 1), file[1].sized(0, 1)]).await);
+    assert!(why.contains("would fit on no other node"), "{why}");
+    site.apply(&file).await;
+    site.sim.settle();
+    site.converge(&[file[0].sized(1, 1), file[1].clone()]).await;
+    assert_eq!((site.instances("web").len(), site.pending_pods().await), (1, 0));
+}
