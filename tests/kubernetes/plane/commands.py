@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from .api import Json, wait_for
+from .crowd import Crowd
 from .kubelets import Kubelets, Options
 from .servers import Servers
 
@@ -17,6 +18,7 @@ class Commands:
         self.servers, self.api = servers, servers.api
         self.audited = 0
         self.stand_in: Kubelets | None = None
+        self.proxy: Crowd | None = None
 
     def admin(self) -> Json:
         return self.servers.user("admin", self.servers.tokens["admin"])
@@ -71,6 +73,17 @@ class Commands:
     def kubelets(self, **options: Any) -> str:
         self.stand_in = self.stand_in or Kubelets(self.api)
         return self.stand_in.configure(Options(**options))
+
+    def crowd(self, nodes: int) -> Json:
+        """An administrator who sees this many more nodes, with their pods."""
+        self.proxy = Crowd(self.servers, nodes)
+        return self.servers.user("crowded", self.servers.tokens["admin"], self.proxy.server_port)
+
+    def traffic(self) -> Json:
+        """That administrator's requests and reply bytes since this was last asked, by verb and resource."""
+        if not self.proxy:
+            raise RuntimeError("no crowd was started, so nothing was counted")
+        return self.proxy.take_traffic()
 
     def lost_undrained(self) -> list[str]:
         if not self.stand_in:

@@ -90,9 +90,9 @@ class Servers:
         except (OSError, RefusedError):
             return False
 
-    def user(self, name: str, token: str) -> Json:
+    def user(self, name: str, token: str, port: int | None = None) -> Json:
         """Writes a kubeconfig, and gives its path with what it holds."""
-        server = f"https://127.0.0.1:{self.port}"
+        server = f"https://127.0.0.1:{port or self.port}"
         authority = base64.b64encode((self.folder / "ca.crt").read_bytes()).decode()
         kubeconfig = {
             "apiVersion": "v1",
