@@ -6,16 +6,15 @@ Each cycle connects to moto and to a real API server and plans. Every 50 cycles 
 
 import json
 import re
-import socket
 import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
 
-TOP = Path(__file__).resolve().parent.parent
+from harness import Account, environment, fixture, scratch
+
 CONFIG = """clusterName: dev
 region: us-west-2
 subnets: [{name: a, id: subnet-0000000a}]
@@ -23,20 +22,6 @@ worker:
   nodePools:
     - {name: web, instanceType: t3.large, autoScalingGroup: {minSize: 0, maxSize: %d}}
 """
-
-
-def fixture(stack: ExitStack, name: str) -> str:
-    """Starts a fixture, which ends when its input closes, and gives its first line."""
-    script = TOP / "tests" / name / "serve"
-    server = stack.enter_context(subprocess.Popen([script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
-    return server.stdout.readline() if server.stdout else ""
-
-
-def account(stack: ExitStack) -> str:
-    host, port = fixture(stack, "moto").strip().split(":")
-    control = stack.enter_context(stack.enter_context(socket.create_connection((host, int(port)))).makefile("rw"))
-    print(json.dumps({"command": "seed", "config": CONFIG % 1}), file=control, flush=True)
-    return json.loads(control.readline())["ok"]["endpoint"]
 
 
 def commit(folder: Path, maximum: int) -> None:
@@ -68,21 +53,13 @@ def measure(pid: int, address: str, repository: Path, cycles: int) -> None:
 
 def main(binary: str, cycles: str = "1000") -> None:
     with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        home = scratch(stack)
         commit(home, 1)
-        environment = {
-            "HOME": str(home),
-            "KUBECONFIG": json.loads(fixture(stack, "kubernetes"))["ok"]["kubeconfig"],
-            "AWS_ENDPOINT_URL": account(stack),
-            "AWS_ACCESS_KEY_ID": "testing",
-            "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
+        variables = environment(home, Account(stack, fixture(stack, "moto"), CONFIG % 1).endpoint)
+        variables["KUBECONFIG"] = json.loads(fixture(stack, "kubernetes"))["ok"]["kubeconfig"]
         log = home / "log"
         command = [binary, "watch", "--repo", home.as_uri(), "--interval", "20ms", "--listen", "127.0.0.1:0"]
-        watch = stack.enter_context(
-            subprocess.Popen(command, env=environment, stderr=stack.enter_context(log.open("w")))
-        )
+        watch = stack.enter_context(subprocess.Popen(command, env=variables, stderr=stack.enter_context(log.open("w"))))
         stack.callback(watch.terminate)
         while not (listening := re.search(r"listening on (\S+)\n", log.read_text())):
             if watch.poll() is not None:
