@@ -69,36 +69,46 @@ impl Session {
             survey,
             program,
         };
-        session.follow_nodes().await?;
-        session.plan_with_objects().await?;
+        session.plan_with_cluster().await?;
         Ok(session)
     }
 
-    /// Plans again with what the nodes run, if some pool's image depends on that.
-    async fn follow_nodes(&mut self) -> Result<()> {
-        if self.survey.followers(&self.source.config, &self.options).is_empty() {
-            return Ok(());
+    fn plan(&self) -> Result<Program> {
+        Ok(self.survey.plan(self.source.commit.as_ref(), &self.options)?)
+    }
+
+    /// Plans again if some pool's image follows its nodes, or the add-on has objects. Kubernetes is asked only then.
+    async fn plan_with_cluster(&mut self) -> Result<()> {
+        let follows = !self.survey.followers(&self.source.config, &self.options).is_empty();
+        if follows {
+            self.follow_nodes().await?;
         }
+        let objects = self.survey.involves_objects(&self.options);
+        if objects {
+            self.read_objects().await;
+        }
+        if follows || objects {
+            self.program = self.plan()?;
+        }
+        Ok(())
+    }
+
+    async fn follow_nodes(&mut self) -> Result<()> {
         let kube = self.try_cluster().await;
         if self.options.skip_rollout {
             // A session that keeps a cluster takes its Lease, and such a run may only be allowed to read.
             self.cluster = None;
         }
         let cluster = kube.as_ref().map(|kube| kube.as_ref() as &dyn ClusterRead).map_err(|why| why.message.clone());
-        self.survey.follow_nodes(&self.cloud, cluster, &self.source.config, &self.options).await?;
-        self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
-        Ok(())
+        Ok(self.survey.follow_nodes(&self.cloud, cluster, &self.source.config, &self.options).await?)
     }
 
-    /// Plans the survey, with the add-on's objects if it has any. Kubernetes is asked only then.
-    async fn plan_with_objects(&mut self) -> Result<()> {
-        if self.survey.involves_objects(&self.options) && !self.options.skip_rollout {
+    async fn read_objects(&mut self) {
+        if !self.options.skip_rollout {
             // Out of reach is a note, which the survey words.
             self.unreachable = self.try_cluster().await.err();
         }
         self.survey.read_objects(reached(self.cluster.as_deref(), self.unreachable.as_ref()), &self.options).await;
-        self.program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
-        Ok(())
     }
 
     /// Another file's survey of the same cluster.
@@ -118,8 +128,8 @@ impl Session {
         let nodes = self.survey.nodes.clone();
         self.survey = Survey::take(&self.cloud, &self.source.config, &self.options, self.clock.now()).await?;
         (self.survey.live.stale_nodes, self.survey.nodes) = (stale_nodes, nodes);
-        self.follow_nodes().await?;
-        self.plan_with_objects().await
+        self.program = self.plan()?;
+        self.plan_with_cluster().await
     }
 
     pub async fn cluster(&mut self) -> Result<Arc<Kube>> {
@@ -148,7 +158,7 @@ impl Session {
             self.survey.live.stale_nodes = stale_nodes::find(&self.cloud, kube, &groups).await?;
         }
         self.survey.nodes = Some(view.nodes);
-        let program = self.survey.plan(self.source.commit.as_ref(), &self.options)?;
+        let program = self.plan()?;
         if program.plan.changes != self.program.plan.changes {
             self.program = program;
         }
@@ -157,24 +167,13 @@ impl Session {
 
     /// Adds to the plan its stale Node objects and which drains would be blocked now, or says what was not checked.
     pub async fn forecast(&mut self) {
+        // It may plan again, which drops the notices that were added before.
+        self.check_nodes().await;
         self.check_autoscaler().await;
-        let whole_run = !self.options.skip_rollout && self.options.request.is_none();
-        let tidies = whole_run && self.survey.groups(&self.options).next().is_some();
-        let reads_nodes = tidies || (!self.options.skip_rollout && self.survey.depends_on_nodes(&self.options));
-        if !reads_nodes && !self.program.involves_nodes() {
-            return;
-        }
-        let kube = self.try_cluster().await;
-        if reads_nodes
-            && let Ok(kube) = &kube
-            && let Err(why) = self.add_nodes(kube).await
-        {
-            self.program.plan.notices.push(Notice::note(None, format!("Node objects were not checked: {why}")));
-        }
         if !self.program.involves_nodes() {
             return;
         }
-        let checked = match kube {
+        let checked = match self.try_cluster().await {
             Ok(kube) => {
                 let warned = forecast::warn_of_obstacles(
                     &self.cloud,
@@ -189,6 +188,21 @@ impl Session {
         };
         let unchecked = checked.err().map(|why| format!("disruption budgets and pods were not checked: {why}"));
         self.program.plan.notices.extend(unchecked.map(|message| Notice::note(None, message)));
+    }
+
+    async fn check_nodes(&mut self) {
+        let tidies = self.options.request.is_none() && self.survey.groups(&self.options).next().is_some();
+        if self.options.skip_rollout || !(tidies || self.survey.depends_on_nodes(&self.options)) {
+            return;
+        }
+        match self.try_cluster().await {
+            Ok(kube) => {
+                let unchecked = self.add_nodes(&kube).await.err();
+                let note = |why| Notice::note(None, format!("Node objects were not checked: {why}"));
+                self.program.plan.notices.extend(unchecked.map(note));
+            }
+            Err(why) => self.unreachable = Some(why),
+        }
     }
 
     /// Adds to the plan where cluster-autoscaler's flags, its role and the groups' tags disagree.
