@@ -1,5 +1,6 @@
 //! The commit and the digests that are recorded with a change, and what they tell a later run.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use super::Inputs;
@@ -56,12 +57,20 @@ impl Section {
     }
 }
 
+/// The digest of each [`Section`] of a pool. Nearly every step asks for one, so each is made once.
+#[derive(Default)]
+pub struct Digests([OnceCell<String>; Section::ALL.len()]);
+
+fn digest_of<'a>(pool: &'a Pool<'_>, section: Section) -> &'a str {
+    pool.digests.0[section as usize].get_or_init(|| section.digest(pool.desired))
+}
+
 /// Who is behind a difference in `section`.
 pub fn origin(pool: &Pool<'_>, section: Section) -> Origin {
     let edited = match pool.live.templates.get(&pool.desired.names.template) {
         Some(template) => {
             let recorded = template.tags.get(marks::SPEC).and_then(|record| record.split('.').nth(section as usize));
-            recorded == Some(&section.digest(pool.desired))
+            recorded == Some(digest_of(pool, section))
         }
         // No run leaves a group of ours without its template.
         None => pool.group.is_some_and(|group| group.tag(marks::POOL).is_some()),
@@ -72,7 +81,7 @@ pub fn origin(pool: &Pool<'_>, section: Section) -> Origin {
 pub fn for_pool(pool: &Pool<'_>, steps: &[Step]) -> Records {
     let template = &pool.desired.names.template;
     let open = |section| steps.iter().any(|step| Section::left_open_by(&step.change) == Some(section));
-    let digest = |section: Section| if open(section) { UNFINISHED.to_owned() } else { section.digest(pool.desired) };
+    let digest = |section: Section| if open(section) { UNFINISHED } else { digest_of(pool, section) };
     let spec = Section::ALL.map(digest).join(".");
     let recorded = pool.live.templates.get(template).and_then(|template| template.tags.get(marks::SPEC));
     let after = (recorded != Some(&spec))

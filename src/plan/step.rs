@@ -1,7 +1,7 @@
 //! What the planner of each resource works from, and what it gives back.
 
 use super::Inputs;
-use super::record::{self, Section};
+use super::record::{self, Digests, Section};
 use crate::model::desired::DesiredPool;
 use crate::model::ids::PoolName;
 use crate::model::job::Job;
@@ -18,11 +18,13 @@ pub struct Pool<'a> {
     pub live: &'a Live,
     pub desired: &'a DesiredPool,
     pub group: Option<&'a Group>,
+    pub digests: Digests,
 }
 
 impl<'a> Pool<'a> {
     pub fn new(inputs: Inputs<'a>, desired: &'a DesiredPool) -> Self {
-        Self { inputs, live: inputs.live, desired, group: inputs.live.groups.get(&desired.names.group) }
+        let group = inputs.live.groups.get(&desired.names.group);
+        Self { inputs, live: inputs.live, desired, group, digests: Digests::default() }
     }
 
     pub fn name(&self) -> &'a PoolName {

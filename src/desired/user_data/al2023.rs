@@ -61,12 +61,15 @@ fn key(name: &str) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    let escaped = text.chars().map(|character| match character {
-        '"' | '\\' => format!("\\{character}"),
-        ' '..='~' => character.to_string(),
-        _ => format!("\\U{:08X}", u32::from(character)),
-    });
-    format!("\"{}\"", escaped.collect::<String>())
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            ' '..='~' => quoted.push(character),
+            _ => quoted += &format!("\\U{:08X}", u32::from(character)),
+        }
+    }
+    quoted + "\""
 }
 
 #[cfg(test)]
