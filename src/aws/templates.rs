@@ -22,8 +22,11 @@ const DESCRIBE: &str = "ec2:DescribeLaunchTemplates";
 const DESCRIBE_VERSIONS: &str = "ec2:DescribeLaunchTemplateVersions";
 const PAGE: i32 = 200;
 
-/// A page of the whole account's versions is worth about this many reads of one template.
-const READS_PER_PAGE: usize = 4;
+/// From this many templates on, the whole account's versions are tried before a read of each.
+const WORTH_A_PAGE: usize = 4;
+
+/// Pages come one after another and single reads side by side, so a page takes as long as this many reads.
+const READS_PER_PAGE: usize = 20;
 
 fn absent(failure: &Failure) -> bool {
     failure.is("InvalidLaunchTemplateName.NotFoundException") || failure.is("InvalidLaunchTemplateId.NotFound")
@@ -63,7 +66,7 @@ impl Service<Client> {
         Ok(latest.into_values().collect())
     }
 
-    /// Looks for `templates` in the account-wide list, for as long as that is cheaper than asking for each.
+    /// Looks for `templates` in the account-wide list, for as long as that is quicker than asking for each.
     ///
     /// It is only a short cut, which a policy may forbid. So a failure ends it, and the caller reads the rest.
     async fn scan_latest(&self, templates: &BTreeSet<String>) -> BTreeMap<String, Version> {
@@ -71,7 +74,7 @@ impl Service<Client> {
         let mut latest = BTreeMap::new();
         let mut cursor = Cursor::default();
         let mut pages = 0;
-        while templates.len() - latest.len() > pages * READS_PER_PAGE && templates.len() >= READS_PER_PAGE {
+        while templates.len() - latest.len() > pages * READS_PER_PAGE && templates.len() >= WORTH_A_PAGE {
             let send = || request.clone().set_next_token(cursor.token()).send();
             let Ok(page) = self.call_waiting(DESCRIBE_VERSIONS, &send, |wait| wait == Wait::Throttling).await else {
                 break;
