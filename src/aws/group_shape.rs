@@ -43,6 +43,7 @@ pub fn read(group: &sdk::AutoScalingGroup) -> Option<Group> {
         instances,
         warm_pool: group.warm_pool_configuration().map(|pool| read_warm_pool(pool, group.warm_pool_size)),
         deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
+        undeletable: group.deletion_protection() == Some(&sdk::DeletionProtection::PreventAllDeletion),
         unrollable: obstacle(group),
     })
 }

@@ -71,6 +71,8 @@ pub struct Group {
     pub warm_pool: Option<WarmPool>,
     /// AWS is deleting it.
     pub deleting: bool,
+    /// Somebody has told the cloud to refuse its deletion.
+    pub undeletable: bool,
     /// A setting of the cloud's own under which no rollout is safe, and what to do about it.
     pub unrollable: Option<String>,
 }

@@ -74,6 +74,9 @@ fn impossible(pool: &Pool<'_>) -> Vec<Diagnostic> {
         let hint = "add a pool with a group of its own, then delete the node group through EKS";
         refusals.push(error(format!("EKS manages group {}, and would undo our writes", names.group)).hint(hint));
     }
+    if let Some(why) = pool.group.and_then(|group| group.unrollable.as_ref()).filter(|_| names.adopt) {
+        refusals.push(error(format!("group {} cannot be adopted: {why}", names.group)));
+    }
     if pool.group.is_some_and(|group| {
         group.spec.mixed_instances.iter().any(|it| !it.other.is_empty()) && group.tag(marks::POOL).is_none()
     }) {

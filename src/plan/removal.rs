@@ -18,6 +18,8 @@ use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Writ
 /// protected.
 pub const SUSPENDED: [&str; 3] = ["AlarmNotification", "Launch", "ScheduledActions"];
 
+const PROTECTED: &str = "it has deletion protection; lift that in AWS, or put the pool back in the file";
+
 /// `planned` holds the steps of the pools that stay.
 pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     let Inputs { scope, live, pools, options, .. } = inputs;
@@ -44,13 +46,14 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
             (change.phase, change.kind) == (Phase::Cleanup, Kind::AutoScalingGroup)
                 && change.name == group.name.as_str()
         };
+        let refused = group.undeletable.then(|| Pending::blocked(PROTECTED)).or_else(unconfirmed);
         let step = match planned.iter().find(|step| empties(&step.change)) {
             Some(drain) => delete(&pool, Kind::AutoScalingGroup, group.name.as_str())
                 .pending(drain.change.pending.clone())
                 .writes([Write::Group(group.name.clone(), GroupWrite::Delete)]),
-            None => delete_group(inputs, &pool, group, unconfirmed()),
+            None => delete_group(inputs, &pool, group, refused.clone()),
         };
-        steps.push(step.pending(unconfirmed()));
+        steps.push(step.pending(refused));
     }
     let needs = Needs::after(inputs, planned.iter().chain(&steps));
     for template in live.templates.values().filter(|template| !templates.contains(&template.name)) {
@@ -94,12 +97,12 @@ pub fn stop_growing(inputs: Inputs<'_>, group: &Group) -> Vec<Write> {
         .collect()
 }
 
-fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, unconfirmed: Option<Pending>) -> Step {
+fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, refused: Option<Pending>) -> Step {
     let nodes = group.running().count();
     let to_group = |write| Write::Group(group.name.clone(), write);
     let step = delete(pool, Kind::AutoScalingGroup, group.name.as_str())
         .removes_nodes(nodes, 1)
-        .pending(unconfirmed)
+        .pending(refused)
         .pending(jobs::cannot_remove(inputs, group, inputs.default_policy).filter(|_| nodes > 0))
         .writes(stop_growing(inputs, group));
     if group.instances.is_empty() {

@@ -175,6 +175,7 @@ impl World {
     ) -> Result<()> {
         refuse_if(spec.min_size > spec.max_size, action, "Max bound must be greater than or equal to min bound")?;
         refuse_if(hooks.len() > HOOK_LIMIT, action, "too many hooks")?;
+        refuse_if(tags.len() > TAGS_PER_CALL, action, "too many tags for one call")?;
         check_tags(action, &GroupTags::new(), tags)?;
         self.check_launch(action, launch)?;
         let group = Group {

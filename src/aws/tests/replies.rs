@@ -109,6 +109,13 @@ async fn a_group_with_an_operator_or_a_size_in_other_units_is_not_rolled() {
 }
 
 #[tokio::test]
+async fn only_the_strongest_deletion_protection_stands_in_our_way() {
+    for (protection, stands) in [("none", false), ("prevent-force-deletion", false), ("prevent-all-deletion", true)] {
+        assert_eq!(group(&format!("<DeletionProtection>{protection}</DeletionProtection>")).await.undeletable, stands);
+    }
+}
+
+#[tokio::test]
 async fn given_nothing_it_asks_nothing() {
     let (aws, script) = scripted([refusal(400, "Unexpected", "")]);
     let none = set(&[]);
@@ -140,6 +147,15 @@ async fn latest_versions_are_read_one_by_one_when_the_search_fails_or_drags() {
         let by_name = Vec::from_iter(script.requests().iter().map(|body| body.contains("LaunchTemplateName")));
         assert_eq!(by_name, [false, true, true, true, true]);
     }
+}
+
+#[tokio::test]
+async fn thousands_of_other_templates_cost_a_search_for_a_hundred_five_pages() {
+    let names = Vec::from_iter((100..200).map(|n| format!("ours-{n}")));
+    let pages = (0..5).map(|page| versions(&["theirs"], "", &format!("after-{page}")));
+    let (aws, script) = scripted(Vec::from_iter(pages.chain(names.iter().map(|name| versions(&[name], "", "")))));
+    assert_eq!(aws.latest_versions(&names.into_iter().collect()).await.unwrap().len(), 100);
+    assert_eq!(script.requests().iter().filter(|body| !body.contains("LaunchTemplateName")).count(), 5);
 }
 
 #[tokio::test(start_paused = true)]

@@ -158,6 +158,21 @@ async fn a_deleted_pool_is_drained_a_node_at_a_time_within_budgets() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_group_with_deletion_protection_is_not_drained_for_a_deletion() {
+    let file = [pool("web", 1, 1), pool("batch", 2, 2)];
+    let site = Site::busy(&file).await;
+    site.sim.edit_group(&group("batch"), |group| group.undeletable = true);
+    let before = site.group_writes("batch").len();
+    let report = site.apply(&file[..1]).await;
+    assert_eq!(report.outcome, Outcome::Stopped);
+    assert!(reasons(&report).contains("it has deletion protection"), "{}", reasons(&report));
+    assert_eq!((site.group_writes("batch").len(), site.moments(Draining).len()), (before, 0));
+    site.sim.edit_group(&group("batch"), |group| group.undeletable = false);
+    site.converge(&file[..1]).await;
+    assert!(!site.sim.has_group(&group("batch")));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pool_whose_pods_fit_nowhere_else_is_not_emptied() {
     let file = [pool("web", 1, 1), pool("batch", 1, 1)];
     let site = Site::new(&file).await;

@@ -151,6 +151,14 @@ async fn a_group_that_a_stack_owns_is_not_adopted() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_group_that_could_never_be_rolled_is_not_adopted() {
+    let (site, name) = legacy("").await;
+    site.sim.edit_group(&name, |group| group.unrollable = Some("its size is in vcpu".to_owned()));
+    let error = site.try_apply(&[pool("legacy", 3, 10).adopted()]).await.unwrap_err();
+    assert!(error.contains("group prod-legacy cannot be adopted: its size is in vcpu"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_replaced_group_that_is_not_ours_is_left_empty_wherever_the_run_is_killed() {
     for writes in 1.. {
         let (site, name) = legacy(ROLLED).await;
