@@ -130,6 +130,11 @@ fn versions<'a>(live: &'a Live, names: &PoolNames) -> impl Iterator<Item = &'a V
     ahead.into_iter().chain(in_use).chain(newest_first)
 }
 
+/// The image that the pool was last given, whatever the file's image settings were then.
+pub(super) fn applied<'a>(live: &'a Live, names: &PoolNames) -> Option<&'a String> {
+    versions(live, names).filter(|version| version.stamp.is_some()).find_map(|version| version.data.image_id.as_ref())
+}
+
 fn last_applied<'a>(live: &'a Live, names: &PoolNames, source: &str) -> Option<&'a String> {
     versions(live, names)
         .filter(|version| version.stamp.as_ref().is_some_and(|stamp| stamp.image_source == source))

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::image;
+use super::{image, names};
 use crate::config::Config;
-use crate::config::file::{File, InstanceProfile, Pool, Subnet};
+use crate::config::file::{File, InstanceProfile, Pool, Subnet, Update};
 use crate::model::facts::Facts;
+use crate::model::live::Live;
 
 /// Whether the credentials are for another account than the file names.
 pub fn is_wrong_account(file: &File, facts: &Facts) -> bool {
@@ -45,6 +46,12 @@ pub fn images(Config { file, lock, .. }: &Config, facts: &Facts) -> BTreeSet<Str
     let locked = lock.entries().map(|(entry, _)| &entry.id);
     let pinned = file.worker.node_pools.iter().filter_map(|pool| pool.ami_id.as_ref());
     pinned.chain(locked).chain(facts.parameters.values()).cloned().collect()
+}
+
+/// The images that `Pinned` pools may keep. Only an image's name tells which Kubernetes version it has.
+pub fn kept_images(file: &File, live: &Live) -> BTreeSet<String> {
+    let pools = file.worker.node_pools.iter().filter(|pool| pool.image.update == Update::Pinned);
+    pools.filter_map(|pool| image::applied(live, &names::beside(live, names::of_pool(file, pool)))).cloned().collect()
 }
 
 /// The subnets that some pool launches in, each with its place in the file's list.

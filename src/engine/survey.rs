@@ -251,6 +251,7 @@ async fn build(
     facts: &mut Facts,
     live: &Live,
 ) -> Result<(Vec<DesiredPool>, Option<DesiredAddon>, Vec<Notice>), Error> {
+    images::describe(cloud, facts, desired::lookups::kept_images(&config.file, live)).await?;
     let built = desired::build(config, facts, live);
     if built.diagnostics.iter().any(Diagnostic::is_error) {
         return Err(Error::Refused(built.diagnostics));

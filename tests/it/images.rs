@@ -104,6 +104,20 @@ fn a_group_pointed_back_by_hand_does_not_take_its_nodes_back_to_the_old_image() 
 }
 
 #[test]
+fn a_kept_image_that_the_control_plane_has_left_behind_is_refused() {
+    let cluster = Cluster::new(&file([patched(pool("web", 0, 1), json!({"image": {"family": "Bottlerocket"}}))]));
+    let upgrade = |version: &str| cluster.aws.seed(json!({"kubernetes_version": version}));
+    upgrade("1.30");
+    cluster.apply(&[]).exits(0);
+    upgrade("1.33");
+    cluster.run(&["plan"]).exits(0).prints("is kept");
+    upgrade("1.34");
+    cluster.run(&["plan"]).exits(1).says("1.30 cannot join a control plane of 1.34").says("poolwright pin");
+    cluster.run(&["pin"]).exits(0);
+    cluster.run(&["plan"]).exits(0);
+}
+
+#[test]
 fn at_launch_leaves_the_look_up_to_ec2() {
     let web = |min| file([patched(pool("web", min, 4), json!({"image": {"update": "AtLaunch"}}))]);
     let cluster = Cluster::applied(&web(1));
