@@ -18,6 +18,7 @@ mod turn;
 use std::collections::BTreeSet;
 
 pub use self::memory::Memory;
+pub use self::reduce::may_have_marked_nodes;
 pub use self::snapshot::{NodeIndex, Snapshot};
 use self::turn::Turn;
 use crate::model::cluster::{NodePatch, Pod, PodId};

@@ -29,6 +29,10 @@ const ACTIONS_AT_ONCE: usize = 16;
 /// How far back a failed launch still says something about the group. AWS retries more often than this.
 const RECENT_FAILURE: Duration = Duration::from_mins(10);
 
+/// A failure this soon after a job's start may be of what the group launched before. A full group would never follow
+/// it with another try, and it would pass for the verdict on the new version.
+const EARLIEST_FAILURE: Duration = Duration::from_secs(5);
+
 /// Runs `job` to its end. A failed canary is turned back before this returns.
 pub async fn roll(ports: Ports<'_>, job: &Job) -> Result<End> {
     let mut own_sizes = None;
@@ -181,7 +185,8 @@ impl<'a> Loop<'a> {
                 .filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby))
                 .count();
             if launched < group.desired_capacity as usize {
-                let since = snapshot.now.saturating_sub(RECENT_FAILURE).unwrap_or(self.started).max(self.started);
+                let ours = self.started.saturating_add(EARLIEST_FAILURE).unwrap_or(self.started);
+                let since = snapshot.now.saturating_sub(RECENT_FAILURE).unwrap_or(ours).max(ours);
                 snapshot.launch_failure = cloud.launch_failure(&group.name, since).await?;
             }
             if group.balanced() {

@@ -37,6 +37,8 @@ pub enum Goal {
 pub struct Replacement {
     /// What the group has to launch for as long as the job runs; `None` for a launch configuration.
     pub target: Option<Launch>,
+    /// A read that shows a lower minimum is from before this run raised it, and so is its desired capacity.
+    pub min_size: u32,
     pub which: Which,
     /// Nodes to replace though they are not outdated.
     pub requested: BTreeSet<InstanceId>,

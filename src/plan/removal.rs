@@ -13,6 +13,7 @@ use crate::model::live::{Group, Launch, Profile, iam_name};
 use crate::model::plan::{Action, Change, Kind, Pending, Phase};
 use crate::model::spec::Tags;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
+use crate::rollout::may_have_marked_nodes;
 
 /// While a group is emptied. With a minimum of zero, a scaling policy or a schedule could take nodes before they are
 /// protected.
@@ -105,7 +106,8 @@ fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, refused: Opt
         .pending(refused)
         .pending(jobs::cannot_remove(inputs, group, inputs.default_policy).filter(|_| nodes > 0))
         .writes(stop_growing(inputs, group));
-    if group.instances.is_empty() {
+    // A run that was killed after the last termination has left that instance's Node object.
+    if group.instances.is_empty() && !may_have_marked_nodes(group) {
         step.writes([to_group(GroupWrite::Delete)])
     } else {
         step.job(

@@ -15,7 +15,7 @@ use crate::model::marks::{self, RolloutMark};
 use crate::model::plan::{Action, Kind, Nodes, Notice, Pending, Phase};
 use crate::model::policy::Strategy;
 use crate::model::words;
-use crate::model::write::GroupWrite;
+use crate::model::write::{GroupWrite, Write};
 use crate::rollout::forecast;
 
 const FAILURE_DIGITS: usize = 16;
@@ -76,6 +76,20 @@ pub fn plan(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Roll
         _ => OldNodes::Stay,
     };
     Rollout { steps, old_nodes, drops_warm_pool, held }
+}
+
+/// Tells a pool's rollout of the minimum that the phase before it writes, since that can raise desired capacity.
+pub fn await_minimum(steps: &mut [Step]) {
+    let before = steps.iter().filter(|step| step.change.phase == Phase::Groups && step.change.pending.is_none());
+    let written = before.flat_map(|step| &step.work.writes).find_map(|write| match write {
+        Write::Group(_, GroupWrite::Update(update)) => update.min_size,
+        _ => None,
+    });
+    for job in steps.iter_mut().filter_map(|step| step.work.job.as_mut()) {
+        if let Goal::Replace(replacement) = &mut job.goal {
+            replacement.min_size = written.unwrap_or_default();
+        }
+    }
 }
 
 /// What a failure is remembered by: the nodes asked for, whichever version number holds them.
@@ -228,7 +242,9 @@ impl<'a> Move<'a> {
         let mark = RolloutMark { good, proven };
         let retry =
             (group.tag(marks::FAILED) == Some(&failure_key(self.pool.desired))).then(|| marks::remove(marks::FAILED));
-        let marking = retry.into_iter().chain((self.mark.as_ref() != Some(&mark)).then(|| mark.write()));
+        // A read may still show the mark that the run before has removed, so a rollout that begins always writes it.
+        let begins = point.is_some() || !self.requested.is_empty();
+        let marking = retry.into_iter().chain((begins || self.mark.as_ref() != Some(&mark)).then(|| mark.write()));
 
         let replacement = Replacement {
             target: Some(target.launch.clone()),
@@ -236,7 +252,7 @@ impl<'a> Move<'a> {
             requested: self.requested.clone(),
             spared: group.running().filter(|it| self.is_spared(it)).map(|it| it.id.clone()).collect(),
             retreat: Some(self.retreat()),
-            awaits_all: false,
+            ..Replacement::default()
         };
         let action = if leaving > 0 { Action::Replace } else { Action::Update };
         let mut step = self.nodes_step(action, replacement).writes(marking.map(|write| pool.group_write(write)));

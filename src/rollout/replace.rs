@@ -214,16 +214,19 @@ fn judge_canary(turn: &mut Turn<'_>, tally: &Tally) {
     }
 }
 
-/// A surge while the group launches something else would only bring another outdated node.
+/// Whether reads show the group as this run has left it. A surge while it launches something else would only bring
+/// another outdated node.
 fn on_target(turn: &mut Turn<'_>, replacement: &Replacement) -> bool {
-    let launches = &turn.snapshot.group.launch;
-    if *launches == replacement.target {
+    let group = &turn.snapshot.group;
+    let repointed = group.launch != replacement.target;
+    if !repointed && group.spec.min_size >= replacement.min_size {
         turn.memory.off_target_since = None;
         return true;
     }
     let since = *turn.memory.off_target_since.get_or_insert(turn.snapshot.now);
     if turn.since(since) >= READ_LAG {
-        turn.end(End::Stopped("somebody else has changed what the group launches; plan again".to_owned()));
+        let what = if repointed { "what the group launches" } else { "the group's minimum" };
+        turn.end(End::Stopped(format!("somebody else has changed {what}; plan again")));
     }
     false
 }

@@ -284,7 +284,8 @@ impl<'a> Turn<'a> {
             return Some(resting);
         }
         // A drain that a killed run began keeps its cordon and its backlog until it is taken up again.
-        if self.memory.ending.is_some() || (member.leaving && member.stage() == Some(Stage::Draining)) {
+        let begun = member.leaving && member.stage() == Some(Stage::Draining);
+        if self.memory.ending.is_some() || (begun && !(replacement.is_some() && self.holds_a_surge_up(member))) {
             return None;
         }
         // No node is marked before its group is, or a later run would not know to look.
@@ -301,6 +302,12 @@ impl<'a> Turn<'a> {
             cordon: certain && old_nodes == OldNodes::Cordon && self.on_hold().is_none(),
             ..resting
         })
+    }
+
+    /// A cordoned node does not count as serving, so a Standby node would wait for it, and it for that one's place.
+    fn holds_a_surge_up(&self, member: &Member) -> bool {
+        let waits = |other: &Member| other.state == Lifecycle::Standby && self.claimed(other) && !self.draining(other);
+        member.ready && !member.in_standby() && self.members.iter().any(waits)
     }
 
     /// Deletes the Node objects of instances that we drained and that are gone, and unmarks any others.

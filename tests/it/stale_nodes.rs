@@ -23,7 +23,9 @@ fn only_unready_nodes_of_our_stopped_or_terminated_instances_are_deleted() {
         let warm_pool = json!({"minSize": 2, "maxGroupPreparedCapacity": 2, "poolState": state});
         patched(pool(name, 1, 5), json!({"warmPool": warm_pool}))
     };
-    let cluster = Cluster::applied(&file([warm("web", "Stopped"), warm("awake", "Running"), pool("cold", 1, 2)]));
+    let pools = file([warm("web", "Stopped"), warm("awake", "Running"), pool("cold", 1, 2)]);
+    let cluster =
+        Cluster::applied(&patched(pools, json!({"addons": {"clusterAutoscaler": {"enabled": true, "deploy": false}}})));
     let warm_in = |group| {
         let listed = cluster.aws.call("autoscaling", "DescribeWarmPool", json!({"AutoScalingGroupName": group}));
         [0, 1].map(|index| listed["Instances"][index]["InstanceId"].clone())
@@ -47,6 +49,8 @@ fn only_unready_nodes_of_our_stopped_or_terminated_instances_are_deleted() {
     let run = |arguments: &[&str]| cluster.run(&[arguments, &kubeconfig].concat()).exits(0);
     let planned = || -> Vec<_> { run(&["plan", "-o", "json"]).changes().iter().map(|it| it["name"].clone()).collect() };
     assert_eq!(planned(), ["warm", "gone"]);
+    // The plan is made again for them, and keeps what the check of the autoscaler found.
+    run(&["plan"]).prints("none with the usual labels runs");
     assert_eq!(cluster.plan(), [] as [Value; 0], "without Kubernetes there is nothing to show");
     run(&["drift"]);
 

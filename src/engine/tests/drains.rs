@@ -97,8 +97,6 @@ async fn a_shrink_and_a_deletion_are_finished_whichever_write_they_were_killed_a
             assert!(writes > 20);
             break;
         }
-        // By then the cloud controller has removed the Node of an instance that was the last of its group.
-        wait(60).await;
         site.converge(&smaller).await;
         assert_eq!((site.instances("web").len(), site.sim.has_group(&group("batch"))), (1, false));
     }

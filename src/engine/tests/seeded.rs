@@ -40,6 +40,20 @@ fn random_histories_keep_every_promise() {
     assert!(failed.is_empty(), "these seeds fail; run one with POOLWRIGHT_SEED: {failed:?}");
 }
 
+/// Each once failed, too far out for the default run to reach.
+#[test]
+fn rare_histories_keep_every_promise() {
+    for (seeds, what) in [
+        (&[2923, 3304, 28693][..], "a failed launch of the version before is no verdict on this one"),
+        (&[3542, 4266, 8631], "a rollout is marked though reads still show the last one's mark"),
+        (&[4013, 11181], "a deletion killed after its last termination leaves no Node object"),
+        (&[4029], "a drain waits for reads to show a raised minimum"),
+        (&[20160], "a node that was drained as dead and came back does not hold a surge up"),
+    ] {
+        assert!(seeds.iter().all(|seed| holds(*seed, false)), "{what}");
+    }
+}
+
 fn holds(seed: u64, with_log: bool) -> bool {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let mut rng = Rng::with_seed(seed);
