@@ -59,6 +59,16 @@ fn plan_with_marks(tags: &[(&str, String)]) -> Result<Plan> {
     })
 }
 
+#[test]
+fn an_offline_plan_takes_a_handed_over_profile_and_role_on_trust() {
+    let profile = "      iam: {instanceProfile: {arn: 'arn:aws:iam::111122223333:instance-profile/nodes'}}\n";
+    let role = "addons: {clusterAutoscaler: {enabled: true, iam: {roleArn: 'arn:aws:iam::111122223333:role/a'}}}\n";
+    for more in [profile, role] {
+        let config = config(format!("{}{more}", CONFIGS[0]).as_bytes()).unwrap();
+        assert_eq!(plan(&config, Some(&config)).unwrap().changes, []);
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(24))]
 
@@ -66,14 +76,11 @@ proptest! {
     fn a_valid_change_plans_and_leaves_nothing_to_do_once_applied((sample, changed) in config_and_change()) {
         let Some(changed) = config(&written(&changed)) else { return Ok(()) };
         let base = config(&written(&sample)).unwrap();
-        // The simulated account has only the handed-over profiles that an access entry is asked for.
-        let lacks_profile = (changed.file.worker.node_pools.iter())
-            .any(|pool| pool.iam.instance_profile.is_some() && pool.iam.access_entry != Some(true));
         match plan(&changed, Some(&changed)) {
             Ok(second) => prop_assert_eq!(second.changes, []),
             Err(error) => {
                 let is_placed = error.diagnostics.iter().all(|it| it.location.is_some() || !it.is_error());
-                prop_assert!(is_placed || lacks_profile, "{}", error);
+                prop_assert!(is_placed, "{}", error);
             }
         }
         match plan(&changed, Some(&base)) {

@@ -46,7 +46,9 @@ pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon
         ..DesiredAddon::default()
     };
     if let Caller::PodIdentity(arn) = &identity {
-        if arn.split(':').nth(4) != Some(&account.id) {
+        // Without credentials or `accountId`, the account is made up.
+        let is_assumed = context.facts.cluster.as_ref().is_some_and(|cluster| cluster.assumed);
+        if (!is_assumed || context.file.account_id.is_some()) && arn.split(':').nth(4) != Some(&account.id) {
             let message = format!("EKS Pod Identity takes only a role of the cluster's account, {}", account.id);
             top.error("addons.clusterAutoscaler.iam.roleArn", message, "use one, or set iam.credentials to IRSA");
         }

@@ -23,9 +23,8 @@ pub fn assumed_facts(config: &Config) -> Facts {
         cluster: file.api_server.is_none().then(|| cluster(file)),
         exports: answer(lookups::exports(file), |name| id("subnet", name)),
         instance_types: answer(lookups::instance_types(file), instance_type),
-        profile_roles: lookups::profiles(file)
-            .iter()
-            .map(|(arn, it)| ((*arn).to_owned(), role_in(it.name())))
+        profile_roles: (file.worker.node_pools.iter().filter_map(|pool| pool.iam.instance_profile.as_ref()))
+            .map(|profile| (profile.arn.clone(), role_in(profile.name())))
             .collect(),
         account,
         ..Facts::default()
