@@ -242,8 +242,8 @@ impl<'a> Move<'a> {
         let mark = RolloutMark { good, proven };
         let retry =
             (group.tag(marks::FAILED) == Some(&failure_key(self.pool.desired))).then(|| marks::remove(marks::FAILED));
-        // A read may still show the mark that the run before has removed, so a rollout that begins always writes it.
-        let begins = point.is_some() || !self.requested.is_empty();
+        // A read may still show the mark that the run before has removed, so whatever moves nodes writes it again.
+        let begins = point.is_some() || (leaving > 0 && self.obstacle().is_none());
         let marking = retry.into_iter().chain((begins || self.mark.as_ref() != Some(&mark)).then(|| mark.write()));
 
         let replacement = Replacement {

@@ -118,7 +118,8 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
         && refilled
         && !matches!(turn.memory.ending, Some(End::Retreat(_)))
     {
-        return Ok(true);
+        // A read from before the group was repointed lacks the instances that it launched just before.
+        return Ok(replacement.retreat.is_none() || on_target(turn, replacement));
     }
     describe_wait(turn, &tally);
     // Only where a file says what the maximum is can the next run put it back.

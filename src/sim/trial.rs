@@ -187,6 +187,11 @@ impl Sim {
     }
 
     /// The nodes of the group's running instances, oldest first.
+    /// Whether a load balancer's health check would pass.
+    pub fn answers(&self, id: &InstanceId) -> bool {
+        self.world().servers.get(id).is_some_and(|server| server.answers)
+    }
+
     pub fn nodes_of(&self, group: &GroupName) -> Vec<Arc<Node>> {
         let world = self.world();
         world.live.groups[group].running().filter_map(|it| Some(world.kubelet_of(&it.id)?.node.clone())).collect()

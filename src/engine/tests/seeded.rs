@@ -45,9 +45,10 @@ fn random_histories_keep_every_promise() {
 fn rare_histories_keep_every_promise() {
     for (seeds, what) in [
         (&[2923, 3304, 28693][..], "a failed launch of the version before is no verdict on this one"),
-        (&[3542, 4266, 8631], "a rollout is marked though reads still show the last one's mark"),
+        (&[3542, 4266, 8631, 39442], "a rollout is marked though reads still show the last one's mark"),
         (&[4013, 11181], "a deletion killed after its last termination leaves no Node object"),
         (&[4029], "a drain waits for reads to show a raised minimum"),
+        (&[54903], "a rollout is not over until reads show the group on its target"),
         (&[20160], "a node that was drained as dead and came back does not hold a surge up"),
     ] {
         assert!(seeds.iter().all(|seed| holds(*seed, false)), "{what}");

@@ -62,6 +62,7 @@ pub struct Moment {
     pub pool: String,
     pub node: String,
     pub milestone: Milestone,
+    /// And healthy in the load balancers, if its group has any.
     pub node_is_ready: bool,
     pub desired: usize,
     /// Ready, in service and not being drained.
@@ -265,18 +266,21 @@ impl Site {
             _ => record.draining.remove(node),
         };
         let group = self.sim.group(&group(pool));
-        let ready =
-            || group.running().filter_map(|it| Some((it.state, self.sim.node_on(&it.id).filter(|it| it.ready)?)));
+        let ready = || group.running().filter_map(|it| Some((it, self.sim.node_on(&it.id).filter(|it| it.ready)?)));
         let moment = Moment {
             at: self.now(),
             phase: record.phase,
             pool: pool.to_owned(),
             node: node.to_owned(),
             milestone,
-            node_is_ready: ready().any(|(_, it)| it.name.as_str() == node),
+            node_is_ready: ready().any(|(instance, it)| {
+                it.name.as_str() == node && (!group.balanced() || self.sim.answers(&instance.id))
+            }),
             desired: group.desired_capacity as usize,
             serving: ready()
-                .filter(|(state, it)| *state == Lifecycle::InService && !record.draining.contains(it.name.as_str()))
+                .filter(|(instance, it)| {
+                    instance.state == Lifecycle::InService && !record.draining.contains(it.name.as_str())
+                })
                 .count(),
         };
         record.moments.push(moment);
