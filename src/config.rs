@@ -35,6 +35,7 @@ pub use self::policy::check_policy;
 use self::problems::Problems;
 pub use self::publish::schema;
 use self::source::Text;
+pub use self::suggest::closest;
 use self::tree::{Node, Span};
 pub use self::yaml::{is_printable, printable, to_yaml};
 use crate::diagnostic::{Diagnostic, Location};

@@ -108,7 +108,12 @@ impl Source {
             let assume = AssumeRoleProvider::builder(role).session_name("poolwright").configure(&config);
             source = SharedCredentialsProvider::new(assume.build().await);
         }
-        source.provide_credentials().await
+        match (source.provide_credentials().await, &self.settings.profile) {
+            (Err(CredentialsError::CredentialsNotLoaded(_)), Some(name)) => {
+                Err(CredentialsError::provider_error(format!("profile {name} does not exist, or holds no credentials")))
+            }
+            (outcome, _) => outcome,
+        }
     }
 }
 

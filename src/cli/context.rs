@@ -116,7 +116,10 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path).and_then(|file| file.take(READ_LIMIT).read_to_end(&mut bytes)).map_err(|cause| {
         let hint = match cause.kind() {
-            ErrorKind::NotFound => "check the path; `poolwright init` writes a starter cluster.yaml",
+            ErrorKind::NotFound if path.ends_with("cluster.yaml") => {
+                "check the path; `poolwright init` writes a starter cluster.yaml"
+            }
+            ErrorKind::NotFound => "check the path",
             _ => "name a file that you can read",
         };
         Error::with_hint(format!("could not read {}: {cause}", path.display()), hint)

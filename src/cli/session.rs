@@ -12,7 +12,7 @@ use super::error::{Error, Result};
 use super::source::Source;
 use super::ui::Ui;
 use crate::aws::{self, Aws};
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::diagnostic::Diagnostic;
 use crate::engine::survey::Survey;
 use crate::engine::{agreement, forecast, nodes, stale_nodes};
@@ -40,15 +40,17 @@ pub struct Session {
 
 impl Session {
     pub async fn open(source: Source, access: &AccessArgs, options: &Options) -> Result<Self> {
-        let cloud = Clouds::connect(&source.config.file, Aws::connect(&Self::settings(&source, access))).await?;
+        let cloud =
+            Clouds::connect(&source.config.file, Aws::connect(&Self::settings(&source, access.profile.as_deref())))
+                .await?;
         Self::over(cloud, source, access, options).await
     }
 
-    pub fn settings(source: &Source, access: &AccessArgs) -> aws::Settings {
+    pub fn settings(source: &Source, profile: Option<&str>) -> aws::Settings {
         let file = &source.config.file;
         aws::Settings {
             region: file.region.clone(),
-            profile: access.profile.clone(),
+            profile: profile.map(str::to_owned),
             assume_role_arn: file.assume_role_arn.clone(),
         }
     }
@@ -278,11 +280,11 @@ pub fn check_pools(options: &Options, known: impl Iterator<Item = PoolName>) -> 
         return Ok(());
     }
     let known: BTreeSet<PoolName> = known.collect();
-    match options.only.difference(&known).next() {
-        None => Ok(()),
-        Some(name) => Err(Error::with_hint(
-            format!("there is no pool named {name}"),
-            format!("the pools are: {}", words::some_of(&known)),
-        )),
-    }
+    let Some(name) = options.only.difference(&known).next() else { return Ok(()) };
+    let hint = match config::closest(name.as_str(), known.iter().map(PoolName::as_str)) {
+        Some(nearest) => format!("did you mean {nearest}?"),
+        None if known.is_empty() => "there are no pools; leave --pool out".to_owned(),
+        None => format!("the pools are: {}", words::some_of(&known)),
+    };
+    Err(Error::with_hint(format!("there is no pool named {name}"), hint))
 }

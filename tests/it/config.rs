@@ -195,7 +195,7 @@ fn validate_reports_on_every_file_and_knows_its_pools() {
     let report = validate(&config, &["-f", "absent.yaml", "-f", "cluster.yaml", "-o", "json"]).exits(1).json();
     assert_eq!([&report["files"][0]["valid"], &report["files"][1]["valid"]], [false, true]);
     validate(&config, &["--pool", "web"]).exits(0).prints("1 pool");
-    validate(&config, &["--pool", "wbe"]).exits(1).says("no pool named wbe").says("web");
+    validate(&config, &["--pool", "wbe"]).exits(1).says("no pool named wbe").says("did you mean web?");
     validate(config + "    a|b: 1\n", &["-o", "markdown"])
         .exits(1)
         .prints("| error | `cluster.yaml:8` |")

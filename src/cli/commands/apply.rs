@@ -1,6 +1,6 @@
 //! `apply`: print the plan, ask, and carry it out.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::ValueHint;
 
@@ -9,6 +9,7 @@ use crate::cli::error::{Exit, Result};
 use crate::cli::execute;
 use crate::cli::session::Session;
 use crate::cli::ui::Ui;
+use crate::model::plan::Plan;
 use crate::plan::saved;
 
 #[derive(Debug, clap::Args)]
@@ -28,15 +29,16 @@ pub struct Args {
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
+    let read = |path: &PathBuf| Result::Ok(saved::parse(&path.display().to_string(), &context::read(path)?)?);
+    let saved = args.plan.as_ref().map(read).transpose()?;
     let sessions = Session::open_all(&args.config, &args.access, &args.scope.options(&args.config), ui).await?;
-    if let Some(path) = &args.plan {
-        within_saved_plan(path, &sessions)?;
+    if let Some(plans) = saved {
+        within(&plans, &sessions)?;
     }
     execute::all(sessions, args.run.yes, deadline, args.config.output, ui).await
 }
 
-fn within_saved_plan(path: &Path, sessions: &[Session]) -> Result<()> {
-    let plans = saved::parse(&path.display().to_string(), &context::read(path)?)?;
-    let excesses: Vec<_> = sessions.iter().flat_map(|session| saved::excesses(&plans, &session.program.plan)).collect();
+fn within(plans: &[Plan], sessions: &[Session]) -> Result<()> {
+    let excesses: Vec<_> = sessions.iter().flat_map(|session| saved::excesses(plans, &session.program.plan)).collect();
     if excesses.is_empty() { Ok(()) } else { Err(excesses.into()) }
 }

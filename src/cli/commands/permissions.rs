@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::cli::context::{ConfigArgs, Output};
 use crate::cli::error::{Error, Exit, Result};
+use crate::cli::session;
 use crate::cli::source::Source;
 use crate::cli::ui::Ui;
 use crate::config;
@@ -98,7 +99,7 @@ struct Printed {
 
 pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let mut sources = Source::load_all(&args.config.files, ui)?;
-    select(&mut sources, &args.config.pools)?;
+    select(&mut sources, &args.config)?;
     if args.document.is_some() && sources.len() > 1 {
         return Err(Error::with_hint("a document is for one file", "run this once for each file"));
     }
@@ -115,11 +116,10 @@ pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn select(sources: &mut [Source], wanted: &[String]) -> Result<()> {
-    let pools = || sources.iter().flat_map(|source| &source.config.file.worker.node_pools);
-    if let Some(unknown) = wanted.iter().find(|name| !pools().any(|pool| pool.name == **name)) {
-        return Err(Error::with_hint(format!("no pool is named `{unknown}`"), "name a pool of the file"));
-    }
+fn select(sources: &mut [Source], config: &ConfigArgs) -> Result<()> {
+    let pools = sources.iter().flat_map(|source| &source.config.file.worker.node_pools);
+    session::check_pools(&config.options(), pools.map(|pool| pool.name.as_str().into()))?;
+    let wanted = &config.pools;
     for source in sources {
         source.config.file.worker.node_pools.retain(|pool| wanted.is_empty() || wanted.contains(&pool.name));
     }

@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 
 use crate::aws::Aws;
 use crate::cli::clouds::Clouds;
-use crate::cli::context::{AccessArgs, ConfigArgs, Output};
+use crate::cli::context::{ConfigArgs, Output};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::lock_file;
 use crate::cli::session::{self, Session};
@@ -22,8 +22,9 @@ const FORMAT_VERSION: u32 = 1;
 pub struct Args {
     #[command(flatten)]
     config: ConfigArgs,
-    #[command(flatten)]
-    access: AccessArgs,
+    /// The AWS profile [default: the standard AWS_* variables and files]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
     /// Write nothing, and exit with 2 if the lock file would change
     #[arg(long)]
     check: bool,
@@ -62,7 +63,8 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
 
 async fn look_up(source: &Source, args: &Args) -> Result<Pinning> {
     let cloud =
-        Clouds::without_gce(&source.config.file, Aws::connect(&Session::settings(source, &args.access))).await?;
+        Clouds::without_gce(&source.config.file, Aws::connect(&Session::settings(source, args.profile.as_deref())))
+            .await?;
     let facts = resolve(&cloud, &source.config).await?;
     Ok(pin::pin(&source.config, &facts, &args.config.pools)?)
 }

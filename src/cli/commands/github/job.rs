@@ -44,7 +44,7 @@ impl Job<'_> {
     }
 
     async fn connect_to_aws(&self, source: &Source) -> ports::Result<Aws> {
-        let settings = Session::settings(source, &AccessArgs::default());
+        let settings = Session::settings(source, None);
         let Some(role_arn) = self.inputs.role_arn.clone() else { return Aws::connect(&settings).await };
         let request = variable("ACTIONS_ID_TOKEN_REQUEST_URL").zip(variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN"));
         let (request_url, request_token) = request.ok_or_else(|| {
