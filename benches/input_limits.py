@@ -11,7 +11,6 @@ import multiprocessing
 import os
 import resource
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -20,6 +19,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+
+from harness import Account, environment, fixture
 
 MIB = 1 << 20
 MEMORY_CAP = 2048 * MIB
@@ -219,16 +220,6 @@ def growth() -> Iterator[Case]:
         yield Case(f"offline plan of {count} pools", PLAN, lambda n=count: pools(n, RICH), 0, "nothing to change")
 
 
-def moto(stack: ExitStack) -> str:
-    """The endpoint of an account for the smallest config. The fixture ends when its input closes."""
-    script = Path(__file__).resolve().parent.parent / "tests/moto/serve"
-    server = stack.enter_context(subprocess.Popen([script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
-    host, port = (server.stdout.readline() if server.stdout else "").split(":")
-    control = stack.enter_context(stack.enter_context(socket.create_connection((host, int(port)))).makefile("rw"))
-    print(json.dumps({"command": "seed", "config": pools()}), file=control, flush=True)
-    return json.loads(control.readline())["ok"]["endpoint"]
-
-
 def write(case: Case, folder: Path) -> None:
     (folder / "cluster.yaml").write_text(case.config())
     (folder / "kubeconfig").write_text(json.dumps(NO_CLUSTER))
@@ -250,12 +241,7 @@ def run(binary: Path, case: Case, folder: Path, endpoint: str, cpu_seconds: int)
     writer.join()
     if writer.exitcode != 0:
         sys.exit(f"could not write the case {case.name}")
-    variables = {
-        "HOME": str(folder),
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_ACCESS_KEY_ID": "testing",
-        "AWS_SECRET_ACCESS_KEY": "dummy-secret-key",
-        "AWS_EC2_METADATA_DISABLED": "true",
+    variables = environment(folder, endpoint) | {
         "KUBECONFIG": "kubeconfig",
         "GITHUB_API_URL": endpoint,
         "GITHUB_EVENT_NAME": "workflow_dispatch",
@@ -303,7 +289,7 @@ def main() -> int:
     with ExitStack() as stack:
         endpoint = "http://127.0.0.1:1"
         if any(case.command in (SAVED, EVENT) for case in cases):
-            endpoint = moto(stack)
+            endpoint = Account(stack, fixture(stack, "moto"), pools()).endpoint
         print(f"{'':48} {'wall s':>7} {'CPU s':>7} {'MiB':>5} exit")
         failures = 0
         for case in cases:

@@ -27,7 +27,7 @@ use crate::ports::{Error, ErrorKind, Result};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// How many calls a service gets at once. The budget is the account's, and IAM's is smallest.
-const IAM_WIDTH: usize = 12;
+const IAM_WIDTH: usize = 16;
 const WIDTH: usize = 20;
 
 /// What the file and the command line add to the standard AWS environment.

@@ -255,3 +255,11 @@ fn two_files_for_one_cluster_and_owner_are_refused_however_they_reach_the_accoun
     }
     cluster.assert_no_writes();
 }
+
+#[test]
+fn a_mistyped_profile_or_saved_plan_is_named_before_aws_is_asked() {
+    let cluster = Cluster::new(&one_pool());
+    cluster.apply(&["--profile", "nope"]).exits(1).says("profile nope");
+    cluster.apply(&["--plan", "nope.json"]).exits(1).says("could not read nope.json");
+    assert_eq!(cluster.aws.take_calls().len(), 0);
+}
