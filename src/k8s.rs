@@ -81,6 +81,10 @@ impl ClusterRead for Kube {
         self.nodes.among(&self.session, hosts).await
     }
 
+    async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>> {
+        nodes::labelled(&self.session, key).await
+    }
+
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
         nodes::get(&self.session, &self.nodes.cache, name).await
     }

@@ -52,10 +52,9 @@ pub async fn installed(cluster: &dyn ClusterRead, desired: Option<&DesiredAddon>
     installed.rivals = cluster.autoscaler_deployments().await?;
     installed.rivals.remove(&addon::object(ObjectKind::Deployment));
     if !desired.hosts.is_empty() {
-        let nodes = cluster.nodes().await?;
+        let nodes = cluster.nodes_labelled(addon::HOST_LABEL).await?;
         let open = nodes.iter().filter(|node| node.ready && !node.unschedulable);
-        let labelled = open.filter(|node| node.labels.get(addon::HOST_LABEL).is_some_and(|value| value == "true"));
-        installed.host_nodes = labelled.map(|node| node.instance.clone()).collect();
+        installed.host_nodes = open.map(|node| node.instance.clone()).collect();
     }
     Ok(installed)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1 as api;
 use kube::Api;
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 
 use super::cache::{self, Cache, Sighting};
@@ -26,6 +26,10 @@ const CONFLICTS: u64 = 10;
 pub async fn get(session: &Session, cache: &Cache, name: &NodeName) -> Result<Option<Arc<Node>>> {
     let known = cache.uid(name);
     Ok(remember(cache, known, fetch(session, name).await?))
+}
+
+pub async fn labelled(session: &Session, key: &str) -> Result<Vec<Arc<Node>>> {
+    Ok(session.list(ListParams::default().labels(&format!("{key}=true")), |node| sighting(node).node).await?.0)
 }
 
 pub async fn patch(session: &Session, cache: &Cache, name: &NodeName, patch: &NodePatch) -> Result<()> {

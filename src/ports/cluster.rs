@@ -25,6 +25,8 @@ pub trait ClusterRead: Send + Sync {
     /// The same, but of a large cluster perhaps only the nodes whose host names are in this call or an earlier one,
     /// and those that were not Ready at the first. After [`Self::nodes`], it too gives every node.
     async fn nodes_among(&self, hosts: &BTreeSet<String>) -> Result<NodeView>;
+    /// Those whose label `key` is `true`, from the server itself.
+    async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>>;
     /// One node, from the server itself.
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>>;
     /// From the server itself.

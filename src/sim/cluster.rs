@@ -29,6 +29,11 @@ impl ClusterRead for Sim {
         view
     }
 
+    async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>> {
+        let labelled = |node: &Arc<Node>| node.labels.get(key).is_some_and(|value| value == "true");
+        self.read("list nodes", |world| world.nodes().into_iter().filter(labelled).collect())
+    }
+
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
         self.read("get nodes", |world| world.kubelets.get(name).map(|kubelet| Arc::clone(&kubelet.node)))
     }
