@@ -166,8 +166,10 @@ impl<'a> Loop<'a> {
         let mut snapshot =
             Snapshot { now: self.ports.clock.now(), earlier_hosts: self.hosts.clone(), ..Snapshot::default() };
         if let Some(cluster) = self.ports.cluster {
+            let mut left = group.clone();
+            left.instances.retain(|instance| !self.memory.has_terminated(&instance.id));
             let NodeView { mut nodes, partial } =
-                nodes::of_groups(cloud, cluster, &[&group], &mut self.machines, snapshot.now).await?;
+                nodes::of_groups(cloud, cluster, &[&left], &mut self.machines, snapshot.now).await?;
             let index = NodeIndex::new(&nodes);
             self.machines.extend(cloud.machines(&index.in_doubt(&group)).await?);
             let at_hand: BTreeSet<_> =

@@ -1,4 +1,4 @@
-//! Which nodes there are and which are Ready, as `kubectl get nodes` prints it: a line for each, and no object.
+//! Which nodes there are and which are Ready and schedulable, as `kubectl get nodes` prints it: a line for each, and no object.
 
 use http::HeaderValue;
 use http::header::ACCEPT;
@@ -18,7 +18,8 @@ const ROWS_A_PAGE: u32 = 1000;
 
 pub struct Entry {
     pub name: String,
-    pub ready: bool,
+    /// Ready, and not cordoned.
+    pub open: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,7 +55,7 @@ async fn page(client: Client, params: ListParams) -> kube::Result<(Vec<Entry>, L
     let Some((name, status)) = column("Name").zip(column("Status")) else { return Ok(Default::default()) };
     let entry = |row: &Row| {
         let cell = |index: usize| row.cells.get(index).and_then(Value::as_str).unwrap_or_default();
-        Entry { name: cell(name).to_owned(), ready: cell(status).split(',').any(|word| word == "Ready") }
+        Entry { name: cell(name).to_owned(), open: cell(status) == "Ready" }
     };
     let entries = table.rows.iter().flatten().map(entry).collect();
     Ok((entries, table.metadata))

@@ -85,15 +85,15 @@ impl Watched {
 
     /// `None` if every node has to be read instead.
     async fn some(&self, state: &mut State, session: &Arc<Session>, hosts: &Hosts) -> Result<Option<Vec<Arc<Node>>>> {
-        let (known, unready) = match &state.scope {
+        let (known, closed) = match &state.scope {
             Scope::All => return Ok(None),
             Scope::Among(known) => (known.clone(), Hosts::new()),
             Scope::Undecided => match roster::read(session).await? {
                 roster if roster.len() <= SMALL_CLUSTER => return Ok(None),
-                roster => (Hosts::new(), roster.into_iter().filter(|it| !it.ready).map(|it| it.name).collect()),
+                roster => (Hosts::new(), roster.into_iter().filter(|it| !it.open).map(|it| it.name).collect()),
             },
         };
-        let asked = hosts.iter().chain(&unready).filter(|host| host.len() <= LONGEST_LABEL);
+        let asked = hosts.iter().chain(&closed).filter(|host| host.len() <= LONGEST_LABEL);
         let more: Hosts = asked.filter(|host| !known.contains(*host)).cloned().collect();
         let wanted = &known | &more;
         if wanted.len() > MOST_HOSTS {

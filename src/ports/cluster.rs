@@ -23,7 +23,7 @@ pub trait ClusterRead: Send + Sync {
     /// Every node. It is cheap to ask often: it may trail the server by moments, but never our own writes.
     async fn nodes(&self) -> Result<Vec<Arc<Node>>>;
     /// The same, but of a large cluster perhaps only the nodes whose host names are in this call or an earlier one,
-    /// and those that were not Ready at the first. After [`Self::nodes`], it too gives every node.
+    /// and those not Ready or cordoned at the first. After [`Self::nodes`], it too gives every node.
     async fn nodes_among(&self, hosts: &BTreeSet<String>) -> Result<NodeView>;
     /// Those whose label `key` is `true`, from the server itself.
     async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>>;

@@ -75,6 +75,11 @@ impl Memory {
         self.refusals.insert(pod, (now, reason));
     }
 
+    /// Whether this run has terminated `instance`, which reads may still list.
+    pub fn has_terminated(&self, instance: &InstanceId) -> bool {
+        self.terminated.contains(instance)
+    }
+
     /// The instances whose nodes are about to be acted on, and so must not be read from a cache.
     pub fn at_hand(&self) -> impl Iterator<Item = &InstanceId> {
         self.drains.keys().chain(self.claimed.difference(&self.sent_to_standby))

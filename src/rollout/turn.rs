@@ -43,6 +43,11 @@ impl<'a> Member<'a> {
         self.node.and_then(marks::stage)
     }
 
+    /// Without one, its pods may be on a node that a partial view lacks: a dead Node object can linger beside a live one.
+    pub fn has_live_node(&self) -> bool {
+        self.node.is_some_and(|node| node.ready)
+    }
+
     pub fn in_standby(&self) -> bool {
         matches!(self.state, Lifecycle::Standby | Lifecycle::EnteringStandby)
     }
@@ -93,7 +98,7 @@ impl<'a> Turn<'a> {
 
         let mut turn =
             Self { job, snapshot, index, members, memory, actions: vec![], milestones: vec![], waiting: vec![] };
-        if turn.stalled() || turn.members.iter().any(|member| member.node.is_none() && turn.draining(member)) {
+        if turn.stalled() || turn.members.iter().any(|member| !member.has_live_node() && turn.draining(member)) {
             turn.need_every_node()?;
         }
         turn.apply_gates()?;

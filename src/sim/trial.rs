@@ -186,12 +186,12 @@ impl Sim {
         Some(self.world().kubelet_of(id)?.node.clone())
     }
 
-    /// The nodes of the group's running instances, oldest first.
     /// Whether a load balancer's health check would pass.
     pub fn answers(&self, id: &InstanceId) -> bool {
         self.world().servers.get(id).is_some_and(|server| server.answers)
     }
 
+    /// The nodes of the group's running instances, oldest first.
     pub fn nodes_of(&self, group: &GroupName) -> Vec<Arc<Node>> {
         let world = self.world();
         world.live.groups[group].running().filter_map(|it| Some(world.kubelet_of(&it.id)?.node.clone())).collect()
@@ -240,6 +240,11 @@ impl Sim {
 
     pub fn set_ready(&self, node: &NodeName, ready: bool) {
         self.world().set_ready(node, ready);
+    }
+
+    /// Adds the Node object that `node`'s machine would have left by registering under a new name.
+    pub fn add_dead_twin(&self, node: &Node) {
+        self.world().add_node(Arc::new(Node { name: "dead-twin".into(), ready: false, ..node.clone() }), None);
     }
 
     /// Its node is Ready again, if it still runs.

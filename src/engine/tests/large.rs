@@ -1,16 +1,22 @@
 //! In a large cluster a run reads its own nodes, and every node only where it is in doubt.
 
+use std::time::Duration;
+
 use super::file::{NEW, OLD, pool};
-use super::site::{Site, reasons};
+use super::site::{Site, group, reasons, wait};
 use crate::model::milestone::Milestone::{Draining, Terminated};
-use crate::sim::trial::Workload;
+use crate::model::outcome::Outcome;
+use crate::sim::trial::{NONE, Workload};
 
 #[tokio::test(start_paused = true)]
 async fn a_pool_that_has_room_for_its_own_pods_is_rolled_without_reading_every_node() {
     let (web, other) = (pool("web", 4, 8), pool("other", 2, 2));
     let mut site = Site::busy(&[web.on(OLD), other.clone()]).await;
     site.large = true;
-    site.converge(&[web.on(NEW), other]).await;
+    site.sim.lag_groups(Duration::from_secs(8));
+    assert_eq!(site.apply(&[web.on(NEW), other.clone()]).await.outcome, Outcome::Applied);
+    wait(8).await;
+    site.assert_settled(&[web.on(NEW), other]).await;
     assert!(site.moments(Draining).len() == 4 && !site.sim.showed_every_node(), "{}", site.log());
 }
 
@@ -39,4 +45,17 @@ async fn room_is_looked_for_in_the_whole_cluster_before_a_run_stops_for_lack_of_
     site.sim.settle();
     site.converge(&[file[0].sized(1, 1), file[1].clone()]).await;
     assert_eq!((site.instances("web").len(), site.pending_pods().await), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_node_object_does_not_hide_the_live_one_of_its_instance() {
+    let web = pool("web", 2, 4);
+    let mut site = Site::busy(&[web.on(OLD)]).await;
+    let live = site.sim.nodes_of(&group("web")).remove(0);
+    site.sim.add_dead_twin(&live);
+    wait(3600).await;
+    site.large = true;
+    assert_eq!(site.apply(&[web.on(NEW)]).await.outcome, Outcome::Applied, "{}", site.log());
+    assert_eq!(site.sim.violations(), NONE);
+    assert!(site.moments(Draining).iter().any(|it| it.node == live.name.as_str()), "{}", site.log());
 }

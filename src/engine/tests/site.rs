@@ -16,7 +16,7 @@ use crate::engine::{Ports, lease};
 use crate::model::cluster::NodePatch;
 use crate::model::facts::Facts;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
-use crate::model::live::Lifecycle;
+use crate::model::live::{Instance, Lifecycle};
 use crate::model::milestone::Milestone;
 use crate::model::outcome::{Outcome, Report};
 use crate::model::plan::{Phase, Plan};
@@ -62,7 +62,7 @@ pub struct Moment {
     pub pool: String,
     pub node: String,
     pub milestone: Milestone,
-    /// And healthy in the load balancers, if its group has any.
+    /// A canary that is being turned back is not, while it has yet to pass its load balancer's check.
     pub node_is_ready: bool,
     pub desired: usize,
     /// Ready, in service and not being drained.
@@ -267,15 +267,14 @@ impl Site {
         };
         let group = self.sim.group(&group(pool));
         let ready = || group.running().filter_map(|it| Some((it, self.sim.node_on(&it.id).filter(|it| it.ready)?)));
+        let rejected = |it: &Instance| it.launch > group.launch && group.balanced() && !self.sim.answers(&it.id);
         let moment = Moment {
             at: self.now(),
             phase: record.phase,
             pool: pool.to_owned(),
             node: node.to_owned(),
             milestone,
-            node_is_ready: ready().any(|(instance, it)| {
-                it.name.as_str() == node && (!group.balanced() || self.sim.answers(&instance.id))
-            }),
+            node_is_ready: ready().any(|(instance, it)| it.name.as_str() == node && !rejected(instance)),
             desired: group.desired_capacity as usize,
             serving: ready()
                 .filter(|(instance, it)| {

@@ -22,8 +22,8 @@ fn host(node: &Node) -> &str {
 impl World {
     pub(in crate::sim) fn narrow(&mut self, mut view: NodeView, asked: &BTreeSet<String>) -> NodeView {
         if matches!(self.trial.view, View::Unasked) {
-            let unready = view.nodes.iter().filter(|node| !node.ready);
-            self.trial.view = View::Among(unready.map(|node| host(node).to_owned()).collect());
+            let closed = view.nodes.iter().filter(|node| !node.ready || node.unschedulable);
+            self.trial.view = View::Among(closed.map(|node| host(node).to_owned()).collect());
         }
         if let View::Among(hosts) = &mut self.trial.view {
             hosts.extend(asked.iter().cloned());
