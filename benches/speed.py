@@ -120,10 +120,15 @@ def offline(stack: ExitStack, binary: str) -> None:
 
 
 def peer(stack: ExitStack, binary: str) -> None:
-    for pools in (10, 100):
-        for site in (poolwright(stack, binary, pools), opentofu(stack, pools)):
+    """One pool shows what starting up costs. `drift` also lists inline policies, as OpenTofu's plan does."""
+    for pools in (1, 10, 100):
+        ours, theirs = poolwright(stack, binary, pools), opentofu(stack, pools)
+        for site in (ours, theirs):
             site.apply()
             site.plan()
+    run([binary, "drift"], ours.folder, ours.variables)
+    ours.measure("drift, replayed", [binary, "drift"], REPEATS, replaying=True)
+    theirs.measure("plan -parallelism=32, replayed", [*theirs.plan_command, "-parallelism=32"], REPEATS, replaying=True)
 
 
 def scale(stack: ExitStack, binary: str) -> None:

@@ -22,6 +22,7 @@ mod members;
 mod number;
 mod pod_identity;
 mod retry;
+mod same_account;
 mod ssm;
 mod sts;
 mod template_shape;
@@ -40,6 +41,7 @@ use self::call::Service;
 pub use self::connect::Settings;
 use self::credentials::Session;
 use self::eks_token::EksTokens;
+use self::same_account::SameAccount;
 pub use self::web_identity::WebIdentity;
 use crate::model::addon::Association;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
@@ -65,6 +67,7 @@ pub struct Aws {
     classic_balancers: Service<aws_sdk_elasticloadbalancing::Client>,
     balancers: Service<aws_sdk_elasticloadbalancingv2::Client>,
     session: Session,
+    same_account: SameAccount,
 }
 
 impl Aws {
@@ -77,7 +80,7 @@ impl Aws {
 #[async_trait]
 impl CloudRead for Aws {
     async fn account(&self) -> Result<Account> {
-        self.sts.account().await
+        self.sts.account().await.inspect(|account| self.same_account.hold_to(&account.id))
     }
 
     async fn cluster(&self, name: &str) -> Result<Option<ClusterFacts>> {

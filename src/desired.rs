@@ -121,7 +121,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
     group::warn(pool, section);
     group::check_zones(context, pool, section);
     let image = image::choose(context, pool, &names, section);
-    versions::check(context, pool, image.id.as_ref(), section);
+    versions::check(context, pool, image.id.as_ref(), image.choice.origin, section);
     let template = template::build(context, pool, &names, &image);
     DesiredPool {
         role: names.role.as_ref().map(|_| iam::role(context, pool)),

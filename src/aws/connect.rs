@@ -20,6 +20,7 @@ use super::Aws;
 use super::call::Service;
 use super::credentials::Session;
 use super::http::Http;
+use super::same_account::SameAccount;
 use super::web_identity::{Exchange, WebIdentity};
 use super::whole::WholeReplies;
 use crate::ports::{Error, ErrorKind, Result};
@@ -51,10 +52,16 @@ impl Aws {
         let http = Http::new(ca_bundle.as_deref(), ProxyConfig::from_env())
             .map(SharedHttpClient::new)
             .map_err(|cause| Error::new(ErrorKind::Refused, "reading AWS_CA_BUNDLE", cause))?;
-        let source = Source { settings: settings.clone(), identity: identity.cloned(), http: http.clone() };
+        let same_account = SameAccount::default();
+        let source = Source {
+            settings: settings.clone(),
+            identity: identity.cloned(),
+            http: http.clone(),
+            same_account: same_account.clone(),
+        };
         let session = Session::new(SharedCredentialsProvider::new(source));
         session.credentials().await?;
-        Ok(Self::new(Box::pin(load(settings, &http)).await, http, &session))
+        Ok(Self { same_account, ..Self::new(Box::pin(load(settings, &http)).await, http, &session) })
     }
 
     fn new(config: SdkConfig, http: SharedHttpClient, session: &Session) -> Self {
@@ -79,6 +86,7 @@ impl Aws {
             classic_balancers: Service::new(aws_sdk_elasticloadbalancing::Client::new(&config), session, WIDTH),
             balancers: Service::new(aws_sdk_elasticloadbalancingv2::Client::new(&config), session, WIDTH),
             session: session.clone(),
+            same_account: SameAccount::default(),
         }
     }
 }
@@ -94,6 +102,7 @@ struct Source {
     settings: Settings,
     identity: Option<WebIdentity>,
     http: SharedHttpClient,
+    same_account: SameAccount,
 }
 
 impl Source {
@@ -112,7 +121,7 @@ impl Source {
             (Err(CredentialsError::CredentialsNotLoaded(_)), Some(name)) => {
                 Err(CredentialsError::provider_error(format!("profile {name} does not exist, or holds no credentials")))
             }
-            (outcome, _) => outcome,
+            (outcome, _) => Box::pin(self.same_account.accept(&config, outcome?)).await,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::Context;
 use crate::config::file::{Family, File, Pool, spelling};
 use crate::config::rules::Section;
+use crate::model::image::ImageOrigin;
 
 /// How many minor versions a kubelet may be behind the API server. It may never be ahead.
 const SKEW: u32 = 3;
@@ -29,7 +30,7 @@ pub fn check_written(file: &File, pool: &Pool, section: &mut Section) {
 }
 
 /// `image` is the one that was chosen, if any was.
-pub fn check(context: &Context, pool: &Pool, image: Option<&String>, section: &mut Section) {
+pub fn check(context: &Context, pool: &Pool, image: Option<&String>, origin: ImageOrigin, section: &mut Section) {
     let Some(plane) = context.facts.cluster.as_ref().filter(|it| !it.assumed).and_then(|it| minor(&it.version)) else {
         return;
     };
@@ -46,12 +47,16 @@ pub fn check(context: &Context, pool: &Pool, image: Option<&String>, section: &m
         _ => ("kubernetesVersion", "use"),
     };
     let oldest = plane.saturating_sub(if plane < SKEW_SINCE { SKEW - 1 } else { SKEW });
-    if !(oldest..=plane).contains(&node) {
-        section.error(
-            path,
-            format!("nodes of Kubernetes 1.{node} cannot join a control plane of 1.{plane}"),
-            format!("{remedy} 1.{oldest} to 1.{plane}; the control plane is upgraded before its nodes"),
-        );
+    if (oldest..=plane).contains(&node) {
+        return;
+    }
+    let message = format!("nodes of Kubernetes 1.{node} cannot join a control plane of 1.{plane}");
+    let hint = format!("{remedy} 1.{oldest} to 1.{plane}; the control plane is upgraded before its nodes");
+    // Nothing in git asks for a kept image, and an error would stop every command for every pool.
+    if origin == ImageOrigin::Applied && named != written {
+        section.warning(path, message, hint);
+    } else {
+        section.error(path, message, hint);
     }
 }
 

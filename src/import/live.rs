@@ -77,6 +77,10 @@ fn left_out(group: &Group) -> Option<&'static str> {
     [
         (group.deleting, "AWS is deleting it"),
         (group.tag(marks::POOL).is_some(), "poolwright manages it already"),
+        (
+            group.unrollable.is_some() && group.tag(marks::EKS_NODE_GROUP).is_none(),
+            "a service operates it, or it is not sized in instances",
+        ),
         (is_control_plane, "its tags say that it runs the control plane"),
     ]
     .into_iter()

@@ -115,8 +115,8 @@ impl Watched {
         nodes.retain(|node| is_among(node, &wanted));
         state.scope = Scope::Among(wanted);
         // Where one is missing, host names are not the nodes' names.
-        let found = nodes.iter().filter(|node| unready.contains(node.name.as_str())).count();
-        Ok((found == unready.len()).then_some(nodes))
+        let found = nodes.iter().filter(|node| closed.contains(node.name.as_str())).count();
+        Ok((found == closed.len()).then_some(nodes))
     }
 
     async fn list(&self, session: &Session, label_selector: Option<String>) -> Result<()> {

@@ -70,12 +70,15 @@ pub fn steps(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Vec
 }
 
 fn refusal(pool: &Pool<'_>, old: &Group, ours: bool) -> Option<Pending> {
+    let foreign_tags = old.tags.keys().filter(|key| !key.starts_with("aws:") && !Before::KEYS.contains(&key.as_str()));
     let why = if old.tag(marks::EKS_NODE_GROUP).is_some() {
         "EKS manages that group and would undo this; once the new pool is up, delete the node group through EKS"
     } else if pool.inputs.scope.is_another_clusters(old) {
         "that group is tagged for another cluster, so its nodes cannot be drained from this one"
     } else if !ours && old.tag(marks::POOL).is_some() {
         "another poolwright file manages that group; run `poolwright release` there first"
+    } else if !ours && foreign_tags.count() + Before::KEYS.len() > marks::GROUP_TAG_LIMIT {
+        "that group has no room for the four tags that record the move; remove some of its own"
     } else {
         return None;
     };
@@ -101,8 +104,9 @@ fn drain(pool: &Pool<'_>, old: &Group, ours: bool) -> Step {
     let stack = old
         .tag(marks::STACK)
         .map(|stack| format!("delete stack {stack} afterwards: an update to it could fill the group again"));
+    let tagged = if ours { "" } else { "; it bears poolwright's tags until it is empty" };
     Step::new(Phase::Cleanup, pool.name(), Action::Update, Kind::AutoScalingGroup, old.name.as_str())
-        .detail(format!("replaced by this pool, {} at a time", words::count(width, "node")))
+        .detail(format!("replaced by this pool, {} at a time{tagged}", words::count(width, "node")))
         .fields(diff::field("minSize", &old.spec.min_size, &0))
         .fields(diff::field("maxSize", &old.spec.max_size, &0).filter(|_| !ours))
         .removes_nodes(old.running().count(), width)

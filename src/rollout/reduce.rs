@@ -11,7 +11,7 @@ use super::{Action, End, Need, marks as node_marks};
 use crate::model::digest;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Lifecycle};
-use crate::model::marks::{self, PROTECTED};
+use crate::model::marks::{self, PROTECTED, TAG_VALUE_LIMIT};
 use crate::model::words;
 use crate::model::write::{GroupUpdate, GroupWrite, PROTECTIONS_PER_CALL};
 
@@ -20,7 +20,6 @@ const ID_DIGITS: usize = 6;
 const MARK_PREFIX: &str = "except=";
 /// It ends the mark of a run that has Kubernetes, and so may leave marks on nodes.
 const MARK_SUFFIX: &str = "+";
-const TAG_VALUE_LIMIT: usize = 256;
 
 /// Instances that count towards desired capacity.
 fn counted<'a>(turn: &Turn<'a>) -> Vec<Member<'a>> {

@@ -104,7 +104,7 @@ fn a_group_pointed_back_by_hand_does_not_take_its_nodes_back_to_the_old_image() 
 }
 
 #[test]
-fn a_kept_image_that_the_control_plane_has_left_behind_is_refused() {
+fn a_kept_image_that_the_control_plane_has_left_behind_gets_a_warning() {
     let cluster = Cluster::new(&file([patched(pool("web", 0, 1), json!({"image": {"family": "Bottlerocket"}}))]));
     let upgrade = |version: &str| cluster.aws.seed(json!({"kubernetes_version": version}));
     upgrade("1.30");
@@ -112,9 +112,9 @@ fn a_kept_image_that_the_control_plane_has_left_behind_is_refused() {
     upgrade("1.33");
     cluster.run(&["plan"]).exits(0).prints("is kept");
     upgrade("1.34");
-    cluster.run(&["plan"]).exits(1).says("1.30 cannot join a control plane of 1.34").says("poolwright pin");
+    cluster.run(&["plan"]).exits(0).prints("1.30 cannot join a control plane of 1.34").prints("poolwright pin");
     cluster.run(&["pin"]).exits(0);
-    cluster.run(&["plan"]).exits(0);
+    assert!(!cluster.run(&["plan"]).exits(0).to_string().contains("cannot join"));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::POLICY_ARN;
+use crate::model::live::iam_name;
 
 /// The AWS managed policies that every role made for a pool gets, since an EKS node needs them.
 pub const NODE_POLICIES: [&str; 3] =
@@ -63,7 +64,7 @@ pub struct InstanceProfile {
 
 impl InstanceProfile {
     pub fn name(&self) -> &str {
-        self.arn.rsplit('/').next().unwrap_or(&self.arn)
+        iam_name(&self.arn)
     }
 }
 

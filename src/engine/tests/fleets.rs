@@ -178,6 +178,22 @@ async fn a_replaced_group_that_is_not_ours_is_left_empty_wherever_the_run_is_kil
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_group_is_replaced_only_if_it_has_room_for_the_record_of_the_move() {
+    for (tags, left) in [(46, 0), (47, 3)] {
+        let (site, name) = legacy("").await;
+        site.sim.edit_group(&name, |group| {
+            group.tags.extend((group.tags.len()..tags).map(|n| (format!("k{n}"), GroupTag::group_only(""))));
+        });
+        let why = reasons(&site.apply(&[pool("spare", 0, 1), pool("web", 3, 10).with("replaces: prod-legacy")]).await);
+        assert_eq!(
+            (site.instances("legacy").len(), why.contains("no room for the four tags")),
+            (left, left > 0),
+            "{why}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_renamed_pool_is_drained_across_and_deleted_only_with_allow_delete() {
     let mut site = Site::busy(&[pool("old", 3, 3)]).await;
     let file = [pool("new", 3, 3).with("replaces: old")];

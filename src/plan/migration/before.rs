@@ -28,6 +28,9 @@ pub struct Before {
 }
 
 impl Before {
+    /// Every tag that a replacement puts on the group.
+    pub const KEYS: [&str; 4] = [marks::CLUSTER, marks::OWNER, marks::REPLACED, marks::PROTECTED];
+
     /// What `group` records, or else how it is now.
     pub fn of(scope: &Scope, pool: &PoolName, group: &Group) -> Self {
         if let Some(recorded) = Self::read(scope, group) {
@@ -86,11 +89,8 @@ impl Before {
         owners == [Some(scope.cluster.as_str()), Some(scope.owner.as_str()), None]
     }
 
-    /// Takes off every tag that a replacement puts on the group.
     pub fn erase() -> GroupWrite {
-        GroupWrite::DeleteTags(
-            [marks::CLUSTER, marks::OWNER, marks::REPLACED, marks::PROTECTED].map(str::to_owned).into(),
-        )
+        GroupWrite::DeleteTags(Self::KEYS.map(str::to_owned).into())
     }
 }
 

@@ -65,6 +65,28 @@ fn keys_that_a_process_or_a_file_renews_are_taken_up_at_each_service() {
 }
 
 #[test]
+fn keys_that_are_renewed_into_another_account_write_nothing() {
+    let cluster = Cluster::new(&file([pool("web", 1, 1)]));
+    let (folder, mut has_expired) = (cluster.workspace.folder(), false);
+    let endpoint = proxy::serve(&cluster.aws, move |signed| {
+        if signed.access_key == "staging" && signed.service == "sts" {
+            let result = "<GetCallerIdentityResult><Account>210987654321</Account></GetCallerIdentityResult>";
+            return Some(Fault::Refuse((
+                200,
+                format!("<GetCallerIdentityResponse>{result}</GetCallerIdentityResponse>"),
+            )));
+        }
+        if signed.request.action() == "CreateLaunchTemplate" && !has_expired {
+            issue(&folder, "staging");
+            has_expired = true;
+        }
+        (has_expired && signed.access_key == "key-0").then(|| expired(&signed.service))
+    });
+    apply_as(&cluster, "file", &endpoint).exits(1).says("for account 210987654321, and this run began in 123456789012");
+    assert!(cluster.aws.take_calls().iter().all(|call| call.access_key != "staging"));
+}
+
+#[test]
 fn keys_that_nothing_renews_stop_the_run_by_name_and_the_next_run_finishes() {
     const POOLS: usize = 8;
     for (profile, source_fails, cause) in [
