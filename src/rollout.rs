@@ -80,6 +80,7 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
         Goal::Replace(replacement) => replace::choose(&mut turn, replacement),
         Goal::Resize { .. } | Goal::Empty { .. } => reduce::choose(&mut turn),
     }
+    turn.need_live_nodes()?;
     drain::advance(&mut turn)?;
     let done = match &job.goal {
         Goal::Replace(replacement) => replace::advance(&mut turn, replacement)?,

@@ -131,6 +131,7 @@ pub fn sighting(node: api::Node) -> Sighting {
         name: meta.name.unwrap_or_default().into(),
         instance: spec.provider_id.as_deref().and_then(instance),
         internal_ips: addresses.filter(|it| it.type_ == "InternalIP").map(|it| it.address).collect(),
+        created: meta.creation_timestamp.map(|it| it.0).unwrap_or_default(),
         ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
         unschedulable: spec.unschedulable.unwrap_or_default(),
         labels: meta.labels.unwrap_or_default(),

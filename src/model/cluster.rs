@@ -18,6 +18,7 @@ pub struct Node {
     /// From its providerID; `None` when it has none, or one that names no machine of a known cloud.
     pub instance: Option<InstanceId>,
     pub internal_ips: Vec<String>,
+    pub created: Timestamp,
     pub ready: bool,
     pub unschedulable: bool,
     pub labels: Labels,

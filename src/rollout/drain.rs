@@ -20,9 +20,6 @@ const RETRY_EVICTION: Duration = Duration::from_secs(5);
 
 /// Begins to drain `member`. With `hold`, its instance stays until its pods have been scheduled elsewhere.
 pub fn start<'a>(turn: &mut Turn<'a>, member: &Member<'a>, hold: bool) -> Result<(), Need> {
-    if !member.has_live_node() {
-        turn.need_every_node()?;
-    }
     let backlog = match member.node {
         Some(node) => marks::backlog(node).map_or_else(|| backlog(turn, node), Ok)?,
         None => Backlog::new(),

@@ -14,6 +14,7 @@ pub type Backlog = BTreeMap<String, usize>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
+    pub(super) began_at: Option<Timestamp>,
     /// When a node last moved on. The wait for the next is measured from here.
     pub(super) moved_at: Option<Timestamp>,
     /// The instances that served when the job began, and the new ones that have come to since.

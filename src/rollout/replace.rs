@@ -112,7 +112,8 @@ fn is_booting(member: &Member<'_>) -> bool {
 pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
     welcome(turn, replacement);
     let tally = Tally::of(turn);
-    let refilled = !(turn.memory.awaits_refill || replacement.awaits_all) || !tally.awaiting();
+    let unseen = turn.snapshot.group.spec.min_size < replacement.min_size;
+    let refilled = !(turn.memory.awaits_refill || replacement.awaits_all) || !(tally.awaiting() || unseen);
     if turn.queue().is_empty()
         && turn.memory.drains.is_empty()
         && refilled

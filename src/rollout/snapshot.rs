@@ -63,8 +63,10 @@ pub struct NodeIndex<'a> {
 impl<'a> NodeIndex<'a> {
     pub fn new(nodes: &'a [Arc<Node>]) -> Self {
         let mut index = Self { by_id: HashMap::new(), by_ip: HashMap::new() };
-        // Where a dead node's object lingers beside a live one's, the Ready one wins.
-        for node in nodes.iter().filter(|node| !node.ready).chain(nodes.iter().filter(|node| node.ready)) {
+        // Where a dead node's object lingers beside a live one's, the Ready one wins, and else the newer.
+        let mut nodes: Vec<_> = nodes.iter().collect();
+        nodes.sort_by_key(|node| (node.ready, node.created));
+        for node in nodes {
             match &node.instance {
                 Some(id) => index.by_id.extend([(id, node.as_ref())]),
                 None => index.by_ip.extend(node.internal_ips.iter().map(|ip| (ip.as_str(), node.as_ref()))),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::marks::{self, Marks, Stage};
+use super::replace::READ_LAG;
 use super::{Action, Decision, End, Memory, Need, NodeIndex, Snapshot, headroom, pods, reduce};
 use crate::model::cluster::{Hosts, Node, Pod};
 use crate::model::ids::InstanceId;
@@ -93,12 +94,13 @@ impl<'a> Turn<'a> {
         for member in seen_in_standby.filter(|member| memory.drains.contains_key(member.id())) {
             memory.sent_to_standby.remove(member.id());
         }
+        memory.began_at.get_or_insert(snapshot.now);
         memory.moved_at.get_or_insert(snapshot.now);
         memory.veterans.get_or_insert_with(|| members.iter().filter(|it| it.ready).map(|it| it.id().clone()).collect());
 
         let mut turn =
             Self { job, snapshot, index, members, memory, actions: vec![], milestones: vec![], waiting: vec![] };
-        if turn.stalled() || turn.members.iter().any(|member| !member.has_live_node() && turn.draining(member)) {
+        if turn.stalled() {
             turn.need_every_node()?;
         }
         turn.apply_gates()?;
@@ -180,6 +182,12 @@ impl<'a> Turn<'a> {
     /// Before anything is concluded from a node that is not there.
     pub fn need_every_node(&self) -> Result<(), Need> {
         if self.snapshot.partial { Err(Need::EveryNode) } else { Ok(()) }
+    }
+
+    /// Before an instance is marked or drained through a Node object that may not be its live one.
+    pub fn need_live_nodes(&self) -> Result<(), Need> {
+        let at_stake = |member: &&Member| member.leaving || member.in_standby() || self.draining(member);
+        if self.members.iter().filter(at_stake).all(Member::has_live_node) { Ok(()) } else { self.need_every_node() }
     }
 
     /// The pods that still have to leave `node`.
@@ -312,7 +320,10 @@ impl<'a> Turn<'a> {
     /// A cordoned node does not count as serving, so a Standby node would wait for it, and it for that one's place.
     fn holds_a_surge_up(&self, member: &Member) -> bool {
         let waits = |other: &Member| other.state == Lifecycle::Standby && self.claimed(other) && !self.draining(other);
-        member.ready && !member.in_standby() && self.members.iter().any(waits)
+        // Until then, reads may show in service an instance that the run before has terminated.
+        let lag = READ_LAG.min(self.job.policy.ready_timeout / 2);
+        let current = self.memory.began_at.is_some_and(|at| self.since(at) >= lag);
+        current && member.ready && !member.in_standby() && self.members.iter().any(waits)
     }
 
     /// Deletes the Node objects of instances that we drained and that are gone, and unmarks any others.

@@ -107,6 +107,7 @@ impl World {
             name: name.into(),
             instance: Some(instance.id.clone()),
             internal_ips: vec![address],
+            created: self.now,
             ready: false,
             unschedulable: false,
             labels,

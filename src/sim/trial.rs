@@ -244,7 +244,8 @@ impl Sim {
 
     /// Adds the Node object that `node`'s machine would have left by registering under a new name.
     pub fn add_dead_twin(&self, node: &Node) {
-        self.world().add_node(Arc::new(Node { name: "dead-twin".into(), ready: false, ..node.clone() }), None);
+        let twin = Node { name: "twin".into(), created: jiff::Timestamp::MIN, ready: false, ..node.clone() };
+        self.world().add_node(Arc::new(twin), None);
     }
 
     /// Its node is Ready again, if it still runs.

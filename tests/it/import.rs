@@ -171,3 +171,12 @@ fn a_stacks_group_is_replaced_and_a_launch_configuration_leaves_blanks() {
     assert_eq!((&pools(&old.stdout)[0]["amiId"], &pools(&old.stdout)[1]), (&json!(IMAGE), &Value::Null));
     import(&["--group", "legacy", "--group", "absent"]).exits(1).says("no group absent");
 }
+
+#[test]
+fn a_group_that_is_not_sized_in_instances_is_left_out() {
+    let cluster = account();
+    let launch = json!({"LaunchTemplateName": "terraform"});
+    add_group(&cluster, "by-cpu", json!({"LaunchTemplate": launch, "DesiredCapacityType": "vcpu"}));
+    let outcome = cluster.run(&LIVE).exits(0).says("group by-cpu is left out");
+    assert_eq!((&pools(&outcome.stdout)[0]["name"], &pools(&outcome.stdout)[1]), (&json!("legacy"), &Value::Null));
+}

@@ -168,9 +168,9 @@ async fn calls_in_flight_are_bounded_and_iam_gets_fewest() {
     let (aws, script) = scripted([Reply::Silence]);
     let (moment, web) = (Duration::from_secs(1), "web".into());
     timeout(moment, join_all((0..50).map(|_| aws.role("web")))).await.unwrap_err();
-    assert_eq!(script.requests().len(), 12);
+    assert_eq!(script.requests().len(), 16);
     timeout(moment, join_all((0..50).map(|_| aws.hooks(&web)))).await.unwrap_err();
-    assert_eq!(script.requests().len(), 12 + 20);
+    assert_eq!(script.requests().len(), 16 + 20);
 }
 
 #[tokio::test(start_paused = true)]

@@ -280,6 +280,17 @@ async fn a_new_pool_of_no_nodes_replaces_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_pool_is_not_proven_by_a_read_from_before_it_was_given_a_minimum() {
+    let site = Site::busy(&[pool("old", 2, 2)]).await;
+    let new = pool("new", 0, 3).on(SILENT).with("replaces: old");
+    site.apply(std::slice::from_ref(&new)).await;
+    let before = site.sim.group(&group("old"));
+    site.sim.lag_groups(std::time::Duration::from_secs(8));
+    let report = site.apply(&[new.sized(1, 3)]).await;
+    assert_eq!((report.outcome, site.sim.group(&group("old"))), (Outcome::Stopped, before), "{}", site.log());
+}
+
+#[tokio::test(start_paused = true)]
 async fn adopting_leaves_the_groups_own_template_alone() {
     let (site, _) = legacy("").await;
     site.apply(&[pool("legacy", 3, 10).adopted()]).await;

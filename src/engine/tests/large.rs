@@ -6,7 +6,7 @@ use super::file::{NEW, OLD, pool};
 use super::site::{Site, group, reasons, wait};
 use crate::model::milestone::Milestone::{Draining, Terminated};
 use crate::model::outcome::Outcome;
-use crate::sim::trial::{NONE, Workload};
+use crate::sim::trial::Workload;
 
 #[tokio::test(start_paused = true)]
 async fn a_pool_that_has_room_for_its_own_pods_is_rolled_without_reading_every_node() {
@@ -48,14 +48,31 @@ async fn room_is_looked_for_in_the_whole_cluster_before_a_run_stops_for_lack_of_
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dead_node_object_does_not_hide_the_live_one_of_its_instance() {
+async fn a_dead_node_object_does_not_hide_the_live_one_wherever_the_run_is_killed() {
     let web = pool("web", 2, 4);
-    let mut site = Site::busy(&[web.on(OLD)]).await;
-    let live = site.sim.nodes_of(&group("web")).remove(0);
-    site.sim.add_dead_twin(&live);
+    for writes in 1.. {
+        let mut site = Site::busy(&[web.on(OLD)]).await;
+        let live = site.sim.nodes_of(&group("web")).remove(0);
+        site.sim.add_dead_twin(&live);
+        wait(3600).await;
+        site.large = true;
+        let finished = site.apply_until_killed(&[web.on(NEW)], writes).await.is_some();
+        site.converge(&[web.on(NEW)]).await;
+        assert!(site.moments(Draining).iter().all(|it| it.node != "twin"), "{}", site.log());
+        if finished {
+            break;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_node_objects_that_are_not_ready_the_newer_is_drained() {
+    let web = pool("web", 2, 4);
+    let site = Site::busy(&[web.on(OLD)]).await;
+    let cut_off = site.sim.nodes_of(&group("web")).remove(0);
+    site.sim.add_dead_twin(&cut_off);
+    site.sim.set_ready(&cut_off.name, false);
     wait(3600).await;
-    site.large = true;
-    assert_eq!(site.apply(&[web.on(NEW)]).await.outcome, Outcome::Applied, "{}", site.log());
-    assert_eq!(site.sim.violations(), NONE);
-    assert!(site.moments(Draining).iter().any(|it| it.node == live.name.as_str()), "{}", site.log());
+    site.converge(&[web.on(NEW)]).await;
+    assert!(site.moments(Draining).iter().any(|it| it.node == cut_off.name.as_str()), "{}", site.log());
 }

@@ -241,7 +241,7 @@ async fn of_a_large_cluster_only_the_nodes_asked_for_are_read(plane: &ControlPla
         let status = json!({ "conditions": [{ "type": "Ready", "status": ready }] });
         plane.create(
             "/api/v1/nodes",
-            json!({ "metadata": metadata, "spec": { "unschedulable": true }, "status": status }),
+            json!({ "metadata": metadata, "spec": { "unschedulable": name == "n8" }, "status": status }),
         );
     };
     plane.list("/api/v1/nodes").iter().for_each(|node| plane.delete(&path(node["metadata"]["name"].as_str().unwrap())));
@@ -252,12 +252,12 @@ async fn of_a_large_cluster_only_the_nodes_asked_for_are_read(plane: &ControlPla
         assert!(view.partial);
         Vec::from_iter(view.nodes.iter().map(|node| node.name.as_str())).join(" ")
     };
-    assert_eq!(among(&[]).await, "n7");
+    assert_eq!(among(&[]).await, "n7 n8");
     kube.node(&"n2".into()).await.unwrap();
-    assert_eq!(among(&["n1", "soon"]).await, "n1 n7");
+    assert_eq!(among(&["n1", "soon"]).await, "n1 n7 n8");
     add("soon", "True");
     ["n2", "n7"].iter().for_each(|name| plane.delete(&path(name)));
-    eventually("one comes and one goes", async || among(&["n2", "n3"]).await == "n1 n3 soon").await;
+    eventually("one comes and one goes", async || among(&["n2", "n3"]).await == "n1 n3 n8 soon").await;
     let lists = plane.take_requests().into_iter().filter(|it| it.verb == "list" && it.resource == "nodes");
     assert_eq!(Vec::from_iter(lists.map(|it| it.uri.contains("labelSelector"))), [false, true, true, true]);
 
