@@ -23,7 +23,8 @@ fn only_unready_nodes_of_our_stopped_or_terminated_instances_are_deleted() {
         let warm_pool = json!({"minSize": 2, "maxGroupPreparedCapacity": 2, "poolState": state});
         patched(pool(name, 1, 5), json!({"warmPool": warm_pool}))
     };
-    let pools = file([warm("web", "Stopped"), warm("awake", "Running"), pool("cold", 1, 2)]);
+    let cold = patched(pool("cold", 1, 2), json!({"autoscaling": {"clusterAutoscaler": {"enabled": true}}}));
+    let pools = file([warm("web", "Stopped"), warm("awake", "Running"), cold]);
     let cluster =
         Cluster::applied(&patched(pools, json!({"addons": {"clusterAutoscaler": {"enabled": true, "deploy": false}}})));
     let warm_in = |group| {
