@@ -27,6 +27,8 @@ pub struct Memory {
     pub(super) shielded_at: BTreeMap<InstanceId, Timestamp>,
     /// Chosen to surge.
     pub(super) claimed: BTreeSet<InstanceId>,
+    /// Those of them whose surge has been sent. A write that seems to fail may still have been done.
+    pub(super) maybe_in_standby: BTreeSet<InstanceId>,
     pub(super) drains: BTreeMap<InstanceId, Drain>,
     /// When the next node's pods last had no room beside those of the drains under way.
     pub(super) crowded_at: Option<Timestamp>,

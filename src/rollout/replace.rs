@@ -100,7 +100,8 @@ impl Tally {
 
 fn serves(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let going = turn.draining(member) || member.stage() == Some(Stage::Draining) || member.autoscaler_is_deleting();
-    member.ready && member.state == Lifecycle::InService && !going
+    let in_service = member.state == Lifecycle::InService && !turn.memory.maybe_in_standby.contains(member.id());
+    member.ready && in_service && !going
 }
 
 fn is_booting(member: &Member<'_>) -> bool {
@@ -357,6 +358,7 @@ fn claim(turn: &mut Turn<'_>, member: &Member<'_>) {
 fn enter_standby(turn: &mut Turn<'_>, member: &Member<'_>) -> Result<(), Need> {
     if member.stage().is_some() && shield_has_settled(turn, member)? {
         turn.actions.push(Action::Group(GroupWrite::EnterStandby(member.id().clone())));
+        turn.memory.maybe_in_standby.insert(member.id().clone());
     }
     Ok(())
 }

@@ -87,6 +87,7 @@ impl<'a> Turn<'a> {
             .collect();
         let present: BTreeSet<&InstanceId> = members.iter().map(Member::id).collect();
         memory.claimed.retain(|id| present.contains(id));
+        memory.maybe_in_standby.retain(|id| memory.claimed.contains(id));
         memory.drains.retain(|id, _| present.contains(id));
         memory.given_up.retain(|id, _| present.contains(id));
         // Once somebody has taken an instance out of Standby again, it is in service like any other.

@@ -50,6 +50,7 @@ fn rare_histories_keep_every_promise() {
         (&[4029], "a drain waits for reads to show a raised minimum"),
         (&[54903], "a rollout is not over until reads show the group on its target"),
         (&[20160], "a node that was drained as dead and came back does not hold a surge up"),
+        (&[90433], "a node whose surge lost its reply does not count as serving"),
     ] {
         assert!(seeds.iter().all(|seed| holds(*seed, false)), "{what}");
     }
