@@ -101,6 +101,33 @@ impl ClusterRead for Kube {
         budgets::within(&self.session, namespaces).await
     }
 
+    async fn pods(&self, _: &crate::model::workload::PodQuery) -> Result<Vec<Arc<Pod>>> {
+        todo!()
+    }
+    async fn workloads(
+        &self,
+        _: &BTreeSet<crate::model::workload::WorkloadId>,
+    ) -> Result<std::collections::BTreeMap<crate::model::workload::WorkloadId, crate::model::workload::Workload>> {
+        todo!()
+    }
+    async fn claims(
+        &self,
+        _: &BTreeSet<crate::model::scheduling::ClaimId>,
+    ) -> Result<std::collections::BTreeMap<crate::model::scheduling::ClaimId, crate::model::scheduling::Claim>> {
+        todo!()
+    }
+    async fn attach_limits(&self) -> Result<Option<crate::model::scheduling::AttachLimits>> {
+        todo!()
+    }
+    async fn attachments(&self) -> Result<Option<Vec<crate::model::scheduling::Attachment>>> {
+        todo!()
+    }
+    async fn daemon_sets(&self) -> Result<Option<Vec<Pod>>> {
+        todo!()
+    }
+    async fn services(&self) -> Result<Option<Vec<crate::model::workload::Service>>> {
+        todo!()
+    }
     async fn hosts(&self) -> Result<Hosts> {
         hosts::find(&self.session, &self.own).await
     }
@@ -144,6 +171,12 @@ impl ClusterWrite for Kube {
         eviction::evict(&self.session, pod, grace).await
     }
 
+    async fn surge_pod(&self, _: &PodId, _: &crate::model::workload::Surged) -> Result<()> {
+        todo!()
+    }
+    async fn restore_pod(&self, _: &PodId, _: &crate::model::workload::Surged) -> Result<()> {
+        todo!()
+    }
     async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()> {
         eviction::delete(&self.session, pod, grace).await
     }

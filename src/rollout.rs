@@ -6,6 +6,7 @@
 mod drain;
 pub mod forecast;
 mod headroom;
+pub mod inventory;
 pub mod marks;
 mod memory;
 pub mod pods;

@@ -45,6 +45,7 @@ pub fn read(group: &sdk::AutoScalingGroup) -> Option<Group> {
         deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
         undeletable: group.deletion_protection() == Some(&sdk::DeletionProtection::PreventAllDeletion),
         unrollable: obstacle(group),
+        replacements: Default::default(),
     })
 }
 

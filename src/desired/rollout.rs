@@ -41,6 +41,7 @@ pub fn policy(rollout: &Rollout) -> Policy {
         evict_bare_pods: evicts(rollout.bare_pods).unwrap_or(default.evict_bare_pods),
         evict_empty_dir_pods: evicts(rollout.empty_dir_pods).unwrap_or(default.evict_empty_dir_pods),
         require_room: rollout.require_room.unwrap_or(default.require_room),
+        ..default
     }
 }
 

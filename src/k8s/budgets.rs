@@ -27,5 +27,6 @@ pub fn convert(budget: PodDisruptionBudget) -> Budget {
         healthy: count(status.current_healthy.into()),
         desired_healthy: count(status.desired_healthy.into()),
         always_evicts_unhealthy: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+        forbids_all: false,
     }
 }

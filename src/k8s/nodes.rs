@@ -138,6 +138,8 @@ pub fn sighting(node: api::Node) -> Sighting {
         annotations: annotations.filter(|(key, _)| KEPT_ANNOTATIONS.iter().any(|it| key.starts_with(it))).collect(),
         taints: spec.taints.into_iter().flatten().map(taint).collect(),
         allocatable: quantity::resources(status.allocatable.as_ref()),
+        ready_changed: Default::default(),
+        volumes: Default::default(),
         os_image: info.os_image,
         kubelet_version: info.kubelet_version,
     };

@@ -62,6 +62,7 @@ pub fn convert(pod: api::Pod) -> Pod {
         unschedulable: condition("PodScheduled", "False")
             .filter(|condition| condition.reason.as_deref() == Some("Unschedulable"))
             .map(|condition| condition.message.clone().unwrap_or_else(|| "Unschedulable".to_owned())),
+        ..Pod::default()
     }
 }
 

@@ -6,6 +6,14 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::ids::{InstanceId, NodeName};
+use super::scheduling::{ClaimId, Constraints};
+use super::workload::Surged;
+
+/// The taint of a cordoned node.
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+/// The key under which a node selector's term tests the node's name. No label can have it.
+pub const NODE_NAME: &str = ".metadata.name";
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -20,11 +28,15 @@ pub struct Node {
     pub internal_ips: Vec<String>,
     pub created: Timestamp,
     pub ready: bool,
+    /// When its Ready condition last changed.
+    pub ready_changed: Timestamp,
     pub unschedulable: bool,
     pub labels: Labels,
     pub annotations: Labels,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
+    /// Those that its status lists as attached or in use.
+    pub volumes: BTreeSet<String>,
     /// Such as `Bottlerocket OS 1.30.0 (aws-k8s-1.34)`.
     pub os_image: String,
     pub kubelet_version: String,
@@ -50,6 +62,14 @@ pub struct NodePatch {
 impl Node {
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// Whether it matches one of `terms`, if there are any.
+    pub fn matches_any(&self, terms: &[Selector]) -> bool {
+        let value_of = |key: &str| {
+            if key == NODE_NAME { Some(self.name.as_str()) } else { self.labels.get(key).map(String::as_str) }
+        };
+        terms.is_empty() || terms.iter().any(|term| term.holds_for(value_of))
     }
 
     /// The node as it is after `patch`.
@@ -83,8 +103,16 @@ impl fmt::Display for PodId {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
     pub id: PodId,
+    /// `None` until it is scheduled.
+    pub node: Option<NodeName>,
     pub labels: Labels,
     pub controller: Option<Controller>,
+    /// We have taken it out of its ReplicaSet.
+    pub surged: Option<Surged>,
+    /// It has cluster-autoscaler's annotation for the per-node pods of controllers other than DaemonSets.
+    pub per_node: bool,
+    /// Its restart policy is not `Always`.
+    pub runs_to_completion: bool,
     pub phase: PodPhase,
     pub ready: bool,
     /// Its deletionTimestamp: when its grace period ends.
@@ -95,11 +123,18 @@ pub struct Pod {
     pub priority: i32,
     /// The annotation by which it asks not to be evicted, as `key=value`.
     pub do_not_evict: Option<String>,
+    /// When that annotation stops holding, if it is a duration.
+    pub evictable_at: Option<Timestamp>,
     /// As the scheduler counts them: with init containers, sidecars and overhead.
     pub requests: Resources,
     /// Its node selector and required node affinity. A node has to match one of these, if there are any.
     pub node_terms: Vec<Selector>,
     pub tolerations: Vec<Toleration>,
+    pub constraints: Constraints,
+    /// The PersistentVolumeClaims that the next pod of its line would use too, by name.
+    pub claims: Vec<String>,
+    /// Those of its generic ephemeral volumes, which go with it.
+    pub ephemeral_claims: Vec<String>,
     /// The scheduler's reason, if it has tried to place the pod and failed.
     pub unschedulable: Option<String>,
 }
@@ -131,27 +166,40 @@ pub struct Toleration {
 
 impl Pod {
     pub fn is_daemon(&self) -> bool {
-        self.controller.as_ref().is_some_and(|controller| controller.kind == "DaemonSet")
+        self.per_node || self.controller.as_ref().is_some_and(|controller| controller.kind == "DaemonSet")
+    }
+
+    pub fn claim_ids(&self) -> impl Iterator<Item = ClaimId> {
+        let names = self.claims.iter().chain(&self.ephemeral_claims);
+        names.map(|name| ClaimId { namespace: self.id.namespace.clone(), name: name.clone() })
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        let fits = |ours: &Option<String>, theirs: &String| ours.as_ref().is_none_or(|ours| ours == theirs);
+        (self.tolerations.iter())
+            .any(|it| fits(&it.key, &taint.key) && fits(&it.value, &taint.value) && fits(&it.effect, &taint.effect))
+    }
+
+    /// Whether the scheduler would put it on a cordoned node.
+    pub fn tolerates_cordon(&self) -> bool {
+        self.tolerates(&Taint { key: CORDON_TAINT.to_owned(), value: String::new(), effect: "NoSchedule".to_owned() })
+    }
+
+    pub fn tolerates_taints_of(&self, node: &Node) -> bool {
+        node.taints.iter().all(|taint| taint.effect == "PreferNoSchedule" || self.tolerates(taint))
     }
 
     /// Whether its selectors and tolerations let it on to `node`.
     pub fn may_run_on(&self, node: &Node) -> bool {
-        let tolerated = |taint: &Taint| {
-            let fits = |ours: &Option<String>, theirs: &String| ours.as_ref().is_none_or(|ours| ours == theirs);
-            self.tolerations
-                .iter()
-                .any(|it| fits(&it.key, &taint.key) && fits(&it.value, &taint.value) && fits(&it.effect, &taint.effect))
-        };
-        (self.node_terms.is_empty() || self.node_terms.iter().any(|term| term.matches(&node.labels)))
-            && node.taints.iter().all(|taint| taint.effect == "PreferNoSchedule" || tolerated(taint))
+        node.matches_any(&self.node_terms) && self.tolerates_taints_of(node)
     }
 }
 
 /// Tests by label key, all of which have to hold.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selector(pub Vec<(String, LabelTest)>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LabelTest {
     In(BTreeSet<String>),
     NotIn(BTreeSet<String>),
@@ -163,8 +211,16 @@ pub enum LabelTest {
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
+        self.holds_for(|key| labels.get(key).map(String::as_str))
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        self.0.iter().any(|(tested, _)| tested == key)
+    }
+
+    fn holds_for<'v>(&self, value_of: impl Fn(&str) -> Option<&'v str>) -> bool {
         self.0.iter().all(|(key, test)| {
-            let value = labels.get(key);
+            let value = value_of(key);
             let number = || value.and_then(|value| value.parse::<i64>().ok());
             match test {
                 LabelTest::In(values) => value.is_some_and(|value| values.contains(value)),
@@ -190,6 +246,8 @@ pub struct Budget {
     pub desired_healthy: u32,
     /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub always_evicts_unhealthy: bool,
+    /// `maxUnavailable: 0`, by which its owner asks that no pod be moved, however many there are.
+    pub forbids_all: bool,
 }
 
 impl Budget {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::ids::{GroupName, InstanceId, PoolName};
 use super::live::{Instance, Launch};
 use super::policy::Policy;
+use super::scheduling::NodeShape;
 use super::write::Write;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +16,8 @@ pub struct Job {
     /// Groups that can take pods for which this one has no room.
     pub fallbacks: BTreeSet<GroupName>,
     pub goal: Goal,
+    /// What the group's new nodes will be like, where a file says.
+    pub shape: Option<NodeShape>,
     /// The group is not ours: it may vanish at any time, and may not even be in this cluster.
     pub foreign: bool,
 }

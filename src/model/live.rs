@@ -69,6 +69,9 @@ pub struct Group {
     /// Without warm ones.
     pub instances: Vec<Instance>,
     pub warm_pool: Option<WarmPool>,
+    /// On a cloud that has no Standby of its own: the replacement of each Standby instance, which is back in service
+    /// once that replacement has been terminated with a decrement.
+    pub replacements: BTreeMap<InstanceId, InstanceId>,
     /// AWS is deleting it.
     pub deleting: bool,
     /// Somebody has told the cloud to refuse its deletion.

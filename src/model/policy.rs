@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::cluster::{Pod, Selector};
 use super::ids::PoolName;
 use super::window::Window;
 
@@ -28,6 +29,13 @@ pub struct Policy {
     pub evict_empty_dir_pods: bool,
     /// Whether a drain starts only if its pods have somewhere to go.
     pub require_room: bool,
+    /// How long the canary and the pods that moved have to stay well before the version is proven.
+    pub soak: Duration,
+    pub pod_moves: PodMoves,
+    /// The first that picks a pod decides.
+    pub drain_rules: Vec<DrainRule>,
+    /// `None` leaves it to whether a load balancer may target the nodes.
+    pub deregistration_delay: Option<Duration>,
 }
 
 impl Default for Policy {
@@ -47,6 +55,10 @@ impl Default for Policy {
             evict_bare_pods: false,
             evict_empty_dir_pods: true,
             require_room: true,
+            soak: Duration::from_mins(1),
+            pod_moves: PodMoves::Auto,
+            drain_rules: Vec::new(),
+            deregistration_delay: None,
         }
     }
 }
@@ -81,6 +93,41 @@ pub enum OldNodes {
     Avoid,
     Cordon,
     Keep,
+}
+
+/// When a Deployment's new pod is started before its old one is evicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodMoves {
+    /// Where the Deployment cannot spare the old one.
+    Auto,
+    /// Wherever that is possible.
+    Surge,
+    /// Never.
+    Evict,
+}
+
+/// What a drain does about some pods.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DrainRule {
+    /// `None` for any.
+    pub namespace: Option<String>,
+    pub selector: Selector,
+    /// `None` leaves that to the usual rules.
+    pub action: Option<DrainAction>,
+    /// Pods of a lower order leave first. One that no rule picks has zero.
+    pub order: i32,
+    /// Whether the pods have to be Ready elsewhere before the drain goes on.
+    pub wait_for_ready: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DrainAction {
+    /// Even a pod that would otherwise be waited for. Budgets still hold.
+    Evict,
+    /// For it to end by itself.
+    Wait,
+    /// It stays, and goes down with the node.
+    Skip,
 }
 
 /// What a new node needs, besides being Ready, before it counts.
@@ -137,6 +184,12 @@ impl Policy {
             surge: if balanced { surge.min(1) } else { surge } as usize,
             unavailable: if surge == 0 { unavailable.max(1) } else { unavailable } as usize,
         }
+    }
+
+    pub fn drain_rule(&self, pod: &Pod) -> Option<&DrainRule> {
+        self.drain_rules.iter().find(|rule| {
+            rule.namespace.as_ref().is_none_or(|it| *it == pod.id.namespace) && rule.selector.matches(&pod.labels)
+        })
     }
 
     /// Why no node may be cordoned or drained at `now`, if none may.

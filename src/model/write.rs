@@ -133,6 +133,8 @@ pub enum GroupWrite {
     DeleteWarmPool,
     /// Without a decrement, so the group launches a replacement. Done if the instance is already on its way there.
     EnterStandby(InstanceId),
+    /// Adds one to desired capacity, and is refused above the maximum. Done if the instance has already left Standby.
+    ExitStandby(InstanceId),
     /// Through Auto Scaling. With `decrement` it is never sent again after a lost reply.
     Terminate {
         instance: InstanceId,

@@ -24,7 +24,15 @@ pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &Policy, 
         .map(|other| &other.names)
         .filter(|other| other.group != group.name && takes_pods(&other.pool));
     let fallbacks = others.map(|other| other.group.clone()).collect();
-    Job { pool: pool.clone(), group: group.name.clone(), policy: policy.clone(), fallbacks, goal, foreign: false }
+    Job {
+        pool: pool.clone(),
+        group: group.name.clone(),
+        policy: policy.clone(),
+        fallbacks,
+        goal,
+        shape: None,
+        foreign: false,
+    }
 }
 
 /// Why no node of `group` may be drained now, though nothing is wrong.

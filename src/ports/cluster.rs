@@ -1,6 +1,6 @@
 //! The Kubernetes API, split like the cloud.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use crate::model::agreement::Installation;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
+use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId};
+use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
 
 pub struct NodeView {
     pub nodes: Vec<Arc<Node>>,
@@ -35,6 +37,18 @@ pub trait ClusterRead: Send + Sync {
     async fn unscheduled_pods(&self, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>>;
     /// At least those of these namespaces.
     async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>>;
+    /// From the server itself.
+    async fn pods(&self, query: &PodQuery) -> Result<Vec<Arc<Pod>>>;
+    /// One for each id, from the server itself.
+    async fn workloads(&self, ids: &BTreeSet<WorkloadId>) -> Result<BTreeMap<WorkloadId, Workload>>;
+    /// One for each id.
+    async fn claims(&self, ids: &BTreeSet<ClaimId>) -> Result<BTreeMap<ClaimId, Claim>>;
+    /// This and the next three give `None` if RBAC forbids the read.
+    async fn attach_limits(&self) -> Result<Option<AttachLimits>>;
+    async fn attachments(&self) -> Result<Option<Vec<Attachment>>>;
+    /// The pod that each DaemonSet would make, with that DaemonSet as its controller.
+    async fn daemon_sets(&self) -> Result<Option<Vec<Pod>>>;
+    async fn services(&self) -> Result<Option<Vec<Service>>>;
     async fn hosts(&self) -> Result<Hosts>;
     async fn object(&self, id: &ObjectId) -> Result<Option<serde_json::Value>>;
     /// Those with the usual labels of cluster-autoscaler, in every namespace.
@@ -55,6 +69,10 @@ pub trait ClusterWrite: Send + Sync {
     async fn write_object(&self, write: &ObjectWrite) -> Result<()>;
     /// Asks once.
     async fn evict(&self, pod: &PodId, grace: Option<Duration>) -> Result<Eviction>;
+    /// Marks the pod and takes its hash label off, in one write.
+    async fn surge_pod(&self, pod: &PodId, surged: &Surged) -> Result<()>;
+    /// Undoes that, in one write.
+    async fn restore_pod(&self, pod: &PodId, surged: &Surged) -> Result<()>;
     /// Regardless of budgets.
     async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()>;
     /// Writes the Lease if it is still at `lease.version`, and gives it back; `None` if somebody else was first.

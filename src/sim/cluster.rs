@@ -52,6 +52,33 @@ impl ClusterRead for Sim {
         self.read("list poddisruptionbudgets", |world| world.budgets.iter().filter(asked).cloned().collect())
     }
 
+    async fn pods(&self, _: &crate::model::workload::PodQuery) -> Result<Vec<Arc<Pod>>> {
+        todo!()
+    }
+    async fn workloads(
+        &self,
+        _: &BTreeSet<crate::model::workload::WorkloadId>,
+    ) -> Result<std::collections::BTreeMap<crate::model::workload::WorkloadId, crate::model::workload::Workload>> {
+        todo!()
+    }
+    async fn claims(
+        &self,
+        _: &BTreeSet<crate::model::scheduling::ClaimId>,
+    ) -> Result<std::collections::BTreeMap<crate::model::scheduling::ClaimId, crate::model::scheduling::Claim>> {
+        todo!()
+    }
+    async fn attach_limits(&self) -> Result<Option<crate::model::scheduling::AttachLimits>> {
+        todo!()
+    }
+    async fn attachments(&self) -> Result<Option<Vec<crate::model::scheduling::Attachment>>> {
+        todo!()
+    }
+    async fn daemon_sets(&self) -> Result<Option<Vec<Pod>>> {
+        todo!()
+    }
+    async fn services(&self) -> Result<Option<Vec<crate::model::workload::Service>>> {
+        todo!()
+    }
     async fn hosts(&self) -> Result<Hosts> {
         self.read("list pods", World::hosts)
     }
@@ -112,6 +139,12 @@ impl ClusterWrite for Sim {
         self.change(Call::Evict(pod.clone()), |world| Ok(world.evict(pod, grace))).await
     }
 
+    async fn surge_pod(&self, _: &PodId, _: &crate::model::workload::Surged) -> Result<()> {
+        todo!()
+    }
+    async fn restore_pod(&self, _: &PodId, _: &crate::model::workload::Surged) -> Result<()> {
+        todo!()
+    }
     async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()> {
         self.change(Call::DeletePod(pod.clone()), |world| {
             world.delete_pod(pod, grace);

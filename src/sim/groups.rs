@@ -33,6 +33,7 @@ fn action(write: &GroupWrite) -> &'static str {
         GroupWrite::PutWarmPool(_) => "autoscaling:PutWarmPool",
         GroupWrite::DeleteWarmPool => "autoscaling:DeleteWarmPool",
         GroupWrite::EnterStandby(_) => "autoscaling:EnterStandby",
+        GroupWrite::ExitStandby(_) => "autoscaling:ExitStandby",
         GroupWrite::Terminate { .. } => "autoscaling:TerminateInstanceInAutoScalingGroup",
         GroupWrite::Protect { .. } => "autoscaling:SetInstanceProtection",
         GroupWrite::Delete => "autoscaling:DeleteAutoScalingGroup",
@@ -146,6 +147,7 @@ impl World {
                 self.resize_warm_pool(name, 0);
             }
             GroupWrite::EnterStandby(id) => self.enter_standby(action, name, id)?,
+            GroupWrite::ExitStandby(_) => todo!(),
             GroupWrite::Terminate { instance, decrement } => self.terminate_member(action, instance, *decrement)?,
             GroupWrite::Protect { instances, protected } => protect(action, group, instances, *protected)?,
             GroupWrite::Delete => {

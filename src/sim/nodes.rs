@@ -114,6 +114,8 @@ impl World {
             annotations: Labels::new(),
             taints,
             allocatable: allocatable(sibling, &instance.instance_type, known),
+            ready_changed: self.now,
+            volumes: Default::default(),
             os_image: sibling.node.os_image.clone(),
             kubelet_version: sibling.node.kubelet_version.clone(),
         }

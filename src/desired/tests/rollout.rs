@@ -38,6 +38,7 @@ fn every_setting_reaches_the_policy_and_none_replaces_a_node() {
         evict_bare_pods: true,
         evict_empty_dir_pods: false,
         require_room: false,
+        ..Policy::default()
     };
     assert_eq!(policy(settings), expected);
     assert_eq!(differences("", &format!("rollout: {{{settings}}}")), []);
