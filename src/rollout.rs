@@ -1,24 +1,37 @@
 //! Every decision about a group's nodes: [`step`] looks at one moment and says what to do next.
 //!
-//! It reads progress from the group and from marks on the nodes, so a run can be killed after any write.
-//! [`Memory`] holds only deadlines, and what this run has asked for that a lagging read may not show yet.
+//! The rollout's [`Phase`] and each node's [`NodeState`] are worked out from the group and from marks on the nodes, so
+//! a run can be killed after any write. [`Memory`] holds deadlines, and writes that a lagging read may not show yet.
 
+mod canary;
+mod capacity;
 mod drain;
+mod finish;
 pub mod forecast;
 mod headroom;
 pub mod inventory;
 pub mod marks;
 mod memory;
-pub mod pods;
+mod moves;
+pub mod placement;
+mod pods;
+mod reasons;
 mod reduce;
 mod replace;
+mod returning;
 mod room;
+mod settle;
 mod snapshot;
+mod state;
+mod surge;
 mod turn;
+mod workloads;
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
+pub use self::inventory::Need;
 pub use self::memory::Memory;
+pub use self::reasons::Wait;
 pub use self::reduce::may_have_marked_nodes;
 pub use self::snapshot::{NodeIndex, Snapshot};
 use self::turn::Turn;
@@ -26,24 +39,35 @@ use crate::model::cluster::{NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
 use crate::model::job::{Goal, Job};
 use crate::model::milestone::Milestone;
+use crate::model::workload::Surged;
 use crate::model::write::GroupWrite;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Group(GroupWrite),
     Patch(NodeName, NodePatch),
-    Evict(Box<Pod>),
+    Evict(Arc<Pod>),
+    SurgePod(Arc<Pod>, Surged),
+    RestorePod(PodId, Surged),
     DeletePod(PodId),
     DeleteNode(NodeName),
+}
+
+/// What is done in place of a step if the run has to end at once.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Undo {
+    Reopen(NodeName, NodePatch),
+    RestorePod(PodId, Surged),
 }
 
 #[derive(Debug)]
 pub struct Decision {
     /// They do not depend on one another.
     pub actions: Vec<Action>,
+    /// What lifts our cordons and gives surged pods back, should the run have to end before the next step.
+    pub undo: Vec<Undo>,
     pub milestones: Vec<(String, Milestone)>,
-    /// What the job waits for, in words.
-    pub waiting: Vec<String>,
+    pub waiting: Vec<Wait>,
     /// The job is over once `actions` are done.
     pub end: Option<End>,
     pub memory: Memory,
@@ -55,19 +79,8 @@ pub enum End {
     Deferred(String),
     /// Work is left, and somebody has to look.
     Stopped(String),
-    /// The new version has to be taken back.
-    Retreat(String),
-}
-
-/// What [`step`] has to know before it can decide. Asking for it keeps reads in step with the nodes at hand.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Need {
-    Pods(BTreeSet<NodeName>),
-    /// Of these controllers, by uid.
-    UnscheduledPods(BTreeSet<String>),
-    EveryNode,
-    Fallbacks,
-    Hosts,
+    /// The new version has failed or was aborted, and has to be taken back.
+    RollBack(String),
 }
 
 pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision, Need> {
@@ -75,18 +88,13 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
     if turn.is_elsewhere() {
         let why = "none of the group's instances is a node of this cluster, so they cannot be drained from here";
         turn.end(End::Stopped(why.to_owned()));
-        return turn.finish(false);
+        return finish::decide(turn, false);
     }
-    match &job.goal {
-        Goal::Replace(replacement) => replace::choose(&mut turn, replacement),
-        Goal::Resize { .. } | Goal::Empty { .. } => reduce::choose(&mut turn),
-    }
-    turn.need_live_nodes()?;
-    drain::advance(&mut turn)?;
+    workloads::review(&mut turn)?;
     let done = match &job.goal {
         Goal::Replace(replacement) => replace::advance(&mut turn, replacement)?,
         Goal::Resize { min_size, max_size } => reduce::resize(&mut turn, *min_size, *max_size)?,
         Goal::Empty { at_once } => reduce::empty(&mut turn, *at_once)?,
     };
-    turn.finish(done)
+    finish::decide(turn, done)
 }

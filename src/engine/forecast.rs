@@ -1,19 +1,19 @@
-//! Adds to a plan what only the cluster knows: which of its drains would be blocked.
+//! Adds to a plan what only the cluster knows: which workloads would block its drains, or be down for them.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::nodes;
-use super::observe::each;
-use crate::model::job::{Goal, Job};
-use crate::model::live::{Instance, Live};
+use super::snapshot::Reader;
+use crate::model::job::Goal;
+use crate::model::live::Live;
+use crate::model::plan::{Action, Change, Kind, Notice};
 use crate::model::work::Program;
 use crate::ports::{CloudRead, ClusterRead, Result};
-use crate::rollout::{NodeIndex, forecast};
+use crate::rollout::{Snapshot, forecast};
 
-/// Obstacles named for one change. One budget can hold every node of a pool.
-const SHOWN: usize = 5;
+/// Warnings for one change. More would crowd the rest out of a pull request's comment.
+const SHOWN: usize = 100;
 
 pub async fn warn_of_obstacles(
     cloud: &dyn CloudRead,
@@ -22,37 +22,26 @@ pub async fn warn_of_obstacles(
     program: &mut Program,
     now: Timestamp,
 ) -> Result<()> {
+    let may_add_nodes = |change: &Change| {
+        let raises = |path: &str| change.fields.iter().any(|it| it.path == path && it.after.as_u64() > it.before.as_u64());
+        change.kind == Kind::AutoScalingGroup && (change.action == Action::Create || raises("minSize") || raises("maxSize"))
+    };
+    let room_may_come = program.plan.changes.iter().any(may_add_nodes);
+    let mut reader = Reader::new(cloud, cluster);
+    let mut unchecked = BTreeSet::new();
     for (change, work) in program.plan.changes.iter_mut().zip(&program.work) {
-        let Some((job, group)) = work.job.as_ref().and_then(|job| Some((job, live.groups.get(&job.group)?))) else {
-            continue;
-        };
-        let mut machines = BTreeMap::new();
-        let view = nodes::of_groups(cloud, cluster, &[group], &mut machines, now).await?;
-        let index = NodeIndex::new(&view.nodes);
-        machines.extend(cloud.machines(&index.in_doubt(group)).await?);
-        let leaving = group.running().filter(|instance| surely_leaves(job, instance));
-        let leaving = leaving.filter_map(|instance| index.node(&instance.id, &machines));
-        let leaving: BTreeMap<_, _> = leaving.map(|node| (&node.name, node)).collect();
-        let pods = each(leaving.keys().copied(), |name| cluster.pods_on(name)).await?;
-        let namespaces = pods.values().flatten().filter(|pod| !pod.is_daemon()).map(|pod| pod.id.namespace.clone());
-        let budgets = cluster.budgets(&namespaces.collect()).await?;
-        let mut obstacles =
-            pods.iter().filter_map(|(name, pods)| forecast::obstacle(leaving[name], pods, &budgets, &job.policy, now));
-        change.warnings.extend(obstacles.by_ref().take(SHOWN));
-        change
-            .warnings
-            .extend(Some(obstacles.count()).filter(|more| *more > 0).map(|more| format!("and {more} more will block")));
+        let job = work.job.as_ref().filter(|job| change.nodes.is_some() || matches!(job.goal, Goal::Replace(_)));
+        let Some((job, group)) = job.and_then(|job| Some((job, live.groups.get(&job.group)?))) else { continue };
+        let mut snapshot = Snapshot { now, group: group.clone(), ..Snapshot::default() };
+        reader.read_nodes(&mut snapshot, BTreeSet::new(), &BTreeSet::new()).await?;
+        let found = reader.decide(job, &mut snapshot, |it| forecast::workloads(job, it, room_may_come)).await?;
+        let more = found.warnings.len().checked_sub(SHOWN).filter(|more| *more > 0);
+        change.warnings.extend(found.warnings.into_iter().take(SHOWN));
+        change.warnings.extend(more.map(|more| format!("and {more} more")));
+        unchecked.extend(found.unchecked);
     }
+    program.plan.notices.extend(unchecked.into_iter().map(|what| {
+        Notice::warning(None, format!("RBAC does not let this user read {what}; apply the roles from `poolwright permissions`"))
+    }));
     Ok(())
-}
-
-/// Which nodes a shrink takes is decided when it runs.
-fn surely_leaves(job: &Job, instance: &Instance) -> bool {
-    match &job.goal {
-        Goal::Replace(it) => {
-            (it.is_outdated(instance) || it.requested.contains(&instance.id)) && !it.spared.contains(&instance.id)
-        }
-        Goal::Resize { .. } => false,
-        Goal::Empty { .. } => true,
-    }
 }

@@ -1,22 +1,26 @@
 //! The loop behind every job: observe, ask [`rollout::step`], obey.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::observe::each;
-use super::{Ports, nodes};
-use crate::model::cluster::{Eviction, Hosts, Pod};
-use crate::model::ids::InstanceId;
+use super::Ports;
+use super::snapshot::Reader;
+use crate::model::cluster::Eviction;
+use crate::model::ids::GroupName;
 use crate::model::job::{Goal, Job, Replacement};
-use crate::model::live::{Group, Lifecycle, Machine};
-use crate::model::write::Write;
+use crate::model::live::Group;
+use crate::model::workload::WorkloadId;
+use crate::model::write::{GroupWrite, Write};
 use crate::model::{marks, words};
-use crate::ports::{Cluster, Error, ErrorKind, Event, NodeView, Result, Select};
-use crate::rollout::{self, Action, Decision, End, Memory, Need, NodeIndex, Snapshot, pods};
+use crate::ports::{Cluster, Error, ErrorKind, Event, Result, Select};
+use crate::rollout::{self, Action, Decision, End, Memory, Snapshot, Undo};
 
 /// Between looks at a group where nothing could be done. One call a look, which AWS's limits bear easily.
 const POLL: Duration = Duration::from_secs(2);
@@ -24,118 +28,190 @@ const POLL: Duration = Duration::from_secs(2);
 /// How long calls may go on failing in ways that can pass before the job does.
 const PATIENCE: Duration = Duration::from_mins(5);
 
+/// A run that is told to stop has five seconds in all, and has to release its Lease too.
+const UNDO_WITHIN: Duration = Duration::from_secs(2);
+
 const ACTIONS_AT_ONCE: usize = 16;
 
 /// How far back a failed launch still says something about the group. AWS retries more often than this.
 const RECENT_FAILURE: Duration = Duration::from_mins(10);
 
-/// A failure this soon after a job's start may be of what the group launched before. A full group would never follow
-/// it with another try, and it would pass for the verdict on the new version.
+/// Launch failures from the first 5 s of a job are ignored: they may belong to the previous template version.
 const EARLIEST_FAILURE: Duration = Duration::from_secs(5);
 
-/// Runs `job` to its end. A failed canary is turned back before this returns.
-pub async fn roll(ports: Ports<'_>, job: &Job) -> Result<End> {
-    let mut own_sizes = None;
-    let end = roll_or_turn_back(ports, job, &mut own_sizes).await?;
-    let Some((min_size, max_size)) = own_sizes else { return Ok(end) };
-    let restore = Job { goal: Goal::Resize { min_size, max_size }, ..job.clone() };
-    let restored = Loop::new(ports, &restore).run().await?;
-    Ok(if end == End::Done { restored } else { end })
+/// What the jobs of one run share.
+#[derive(Default)]
+pub struct Jobs {
+    /// When a pod of each workload was last moved. A job holds this from reading pods until it has moved some, so that
+    /// two pools never spend the same budget or the same room.
+    moved: Mutex<Arc<BTreeMap<WorkloadId, Timestamp>>>,
+    /// What lifts each job's cordons, should it not get to do that itself.
+    undo: RefCell<BTreeMap<GroupName, Vec<Undo>>>,
 }
 
-/// Leaves the group's sizes in `own_sizes` if it had to raise the maximum.
-async fn roll_or_turn_back(ports: Ports<'_>, job: &Job, own_sizes: &mut Option<(u32, u32)>) -> Result<End> {
-    let end = Loop::new(ports, job).run_within(own_sizes).await?;
-    let (End::Retreat(why), Goal::Replace(replacement)) = (&end, &job.goal) else { return Ok(end) };
-    let Some(retreat) = &replacement.retreat else { return Ok(end) };
-    for write in &retreat.writes {
-        ports.cloud.write(write).await?;
+impl Jobs {
+    /// Reopens the nodes that `group`'s job was draining, or every job's. Says which stay cordoned, and why.
+    pub async fn undo(&self, ports: Ports<'_>, group: Option<&GroupName>) -> Option<String> {
+        let taken: Vec<_> = self.undo.borrow_mut().extract_if(.., |name, _| group.is_none_or(|it| it == name)).collect();
+        let actions: Vec<Undo> = taken.into_iter().flat_map(|(_, actions)| actions).collect();
+        let deadline = Instant::now() + UNDO_WITHIN;
+        let cluster = ports.cluster?;
+        let attempt = async |undo: &Undo| {
+            let (left, write) = match undo {
+                Undo::Reopen(node, patch) => (format!("{node} is still cordoned"), cluster.patch_node(node, patch)),
+                Undo::RestorePod(pod, how) => {
+                    (format!("pod {pod} is still outside its ReplicaSet"), cluster.restore_pod(pod, how))
+                }
+            };
+            match timeout_at(deadline, write).await {
+                Ok(done) => done.err().map(|error| format!("{left}: {error}")),
+                Err(_) => Some(format!("{left}: the API server did not answer")),
+            }
+        };
+        let left: Vec<_> = stream::iter(&actions).map(attempt).buffered(ACTIONS_AT_ONCE).collect().await;
+        Some(words::some_of(left.into_iter().flatten())).filter(|left| !left.is_empty())
     }
-    let back = retreat
-        .good
-        .as_ref()
-        .map(|good| format!("; the group launches version {} again", good.version))
-        .unwrap_or_default();
-    ports.progress.event(Event::Waiting(&job.pool, &format!("the old nodes to be back in order: {why}")));
-    let goal = Goal::Replace(Box::new(Replacement::retreating(retreat, replacement.target.clone())));
-    Ok(End::Retreat(match Loop::new(ports, &Job { goal, ..job.clone() }).run_within(own_sizes).await? {
-        End::Done => {
+}
+
+/// Runs `job` to its end. A version that fails is taken back before this returns, and so is a changed maximum.
+pub async fn roll(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
+    let end = roll_and_restore(ports, jobs, job).await;
+    match (end, jobs.undo(ports, Some(&job.group)).await) {
+        (Err(error), Some(left)) => Ok(End::Stopped(format!("{error}; {left}"))),
+        (end, _) => end,
+    }
+}
+
+async fn roll_and_restore(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
+    let (mut end, mut memory) = Loop::new(ports, jobs, job, Memory::default()).run().await?;
+    if let (Ok(End::RollBack(why)), Goal::Replace(replacement)) = (&end, &job.goal) {
+        (end, memory) = roll_back(ports, jobs, (job, replacement), why, memory).await?;
+    }
+    let Some(((min_size, max_size), memory)) = memory.for_restoring_sizes() else { return end };
+    let restore = Job { goal: Goal::Resize { min_size, max_size }, ..job.clone() };
+    let (restored, _) = Loop::new(ports, jobs, &restore, memory).run().await?;
+    if end == Ok(End::Done) { restored } else { end }
+}
+
+async fn roll_back(
+    ports: Ports<'_>,
+    jobs: &Jobs,
+    (job, replacement): (&Job, &Replacement),
+    why: &str,
+    memory: Memory,
+) -> Result<(Result<End>, Memory)> {
+    let retreat = replacement.retreat.clone().unwrap_or_default();
+    for write in &retreat.writes {
+        let began = Instant::now();
+        while let Err(error) = ports.cloud.write(write).await {
+            if is_final(&error) || began.elapsed() >= PATIENCE {
+                return Err(error);
+            }
+            sleep(POLL).await;
+        }
+    }
+    let back = retreat.good.iter().map(|good| format!("; the group launches version {} again", good.version));
+    let why = format!("{why}{}", back.collect::<String>());
+    ports.progress.event(Event::Waiting(&job.pool, &format!("the old nodes to be back in service: {why}")));
+    let going_back = Replacement::retreating(&retreat, replacement.target.clone(), !memory.is_proven());
+    let job = Job { goal: Goal::Replace(Box::new(going_back)), ..job.clone() };
+    let (end, memory) = Loop::new(ports, jobs, &job, memory.for_rollback()).run().await?;
+    let why = match end {
+        Ok(End::Done) if replacement.retreat.is_some() => {
             ports.cloud.write(&Write::Group(job.group.clone(), marks::remove(marks::ROLLOUT))).await?;
-            format!("{why}{back}")
+            why
         }
-        End::Deferred(left) | End::Stopped(left) | End::Retreat(left) => {
-            format!("{why}{back}; an old node serves on from Standby: {left}")
-        }
-    }))
+        Ok(End::Done) => why,
+        Ok(End::Deferred(left) | End::Stopped(left) | End::RollBack(left)) => format!("{why}; {left}"),
+        Err(error) => format!("{why}; going back was cut short: {error}"),
+    };
+    Ok((Ok(End::RollBack(why)), memory))
+}
+
+/// Whether trying again cannot help. A refusal is mostly a state that has changed under us, which the next look shows.
+fn is_final(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::Denied | ErrorKind::Credentials)
 }
 
 struct Loop<'a> {
     ports: Ports<'a>,
+    jobs: &'a Jobs,
     job: &'a Job,
     started: Timestamp,
     memory: Memory,
-    /// Kept because EC2 can forget a new instance for a moment.
-    machines: BTreeMap<InstanceId, Machine>,
-    hosts: Option<Hosts>,
-    /// Of the controllers whose pods have been read, by uid.
-    namespaces: BTreeMap<String, String>,
+    /// `None` for a run that touches no node.
+    reader: Option<Reader<'a>>,
     last_actions: Vec<Action>,
     last_waiting: String,
 }
 
 impl<'a> Loop<'a> {
-    fn new(ports: Ports<'a>, job: &'a Job) -> Self {
-        let (memory, machines, hosts, namespaces, last_actions, last_waiting) = Default::default();
-        Self { ports, job, started: ports.clock.now(), memory, machines, hosts, namespaces, last_actions, last_waiting }
+    fn new(ports: Ports<'a>, jobs: &'a Jobs, job: &'a Job, memory: Memory) -> Self {
+        let reader = ports.cluster.map(|cluster| Reader::new(ports.cloud, cluster));
+        let (last_actions, last_waiting) = Default::default();
+        Self { ports, jobs, job, started: ports.clock.now(), memory, reader, last_actions, last_waiting }
     }
 
-    async fn run_within(mut self, own_sizes: &mut Option<(u32, u32)>) -> Result<End> {
-        self.memory.own_sizes = *own_sizes;
-        let end = self.run().await;
-        *own_sizes = self.memory.own_sizes;
-        end
+    /// The inner error is one after which the job could still return its nodes to service.
+    async fn run(mut self) -> Result<(Result<End>, Memory)> {
+        let error = match self.run_to_end().await {
+            Ok(end) => return Ok((Ok(end), self.memory)),
+            Err(error) => error,
+        };
+        self.memory.abandon(error.to_string());
+        match self.run_to_end().await {
+            Ok(end @ End::RollBack(_)) => Ok((Ok(end), self.memory)),
+            Ok(_) => Ok((Err(error), self.memory)),
+            Err(_) => Err(error),
+        }
     }
 
-    async fn run(&mut self) -> Result<End> {
+    async fn run_to_end(&mut self) -> Result<End> {
         let mut failing_since = None;
         loop {
             self.ports.progress.alive();
             match self.turn().await {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => failing_since = None,
-                Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::Credentials) => return Err(error),
-                // A refusal is mostly a state that has changed under us, which the next look shows.
-                Err(error) if failing_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE => {
+                Err(error) if is_final(&error) || failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE => {
+                    return Err(error);
+                }
+                Err(error) => {
                     self.say(format!("a call to succeed: {error}"));
                     sleep(POLL).await;
                 }
-                Err(error) => return Err(error),
             }
         }
     }
 
     async fn turn(&mut self) -> Result<Option<End>> {
-        let Some(mut snapshot) = self.observe().await? else {
-            let gone = End::Stopped(format!("group {} no longer exists", self.job.group));
-            return Ok(Some(if self.job.foreign || matches!(self.job.goal, Goal::Empty { .. }) {
-                End::Done
-            } else {
-                gone
-            }));
+        let job = self.job;
+        let Some(group) = self.ports.cloud.groups(&Select::Named([job.group.to_string()].into())).await?.pop() else {
+            let expected = job.foreign || matches!(job.goal, Goal::Empty { .. });
+            return Ok(Some(if expected { End::Done } else { End::Stopped(format!("group {} no longer exists", job.group)) }));
         };
-        let Decision { actions, milestones, waiting, end, memory } = loop {
-            match rollout::step(self.job, &snapshot, &self.memory) {
-                Ok(decision) => break decision,
-                Err(need) => self.supply(&mut snapshot, need).await?,
-            }
-        };
+        let mut snapshot = self.observe_cloud(group).await?;
+        let mut moved = self.jobs.moved.lock().await;
+        (snapshot.now, snapshot.moved) = (self.ports.clock.now(), Arc::clone(&moved));
+        let Decision { actions, undo, milestones, waiting, end, memory } = self.decide(&mut snapshot).await?;
+        snapshot.moved = Arc::default();
         self.memory = memory;
+        // Until this step's writes are known to be done, what would undo the last step's is needed too.
+        let mut all_undo = self.jobs.undo.borrow_mut().remove(&job.group).unwrap_or_default();
+        all_undo.retain(|earlier| !undo.contains(earlier));
+        self.jobs.undo.borrow_mut().insert(job.group.clone(), [all_undo, undo.clone()].concat());
         for (node, milestone) in &milestones {
-            self.ports.progress.event(Event::Node(&self.job.pool, node, *milestone));
+            self.ports.progress.event(Event::Node(&job.pool, node, *milestone));
         }
         let stirred = !milestones.is_empty() || (!actions.is_empty() && actions != self.last_actions);
         self.last_actions.clone_from(&actions);
-        self.act(&snapshot, actions).await?;
+
+        let (on_group, on_cluster): (Vec<_>, Vec<_>) = actions.into_iter().partition(|it| matches!(it, Action::Group(_)));
+        let in_cluster = self.act(&snapshot, on_cluster, Some(&mut moved)).await;
+        drop(moved);
+        let in_cloud = self.act(&snapshot, on_group, None).await;
+        in_cluster.and(in_cloud)?;
+        self.jobs.undo.borrow_mut().insert(job.group.clone(), undo);
         if end.is_none() && !stirred {
             self.say(words::some_of(waiting));
             sleep(POLL).await;
@@ -150,141 +226,100 @@ impl<'a> Loop<'a> {
         self.last_waiting = waiting;
     }
 
-    fn cluster(&self) -> Result<&'a dyn Cluster> {
-        self.ports
-            .cluster
-            .ok_or_else(|| Error::new(ErrorKind::Denied, "draining a node", "this run has no access to Kubernetes"))
-    }
-
-    async fn groups(&self, names: impl Iterator<Item = String>) -> Result<Vec<Group>> {
-        self.ports.cloud.groups(&Select::Named(names.collect())).await
-    }
-
-    async fn observe(&mut self) -> Result<Option<Snapshot>> {
-        let cloud = self.ports.cloud;
-        let Some(group) = self.groups([self.job.group.to_string()].into_iter()).await?.pop() else { return Ok(None) };
-        let mut snapshot =
-            Snapshot { now: self.ports.clock.now(), earlier_hosts: self.hosts.clone(), ..Snapshot::default() };
-        if let Some(cluster) = self.ports.cluster {
-            let mut left = group.clone();
-            left.instances.retain(|instance| !self.memory.has_terminated(&instance.id));
-            let NodeView { mut nodes, partial } =
-                nodes::of_groups(cloud, cluster, &[&left], &mut self.machines, snapshot.now).await?;
-            let index = NodeIndex::new(&nodes);
-            self.machines.extend(cloud.machines(&index.in_doubt(&group)).await?);
-            let at_hand: BTreeSet<_> =
-                self.memory.at_hand().filter_map(|id| Some(index.node(id, &self.machines)?.name.clone())).collect();
-            let fresh = each(at_hand, |name| async move { cluster.node(&name).await }).await?;
-            nodes.retain_mut(|node| {
-                fresh.get(&node.name).is_none_or(|fresh| fresh.as_ref().map(|fresh| *node = fresh.clone()).is_some())
-            });
-            (snapshot.nodes, snapshot.partial) = (Some(nodes), partial);
-            snapshot.machines = self.machines.clone();
-        }
+    async fn observe_cloud(&self, group: Group) -> Result<Snapshot> {
+        let (cloud, mut snapshot) = (self.ports.cloud, Snapshot::default());
         if matches!(self.job.goal, Goal::Replace(_)) {
-            let launched = group
-                .running()
-                .filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby))
-                .count();
-            if launched < group.desired_capacity as usize {
+            if group.counted() < group.desired_capacity as usize {
                 let ours = self.started.saturating_add(EARLIEST_FAILURE).unwrap_or(self.started);
-                let since = snapshot.now.saturating_sub(RECENT_FAILURE).unwrap_or(ours).max(ours);
+                let since = self.ports.clock.now().saturating_sub(RECENT_FAILURE).unwrap_or(ours).max(ours);
                 snapshot.launch_failure = cloud.launch_failure(&group.name, since).await?;
             }
             if group.balanced() {
                 snapshot.healthy_targets = Some(cloud.healthy_targets(&group).await?);
             }
         }
-        Ok(Some(Snapshot { group, ..snapshot }))
+        Ok(Snapshot { group, ..snapshot })
     }
 
-    async fn supply(&mut self, snapshot: &mut Snapshot, need: Need) -> Result<()> {
-        let cluster = self.cluster()?;
-        match need {
-            Need::Pods(nodes) => {
-                let pods = each(nodes, |name| async move { cluster.pods_on(&name).await }).await?;
-                let home = |pod: &Pod| Some((pod.controller.as_ref()?.uid.clone(), pod.id.namespace.clone()));
-                self.namespaces.extend(pods.values().flatten().filter_map(home));
-                snapshot.pods.extend(pods);
-            }
-            Need::UnscheduledPods(controllers) => {
-                // Of a drain that a killed run began, the pods may all have gone, and with them their namespace.
-                let namespaces: Option<_> = controllers.iter().map(|uid| self.namespaces.get(uid).cloned()).collect();
-                let mut theirs: BTreeMap<_, _> = controllers.into_iter().map(|uid| (uid, Vec::new())).collect();
-                for pod in cluster.unscheduled_pods(namespaces.as_ref()).await? {
-                    if let Some(pods) = pod.controller.as_ref().and_then(|it| theirs.get_mut(&it.uid)) {
-                        pods.push(pod);
-                    }
-                }
-                snapshot.unscheduled_pods.extend(theirs);
-            }
-            Need::EveryNode => (snapshot.nodes, snapshot.partial) = (Some(cluster.nodes().await?), false),
-            Need::Fallbacks => {
-                snapshot.fallbacks = Some(self.groups(self.job.fallbacks.iter().map(ToString::to_string)).await?)
-            }
-            Need::Hosts => {
-                snapshot.hosts = Some(cluster.hosts().await?);
-                self.hosts.clone_from(&snapshot.hosts);
-            }
-        }
-        Ok(())
+    async fn decide(&mut self, snapshot: &mut Snapshot) -> Result<Decision> {
+        let (job, memory) = (self.job, &self.memory);
+        let step = |snapshot: &Snapshot| rollout::step(job, snapshot, memory);
+        let Some(reader) = &mut self.reader else { return step(snapshot).map_err(|_| no_cluster()) };
+        reader.read_nodes(snapshot, memory.at_hand().collect(), memory.terminated()).await?;
+        reader.decide(job, snapshot, step).await
     }
 
     /// Does every action that it can, and gives the first failure.
-    async fn act(&mut self, snapshot: &Snapshot, actions: Vec<Action>) -> Result<()> {
-        let this = &*self;
-        let attempts = stream::iter(&actions).map(|action| this.perform(action));
+    async fn act(
+        &mut self,
+        snapshot: &Snapshot,
+        actions: Vec<Action>,
+        mut moved: Option<&mut Arc<BTreeMap<WorkloadId, Timestamp>>>,
+    ) -> Result<()> {
+        let (ports, job) = (self.ports, self.job);
+        let attempts = stream::iter(&actions).map(|action| perform(ports, job, action));
         let results: Vec<_> = attempts.buffered(ACTIONS_AT_ONCE).collect().await;
-        let now = self.ports.clock.now();
-        let (mut outcome, mut written, mut refused) = (Ok(()), Vec::new(), Vec::new());
+        let now = ports.clock.now();
+        let (mut outcome, mut written) = (Ok(()), Vec::new());
         for (action, result) in actions.into_iter().zip(results) {
+            let warn = |what: String| ports.progress.event(Event::Warning(&job.pool, &what));
             match (action, result) {
-                (_, Err(error)) => outcome = outcome.and(Err(error)),
-                (Action::Evict(pod), Ok(Some(answer))) => refused.push((*pod, answer)),
+                (Action::Evict(pod), Ok(Some(answer))) => self.memory.refused(pod.id.clone(), answer, now),
+                (Action::Evict(pod) | Action::SurgePod(pod, _), Ok(None)) => {
+                    let moved = moved.as_deref_mut().map(Arc::make_mut);
+                    moved.into_iter().for_each(|moved| moved.extend(pod.workload().map(|id| (id, now))));
+                }
+                (Action::SurgePod(..) | Action::RestorePod(..), Err(error)) if is_turned_down(&error) => {
+                    warn(format!("no pod is surged, so a Deployment's only pod is down while it moves: {error}"));
+                    self.memory.cannot_surge_pods();
+                }
+                (Action::Group(GroupWrite::ExitStandby(_)), Err(error)) if error.kind == ErrorKind::Denied => {
+                    self.memory.cannot_exit_standby(error.to_string());
+                }
                 (Action::Group(write), Ok(_)) => {
                     self.memory.wrote(&write, now);
                     written.push(write);
+                }
+                (action, Err(error)) => {
+                    if let (Action::Group(write), true) = (&action, is_turned_down(&error)) {
+                        self.memory.turned_down(write);
+                    }
+                    outcome = outcome.and(Err(error));
                 }
                 (_, Ok(_)) => {}
             }
         }
         for (node, milestone) in snapshot.milestones(&written) {
-            self.ports.progress.event(Event::Node(&self.job.pool, &node, milestone));
+            ports.progress.event(Event::Node(&job.pool, &node, milestone));
         }
-        outcome.and(self.explain(refused, now).await)
+        outcome
     }
+}
 
-    /// Gives the server's answer if the action was an eviction, and was refused.
-    async fn perform(&self, action: &Action) -> Result<Option<String>> {
-        let grace = self.job.policy.grace_period;
-        match action {
-            Action::Group(write) => {
-                _ = self.ports.cloud.write(&Write::Group(self.job.group.clone(), write.clone())).await?
-            }
-            Action::Patch(node, patch) => self.cluster()?.patch_node(node, patch).await?,
-            Action::DeleteNode(node) => self.cluster()?.delete_node(node).await?,
-            Action::DeletePod(pod) => self.cluster()?.delete_pod(pod, grace).await?,
-            Action::Evict(pod) => {
-                if let Eviction::Refused(answer) = self.cluster()?.evict(&pod.id, grace).await? {
-                    return Ok(Some(answer));
-                }
-            }
-        }
-        Ok(None)
-    }
+fn is_turned_down(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::Denied | ErrorKind::Refused)
+}
 
-    /// Notes why each eviction was refused, by its budget's name where it has one.
-    async fn explain(&mut self, refused: Vec<(Pod, String)>, now: Timestamp) -> Result<()> {
-        if refused.is_empty() {
-            return Ok(());
+fn no_cluster() -> Error {
+    Error::new(ErrorKind::Denied, "draining a node", "this run has no access to Kubernetes")
+}
+
+/// Gives the server's answer if the action was an eviction, and was refused.
+async fn perform(ports: Ports<'_>, job: &Job, action: &Action) -> Result<Option<String>> {
+    let cluster = || -> Result<&dyn Cluster> { ports.cluster.ok_or_else(no_cluster) };
+    let grace = job.policy.grace_period;
+    match action {
+        Action::Group(write) => _ = ports.cloud.write(&Write::Group(job.group.clone(), write.clone())).await?,
+        Action::Patch(node, patch) => cluster()?.patch_node(node, patch).await?,
+        Action::DeleteNode(node) => cluster()?.delete_node(node).await?,
+        Action::DeletePod(pod) => cluster()?.delete_pod(pod, grace).await?,
+        Action::SurgePod(pod, how) => cluster()?.surge_pod(&pod.id, how).await?,
+        Action::RestorePod(pod, how) => cluster()?.restore_pod(pod, how).await?,
+        Action::Evict(pod) => {
+            if let Eviction::Refused(answer) = cluster()?.evict(&pod.id, grace).await? {
+                return Ok(Some(answer));
+            }
         }
-        let namespaces = refused.iter().map(|(pod, _)| pod.id.namespace.clone()).collect();
-        let budgets = self.cluster()?.budgets(&namespaces).await?;
-        for (pod, answer) in refused {
-            let reason = pods::held_by(&pod, &budgets);
-            let reason = reason.unwrap_or_else(|| format!("pod {} cannot be evicted: {answer}", pod.id));
-            self.memory.refused(pod.id, reason, now);
-        }
-        Ok(())
     }
+    Ok(None)
 }

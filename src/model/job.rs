@@ -6,7 +6,7 @@ use super::ids::{GroupName, InstanceId, PoolName};
 use super::live::{Instance, Launch};
 use super::policy::Policy;
 use super::scheduling::NodeShape;
-use super::write::Write;
+use super::write::{GroupWrite, Write};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -20,6 +20,10 @@ pub struct Job {
     pub shape: Option<NodeShape>,
     /// The group is not ours: it may vanish at any time, and may not even be in this cluster.
     pub foreign: bool,
+    /// A digest of what is asked for. A drain that cost a workload something is not tried again under the same one.
+    pub revision: String,
+    /// Unless somebody asks for that.
+    pub retry: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,11 +67,15 @@ pub enum Which {
     /// These. Whatever a group that is not ours launches from now on is current by definition.
     Listed(BTreeSet<InstanceId>),
     /// The rollout is turning back: only those that launched from the failed version and do not serve.
-    Failed(Option<Launch>),
+    Failed {
+        version: Option<Launch>,
+        /// It was never proven, so a node of it that runs no pod is no use either.
+        unproven: bool,
+    },
 }
 
 /// The way back to the version that was good.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Retreat {
     /// `None` where none is known, and the group stays on the target.
     pub good: Option<Launch>,
@@ -75,12 +83,14 @@ pub struct Retreat {
     pub failed: Option<Launch>,
     /// They record the failure, then point the group back.
     pub writes: Vec<Write>,
+    /// What undoes this run's pointing of the group, should it stop before any node has proven the version.
+    pub unpoint: Option<GroupWrite>,
 }
 
 impl Job {
     /// Turning back cannot wait for a window: until it is done, every scale-up may launch a broken node.
     pub fn turns_back(&self) -> bool {
-        matches!(&self.goal, Goal::Replace(replacement) if matches!(replacement.which, Which::Failed(_)))
+        matches!(&self.goal, Goal::Replace(replacement) if matches!(replacement.which, Which::Failed { .. }))
     }
 
     /// Where it names the target version.
@@ -93,10 +103,10 @@ impl Job {
 
 impl Replacement {
     /// What is left to do once `retreat`'s writes are made, for a group that launched `before`.
-    pub fn retreating(retreat: &Retreat, before: Option<Launch>) -> Self {
+    pub fn retreating(retreat: &Retreat, before: Option<Launch>, unproven: bool) -> Self {
         Self {
             target: retreat.good.clone().or(before),
-            which: Which::Failed(retreat.failed.clone()),
+            which: Which::Failed { version: retreat.failed.clone(), unproven },
             ..Self::default()
         }
     }
@@ -105,7 +115,7 @@ impl Replacement {
         match &self.which {
             Which::None => false,
             Which::Listed(instances) => instances.contains(&instance.id),
-            Which::Failed(version) => version.is_some() && instance.launch == *version,
+            Which::Failed { version, .. } => version.is_some() && instance.launch == *version,
             Which::AllBut { versions, instance_types } => {
                 let current = instance
                     .launch

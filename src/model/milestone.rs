@@ -14,6 +14,10 @@ pub enum Milestone {
     Forced,
     /// Its drain timed out, and it serves again.
     GivenUp,
+    /// Its pods have nowhere to go, so it was not drained.
+    Skipped,
+    /// It has left Standby, and stays.
+    Returned,
     Terminated,
 }
 
@@ -25,6 +29,8 @@ impl Milestone {
             Self::Draining => "is cordoned and draining",
             Self::Forced => "did not drain in time, so its pods are deleted",
             Self::GivenUp => "did not drain in time, and is uncordoned",
+            Self::Skipped => "is skipped, since its pods have nowhere to go",
+            Self::Returned => "is back in service",
             Self::Terminated => "is terminated",
         }
     }

@@ -225,6 +225,8 @@ impl<'a> Move<'a> {
             failed: Some(self.target.launch.clone()).filter(|target| good.as_ref().is_some_and(|good| good != target)),
             good,
             writes: writes.map(|write| self.pool.group_write(write)).collect(),
+            unpoint: (self.pool.live.launch_of(self.group).filter(|before| self.rolls && **before != self.target.launch))
+                .map(|before| launch::write(before, self.group.spec.mixed_instances.as_ref())),
         }
     }
 
@@ -271,7 +273,8 @@ impl<'a> Move<'a> {
 
     fn turn_back(&self) -> Step {
         let retreat = self.retreat();
-        let replacement = Replacement::retreating(&retreat, self.group.launch.clone());
+        let proven = self.mark.as_ref().is_some_and(|mark| mark.proven.as_ref() == Some(&self.target.launch));
+        let replacement = Replacement::retreating(&retreat, self.group.launch.clone(), !proven);
         self.nodes_step(Action::Update, replacement)
             .writes(retreat.writes)
             .detail("finish turning back")

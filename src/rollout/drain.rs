@@ -1,196 +1,330 @@
-//! From a cordon to a terminated instance.
+//! From a cordon to an empty node.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::marks::{self, Stage};
-use super::memory::{Backlog, Drain};
+use super::memory::Drain;
+use super::moves::{self, Next, Spent};
+use super::placement::{Fit, Move};
+use super::reasons::{Blocker, Cause, Lack, NoRoom, Obstacle, Shortfall, Wait};
+use super::room::{self, Room, Verdict};
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, pods};
-use crate::model::cluster::{Node, Pod};
-use crate::model::job::Goal;
-use crate::model::live::Lifecycle;
+use super::{Action, End, Need, canary};
+use crate::model::cluster::Pod;
+use crate::model::live::Group;
 use crate::model::milestone::Milestone;
 use crate::model::policy::OnDrainTimeout;
-use crate::model::words;
-use crate::model::write::GroupWrite;
 
 /// As kubectl.
 const RETRY_EVICTION: Duration = Duration::from_secs(5);
 
-/// Begins to drain `member`. With `hold`, its instance stays until its pods have been scheduled elsewhere.
-pub fn start<'a>(turn: &mut Turn<'a>, member: &Member<'a>, hold: bool) -> Result<(), Need> {
-    let backlog = match member.node {
-        Some(node) => marks::backlog(node).map_or_else(|| backlog(turn, node), Ok)?,
-        None => Backlog::new(),
-    };
-    let drain = Drain { since: turn.snapshot.now, hold, backlog, emptied_at: None, forced: false };
+/// A search for room that failed is costly, so it is made again only this late, or once a node has come or gone.
+pub const SEARCH_AGAIN: Duration = Duration::from_secs(30);
+
+/// A pod that should have fitted and that the scheduler turns down this long needs its old node back.
+const UNSCHEDULABLE_FOR: Duration = Duration::from_mins(2);
+
+/// Begins to drain `member`, whether or not its pods have room.
+pub fn start<'a>(turn: &mut Turn<'a>, member: &Member<'a>, verdict: &Verdict) -> Result<(), Need> {
+    let mut baseline = turn.recorded_baseline(member)?;
+    let disturbed = !baseline.is_empty();
+    let pods: Vec<&Pod> = turn.movable(member)?.into_iter().map(AsRef::as_ref).collect();
+    turn.extend_baseline(&mut baseline, &pods)?;
+    let had_room = matches!(verdict, Verdict::Fits);
+    let drain = Drain { since: turn.snapshot.now, had_room, alone: !had_room, baseline, disturbed, ..Drain::default() };
     turn.memory.drains.insert(member.id().clone(), drain);
+    turn.memory.without_room.remove(member.id());
+    turn.memory.since.first_soak = None;
     turn.milestones.extend(member.node.map(|_| (member.name().to_owned(), Milestone::Draining)));
     Ok(())
 }
 
-fn unscheduled<'a>(turn: &Turn<'a>, controller: &str) -> Result<Vec<&'a Pod>, Need> {
-    let Some(pods) = turn.snapshot.unscheduled_pods.get(controller) else {
-        let mut unread = controllers_at_hand(turn);
-        unread.retain(|uid| !turn.snapshot.unscheduled_pods.contains_key(*uid));
-        return Err(Need::UnscheduledPods(
-            unread.into_iter().map(String::as_str).chain([controller]).map(Into::into).collect(),
-        ));
-    };
-    Ok(pods.iter().filter(|pod| pod.deleted_at.is_none()).collect())
-}
-
-/// Those that this step may ask about, so that one read serves for all.
-fn controllers_at_hand<'t>(turn: &'t Turn<'_>) -> BTreeSet<&'t String> {
-    let backlogs = turn.memory.drains.values().map(|drain| &drain.backlog).chain([&turn.memory.displaced]);
-    let leaving = turn.members.iter().filter(|member| member.leaving).filter_map(|member| member.node);
-    let pods = leaving.filter_map(|node| turn.snapshot.pods.get(&node.name)).flatten().filter(|pod| !pod.is_daemon());
-    backlogs.flat_map(Backlog::keys).chain(pods.filter_map(|pod| Some(&pod.controller.as_ref()?.uid))).collect()
-}
-
-/// Pods that were already waiting for a node are not the drain's doing, and must not hold it up.
-fn backlog<'a>(turn: &Turn<'a>, node: &'a Node) -> Result<Backlog, Need> {
-    let controllers = turn.remaining(node)?.into_iter().filter_map(|pod| pod.controller.as_ref());
-    let before = |uid: &String| match turn.memory.drains.values().find_map(|drain| drain.backlog.get(uid)) {
-        // What another of our drains has just evicted is not part of it.
-        Some(count) => Ok(*count),
-        None => unscheduled(turn, uid).map(|pods| pods.len()),
-    };
-    controllers.map(|controller| Ok((controller.uid.clone(), before(&controller.uid)?))).collect()
-}
-
-/// One of the pods that stand in for evicted ones and have no node, in words.
-fn stranded(turn: &Turn<'_>, backlog: &Backlog) -> Result<Option<String>, Need> {
-    for (controller, before) in backlog {
-        if let Some(pod) = unscheduled(turn, controller)?.get(*before) {
-            let why = pod.unschedulable.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
-            return Ok(Some(format!("pod {} to be scheduled{why}", pod.id)));
+/// Starts the drains of those of `members` whose pods have room, in the cluster or `within` those groups.
+/// Gives back the ones that have none although no other drain is under way.
+pub fn start_each<'a>(
+    turn: &mut Turn<'a>,
+    members: &[Member<'a>],
+    within: Option<&[Group]>,
+) -> Result<Vec<(Member<'a>, NoRoom)>, Need> {
+    let crowded = turn.memory.since.crowded.is_some_and(|at| turn.since(at) < SEARCH_AGAIN);
+    let alone = turn.memory.drains.values().any(|drain| drain.alone && !drain.kept);
+    if members.is_empty() || alone || (crowded && turn.is_draining()) {
+        return Ok(Vec::new());
+    }
+    turn.need_pods_of(members)?;
+    let mut room = Room::new(turn, members, within)?;
+    for other in turn.being_drained() {
+        room.judge(turn, &other)?;
+    }
+    let mut without_room = Vec::new();
+    for member in members {
+        let entangled = is_entangled(turn, member)?;
+        match (room.judge(turn, member)?, turn.is_draining()) {
+            (Verdict::Fits, _) if !entangled => start(turn, member, &Verdict::Fits)?,
+            (Verdict::Fits | Verdict::Uncertain | Verdict::NoRoom(_), true) => {
+                turn.memory.since.crowded = Some(turn.snapshot.now);
+            }
+            (verdict @ (Verdict::Fits | Verdict::Uncertain), false) => {
+                start(turn, member, &verdict)?;
+                break;
+            }
+            (Verdict::NoRoom(why), false) => {
+                // The places that were held for its other pods would count against the next node.
+                without_room.push((*member, why));
+                break;
+            }
         }
     }
-    Ok(None)
+    Ok(without_room)
 }
 
-/// Whether every pod that we have evicted has a node again. No drain starts until then.
-pub fn all_placed(turn: &mut Turn<'_>) -> Result<bool, Need> {
-    let mut backlog = turn.memory.displaced.clone();
-    backlog.extend(turn.memory.drains.values().flat_map(|drain| drain.backlog.clone()));
-    let stranded = stranded(turn, &backlog)?;
-    if stranded.is_none() {
-        turn.memory.displaced.clear();
-    }
-    let placed = stranded.is_none();
-    turn.waiting.extend(stranded.filter(|it| !turn.waiting.contains(it)));
-    Ok(placed)
+/// Whether another drain is moving a workload whose pods' places depend on one another, or may come back.
+fn is_entangled<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<bool, Need> {
+    let moving = || turn.memory.drains.values().filter(|drain| !drain.kept).flat_map(|drain| drain.baseline.keys());
+    let is_sensitive = |pod: &Pod| !pod.constraints.spread.is_empty() || pod.tolerates_cordon();
+    Ok(turn.movable(member)?.iter().any(|pod| is_sensitive(pod) && moving().any(|id| pod.belongs_to(id))))
 }
 
-/// Takes each drain under way one step further.
+/// Takes each drain that still has pods one step further.
 pub fn advance(turn: &mut Turn<'_>) -> Result<(), Need> {
-    let draining: Vec<Member> = turn.members.iter().filter(|member| turn.draining(member)).copied().collect();
-    turn.need_pods(draining.iter().filter_map(|member| member.node))?;
-    for member in draining {
+    let members = turn.being_drained();
+    turn.need_pods_of(&members)?;
+    turn.cluster.need_workloads(turn.memory.drains.values().flat_map(|drain| drain.baseline.keys().cloned()))?;
+    let mut step = Step { spent: Spent::default(), room: None };
+    for member in members {
         let Some(mut drain) = turn.memory.drains.get(member.id()).cloned() else { continue };
-        match advance_one(turn, &member, &mut drain)? {
-            None => drop(turn.memory.drains.insert(member.id().clone(), drain)),
-            Some(obstacle) => give_up(turn, &member, &obstacle),
-        }
+        let outcome = step.advance(turn, &member, &mut drain)?;
+        turn.memory.drains.insert(member.id().clone(), drain);
+        outcome.into_iter().for_each(|wait| give_up(turn, &member, wait));
     }
     Ok(())
 }
 
-/// Gives what the drain waited for if it has now waited too long.
-fn advance_one<'a>(turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> Result<Option<String>, Need> {
-    let policy = &turn.job.policy;
-    let now = turn.snapshot.now;
-    let overdue = turn.since(drain.since) >= policy.drain_timeout;
-    let mut remaining = member.node.map(|node| turn.remaining(node)).transpose()?.unwrap_or_default();
-    if drain.forced {
-        remaining.retain(|pod| pod.deleted_at.is_none_or(|end| end > now));
+/// What the drains of one step share.
+struct Step<'a> {
+    spent: Spent,
+    /// Made when the first pod is about to move.
+    room: Option<Room<'a>>,
+}
+
+impl<'a> Step<'a> {
+    /// Gives what the drain waited for if it has now waited too long.
+    fn advance(&mut self, turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> Result<Option<Wait>, Need> {
+        let (policy, now) = (&turn.job.policy, turn.snapshot.now);
+        let remaining = turn.remaining(member)?;
+        let staying: Vec<&Pod> = remaining.iter().map(|pod| pod.as_ref()).filter(|it| it.deleted_at.is_none()).collect();
+        turn.extend_baseline(&mut drain.baseline, &staying)?;
+        let overdue = turn.since(last_move(turn, drain, drain.since)) >= policy.drain_timeout;
+
+        // Whatever memory says, only a cordon that is there keeps pods from coming back, and only a record that is
+        // there tells the next run what to wait for.
+        if let Some(node) = member.node {
+            if !node.unschedulable || member.stage() != Some(Stage::Draining) || marks::baseline(node) != drain.baseline {
+                let late = overdue && !node.unschedulable;
+                drain.emptied_at = None;
+                return Ok(wait_unless(turn, late, member.lacks(Lack::Cordon)));
+            }
+            let pods = turn.cluster.pods_on(node)?;
+            drain.pods.get_or_insert_with(|| pods.iter().map(|pod| pod.id.uid.clone()).collect());
+        }
+        if remaining.is_empty() {
+            drain.emptied_at.get_or_insert(now);
+            return Ok(None);
+        }
+        (drain.emptied_at, drain.kept) = (None, false);
+
+        let short = turn.shortfalls(&drain.baseline)?;
+        let blockers = if !member.is_live() && !turn.is_dead(member) && !turn.job.turns_back() && !drain.surplus {
+            turn.wait(member.lacks(Lack::ReadyOrDead));
+            return Ok(None);
+        } else if drain.forced || (overdue && short.is_empty() && policy.on_drain_timeout == OnDrainTimeout::Force) {
+            turn.milestones.extend((!drain.forced).then(|| (member.name().to_owned(), Milestone::Forced)));
+            (drain.forced, drain.disturbed) = (true, true);
+            turn.actions.extend(staying.iter().map(|pod| Action::DeletePod(pod.id.clone())));
+            remaining.iter().map(|pod| Blocker::Stopping(pod.id.clone())).collect()
+        } else {
+            self.move_pods(turn, member, drain, &remaining, &short)?
+        };
+        let blocked = Wait::Drain(member.name().to_owned(), blockers);
+        if drain.forced {
+            let limit = policy.drain_timeout + policy.ready_timeout;
+            return Ok(wait_unless(turn, turn.since(last_move(turn, drain, drain.since)) >= limit, blocked));
+        }
+        // A pod that is starting has its own deadline, and the others' turn comes after it.
+        let late = overdue && short.is_empty() && !turn.actions.iter().any(|it| moves_from(it, member, turn));
+        Ok(await_workloads(turn, drain, short).or_else(|| wait_unless(turn, late, blocked)))
     }
 
-    // Whatever our own marks say, only a cordon that is there now keeps the pods from coming back.
-    let (what, late) = if member.node.is_some_and(|node| !node.unschedulable || member.stage() != Some(Stage::Draining))
-    {
-        (format!("{} to be cordoned", member.name()), overdue)
-    } else if !remaining.is_empty() && overdue && policy.on_drain_timeout == OnDrainTimeout::Force {
-        turn.milestones.extend((!drain.forced).then(|| (member.name().to_owned(), Milestone::Forced)));
-        drain.forced = true;
-        turn.actions.extend(
-            remaining.iter().filter(|pod| pod.deleted_at.is_none()).map(|pod| Action::DeletePod(pod.id.clone())),
-        );
-        (
-            format!("the deleted pods of {} to stop", member.name()),
-            turn.since(drain.since) >= policy.drain_timeout + policy.ready_timeout,
-        )
-    } else if !remaining.is_empty() {
-        (format!("{} to drain: {}", member.name(), evict(turn, &remaining)?), overdue)
-    } else {
-        let late = turn.since(*drain.emptied_at.get_or_insert(now)) >= policy.ready_timeout;
-        match if drain.hold && !drain.forced { stranded(turn, &drain.backlog)? } else { None } {
-            Some(what) => (what, late),
-            None => {
-                terminate(turn, member, drain);
-                (format!("{} to be terminated", member.name()), late)
+    /// Moves the pods whose turn it is, and says why the node is not empty.
+    fn move_pods(
+        &mut self,
+        turn: &mut Turn<'a>,
+        member: &Member<'a>,
+        drain: &mut Drain,
+        remaining: &[&'a Arc<Pod>],
+        short: &[Shortfall],
+    ) -> Result<Vec<Blocker>, Need> {
+        let mut pods = Vec::new();
+        for pod in remaining {
+            pods.push((turn.tier(pod)?, *pod));
+        }
+        let Some(tier) = pods.iter().map(|(tier, _)| *tier).min() else { return Ok(Vec::new()) };
+        let (mut blockers, stuck) = stuck_pods(turn, member, drain, remaining, short)?;
+        if !blockers.is_empty() {
+            // While one pod will not go, the others are not disturbed for nothing. A begun move is still finished.
+            pods.retain(|(_, pod)| pod.surged.is_some() || stuck.iter().any(|it| it.id == pod.id));
+        } else if drain.order.is_some_and(|order| order != tier.order) && !short.is_empty() {
+            return Ok(remaining.iter().map(|pod| Blocker::DrainRule(pod.id.clone())).collect());
+        } else {
+            drain.order = Some(tier.order);
+            pods.retain(|(its, _)| *its == tier);
+        }
+        pods.sort_by_key(|(_, pod)| room::placing_order(pod));
+        let mut in_flight = !short.is_empty() || remaining.iter().any(|pod| pod.deleted_at.is_some());
+        for (_, pod) in pods {
+            let blocker = self.move_pod(turn, member, drain, pod, &mut in_flight)?;
+            blockers.extend(blocker.filter(|it| !blockers.contains(it)));
+        }
+        Ok(blockers)
+    }
+
+    fn move_pod(
+        &mut self,
+        turn: &mut Turn<'a>,
+        member: &Member<'a>,
+        drain: &mut Drain,
+        pod: &'a Arc<Pod>,
+        in_flight: &mut bool,
+    ) -> Result<Option<Blocker>, Need> {
+        if pod.deleted_at.is_some() {
+            return Ok(Some(Blocker::Stopping(pod.id.clone())));
+        }
+        let next = moves::next(turn, pod, &drain.baseline, &self.spent)?;
+        let refusal = turn.memory.refusals.get(&pod.id);
+        let blocker = match (&next, refusal) {
+            (Next::Wait(blocker), _) => return Ok(Some(blocker.clone())),
+            (Next::Ask(blocker), _) => blocker.clone(),
+            (Next::Surge(_), _) => Blocker::Surged(pod.id.clone()),
+            (Next::Evict | Next::EvictOnlyPod, Some((_, answer))) => Blocker::Refused(pod.id.clone(), answer.clone()),
+            (Next::Evict | Next::EvictOnlyPod, None) => Blocker::Stopping(pod.id.clone()),
+        };
+        if refusal.is_some_and(|(at, _)| turn.since(*at) < RETRY_EVICTION) {
+            return Ok(Some(blocker));
+        }
+        // Room was judged when the drain began, and may have gone since.
+        if room::needs_place(turn, member, pod) {
+            let room = match &mut self.room {
+                Some(room) => room,
+                none => none.insert(Room::new(turn, &[], None)?),
+            };
+            match room.place(turn, pod, if matches!(next, Next::Surge(_)) { Move::Surge } else { Move::Evict })? {
+                Fit::Nowhere(why) => return Ok(Some(Blocker::NoRoom(room::no_room(pod, why)))),
+                Fit::CannotTell(_) if *in_flight => return Ok(None),
+                Fit::CannotTell(_) | Fit::OncePoolGrows => drain.had_room = false,
+                Fit::Fits | Fit::OnceNodeIsGone => {}
             }
         }
-    };
-    if late {
-        return Ok(Some(what));
+        self.spent.note(turn, pod, &next);
+        *in_flight = true;
+        drain.disturbed = true;
+        drain.caused_downtime |= next == Next::EvictOnlyPod && refusal.is_none();
+        turn.actions.push(match next {
+            Next::Surge(surged) => Action::SurgePod(Arc::clone(pod), surged),
+            Next::Evict | Next::EvictOnlyPod | Next::Ask(_) | Next::Wait(_) => Action::Evict(Arc::clone(pod)),
+        });
+        Ok(Some(blocker))
     }
-    turn.waiting.extend(Some(what).filter(|it| !turn.waiting.contains(it)));
-    Ok(None)
 }
 
-/// Evicts the pods whose turn it is, and says what the drain waits for.
-fn evict(turn: &mut Turn<'_>, remaining: &[&Pod]) -> Result<String, Need> {
-    // While one pod will not go, the others are not disturbed for nothing.
-    let objections: Vec<String> = remaining.iter().filter_map(|pod| pods::objection(pod, &turn.job.policy)).collect();
-    if !objections.is_empty() {
-        return Ok(words::some_of(objections));
-    }
-    let tier = pods::next_tier(remaining, turn.own_hosts()?.own_pod.as_ref());
-    let mut refusals = Vec::new();
-    for pod in tier.iter().filter(|pod| pod.deleted_at.is_none()) {
-        let refusal = turn.memory.refusals.get(&pod.id);
-        refusals.extend(refusal.map(|(_, reason)| reason.clone()));
-        if refusal.is_none_or(|(at, _)| turn.since(*at) >= RETRY_EVICTION) {
-            turn.actions.push(Action::Evict(Box::new((*pod).clone())));
+/// Whether `action` is the first attempt to move a pod of `member`.
+fn moves_from(action: &Action, member: &Member<'_>, turn: &Turn<'_>) -> bool {
+    let (Action::Evict(pod) | Action::SurgePod(pod, _)) = action else { return false };
+    pod.node.as_ref() == member.node.map(|node| &node.name) && !turn.memory.refusals.contains_key(&pod.id)
+}
+
+/// Why pods will not go although no move of ours is in their way, and those of them whose eviction is still asked for.
+fn stuck_pods<'a>(
+    turn: &Turn<'a>,
+    member: &Member<'a>,
+    drain: &Drain,
+    remaining: &[&'a Arc<Pod>],
+    short: &[Shortfall],
+) -> Result<(Vec<Blocker>, Vec<&'a Pod>), Need> {
+    let (mut blockers, mut asked) = (Vec::new(), Vec::new());
+    for pod in remaining.iter().filter(|pod| pod.deleted_at.is_none()) {
+        // A pod that does not run on a failed or dead node is protected by nothing that it would lose by moving.
+        let objection = turn.objection(pod)?.filter(|it| {
+            room::needs_place(turn, member, pod) || matches!(it, Blocker::NoController(_) | Blocker::DrainRule(_))
+        });
+        if objection.is_some() {
+            blockers.extend(objection);
+        } else if !short.iter().any(|it| pod.belongs_to(&it.workload)) {
+            match moves::next(turn, pod, &drain.baseline, &Spent::default())? {
+                Next::Ask(blocker) => {
+                    blockers.push(blocker);
+                    asked.push(pod.as_ref());
+                }
+                Next::Wait(blocker) => blockers.push(blocker),
+                Next::Evict | Next::EvictOnlyPod | Next::Surge(_) => {}
+            }
         }
     }
-    Ok(match (&refusals[..], &tier[..]) {
-        ([], [pod]) => format!("pod {} is stopping", pod.id),
-        ([], pods) => format!("pods {} are stopping", words::some_of(pods.iter().map(|pod| &pod.id))),
-        _ => words::some_of(refusals),
-    })
+    // Pods that serve nobody go regardless: their successors may be what the others are waiting for.
+    if !blockers.is_empty() {
+        for pod in remaining.iter().filter(|pod| !turn.serves(pod) && turn.is_followed(pod)) {
+            asked.extend(short.iter().any(|it| pod.belongs_to(&it.workload)).then_some(pod.as_ref()));
+        }
+    }
+    Ok((blockers, asked))
 }
 
-fn terminate(turn: &mut Turn<'_>, member: &Member<'_>, drain: &Drain) {
-    // AWS refuses while an instance is between states.
-    if !matches!(member.state, Lifecycle::InService | Lifecycle::Standby) {
-        return;
-    }
-    let group = &turn.snapshot.group;
-    // Only a group that is being emptied gets smaller, with all its other instances protected.
-    let decrement = matches!(turn.job.goal, Goal::Empty { .. })
-        && member.state == Lifecycle::InService
-        && group.desired_capacity > group.spec.min_size;
-    turn.actions.push(Action::Group(GroupWrite::Terminate { instance: member.id().clone(), decrement }));
-    turn.memory.unfilled.clear();
-    turn.memory.crowded_at = None;
-    for (controller, before) in &drain.backlog {
-        turn.memory.displaced.entry(controller.clone()).or_insert(*before);
-    }
+/// When a pod of one of the drain's workloads was last moved, by any drain, unless that was before `floor`.
+pub fn last_move(turn: &Turn<'_>, drain: &Drain, floor: Timestamp) -> Timestamp {
+    drain.baseline.keys().filter_map(|id| turn.snapshot.moved.get(id).copied()).fold(floor, Timestamp::max)
 }
 
-fn give_up(turn: &mut Turn<'_>, member: &Member<'_>, obstacle: &str) {
-    let reason = format!("gave up waiting for {obstacle}");
-    let drain = turn.memory.drains.remove(member.id());
-    turn.memory.given_up.insert(member.id().clone(), reason.clone());
-    turn.memory.moved_at = Some(turn.snapshot.now);
-    turn.milestones.push((member.name().to_owned(), Milestone::GivenUp));
-    // Skipping is for a pod that will not leave; with pods that have nowhere to go, going on would strand more.
-    if turn.job.policy.on_drain_timeout != OnDrainTimeout::Skip || drain.is_some_and(|drain| drain.emptied_at.is_some())
-    {
-        turn.end(End::Stopped(reason));
+fn wait_unless(turn: &mut Turn<'_>, late: bool, wait: Wait) -> Option<Wait> {
+    turn.wait(wait.clone());
+    late.then_some(wait)
+}
+
+/// Waits for the workloads that are `short`, and gives back one that has had its time.
+pub fn await_workloads(turn: &mut Turn<'_>, drain: &mut Drain, mut short: Vec<Shortfall>) -> Option<Wait> {
+    drain.short_since = drain.short_since.or(Some(turn.snapshot.now)).filter(|_| !short.is_empty());
+    let since = drain.short_since?;
+    let timeout = turn.job.policy.ready_timeout;
+    let expected_to_fit = drain.had_room && turn.job.policy.require_room && !room::may_grow(turn);
+    let is_late = |turn: &Turn<'_>, it: &Shortfall| {
+        let turned_down = expected_to_fit && matches!(it.cause, Cause::Unscheduled(_, Some(_)));
+        let moved = turn.snapshot.moved.get(&it.workload).map_or(since, |at| since.max(*at));
+        turn.since(moved) >= if turned_down { timeout.min(UNSCHEDULABLE_FOR) } else { timeout }
+    };
+    short.sort_by_key(|it| !canary::is_blamed_for(turn, it));
+    let late = short.iter().find(|it| is_late(turn, it)).cloned();
+    short.into_iter().for_each(|it| turn.wait(Wait::Workload(it)));
+    late.map(Wait::Workload)
+}
+
+/// Ends a drain that has waited too long. Its node is uncordoned, and its surged pods go back to their ReplicaSets.
+pub fn give_up<'a>(turn: &mut Turn<'a>, member: &Member<'a>, wait: Wait) {
+    let Some(drain) = turn.memory.drains.get(member.id()).cloned() else { return };
+    let obstacle = Obstacle::TimedOut(wait.clone());
+    let short = if let Wait::Workload(short) = &wait { Some(short).filter(|_| drain.disturbed) } else { None };
+    if short.is_some_and(|it| canary::is_blamed_for(turn, it)) && !drain.surplus {
+        return canary::fail(turn, &obstacle.to_string());
     }
+    // A surged pod has served all along.
+    let unserved = short.is_some_and(|it| turn.health(&it.workload).is_ok_and(|health| health.serving() < it.target));
+    if unserved || drain.caused_downtime {
+        turn.memory.failures.insert(member.id().clone(), obstacle.to_string());
+    }
+    // Skipping is for a pod that will not leave. Where pods have not come back, going on would cost more of them.
+    let goes_on = turn.job.policy.on_drain_timeout == OnDrainTimeout::Skip && matches!(wait, Wait::Drain(..));
+    if !(goes_on || drain.surplus || turn.job.turns_back()) {
+        turn.end(End::Stopped(obstacle.to_string()));
+    }
+    turn.skip(member, obstacle);
 }

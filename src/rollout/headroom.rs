@@ -1,47 +1,52 @@
-//! Room under `maxSize` for replacements, should the group count its Standby instances against it.
+//! Changing `maxSize` for a while: for replacements, should the group count its Standby instances against it, and for
+//! a node that returns to a full group.
 //!
-//! AWS does not say whether it does. So the maximum is raised only once a full group has launched nothing,
-//! and is lowered again as any maximum is: with every instance protected.
+//! AWS does not say whether Standby instances count. So the maximum is raised only once a full group has launched
+//! nothing, and is lowered again as any maximum is: with every instance protected.
 
 use std::time::Duration;
 
 use super::Action;
-use super::replace::READ_LAG;
-use super::turn::Turn;
+use super::reasons::Wait;
+use super::turn::{READ_LAG, Turn};
 use crate::model::write::{GroupUpdate, GroupWrite};
 
 /// A group that is going to launch a replacement has begun to by then.
-const LAUNCH_BEGINS_WITHIN: Duration = Duration::from_mins(1);
+pub const LAUNCH_BEGINS_WITHIN: Duration = Duration::from_mins(1);
 
-/// Whether the maximum has been raised and reads do not show it yet, so that nothing would lower it.
+/// Whether we have changed the maximum and reads do not show that yet, so that nothing would change it back.
 pub fn is_unseen(turn: &Turn<'_>) -> bool {
-    turn.memory.own_sizes.is_some_and(|(_, max_size)| max_size == turn.snapshot.group.spec.max_size)
-        && turn.memory.raised_at.is_some_and(|at| turn.since(at) < READ_LAG)
+    let max_size = turn.snapshot.group.spec.max_size;
+    turn.memory.written.max_size.is_some_and(|(written, at)| written != max_size && turn.since(at) <= READ_LAG)
+}
+
+pub fn set_max(turn: &mut Turn<'_>, max_size: u32) {
+    let spec = &turn.snapshot.group.spec;
+    turn.memory.own_sizes.get_or_insert((spec.min_size, spec.max_size));
+    turn.memory.written.max_size = Some((max_size, turn.snapshot.now));
+    let update = GroupUpdate { max_size: Some(max_size), ..GroupUpdate::default() };
+    turn.actions.push(Action::Group(GroupWrite::Update(update)));
 }
 
 /// Raises the maximum if that is what keeps the group from launching the `owed` instances.
 pub fn make(turn: &mut Turn<'_>, owed: usize) {
-    let (spec, now) = (&turn.snapshot.group.spec, turn.snapshot.now);
-    let (min_size, max_size) = turn.memory.own_sizes.unwrap_or((spec.min_size, spec.max_size));
+    let spec = &turn.snapshot.group.spec;
+    let own = turn.memory.own_sizes.map_or(spec.max_size, |(_, max_size)| max_size);
     let standby = turn.members.iter().filter(|member| member.in_standby()).count();
-    let needed = max_size.saturating_add(standby as u32);
+    let raised = own.saturating_add(standby as u32);
     let full = owed > 0
-        && needed > spec.max_size
+        && raised > spec.max_size
         && turn.members.len() >= spec.max_size as usize
-        && turn.snapshot.launch_failure.is_none()
-        && turn.memory.ending.is_none();
-    turn.memory.full_since = full.then(|| turn.memory.full_since.unwrap_or(now));
-    let Some(since) = turn.memory.full_since else { return };
+        && turn.snapshot.launch_failure.is_none();
+    turn.memory.since.full = turn.memory.since.full.or(Some(turn.snapshot.now)).filter(|_| full);
+    let Some(since) = turn.memory.since.full else { return };
     if turn.memory.own_sizes.is_none() {
         // This wait is not the new node's, and must not count against it.
-        turn.memory.moved_at = Some(now);
+        turn.progress();
         if turn.since(since) < LAUNCH_BEGINS_WITHIN {
             return;
         }
     }
-    turn.memory.own_sizes = Some((min_size, max_size));
-    turn.memory.raised_at = Some(now);
-    turn.waiting.push(format!("a launch under a maxSize of {needed}, which goes back to {max_size} afterwards"));
-    let update = GroupUpdate { max_size: Some(needed), ..GroupUpdate::default() };
-    turn.actions.push(Action::Group(GroupWrite::Update(update)));
+    turn.wait(Wait::LaunchUnderRaisedMax { raised, own });
+    set_max(turn, raised);
 }

@@ -2,17 +2,24 @@
 //!
 //! Whatever others may also set is recorded in the same patch, so that only our own is ever lifted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::memory::Backlog;
 use crate::model::cluster::{Node, NodePatch, Taint};
 use crate::model::ids::GroupName;
 use crate::model::image::OPERATOR_LABEL;
+use crate::model::workload::WorkloadId;
 
 /// On every node that bears any mark, so that it can be traced after its instance has gone.
 const GROUP: &str = "poolwright/group";
 const STAGE: &str = "poolwright/stage";
 const REQUESTED: &str = "poolwright/requested";
+/// The desired capacity that the group has to be left with if the node returns to service.
+const DESIRED: &str = "poolwright/desired";
+/// A [`Baseline`], as JSON by `namespace/kind/name`.
+const WORKLOADS: &str = "poolwright/workloads";
+/// A drain that cost a workload something: the job's revision, a space, and how it ended.
+const FAILED: &str = "poolwright/failed";
+/// What release 0.1.0 wrote in place of [`WORKLOADS`]: each controller's Pending pods before the drain, by its uid.
 const BACKLOG: &str = "poolwright/backlog";
 /// Which of the shield, the cordon and the exclusion are ours.
 const SET: &str = "poolwright/set";
@@ -28,10 +35,20 @@ const STARTUP_TAINTS: [&str; 3] = [
     "node.cloudprovider.kubernetes.io/uninitialized",
 ];
 
+/// How many Ready pods each workload had before a drain.
+pub type Baseline = BTreeMap<WorkloadId, u32>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Failure<'a> {
+    pub revision: &'a str,
+    pub why: &'a str,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Surging,
     Draining,
+    Returning,
 }
 
 impl Stage {
@@ -39,6 +56,7 @@ impl Stage {
         match self {
             Self::Surging => "surging",
             Self::Draining => "draining",
+            Self::Returning => "returning",
         }
     }
 }
@@ -53,12 +71,16 @@ pub struct Marks<'a> {
     pub shield: bool,
     pub avoid: bool,
     pub cordon: bool,
-    pub backlog: Option<&'a Backlog>,
+    /// From load balancers.
+    pub exclude: bool,
+    pub desired: Option<u32>,
+    pub baseline: Baseline,
+    pub failure: Option<Failure<'a>>,
 }
 
 pub fn stage(node: &Node) -> Option<Stage> {
     let stage = node.annotations.get(STAGE)?;
-    [Stage::Surging, Stage::Draining].into_iter().find(|known| known.name() == stage)
+    [Stage::Surging, Stage::Draining, Stage::Returning].into_iter().find(|known| known.name() == stage)
 }
 
 pub fn requested(node: &Node) -> bool {
@@ -90,12 +112,68 @@ pub fn autoscaler_is_deleting(node: &Node) -> bool {
 ///
 /// It signs nothing on the node, so any cordon that is not ours counts on a node in its care.
 pub fn operator_is_updating(node: &Node) -> bool {
-    let ours = node.annotations.get(SET).is_some_and(|set| set.split(',').any(|name| name == "cordon"));
-    node.labels.contains_key(OPERATOR_LABEL.0) && node.unschedulable && !ours && stage(node).is_none()
+    node.labels.contains_key(OPERATOR_LABEL.0) && cordoned_by_others(node) && stage(node).is_none()
 }
 
-pub(super) fn backlog(node: &Node) -> Option<Backlog> {
+fn is_ours(node: &Node, name: &str) -> bool {
+    node.annotations.get(SET).is_some_and(|set| set.split(',').any(|it| it == name))
+}
+
+/// Whether it bears a mark that no job leaves on purpose.
+pub fn has_passing_marks(node: &Node) -> bool {
+    node.annotations.contains_key(SET) || node.annotations.contains_key(STAGE) || node.has_taint(OUTDATED_TAINT)
+}
+
+pub fn cordoned_by_others(node: &Node) -> bool {
+    node.unschedulable && !is_ours(node, "cordon")
+}
+
+pub fn excluded(node: &Node) -> bool {
+    node.labels.contains_key(EXCLUDE_FROM_BALANCERS)
+}
+
+pub fn desired(node: &Node) -> Option<u32> {
+    node.annotations.get(DESIRED)?.parse().ok()
+}
+
+pub fn failure(node: &Node) -> Option<Failure<'_>> {
+    let (revision, why) = node.annotations.get(FAILED)?.split_once(' ')?;
+    Some(Failure { revision, why })
+}
+
+pub fn baseline(node: &Node) -> Baseline {
+    let stored: Option<BTreeMap<String, u32>> =
+        node.annotations.get(WORKLOADS).and_then(|text| serde_json::from_str(text).ok());
+    let entry = |(key, count): (String, u32)| {
+        let (namespace, rest) = key.split_once('/')?;
+        let (kind, name) = rest.split_once('/')?;
+        Some((WorkloadId { namespace: namespace.into(), kind: kind.into(), name: name.into() }, count))
+    };
+    stored.into_iter().flatten().filter_map(entry).collect()
+}
+
+fn baseline_text(baseline: &Baseline) -> Option<String> {
+    let entries = baseline.iter().map(|(id, count)| (format!("{}/{}/{}", id.namespace, id.kind, id.name), count));
+    serde_json::to_string(&entries.collect::<BTreeMap<_, _>>()).ok().filter(|_| !baseline.is_empty())
+}
+
+pub(super) fn backlog(node: &Node) -> Option<BTreeMap<String, u32>> {
     serde_json::from_str(node.annotations.get(BACKLOG)?).ok()
+}
+
+/// What lets a drain that failed be tried again.
+pub fn forget_failure(node: &Node) -> Option<NodePatch> {
+    let annotations = [FAILED, WORKLOADS].map(|key| (key.to_owned(), None)).into();
+    failure(node).map(|_| NodePatch { annotations, ..NodePatch::default() })
+}
+
+/// What lifts our cordon and our exclusion, and leaves the marks by which the next run goes on.
+pub fn reopen(node: &Node) -> Option<NodePatch> {
+    let mut patch = NodePatch { unschedulable: is_ours(node, "cordon").then_some(false), ..NodePatch::default() };
+    patch.labels.extend(is_ours(node, "exclusion").then(|| (EXCLUDE_FROM_BALANCERS.to_owned(), None)));
+    let changes = patch != NodePatch::default();
+    patch.annotations.insert(SET.to_owned(), is_ours(node, "shield").then(|| "shield".to_owned()));
+    changes.then_some(patch)
 }
 
 impl Marks<'_> {
@@ -114,9 +192,7 @@ impl Marks<'_> {
             patch.annotations.insert(SCALE_DOWN_DISABLED.to_owned(), flag(on));
         }
         patch.unschedulable = turn("cordon", self.cordon, node.unschedulable);
-        if let Some(on) =
-            turn("exclusion", self.stage == Some(Stage::Draining), node.labels.contains_key(EXCLUDE_FROM_BALANCERS))
-        {
+        if let Some(on) = turn("exclusion", self.exclude, excluded(node)) {
             patch.labels.insert(EXCLUDE_FROM_BALANCERS.to_owned(), flag(on));
         }
         if self.avoid != node.has_taint(OUTDATED_TAINT) {
@@ -127,12 +203,16 @@ impl Marks<'_> {
             };
             patch.taints.insert(OUTDATED_TAINT.to_owned(), self.avoid.then_some(taint));
         }
-        let marked = self.stage.is_some() || self.requested || self.avoid || !ours.is_empty();
+        let records = self.failure.is_some() || !self.baseline.is_empty();
+        let marked = self.stage.is_some() || self.requested || self.avoid || records || !ours.is_empty();
         let annotations = [
             (GROUP, marked.then(|| group.to_string())),
             (STAGE, self.stage.map(|stage| stage.name().to_owned())),
             (REQUESTED, flag(self.requested)),
-            (BACKLOG, self.backlog.and_then(|backlog| serde_json::to_string(backlog).ok())),
+            (DESIRED, self.desired.map(|desired| desired.to_string())),
+            (WORKLOADS, baseline_text(&self.baseline)),
+            (FAILED, self.failure.map(|it| format!("{} {}", it.revision, it.why))),
+            (BACKLOG, None),
             (SET, (!ours.is_empty()).then(|| ours.join(","))),
         ];
         let changed = annotations.into_iter().filter(|(key, value)| node.annotations.get(*key) != value.as_ref());
@@ -145,8 +225,20 @@ impl Marks<'_> {
 mod tests {
     use super::*;
 
-    const DRAINING: Marks =
-        Marks { stage: Some(Stage::Draining), requested: true, shield: true, avoid: true, cordon: true, backlog: None };
+    fn draining() -> Marks<'static> {
+        let web = WorkloadId { namespace: "shop".into(), kind: "Deployment".into(), name: "web".into() };
+        Marks {
+            stage: Some(Stage::Draining),
+            requested: true,
+            shield: true,
+            avoid: true,
+            cordon: true,
+            exclude: true,
+            desired: Some(3),
+            baseline: [(web, 4)].into(),
+            failure: Some(Failure { revision: "0a1b", why: "gave up waiting" }),
+        }
+    }
 
     fn mark(node: &Node, marks: &Marks) -> Node {
         node.patched(&marks.patch(node, &"prod-general".into()).unwrap_or_default())
@@ -154,9 +246,9 @@ mod tests {
 
     #[test]
     fn lifting_our_marks_leaves_the_node_as_it_was() {
-        let marked = mark(&Node::default(), &DRAINING);
+        let marked = mark(&Node::default(), &draining());
         assert!(marked.unschedulable && shielded(&marked) && marked.labels.contains_key(EXCLUDE_FROM_BALANCERS));
-        assert_eq!(DRAINING.patch(&marked, &"prod-general".into()), None);
+        assert_eq!(draining().patch(&marked, &"prod-general".into()), None);
         assert_eq!(mark(&marked, &Marks::default()), Node::default());
     }
 
@@ -164,12 +256,29 @@ mod tests {
     fn a_cordon_and_a_shield_that_somebody_else_set_stay() {
         let annotations = [(SCALE_DOWN_DISABLED.to_owned(), "true".to_owned())].into();
         let theirs = Node { unschedulable: true, annotations, ..Node::default() };
-        assert_eq!(mark(&mark(&theirs, &DRAINING), &Marks::default()), theirs);
+        assert_eq!(mark(&mark(&theirs, &draining()), &Marks::default()), theirs);
     }
 
     #[test]
     fn a_node_uncordoned_by_hand_is_cordoned_again() {
-        let uncordoned = Node { unschedulable: false, ..mark(&Node::default(), &DRAINING) };
-        assert!(mark(&uncordoned, &DRAINING).unschedulable);
+        let uncordoned = Node { unschedulable: false, ..mark(&Node::default(), &draining()) };
+        assert!(mark(&uncordoned, &draining()).unschedulable);
+    }
+
+    #[test]
+    fn records_are_stored_as_documented_and_read_back() {
+        let node = mark(&Node::default(), &draining());
+        assert_eq!(node.annotations[WORKLOADS], r#"{"shop/Deployment/web":4}"#);
+        assert_eq!(node.annotations[FAILED], "0a1b gave up waiting");
+        assert_eq!((baseline(&node), failure(&node), desired(&node)), (draining().baseline, draining().failure, Some(3)));
+    }
+
+    #[test]
+    fn a_reopened_node_takes_pods_and_traffic_and_is_still_ours() {
+        let marked = mark(&Node::default(), &draining());
+        let node = marked.patched(&reopen(&marked).unwrap());
+        assert!(!node.unschedulable && !excluded(&node) && reopen(&node).is_none());
+        assert_eq!((stage(&node), baseline(&node)), (Some(Stage::Draining), draining().baseline));
+        assert_eq!(mark(&node, &Marks::default()), Node::default());
     }
 }

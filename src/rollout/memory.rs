@@ -5,86 +5,200 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::End;
+use super::marks::Baseline;
+use super::reasons::{NoRoom, Obstacle};
 use crate::model::cluster::PodId;
 use crate::model::ids::InstanceId;
+use crate::model::marks::ROLLOUT;
 use crate::model::write::GroupWrite;
-
-/// How many unscheduled pods each controller had before a drain, by the controller's uid.
-pub type Backlog = BTreeMap<String, usize>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
-    pub(super) began_at: Option<Timestamp>,
-    /// When a node last moved on. The wait for the next is measured from here.
-    pub(super) moved_at: Option<Timestamp>,
-    /// The instances that served when the job began, and the new ones that have come to since.
-    pub(super) veterans: Option<BTreeSet<InstanceId>>,
-    pub(super) arrivals: BTreeSet<InstanceId>,
-    /// The latest arrivals, which no drain has sent pods to yet.
-    pub(super) unfilled: BTreeSet<InstanceId>,
-    pub(super) past_gates: BTreeSet<InstanceId>,
-    pub(super) proven: bool,
-    pub(super) shielded_at: BTreeMap<InstanceId, Timestamp>,
+    pub(super) since: Since,
+    pub(super) written: Written,
+    /// The instances whose nodes were Ready when the job began.
+    pub(super) existing: Option<BTreeSet<InstanceId>>,
+    pub(super) boots: BTreeMap<InstanceId, Boot>,
+    /// Whether each node's pods allowed what the job wanted of it. They are read for that only once.
+    pub(super) vetted: BTreeMap<InstanceId, bool>,
     /// Chosen to surge.
     pub(super) claimed: BTreeSet<InstanceId>,
-    /// Those of them whose surge has been sent. A write that seems to fail may still have been done.
-    pub(super) maybe_in_standby: BTreeSet<InstanceId>,
     pub(super) drains: BTreeMap<InstanceId, Drain>,
-    /// When the next node's pods last had no room beside those of the drains under way.
-    pub(super) crowded_at: Option<Timestamp>,
-    /// Nodes that are left serving, and why.
-    pub(super) given_up: BTreeMap<InstanceId, String>,
-    /// Of the pods from nodes that are gone, until they have all been scheduled.
-    pub(super) displaced: Backlog,
-    /// A node went before its replacement was there, so the job is not over until that one serves.
-    pub(super) awaits_refill: bool,
-    pub(super) failing_since: Option<Timestamp>,
-    /// Since when the group has been at its maximum and launched nothing for a Standby node.
-    pub(super) full_since: Option<Timestamp>,
-    pub(super) raised_at: Option<Timestamp>,
-    /// The group's own minimum and maximum, once the job has raised the maximum.
-    pub own_sizes: Option<(u32, u32)>,
-    pub(super) off_target_since: Option<Timestamp>,
-    /// Nothing new starts, and the job ends this way once the drains under way are over.
+    /// Standby nodes whose pods had no place, and until when that answer stands.
+    pub(super) without_room: BTreeMap<InstanceId, (Timestamp, NoRoom)>,
+    pub(super) skipped: BTreeMap<InstanceId, Obstacle>,
+    /// Back in service, with their marks about to come off.
+    pub(super) returned: BTreeSet<InstanceId>,
+    /// Left in Standby.
+    pub(super) not_returned: BTreeSet<InstanceId>,
+    /// Why each drain that cost a workload something ended, until its node bears that.
+    pub(super) failures: BTreeMap<InstanceId, String>,
+    /// Workloads that we have left short, and that no drain is waiting for.
+    pub(super) owed: Baseline,
+    /// Nothing new starts, and the job ends this way once its drains and returns are over.
     pub(super) ending: Option<End>,
+    /// What could not be put right, for the end of the job's last message.
+    pub(super) left_behind: Vec<String>,
     pub(super) refusals: BTreeMap<PodId, (Timestamp, String)>,
-    pub(super) sent_to_standby: BTreeSet<InstanceId>,
-    pub(super) terminated: BTreeSet<InstanceId>,
+    /// RBAC does not let this run take a pod out of its ReplicaSet.
+    pub(super) may_not_surge: bool,
+    /// Why `ExitStandby` is of no use to this run.
+    pub(super) may_not_return: Option<String>,
+    /// The job only puts the sizes back that an earlier one changed.
+    pub(super) restores_sizes: bool,
+    /// The group's own minimum and maximum, once the job has changed the maximum.
+    pub(super) own_sizes: Option<(u32, u32)>,
 }
 
+/// When each wait began.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Since {
+    pub job: Option<Timestamp>,
+    /// When a node last moved on. The wait for the next is measured from here.
+    pub progress: Option<Timestamp>,
+    /// Since when every sign of a good version has held, and when they first did for this canary.
+    pub soak: Option<Timestamp>,
+    pub first_soak: Option<Timestamp>,
+    pub launch_failing: Option<Timestamp>,
+    /// Since when the group has been at its maximum and launched nothing for a Standby node.
+    pub full: Option<Timestamp>,
+    pub off_target: Option<Timestamp>,
+    /// When the next node's pods last had no room beside those of the drains under way.
+    pub crowded: Option<Timestamp>,
+    pub shielded: BTreeMap<InstanceId, Timestamp>,
+    /// The outdated nodes that have been given their time to be Ready again.
+    pub unready: BTreeSet<InstanceId>,
+}
+
+/// Our writes to the group, which reads may not show for a minute.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Written {
+    /// Sent without an answer. A write that seems to fail may still have been done.
+    pub maybe_in_standby: BTreeSet<InstanceId>,
+    pub in_standby: BTreeSet<InstanceId>,
+    pub out_of_standby: BTreeSet<InstanceId>,
+    pub terminated: BTreeSet<InstanceId>,
+    /// An outdated node has been terminated.
+    pub replaced: bool,
+    /// The instance that was terminated for the node that is returning.
+    pub surplus: Option<InstanceId>,
+    /// Those that were still running when they were. Terminating any other lowers nothing.
+    pub live_surplus: BTreeSet<InstanceId>,
+    /// A node is back from Standby, and no instance could go for it.
+    pub oversized: bool,
+    pub max_size: Option<(u32, Timestamp)>,
+    pub proven: bool,
+}
+
+/// How far an instance of the target version has come.
 #[derive(Clone, Debug)]
+pub(super) struct Boot {
+    pub seen: Timestamp,
+    pub joined: bool,
+    /// It has been capacity.
+    pub served: bool,
+    /// Since when it has not been, after that.
+    pub lost: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub(super) struct Drain {
     pub since: Timestamp,
-    /// Keep the node until its pods are scheduled, so that they can come back if they cannot be.
-    pub hold: bool,
-    pub backlog: Backlog,
+    /// Its instance is over what the group wants once a node is back from Standby.
+    pub surplus: bool,
+    /// Placement saw a place for each of its pods on a node that exists.
+    pub had_room: bool,
+    /// Its pods' places depend on those of other pods, or could not be told, so no other drain starts.
+    pub alone: bool,
+    pub baseline: Baseline,
+    /// The uids of the pods that were there when the cordon took hold.
+    pub pods: Option<BTreeSet<String>>,
+    /// We have moved a pod off it, or an earlier run may have.
+    pub disturbed: bool,
+    /// That left a workload with no Ready pod.
+    pub caused_downtime: bool,
+    /// The `order` of the pods that are leaving.
+    pub order: Option<i32>,
+    pub short_since: Option<Timestamp>,
     pub emptied_at: Option<Timestamp>,
+    pub excluded_at: Option<Timestamp>,
+    /// It waits only for the version to be proven.
+    pub kept: bool,
     pub forced: bool,
 }
 
 impl Memory {
+    /// For the job that takes a failed version back. It has to know what this one has written and disturbed.
+    pub fn for_rollback(self) -> Self {
+        let Self { written, claimed, drains, mut owed, failures, may_not_surge, may_not_return, own_sizes, .. } = self;
+        owed.extend(drains.into_values().filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
+        Self { written, claimed, owed, failures, may_not_surge, may_not_return, own_sizes, ..Self::default() }
+    }
+
+    /// The sizes that the group has to get back, and the memory for the job that does it.
+    pub fn for_restoring_sizes(self) -> Option<((u32, u32), Self)> {
+        let Self { written, may_not_surge, own_sizes, .. } = self;
+        // Lowering the maximum over a replacement that could not be drained would take some other node.
+        Some((own_sizes.filter(|_| !written.oversized)?, Self { written, may_not_surge, restores_sizes: true, ..Self::default() }))
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.written.proven
+    }
+
     /// Notes a write that succeeded.
     pub fn wrote(&mut self, write: &GroupWrite, now: Timestamp) {
+        let written = &mut self.written;
         match write {
-            GroupWrite::EnterStandby(instance) => self.sent_to_standby.insert(instance.clone()),
-            GroupWrite::Terminate { instance, .. } => self.terminated.insert(instance.clone()),
+            GroupWrite::EnterStandby(instance) => {
+                written.maybe_in_standby.remove(instance);
+                written.in_standby.insert(instance.clone());
+            }
+            GroupWrite::ExitStandby(instance) => _ = written.out_of_standby.insert(instance.clone()),
+            GroupWrite::Terminate { instance, decrement } => {
+                written.terminated.insert(instance.clone());
+                written.surplus = decrement.then(|| instance.clone()).or(written.surplus.take());
+            }
+            GroupWrite::PutTags(tags) if tags.contains_key(ROLLOUT) => written.proven = true,
             _ => return,
-        };
-        self.moved_at = Some(now);
+        }
+        self.since.progress = Some(now);
+    }
+
+    /// Notes a write that the cloud has turned down, so that it is known not to have been done.
+    pub fn turned_down(&mut self, write: &GroupWrite) {
+        if let GroupWrite::EnterStandby(instance) = write {
+            self.written.maybe_in_standby.remove(instance);
+        }
+    }
+
+    pub fn cannot_exit_standby(&mut self, why: String) {
+        self.may_not_return = Some(why);
+    }
+
+    pub fn cannot_surge_pods(&mut self) {
+        self.may_not_surge = true;
     }
 
     /// Notes an eviction that the API server refused.
-    pub fn refused(&mut self, pod: PodId, reason: String, now: Timestamp) {
-        self.refusals.insert(pod, (now, reason));
+    pub fn refused(&mut self, pod: PodId, answer: String, now: Timestamp) {
+        self.refusals.insert(pod, (now, answer));
     }
 
-    /// Whether this run has terminated `instance`, which reads may still list.
-    pub fn has_terminated(&self, instance: &InstanceId) -> bool {
-        self.terminated.contains(instance)
+    /// Gives up every drain, so that the job returns its nodes and ends.
+    pub fn abandon(&mut self, why: String) {
+        self.owed.clear();
+        self.drains.clear();
+        self.ending = Some(End::Stopped(why));
+    }
+
+    /// The instances that this run has terminated, which reads may still list.
+    pub fn terminated(&self) -> &BTreeSet<InstanceId> {
+        &self.written.terminated
     }
 
     /// The instances whose nodes are about to be acted on, and so must not be read from a cache.
     pub fn at_hand(&self) -> impl Iterator<Item = &InstanceId> {
-        self.drains.keys().chain(self.claimed.difference(&self.sent_to_standby))
+        self.drains.keys().chain(self.claimed.difference(&self.written.in_standby))
     }
 }

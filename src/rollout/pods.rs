@@ -1,113 +1,137 @@
-//! Which of a node's pods have to leave, in what order, and which will not.
+//! Which of a node's pods have to leave, in what order, and which of them we will not evict.
 
-use jiff::Timestamp;
+use std::sync::Arc;
 
-use crate::model::cluster::{Budget, Node, Pod, PodId, PodPhase};
-use crate::model::policy::Policy;
-use crate::model::words;
+use super::Need;
+use super::reasons::Blocker;
+use super::turn::{Member, Turn};
+use crate::model::cluster::{LabelTest, NODE_NAME, Node, Pod};
+use crate::model::policy::DrainAction;
+use crate::model::scheduling::HOSTNAME;
+use crate::model::workload::{DEPLOYMENT, JOB};
 
 /// `system-cluster-critical`; `system-node-critical` is just above it.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
-/// The pods that keep `node` from being drained.
-///
-/// DaemonSet and mirror pods would come straight back, and finished ones hold nothing. A node that is not
-/// Ready cannot confirm that a pod has stopped, so there a pod is gone when its grace period is.
-pub fn remaining<'a>(node: &Node, pods: &'a [Pod], now: Timestamp) -> Vec<&'a Pod> {
-    let abandoned = |pod: &Pod| !node.ready && pod.deleted_at.is_some_and(|end| end <= now);
-    pods.iter()
-        .filter(|pod| !pod.is_daemon() && !pod.mirror && pod.phase != PodPhase::Finished && !abandoned(pod))
-        .collect()
+const BUILT_IN_KINDS: [&str; 5] = [DEPLOYMENT, JOB, "ReplicaSet", "ReplicationController", "StatefulSet"];
+
+/// Pods of a lower tier have gone before those of the next are touched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tier {
+    is_this_process: bool,
+    pub order: i32,
+    tolerates_cordon: bool,
+    /// Ordinary pods may depend on it.
+    critical: bool,
 }
 
-/// Why we will not ask for `pod` to be evicted.
-pub fn objection(pod: &Pod, policy: &Policy) -> Option<String> {
-    let id = &pod.id;
-    if pod.deleted_at.is_some() {
-        None
-    } else if let Some(annotation) = &pod.do_not_evict {
-        Some(format!("pod {id} is annotated {annotation}"))
-    } else if pod.controller.is_none() && !policy.evict_bare_pods {
-        Some(format!("pod {id} has no controller to make it again (see rollout.barePods)"))
-    } else if pod.empty_dir && !policy.evict_empty_dir_pods {
-        Some(format!("pod {id} would lose its emptyDir (see rollout.emptyDirPods)"))
-    } else {
-        None
-    }
-}
-
-/// Why the API server would refuse to evict `pod` now.
-pub fn held_by(pod: &Pod, budgets: &[Budget]) -> Option<String> {
-    let covering: Vec<&Budget> = budgets.iter().filter(|budget| budget.covers(pod)).collect();
-    match covering[..] {
-        [budget] if budget.holds(pod) => Some(format!("budget {budget} allows no disruption of pod {}", pod.id)),
-        [_, _, ..] if pod.phase == PodPhase::Running && pod.deleted_at.is_none() => {
-            Some(format!("pod {} is under more than one budget: {}", pod.id, words::some_of(covering)))
+impl<'a> Turn<'a> {
+    /// The pods that keep `member` from being empty.
+    ///
+    /// A node that is not Ready cannot confirm that a pod has stopped, so there a pod is gone when its grace period is.
+    pub fn remaining(&self, member: &Member<'a>) -> Result<Vec<&'a Arc<Pod>>, Need> {
+        let Some(node) = member.node else { return Ok(Vec::new()) };
+        let forced = self.memory.drains.get(member.id()).is_some_and(|drain| drain.forced);
+        let abandoned = |pod: &Pod| (forced || !node.ready) && pod.deleted_at.is_some_and(|at| at <= self.snapshot.now);
+        let mut remaining = Vec::new();
+        for pod in self.cluster.pods_on(node)? {
+            if !(abandoned(pod) || self.came_back(member, pod) || self.stays(pod, node)?) {
+                remaining.push(pod);
+            }
         }
-        _ => None,
+        Ok(remaining)
     }
-}
 
-/// The pods whose turn it is: ordinary ones, then critical ones, which those may depend on, then our own.
-pub fn next_tier<'a>(remaining: &[&'a Pod], own: Option<&PodId>) -> Vec<&'a Pod> {
-    let is_own = |pod: &Pod| own.is_some_and(|own| own.namespace == pod.id.namespace && own.name == pod.id.name);
-    let tier = |pod: &Pod| (is_own(pod), pod.priority >= CRITICAL_PRIORITY);
-    let first = remaining.iter().map(|pod| tier(pod)).min();
-    remaining.iter().copied().filter(|pod| Some(tier(pod)) == first).collect()
-}
+    /// Those of them that have not been asked to stop.
+    pub fn movable(&self, member: &Member<'a>) -> Result<Vec<&'a Arc<Pod>>, Need> {
+        let mut pods = self.remaining(member)?;
+        pods.retain(|pod| pod.deleted_at.is_none());
+        Ok(pods)
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::cluster::Controller;
+    /// Reads at once all that the drains of `members` will ask about.
+    pub fn need_pods_of(&self, members: &[Member<'a>]) -> Result<(), Need> {
+        let nodes = || members.iter().filter_map(|member| member.node);
+        self.cluster.need_pods_on(nodes())?;
+        let pods = nodes().flat_map(|node| self.cluster.pods_on(node).unwrap_or_default()).map(AsRef::as_ref);
+        let ordinary: Vec<&Pod> = pods.filter(|pod| !pod.is_daemon() && !pod.mirror).collect();
+        self.cluster.need_workloads(ordinary.iter().filter_map(|pod| pod.workload()))?;
+        self.cluster.need_budgets(ordinary.iter().copied())?;
+        self.cluster.need_claims(ordinary)
+    }
 
-    fn pod(name: &str, kind: &str) -> Pod {
-        let controller = Some(Controller { kind: kind.into(), ..Controller::default() });
-        Pod {
-            id: PodId { namespace: "shop".into(), name: name.into(), uid: name.into() },
-            controller,
-            ..Pod::default()
+    /// Whether `pod` goes down with its node. A per-node pod would come straight back.
+    fn stays(&self, pod: &Pod, node: &Node) -> Result<bool, Need> {
+        Ok(pod.is_daemon() || pod.mirror || self.action(pod) == Some(DrainAction::Skip) || self.is_per_node(pod, node)?)
+    }
+
+    /// Whether a controller that we do not know keeps one such pod on each of several nodes, as a DaemonSet does.
+    fn is_per_node(&self, pod: &Pod, node: &Node) -> Result<bool, Need> {
+        let custom = pod.owner().is_some_and(|(kind, _)| !BUILT_IN_KINDS.contains(&kind));
+        let suspect = custom && pod.claims.is_empty() && !pod.runs_to_completion && is_pinned(pod);
+        let Some(id) = suspect.then(|| pod.workload()).flatten() else { return Ok(false) };
+        let elsewhere = |other: &Arc<Pod>| other.node.as_ref().is_some_and(|it| *it != node.name) && is_pinned(other);
+        Ok(self.cluster.workload(&id)?.pods.iter().any(elsewhere))
+    }
+
+    /// Whether the scheduler has put `pod` on the node in spite of the cordon. Evicting it again could go on for ever.
+    pub fn came_back(&self, member: &Member<'_>, pod: &Pod) -> bool {
+        let before = self.memory.drains.get(member.id()).and_then(|drain| drain.pods.as_ref());
+        !pod.is_daemon() && pod.tolerates_cordon() && before.is_some_and(|before| !before.contains(&pod.id.uid))
+    }
+
+    pub fn action(&self, pod: &Pod) -> Option<DrainAction> {
+        self.job.policy.drain_rule(pod)?.action
+    }
+
+    /// Whether `pod`'s place has to be taken by a Ready pod. One that runs to completion serves nobody meanwhile.
+    pub fn is_followed(&self, pod: &Pod) -> bool {
+        let is_job = pod.runs_to_completion || pod.owner().is_none_or(|(kind, _)| kind == JOB);
+        !is_job && self.job.policy.drain_rule(pod).is_none_or(|rule| rule.wait_for_ready)
+    }
+
+    /// Why we wait for `pod` to end by itself.
+    pub fn objection(&self, pod: &Pod) -> Result<Option<Blocker>, Need> {
+        let (policy, id) = (&self.job.policy, pod.id.clone());
+        match self.action(pod) {
+            _ if pod.deleted_at.is_some() || pod.surged.is_some() => return Ok(None),
+            Some(DrainAction::Evict | DrainAction::Skip) => return Ok(None),
+            Some(DrainAction::Wait) => return Ok(Some(Blocker::DrainRule(id))),
+            None => {}
         }
+        if let Some(annotation) = &pod.do_not_evict
+            && pod.evictable_at.is_none_or(|at| self.snapshot.now < at)
+        {
+            return Ok(Some(Blocker::Annotated(id, annotation.clone())));
+        }
+        if pod.empty_dir && !policy.evict_empty_dir_pods {
+            return Ok(Some(Blocker::EmptyDir(id)));
+        }
+        let Some(workload) = pod.workload() else {
+            return Ok((!policy.evict_bare_pods).then_some(Blocker::NoController(id)));
+        };
+        Ok(match self.cluster.workload(&workload)?.spec {
+            Some(spec) if workload.kind == JOB => (spec.spare_failures == 0).then_some(Blocker::WouldFailJob(id)),
+            None if workload.kind == JOB || pod.runs_to_completion => Some(Blocker::RunsToCompletion(id)),
+            Some(_) | None => None,
+        })
     }
 
-    fn names(pods: &[&Pod]) -> Vec<String> {
-        pods.iter().map(|pod| pod.id.name.clone()).collect()
+    pub fn tier(&self, pod: &Pod) -> Result<Tier, Need> {
+        let own = self.own_hosts()?.own_pod.as_ref();
+        Ok(Tier {
+            is_this_process: own.is_some_and(|own| own.namespace == pod.id.namespace && own.name == pod.id.name),
+            order: self.job.policy.drain_rule(pod).map_or(0, |rule| rule.order),
+            tolerates_cordon: pod.tolerates_cordon(),
+            critical: pod.priority >= CRITICAL_PRIORITY,
+        })
     }
+}
 
-    #[test]
-    fn daemon_mirror_and_finished_pods_do_not_hold_a_node() {
-        let pods = [
-            pod("agent", "DaemonSet"),
-            Pod { mirror: true, ..pod("static", "Node") },
-            Pod { phase: PodPhase::Finished, ..pod("job", "Job") },
-            pod("web", "ReplicaSet"),
-        ];
-        assert_eq!(names(&remaining(&Node::default(), &pods, Timestamp::UNIX_EPOCH)), ["web"]);
-    }
-
-    #[test]
-    fn a_pod_past_its_grace_period_is_waited_for_only_on_a_ready_node() {
-        let pods = [Pod { deleted_at: Some(Timestamp::UNIX_EPOCH), ..pod("web", "ReplicaSet") }];
-        let left = |ready| remaining(&Node { ready, ..Node::default() }, &pods, Timestamp::MAX).len();
-        assert_eq!((left(true), left(false)), (1, 0));
-    }
-
-    #[test]
-    fn bare_pods_block_and_empty_dirs_do_not_unless_the_policy_says_otherwise() {
-        let pods = [Pod { controller: None, ..pod("bare", "") }, Pod { empty_dir: true, ..pod("cache", "ReplicaSet") }];
-        let blocked = |policy: Policy| pods.each_ref().map(|pod| objection(pod, &policy).is_some());
-        assert_eq!(blocked(Policy::default()), [true, false]);
-        assert_eq!(
-            blocked(Policy { evict_bare_pods: true, evict_empty_dir_pods: false, ..Policy::default() }),
-            [false, true]
-        );
-    }
-
-    #[test]
-    fn critical_pods_leave_after_ordinary_ones_and_our_own_pod_last() {
-        let (own, web) = (pod("poolwright", "ReplicaSet"), pod("web", "ReplicaSet"));
-        let dns = Pod { priority: CRITICAL_PRIORITY, ..pod("dns", "ReplicaSet") };
-        assert_eq!(names(&next_tier(&[&own, &dns, &web], Some(&own.id))), ["web"]);
-        assert_eq!(names(&next_tier(&[&own, &dns], Some(&own.id))), ["dns"]);
-    }
+/// Whether it asks for one node by name.
+fn is_pinned(pod: &Pod) -> bool {
+    let names_one = |(key, test): &(String, LabelTest)| {
+        [NODE_NAME, HOSTNAME].contains(&key.as_str()) && matches!(test, LabelTest::In(names) if names.len() == 1)
+    };
+    matches!(&pod.node_terms[..], [term] if term.0.iter().any(names_one))
 }

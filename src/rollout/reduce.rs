@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::room::Room;
+use super::reasons::{Lack, Wait};
+use super::state::NodeState;
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, marks as node_marks};
+use super::{Action, End, Need, drain, marks as node_marks, settle, surge, workloads};
 use crate::model::digest;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Lifecycle};
 use crate::model::marks::{self, PROTECTED, TAG_VALUE_LIMIT};
-use crate::model::words;
 use crate::model::write::{GroupUpdate, GroupWrite, PROTECTIONS_PER_CALL};
 
 /// The mark lists the instances that somebody else had protected, by digests of this length.
@@ -43,7 +43,7 @@ pub fn may_have_marked_nodes(group: &Group) -> bool {
 /// Says which members have to go.
 pub fn choose(turn: &mut Turn<'_>) {
     let Goal::Resize { max_size, .. } = turn.job.goal else {
-        turn.members.iter_mut().for_each(|member| member.leaving = true);
+        turn.members.iter_mut().for_each(|member| member.wanted = true);
         return;
     };
     let mut members = counted(turn);
@@ -54,22 +54,30 @@ pub fn choose(turn: &mut Turn<'_>) {
     members.sort_by_cached_key(|member| {
         let place = seen.entry(member.instance.zone.as_str()).or_default();
         *place += 1;
-        let spare = turn.memory.given_up.contains_key(member.id());
+        let spare = turn.memory.skipped.contains_key(member.id());
         let hosts_us = member.node.is_some_and(|node| Some(&node.name) == own);
-        let started = (!turn.draining(member), spare, member.stage().is_none());
+        let started = (!turn.state(member).is_cordoned(), spare, member.stage().is_none());
         (started, protected_by_others(turn, member), hosts_us, member.ready, std::cmp::Reverse(*place))
     });
     let chosen: BTreeSet<_> = members.iter().take(excess).map(Member::id).collect();
-    turn.members.iter_mut().for_each(|member| member.leaving = chosen.contains(member.id()));
+    turn.members.iter_mut().for_each(|member| member.wanted = chosen.contains(member.id()));
     // Somebody else has removed a node meanwhile, so this one can stay.
     turn.memory.drains.retain(|id, _| chosen.contains(id));
+    // The time that a node gets to come back is not part of any other wait.
+    for member in members.iter().take(excess).filter(|member| member.node.is_some() && !member.is_live()) {
+        if turn.memory.since.unready.insert(member.id().clone()) {
+            turn.progress();
+        }
+    }
 }
 
 /// Takes a resize one step further, and says whether it is done.
 pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool, Need> {
+    choose(turn);
+    continue_drains(turn)?;
     let spec = &turn.snapshot.group.spec;
     let sized = (spec.min_size, spec.max_size) == (min_size, max_size);
-    let over = turn.members.iter().any(|member| member.leaving);
+    let over = turn.members.iter().any(|member| member.wanted);
     if over && !may_drain(turn) {
         return Ok(false);
     }
@@ -77,13 +85,14 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
         if protect(turn) {
             let update = GroupUpdate { min_size: Some(min_size), max_size: Some(max_size), ..GroupUpdate::default() };
             turn.actions.push(Action::Group(GroupWrite::Update(update)));
-            turn.waiting.push("the group to take its new sizes".to_owned());
+            turn.wait(Wait::NewSizes);
         }
         return Ok(false);
     }
     if !over {
-        turn.memory.given_up.clear();
-        return Ok(lift_protection(turn));
+        turn.memory.skipped.clear();
+        // While the group bears our mark, the next run still looks at a workload that we have left short.
+        return Ok(workloads::recovered(turn)? && lift_protection(turn));
     }
     let group = &turn.snapshot.group;
     let width = turn.job.policy.allowance(group.desired_capacity, group.balanced()).width();
@@ -92,22 +101,39 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
 
 /// Takes the emptying of a group one step further, and says whether it is done.
 pub fn empty(turn: &mut Turn<'_>, at_once: usize) -> Result<bool, Need> {
+    choose(turn);
+    continue_drains(turn)?;
     if turn.members.is_empty() {
         // AWS will not delete a group that still lists one, and a lifecycle hook can keep it listed for a while.
         let listed = &turn.snapshot.group.instances;
-        turn.waiting.extend(listed.iter().map(|instance| format!("{} to finish terminating", instance.id)));
-        return Ok(listed.is_empty());
+        turn.waiting.extend(listed.iter().map(|instance| Wait::Node(instance.id.to_string(), Lack::Shutdown)));
+        return Ok(workloads::recovered(turn)? && listed.is_empty());
     }
     if may_drain(turn) && protect(turn) { drain_some(turn, at_once) } else { Ok(false) }
 }
 
+fn continue_drains(turn: &mut Turn<'_>) -> Result<(), Need> {
+    drain::advance(turn)?;
+    let group = &turn.snapshot.group;
+    // Only a group that is being emptied gets smaller, with all its other instances protected.
+    let emptied = matches!(turn.job.goal, Goal::Empty { .. });
+    let mut over_minimum = if emptied { group.desired_capacity.saturating_sub(group.spec.min_size) } else { 0 };
+    for member in settle::advance(turn)? {
+        let decrement = member.state == Lifecycle::InService && over_minimum > 0;
+        over_minimum -= u32::from(decrement);
+        settle::terminate(turn, &member, decrement)?;
+    }
+    Ok(())
+}
+
 fn may_drain(turn: &mut Turn<'_>) -> bool {
-    if turn.snapshot.nodes.is_none() {
+    turn.stop_for_recorded_failure();
+    if !turn.snapshot.has_cluster {
         turn.end(End::Stopped(
             "the group has grown, and nodes have to be drained; apply with access to Kubernetes".to_owned(),
         ));
     }
-    if let Some(End::Deferred(why) | End::Retreat(why)) = turn.on_hold() {
+    if let Some(End::Deferred(why) | End::RollBack(why)) = turn.on_hold() {
         turn.end(End::Deferred(why));
     }
     turn.memory.ending.is_none()
@@ -120,7 +146,7 @@ fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
         return Ok(false);
     }
     let own = turn.own_hosts()?.own_node.as_ref();
-    let mut queue = turn.queue();
+    let queue = turn.in_state(NodeState::Outdated);
     if queue.is_empty() {
         return Ok(turn.memory.drains.is_empty());
     }
@@ -131,35 +157,42 @@ fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
         let joined = member.node.is_some() || machine.is_some_and(|it| it.gone || turn.since(it.launched) >= patience);
         joined && matches!(member.state, Lifecycle::InService | Lifecycle::Standby) && !member.autoscaler_is_deleting()
     };
-    let unsettled: Vec<_> =
-        queue.iter().filter(|it| !settled(it)).map(|it| format!("{} to join or to leave", it.name())).collect();
-    queue.retain(settled);
+    let is_known = |member: &Member| member.is_live() || turn.is_dead(member);
+    let lack = |it: &Member| if it.node.is_some() && !is_known(it) { Lack::ReadyOrDead } else { Lack::JoinOrLeave };
+    let (mut queue, unsettled): (Vec<_>, Vec<_>) = queue.into_iter().partition(|it| settled(it) && is_known(it));
+    let unsettled: Vec<Wait> = unsettled.iter().map(|member| member.lacks(lack(member))).collect();
     turn.waiting.extend(unsettled);
     queue.sort_by_key(|member| {
         (member.node.is_some_and(|node| Some(&node.name) == own), member.stage().is_none(), member.ready)
     });
     queue.truncate(width.saturating_sub(turn.memory.drains.len()));
-    Room::drain_each(turn, &queue, None)?;
+    // A drain that a killed run began is itself what its workloads wait for.
+    let resumes = queue.iter().any(|it| it.node.is_some_and(|node| !node_marks::baseline(node).is_empty()));
+    if resumes || workloads::recovered(turn)? {
+        for (member, why) in drain::start_each(turn, &queue, None)? {
+            surge::skip_for_lack_of_room(turn, &member, why);
+        }
+    }
     Ok(false)
 }
 
 /// Protects every instance that AWS could terminate, and says whether that is already so.
 ///
 /// The mark is set even if others protect them all: it is how a later run knows that nodes may bear marks.
-fn protect(turn: &mut Turn<'_>) -> bool {
+pub fn protect(turn: &mut Turn<'_>) -> bool {
     let exposed: Vec<Member> =
         counted(turn).into_iter().filter(|it| it.state == Lifecycle::InService && !it.instance.protected).collect();
     let marked = turn.snapshot.group.tag(PROTECTED).is_some();
     if marked && exposed.is_empty() {
         return true;
     }
-    turn.waiting.push(format!("{} to be protected from scale-in", words::count(exposed.len(), "instance")));
+    turn.wait(Wait::Protection(exposed.len()));
     if marked {
         set_protection(turn, &exposed, true);
         return false;
     }
     let theirs: String = turn.members.iter().filter(|member| member.instance.protected).map(short_id).collect();
-    let mark = format!("{MARK_PREFIX}{theirs}{}", if turn.snapshot.nodes.is_some() { MARK_SUFFIX } else { "" });
+    let mark = format!("{MARK_PREFIX}{theirs}{}", if turn.snapshot.has_cluster { MARK_SUFFIX } else { "" });
     if mark.len() > TAG_VALUE_LIMIT {
         let why = "too many instances are protected from scale-in by others to tell theirs from ours afterwards";
         turn.end(End::Stopped(format!("{why}; protect all of the group's instances, or fewer")));
@@ -176,7 +209,7 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
     }
     let ours = |member: &&Member| member.instance.protected && !protected_by_others(turn, member);
     let ours: Vec<Member> = turn.members.iter().filter(ours).copied().collect();
-    let unseen = turn.snapshot.nodes.is_none() && !turn.members.is_empty();
+    let unseen = !turn.snapshot.has_cluster && !turn.members.is_empty();
     if ours.is_empty() && unseen && may_have_marked_nodes(&turn.snapshot.group) {
         let why = "an interrupted run may have left nodes cordoned; apply with access to Kubernetes";
         turn.end(End::Deferred(why.to_owned()));
@@ -184,15 +217,14 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
         // The job ends only once the mark is seen to be gone, or the next could protect instances under a stale one.
         turn.actions.push(Action::Group(marks::remove(PROTECTED)));
     }
-    turn.waiting.push("our scale-in protection to be lifted".to_owned());
+    turn.wait(Wait::ProtectionLifted);
     set_protection(turn, &ours, false);
     false
 }
 
 /// Whether its node has marks that this step takes off.
 fn bears_passing_marks(member: &Member<'_>) -> bool {
-    !member.in_standby()
-        && member.node.is_some_and(|node| node_marks::group(node).is_some() && !node_marks::requested(node))
+    !member.in_standby() && member.node.is_some_and(node_marks::has_passing_marks)
 }
 
 fn set_protection(turn: &mut Turn<'_>, members: &[Member<'_>], protected: bool) {

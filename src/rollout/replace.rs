@@ -3,218 +3,222 @@
 //! A surge is `EnterStandby` without a decrement. The group launches the replacement itself, so desired
 //! capacity is never written and cannot race with cluster-autoscaler.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
-use super::marks::{self, Stage};
-use super::room::{Room, Start};
-use super::turn::{Member, Turn};
-use super::{Action, End, Need, drain, headroom};
-use crate::model::job::Replacement;
+use super::capacity::{self, Tally};
+use super::reasons::{NoRoom, NoRoomKind, Obstacle, Wait};
+use super::room::{self, Verdict};
+use super::state::{Lacking, NodeState, Phase};
+use super::turn::{Member, READ_LAG, Turn};
+use super::{End, Need, canary, drain, headroom, marks, returning, settle, surge, workloads};
+use crate::model::job::{Replacement, Which};
 use crate::model::live::Lifecycle;
-use crate::model::marks::{AUTOSCALER_ENABLED, RolloutMark};
-use crate::model::milestone::Milestone;
-use crate::model::policy::{Allowance, Strategy};
-use crate::model::words;
-use crate::model::write::GroupWrite;
+use crate::model::policy::OldNodes;
 
-/// cluster-autoscaler's scan interval: by then it has seen a shield, or tainted the node it had already chosen.
-const AUTOSCALER_SCAN: Duration = Duration::from_secs(10);
-
-/// A new instance profile can fail launches for a minute or so. A failure that outlasts this is the version's.
-const LAUNCH_FAILURE_GRACE: Duration = Duration::from_mins(2);
-
-/// How long a read may go on showing a group as it was before our write.
-pub const READ_LAG: Duration = Duration::from_mins(1);
-
-/// Says which members have to go.
-pub fn choose(turn: &mut Turn<'_>, replacement: &Replacement) {
-    let retreating = turn.job.turns_back();
-    let wanted_gone = |member: &Member| {
-        let requested = replacement.requested.contains(member.id()) || member.node.is_some_and(marks::requested);
-        let outdated = replacement.is_outdated(member.instance);
-        if retreating { outdated && !member.ready } else { outdated || requested }
-    };
-    let leaving: Vec<bool> = (turn.members.iter())
-        .map(|member| match member.in_standby() {
-            // Somebody else's Standby instance is theirs, until it is dead.
-            true => turn.claimed(member) || (wanted_gone(member) && machine_is_gone(turn, member)),
-            false => turn.draining(member) || (wanted_gone(member) && !replacement.spared.contains(member.id())),
-        })
-        .collect();
-    for (member, leaving) in turn.members.iter_mut().zip(leaving) {
-        member.leaving = leaving;
-        if member.state == Lifecycle::InService && (!leaving || member.autoscaler_is_deleting()) {
-            turn.memory.claimed.remove(member.id());
-        }
-        if member.node.is_some_and(marks::shielded) {
-            turn.memory.shielded_at.entry(member.id().clone()).or_insert(turn.snapshot.now);
-        }
-    }
-}
-
-fn machine_is_gone(turn: &Turn<'_>, member: &Member<'_>) -> bool {
-    turn.snapshot.machines.get(member.id()).is_some_and(|machine| machine.gone)
-}
-
-/// The group's capacity, counted once a step.
-struct Tally {
-    desired: usize,
-    allowance: Allowance,
-    /// Ready, in service and not on their way out.
-    serving: usize,
-    /// Instances that the group has yet to launch.
-    owed: usize,
-    /// New instances that do not serve yet.
-    booting: usize,
-}
-
-impl Tally {
-    fn of(turn: &Turn<'_>) -> Self {
-        let group = &turn.snapshot.group;
-        let count = |test: &dyn Fn(&Member) -> bool| turn.members.iter().filter(|member| test(member)).count();
-        // What cluster-autoscaler takes of a raised maximum is not the pool's to keep.
-        let size = turn.memory.own_sizes.map_or(group.desired_capacity, |(_, max)| max.min(group.desired_capacity));
-        let desired = size as usize;
-        Self {
-            desired,
-            allowance: turn.job.policy.allowance(size, group.balanced()),
-            serving: count(&|member| serves(turn, member)),
-            owed: desired.saturating_sub(count(&|member| !member.in_standby())),
-            booting: count(&|member| {
-                is_booting(member) && turn.memory.veterans.iter().any(|it| !it.contains(member.id()))
-            }),
-        }
-    }
-
-    /// Whether a node on the target version is on its way.
-    fn awaiting(&self) -> bool {
-        self.owed + self.booting > 0
-    }
-
-    /// Whether enough would still serve with `fewer` less.
-    fn can_spare(&self, fewer: usize) -> bool {
-        self.serving + self.allowance.unavailable >= self.desired + fewer
-    }
-}
-
-fn serves(turn: &Turn<'_>, member: &Member<'_>) -> bool {
-    let going = turn.draining(member) || member.stage() == Some(Stage::Draining) || member.autoscaler_is_deleting();
-    let in_service = member.state == Lifecycle::InService && !turn.memory.maybe_in_standby.contains(member.id());
-    member.ready && in_service && !going
-}
-
-fn is_booting(member: &Member<'_>) -> bool {
-    let in_service = member.ready && member.state == Lifecycle::InService;
-    !(member.leaving || member.in_standby() || in_service)
-}
-
-/// Starts whatever can be started, and says whether the job is done.
+/// Takes the job one step further, and says whether it is done.
 pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
-    welcome(turn, replacement);
+    choose(turn, replacement)?;
     let tally = Tally::of(turn);
-    let unseen = turn.snapshot.group.spec.min_size < replacement.min_size;
-    let refilled = !(turn.memory.awaits_refill || replacement.awaits_all) || !(tally.awaiting() || unseen);
-    if turn.queue().is_empty()
-        && turn.memory.drains.is_empty()
-        && refilled
-        && !matches!(turn.memory.ending, Some(End::Retreat(_)))
-    {
-        // A read from before the group was repointed lacks the instances that it launched just before.
-        return Ok(replacement.retreat.is_none() || on_target(turn, replacement));
+    describe_wait(turn, &tally)?;
+    if turn.phase == Phase::RollingBack {
+        return roll_back(turn);
     }
-    describe_wait(turn, &tally);
+    canary::watch_new_nodes(turn, &tally)?;
+    let may_start = heed_holds(turn, &tally);
+    if turn.rolls_back() {
+        return Ok(false);
+    }
+    drain::advance(turn)?;
+    let settled = settle::advance(turn)?;
+    canary::judge(turn, replacement)?;
+    if turn.rolls_back() {
+        return Ok(false);
+    }
+    let surplus = returning::advance(turn, &settled)?;
+    for member in settled.iter().filter(|member| !surplus.contains(member.id())) {
+        retire(turn, &tally, member)?;
+    }
+    if turn.count(|state| state == NodeState::Returning) > 0 {
+        return Ok(false);
+    }
+    surge::enter_standby(turn)?;
+    if turn.memory.ending.is_some() {
+        return Ok(false);
+    }
     // Only where a file says what the maximum is can the next run put it back.
-    if replacement.retreat.is_some() || turn.job.turns_back() {
+    if replacement.retreat.is_some() {
         headroom::make(turn, tally.owed);
     }
-    judge_canary(turn, &tally);
-    match turn.on_hold() {
-        // The group already launches the new version, so its canary gets its verdict even now.
-        Some(End::Deferred(_)) if !turn.memory.proven && tally.awaiting() => return Ok(false),
-        Some(end) => turn.end(end),
-        None => {}
+    let idle = turn.memory.drains.is_empty() && turn.count(NodeState::is_queued) == 0;
+    if idle {
+        return is_done(turn, replacement, &tally);
     }
-    if turn.memory.ending.is_none() && on_target(turn, replacement) {
+    // A drain that a killed run began is itself what its workloads wait for.
+    let resumes = turn.members.iter().any(|it| turn.state(it).is_queued() && it.stage() == Some(marks::Stage::Draining));
+    let blameless = turn.members.iter().any(|it| it.wanted && it.node.is_some_and(|it| marks::failure(it).is_some()));
+    if may_start && on_target(turn, replacement) && (resumes || blameless || workloads::recovered(turn)?) {
         remove_dead(turn, &tally)?;
         drain_surged(turn, &tally)?;
-        if !turn.job.turns_back() {
-            start_next(turn, &tally)?;
-        }
+        surge::start_next(turn, &tally)?;
     }
     Ok(false)
 }
 
-/// Notes the new nodes that have come to serve. The first proves the version.
-fn welcome(turn: &mut Turn<'_>, replacement: &Replacement) {
-    let was_proven = turn.memory.proven;
-    turn.memory.proven |= turn.job.turns_back();
-    let current =
-        |member: &&Member| !member.leaving && !replacement.is_outdated(member.instance) && serves(turn, member);
-    for member in turn.members.iter().filter(current).copied().collect::<Vec<_>>() {
-        let new = turn.memory.veterans.iter().any(|it| !it.contains(member.id()));
-        if new && turn.memory.arrivals.insert(member.id().clone()) {
-            turn.memory.unfilled.insert(member.id().clone());
-            turn.memory.crowded_at = None;
-            turn.milestones.push((member.name().to_owned(), Milestone::Ready));
+/// Says which members have to go.
+pub fn choose(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need> {
+    if let Which::Failed { unproven, .. } = replacement.which {
+        vet_failed_nodes(turn, unproven)?;
+    }
+    for place in 0..turn.members.len() {
+        let member = turn.members[place];
+        let id = member.id();
+        let outdated = replacement.is_outdated(member.instance);
+        let requested = replacement.requested.contains(id) || member.node.is_some_and(marks::requested);
+        let wanted = match turn.phase {
+            Phase::RollingBack => outdated && turn.memory.vetted.get(id) == Some(&false),
+            _ => (outdated || requested) && !replacement.spared.contains(id),
+        };
+        let ours = turn.memory.claimed.contains(id) || member.stage().is_some();
+        turn.members[place].wanted = match (member.in_standby(), ours) {
+            (false, _) => wanted,
+            (true, true) => wanted || turn.is_dead(&member),
+            // Somebody else's Standby instance is theirs, until it is dead.
+            (true, false) => (outdated || requested) && turn.machine_is_gone(&member),
+        };
+        if member.state == Lifecycle::InService && member.autoscaler_is_deleting() {
+            turn.memory.claimed.remove(id);
         }
-        turn.memory.proven |= new || (replacement.requested.is_empty() && member.instance.launch == replacement.target);
+        // The time that an old node gets to come back is not part of any other wait.
+        if wanted && member.node.is_some() && !member.is_live() && turn.memory.since.unready.insert(id.clone()) {
+            turn.progress();
+        }
     }
-    if turn.memory.proven
-        && !was_proven
-        && let Some(retreat) = &replacement.retreat
-    {
-        let mark = RolloutMark { good: retreat.good.clone(), proven: replacement.target.clone() };
-        turn.actions.extend(
-            (RolloutMark::read(&turn.snapshot.group).as_ref() != Some(&mark)).then(|| Action::Group(mark.write())),
-        );
+    if turn.job.policy.old_nodes == OldNodes::Cordon && turn.phase != Phase::RollingBack {
+        skip_tied_nodes(turn)?;
     }
+    Ok(())
 }
 
-fn describe_wait(turn: &mut Turn<'_>, tally: &Tally) {
-    let mut waiting = Vec::new();
+/// Before every outdated node is cordoned at once.
+fn skip_tied_nodes(turn: &mut Turn<'_>) -> Result<(), Need> {
+    let mut unread = turn.in_state(NodeState::Outdated);
+    unread.retain(|member| !turn.memory.vetted.contains_key(member.id()));
+    turn.need_pods_of(&unread)?;
+    for member in unread {
+        let tied = room::tied_pod(turn, &member)?;
+        turn.memory.vetted.insert(member.id().clone(), tied.is_none());
+        tied.into_iter().for_each(|why| turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why)));
+    }
+    Ok(())
+}
+
+/// A node of the failed version stays only if it shows that it works. Replacing it would disturb pods that serve.
+fn vet_failed_nodes(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
+    let failed: Vec<Member> = turn.members.iter().filter(|member| turn.is_new(member)).copied().collect();
+    let unread = |turn: &Turn<'_>, it: &Member| it.ready && !turn.memory.vetted.contains_key(it.id());
+    turn.cluster.need_pods_on(failed.iter().filter(|it| unread(turn, it)).filter_map(|it| it.node))?;
+    for member in &failed {
+        if unread(turn, member) {
+            let (serving, stuck): (Vec<_>, Vec<_>) = turn.movable(member)?.into_iter().partition(|it| turn.serves(it));
+            let holds_us_up = stuck.iter().any(|pod| turn.memory.owed.keys().any(|id| pod.belongs_to(id)));
+            let works = !holds_us_up && (!serving.is_empty() || (stuck.is_empty() && !unproven));
+            turn.memory.vetted.insert(member.id().clone(), works);
+        } else if !member.ready {
+            turn.memory.vetted.insert(member.id().clone(), false);
+        }
+    }
+    Ok(())
+}
+
+fn describe_wait(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
     if tally.owed > 0 {
-        let failure = turn
-            .snapshot
-            .launch_failure
-            .as_ref()
-            .map(|failure| format!(" (the last launch failed: {})", failure.message));
-        waiting.push(format!(
-            "the group to launch {}{}",
-            words::count(tally.owed, "instance"),
-            failure.unwrap_or_default()
-        ));
+        let failure = turn.snapshot.launch_failure.as_ref().map(|failure| failure.message.clone());
+        turn.wait(Wait::Launch { count: tally.owed, failure });
     }
-    for member in
-        turn.members.iter().filter(|member| !turn.draining(member) && !turn.memory.given_up.contains_key(member.id()))
-    {
-        let what = match member.state {
-            _ if member.autoscaler_is_deleting() => Some("to be removed by cluster-autoscaler".to_owned()),
-            Lifecycle::InService if member.leaving && member.operator_is_updating() => {
-                Some("to be uncordoned: Bottlerocket's update operator may be updating it".to_owned())
-            }
-            Lifecycle::EnteringStandby if member.leaving => Some("to reach Standby".to_owned()),
-            Lifecycle::Pending | Lifecycle::Unknown if member.ready => Some("to be in service".to_owned()),
-            Lifecycle::Pending | Lifecycle::Unknown | Lifecycle::InService if !member.ready => turn.lacks(member),
-            _ => None,
-        };
-        waiting.extend(what.map(|what| format!("{} {what}", member.name())));
+    for member in turn.members.clone() {
+        let state = turn.state(&member);
+        if !state.is_cordoned() && state != NodeState::Skipped {
+            turn.waiting.extend(capacity::wait_for(turn, &member)?);
+        }
     }
-    turn.waiting.extend(waiting);
+    Ok(())
 }
 
-fn judge_canary(turn: &mut Turn<'_>, tally: &Tally) {
-    let broken =
-        turn.snapshot.launch_failure.as_ref().is_some_and(|failure| !failure.no_capacity) && tally.booting == 0;
-    turn.memory.failing_since = broken.then(|| turn.memory.failing_since.unwrap_or(turn.snapshot.now));
-    let hopeless = turn.memory.failing_since.is_some_and(|since| turn.since(since) >= LAUNCH_FAILURE_GRACE);
-    if !turn.memory.proven && tally.awaiting() && (hopeless || turn.stalled()) {
-        let why = match &turn.snapshot.launch_failure {
-            Some(failure) if tally.booting == 0 => failure.message.clone(),
-            _ => turn.timed_out(),
-        };
-        turn.end(End::Retreat(format!("the canary failed: {why}")));
+/// Ends the job for a pause, an abort, a closed window or a drain on record. Says whether anything may be started.
+fn heed_holds(turn: &mut Turn<'_>, tally: &Tally) -> bool {
+    turn.stop_for_recorded_failure();
+    let Some(hold) = turn.on_hold() else { return true };
+    // A canary that went in place cannot be returned, so it gets its verdict even now.
+    let awaits_verdict = turn.phase.is_unproven() && turn.memory.written.replaced && tally.awaiting();
+    if matches!(hold, End::RollBack(_)) || (turn.count(NodeState::is_queued) > 0 && !awaits_verdict) {
+        turn.end(hold);
     }
+    false
+}
+
+/// Terminates a settled node, unless it is the way back from a version that has yet to be proven.
+fn retire<'a>(turn: &mut Turn<'a>, tally: &Tally, member: &Member<'a>) -> Result<(), Need> {
+    let Some(surplus) = turn.memory.drains.get(member.id()).map(|drain| drain.surplus) else { return Ok(()) };
+    let is_way_back = member.is_live() && !falls_back(turn, tally);
+    let kept = match turn.phase {
+        Phase::Soak | Phase::Canary(Lacking::MovedPods) => is_way_back,
+        // In place, only this node's end brings a new node, or lets the next one send it pods.
+        Phase::Canary(Lacking::NewNode) => is_way_back && (member.in_standby() || tally.awaiting()),
+        Phase::Canary(Lacking::PodOnNewNode) => is_way_back && member.in_standby(),
+        Phase::Rolling => is_way_back && canary::in_doubt(turn),
+        Phase::RollingBack | Phase::Reducing => false,
+    };
+    let hopeless = turn.memory.ending.is_some() && matches!(turn.phase, Phase::Canary(_)) && !is_moving_pods(turn);
+    if surplus || (kept && hopeless) {
+        turn.memory.drains.remove(member.id());
+    } else if !kept {
+        settle::terminate(turn, member, false)?;
+    } else if let Some(drain) = turn.memory.drains.get_mut(member.id()) {
+        drain.kept = true;
+    }
+    Ok(())
+}
+
+fn is_moving_pods(turn: &Turn<'_>) -> bool {
+    turn.memory.drains.values().any(|drain| drain.emptied_at.is_none() || drain.short_since.is_some())
+}
+
+fn is_done(turn: &mut Turn<'_>, replacement: &Replacement, tally: &Tally) -> Result<bool, Need> {
+    let written = &turn.memory.written;
+    let unseen = turn.snapshot.group.spec.min_size < replacement.min_size;
+    let changes_version = replacement.retreat.as_ref().is_some_and(|retreat| retreat.failed.is_some());
+    let has_new = tally.awaiting() || turn.members.iter().any(|it| turn.is_new(it) && capacity::is_capacity(turn, it));
+    let awaits_proof =
+        turn.phase.is_unproven() && has_new && (written.replaced || changes_version || replacement.awaits_all);
+    let awaits_nodes = (written.replaced || replacement.awaits_all) && (tally.awaiting() || unseen);
+    let awaits = (awaits_proof || awaits_nodes) && !falls_back(turn, tally);
+    // A read from before the group was repointed lacks the instances that it launched just before.
+    Ok(workloads::recovered(turn)? && !awaits && (replacement.retreat.is_none() || on_target(turn, replacement)))
+}
+
+/// Returns the old nodes, and removes those of the failed version that do not work.
+fn roll_back(turn: &mut Turn<'_>) -> Result<bool, Need> {
+    drain::advance(turn)?;
+    let settled = settle::advance(turn)?;
+    let surplus = returning::advance(turn, &settled)?;
+    // The group would launch the failed version again in the place of one that went too soon.
+    let pointed_back = turn.replacement().is_some_and(|replacement| on_target(turn, replacement));
+    let tally = Tally::of(turn);
+    for member in settled.iter().filter(|member| pointed_back && !surplus.contains(member.id())) {
+        retire(turn, &tally, member)?;
+    }
+    surge::enter_standby(turn)?;
+    if turn.memory.ending.is_none() {
+        let mut failed = turn.in_state(NodeState::Outdated);
+        failed.extend(turn.in_state(NodeState::Standby));
+        // Pods can go back only to a node that is seen to be uncordoned.
+        let reopened = turn.members.iter().all(|it| it.wanted || it.stage() != Some(marks::Stage::Draining));
+        if reopened || turn.is_draining() {
+            for (member, why) in drain::start_each(turn, &failed, None)? {
+                turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why));
+            }
+        }
+    }
+    let busy = turn.count(|state| state.is_queued() || state.is_cordoned() || state == NodeState::Returning) > 0;
+    Ok(!busy && pointed_back && workloads::recovered(turn)?)
 }
 
 /// Whether reads show the group as this run has left it. A surge while it launches something else would only bring
@@ -223,183 +227,88 @@ fn on_target(turn: &mut Turn<'_>, replacement: &Replacement) -> bool {
     let group = &turn.snapshot.group;
     let repointed = group.launch != replacement.target;
     if !repointed && group.spec.min_size >= replacement.min_size {
-        turn.memory.off_target_since = None;
+        turn.memory.since.off_target = None;
         return true;
     }
-    let since = *turn.memory.off_target_since.get_or_insert(turn.snapshot.now);
-    if turn.since(since) >= READ_LAG {
+    let since = *turn.memory.since.off_target.get_or_insert(turn.snapshot.now);
+    if turn.since(since) > 2 * READ_LAG {
         let what = if repointed { "what the group launches" } else { "the group's minimum" };
+        turn.memory.drains.retain(|_, drain| drain.emptied_at.is_none());
         turn.end(End::Stopped(format!("somebody else has changed {what}; plan again")));
+    } else {
+        turn.progress();
     }
     false
 }
 
-/// Whether `member` has had its time to boot, and is not Ready.
-fn is_dead(turn: &Turn<'_>, member: &Member<'_>) -> bool {
-    let machine = turn.snapshot.machines.get(member.id());
-    let had_its_time =
-        machine.is_some_and(|machine| machine.gone || turn.since(machine.launched) >= turn.job.policy.ready_timeout);
-    // An update in place reboots the node.
-    !member.ready && ((had_its_time && !member.operator_is_updating()) || turn.job.turns_back())
-}
-
-/// Outdated nodes that do not serve go first and need no surge: they would keep the count short for ever.
+/// Dead outdated nodes go first and need no surge: they would keep the count short for ever.
 fn remove_dead(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
-    let retreating = turn.job.turns_back();
-    let dead = turn
-        .queue()
-        .into_iter()
-        .filter(|it| it.state == Lifecycle::InService && !turn.claimed(it) && is_dead(turn, it));
-    let (unjoined, unready): (Vec<_>, Vec<_>) = dead.partition(|member| member.node.is_none());
-    let idle = turn.memory.drains.is_empty() && !tally.awaiting();
-    let at_once = match (retreating, turn.memory.proven) {
-        (true, _) => usize::MAX,
-        (false, true) => tally.allowance.width().saturating_sub(tally.owed + tally.booting + turn.memory.drains.len()),
-        (false, false) => usize::from(idle),
+    let dead = |state| turn.in_state(state).into_iter().filter(|member| turn.is_dead(member));
+    let (unjoined, unready): (Vec<_>, Vec<_>) =
+        dead(NodeState::Outdated).filter(|it| !it.in_standby()).partition(|member| member.node.is_none());
+    let idle = !turn.is_draining() && !tally.awaiting();
+    let at_once = match turn.phase {
+        Phase::Rolling => tally.allowance.width().saturating_sub(tally.owed + tally.booting + turn.memory.drains.len()),
+        _ => usize::from(idle),
     };
-    // A node that is not Ready may only be cut off, with its pods still serving, so those go singly.
-    let unready = unready.iter().take(if retreating { usize::MAX } else { usize::from(idle && turn.memory.proven) });
-    for member in unjoined.iter().chain(unready).take(at_once) {
-        drain::start(turn, member, false)?;
-        turn.memory.awaits_refill |= !retreating;
+    // A node that is not Ready may only be cut off, so those go singly.
+    let mut going: Vec<Member> = unjoined.into_iter().chain(unready.into_iter().take(usize::from(idle))).collect();
+    going.truncate(at_once);
+    going.extend(dead(NodeState::Outdated).filter(Member::in_standby));
+    going.extend(dead(NodeState::Standby).filter(|member| member.state == Lifecycle::Standby));
+    turn.need_pods_of(&going)?;
+    for member in going {
+        match room::tied_pod(turn, &member)? {
+            Some(why) => turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why)),
+            None => drain::start(turn, &member, &Verdict::Fits)?,
+        }
     }
     Ok(())
 }
 
-/// Drains the Standby nodes that the group can do without.
+/// Drains the Standby nodes that the pool can do without.
 fn drain_surged(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
-    let surged: Vec<Member> = turn.queue().into_iter().filter(|member| member.state == Lifecycle::Standby).collect();
-    // cluster-autoscaler may have removed the replacement with a decrement, and then no canary is coming.
-    if (turn.memory.proven || !tally.awaiting()) && tally.can_spare(0) {
-        return Room::drain_each(turn, &surged, None);
+    let now = turn.snapshot.now;
+    let mut surged = turn.in_state(NodeState::Standby);
+    for member in &surged {
+        if let Some((_, why)) = turn.memory.without_room.get(member.id()) {
+            turn.wait(Wait::Room(member.name().to_owned(), why.clone()));
+        }
     }
-    if falls_back(turn, tally) && turn.memory.drains.is_empty() {
-        let fallbacks = turn.snapshot.fallbacks.as_ref().ok_or(Need::Fallbacks)?;
-        return Room::drain_each(turn, surged.get(..1).unwrap_or_default(), Some(fallbacks));
+    surged.retain(|member| {
+        let may_have_room = turn.memory.without_room.get(member.id()).is_none_or(|(until, _)| *until <= now);
+        member.state == Lifecycle::Standby && member.is_live() && may_have_room
+    });
+    surged.sort_by_key(|it| (it.stage() != Some(marks::Stage::Draining), turn.memory.without_room.contains_key(it.id())));
+    let falling_back = falls_back(turn, tally);
+    let going = match turn.phase {
+        _ if falling_back => surged.into_iter().take(usize::from(!turn.is_draining())).collect(),
+        Phase::Rolling if !canary::in_doubt(turn) => tally.spare(turn, surged),
+        Phase::Canary(Lacking::MovedPods | Lacking::PodOnNewNode) if !tally.awaiting() && !turn.is_draining() => {
+            surged.truncate(1);
+            tally.spare(turn, surged)
+        }
+        Phase::Canary(_) | Phase::Soak | Phase::Rolling | Phase::RollingBack | Phase::Reducing => Vec::new(),
+    };
+    let within = falling_back.then(|| turn.snapshot.fallbacks.as_deref().ok_or(Need::Fallbacks)).transpose()?;
+    for (member, why) in drain::start_each(turn, &going, within)? {
+        wait_for_room(turn, &member, why, tally.awaiting());
     }
-    let dead = surged.iter().filter(|member| !member.ready && (turn.memory.proven || member.node.is_none()));
-    dead.copied().collect::<Vec<_>>().iter().try_for_each(|member| drain::start(turn, member, false))
+    Ok(())
+}
+
+/// A Standby node waits for the nodes that are booting and, if its pods need some zone, for the others' replacements.
+fn wait_for_room(turn: &mut Turn<'_>, member: &Member<'_>, why: NoRoom, awaiting: bool) {
+    if why.kind == NoRoomKind::Zonal || (awaiting && why.kind == NoRoomKind::Other) {
+        let until = turn.snapshot.now.saturating_add(drain::SEARCH_AGAIN).unwrap_or(turn.snapshot.now);
+        turn.memory.without_room.insert(member.id().clone(), (until, why));
+    } else {
+        surge::skip_for_lack_of_room(turn, member, why);
+    }
 }
 
 /// Whether the pool has to go on without replacements, on the room in its fallback pools.
-fn falls_back(turn: &Turn<'_>, tally: &Tally) -> bool {
+pub fn falls_back(turn: &Turn<'_>, tally: &Tally) -> bool {
     let no_capacity = turn.snapshot.launch_failure.as_ref().is_some_and(|failure| failure.no_capacity);
     no_capacity && tally.owed > 0 && tally.booting == 0 && !turn.job.fallbacks.is_empty()
-}
-
-/// Fills the free slots with the next outdated nodes.
-fn start_next<'a>(turn: &mut Turn<'a>, tally: &Tally) -> Result<(), Need> {
-    let in_service = turn.queue().into_iter().filter(|member| member.state == Lifecycle::InService);
-    let (claimed, waiting): (Vec<_>, Vec<_>) = in_service.partition(|member| turn.claimed(member));
-    for member in &claimed {
-        enter_standby(turn, member)?;
-    }
-    let surging =
-        turn.members.iter().filter(|it| turn.claimed(it) && !turn.memory.given_up.contains_key(it.id())).count();
-    let in_place = turn.members.iter().filter(|member| turn.draining(member) && !member.in_standby()).count();
-    let (surges, unsurged) = match (turn.memory.proven, tally.allowance) {
-        _ if falls_back(turn, tally) => (usize::from(surging == 0), 0),
-        (false, _) => (usize::from(surging + in_place == 0 && !tally.awaiting()), 0),
-        (true, Allowance { surge: 0, unavailable }) => (0, unavailable.saturating_sub(surging + in_place)),
-        (true, Allowance { surge, .. }) => (free_places(turn, surge, surging, waiting.len()), 0),
-    };
-    if surges + unsurged == 0 || waiting.is_empty() || turn.memory.ending.is_some() {
-        return Ok(());
-    }
-    let mut next = in_order(turn, waiting)?;
-    next.truncate(surges + unsurged);
-    if surges > 0 {
-        next.iter().for_each(|member| claim(turn, member));
-        return Ok(());
-    }
-    drain_in_place(turn, tally, &next)
-}
-
-/// No Standby node is drained until every replacement serves. So filling the canary's place, which comes free while the
-/// next nodes boot, holds them all up, and is worth it only if it saves a round.
-fn free_places(turn: &Turn<'_>, surge: usize, surging: usize, waiting: usize) -> usize {
-    let free = surge.saturating_sub(surging);
-    let holds_others_up = turn.memory.terminated.len() == 1 && turn.queue().iter().any(|member| turn.claimed(member));
-    let saves_a_round = waiting.saturating_sub(free).div_ceil(surge) < waiting.div_ceil(surge);
-    if holds_others_up && !saves_a_round { 0 } else { free }
-}
-
-/// The nodes that can be started on, the most urgent first and otherwise taking the zones in turn.
-fn in_order<'a>(turn: &Turn<'a>, mut members: Vec<Member<'a>>) -> Result<Vec<Member<'a>>, Need> {
-    let own = turn.own_hosts()?.own_node.as_ref();
-    let others_left = turn
-        .members
-        .iter()
-        .any(|it| it.leaving && !turn.memory.given_up.contains_key(it.id()) && it.node.map(|node| &node.name) != own);
-    members.retain(|member| {
-        member.node.is_some_and(|node| !(others_left && Some(&node.name) == own)) && !member.autoscaler_is_deleting()
-    });
-    members.retain(|member| !member.operator_is_updating());
-    let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
-    members.sort_by_cached_key(|member| {
-        let place = seen.entry(member.instance.zone.as_str()).or_default();
-        *place += 1;
-        (member.stage().is_none(), member.ready, *place)
-    });
-    Ok(members)
-}
-
-/// Marks `member` as ours. It goes into Standby at a later step, once the mark is seen to be there.
-fn claim(turn: &mut Turn<'_>, member: &Member<'_>) {
-    let healthy = turn.snapshot.healthy_targets.as_ref();
-    if healthy.is_some_and(|healthy| healthy.len() == 1 && healthy.contains(member.id())) {
-        let why = "Standby would take the only one out of the load balancer; raise minSize to 2";
-        turn.waiting.push(format!("a healthy target besides {} ({why})", member.name()));
-    } else {
-        turn.memory.claimed.insert(member.id().clone());
-    }
-}
-
-fn enter_standby(turn: &mut Turn<'_>, member: &Member<'_>) -> Result<(), Need> {
-    if member.stage().is_some() && shield_has_settled(turn, member)? {
-        turn.actions.push(Action::Group(GroupWrite::EnterStandby(member.id().clone())));
-        turn.memory.maybe_in_standby.insert(member.id().clone());
-    }
-    Ok(())
-}
-
-/// cluster-autoscaler deletes with a decrement, which on a Standby instance would cost the group another one.
-fn shield_has_settled(turn: &Turn<'_>, member: &Member<'_>) -> Result<bool, Need> {
-    let Some(at) = turn.memory.shielded_at.get(member.id()) else { return Ok(false) };
-    if turn.since(*at) >= AUTOSCALER_SCAN {
-        return Ok(true);
-    }
-    let seen = turn.snapshot.earlier_hosts.as_ref().is_some_and(|hosts| !hosts.autoscaler.is_empty());
-    Ok(!seen && turn.snapshot.group.tag(AUTOSCALER_ENABLED).is_none() && turn.hosts()?.autoscaler.is_empty())
-}
-
-/// Drains nodes before their replacements exist, as far as `maxUnavailable` allows.
-fn drain_in_place<'a>(turn: &mut Turn<'a>, tally: &Tally, next: &[Member<'a>]) -> Result<(), Need> {
-    let spared = next.first().is_some_and(|first| tally.can_spare(usize::from(serves(turn, first))));
-    if !drain::all_placed(turn)? || !spared || Room::is_crowded(turn) {
-        return Ok(());
-    }
-    turn.need_pods(next.iter().filter_map(|member| member.node))?;
-    let mut room = Room::new(turn, next, None);
-    let mut fewer = 0;
-    for member in next {
-        fewer += usize::from(serves(turn, member));
-        if !tally.can_spare(fewer) || !shield_has_settled(turn, member)? {
-            break;
-        }
-        // Nobody would add a node for cluster-autoscaler's own pod.
-        let runs_autoscaler = turn.hosts()?.autoscaler.iter().any(|name| name.as_str() == member.name());
-        if runs_autoscaler {
-            claim(turn, member);
-            continue;
-        }
-        match room.try_drain(turn, member, false)? {
-            Start::Started => turn.memory.awaits_refill = true,
-            Start::NoRoom(_) if tally.awaiting() => break,
-            Start::NoRoom(_) if turn.job.policy.strategy == Strategy::Autoscaler => claim(turn, member),
-            Start::NoRoom(why) => turn.end(End::Stopped(format!("{why}; or set rollout.maxSurge above 0"))),
-            Start::Later => break,
-        }
-    }
-    Ok(())
 }

@@ -1,221 +1,267 @@
-//! Whether a node's pods have somewhere to go, judged before the first of them is evicted.
-//!
-//! This is first fit by requests, selectors and taints. It knows nothing of pod affinity, spread or
-//! volumes; what it misses is caught when the evicted pods stay Pending.
+//! Whether a node's pods have somewhere to go: [`Placement`], given the nodes that this job may count on.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::time::Duration;
 
+use super::marks::{self, Baseline};
+use super::moves::{self, Next, Spent};
+use super::placement::{self, Fit, Growth, Move, Placement};
+use super::reasons::{NoRoom, NoRoomKind};
+use super::state::{NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{End, Need, drain, marks};
-use crate::model::cluster::{Node, Pod, PodPhase, Resources};
+use super::Need;
+use crate::model::cluster::{Node, Pod, Taint};
+use crate::model::ids::NodeName;
 use crate::model::live::Group;
-use crate::model::marks::AUTOSCALER_ENABLED;
+use crate::model::marks::{AUTOSCALER_ENABLED, NODE_TEMPLATE};
+use crate::model::scheduling::{HOSTNAME, ZONE};
 
-/// Nodes whose pods are read at once when more room has to be found.
-const READ_AHEAD: usize = 8;
+/// The labels that a node of any pool is taken to share with ours.
+const USUAL_LABELS: [&str; 2] = ["kubernetes.io/os", "kubernetes.io/arch"];
 
-/// How many nodes are looked into at most, beyond two for each that leaves. It bounds reads in a large cluster.
-const SEARCH_LIMIT: usize = 200;
-
-/// A search that failed is that costly, so it is made again only this late, or once a node has come or gone.
-const SEARCH_AGAIN: Duration = Duration::from_secs(30);
-
-enum Verdict {
+/// What placement makes of a whole node.
+#[derive(Debug)]
+pub enum Verdict {
     Fits,
-    /// Only on nodes that cluster-autoscaler would have to add.
-    NeedsMoreNodes,
-    NoRoom(String),
+    /// Its pods wait for a pool to grow or for the node to go, or their places cannot be told.
+    Uncertain,
+    NoRoom(NoRoom),
 }
 
-/// What came of asking for a drain.
-pub enum Start {
-    Started,
-    /// Not while other drains are under way.
-    Later,
-    NoRoom(String),
-}
-
-/// The free space on the nodes that stay, as pods are put on them one by one.
 pub struct Room<'a> {
-    nodes: Vec<(&'a Node, Option<Resources>)>,
-    reads_left: usize,
-    read_ahead: usize,
-    primed: bool,
+    placement: Placement<'a>,
+    /// The nodes that have yet to be replaced, where a pod would have to move again.
+    outdated: BTreeSet<&'a NodeName>,
+    /// The replacement in every zone but the first. Only one will come, so only a pod that needs its zone counts on it.
+    other_zones: BTreeSet<NodeName>,
 }
 
 impl<'a> Room<'a> {
-    /// Room in the cluster, or `within` those groups alone, if all of `leaving` were to go.
-    pub fn new(turn: &Turn<'a>, leaving: &[Member<'a>], within: Option<&[Group]>) -> Self {
-        let names = |keep: &dyn Fn(&Member) -> bool| -> BTreeSet<_> {
+    /// The room that there is now, in the cluster or `within` those groups, if `going` were drained too.
+    pub fn new(turn: &Turn<'a>, going: &[Member<'a>], within: Option<&[Group]>) -> Result<Self, Need> {
+        let mut room = Self::among(turn, going, within, Vec::new())?;
+        // Pods that we have evicted, and whose successors have no node yet, come first.
+        let workloads: BTreeSet<_> = turn.memory.drains.values().flat_map(|drain| drain.baseline.keys()).collect();
+        for id in workloads {
+            for pod in &turn.cluster.workload(id)?.pods {
+                let successor_waits = pod.deleted_at.is_some() && id.kind == "StatefulSet";
+                if successor_waits || (pod.node.is_none() && pod.deleted_at.is_none()) {
+                    room.place(turn, pod, Move::Evict)?;
+                }
+            }
+        }
+        Ok(room)
+    }
+
+    /// The room that there would be once `member` had a replacement, in whichever zone suits its pods.
+    pub fn with_replacement(turn: &Turn<'a>, member: &Member<'a>) -> Result<Self, Need> {
+        let mut future = next_nodes(turn, member.node);
+        future.sort_by_key(|node| node.labels.get(ZONE) != Some(&member.instance.zone));
+        Self::among(turn, &[*member], None, future)
+    }
+
+    /// The room that there is, with nothing held for anybody.
+    pub fn untouched(turn: &Turn<'a>) -> Result<Self, Need> {
+        Self::among(turn, &[], None, Vec::new())
+    }
+
+    fn among(turn: &Turn<'a>, going: &[Member<'a>], within: Option<&[Group]>, future: Vec<Node>) -> Result<Self, Need> {
+        let names = |keep: &dyn Fn(&Member) -> bool| -> BTreeSet<&'a NodeName> {
             turn.members.iter().filter(|it| keep(it)).filter_map(|it| Some(&it.node?.name)).collect()
         };
-        let mut closed = names(&|member| turn.draining(member) || member.in_standby());
-        closed.extend(leaving.iter().filter_map(|member| Some(&member.node?.name)));
-        let staying = names(&|member| !member.leaving);
-        let old = names(&|member| member.leaving);
-        let new = names(&|member| !member.leaving && turn.memory.veterans.iter().any(|it| !it.contains(member.id())));
+        let mut emptied = names(&|member| turn.state(member).is_cordoned());
+        emptied.extend(going.iter().filter_map(|member| Some(&member.node?.name)));
+        let closed = names(&|member| {
+            !member.ready
+                || match turn.state(member) {
+                    NodeState::Marked | NodeState::Standby | NodeState::Draining | NodeState::Settling => true,
+                    NodeState::Outdated => matches!(turn.phase, Phase::RollingBack | Phase::Reducing),
+                    NodeState::Staying | NodeState::Returning | NodeState::Skipped => false,
+                }
+        });
+        let outdated = names(&|member| turn.state(member) == NodeState::Outdated);
+        let ours = names(&|_| true);
         let allowed: Option<BTreeSet<_>> =
             within.map(|groups| groups.iter().flat_map(|group| nodes_of(turn, group)).map(|node| &node.name).collect());
-
-        let mut nodes: Vec<&Node> = (turn.snapshot.nodes.iter().flatten().rev().map(AsRef::as_ref))
+        let is_open = |node: &&Node| {
+            // Another pool's rollout is about to drain a node that has a stage.
+            let stays = ours.contains(&node.name) || marks::stage(node).is_none();
+            node.ready && !node.unschedulable && stays && !marks::autoscaler_is_deleting(node)
+        };
+        let mut nodes: Vec<&Node> = (turn.cluster.nodes.iter().map(AsRef::as_ref).filter(is_open))
+            .filter(|node| !closed.contains(&node.name) && !emptied.contains(&node.name))
             .filter(|node| {
-                node.ready
-                    && !node.unschedulable
-                    && !marks::autoscaler_is_deleting(node)
-                    && !closed.contains(&node.name)
-            })
-            .filter(|node| {
-                staying.contains(&node.name) || allowed.as_ref().is_none_or(|allowed| allowed.contains(&node.name))
+                let staying = ours.contains(&node.name) && !outdated.contains(&node.name);
+                staying || allowed.as_ref().is_none_or(|allowed| allowed.contains(&node.name))
             })
             .collect();
         // The likeliest to be empty come first, so that few have to be read.
-        let recent = names(&|member| turn.memory.unfilled.contains(member.id()));
-        nodes.sort_by_key(|node| {
-            (
-                !recent.contains(&node.name),
-                !new.contains(&node.name),
-                !staying.contains(&node.name),
-                old.contains(&node.name),
-            )
-        });
-        Self {
-            nodes: nodes.into_iter().map(|node| (node, None)).collect(),
-            reads_left: SEARCH_LIMIT + 2 * leaving.len(),
-            read_ahead: READ_AHEAD.max(leaving.len()),
-            primed: false,
-        }
+        nodes.sort_by_key(|node| (outdated.contains(&node.name), !ours.contains(&node.name), Reverse(node.created)));
+
+        let other_zones = future.iter().skip(1).map(|node| node.name.clone()).collect();
+        let candidates = future.into_iter().map(Cow::Owned).chain(nodes.into_iter().map(Cow::Borrowed)).collect();
+        let placement = Placement::new(turn.cluster, candidates, emptied.into_iter().cloned().collect(), growth(turn)?);
+        Ok(Self { placement, outdated, other_zones })
     }
 
-    /// Whether the answer would still be [`Start::Later`].
-    pub fn is_crowded(turn: &Turn<'_>) -> bool {
-        !turn.memory.drains.is_empty() && turn.memory.crowded_at.is_some_and(|at| turn.since(at) < SEARCH_AGAIN)
+    pub fn place(&mut self, turn: &Turn<'a>, pod: &'a Pod, how: Move) -> Result<Fit, Need> {
+        if !turn.job.policy.require_room {
+            return Ok(Fit::Fits);
+        }
+        let Self { placement, outdated, other_zones } = self;
+        let (zonal, has_volume) = (is_zonal(pod), !pod.claims.is_empty());
+        // A volume takes its pod down for each move, and might end up on the last old node of its zone.
+        let allowed =
+            |node: &Node| (zonal || !other_zones.contains(&node.name)) && !(has_volume && outdated.contains(&node.name));
+        placement.place(pod, how, &allowed)
     }
 
-    /// Starts to drain `member` if its pods fit, or if they are the only ones waiting for a scale-up.
-    pub fn try_drain(&mut self, turn: &mut Turn<'a>, member: &Member<'a>, hold: bool) -> Result<Start, Need> {
-        let alone = turn.memory.drains.is_empty();
-        match self.judge(turn, member)? {
-            Verdict::NeedsMoreNodes | Verdict::NoRoom(_) if !alone => {
-                turn.memory.crowded_at = Some(turn.snapshot.now);
-                return Ok(Start::Later);
-            }
-            Verdict::NoRoom(why) => return Ok(Start::NoRoom(why)),
-            Verdict::Fits => drain::start(turn, member, hold)?,
-            Verdict::NeedsMoreNodes => drain::start(turn, member, true)?,
+    /// Finds a place for each of `member`'s pods, and holds it.
+    pub fn judge(&mut self, turn: &Turn<'a>, member: &Member<'a>) -> Result<Verdict, Need> {
+        if let Some(tied) = tied_pod(turn, member)? {
+            return Ok(Verdict::NoRoom(tied));
         }
-        Ok(Start::Started)
-    }
-
-    /// Drains as many of `members` as there is room for, and stops the job if there is none for the first.
-    pub fn drain_each(turn: &mut Turn<'a>, members: &[Member<'a>], within: Option<&[Group]>) -> Result<(), Need> {
-        if members.is_empty() || !drain::all_placed(turn)? || Self::is_crowded(turn) {
-            return Ok(());
-        }
-        turn.need_pods(members.iter().filter_map(|member| member.node))?;
-        let mut room = Self::new(turn, members, within);
-        for member in members {
-            match room.try_drain(turn, member, true)? {
-                Start::Started => continue,
-                Start::Later => {}
-                Start::NoRoom(why) => turn.end(End::Stopped(why)),
-            }
-            break;
-        }
-        Ok(())
-    }
-
-    fn judge(&mut self, turn: &Turn<'a>, member: &Member<'a>) -> Result<Verdict, Need> {
-        let Some(node) = member.node.filter(|_| turn.job.policy.require_room) else { return Ok(Verdict::Fits) };
-        if !std::mem::replace(&mut self.primed, true) {
-            for other in turn.members.iter().filter(|other| turn.draining(other)).filter_map(|other| other.node) {
-                self.place(turn, other)?;
-            }
-        }
-        let unplaced = self.place(turn, node)?;
-        if unplaced.is_empty() {
-            return Ok(Verdict::Fits);
-        }
-        turn.need_every_node()?;
-        let fallbacks = turn.snapshot.fallbacks.as_ref().ok_or(Need::Fallbacks)?;
-        let own = Some(&turn.snapshot.group).filter(|_| turn.may_grow());
-        let growing: Vec<&Group> = own.into_iter().chain(fallbacks).filter(|group| can_grow(group)).collect();
-        let welcome = |pod: &Pod, group: &Group| {
-            let old: BTreeSet<_> =
-                turn.members.iter().filter(|it| it.leaving).filter_map(|it| Some(&it.node?.name)).collect();
-            // Of a group with no node to go by, only trying tells.
-            nodes_of(turn, group)
-                .find(|node| node.ready && !old.contains(&node.name))
-                .is_none_or(|like| admits(like, &like.allocatable, pod))
-        };
-        let searched = if self.reads_left == 0 { " of those looked into (see rollout.requireRoom)" } else { "" };
-        Ok(match unplaced.iter().find(|pod| !growing.iter().any(|group| welcome(pod, group))) {
-            None => Verdict::NeedsMoreNodes,
-            Some(pod) => Verdict::NoRoom(format!(
-                "{} was not drained: pod {} would fit on no other node{searched}, and no pool can grow for it; add \
-                 nodes (raise minSize or maxSize), or check the pod's selectors and tolerations",
-                member.name(),
-                pod.id
-            )),
-        })
-    }
-
-    /// Puts `node`'s pods on the others, largest first, and gives back those that fit nowhere.
-    fn place(&mut self, turn: &Turn<'a>, node: &'a Node) -> Result<Vec<&'a Pod>, Need> {
-        let mut pods = turn.remaining(node)?;
-        pods.retain(|pod| pod.deleted_at.is_none() && pod.controller.is_some());
-        pods.sort_by_key(|pod| std::cmp::Reverse((pod.requests.get("cpu"), pod.requests.get("memory"))));
-        let mut unplaced = Vec::new();
+        let mut pods = turn.movable(member)?;
+        pods.sort_by_key(|pod| placing_order(pod));
+        let (mut verdict, mut waiting_for_node) = (Verdict::Fits, Vec::new());
         for pod in pods {
-            if !self.place_one(turn, pod)? {
-                unplaced.push(pod);
+            if !needs_place(turn, member, pod) || turn.objection(pod)?.is_some() {
+                continue;
             }
+            let surges = matches!(moves::next(turn, pod, &Baseline::new(), &Spent::default())?, Next::Surge(_));
+            match self.place(turn, pod, if surges { Move::Surge } else { Move::Evict })? {
+                Fit::Fits => continue,
+                Fit::Nowhere(why) => return Ok(Verdict::NoRoom(no_room(pod, why))),
+                Fit::OncePoolGrows | Fit::CannotTell(_) => {}
+                Fit::OnceNodeIsGone => {
+                    waiting_for_node.push(pod.workload());
+                    let count = waiting_for_node.iter().filter(|it| **it == pod.workload()).count();
+                    if surges || count > spare_pods(turn, pod)? as usize {
+                        let why = "its topology spread keeps more pods Pending until this node is gone than its \
+                                   workload can spare";
+                        return Ok(Verdict::NoRoom(no_room(pod, why.to_owned())));
+                    }
+                }
+            }
+            verdict = Verdict::Uncertain;
         }
-        Ok(unplaced)
+        Ok(verdict)
     }
+}
 
-    fn place_one(&mut self, turn: &Turn<'a>, pod: &Pod) -> Result<bool, Need> {
-        let mut suitable =
-            self.nodes.iter_mut().filter(|(node, free)| admits(node, free.as_ref().unwrap_or(&node.allocatable), pod));
-        while let Some((node, free)) = suitable.next() {
-            if free.is_none() && self.reads_left > 0 {
-                let Some(pods) = turn.snapshot.pods.get(&node.name) else {
-                    let next = suitable
-                        .filter(|(_, free)| free.is_none())
-                        .take(self.read_ahead - 1)
-                        .map(|(node, _)| node.name.clone());
-                    return Err(Need::Pods(next.chain([node.name.clone()]).collect()));
-                };
-                self.reads_left -= 1;
-                let free = free.insert(node.allocatable.clone());
-                pods.iter().filter(|pod| pod.phase != PodPhase::Finished).for_each(|pod| take(free, pod));
-            }
-            if let Some(free) = free.as_mut().filter(|free| admits(node, free, pod)) {
-                take(free, pod);
-                return Ok(true);
-            }
+/// Largest first, and after the pods that an affinity may ask for.
+pub fn placing_order(pod: &Pod) -> impl Ord + use<> {
+    let request = |name| pod.requests.get(name).copied();
+    (!pod.constraints.affinity.is_empty(), Reverse((request("cpu"), request("memory"))))
+}
+
+/// Whether evicting `pod` makes a pod that has to be scheduled. On a dead or failed node it has nothing to lose.
+pub fn needs_place(turn: &Turn<'_>, member: &Member<'_>, pod: &Pod) -> bool {
+    let lost = !turn.serves(pod) && (!member.is_live() || turn.phase == Phase::RollingBack);
+    pod.controller.is_some() && !lost
+}
+
+/// A pod of `member` that no other node could ever take.
+pub fn tied_pod(turn: &Turn<'_>, member: &Member<'_>) -> Result<Option<NoRoom>, Need> {
+    let Some(node) = member.node.filter(|_| !turn.machine_is_gone(member)) else { return Ok(None) };
+    for pod in turn.movable(member)? {
+        // One that is waited for will have ended before the node goes.
+        let is_evicted = pod.controller.is_some() && !(pod.runs_to_completion && turn.objection(pod)?.is_some());
+        if is_evicted && let Some(why) = placement::tie(turn.cluster, pod, node)? {
+            return Ok(Some(NoRoom { pod: pod.id.clone(), why, kind: NoRoomKind::TiedToNode }));
         }
-        Ok(false)
     }
+    Ok(None)
+}
+
+pub fn no_room(pod: &Pod, why: String) -> NoRoom {
+    NoRoom { pod: pod.id.clone(), why, kind: if is_zonal(pod) { NoRoomKind::Zonal } else { NoRoomKind::Other } }
+}
+
+/// Whether a new node's zone may decide if `pod` fits on it.
+fn is_zonal(pod: &Pod) -> bool {
+    let rules = &pod.constraints;
+    let terms = rules.affinity.iter().chain(&rules.anti_affinity).map(|term| &term.topology_key);
+    !pod.claims.is_empty()
+        || terms.chain(rules.spread.iter().map(|spread| &spread.topology_key)).any(|key| key != HOSTNAME)
+        || pod.node_terms.iter().flat_map(|term| &term.0).any(|(key, _)| key.ends_with("/zone"))
+}
+
+/// How many pods of `pod`'s workload may be down at once.
+fn spare_pods(turn: &Turn<'_>, pod: &Pod) -> Result<u32, Need> {
+    let Some(id) = pod.workload().filter(|_| turn.is_followed(pod)) else { return Ok(u32::MAX) };
+    let health = turn.health(&id)?;
+    Ok(match turn.cluster.budgets_of(pod)?.first() {
+        Some(budget) => budget.disruptions_allowed.max(1),
+        None => moves::implied_budget(&health),
+    })
 }
 
 fn nodes_of<'a>(turn: &Turn<'a>, group: &Group) -> impl Iterator<Item = &'a Node> {
     group.running().filter_map(|instance| turn.index.node(&instance.id, &turn.snapshot.machines))
 }
 
-fn can_grow(group: &Group) -> bool {
-    group.tag(AUTOSCALER_ENABLED).is_some() && group.desired_capacity < group.spec.max_size
+/// A model of the group's next node in each of its zones: after a new node if there is one, or else after `old`.
+fn next_nodes(turn: &Turn<'_>, old: Option<&Node>) -> Vec<Node> {
+    let new = turn.members.iter().filter(|it| it.ready && turn.is_new(it)).filter_map(|it| it.node);
+    let new = new.max_by_key(|node| node.created).map(|node| (node, None));
+    let Some((like, shape)) = new.or(old.map(|node| (node, turn.job.shape.as_ref()))) else { return Vec::new() };
+    let group = &turn.snapshot.group;
+    zones(group, like).map(|zone| placement::future_node(like, shape, zone, &format!("new-node-in-{zone}"))).collect()
 }
 
-fn admits(node: &Node, free: &Resources, pod: &Pod) -> bool {
-    pod.requests.iter().all(|(name, amount)| *amount <= free.get(name).copied().unwrap_or(0).max(0))
-        && pod.may_run_on(node)
+fn zones<'z>(group: &'z Group, like: &'z Node) -> impl Iterator<Item = &'z str> {
+    let own = like.labels.get(ZONE).map_or("", String::as_str);
+    group.zones.iter().map(String::as_str).chain(group.zones.is_empty().then_some(own))
 }
 
-fn take(free: &mut Resources, pod: &Pod) {
-    for (name, amount) in &pod.requests {
-        if let Some(left) = free.get_mut(name) {
-            *left = left.saturating_sub(*amount);
-        }
+/// How many nodes cluster-autoscaler could add to `group`.
+fn headroom(group: &Group) -> usize {
+    let spare = group.spec.max_size.saturating_sub(group.desired_capacity);
+    group.tag(AUTOSCALER_ENABLED).map_or(0, |_| spare as usize)
+}
+
+/// Whether cluster-autoscaler could answer for the group's pods by making the group itself larger.
+pub fn may_grow(turn: &Turn<'_>) -> bool {
+    let replacing = !matches!(turn.phase, Phase::RollingBack | Phase::Reducing);
+    replacing && turn.snapshot.launch_failure.is_none() && headroom(&turn.snapshot.group) > 0
+}
+
+fn growth(turn: &Turn<'_>) -> Result<Vec<Growth>, Need> {
+    let Some(ours) = turn.members.iter().find_map(|member| member.node) else { return Ok(Vec::new()) };
+    let own =
+        may_grow(turn).then(|| Growth { models: next_nodes(turn, Some(ours)), headroom: headroom(&turn.snapshot.group) });
+    let fallbacks = match &turn.snapshot.fallbacks {
+        _ if turn.job.fallbacks.is_empty() => &[][..],
+        Some(groups) => groups,
+        None => return Err(Need::Fallbacks),
+    };
+    let others = fallbacks.iter().filter(|group| headroom(group) > 0).map(|group| {
+        let like = nodes_of(turn, group).find(|node| node.ready).cloned().unwrap_or_else(|| promised(group, ours));
+        let model = |zone| placement::future_node(&like, None, zone, &format!("{}-in-{zone}", group.short_name()));
+        Growth { models: zones(group, &like).map(model).collect(), headroom: headroom(group) }
+    });
+    Ok(own.into_iter().chain(others).collect())
+}
+
+/// The node that an empty group's tags promise to cluster-autoscaler. Its size is taken to be that of `ours`.
+fn promised(group: &Group, ours: &Node) -> Node {
+    let tagged = |kind: &'static str| {
+        group.tags.iter().filter_map(move |(key, tag)| {
+            Some((key.strip_prefix(NODE_TEMPLATE)?.strip_prefix(kind)?.to_owned(), tag.value.clone()))
+        })
+    };
+    let usual = ours.labels.iter().filter(|(key, _)| USUAL_LABELS.contains(&key.as_str()));
+    let taint = |(key, text): (String, String)| {
+        let (value, effect) = text.rsplit_once(':')?;
+        Some(Taint { key, value: value.to_owned(), effect: effect.to_owned() })
+    };
+    Node {
+        labels: usual.map(|(key, value)| (key.clone(), value.clone())).chain(tagged("label/")).collect(),
+        taints: tagged("taint/").filter_map(taint).collect(),
+        allocatable: ours.allocatable.clone(),
+        ready: true,
+        ..Node::default()
     }
 }

@@ -6,21 +6,22 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::model::cluster::{Hosts, Node, Pod};
-use crate::model::ids::{InstanceId, NodeName};
+use super::inventory::Inventory;
+use crate::model::cluster::{Hosts, Node};
+use crate::model::ids::InstanceId;
 use crate::model::live::{Group, LaunchFailure, Machine};
 use crate::model::milestone::Milestone;
+use crate::model::workload::WorkloadId;
 use crate::model::write::GroupWrite;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub now: Timestamp,
     pub group: Group,
-    /// `None` when the run does without Kubernetes.
-    pub nodes: Option<Vec<Arc<Node>>>,
-    /// The cluster has other nodes, so an instance that has none here may yet have one.
-    pub partial: bool,
-    /// For the instances that no providerID names, and those whose node is not Ready.
+    /// False when the run does without Kubernetes.
+    pub has_cluster: bool,
+    pub cluster: Inventory,
+    /// For the instances that no providerID names, those whose node is not Ready, and those that have left our marks.
     pub machines: BTreeMap<InstanceId, Machine>,
     /// Read while the group is short of instances.
     pub launch_failure: Option<LaunchFailure>,
@@ -28,10 +29,9 @@ pub struct Snapshot {
     pub healthy_targets: Option<BTreeSet<InstanceId>>,
     /// As an earlier step saw them. Only where this process runs is sure to be the same.
     pub earlier_hosts: Option<Hosts>,
-    /// This and the rest are read when a [`super::Need`] asks.
-    pub pods: BTreeMap<NodeName, Vec<Pod>>,
-    /// By their controller's uid.
-    pub unscheduled_pods: BTreeMap<String, Vec<Pod>>,
+    /// When this run last moved a pod of each workload, in any pool.
+    pub moved: Arc<BTreeMap<WorkloadId, Timestamp>>,
+    /// This and the next are read when a [`super::Need`] asks.
     pub fallbacks: Option<Vec<Group>>,
     pub hosts: Option<Hosts>,
 }
@@ -39,7 +39,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// What it means for their nodes that `writes` have been made.
     pub fn milestones(&self, writes: &[GroupWrite]) -> Vec<(String, Milestone)> {
-        let index = LazyCell::new(|| NodeIndex::new(self.nodes.as_deref().unwrap_or_default()));
+        let index = LazyCell::new(|| NodeIndex::new(&self.cluster.nodes));
         let milestone = |write: &GroupWrite| {
             let (instance, milestone) = match write {
                 GroupWrite::EnterStandby(instance) => (instance, Milestone::Surged),

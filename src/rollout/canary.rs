@@ -1,0 +1,184 @@
+//! The verdict on a new version: the signs that prove it, and those that fail it at any point of the rollout.
+
+use std::time::Duration;
+
+use super::capacity::{self, Tally};
+use super::memory::Boot;
+use super::reasons::{Cause, Shortfall, Wait};
+use super::state::{Lacking, NodeState, Phase};
+use super::turn::{Member, Turn};
+use super::{Action, End, Need, drain, marks, settle};
+use crate::model::job::Replacement;
+use crate::model::marks::RolloutMark;
+use crate::model::milestone::Milestone;
+use crate::model::words;
+
+/// A new instance profile can fail launches for a minute or so. A failure that outlasts this is the version's.
+const LAUNCH_FAILURE_GRACE: Duration = Duration::from_mins(2);
+
+/// Of hundreds of nodes one will miss a heartbeat. Once the version is proven, that is forgiven for this long.
+const FLAP_GRACE: Duration = Duration::from_mins(1);
+
+/// Once the version is proven, an instance that goes unregistered sooner than this was reclaimed or scaled in.
+const SLOWEST_BOOT: Duration = Duration::from_mins(5);
+
+/// How many nodes are searched for a pod, and how many of them are read at once.
+const SEARCHED: usize = 48;
+const READ_AT_ONCE: usize = 8;
+
+/// Fails the version, which ends the job at once so that it can be taken back.
+pub fn fail(turn: &mut Turn<'_>, why: &str) {
+    let verdict = if turn.phase.is_unproven() { "the canary failed" } else { "the new version failed after its canary" };
+    let why = format!("{verdict}: {why}");
+    // A group that is not ours bears no tag of ours, so a node has to remember.
+    if turn.job.foreign && !turn.rolls_back() {
+        let bearer = turn.members.iter().filter(|it| it.wanted && it.node.is_some()).max_by_key(|it| it.in_standby());
+        turn.memory.failures.extend(bearer.map(|member| (member.id().clone(), why.clone())));
+    }
+    turn.end(End::RollBack(why));
+}
+
+/// Whether a workload is short because its pod does not start on the version that is on trial.
+pub fn is_blamed_for(turn: &Turn<'_>, short: &Shortfall) -> bool {
+    let Cause::NotReady { node, .. } = &short.cause else { return false };
+    !turn.job.turns_back() && turn.members.iter().any(|member| member.name() == node && turn.is_new(member))
+}
+
+/// Follows each new instance from its launch, and fails the version if one does not come to serve, or stops.
+pub fn watch_new_nodes(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
+    let now = turn.snapshot.now;
+    let mut failure = vanished(turn).or_else(|| failed_launch(turn, tally));
+    for member in turn.members.clone().iter().filter(|member| turn.is_new(member)).collect::<Vec<_>>() {
+        let (serves, booting) = (capacity::is_capacity(turn, member), capacity::is_booting(turn, member));
+        let first_seen = Boot { seen: now, joined: false, served: false, lost: None };
+        let mut boot = turn.memory.boots.remove(member.id()).unwrap_or(first_seen);
+        boot.joined |= member.node.is_some();
+        if serves && !std::mem::replace(&mut boot.served, true) && !turn.existed(member) {
+            turn.milestones.push((member.name().to_owned(), Milestone::Ready));
+            turn.memory.since.crowded = None;
+            turn.memory.without_room.values_mut().for_each(|(stands_until, _)| *stands_until = now);
+            turn.progress();
+        }
+        // A reclaimed machine, or one that others have cordoned or are updating, says nothing about the version.
+        let excused = turn.machine_is_gone(member) || member.node.is_some_and(marks::cordoned_by_others);
+        boot.lost = boot.lost.or(Some(now)).filter(|_| boot.served && booting && !member.ready && !excused);
+        let timeout = turn.job.policy.ready_timeout;
+        let grace = if turn.phase.is_unproven() && !member.is_live() { Duration::ZERO } else { FLAP_GRACE.min(timeout) };
+        let late = booting && !boot.served && turn.since(boot.seen) >= timeout;
+        if failure.is_none() && (late || boot.lost.is_some_and(|at| turn.since(at) >= grace)) {
+            let wait = capacity::wait_for(turn, member)?.map(|wait| wait.to_string()).unwrap_or_default();
+            failure = Some(match late {
+                true => format!("gave up after {} waiting for {wait}", words::span(timeout.as_secs())),
+                false => format!("a new node stopped serving, and left us waiting for {wait}"),
+            });
+        }
+        turn.memory.boots.insert(member.id().clone(), boot);
+    }
+    if let Some(why) = failure {
+        fail(turn, &why);
+    }
+    Ok(())
+}
+
+/// Whether a new node that served has stopped, so that no old one should go until that is judged.
+pub fn in_doubt(turn: &Turn<'_>) -> bool {
+    turn.memory.boots.values().any(|boot| boot.lost.is_some())
+}
+
+/// cluster-autoscaler terminates an instance that has not registered, and lowers desired capacity for it.
+fn vanished(turn: &mut Turn<'_>) -> Option<String> {
+    let gone = |id: &_| !turn.members.iter().any(|member| member.id() == id);
+    let gone: Vec<_> = turn.memory.boots.extract_if(.., |id, _| gone(id)).collect();
+    let counts = |boot: &Boot| !boot.joined && (turn.phase.is_unproven() || turn.since(boot.seen) >= SLOWEST_BOOT);
+    let (id, _) = gone.iter().find(|(id, boot)| counts(boot) && !turn.memory.written.terminated.contains(id))?;
+    let cause = turn.snapshot.launch_failure.as_ref().map(|it| format!(" ({})", it.message)).unwrap_or_default();
+    Some(format!("{id} was terminated before it joined the cluster{cause}"))
+}
+
+fn failed_launch(turn: &mut Turn<'_>, tally: &Tally) -> Option<String> {
+    let group = &turn.snapshot.group;
+    let failure = turn.snapshot.launch_failure.as_ref().filter(|_| tally.booting == 0);
+    let broken = failure.is_some_and(|failure| !failure.no_capacity);
+    let since = &mut turn.memory.since.launch_failing;
+    *since = since.or(Some(turn.snapshot.now)).filter(|_| broken);
+    let hopeless = since.is_some_and(|at| turn.since(at) >= LAUNCH_FAILURE_GRACE);
+    let stalled = tally.owed > 0 && turn.stalled_for(turn.job.policy.ready_timeout);
+    if hopeless || (stalled && (broken || turn.phase.is_unproven())) {
+        return Some(failure.map_or_else(|| turn.timed_out(), |failure| failure.message.clone()));
+    }
+    // The canary may have come and gone between two looks, or while no run was there to see it.
+    let surged = turn.in_state(NodeState::Standby);
+    let lowered = surged.iter().any(|it| it.node.and_then(marks::desired) > Some(group.desired_capacity));
+    let none_new = tally.owed == 0 && !turn.members.iter().any(|member| turn.is_new(member));
+    (turn.phase.is_unproven() && lowered && none_new)
+        .then(|| "the replacement was terminated before it could prove the version".to_owned())
+}
+
+/// Works out how far the proof of the version has come, and records it once it is whole.
+pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need> {
+    if !turn.phase.is_unproven() {
+        return Ok(());
+    }
+    let (policy, now) = (&turn.job.policy, turn.snapshot.now);
+    turn.phase = lacking(turn)?.map_or(Phase::Soak, Phase::Canary);
+    let since = &mut turn.memory.since;
+    since.soak = since.soak.or(Some(now)).filter(|_| turn.phase == Phase::Soak);
+    since.first_soak = since.first_soak.or(since.soak);
+    let (soak, first_soak) = (since.soak, since.first_soak);
+
+    if soak.is_some_and(|at| turn.since(at) >= policy.soak) {
+        // The version counts as proven only once the mark is written, so a write that fails is made again.
+        match &replacement.retreat {
+            Some(retreat) => {
+                let mark = RolloutMark { good: retreat.good.clone(), proven: replacement.target.clone() };
+                turn.actions.push(Action::Group(mark.write()));
+            }
+            None => (turn.memory.written.proven, turn.phase) = (true, Phase::Rolling),
+        }
+        turn.progress();
+    } else if soak.is_some() {
+        turn.wait(Wait::Soak(policy.soak));
+        turn.progress();
+    } else if let Some(first) = first_soak {
+        let moved = turn.memory.drains.values().map(|it| drain::last_move(turn, it, first)).max().unwrap_or(first);
+        if turn.since(moved) >= policy.ready_timeout + policy.soak {
+            fail(turn, &format!("its node and its pods never stayed well for {}", words::span(policy.soak.as_secs())));
+        }
+    }
+    Ok(())
+}
+
+fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
+    let serves = |member: &&Member| turn.is_new(member) && capacity::is_capacity(turn, member);
+    let mut new: Vec<Member> = turn.members.iter().filter(serves).copied().collect();
+    if new.is_empty() || in_doubt(turn) {
+        return Ok(Some(Lacking::NewNode));
+    }
+    let queued: Vec<Member> = turn.members.iter().filter(|it| turn.state(it).is_queued()).copied().collect();
+    let drains = || turn.memory.drains.values().filter(|drain| !drain.surplus);
+    let mut moved = (drains().next().is_some() || turn.memory.written.replaced || queued.is_empty())
+        && turn.memory.owed.is_empty()
+        && turn.count(|state| state == NodeState::Returning) == 0;
+    for drain in drains() {
+        moved = moved && drain.emptied_at.is_some() && settle::unmoved(turn, drain)?.is_empty();
+    }
+    if !moved {
+        return Ok(Some(Lacking::MovedPods));
+    }
+    new.sort_by_key(|member| std::cmp::Reverse(member.node.map(|node| node.created)));
+    Ok((first_with_pod(turn, &new)?.is_none() && first_with_pod(turn, &queued)?.is_some())
+        .then_some(Lacking::PodOnNewNode))
+}
+
+/// The place of the first of `members` on which an ordinary pod is Ready.
+pub fn first_with_pod<'a>(turn: &Turn<'a>, members: &[Member<'a>]) -> Result<Option<usize>, Need> {
+    for (place, member) in members.iter().enumerate().take(SEARCHED) {
+        if place % READ_AT_ONCE == 0 {
+            turn.cluster.need_pods_on(members.iter().skip(place).take(READ_AT_ONCE).filter_map(|it| it.node))?;
+        }
+        if turn.movable(member)?.iter().any(|pod| turn.serves(pod)) {
+            return Ok(Some(place));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,251 @@
+//! The end of each step: the marks that every node should bear, and whether the job is over.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::marks::{self, Failure, Marks, Stage};
+use super::reasons::{Lack, Obstacle, Wait};
+use super::state::{NodeState, Phase};
+use super::turn::{Member, READ_LAG, Turn};
+use super::{Action, Decision, End, Need, Undo, capacity, headroom, reduce, returning, settle};
+use crate::model::cluster::{Node, Pod};
+use crate::model::job::Goal;
+use crate::model::live::Lifecycle;
+use crate::model::policy::OldNodes;
+use crate::model::write::GroupWrite;
+
+/// How long a job stays to delete the Node of a terminated instance. A termination hook can take hours, and then
+/// the cloud's node controller or a later run deletes it.
+const SHUTDOWN: Duration = Duration::from_mins(2);
+
+pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
+    let mut end = turn.memory.ending.clone();
+    let mut undo = Vec::new();
+    if !turn.rolls_back() {
+        let shutting_down = clear_strays(&mut turn)?;
+        end = conclude(&mut turn, done, shutting_down);
+    }
+    for member in turn.members.clone() {
+        let Some(node) = member.node else { continue };
+        let patch = match turn.rolls_back() {
+            // The rollback marks the nodes. What failed must be on record before it does.
+            true => None,
+            false => mark(&mut turn, &member, node, end.is_some())?.patch(node, &turn.job.group),
+        };
+        let marked = patch.as_ref().map(|patch| node.patched(patch));
+        undo.extend(marks::reopen(marked.as_ref().unwrap_or(node)).map(|it| Undo::Reopen(node.name.clone(), it)));
+        turn.actions.extend(patch.map(|patch| Action::Patch(node.name.clone(), patch)));
+    }
+    let surged = turn.cluster.pods.values().flatten().filter_map(|pod| Some((pod, pod.surged.as_ref()?)));
+    let surging = turn.actions.iter().filter_map(|it| if let Action::SurgePod(pod, how) = it { Some((pod, how)) } else { None });
+    let is_ours = |name: &_| turn.being_drained().iter().any(|member| member.node.is_some_and(|it| it.name == *name));
+    for (pod, how) in surged.chain(surging).filter(|(pod, _)| pod.deleted_at.is_none() && pod.node.iter().any(is_ours)) {
+        undo.push(Undo::RestorePod(pod.id.clone(), how.clone()));
+    }
+    let Turn { actions, milestones, waiting, memory, .. } = turn;
+    Ok(Decision { actions, undo, milestones, waiting, end, memory })
+}
+
+/// How the job ends, if it does now.
+fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End> {
+    let returning = turn.count(|state| matches!(state, NodeState::Returning | NodeState::Marked)) > 0;
+    if done {
+        turn.end(End::Done);
+    } else if turn.stalled_for(patience(turn)) && turn.count(|state| state == NodeState::Returning) == 0 {
+        turn.end(End::Stopped(turn.timed_out()));
+    }
+    let ending = turn.memory.ending.clone()?;
+    // Ending can itself make nodes return.
+    let returning = returning || turn.count(|state| state == NodeState::Returning) > 0;
+    let unsure = turn.members.iter().any(|member| may_be_in_standby(turn, member)) || headroom::is_unseen(turn);
+    if unsure {
+        turn.wait(Wait::ReadsToCatchUp);
+    }
+    let surged_pods = turn.members.iter().any(|it| it.stage() == Some(Stage::Draining) && has_surged_pod(turn, it));
+    if returning || unsure || shutting_down || surged_pods || !turn.memory.drains.is_empty() {
+        return None;
+    }
+    let mut reasons: Vec<String> = turn.memory.skipped.values().map(Obstacle::to_string).collect();
+    if let End::Deferred(why) | End::Stopped(why) = &ending {
+        reasons.retain(|reason| reason != why);
+        reasons.insert(0, why.clone());
+    }
+    let troubled = !(turn.memory.skipped.is_empty() && turn.memory.left_behind.is_empty());
+    reasons.extend(turn.memory.left_behind.iter().cloned());
+    if !turn.memory.failures.is_empty() {
+        reasons.push(format!("a drain cost a workload pods, so {NOT_AGAIN}"));
+    }
+    if (troubled || ending != End::Done) && let Some(write) = unpoint(turn) {
+        turn.actions.push(Action::Group(write));
+        reasons.push("no node has proven the new version, so the group launches the old one again".to_owned());
+    }
+    Some(match ending {
+        End::Done if !troubled => End::Done,
+        End::Deferred(_) if !troubled => End::Deferred(reasons.join("; ")),
+        End::Done | End::Deferred(_) | End::Stopped(_) | End::RollBack(_) => End::Stopped(reasons.join("; ")),
+    })
+}
+
+/// How long nothing may move. A job that only waits for its own writes to show gets the time that they may take.
+fn patience(turn: &Turn<'_>) -> Duration {
+    let for_reads = |wait: &Wait| matches!(wait, Wait::NewSizes | Wait::Protection(_) | Wait::ProtectionLifted);
+    let timeout = turn.job.policy.ready_timeout;
+    if turn.waiting.iter().any(for_reads) { timeout.max(5 * READ_LAG) } else { timeout }
+}
+
+const NOT_AGAIN: &str = "no node of this pool is drained until the file changes or `poolwright roll --retry`";
+
+impl Turn<'_> {
+    /// Stops the job if a drain has cost a workload something under this very file.
+    pub fn stop_for_recorded_failure(&mut self) {
+        let on_record = |member: &Member<'_>| {
+            let failure = member.node.and_then(marks::failure).filter(|_| self.failure_of(member).is_some())?;
+            let spared = self.replacement().is_some_and(|it| it.spared.contains(member.id()));
+            let ours = self.memory.failures.contains_key(member.id());
+            (!spared && !ours).then(|| format!("in an earlier run, at {}, {}; {NOT_AGAIN}", member.name(), failure.why))
+        };
+        if let Some(why) = self.members.iter().find_map(on_record).filter(|_| self.count(NodeState::is_queued) > 0) {
+            self.end(End::Stopped(why));
+        }
+    }
+}
+
+/// An unproven version must not serve scale-ups while the rollout is stopped.
+fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
+    let in_use = turn.members.iter().any(|member| turn.is_new(member) && capacity::is_capacity(turn, member));
+    turn.replacement()?.retreat.as_ref()?.unpoint.clone().filter(|_| turn.phase.is_unproven() && !in_use)
+}
+
+/// Whether an earlier run marked `member`, and may have sent it to Standby without reads showing that yet. Without
+/// its mark it would be taken for somebody else's.
+fn may_be_in_standby(turn: &Turn<'_>, member: &Member<'_>) -> bool {
+    let lagging = turn.memory.since.job.is_some_and(|at| turn.since(at) <= READ_LAG);
+    let theirs = !turn.memory.claimed.contains(member.id()) && turn.replacement().is_some();
+    lagging && theirs && member.stage() == Some(Stage::Surging) && member.state == Lifecycle::InService
+}
+
+fn has_surged_pod(turn: &Turn<'_>, member: &Member<'_>) -> bool {
+    // Pods that have not been read are asked for when the node is marked.
+    let pods = member.node.map(|node| turn.cluster.pods_on(node)).transpose().ok().flatten().unwrap_or_default();
+    !turn.memory.may_not_surge && pods.iter().any(|pod| pod.surged.is_some() && pod.deleted_at.is_none())
+}
+
+/// The marks that `member`'s node should bear. Its surged pods go back once it is no longer being drained.
+fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, over: bool) -> Result<Marks<'t>, Need> {
+    let state = turn.state(member);
+    let mut restoring = false;
+    if !state.is_cordoned() && member.stage() == Some(Stage::Draining) {
+        turn.cluster.pods_on(node)?;
+        restoring = has_surged_pod(turn, member);
+        for pod in turn.cluster.pods_on(node)?.iter().filter(|pod| restoring && pod.deleted_at.is_none()) {
+            turn.actions.extend(pod.surged.clone().map(|how| Action::RestorePod(pod.id.clone(), how)));
+        }
+    }
+    let turn = &*turn;
+    let ours_in_standby = member.in_standby() && (member.stage().is_some() || turn.memory.claimed.contains(member.id()));
+    let stage = match state {
+        _ if restoring => Some(Stage::Draining),
+        NodeState::Draining | NodeState::Settling => Some(Stage::Draining),
+        NodeState::Returning if member.state == Lifecycle::EnteringStandby => Some(Stage::Surging),
+        NodeState::Returning => Some(Stage::Returning),
+        // A drain that a killed run began keeps its place at the head of the queue.
+        NodeState::Standby | NodeState::Outdated if member.stage() == Some(Stage::Draining) && !over => member.stage(),
+        NodeState::Marked | NodeState::Standby => Some(Stage::Surging),
+        NodeState::Staying | NodeState::Outdated | NodeState::Skipped => {
+            (ours_in_standby || may_be_in_standby(turn, member)).then_some(Stage::Surging)
+        }
+    };
+    let recorded = marks::desired(node);
+    let desired = match state {
+        NodeState::Returning => Some(returning::desired_after(turn, member)),
+        NodeState::Marked => recorded.or(Some(turn.snapshot.group.desired_capacity)),
+        _ => recorded.filter(|_| stage.is_some()),
+    };
+    let mut baseline = match turn.memory.drains.get(member.id()) {
+        Some(drain) => drain.baseline.clone(),
+        None => turn.recorded_baseline(member)?,
+    };
+    if !state.is_cordoned() && !turn.memory.restores_sizes {
+        baseline.retain(|id, _| turn.memory.owed.contains_key(id) || turn.just_gave_up(member));
+    }
+    let fresh = turn.memory.failures.get(member.id()).map(|why| Failure { revision: &turn.job.revision, why });
+    // An outdated record still says whose doing it is that a workload is short.
+    let kept = marks::failure(node).filter(|_| !baseline.is_empty() && !state.is_cordoned() && !turn.job.retry);
+    let asked = turn.replacement().is_some_and(|it| it.requested.contains(member.id()));
+    let lasting = Marks {
+        stage,
+        desired,
+        baseline,
+        failure: fresh.or_else(|| turn.failure_of(member)).or(kept),
+        requested: !turn.job.turns_back() && (asked || marks::requested(node)),
+        shield: stage.is_some(),
+        ..Marks::default()
+    };
+    // No node is marked before its group is, or a later run would not know to look.
+    let announced = turn.phase != Phase::Reducing || reduce::may_have_marked_nodes(&turn.snapshot.group);
+    let passing = !over && announced && turn.memory.ending.is_none() && !member.autoscaler_is_deleting();
+    let old_nodes = if turn.phase == Phase::RollingBack { OldNodes::Cordon } else { turn.job.policy.old_nodes };
+    Ok(match state {
+        NodeState::Draining | NodeState::Settling => {
+            let emptied = state == NodeState::Settling && !settle::deregistration_delay(turn, member)?.is_zero();
+            Marks { cordon: true, exclude: emptied || marks::excluded(node), ..lasting }
+        }
+        NodeState::Outdated | NodeState::Marked | NodeState::Standby if passing => {
+            // Which nodes a shrink takes can still change.
+            let certain = !matches!(turn.job.goal, Goal::Resize { .. });
+            // A node that waits for room, or that a workload is short for, may be what its pods need.
+            let needed = turn.memory.without_room.contains_key(member.id()) || !lasting.baseline.is_empty();
+            let cordon = certain && old_nodes == OldNodes::Cordon && turn.on_hold().is_none() && !needed;
+            Marks { shield: true, avoid: certain && old_nodes == OldNodes::Avoid, cordon, ..lasting }
+        }
+        // An empty new node is just what cluster-autoscaler looks for.
+        NodeState::Staying if !over && turn.replacement().is_some() && !turn.existed(member) => {
+            Marks { shield: !member.autoscaler_is_deleting(), ..lasting }
+        }
+        _ => lasting,
+    })
+}
+
+impl Turn<'_> {
+    /// Whether `member`'s drain ended in this very step, after its workloads were reviewed.
+    fn just_gave_up(&self, member: &Member<'_>) -> bool {
+        member.node.is_some_and(|node| node.unschedulable) && member.stage() == Some(Stage::Draining)
+    }
+}
+
+/// Deletes the Node objects of instances that we drained and whose machines have gone, and unmarks any others.
+/// Says whether the job should stay for one that is about to go.
+fn clear_strays(turn: &mut Turn<'_>) -> Result<bool, Need> {
+    let (group, machines) = (&turn.snapshot.group, &turn.snapshot.machines);
+    let mut waiting = Vec::new();
+    for node in turn.strays.clone() {
+        let is_its = |id| turn.index.node(id, machines).is_some_and(|it| it.name == node.name);
+        let listed = group.instances.iter().map(|instance| &instance.id).find(|id| is_its(id));
+        let instance = node.instance.as_ref().or_else(|| machines.keys().find(|id| is_its(id)));
+        let terminated = listed.is_some() || instance.is_some_and(|id| turn.memory.written.terminated.contains(id));
+        let drained = marks::stage(node) == Some(Stage::Draining);
+        let gone = match instance.and_then(|id| machines.get(id)) {
+            Some(machine) => machine.gone,
+            None => drained && listed.is_none() && is_empty(turn, node)?,
+        };
+        if drained && gone {
+            turn.actions.push(Action::DeleteNode(node.name.clone()));
+        } else if drained && terminated {
+            // A termination hook's handler may need the Node, and the kubelet would only register it again.
+            waiting.push(Wait::Node(node.name.to_string(), Lack::Shutdown));
+        } else if let Some(patch) = Marks::default().patch(node, &turn.job.group) {
+            turn.actions.push(Action::Patch(node.name.clone(), patch));
+        }
+    }
+    let terminating = turn.actions.iter().any(|it| matches!(it, Action::Group(_)));
+    let stays = !waiting.is_empty() && !turn.stalled_for(SHUTDOWN);
+    if turn.memory.drains.is_empty() && turn.count(NodeState::is_queued) == 0 {
+        turn.waiting.extend(waiting);
+    }
+    Ok(stays || terminating)
+}
+
+fn is_empty(turn: &Turn<'_>, node: &Node) -> Result<bool, Need> {
+    let stays = |pod: &Arc<Pod>| pod.is_daemon() || pod.mirror || pod.deleted_at.is_some();
+    Ok(!node.ready || turn.cluster.pods_on(node)?.iter().all(stays))
+}

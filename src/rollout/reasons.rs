@@ -1,0 +1,222 @@
+//! What a job waits for, and why it leaves a node. They become words only here.
+
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use crate::model::cluster::PodId;
+use crate::model::words;
+use crate::model::workload::WorkloadId;
+
+/// It reads after "waiting for".
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Launch { count: usize, failure: Option<String> },
+    LaunchUnderRaisedMax { raised: u32, own: u32 },
+    Node(String, Lack),
+    OtherHealthyTarget(String),
+    Room(String, NoRoom),
+    Drain(String, Vec<Blocker>),
+    Workload(Shortfall),
+    Detach { node: String, volumes: Vec<String> },
+    Deregistration { node: String, delay: Duration },
+    Soak(Duration),
+    NewSizes,
+    Protection(usize),
+    ProtectionLifted,
+    /// An earlier run's write may not show yet.
+    ReadsToCatchUp,
+}
+
+/// What one node or instance has yet to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lack {
+    Join,
+    JoinOrLeave,
+    Ready,
+    ReadyOrDead,
+    Schedulable,
+    StartupTaint(String),
+    Label(String),
+    Resource(String),
+    DaemonSet { namespace: String, name: String },
+    HealthyTarget,
+    InService,
+    Standby,
+    RemovalByAutoscaler,
+    UpdateInPlace,
+    Cordon,
+    Termination,
+    Shutdown,
+}
+
+/// Why a pod is still on its node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    Annotated(PodId, String),
+    NoController(PodId),
+    EmptyDir(PodId),
+    WouldFailJob(PodId),
+    RunsToCompletion(PodId),
+    DrainRule(PodId),
+    Budget { pod: PodId, budget: String },
+    Budgets { pod: PodId, budgets: Vec<String> },
+    /// The implied budget.
+    CannotSpare { pod: PodId, workload: WorkloadId, ready: u32, size: u32 },
+    Refused(PodId, String),
+    NoRoom(NoRoom),
+    /// The pod that takes its place is not Ready yet.
+    Surged(PodId),
+    Stopping(PodId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NoRoom {
+    pub pod: PodId,
+    pub why: String,
+    pub kind: NoRoomKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoRoomKind {
+    /// No node but its own will ever do.
+    TiedToNode,
+    /// A node in another zone than the last launch might do.
+    Zonal,
+    Other,
+}
+
+/// A workload that is not back at the Ready count which it had.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shortfall {
+    pub workload: WorkloadId,
+    pub ready: u32,
+    pub target: u32,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    NotCreated,
+    /// With the scheduler's reason, if it has tried.
+    Unscheduled(PodId, Option<String>),
+    NotReady { pod: PodId, node: String },
+}
+
+/// Why a node that has to go is left serving.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    NoRoom(String, NoRoom),
+    TimedOut(Wait),
+}
+
+impl Display for Wait {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Launch { count, failure } => {
+                write!(f, "the group to launch {}", words::count(count, "instance"))?;
+                failure.iter().try_for_each(|why| write!(f, " (the last launch failed: {why})"))
+            }
+            Self::LaunchUnderRaisedMax { raised, own } => {
+                write!(f, "a launch under a maxSize of {raised}, which goes back to {own} afterwards")
+            }
+            Self::Node(node, lack) => write!(f, "{node} {lack}"),
+            Self::OtherHealthyTarget(node) => write!(
+                f,
+                "a healthy target besides {node} (Standby would take the only one out of the load balancer; raise \
+                 minSize to 2)"
+            ),
+            Self::Room(node, why) => write!(f, "room for the pods of {node}: {why}"),
+            Self::Drain(node, blockers) => write!(f, "{node} to drain: {}", words::some_of(blockers)),
+            Self::Workload(shortfall) => shortfall.fmt(f),
+            Self::Detach { node, volumes } => write!(f, "{node} to detach {}", words::some_of(volumes)),
+            Self::Deregistration { node, delay } => {
+                write!(f, "load balancers to stop sending to {node} ({})", words::span(delay.as_secs()))
+            }
+            Self::Soak(soak) => write!(f, "the canary to stay well for {}", words::span(soak.as_secs())),
+            Self::NewSizes => f.write_str("the group to take its new sizes"),
+            Self::Protection(count) => write!(f, "{} to be protected from scale-in", words::count(count, "instance")),
+            Self::ProtectionLifted => f.write_str("our scale-in protection to be lifted"),
+            Self::ReadsToCatchUp => f.write_str("the group to show the last writes to it"),
+        }
+    }
+}
+
+impl Display for Lack {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Join => f.write_str("to join the cluster"),
+            Self::JoinOrLeave => f.write_str("to join or to leave"),
+            Self::Ready => f.write_str("to be Ready"),
+            Self::ReadyOrDead => f.write_str("to be Ready again, or to count as dead after readyTimeout"),
+            Self::Schedulable => f.write_str("to be uncordoned"),
+            Self::StartupTaint(key) => write!(f, "to lose the taint {key}"),
+            Self::Label(key) => write!(f, "to get the label {key}"),
+            Self::Resource(name) => write!(f, "to offer {name}"),
+            Self::DaemonSet { namespace, name } => write!(f, "to run a Ready pod of DaemonSet {namespace}/{name}"),
+            Self::HealthyTarget => f.write_str("to be healthy in the group's load balancers"),
+            Self::InService => f.write_str("to be in service"),
+            Self::Standby => f.write_str("to reach Standby"),
+            Self::RemovalByAutoscaler => f.write_str("to be removed by cluster-autoscaler"),
+            Self::UpdateInPlace => f.write_str("to be uncordoned: Bottlerocket's update operator may be updating it"),
+            Self::Cordon => f.write_str("to be cordoned"),
+            Self::Termination => f.write_str("to be terminated"),
+            Self::Shutdown => f.write_str("to finish terminating"),
+        }
+    }
+}
+
+impl Display for Blocker {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Annotated(pod, annotation) => write!(f, "pod {pod} is annotated {annotation}"),
+            Self::NoController(pod) => write!(f, "pod {pod} has no controller to make it again (see rollout.barePods)"),
+            Self::EmptyDir(pod) => write!(f, "pod {pod} would lose its emptyDir (see rollout.emptyDirPods)"),
+            Self::WouldFailJob(pod) => write!(f, "pod {pod} has to finish, since an eviction would fail its Job"),
+            Self::RunsToCompletion(pod) => {
+                write!(f, "pod {pod} has to finish, since it may not be run again (see rollout.drainRules)")
+            }
+            Self::DrainRule(pod) => write!(f, "pod {pod} has to end by itself (see rollout.drainRules)"),
+            Self::Budget { pod, budget } => write!(f, "budget {budget} allows no disruption of pod {pod}"),
+            Self::Budgets { pod, budgets } => {
+                write!(f, "pod {pod} is under more than one budget: {}", words::some_of(budgets))
+            }
+            Self::CannotSpare { pod, workload, ready, size } => {
+                write!(f, "{workload} has {ready} of {size} pods Ready, and cannot spare pod {pod}")
+            }
+            Self::Refused(pod, answer) => write!(f, "pod {pod} cannot be evicted: {answer}"),
+            Self::NoRoom(why) => why.fmt(f),
+            Self::Surged(pod) => write!(f, "pod {pod} serves until the pod that takes its place is Ready"),
+            Self::Stopping(pod) => write!(f, "pod {pod} is stopping"),
+        }
+    }
+}
+
+impl Display for NoRoom {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "pod {} would fit on no other node: {}", self.pod, self.why)
+    }
+}
+
+impl Display for Shortfall {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { workload, ready, target, cause } = self;
+        write!(f, "{workload}, with {ready} of {target} pods Ready: ")?;
+        match cause {
+            Cause::NotCreated => f.write_str("a pod has yet to be created"),
+            Cause::Unscheduled(pod, why) => {
+                write!(f, "pod {pod} has yet to be scheduled")?;
+                why.iter().try_for_each(|why| write!(f, " ({why})"))
+            }
+            Cause::NotReady { pod, node } => write!(f, "pod {pod} is not Ready on {node}"),
+        }
+    }
+}
+
+impl Display for Obstacle {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoRoom(node, why) => write!(f, "{node} was not drained: {why}"),
+            Self::TimedOut(wait) => write!(f, "gave up waiting for {wait}"),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Bringing Standby nodes back into service, and giving up the replacements that came for them.
+//!
+//! `ExitStandby` adds one to desired capacity, and a terminate with a decrement takes one off. Done for one node at a
+//! time, the group is never more than one over, so cluster-autoscaler's stale write of "one more" cannot scale it in.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::marks::{self, Stage};
+use super::reasons::{Lack, Obstacle, Wait};
+use super::state::{NodeState, Phase};
+use super::turn::{Member, Turn};
+use super::{Action, Need, drain, headroom, reduce, settle};
+use crate::model::ids::InstanceId;
+use crate::model::live::Lifecycle;
+use crate::model::milestone::Milestone;
+use crate::model::words;
+use crate::model::write::GroupWrite;
+
+/// However short `readyTimeout` is. An instance behind a load balancer takes five minutes just to reach Standby.
+const PATIENCE: Duration = Duration::from_mins(10);
+
+/// Takes the first returning node one step further. Gives the instances that are to go with a decrement.
+pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeSet<InstanceId>, Need> {
+    let mut returning = turn.in_state(NodeState::Returning);
+    returning.sort_by_key(|member| member.in_standby());
+    // A drain under way is sending pods to the replacements.
+    let others_drain = turn.memory.drains.values().any(|drain| !drain.surplus && !drain.kept);
+    let Some(first) = returning.first().filter(|_| !others_drain || turn.phase == Phase::RollingBack) else {
+        turn.memory.drains.retain(|_, drain| !drain.surplus);
+        return Ok(BTreeSet::new());
+    };
+    let surplus = surplus(turn, &returning);
+    let ids: BTreeSet<InstanceId> = surplus.iter().map(|member| member.id().clone()).collect();
+    turn.memory.drains.retain(|id, drain| !drain.surplus || ids.contains(id));
+
+    let moving = turn.memory.drains.keys().any(|id| !settled.iter().any(|member| member.id() == id) && ids.contains(id));
+    if moving {
+        turn.progress();
+    }
+    if turn.memory.since.progress.is_some_and(|at| turn.since(at) >= PATIENCE.max(turn.job.policy.ready_timeout)) {
+        let why = format!("gave up waiting for {}", words::some_of(&turn.waiting));
+        returning.iter().for_each(|member| leave(turn, member, &why));
+        return Ok(BTreeSet::new());
+    }
+    let unseen = turn.memory.written.surplus.as_ref().is_some_and(|id| turn.snapshot.group.running().any(|it| it.id == *id));
+    match first.state {
+        _ if unseen || headroom::is_unseen(turn) => turn.wait(Wait::ReadsToCatchUp),
+        Lifecycle::Standby => exit_standby(turn, first, &surplus, settled)?,
+        Lifecycle::InService => finish(turn, first, &surplus, settled)?,
+        Lifecycle::EnteringStandby => turn.wait(first.lacks(Lack::Standby)),
+        Lifecycle::Pending | Lifecycle::Unknown | Lifecycle::Leaving | Lifecycle::Warm => {
+            turn.wait(first.lacks(Lack::InService));
+        }
+    }
+    Ok(ids)
+}
+
+/// The desired capacity to be left with once `member` is back. It is lower now only if its replacement has gone with
+/// a decrement already, as one that never registers does under cluster-autoscaler.
+pub fn desired_after(turn: &Turn<'_>, member: &Member<'_>) -> u32 {
+    let (recorded, now) = (member.node.and_then(marks::desired), turn.snapshot.group.desired_capacity);
+    let is_out = member.stage() == Some(Stage::Returning) && member.state != Lifecycle::Standby;
+    // While another node is returning, desired capacity is one too high.
+    let one_is_out = turn.members.iter().any(|it| it.stage() == Some(Stage::Returning) && !it.in_standby());
+    match recorded {
+        Some(recorded) if is_out || one_is_out || turn.memory.written.surplus.is_some() => recorded,
+        recorded => recorded.unwrap_or(0).max(now),
+    }
+}
+
+/// The instances that are over once all of `returning` are back: the newest, and so never a healthy old node.
+fn surplus<'a>(turn: &Turn<'a>, returning: &[Member<'a>]) -> Vec<Member<'a>> {
+    let group = &turn.snapshot.group;
+    let paired: BTreeSet<_> = returning.iter().filter_map(|member| group.replacements.get(member.id())).collect();
+    let mut members: Vec<Member> = turn.members.iter().filter(|member| !member.in_standby()).copied().collect();
+    let total = members.len() + returning.iter().filter(|member| member.in_standby()).count();
+    let size = returning.first().map_or(0, |first| desired_after(turn, first)) as usize;
+    if paired.is_empty() {
+        members.retain(|member| turn.state(member) != NodeState::Returning);
+        members.sort_by_key(|member| {
+            let failed = turn.phase == Phase::RollingBack && member.wanted;
+            let begun = turn.memory.drains.contains_key(member.id());
+            let age = Reverse(member.node.map(|node| node.created));
+            (!turn.machine_is_gone(member), !failed, !begun, member.node.is_some(), age)
+        });
+        members.truncate(total.saturating_sub(size).min(returning.len()));
+    } else {
+        members.retain(|member| paired.contains(member.id()));
+    }
+    members.retain(|member| !turn.memory.skipped.contains_key(member.id()));
+    members
+}
+
+fn exit_standby<'a>(
+    turn: &mut Turn<'a>,
+    member: &Member<'a>,
+    surplus: &[Member<'a>],
+    settled: &[Member<'a>],
+) -> Result<(), Need> {
+    let group = &turn.snapshot.group;
+    turn.memory.written.surplus = None;
+    let size = desired_after(turn, member);
+    turn.wait(member.lacks(Lack::InService));
+    // The next run has to find what is owed for the instance before it is back in service.
+    if member.stage() != Some(Stage::Returning) || member.node.and_then(marks::desired) != Some(size) {
+        if member.node.is_none() {
+            leave(turn, member, "it has no Node");
+        }
+        return Ok(());
+    }
+    let full = group.desired_capacity >= group.spec.max_size;
+    let owes_one = group.desired_capacity >= size;
+    if let Some(replacement) = group.replacements.get(member.id()) {
+        let own: Vec<Member> = surplus.iter().filter(|it| it.id() == replacement).copied().collect();
+        match own.is_empty() {
+            true => leave(turn, member, "its replacement could not be drained"),
+            false => remove_one(turn, &own, settled)?,
+        }
+    } else if let Some(why) = turn.memory.may_not_return.clone() {
+        leave(turn, member, &why);
+    } else if turn.job.foreign && owes_one && surplus.is_empty() {
+        leave(turn, member, "the group has no replacement to give up for it");
+    } else if turn.job.foreign && full {
+        // A group that is not ours keeps its bounds, so there the replacement has to go first.
+        match owes_one && group.desired_capacity > group.spec.min_size {
+            true => remove_one(turn, surplus, settled)?,
+            false => leave(turn, member, "the group's minimum and maximum leave no room to swap it for its replacement"),
+        }
+    } else if full {
+        headroom::set_max(turn, group.desired_capacity + 1);
+    } else {
+        turn.actions.push(Action::Group(GroupWrite::ExitStandby(member.id().clone())));
+    }
+    Ok(())
+}
+
+/// Takes one off desired capacity for a member that is back in service.
+fn finish<'a>(
+    turn: &mut Turn<'a>,
+    member: &Member<'a>,
+    surplus: &[Member<'a>],
+    settled: &[Member<'a>],
+) -> Result<(), Need> {
+    let group = &turn.snapshot.group;
+    let size = desired_after(turn, member).max(group.spec.min_size);
+    // cluster-autoscaler may have added nodes meanwhile. Only one is ours to take, but a lost machine was not taken.
+    let taken = turn.memory.written.surplus.as_ref().is_some_and(|id| turn.memory.written.live_surplus.contains(id));
+    let unlaunched = group.counted() < group.desired_capacity as usize;
+    let is_target = turn.snapshot.healthy_targets.as_ref().is_none_or(|healthy| healthy.contains(member.id()));
+    if group.desired_capacity <= size || taken {
+        turn.milestones.push((member.name().to_owned(), Milestone::Returned));
+        turn.memory.returned.insert(member.id().clone());
+        turn.memory.claimed.remove(member.id());
+        turn.memory.written.surplus = None;
+        turn.progress();
+    } else if !surplus.is_empty() && !is_target && member.is_live() {
+        turn.wait(member.lacks(Lack::HealthyTarget));
+    } else if !surplus.is_empty() {
+        remove_one(turn, surplus, settled)?;
+    } else if unlaunched && !turn.job.foreign {
+        // There is no instance to terminate. A lower maximum takes desired capacity with it, and protection keeps
+        // AWS from picking a victim should the launch come after all.
+        let hopeless = turn.snapshot.launch_failure.is_some() || turn.stalled_for(headroom::LAUNCH_BEGINS_WITHIN);
+        if (hopeless || reduce::may_have_marked_nodes(group)) && reduce::protect(turn) {
+            headroom::set_max(turn, group.desired_capacity - 1);
+            turn.wait(Wait::NewSizes);
+        }
+    } else {
+        leave(turn, member, "no replacement could be drained");
+    }
+    Ok(())
+}
+
+/// Drains `surplus`, and terminates one that has settled.
+fn remove_one<'a>(turn: &mut Turn<'a>, surplus: &[Member<'a>], settled: &[Member<'a>]) -> Result<(), Need> {
+    if let Some(member) = surplus.iter().find(|member| settled.iter().any(|it| it.id() == member.id())) {
+        if !turn.machine_is_gone(member) {
+            turn.memory.written.live_surplus.insert(member.id().clone());
+        }
+        return settle::terminate(turn, member, true);
+    }
+    let mut next = surplus.to_vec();
+    next.retain(|member| !turn.memory.drains.contains_key(member.id()));
+    for (member, why) in drain::start_each(turn, &next, None)? {
+        turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why));
+    }
+    for member in next {
+        turn.memory.drains.entry(member.id().clone()).and_modify(|drain| drain.surplus = true);
+    }
+    Ok(())
+}
+
+/// Gives up on a return, and notes for the job's last message how the group is left.
+fn leave(turn: &mut Turn<'_>, member: &Member<'_>, why: &str) {
+    let name = member.name();
+    turn.memory.left_behind.push(if member.in_standby() {
+        turn.memory.not_returned.insert(member.id().clone());
+        format!("{name} serves on from Standby: {why}")
+    } else {
+        turn.memory.returned.insert(member.id().clone());
+        turn.memory.claimed.remove(member.id());
+        turn.memory.written.oversized = true;
+        format!("{name} is back in service, and the group is one node larger: {why}")
+    });
+    turn.progress();
+}

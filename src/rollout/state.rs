@@ -1,0 +1,109 @@
+//! The two state machines: one for a rollout, and one for each node.
+//!
+//! ```text
+//! rollout   Canary → Soak → Rolling → done          a failure of the version → RollingBack
+//! node      Outdated → Marked → Standby → Draining → Settling → terminated
+//!               └────────┴────────┴─────────┴──────────┴─→ Returning → Skipped
+//! ```
+
+use super::marks::Stage;
+use super::turn::{Member, Turn};
+use crate::model::live::Lifecycle;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The version is unproven, so nodes go one at a time.
+    Canary(Lacking),
+    /// Every sign is good, and has to stay so for the pool's `soak`.
+    Soak,
+    Rolling,
+    RollingBack,
+    /// The group is being resized or emptied. No new version is involved.
+    Reducing,
+}
+
+/// The first sign of a working version that has not been seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lacking {
+    NewNode,
+    MovedPods,
+    /// The pods that moved all went to other nodes.
+    PodOnNewNode,
+}
+
+impl Phase {
+    pub fn is_unproven(self) -> bool {
+        match self {
+            Self::Canary(_) | Self::Soak => true,
+            Self::Rolling | Self::RollingBack | Self::Reducing => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeState {
+    /// The job wants nothing of it.
+    Staying,
+    /// It has to go, and nothing has been started on it.
+    Outdated,
+    /// It is ours to retire, and is about to enter Standby.
+    Marked,
+    /// It serves on while its replacement boots.
+    Standby,
+    Draining,
+    /// It is empty, and kept until nothing depends on it.
+    Settling,
+    /// It goes back into service, and the group gives up a replacement for it.
+    Returning,
+    /// It has to go, and this run has given up on it.
+    Skipped,
+}
+
+impl NodeState {
+    /// Whether the job has yet to begin its drain.
+    pub fn is_queued(self) -> bool {
+        match self {
+            Self::Outdated | Self::Marked | Self::Standby => true,
+            Self::Staying | Self::Draining | Self::Settling | Self::Returning | Self::Skipped => false,
+        }
+    }
+
+    pub fn is_cordoned(self) -> bool {
+        match self {
+            Self::Draining | Self::Settling => true,
+            Self::Staying | Self::Outdated | Self::Marked | Self::Standby | Self::Returning | Self::Skipped => false,
+        }
+    }
+}
+
+impl Turn<'_> {
+    pub fn state(&self, member: &Member<'_>) -> NodeState {
+        let (id, memory) = (member.id(), &self.memory);
+        if let Some(drain) = memory.drains.get(id) {
+            return if drain.emptied_at.is_some() { NodeState::Settling } else { NodeState::Draining };
+        }
+        let goes = member.wanted && !memory.skipped.contains_key(id);
+        let goes_now = goes && memory.ending.is_none();
+        let ours = memory.claimed.contains(id) || member.stage().is_some();
+        // A shrink has no surge, and takes a node that a rollout left in Standby like any other.
+        let surges = self.replacement().is_some();
+        if surges && !memory.not_returned.contains(id) {
+            if member.stage() == Some(Stage::Returning) && !memory.returned.contains(id) {
+                return NodeState::Returning;
+            }
+            if member.in_standby() && ours {
+                return if goes_now { NodeState::Standby } else { NodeState::Returning };
+            }
+            // A surge whose reply was lost may have been done, so it is seen through before it is undone.
+            let unsure = memory.written.maybe_in_standby.contains(id);
+            if member.state == Lifecycle::InService && memory.claimed.contains(id) && (goes_now || unsure) {
+                return NodeState::Marked;
+            }
+        }
+        match (member.wanted, goes && !memory.not_returned.contains(id)) {
+            (false, _) => NodeState::Staying,
+            (true, true) => NodeState::Outdated,
+            (true, false) => NodeState::Skipped,
+        }
+    }
+}
