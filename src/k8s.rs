@@ -4,6 +4,7 @@ mod autoscalers;
 mod budgets;
 mod cache;
 mod config;
+mod daemon_sets;
 mod events;
 mod eviction;
 mod failure;
@@ -11,16 +12,20 @@ mod hosts;
 mod lease;
 mod nodes;
 mod objects;
+mod optional;
 mod pods;
 mod quantity;
-mod roster;
 mod selector;
+mod services;
 mod session;
+mod surge;
 #[cfg(test)]
 mod tests;
+mod volumes;
 mod watch;
+mod workloads;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,13 +38,17 @@ use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod
 use crate::model::ids::NodeName;
 use crate::model::milestone::Milestone;
 use crate::model::object::{ObjectId, ObjectWrite};
+use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId};
+use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
 use crate::ports::{ClusterRead, ClusterWrite, NodeView, Result};
+use optional::Optional;
 use session::Session;
 use watch::Watched;
 
 /// A connection to one cluster.
 pub struct Kube {
     session: Arc<Session>,
+    optional: Optional,
     nodes: Watched,
     own: hosts::Own,
 }
@@ -52,7 +61,8 @@ impl Kube {
 
     async fn connect_from(settings: &Settings, around: &config::Surroundings, own: hosts::Own) -> Result<Self> {
         let (config, tokens) = config::load(settings, around).await?;
-        Ok(Self { session: Arc::new(Session::open(config, tokens).await?), nodes: Watched::default(), own })
+        let session = Arc::new(Session::open(config, tokens).await?);
+        Ok(Self { optional: Optional::new(session.clone()), session, nodes: Watched::default(), own })
     }
 
     /// Leaves an Event on a node. It asks once.
@@ -77,8 +87,8 @@ impl ClusterRead for Kube {
         self.nodes.all(&self.session).await
     }
 
-    async fn nodes_among(&self, hosts: &BTreeSet<String>) -> Result<NodeView> {
-        self.nodes.among(&self.session, hosts).await
+    async fn nodes_among(&self, _: &BTreeSet<String>) -> Result<NodeView> {
+        Ok(NodeView { nodes: self.nodes().await?, partial: false })
     }
 
     async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>> {
@@ -101,33 +111,34 @@ impl ClusterRead for Kube {
         budgets::within(&self.session, namespaces).await
     }
 
-    async fn pods(&self, _: &crate::model::workload::PodQuery) -> Result<Vec<Arc<Pod>>> {
-        todo!()
+    async fn pods(&self, query: &PodQuery) -> Result<Vec<Arc<Pod>>> {
+        pods::read(&self.session, query).await
     }
-    async fn workloads(
-        &self,
-        _: &BTreeSet<crate::model::workload::WorkloadId>,
-    ) -> Result<std::collections::BTreeMap<crate::model::workload::WorkloadId, crate::model::workload::Workload>> {
-        todo!()
+
+    async fn workloads(&self, ids: &BTreeSet<WorkloadId>) -> Result<BTreeMap<WorkloadId, Workload>> {
+        workloads::read(&self.optional, ids).await
     }
-    async fn claims(
-        &self,
-        _: &BTreeSet<crate::model::scheduling::ClaimId>,
-    ) -> Result<std::collections::BTreeMap<crate::model::scheduling::ClaimId, crate::model::scheduling::Claim>> {
-        todo!()
+
+    async fn claims(&self, ids: &BTreeSet<ClaimId>) -> Result<BTreeMap<ClaimId, Claim>> {
+        volumes::claims(&self.optional, ids).await
     }
-    async fn attach_limits(&self) -> Result<Option<crate::model::scheduling::AttachLimits>> {
-        todo!()
+
+    async fn attach_limits(&self) -> Result<Option<AttachLimits>> {
+        Ok(self.optional.list(None, |node| Some(volumes::limits(node))).await?.map(AttachLimits::from_iter))
     }
-    async fn attachments(&self) -> Result<Option<Vec<crate::model::scheduling::Attachment>>> {
-        todo!()
+
+    async fn attachments(&self) -> Result<Option<Vec<Attachment>>> {
+        self.optional.list(None, |attachment| Some(volumes::attachment(attachment))).await
     }
+
     async fn daemon_sets(&self) -> Result<Option<Vec<Pod>>> {
-        todo!()
+        self.optional.list(None, daemon_sets::convert).await
     }
-    async fn services(&self) -> Result<Option<Vec<crate::model::workload::Service>>> {
-        todo!()
+
+    async fn services(&self) -> Result<Option<Vec<Service>>> {
+        self.optional.list(None, |service| Some(services::convert(service))).await
     }
+
     async fn hosts(&self) -> Result<Hosts> {
         hosts::find(&self.session, &self.own).await
     }
@@ -171,12 +182,14 @@ impl ClusterWrite for Kube {
         eviction::evict(&self.session, pod, grace).await
     }
 
-    async fn surge_pod(&self, _: &PodId, _: &crate::model::workload::Surged) -> Result<()> {
-        todo!()
+    async fn surge_pod(&self, pod: &PodId, surged: &Surged) -> Result<()> {
+        surge::start(&self.session, pod, surged).await
     }
-    async fn restore_pod(&self, _: &PodId, _: &crate::model::workload::Surged) -> Result<()> {
-        todo!()
+
+    async fn restore_pod(&self, pod: &PodId, surged: &Surged) -> Result<()> {
+        surge::undo(&self.session, pod, surged).await
     }
+
     async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()> {
         eviction::delete(&self.session, pod, grace).await
     }

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ListParams;
 
+use super::quantity::percentage;
 use super::selector;
 use super::session::Session;
 use crate::model::cluster::Budget;
@@ -27,6 +29,9 @@ pub fn convert(budget: PodDisruptionBudget) -> Budget {
         healthy: count(status.current_healthy.into()),
         desired_healthy: count(status.desired_healthy.into()),
         always_evicts_unhealthy: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
-        forbids_all: false,
+        forbids_all: spec.max_unavailable.is_some_and(|most| match most {
+            IntOrString::Int(pods) => pods == 0,
+            IntOrString::String(text) => percentage(&text) == Some(0),
+        }),
     }
 }

@@ -24,19 +24,20 @@ pub struct Cache(Mutex<State>);
 
 #[derive(Default)]
 struct State {
+    /// As the list and its watch have them.
     nodes: BTreeMap<NodeName, Sighting>,
-    /// How far the list and its watch have come.
+    /// The latest version among those.
     reached: u64,
+    /// The replies that are later still. Once the watch has passed one, it knows better.
+    ahead: BTreeMap<NodeName, Sighting>,
     /// The UIDs of nodes that we know to be gone, and that older events may still speak of.
     gone: BTreeSet<String>,
 }
 
 impl State {
-    fn keep_newer(&mut self, seen: Sighting) {
-        let outdated = self.nodes.get(&seen.node.name).is_some_and(|known| known.version > seen.version);
-        if !outdated && !self.gone.contains(&seen.uid) {
-            self.nodes.insert(seen.node.name.clone(), seen);
-        }
+    fn reach(&mut self, version: u64) {
+        self.reached = version;
+        self.ahead.retain(|_, reply| reply.version > version);
     }
 }
 
@@ -45,73 +46,56 @@ impl Cache {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Sorted by name.
     pub fn nodes(&self) -> Vec<Arc<Node>> {
-        self.state().nodes.values().map(|seen| seen.node.clone()).collect()
+        let state = self.state();
+        let mut latest = BTreeMap::from_iter(&state.nodes);
+        latest.extend(&state.ahead);
+        latest.into_values().filter(|seen| !state.gone.contains(&seen.uid)).map(|seen| seen.node.clone()).collect()
     }
 
     pub fn uid(&self, name: &NodeName) -> Option<String> {
-        self.state().nodes.get(name).map(|seen| seen.uid.clone())
+        let state = self.state();
+        state.ahead.get(name).or(state.nodes.get(name)).map(|seen| seen.uid.clone())
     }
 
-    /// A list that starts now will be newer than all that is known.
-    pub fn clear(&self) {
-        *self.state() = State::default();
+    /// A list that starts now will be newer than all that is known, which until then serves only [`Self::uid`].
+    pub fn listing(&self) {
+        let state = &mut *self.state();
+        state.nodes.append(&mut state.ahead);
+        state.gone.clear();
+        state.reached = 0;
     }
 
     /// Replies that came while the list was read stay, if they are newer.
-    pub fn listed(&self, nodes: Vec<Sighting>, version: u64) {
+    pub fn listed(&self, nodes: Vec<Sighting>) {
         let mut state = self.state();
-        state.nodes.retain(|_, known| known.version > version);
-        state.reached = version;
-        for seen in nodes {
-            state.keep_newer(seen);
-        }
-    }
-
-    /// Adds a list of the nodes that are `selected`. The watch goes on from where it was, for the sake of the others.
-    pub fn listed_more(&self, nodes: Vec<Sighting>, version: u64, selected: impl Fn(&Node) -> bool) {
-        let mut state = self.state();
-        state.nodes.retain(|_, known| known.version > version || !selected(&known.node));
-        for seen in nodes {
-            state.keep_newer(seen);
-        }
-    }
-
-    pub fn reached(&self) -> u64 {
-        self.state().reached
-    }
-
-    pub fn bookmarked(&self, version: u64) {
-        self.state().reached = version;
+        state.reach(nodes.iter().map(|seen| seen.version).max().unwrap_or_default());
+        state.nodes = nodes.into_iter().map(|seen| (seen.node.name.clone(), seen)).collect();
     }
 
     pub fn watched(&self, seen: Sighting) {
         let mut state = self.state();
-        state.reached = seen.version;
-        state.keep_newer(seen);
+        state.reach(seen.version);
+        state.nodes.insert(seen.node.name.clone(), seen);
     }
 
     pub fn watched_deletion(&self, seen: &Sighting) {
         let mut state = self.state();
-        state.reached = seen.version;
+        state.reach(seen.version);
         state.gone.remove(&seen.uid);
-        if state.nodes.get(&seen.node.name).is_some_and(|known| known.uid == seen.uid) {
-            state.nodes.remove(&seen.node.name);
-        }
+        state.nodes.remove(&seen.node.name);
     }
 
     /// A reply that the watch has overtaken is dropped, or it could bring a deleted node back.
     pub fn replied(&self, seen: Sighting) {
         let mut state = self.state();
-        if seen.version > state.reached {
-            state.keep_newer(seen);
+        if seen.version > state.ahead.get(&seen.node.name).map_or(state.reached, |reply| reply.version) {
+            state.ahead.insert(seen.node.name.clone(), seen);
         }
     }
 
     pub fn gone(&self, uid: Option<String>) {
-        let Some(uid) = uid else { return };
-        let mut state = self.state();
-        state.nodes.retain(|_, known| known.uid != uid);
-        state.gone.insert(uid);
+        self.state().gone.extend(uid);
     }
 }

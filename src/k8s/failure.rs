@@ -25,6 +25,10 @@ impl Failure {
         Self::Transport(format!("{server} did not answer within {} s", waited.as_secs()))
     }
 
+    pub fn endless_pages(server: &str) -> Self {
+        Self::Transport(format!("the pages from {server} do not end"))
+    }
+
     pub fn of(error: kube::Error, server: &str) -> Self {
         match error {
             kube::Error::Api(status) => Self::Status(status),
@@ -61,7 +65,13 @@ impl Failure {
 
     /// The object that a UID precondition names is gone, and another has its name.
     pub fn is_about_a_namesake(&self) -> bool {
-        matches!(self, Self::Status(status) if status.code == 409 && status.message.contains("UID in"))
+        let Self::Status(status) = self else { return false };
+        match status.code {
+            409 => status.message.contains("UID in"),
+            // A patch has no preconditions: the UID in it reads as an attempt to change the object's.
+            422 => status.details.iter().flat_map(|it| &it.causes).any(|cause| cause.field == "metadata.uid"),
+            _ => false,
+        }
     }
 
     /// `call` is a verb and a resource.

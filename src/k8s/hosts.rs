@@ -58,7 +58,7 @@ pub async fn find(session: &Session, own: &Own) -> Result<Hosts> {
 }
 
 pub async fn autoscaler_pods(session: &Session) -> Result<Vec<Pod>> {
-    let running = |labels| ListParams::default().labels(labels).fields("status.phase!=Succeeded,status.phase!=Failed");
+    let running = |labels| ListParams::default().labels(labels).fields(pods::UNFINISHED);
     let lists = try_join_all(AUTOSCALER.map(|labels| session.list(running(labels), |pod| pod))).await?;
     Ok(lists.into_iter().flat_map(|(pods, _)| pods).collect())
 }

@@ -127,19 +127,22 @@ pub fn sighting(node: api::Node) -> Sighting {
     let addresses = status.addresses.into_iter().flatten();
     let annotations = meta.annotations.into_iter().flatten();
     let taint = |it: api::Taint| Taint { key: it.key, value: it.value.unwrap_or_default(), effect: it.effect };
+    let created = meta.creation_timestamp.map(|it| it.0).unwrap_or_default();
+    let ready = status.conditions.into_iter().flatten().find(|it| it.type_ == "Ready");
+    let attached = status.volumes_attached.into_iter().flatten().map(|volume| volume.name);
     let node = Node {
         name: meta.name.unwrap_or_default().into(),
         instance: spec.provider_id.as_deref().and_then(instance),
         internal_ips: addresses.filter(|it| it.type_ == "InternalIP").map(|it| it.address).collect(),
-        created: meta.creation_timestamp.map(|it| it.0).unwrap_or_default(),
-        ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
+        created,
+        ready: ready.as_ref().is_some_and(|it| it.status == "True"),
+        ready_changed: ready.and_then(|it| it.last_transition_time).map_or(created, |it| it.0),
         unschedulable: spec.unschedulable.unwrap_or_default(),
         labels: meta.labels.unwrap_or_default(),
         annotations: annotations.filter(|(key, _)| KEPT_ANNOTATIONS.iter().any(|it| key.starts_with(it))).collect(),
         taints: spec.taints.into_iter().flatten().map(taint).collect(),
         allocatable: quantity::resources(status.allocatable.as_ref()),
-        ready_changed: Default::default(),
-        volumes: Default::default(),
+        volumes: attached.chain(status.volumes_in_use.into_iter().flatten()).collect(),
         os_image: info.os_image,
         kubelet_version: info.kubelet_version,
     };

@@ -1,18 +1,63 @@
 //! Reading pods.
 
+mod constraints;
+mod protection;
+
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as api;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ListParams;
 
 use super::session::Session;
-use super::{quantity, selector};
-use crate::model::cluster::{Controller, Pod, PodId, PodPhase, Resources, Toleration};
+use super::{quantity, selector, surge};
+use crate::model::cluster::{Controller, Pod, PodId, PodPhase, Resources, Selector, Toleration};
 use crate::model::ids::NodeName;
+use crate::model::scheduling::HOSTNAME;
+use crate::model::workload::{DEPLOYMENT, JOB, PodQuery, TEMPLATE_HASH};
 use crate::ports::Result;
 
-const DO_NOT_EVICT: [(&str, &str); 2] =
-    [("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), ("karpenter.sh/do-not-disrupt", "true")];
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+const PER_NODE: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+/// The kinds of controller that we read, and their API groups.
+const OWN_KINDS: [(&str, &str); 4] =
+    [(DEPLOYMENT, "apps"), ("StatefulSet", "apps"), ("ReplicaSet", "apps"), (JOB, "batch")];
+
+pub async fn read(session: &Session, query: &PodQuery) -> Result<Vec<Arc<Pod>>> {
+    let any = &Selector::default();
+    match query {
+        PodQuery::OnNode(node) => {
+            let params = ListParams::default().fields(&format!("spec.nodeName={node},{UNFINISHED}"));
+            session.select(None, params, |pod| Some(Arc::new(convert(pod)))).await
+        }
+        PodQuery::Matching { namespace, selector } => matching(session, namespace.as_deref(), selector, |_| true).await,
+        PodQuery::WithWideAntiAffinity { namespace } => {
+            let is_wide = |pod: &Pod| pod.constraints.anti_affinity.iter().any(|term| term.topology_key != HOSTNAME);
+            matching(session, namespace.as_deref(), any, is_wide).await
+        }
+        PodQuery::OwnedBy(uids) if uids.is_empty() => Ok(Vec::new()),
+        PodQuery::OwnedBy(uids) => {
+            matching(session, None, any, |pod| pod.controller.as_ref().is_some_and(|it| uids.contains(&it.uid))).await
+        }
+    }
+}
+
+/// The unfinished pods that match `selector` and are `wanted`.
+pub async fn matching(
+    session: &Session,
+    namespace: Option<&str>,
+    selector: &Selector,
+    wanted: impl Fn(&Pod) -> bool,
+) -> Result<Vec<Arc<Pod>>> {
+    if selector::matches_nothing(selector) {
+        return Ok(Vec::new());
+    }
+    let label_selector = Some(selector::query(selector)).filter(|query| !query.is_empty());
+    let params = ListParams { label_selector, ..ListParams::default() }.fields(UNFINISHED);
+    let keep = |pod| Some(convert(pod)).filter(|pod| selector.matches(&pod.labels) && wanted(pod)).map(Arc::new);
+    session.select(namespace, params, keep).await
+}
 
 pub async fn on(session: &Session, node: &NodeName) -> Result<Vec<Pod>> {
     Ok(session.list(ListParams::default().fields(&format!("spec.nodeName={node}")), convert).await?.0)
@@ -33,14 +78,33 @@ pub fn convert(pod: api::Pod) -> Pod {
         status.conditions.iter().flatten().find(|condition| condition.type_ == name && condition.status == state)
     };
     let owner = meta.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
+    let (controller, labels) = (owner.map(controller), meta.labels.unwrap_or_default());
+    let id = PodId {
+        namespace: meta.namespace.unwrap_or_default(),
+        name: meta.name.unwrap_or_default(),
+        uid: meta.uid.unwrap_or_default(),
+    };
+    let surged = surge::read(&annotations, &labels, controller.as_ref());
+    // `matchLabelKeys` mostly names the hash, which a surged pod's successor will have.
+    let restored = surged
+        .as_ref()
+        .map(|surged| labels.clone().into_iter().chain([(TEMPLATE_HASH.to_owned(), surged.hash.clone())]).collect());
+    let (do_not_evict, evictable_at) = protection::of(&annotations, status.start_time.as_ref().map(|it| it.0)).unzip();
+    let volumes = || spec.volumes.iter().flatten();
     Pod {
-        id: PodId {
-            namespace: meta.namespace.unwrap_or_default(),
-            name: meta.name.unwrap_or_default(),
-            uid: meta.uid.unwrap_or_default(),
-        },
-        labels: meta.labels.unwrap_or_default(),
-        controller: owner.map(|owner| Controller { kind: owner.kind, name: owner.name, uid: owner.uid }),
+        node: spec.node_name.as_deref().filter(|name| !name.is_empty()).map(NodeName::from),
+        constraints: constraints::of(&spec, &id.namespace, restored.as_ref().unwrap_or(&labels)),
+        claims: volumes().filter_map(|it| Some(it.persistent_volume_claim.as_ref()?.claim_name.clone())).collect(),
+        ephemeral_claims: volumes()
+            .filter(|it| it.ephemeral.is_some())
+            .map(|it| format!("{}-{}", id.name, it.name))
+            .collect(),
+        id,
+        labels,
+        controller,
+        surged,
+        per_node: annotations.get(PER_NODE).is_some_and(|value| value == "true"),
+        runs_to_completion: spec.restart_policy.as_deref().is_some_and(|policy| policy != "Always"),
         phase: match status.phase.as_deref() {
             None | Some("Pending") => PodPhase::Pending,
             Some("Succeeded" | "Failed") => PodPhase::Finished,
@@ -49,12 +113,10 @@ pub fn convert(pod: api::Pod) -> Pod {
         ready: condition("Ready", "True").is_some(),
         deleted_at: meta.deletion_timestamp.map(|time| time.0),
         mirror: annotations.contains_key("kubernetes.io/config.mirror"),
-        empty_dir: spec.volumes.iter().flatten().any(|volume| volume.empty_dir.is_some()),
+        empty_dir: volumes().any(|volume| volume.empty_dir.is_some()),
         priority: spec.priority.unwrap_or_default(),
-        do_not_evict: DO_NOT_EVICT
-            .iter()
-            .find(|(key, value)| annotations.get(*key).is_some_and(|theirs| theirs == value))
-            .map(|(key, value)| format!("{key}={value}")),
+        do_not_evict,
+        evictable_at: evictable_at.flatten(),
         requests: requests(&spec),
         node_terms: selector::node_terms(&spec),
         tolerations: spec.tolerations.into_iter().flatten().map(toleration).collect(),
@@ -62,8 +124,15 @@ pub fn convert(pod: api::Pod) -> Pod {
         unschedulable: condition("PodScheduled", "False")
             .filter(|condition| condition.reason.as_deref() == Some("Unschedulable"))
             .map(|condition| condition.message.clone().unwrap_or_else(|| "Unschedulable".to_owned())),
-        ..Pod::default()
     }
+}
+
+/// Volcano has a `Job` and OpenKruise a `StatefulSet`. Looked up as Kubernetes' own, they would seem to be deleted.
+fn controller(owner: OwnerReference) -> Controller {
+    let group = owner.api_version.split('/').next().unwrap_or_default();
+    let is_namesake = OWN_KINDS.iter().any(|(kind, own)| owner.kind == *kind && group != *own);
+    let kind = if is_namesake { format!("{}.{group}", owner.kind) } else { owner.kind };
+    Controller { kind, name: owner.name, uid: owner.uid }
 }
 
 fn toleration(toleration: api::Toleration) -> Toleration {

@@ -5,12 +5,13 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::{StreamExt as _, TryStreamExt as _};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::api::ListParams;
-use kube::{Api, Client, Config, Resource};
+use kube::core::{ObjectList, Request};
+use kube::{Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::{Instant, sleep, timeout};
@@ -19,14 +20,19 @@ use super::failure::Failure;
 use crate::ports::{self, ErrorKind, Tokens};
 
 const CONNECT: Duration = Duration::from_secs(5);
-const REQUEST: Duration = Duration::from_secs(30);
+pub const REQUEST: Duration = Duration::from_secs(30);
 /// Long enough for an exec plugin that opens a browser.
 const SIGN_IN: Duration = Duration::from_secs(120);
-const ATTEMPTS: u32 = 5;
+pub const ATTEMPTS: u32 = 5;
 /// A page of nodes is some megabytes until it is converted.
-const PAGE: u32 = 250;
+pub const PAGE: u32 = 250;
 const MOST_PAGES: usize = 10_000;
 const NAMESPACES_AT_ONCE: usize = 8;
+
+/// One of Kubernetes' own kinds.
+pub trait Object: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {}
+
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Object for K {}
 
 pub struct Session {
     config: Config,
@@ -47,7 +53,8 @@ impl Session {
         // kube's own retries would sit on a blocked eviction for minutes.
         config.default_retry = false;
         let session = Self { server: server_of(&config), config, tokens, current: Mutex::default() };
-        match session.send(CONNECT, &|client: Client| async move { client.apiserver_version().await }).await {
+        let version = async { session.timed(CONNECT, session.client().await?.apiserver_version()).await }.await;
+        match version {
             // A server that is busy, or keeps its version to itself, has still answered.
             Err(failure) if !matches!(failure.code(), Some(403 | 429)) => Err(failure.during("connection")),
             _ => Ok(session),
@@ -67,14 +74,7 @@ impl Session {
     where
         F: Future<Output = kube::Result<T>>,
     {
-        match self.send(REQUEST, &request).await {
-            Err(failure) if failure.code() == Some(401) => {
-                // Credentials can end early, and a request that is turned away here has had no effect.
-                *self.current.lock().await = None;
-                self.send(REQUEST, &request).await
-            }
-            other => other,
-        }
+        self.signed_in(&|client| self.timed(REQUEST, request(client))).await
     }
 
     /// For a request that is safe to repeat: waits out throttling and passing faults.
@@ -82,10 +82,18 @@ impl Session {
     where
         F: Future<Output = kube::Result<T>>,
     {
+        self.retrying_untimed(|client| self.timed(REQUEST, request(client))).await
+    }
+
+    /// The same for a series of requests, which has to keep its own deadlines.
+    pub async fn retrying_untimed<T, F>(&self, requests: impl Fn(Client) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
         let started = Instant::now();
         let mut attempt = 1;
         loop {
-            match self.once(&request).await {
+            match self.signed_in(&requests).await {
                 Err(failure) => sleep(pause(&failure, attempt, started.elapsed()).ok_or(failure)?).await,
                 done => return done,
             }
@@ -96,9 +104,26 @@ impl Session {
     /// Every match in every namespace, converted a page at a time, and the snapshot's resourceVersion.
     pub async fn list<K, T>(&self, params: ListParams, convert: impl Fn(K) -> T) -> ports::Result<(Vec<T>, String)>
     where
-        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+        K: Object,
     {
-        self.pages(&K::plural(&()), params.limit(PAGE), |client, asked| page(Api::all(client), asked), convert).await
+        self.pages(
+            &K::plural(&()),
+            params.limit(PAGE),
+            |client, asked| page(client, None, asked),
+            |it| Some(convert(it)),
+        )
+        .await
+    }
+
+    /// What `keep` makes of the matches in one namespace, or with `None` in all. The rest is dropped page by page.
+    pub async fn select<K: Object, T>(
+        &self,
+        namespace: Option<&str>,
+        params: ListParams,
+        keep: impl Fn(K) -> Option<T>,
+    ) -> ports::Result<Vec<T>> {
+        let fetch = |client, asked| page(client, namespace, asked);
+        Ok(self.pages(&K::plural(&()), params.limit(PAGE), fetch, keep).await?.0)
     }
 
     /// At least the matches in `namespaces`, at a cost that follows their number and not the cluster's size.
@@ -109,37 +134,32 @@ impl Session {
         convert: fn(K) -> T,
     ) -> ports::Result<Vec<T>>
     where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+        K: Object<Scope = NamespaceResourceScope>,
     {
         let resource = &K::plural(&());
         // Mostly the whole cluster has but a few, and one short page saves a request for each namespace.
         if namespaces.len() > NAMESPACES_AT_ONCE {
             let short = params.clone().limit(u32::try_from(namespaces.len()).unwrap_or(PAGE).min(PAGE));
-            let first = self.retrying(|client| page(Api::all(client), short.clone())).await;
+            let first = self.retrying(|client| page(client, None, short.clone())).await;
             let (items, meta) = first.map_err(|failure| failure.during(&format!("list {resource}")))?;
             if meta.continue_.is_none_or(|token| token.is_empty()) {
                 return Ok(items.into_iter().map(convert).collect());
             }
         }
-        let mut items = Vec::new();
-        for batch in Vec::from_iter(namespaces).chunks(NAMESPACES_AT_ONCE) {
-            let mut lists = Vec::new();
-            for namespace in batch {
-                let fetch = move |client, asked| page(Api::namespaced(client, namespace), asked);
-                lists.push(self.pages(resource, params.clone().limit(PAGE), fetch, convert));
-            }
-            items.extend(try_join_all(lists).await?.into_iter().flat_map(|(listed, _)| listed));
+        let mut lists = Vec::new();
+        for namespace in namespaces {
+            lists.push(self.select(Some(namespace), params.clone(), move |it| Some(convert(it))));
         }
-        Ok(items)
+        Ok(few_at_a_time(lists).await?.into_iter().flatten().collect())
     }
 
     /// Only a missing token ends a list: a page may be short or empty.
-    pub async fn pages<K, T, F>(
+    async fn pages<K, T, F>(
         &self,
         resource: &str,
         mut params: ListParams,
         fetch: impl Fn(Client, ListParams) -> F,
-        convert: impl Fn(K) -> T,
+        keep: impl Fn(K) -> Option<T>,
     ) -> ports::Result<(Vec<T>, String)>
     where
         F: Future<Output = kube::Result<(Vec<K>, ListMeta)>>,
@@ -148,12 +168,12 @@ impl Session {
         let failure = loop {
             match self.retrying(|client| fetch(client, params.clone())).await {
                 Ok((page, meta)) => {
-                    items.extend(page.into_iter().map(&convert));
+                    items.extend(page.into_iter().filter_map(&keep));
                     let Some(token) = meta.continue_.filter(|token| !token.is_empty()) else {
                         return Ok((items, meta.resource_version.unwrap_or_default()));
                     };
                     if !tokens.insert(token.clone()) || tokens.len() >= MOST_PAGES {
-                        break Failure::Transport(format!("the pages from {} do not end", self.server));
+                        break Failure::endless_pages(&self.server);
                     }
                     params.continue_token = Some(token);
                 }
@@ -169,12 +189,23 @@ impl Session {
         Err(failure.during(&format!("list {resource}")))
     }
 
-    async fn send<T, F>(&self, limit: Duration, request: &impl Fn(Client) -> F) -> Result<T, Failure>
+    async fn signed_in<T, F>(&self, request: &impl Fn(Client) -> F) -> Result<T, Failure>
     where
-        F: Future<Output = kube::Result<T>>,
+        F: Future<Output = Result<T, Failure>>,
     {
         let client = self.client().await?;
-        let answer = timeout(limit, request(client)).await.map_err(|_| Failure::silence(&self.server, limit))?;
+        match request(client).await {
+            Err(failure) if failure.code() == Some(401) => {}
+            other => return other,
+        }
+        // Credentials can end early, and a request that is turned away here has had no effect.
+        *self.current.lock().await = None;
+        let client = self.client().await?;
+        request(client).await
+    }
+
+    async fn timed<T>(&self, limit: Duration, request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+        let answer = timeout(limit, request).await.map_err(|_| Failure::silence(&self.server, limit))?;
         answer.map_err(|error| Failure::of(error, &self.server))
     }
 
@@ -218,11 +249,18 @@ impl Session {
     }
 }
 
-async fn page<K>(api: Api<K>, params: ListParams) -> kube::Result<(Vec<K>, ListMeta)>
-where
-    K: Clone + Debug + DeserializeOwned,
-{
-    api.list(&params).await.map(|page| (page.items, page.metadata))
+async fn page<K: Object>(
+    client: Client,
+    namespace: Option<&str>,
+    params: ListParams,
+) -> kube::Result<(Vec<K>, ListMeta)> {
+    let request = Request::new(K::url_path(&(), namespace)).list(&params).map_err(kube::Error::BuildRequest)?;
+    client.request(request).await.map(|page: ObjectList<K>| (page.items, page.metadata))
+}
+
+/// The answers to one read for each of many namespaces, in order.
+pub async fn few_at_a_time<T>(reads: Vec<impl Future<Output = ports::Result<T>>>) -> ports::Result<Vec<T>> {
+    futures::stream::iter(reads).buffered(NAMESPACES_AT_ONCE).try_collect().await
 }
 
 /// How long a credential is used for, leaving room for a slow request and for clocks that differ.

@@ -174,7 +174,7 @@ fn cordons(cache: &Cache) -> Vec<bool> {
 fn an_older_list_or_event_does_not_undo_our_patch() {
     let cache = Cache::default();
     cache.replied(seen("1", 10, true));
-    cache.listed(vec![seen("1", 7, false)], 8);
+    cache.listed(vec![seen("1", 7, false)]);
     cache.watched(seen("1", 9, false));
     assert_eq!(cordons(&cache), [true]);
     cache.watched(seen("1", 11, false));
@@ -184,7 +184,7 @@ fn an_older_list_or_event_does_not_undo_our_patch() {
 #[test]
 fn a_deleted_node_stays_deleted_and_its_successor_shows() {
     let cache = Cache::default();
-    cache.listed(vec![seen("1", 1, false)], 1);
+    cache.listed(vec![seen("1", 1, false)]);
     cache.gone(Some("1".to_owned()));
     cache.watched(seen("1", 2, false));
     assert!(cache.nodes().is_empty());
