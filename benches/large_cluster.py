@@ -103,7 +103,7 @@ def measure(binary: str, moto: str, name: str, nodes: int) -> None:
     with ExitStack() as stack:
         case, folder, plane = CASES[name], scratch(stack), Plane(stack)
         user = plane.ask("crowd", nodes=nodes)
-        before, after = (config(user, image, case.rollout) for image in IMAGES)
+        before, after = (config(user, image, {"soak": "0"} | case.rollout) for image in IMAGES)
         account = Account(stack, moto, before)
         account.ask("seed", config=after)
         account.ask("observe", address=plane.ask("kubelets", **OLD_NODES))

@@ -1,7 +1,9 @@
+mod controllers;
 mod conversions;
 #[path = "../../tests/it/support/kubernetes.rs"]
 mod kubernetes;
 mod real;
+mod scheduling;
 mod scripted;
 
 use std::path::PathBuf;
@@ -10,11 +12,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::config::Surroundings;
 use super::hosts::Own;
 use super::{Eks, Kube, Settings};
 use crate::ports::{Result, Tokens};
+
+fn parse<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
 
 /// With nothing from this process's environment.
 async fn connect(settings: &Settings) -> Result<Kube> {

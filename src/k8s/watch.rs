@@ -24,7 +24,7 @@ use crate::ports;
 
 /// The watcher does not tell a quiet cluster from a dead link, so after this long a silence the nodes are listed
 /// again. That is cheap: each kubelet reports every five minutes, and only a small cluster is ever so quiet.
-pub const LONGEST_SILENCE: Duration = Duration::from_secs(25);
+const LONGEST_SILENCE: Duration = Duration::from_secs(25);
 const LONGEST_LIST: Duration = Duration::from_secs(600);
 
 type Events = BoxStream<'static, watcher::Result<Event<api::Node>>>;
@@ -110,4 +110,32 @@ async fn next(events: &mut Events, limit: Duration, server: &str) -> Result<Even
         watcher::Error::WatchError(status) => Failure::Status(status),
         watcher::Error::NoResourceVersion => Failure::Transport(format!("{server} gave no resourceVersion")),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::stream;
+
+    use super::*;
+
+    /// How long a watch is trusted whose events come so many seconds apart, with `None` for a cut, and then stop.
+    async fn trusted_for(events: Vec<(u64, Option<api::Node>)>) -> Duration {
+        let events = stream::iter(events).then(|(seconds, node)| async move {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            let cut = || kube::Error::ReadEvents(std::io::ErrorKind::ConnectionReset.into());
+            node.map(Event::Apply).ok_or_else(|| watcher::Error::WatchFailed(cut()))
+        });
+        let started = Instant::now();
+        follow(events.chain(stream::pending()).boxed(), Arc::default(), String::new()).await;
+        started.elapsed()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_is_given_up_after_a_silence_or_two_cuts_in_a_row() {
+        let (event, cut) = (|| (10, Some(api::Node::default())), || (10, None));
+        assert_eq!(trusted_for(vec![]).await, LONGEST_SILENCE);
+        assert_eq!(trusted_for(vec![cut()]).await, LONGEST_SILENCE);
+        assert_eq!(trusted_for(vec![cut(), cut()]).await, Duration::from_secs(20));
+        assert_eq!(trusted_for(vec![cut(), event(), cut(), event()]).await, Duration::from_secs(40) + LONGEST_SILENCE);
+    }
 }

@@ -1,18 +1,14 @@
 //! From the API's objects to the model's, and the order in which the cache takes them.
 
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::parse;
 use crate::k8s::cache::{Cache, Sighting};
 use crate::k8s::failure::Failure;
 use crate::k8s::{budgets, eviction, nodes, pods};
 use crate::model::cluster::{Eviction, Node, PodPhase, Taint};
 use crate::model::quantity;
 use crate::ports::ErrorKind;
-
-fn parse<T: DeserializeOwned>(value: Value) -> T {
-    serde_json::from_value(value).unwrap()
-}
 
 #[test]
 fn quantities_round_up_and_never_overflow() {
@@ -178,6 +174,16 @@ fn an_older_list_or_event_does_not_undo_our_patch() {
     cache.watched(seen("1", 9, false));
     assert_eq!(cordons(&cache), [true]);
     cache.watched(seen("1", 11, false));
+    assert_eq!(cordons(&cache), [false]);
+}
+
+#[test]
+fn a_reply_about_a_node_that_the_list_lacks_lasts_until_the_watch_has_passed_it() {
+    let cache = Cache::default();
+    cache.listed(Vec::new());
+    cache.replied(seen("1", 5, true));
+    assert_eq!(cordons(&cache), [true]);
+    cache.watched(nodes::sighting(parse(json!({ "metadata": { "name": "b", "resourceVersion": "6" } }))));
     assert_eq!(cordons(&cache), [false]);
 }
 

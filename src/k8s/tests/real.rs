@@ -1,5 +1,7 @@
 //! The adapter against a real control plane. The checks share one, since it takes seconds to start.
 
+mod workloads;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -30,7 +32,7 @@ async fn the_ports_hold_against_a_real_control_plane() {
     an_eks_token_signs_in_and_the_authority_is_known(&plane).await;
     an_exec_plugin_signs_in_through_a_proxy(&plane).await;
     nodes_are_listed_once_and_stay_fresh(&plane, &kube).await;
-    of_a_large_cluster_only_the_nodes_asked_for_are_read(&plane).await;
+    workloads::check(&plane).await;
 }
 
 fn add_node(plane: &ControlPlane, name: &str) {
@@ -232,35 +234,4 @@ async fn nodes_are_listed_once_and_stay_fresh(plane: &ControlPlane, kube: &Kube)
     plane.delete("/api/v1/nodes/web");
     eventually("the deleted node goes", async || cached(kube, "web").await.is_none()).await;
     assert_eq!(plane.take_requests().iter().filter(|it| it.verb == "list" && it.resource == "nodes").count(), 1);
-}
-
-async fn of_a_large_cluster_only_the_nodes_asked_for_are_read(plane: &ControlPlane) {
-    let path = |name: &str| format!("/api/v1/nodes/{name}");
-    let add = |name: &str, ready: &str| {
-        let metadata = json!({ "name": name, "labels": { "kubernetes.io/hostname": name } });
-        let status = json!({ "conditions": [{ "type": "Ready", "status": ready }] });
-        plane.create(
-            "/api/v1/nodes",
-            json!({ "metadata": metadata, "spec": { "unschedulable": name == "n8" }, "status": status }),
-        );
-    };
-    plane.list("/api/v1/nodes").iter().for_each(|node| plane.delete(&path(node["metadata"]["name"].as_str().unwrap())));
-    (0..251).for_each(|number| add(&format!("n{number}"), if number == 7 { "False" } else { "True" }));
-    let kube = connect(&from_file(&plane.admin.kubeconfig)).await.unwrap();
-    let among = async |hosts: &[&str]| {
-        let view = kube.nodes_among(&hosts.iter().map(|host| (*host).to_owned()).collect()).await.unwrap();
-        assert!(view.partial);
-        Vec::from_iter(view.nodes.iter().map(|node| node.name.as_str())).join(" ")
-    };
-    assert_eq!(among(&[]).await, "n7 n8");
-    kube.node(&"n2".into()).await.unwrap();
-    assert_eq!(among(&["n1", "soon"]).await, "n1 n7 n8");
-    add("soon", "True");
-    ["n2", "n7"].iter().for_each(|name| plane.delete(&path(name)));
-    eventually("one comes and one goes", async || among(&["n2", "n3"]).await == "n1 n3 n8 soon").await;
-    let lists = plane.take_requests().into_iter().filter(|it| it.verb == "list" && it.resource == "nodes");
-    assert_eq!(Vec::from_iter(lists.map(|it| it.uri.contains("labelSelector"))), [false, true, true, true]);
-
-    assert_eq!(kube.nodes().await.unwrap().len(), 250);
-    assert!(!kube.nodes_among(&Default::default()).await.unwrap().partial);
 }

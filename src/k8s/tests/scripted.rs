@@ -13,6 +13,7 @@ use super::{connect, eks, eventually, from_file};
 use crate::k8s::config::{self, Surroundings};
 use crate::k8s::{Settings, session};
 use crate::model::cluster::{NodePatch, PodId};
+use crate::model::scheduling::{Claim, ClaimId};
 use crate::ports::{ClusterRead, ClusterWrite, ErrorKind};
 
 /// Each request's URI, Authorization header and body.
@@ -115,22 +116,38 @@ async fn a_watch_that_is_cut_goes_on_from_where_it_was() {
     let (url, log) = server(vec![page("a", ""), added("b", "2"), added("c", "3")]).await;
     let kube = connect(&plain(&url)).await.unwrap();
     kube.nodes().await.unwrap();
-    eventually("a second watch", async || uris(&log).len() == 3).await;
+    eventually("a second watch", async || uris(&log).len() >= 3).await;
     assert!(uris(&log)[2].contains("watch=true") && uris(&log)[2].ends_with("resourceVersion=2"), "{:?}", uris(&log));
 }
 
 #[tokio::test]
-async fn every_node_is_read_where_a_selector_is_refused_or_misses_a_node() {
-    let rows = Vec::from_iter(
-        (0..300).map(|it| json!({ "cells": [format!("n{it}"), if it > 0 { "Ready" } else { "Unknown" }] })),
-    );
-    let table = json!({ "columnDefinitions": [{ "name": "Name" }, { "name": "Status" }], "rows": rows });
-    let nothing = json!({ "metadata": { "resourceVersion": "1" }, "items": [] });
-    for selected in [json!({ "code": 414 }), nothing] {
-        let (url, log) = server(vec![table.clone(), selected, page("n0", ""), page("n0", "")]).await;
-        let view = connect(&plain(&url)).await.unwrap().nodes_among(&BTreeSet::new()).await.unwrap();
-        assert!(!view.partial && view.nodes.len() == 1 && uris(&log)[1].contains("n0"), "{:?}", uris(&log));
-    }
+async fn the_list_of_nodes_outlasts_faults_and_an_expired_page_but_not_endless_ones() {
+    let [dropped, expired, throttled] = [DROPPED, 410, 429].map(|code| json!({ "code": code }));
+    let (url, _) = server(vec![dropped, page("old", "x"), expired, throttled, page("b", "y"), page("a", "")]).await;
+    let nodes = connect(&plain(&url)).await.unwrap().nodes().await.unwrap();
+    assert_eq!(Vec::from_iter(nodes.iter().map(|node| node.name.as_str())), ["a", "b"]);
+
+    let (url, _) = server(vec![page("a", "x"); 20]).await;
+    let error = connect(&plain(&url)).await.unwrap().nodes().await.unwrap_err();
+    assert_eq!(error.message, format!("the pages from {url} do not end"));
+}
+
+#[tokio::test]
+async fn a_watch_whose_token_has_expired_gives_way_to_a_list_with_a_new_one() {
+    let expired = json!({ "code": 401 });
+    let (url, log) = server(vec![page("a", ""), expired.clone(), expired, page("b", "")]).await;
+    let kube = connect(&eks(&url, "", &[("old", 900), ("new", 900)])).await.unwrap();
+    eventually("a second list", async || kube.nodes().await.unwrap()[0].name.as_str() == "b").await;
+    assert_eq!(log.lock().unwrap()[4].1, "Bearer new");
+}
+
+#[tokio::test]
+async fn a_claim_whose_volume_is_forbidden_is_forbidden_but_a_fault_is_an_error() {
+    let ids = [ClaimId { namespace: "a".into(), name: "b".into() }].into();
+    let (url, _) = server(vec![json!({ "code": 400 }), json!({ "spec": { "volumeName": "disk" } })]).await;
+    let kube = connect(&plain(&url)).await.unwrap();
+    assert_eq!(kube.claims(&ids).await.unwrap_err().action, "Kubernetes get persistentvolumeclaims");
+    assert_eq!(Vec::from_iter(kube.claims(&ids).await.unwrap().into_values()), [Claim::Forbidden]);
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 """A proxy that makes the cluster seem large, and counts what passes through it.
 
-It adds made-up nodes, pods and budgets to every list whose selectors match them, after the real ones and within its
-`limit`, and their status reports to every watch of nodes. The servers behind it never hear of them.
+It adds made-up nodes, pods, budgets, Services and CSINodes to every list whose selectors match them, after the real
+ones and within its `limit`, and their status reports to every watch of nodes. The servers behind it never hear of them.
 """
 
 import contextlib
@@ -38,28 +38,36 @@ class Extra(NamedTuple):
     arguments: tuple[Any, ...]
 
 
+def requirement(term: str) -> Callable[[dict[str, str]], bool]:
+    if parts := re.fullmatch(r"(!?)([\w./-]+)", term):
+        key, wanted = parts[2], not parts[1]
+        return lambda values: (key in values) == wanted
+    if parts := re.fullmatch(r"([\w./-]+)(=|!=| in | notin )\(?([^)]*)\)?", term):
+        key, wanted, among = parts[1], parts[2] in ("=", " in "), set(parts[3].split(","))
+        return lambda values: (values.get(key) in among) == wanted
+    raise ValueError(f"the selector {term} is not understood")
+
+
 def selector(text: str) -> Callable[[dict[str, str]], bool]:
-    tests = []
-    for term in re.findall(r"[^,(]+(?:\([^)]*\))?", text):
-        if not (parts := re.fullmatch(r"\s*([\w./-]+)\s*(=|!=| in )\s*\(?([^)]*)\)?", term)):
-            raise ValueError(f"the selector {term} is not understood")
-        tests.append((parts[1], parts[2] != "!=", set(parts[3].split(","))))
-    return lambda values: all((values.get(key) in among) == wanted for key, wanted, among in tests)
+    tests = [requirement(term.strip()) for term in re.findall(r"[^,(]+(?:\([^)]*\))?", text)]
+    return lambda values: all(test(values) for test in tests)
 
 
 def population(nodes: int) -> dict[str, list[Extra]]:
-    """For each node an application of 30 pods, in one of 100 namespaces; one in five has a budget, and two in five a
-    pod that is Pending. One node in a thousand is not Ready."""
-    made: dict[str, list[Extra]] = {"nodes": [], "pods": [], "poddisruptionbudgets": []}
+    """For each node an application of 30 pods and a Service, in one of 100 namespaces; one in five has a budget, and
+    two in five a pod that is Pending. One node in a thousand is not Ready."""
+    made: dict[str, list[Extra]] = {"nodes": [], "pods": [], "poddisruptionbudgets": [], "services": [], "csinodes": []}
     for number in range(nodes):
         named = {"metadata.name": extras.node_name(number)}
         made["nodes"].append(Extra(extras.node_labels(number), named, extras.node, (number, number % 1000 != 999)))
+        made["csinodes"].append(Extra({}, named, extras.csi_node, (number,)))
         namespace, app = f"team-{number % 100}", f"app-{number}"
         labels, placed = extras.pod_labels(app), {"metadata.namespace": namespace}
         hosts = [extras.node_name((number + it) % nodes) for it in range(extras.PODS_A_NODE)]
         for index, host in enumerate(hosts + [""] * (number % 5 < 2)):
             fields = placed | {"spec.nodeName": host, "status.phase": "Running" if host else "Pending"}
             made["pods"].append(Extra(labels, fields, extras.pod, (namespace, app, index, host)))
+        made["services"].append(Extra({}, placed, extras.service, (namespace, app)))
         if number % 5 == 0:
             made["poddisruptionbudgets"].append(Extra({}, placed, extras.budget, (namespace, app)))
     return made
@@ -149,17 +157,13 @@ class Handler(BaseHTTPRequestHandler):
         page = json.loads(body := reply.read())
         if reply.status != 200 or (page["metadata"].get("continue") and not ours):
             return reply.status, body
-        key = "rows" if page["kind"] == "Table" else "items"
         # Past the real objects, the server's reply lends only its frame.
         start, version = (int(ours[1]), ours[2]) if ours else (0, page["metadata"]["resourceVersion"])
-        items = [] if ours else page[key] or []
+        items = [] if ours else page["items"] or []
         end = start + int(query["limit"]) - len(items) if "limit" in query else len(matches)
-        for it in matches[start:end]:
-            whole = key == "items" or query.get("includeObject") != "None"
-            made = it.make(*it.arguments) if whole else None
-            items.append(made if key == "items" else extras.node_row(*it.arguments) | {"object": made})
+        items += [it.make(*it.arguments) for it in matches[start:end]]
         more = {"continue": f"{TOKEN}:{end}:{version}"} if end < len(matches) else {}
-        return 200, encode(page | {key: items, "metadata": {"resourceVersion": version} | more})
+        return 200, encode(page | {"items": items, "metadata": {"resourceVersion": version} | more})
 
     def watch(self, query: dict[str, str], matches: list[Extra]) -> None:
         reply, self.close_connection = self.forward(self.path), True

@@ -1,4 +1,4 @@
-"""Made-up nodes, pods and budgets, as large as those of a production cluster. No instance stands behind them."""
+"""Made-up objects, as large as those of a production cluster. No instance stands behind them."""
 
 import hashlib
 from typing import Any
@@ -45,7 +45,7 @@ def stored(kind: str, metadata: Json, spec: Json, status: Json) -> Json:
     entry = {"operation": "Update", "apiVersion": "v1", "time": TIME, "fieldsType": "FieldsV1"}
     managed = [entry | {"manager": manager, "fieldsV1": owned(part)} for manager, part in parts.items()]
     usual = {"uid": digest(metadata["name"])[:36], "resourceVersion": "1", "creationTimestamp": TIME}
-    version = "policy/v1" if kind == "PodDisruptionBudget" else "v1"
+    version = {"PodDisruptionBudget": "policy/v1", "CSINode": "storage.k8s.io/v1"}.get(kind, "v1")
     metadata = metadata | usual | {"managedFields": managed}
     return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec, "status": status}
 
@@ -84,10 +84,14 @@ def node(number: int, ready: bool) -> Json:
     return stored("Node", {"name": name, "labels": labels, "annotations": annotations}, spec, status)
 
 
-def node_row(number: int, ready: bool) -> Json:
-    cells = [node_name(number), "Ready" if ready else "NotReady", "<none>", "42d", SYSTEM["kubeletVersion"]]
-    cells += [address(number), "<none>", SYSTEM["osImage"], SYSTEM["kernelVersion"], SYSTEM["containerRuntimeVersion"]]
-    return {"cells": cells, "object": None}
+def csi_node(number: int) -> Json:
+    driver = {"name": "ebs.csi.aws.com", "nodeID": f"i-0{digest(str(number))[:16]}", "allocatable": {"count": 25}}
+    return stored("CSINode", {"name": node_name(number)}, {"drivers": [driver]}, {})
+
+
+def service(namespace: str, app: str) -> Json:
+    spec = {"type": "ClusterIP", "selector": {"app": app}, "ports": [{"name": "http", "port": 80, "targetPort": 8080}]}
+    return stored("Service", {"namespace": namespace, "name": app}, spec, {"loadBalancer": {}})
 
 
 def pod_labels(app: str) -> dict[str, str]:
