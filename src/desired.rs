@@ -17,6 +17,7 @@ mod names;
 mod node_template;
 pub mod pin;
 mod rollout;
+mod shape;
 mod tags;
 mod template;
 #[cfg(test)]
@@ -134,6 +135,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
         hooks: group::hooks(pool),
         warm_pool: group::warm_pool(pool),
         policy: policy(&pool.rollout),
+        shape: shape::of(pool, context.facts),
         names,
     }
 }

@@ -37,7 +37,7 @@ pub fn tags(pool: &Pool, facts: &Facts) -> BTreeMap<String, String> {
 }
 
 /// The kubelet's label for the release, by which pods keep to a Windows that their image runs on.
-fn windows_build(family: Family) -> Option<&'static str> {
+pub fn windows_build(family: Family) -> Option<&'static str> {
     match family {
         Family::Windows2019 => Some("10.0.17763"),
         Family::Windows2022 => Some("10.0.20348"),

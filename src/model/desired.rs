@@ -5,6 +5,7 @@ use super::iam::RoleSpec;
 use super::ids::{GroupName, PoolName};
 use super::image::ImageChoice;
 use super::policy::Policy;
+use super::scheduling::NodeShape;
 use super::spec::{GroupSpec, GroupTags, Hooks, TemplateData, WarmPoolSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub struct DesiredPool {
     pub hooks: Hooks,
     pub warm_pool: Option<WarmPoolSpec>,
     pub policy: Policy,
+    /// It follows from the rest, so it is in no fingerprint or digest.
+    pub shape: NodeShape,
 }
 
 impl DesiredPool {

@@ -6,6 +6,7 @@ use super::cluster::{Labels, Resources, Selector, Taint};
 use super::ids::NodeName;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// Only what is required: a preference never leaves a pod Pending.

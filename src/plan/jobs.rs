@@ -12,7 +12,9 @@ use crate::model::plan::{Pending, Phase};
 use crate::model::policy::{Policy, PoolOrder};
 
 pub fn for_pool(pool: &Pool<'_>, group: &Group, goal: Goal) -> Job {
-    new(pool.inputs, pool.name(), group, &pool.desired.policy, goal)
+    // The group that a pool replaces launches nodes of its own kind.
+    let shape = (group.name == pool.desired.names.group).then(|| pool.desired.shape.clone());
+    Job { shape, ..new(pool.inputs, pool.name(), group, &pool.desired.policy, goal) }
 }
 
 pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &Policy, goal: Goal) -> Job {

@@ -1,4 +1,4 @@
-//! What cluster-autoscaler is told of a pool that has no node.
+//! What cluster-autoscaler and a rollout are told of a node that does not exist yet.
 
 use super::built;
 use crate::model::facts::{Facts, InstanceType};
@@ -79,4 +79,19 @@ fn mixed_types_of_different_sizes_are_warned_of_only_where_the_pool_is_autoscale
         let found = found.diagnostics.iter().filter(|it| !it.is_error() && it.message.contains("takes every node"));
         assert_eq!(found.count(), warnings, "{types}");
     }
+}
+
+#[test]
+fn a_rollout_is_told_of_the_smallest_type_and_of_the_labels_and_taints_in_the_file() {
+    let settings = "autoScalingGroup: {mixedInstances: {enabled: true, instanceTypes: [m5.xlarge, c5.large]}}, \
+        nodeLabels: {team: a}, taints: [{key: k, value: v, effect: NoExecute}]";
+    let shape = built(settings, describe, &Live::default()).pools.remove(0).shape;
+    let labels = ["node.kubernetes.io/instance-type", "kubernetes.io/arch", "team"].map(|key| &shape.labels[key]);
+    assert_eq!(labels, ["c5.large", "amd64", "a"]);
+    assert_eq!(["cpu", "memory", "nvidia.com/gpu"].map(|name| shape.capacity[name]), [2000, 1000 << 32, 0]);
+    assert_eq!(
+        Vec::from_iter(shape.taints.iter().map(|it| [&it.key, &it.value, &it.effect])),
+        [["k", "v", "NoExecute"]]
+    );
+    assert_eq!(super::pool("instanceType: m7g.large").shape.labels["kubernetes.io/arch"], "arm64");
 }
