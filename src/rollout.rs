@@ -9,6 +9,7 @@ mod headroom;
 pub mod inventory;
 pub mod marks;
 mod memory;
+pub mod placement;
 pub mod pods;
 mod reduce;
 mod replace;

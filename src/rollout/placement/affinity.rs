@@ -1,0 +1,183 @@
+//! Required pod affinity and anti-affinity: the pod's own, and that of the pods already there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::site::{Origin, Site, Tenant};
+use super::{Attempt, Layout, reads};
+use crate::model::cluster::{Labels, Node, Selector};
+use crate::model::scheduling::{AffinityTerm, HOSTNAME};
+use crate::model::workload::PodQuery;
+use crate::rollout::inventory::Need;
+
+/// The one label of a namespace that is known without reading it.
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Selected {
+    No,
+    /// It depends on the labels of the pod's namespace.
+    Perhaps,
+    Yes,
+}
+
+/// The values of node labels, by topology key.
+#[derive(Default)]
+struct Domains<'a>(BTreeMap<&'a str, BTreeSet<String>>);
+
+/// Where other pods draw a pod to, and keep it from. Anti-affinity by host name is left to [`clash_on`].
+pub struct Neighbours<'a> {
+    affinity: &'a [AffinityTerm],
+    /// Where the pods are that match every affinity term.
+    partners: Domains<'a>,
+    /// Where there may be such pods when the scheduler looks.
+    possible_partners: Domains<'a>,
+    /// It matches its own terms, so with no partner anywhere it may be the first.
+    may_be_first: bool,
+    closed: Domains<'a>,
+}
+
+/// A pod on a node.
+struct Sighting<'a, 'n> {
+    tenant: Tenant<'a>,
+    node: &'n Node,
+    /// It is sure to be there when the scheduler looks.
+    certain: bool,
+}
+
+impl<'a> Neighbours<'a> {
+    pub fn of(layout: &Layout<'a>, attempt: Attempt<'a>) -> Result<Self, Need> {
+        let stand_in = Tenant::standing_in_for(attempt.pod);
+        let constraints = &attempt.pod.constraints;
+        let affinity = constraints.affinity.as_slice();
+        let mut neighbours = Self {
+            affinity,
+            partners: Domains::default(),
+            possible_partners: Domains::default(),
+            may_be_first: selected_by_all(affinity, &stand_in) == Selected::Yes,
+            closed: Domains::default(),
+        };
+        if let Some(first) = affinity.first() {
+            for seen in sightings(layout, attempt, reads::of_term(first))?.into_iter().chain(planned(layout, first)) {
+                let domains = match selected_by_all(affinity, &seen.tenant) {
+                    Selected::No => continue,
+                    Selected::Yes if seen.certain => &mut neighbours.partners,
+                    Selected::Yes | Selected::Perhaps => &mut neighbours.possible_partners,
+                };
+                affinity.iter().for_each(|term| domains.add(term, seen.node));
+            }
+        }
+        for term in constraints.anti_affinity.iter().filter(|term| term.topology_key != HOSTNAME) {
+            let seen = sightings(layout, attempt, reads::of_term(term))?.into_iter().chain(planned(layout, term));
+            for seen in seen.filter(|seen| selected(term, &seen.tenant) != Selected::No) {
+                neighbours.closed.add(term, seen.node);
+            }
+        }
+        let read = sightings(layout, attempt, vec![layout.repellers_of(attempt.pod)])?;
+        let planned = layout.repellers.iter().map(|(tenant, site)| (tenant.pod, layout.sites[*site].node.as_ref()));
+        for (pod, node) in read.iter().map(|seen| (seen.tenant.pod, seen.node)).chain(planned) {
+            for term in pod.constraints.anti_affinity.iter().filter(|it| selected(it, &stand_in) != Selected::No) {
+                neighbours.closed.add(term, node);
+            }
+        }
+        Ok(neighbours)
+    }
+
+    pub fn attract_to(&self, site: &Site<'_>) -> bool {
+        let node = site.node.as_ref();
+        if !self.affinity.iter().all(|term| node.labels.contains_key(&term.topology_key)) {
+            return false;
+        }
+        let is_partner = |tenant| selected_by_all(self.affinity, tenant) == Selected::Yes;
+        self.affinity.iter().all(|term| self.partners.has(&term.topology_key, node))
+            || (site.origin == Origin::Possible && site.tenants().iter().any(is_partner))
+            || (self.may_be_first && self.partners.0.is_empty() && self.possible_partners.are_all_around(node))
+    }
+
+    pub fn repel_from(&self, node: &Node) -> bool {
+        self.closed.0.keys().any(|key| self.closed.has(key, node))
+    }
+
+    pub fn repel_any(&self) -> bool {
+        !self.closed.0.is_empty()
+    }
+}
+
+/// Whether `stand_in` and a pod on `site` may not share a node, by the terms of either.
+pub fn clash_on(site: &Site<'_>, stand_in: &Tenant<'_>) -> bool {
+    let repels = |one: &Tenant<'_>, other: &Tenant<'_>| {
+        (one.pod.constraints.anti_affinity.iter())
+            .any(|term| selected(term, other) != Selected::No && site.node.labels.contains_key(&term.topology_key))
+    };
+    site.tenants().iter().any(|tenant| repels(stand_in, tenant) || repels(tenant, stand_in))
+}
+
+impl<'a> Domains<'a> {
+    fn add(&mut self, term: &'a AffinityTerm, node: &Node) {
+        if let Some(value) = node.labels.get(&term.topology_key).filter(|_| !self.has(&term.topology_key, node)) {
+            self.0.entry(&term.topology_key).or_default().insert(value.clone());
+        }
+    }
+
+    fn has(&self, key: &str, node: &Node) -> bool {
+        self.0.get(key).zip(node.labels.get(key)).is_some_and(|(values, value)| values.contains(value))
+    }
+
+    fn are_all_around(&self, node: &Node) -> bool {
+        self.0.iter().all(|(key, values)| values.len() == 1 && self.has(key, node))
+    }
+}
+
+/// The pods that `queries` have found, without those that have left by the time of `attempt`.
+fn sightings<'a>(
+    layout: &Layout<'a>,
+    attempt: Attempt<'a>,
+    queries: Vec<PodQuery>,
+) -> Result<Vec<Sighting<'a, 'a>>, Need> {
+    let mut found = Vec::new();
+    for query in queries {
+        found.extend(layout.inventory.pods(query)?.iter().filter_map(|pod| {
+            let node = layout.inventory.node(pod.node.as_ref()?)?;
+            let terminating = pod.deleted_at.is_some();
+            if (terminating || attempt.without_emptied) && layout.emptied.contains(&node.name) {
+                return None;
+            }
+            let how = if pod.id == attempt.pod.id { Some(attempt.how) } else { layout.moved.get(&pod.id).copied() };
+            let tenant = how.map_or_else(|| Some(Tenant::as_it_is(pod)), |how| Tenant::left_by(pod, how))?;
+            Some(Sighting { tenant, node, certain: !terminating })
+        }));
+    }
+    Ok(found)
+}
+
+/// The pods that `term` may select and that no read shows: stand-ins, and the DaemonSets' pods of coming nodes.
+fn planned<'a, 'n>(layout: &'n Layout<'a>, term: &'n AffinityTerm) -> impl Iterator<Item = Sighting<'a, 'n>> {
+    layout.sites.iter().flat_map(move |site| {
+        let tenants = if site.origin == Origin::Coming { site.tenants() } else { site.stand_ins() };
+        tenants.iter().filter(move |tenant| selected(term, tenant) != Selected::No).map(|tenant| Sighting {
+            tenant: tenant.clone(),
+            node: site.node.as_ref(),
+            certain: site.origin != Origin::Possible,
+        })
+    })
+}
+
+fn selected_by_all(terms: &[AffinityTerm], tenant: &Tenant<'_>) -> Selected {
+    terms.iter().map(|term| selected(term, tenant)).min().unwrap_or(Selected::No)
+}
+
+fn selected(term: &AffinityTerm, tenant: &Tenant<'_>) -> Selected {
+    let namespace = &tenant.pod.id.namespace;
+    if !term.selector.as_ref().is_some_and(|selector| selector.matches(&tenant.labels)) {
+        return Selected::No;
+    }
+    if term.namespaces.contains(namespace) {
+        return Selected::Yes;
+    }
+    let Some(Selector(tests)) = &term.namespace_selector else { return Selected::No };
+    let (by_name, others): (Vec<_>, Vec<_>) = tests.iter().cloned().partition(|(key, _)| key == NAMESPACE_NAME);
+    match Selector(by_name).matches(&Labels::from([(NAMESPACE_NAME.to_owned(), namespace.clone())])) {
+        false => Selected::No,
+        true if others.is_empty() => Selected::Yes,
+        true => Selected::Perhaps,
+    }
+}

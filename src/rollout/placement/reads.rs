@@ -1,0 +1,91 @@
+//! What has to be read to place a pod.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::Layout;
+use super::site::Origin;
+use crate::model::cluster::Pod;
+use crate::model::scheduling::{AffinityTerm, HOSTNAME, Spread};
+use crate::model::workload::PodQuery;
+use crate::rollout::inventory::Need;
+
+/// The server cannot select pods by their anti-affinity, so finding those that repel a pod means reading them all.
+/// With more nodes than this, only the pod's own namespace is read.
+const WHOLE_CLUSTER_NODES: usize = 250;
+
+impl<'a> Layout<'a> {
+    /// Where something is missing for `pod`, asks for the same for the other pods that have to move.
+    pub(super) fn need_for(&self, pod: &'a Pod) -> Result<(), Need> {
+        let inventory = self.inventory;
+        let all = || {
+            let read = self.emptied.iter().filter_map(|name| inventory.pods.get(&PodQuery::OnNode(name.clone())));
+            let others = read.flatten().map(AsRef::as_ref);
+            others.filter(|other: &&Pod| !other.is_daemon() && !other.mirror).chain([pod])
+        };
+        if inventory.need_claims([pod]).is_err() {
+            inventory.need_claims(all())?;
+        }
+        let missing = |pod| self.queries(pod).into_iter().filter(|query| !inventory.pods.contains_key(query));
+        match missing(pod).next() {
+            Some(_) => Err(Need::Pods(all().flat_map(missing).collect())),
+            None => Ok(()),
+        }
+    }
+
+    fn queries(&self, pod: &Pod) -> BTreeSet<PodQuery> {
+        let constraints = &pod.constraints;
+        // A partner has to match every term, so the first finds them all. The host's own pods are read anyway.
+        let wide = constraints.anti_affinity.iter().filter(|term| term.topology_key != HOSTNAME);
+        let terms = constraints.affinity.first().into_iter().chain(wide).flat_map(of_term);
+        let spreads = constraints.spread.iter().filter_map(|spread| of_spread(pod, spread));
+        terms.chain(spreads).chain([self.repellers_of(pod)]).collect()
+    }
+
+    pub(super) fn repellers_of(&self, pod: &Pod) -> PodQuery {
+        let large = self.inventory.nodes.len() > WHOLE_CLUSTER_NODES;
+        PodQuery::WithWideAntiAffinity { namespace: large.then(|| pod.id.namespace.clone()) }
+    }
+
+    /// Puts the DaemonSets' pods on those of `sites` that do not exist yet.
+    pub(super) fn furnish(&mut self, sites: Range<usize>, pod: &Pod) -> Result<(), Need> {
+        for index in sites {
+            let site = &self.sites[index];
+            if site.origin == Origin::Existing || site.is_known() {
+                continue;
+            }
+            let daemons: Vec<&Pod> = match self.inventory.daemon_sets()? {
+                Some(daemons) => daemons.iter().filter(|daemon| daemon.may_run_on(&site.node)).collect(),
+                None => self.daemons_beside(pod)?,
+            };
+            let site = &mut self.sites[index];
+            site.fill(daemons);
+            let repellers = site.tenants().iter().filter(|tenant| tenant.repels_widely());
+            self.repellers.extend(repellers.map(|tenant| (tenant.clone(), index)));
+        }
+        Ok(())
+    }
+
+    /// The best guess where we may not read DaemonSets.
+    fn daemons_beside(&self, pod: &Pod) -> Result<Vec<&'a Pod>, Need> {
+        let Some(node) = pod.node.as_ref().or(self.emptied.first()) else { return Ok(Vec::new()) };
+        let pods = self.inventory.pods(PodQuery::OnNode(node.clone()))?;
+        Ok(pods.iter().map(AsRef::as_ref).filter(|pod| pod.is_daemon()).collect())
+    }
+}
+
+/// They find at least the pods that `term` selects.
+pub fn of_term(term: &AffinityTerm) -> Vec<PodQuery> {
+    let Some(selector) = &term.selector else { return Vec::new() };
+    let query = |namespace| PodQuery::Matching { namespace, selector: selector.clone() };
+    match term.namespace_selector {
+        Some(_) => vec![query(None)],
+        None => term.namespaces.iter().cloned().map(Some).map(query).collect(),
+    }
+}
+
+/// `None` if it counts no pod, as the scheduler has it for an empty selector too.
+pub fn of_spread(pod: &Pod, spread: &Spread) -> Option<PodQuery> {
+    let selector = spread.selector.clone().filter(|selector| !selector.0.is_empty())?;
+    Some(PodQuery::Matching { namespace: Some(pod.id.namespace.clone()), selector })
+}

@@ -1,0 +1,187 @@
+//! Hard topology spread. Every node that has the labels is a domain, even one that takes no pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::site::{self, Origin, Site, Tenant};
+use super::{Attempt, Layout, Move, reads};
+use crate::model::cluster::{Node, Pod, PodId};
+use crate::model::scheduling::Spread;
+use crate::model::workload::PodQuery;
+use crate::rollout::inventory::Need;
+
+/// Pods by domain. A domain that has none is left out.
+type Counts = BTreeMap<String, usize>;
+
+/// Counting takes a pass over every node, so the pods of a workload share one count, which follows their moves.
+#[derive(Default)]
+pub struct Tallies<'a>(BTreeMap<PodQuery, Vec<Tally<'a>>>);
+
+struct Tally<'a> {
+    /// The pod that it was made for, whose selectors and tolerations say which nodes count.
+    pod: &'a Pod,
+    spread: &'a Spread,
+    without_emptied: bool,
+    domains: usize,
+    counts: Rc<Counts>,
+    /// The pods on nodes that a pool may add in the domain, or else in another.
+    possible: Rc<Counts>,
+    /// The domain of each existing pod that is counted.
+    counted: BTreeMap<&'a PodId, &'a str>,
+    /// How many of the layout's holds it has followed.
+    followed: usize,
+}
+
+/// One constraint, as it stands for one attempt.
+pub struct Skew<'a> {
+    spread: &'a Spread,
+    counts: Rc<Counts>,
+    possible: Rc<Counts>,
+    /// The domain that has one pod less than `counts` says, because the old pod leaves it.
+    vacated: Option<&'a str>,
+    domains: usize,
+    /// In the emptiest domain.
+    fewest: usize,
+    counts_itself: bool,
+}
+
+impl<'a> Tallies<'a> {
+    pub fn skews(&mut self, layout: &Layout<'a>, attempt: Attempt<'a>) -> Result<Vec<Skew<'a>>, Need> {
+        attempt.pod.constraints.spread.iter().map(|spread| self.skew(layout, attempt, spread)).collect()
+    }
+
+    fn skew(&mut self, layout: &Layout<'a>, attempt: Attempt<'a>, spread: &'a Spread) -> Result<Skew<'a>, Need> {
+        let Some(query) = reads::of_spread(attempt.pod, spread) else {
+            return Ok(Tally::empty(attempt, spread).skew(attempt));
+        };
+        let tallies = self.0.entry(query.clone()).or_default();
+        let place = tallies.iter().position(|tally| tally.serves(attempt, spread)).unwrap_or(tallies.len());
+        if place == tallies.len() {
+            tallies.push(Tally::count(layout, attempt, spread, query)?);
+        }
+        tallies[place].follow(layout);
+        Ok(tallies[place].skew(attempt))
+    }
+}
+
+impl<'a> Tally<'a> {
+    fn empty(attempt: Attempt<'a>, spread: &'a Spread) -> Self {
+        Self {
+            pod: attempt.pod,
+            spread,
+            without_emptied: attempt.without_emptied,
+            domains: 0,
+            counts: Rc::default(),
+            possible: Rc::default(),
+            counted: BTreeMap::new(),
+            followed: 0,
+        }
+    }
+
+    fn count(layout: &Layout<'a>, attempt: Attempt<'a>, spread: &'a Spread, query: PodQuery) -> Result<Self, Need> {
+        let inventory = layout.inventory;
+        let mut tally = Self::empty(attempt, spread);
+        let coming = || layout.sites.iter().filter(|site| site.origin == Origin::Coming);
+        let nodes = inventory.nodes.iter().map(AsRef::as_ref).chain(coming().map(|site| site.node.as_ref()));
+        tally.domains = nodes.filter_map(|node| tally.domain(layout, node)).collect::<BTreeSet<_>>().len();
+        for pod in inventory.pods(query)?.iter().filter(|pod| pod.deleted_at.is_none()) {
+            let node = pod.node.as_ref().and_then(|name| inventory.node(name));
+            if let Some(domain) = node.and_then(|node| tally.domain(layout, node)) {
+                tally.counted.insert(&pod.id, domain);
+                add(&mut tally.counts, domain);
+            }
+        }
+        for site in coming() {
+            site.own_tenants().iter().for_each(|daemon| tally.arrive(layout, daemon, site));
+        }
+        Ok(tally)
+    }
+
+    fn serves(&self, attempt: Attempt<'a>, spread: &Spread) -> bool {
+        let (one, other) = (self.pod, attempt.pod);
+        (self.spread, self.without_emptied) == (spread, attempt.without_emptied)
+            && one.constraints.spread == other.constraints.spread
+            && (&one.node_terms, &one.tolerations) == (&other.node_terms, &other.tolerations)
+    }
+
+    /// `None` for a node that does not count. It has to have the keys of all the pod's constraints.
+    fn domain<'n>(&self, layout: &Layout<'_>, node: &'n Node) -> Option<&'n str> {
+        let (pod, spread) = (self.pod, self.spread);
+        let emptied = || layout.emptied.contains(&node.name);
+        let counts = !(self.without_emptied && emptied())
+            && pod.constraints.spread.iter().all(|any| node.labels.contains_key(&any.topology_key))
+            && (!spread.honors_affinity || node.matches_any(&pod.node_terms))
+            && (!spread.honors_taints || site::tolerates(pod, node, node.unschedulable || emptied()));
+        node.labels.get(&spread.topology_key).filter(|_| counts).map(String::as_str)
+    }
+
+    fn selects(&self, tenant: &Tenant<'_>) -> bool {
+        tenant.pod.id.namespace == self.pod.id.namespace
+            && self.spread.selector.as_ref().is_some_and(|selector| selector.matches(&tenant.labels))
+    }
+
+    fn arrive(&mut self, layout: &Layout<'_>, tenant: &Tenant<'_>, site: &Site<'_>) {
+        if let Some(domain) = self.selects(tenant).then(|| self.domain(layout, &site.node)).flatten() {
+            add(if site.origin == Origin::Possible { &mut self.possible } else { &mut self.counts }, domain);
+        }
+    }
+
+    /// The domain in which `pod` stops counting when it is moved.
+    fn vacated(&self, pod: &'a Pod, how: Move) -> Option<&'a str> {
+        let domain = self.counted.get(&pod.id).copied()?;
+        Tenant::left_by(pod, how).is_none_or(|left| !self.selects(&left)).then_some(domain)
+    }
+
+    fn follow(&mut self, layout: &Layout<'a>) {
+        for hold in layout.holds.iter().skip(self.followed) {
+            if let Some(domain) = self.vacated(hold.tenant.pod, hold.how) {
+                remove(&mut self.counts, domain);
+            }
+            layout.sites[hold.sites.clone()].iter().for_each(|site| self.arrive(layout, &hold.tenant, site));
+        }
+        self.followed = layout.holds.len();
+    }
+
+    fn skew(&self, attempt: Attempt<'a>) -> Skew<'a> {
+        let vacated = self.vacated(attempt.pod, attempt.how);
+        let left = vacated.and_then(|domain| self.counts.get(domain)).map(|count| count.saturating_sub(1));
+        let fewest =
+            if self.counts.len() < self.domains { None } else { self.counts.values().copied().chain(left).min() };
+        Skew {
+            spread: self.spread,
+            counts: Rc::clone(&self.counts),
+            possible: Rc::clone(&self.possible),
+            vacated,
+            domains: self.domains,
+            fewest: fewest.unwrap_or(0),
+            counts_itself: self.selects(&Tenant::standing_in_for(attempt.pod)),
+        }
+    }
+}
+
+impl<'a> Skew<'a> {
+    pub fn key(&self) -> &'a str {
+        &self.spread.topology_key
+    }
+
+    pub fn allows(&self, site: &Site<'_>) -> bool {
+        let Some(domain) = site.node.labels.get(self.key()) else { return false };
+        let of = |counts: &Counts| counts.get(domain).copied().unwrap_or(0);
+        let there = of(&self.counts).saturating_sub(usize::from(self.vacated == Some(domain))) + of(&self.possible);
+        // With too few domains, the scheduler reckons with one more that is empty.
+        let fewest = if self.domains < self.spread.min_domains as usize { 0 } else { self.fewest };
+        (there + usize::from(self.counts_itself)).saturating_sub(fewest) <= self.spread.max_skew as usize
+    }
+}
+
+fn add(counts: &mut Rc<Counts>, domain: &str) {
+    *Rc::make_mut(counts).entry(domain.to_owned()).or_default() += 1;
+}
+
+fn remove(counts: &mut Rc<Counts>, domain: &str) {
+    let counts = Rc::make_mut(counts);
+    match counts.get_mut(domain) {
+        Some(count) if *count > 1 => *count -= 1,
+        _ => drop(counts.remove(domain)),
+    }
+}
