@@ -5,24 +5,28 @@
 
 mod cloud;
 mod cluster;
+mod controllers;
 mod groups;
 mod load;
 mod nodes;
 mod pods;
 mod resources;
 mod scaling;
+mod scheduler;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
 pub mod trial;
+mod volumes;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+pub use self::load::ClusterCopy;
 use self::world::{Shape, World};
-use crate::model::cluster::{Budget, Labels, Lease, Node, NodePatch, Pod, PodId, Taint};
+use crate::model::cluster::{Labels, Lease, NodePatch, PodId, Taint};
 use crate::model::facts::Facts;
 use crate::model::fingerprint::Fingerprint;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
@@ -64,6 +68,8 @@ pub enum Call {
     DeleteNode(NodeName),
     Evict(PodId),
     DeletePod(PodId),
+    SurgePod(PodId),
+    RestorePod(PodId),
     PutLease(String, Lease),
     Object(ObjectWrite),
 }
@@ -98,8 +104,8 @@ impl Sim {
     }
 
     /// Starts from a copy of the cluster. Budgets keep their slack, whether or not all their pods are given.
-    pub fn load_cluster(&self, nodes: &[Arc<Node>], pods: BTreeMap<NodeName, Vec<Pod>>, budgets: &[Budget]) {
-        self.world().load_cluster(nodes, pods, budgets);
+    pub fn load_cluster(&self, copy: &ClusterCopy) {
+        self.world().load_cluster(copy);
     }
 
     /// What nodes register with when they launch from a version that has this fingerprint.
@@ -112,7 +118,7 @@ impl Sim {
         self.world().settle();
     }
 
-    /// Puts one small replicated pod on each node, so that draining it takes time.
+    /// Gives each node the one small pod of a Deployment that can surge, so that draining it takes time.
     pub fn add_sample_pods(&self) {
         self.world().add_sample_pods();
     }

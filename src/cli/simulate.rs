@@ -18,9 +18,9 @@ use crate::engine::Ports;
 use crate::engine::apply::apply;
 use crate::engine::observe::each;
 use crate::engine::survey::Survey;
-use crate::model::cluster::{Budget, Node, Pod, Taint};
+use crate::model::cluster::{Node, Taint};
 use crate::model::facts::Facts;
-use crate::model::ids::{InstanceId, NodeName};
+use crate::model::ids::InstanceId;
 use crate::model::image::ImageOrigin;
 use crate::model::live::{Live, Machine};
 use crate::model::plan::Notice;
@@ -29,7 +29,7 @@ use crate::model::work::Program;
 use crate::plan::Options;
 use crate::ports::{Clock, CloudRead, ClusterRead, Silent};
 use crate::rollout::NodeIndex;
-use crate::sim::{self, Sim};
+use crate::sim::{self, ClusterCopy, Sim};
 
 /// Nodes outside our groups that a copy includes, as room for pods. Each costs a read.
 const OTHER_NODES: usize = 200;
@@ -56,14 +56,12 @@ pub enum World {
     Copied(Box<Copy>),
 }
 
-type ClusterObjects = (Vec<Arc<Node>>, BTreeMap<NodeName, Vec<Pod>>, Vec<Budget>);
-
 pub struct Copy {
     facts: Facts,
     live: Live,
     machines: BTreeMap<InstanceId, Machine>,
     /// `None` when Kubernetes was out of reach.
-    cluster: Option<ClusterObjects>,
+    cluster: Option<ClusterCopy>,
 }
 
 impl BaseArgs {
@@ -113,8 +111,7 @@ impl World {
             let pods =
                 each(nodes.iter().map(|node| node.name.clone()), |name| async move { kube.pods_on(&name).await })
                     .await?;
-            let budgets = kube.budgets(&pods.values().flatten().map(|pod| pod.id.namespace.clone()).collect()).await?;
-            cluster = Some((nodes, pods, budgets));
+            cluster = Some(ClusterCopy::around(kube.as_ref(), nodes, pods).await?);
         }
         Ok(Self::Copied(Box::new(Copy { facts, live, machines, cluster })))
     }
@@ -198,15 +195,15 @@ fn copied(copy: &Copy, clock: Clock, settings: sim::Settings) -> Sim {
     let sim = Sim::new(clock, &copy.facts, settings);
     sim.load(&copy.live);
     sim.load_machines(&copy.machines);
-    if let Some((nodes, pods, budgets)) = &copy.cluster {
-        sim.load_cluster(nodes, pods.clone(), budgets);
+    if let Some(cluster) = &copy.cluster {
+        sim.load_cluster(cluster);
     } else {
         let instances = copy.live.groups.values().flat_map(|group| group.running());
         let allocatable = ["cpu", "memory", "pods"].map(|name| (name.to_owned(), i64::MAX / 2));
         let like = Node { ready: true, allocatable: allocatable.into(), ..Node::default() };
         let nodes = instances
             .map(|it| Arc::new(Node { name: it.id.as_str().into(), instance: Some(it.id.clone()), ..like.clone() }));
-        sim.load_cluster(&nodes.collect::<Vec<_>>(), BTreeMap::new(), &[]);
+        sim.load_cluster(&ClusterCopy::of_nodes(nodes.collect()));
         sim.add_sample_pods();
     }
     sim

@@ -1,32 +1,30 @@
 //! The Kubernetes ports.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::pods::{AUTOSCALER_POD, OWN_POD};
 use super::world::World;
 use super::{Call, Sim};
 use crate::model::agreement::Installation;
-use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
+use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId, PodPhase};
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
-use crate::ports::{ClusterRead, ClusterWrite, NodeView, Result};
+use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId, HOSTNAME};
+use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
+use crate::ports::{ClusterRead, ClusterWrite, Error, ErrorKind, NodeView, Result};
 
 #[async_trait]
 impl ClusterRead for Sim {
     async fn nodes(&self) -> Result<Vec<Arc<Node>>> {
-        #[cfg(test)]
-        self.world().widen();
         self.read("list nodes", World::nodes)
     }
 
     async fn nodes_among(&self, _hosts: &BTreeSet<String>) -> Result<NodeView> {
-        let view = self.read("list nodes", |world| NodeView { nodes: world.nodes(), partial: false });
-        #[cfg(test)]
-        let view = view.map(|view| self.world().narrow(view, _hosts));
-        view
+        self.read("list nodes", |world| NodeView { nodes: world.nodes(), partial: false })
     }
 
     async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>> {
@@ -39,12 +37,12 @@ impl ClusterRead for Sim {
     }
 
     async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>> {
-        self.read("list pods", |world| world.kubelets.get(node).map(|kubelet| kubelet.pods.clone()).unwrap_or_default())
+        self.read("list pods", |world| world.pods_on(node).map(|pod| Pod::clone(pod)).collect())
     }
 
     async fn unscheduled_pods(&self, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>> {
         let asked = |pod: &&Pod| namespaces.is_none_or(|namespaces| namespaces.contains(&pod.id.namespace));
-        self.read("list pods", |world| world.unscheduled.iter().filter(asked).cloned().collect())
+        self.read("list pods", |world| world.unscheduled.iter().map(Arc::as_ref).filter(asked).cloned().collect())
     }
 
     async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {
@@ -52,33 +50,45 @@ impl ClusterRead for Sim {
         self.read("list poddisruptionbudgets", |world| world.budgets.iter().filter(asked).cloned().collect())
     }
 
-    async fn pods(&self, _: &crate::model::workload::PodQuery) -> Result<Vec<Arc<Pod>>> {
-        todo!()
+    async fn pods(&self, query: &PodQuery) -> Result<Vec<Arc<Pod>>> {
+        self.read("list pods", |world| world.query(query))
     }
-    async fn workloads(
-        &self,
-        _: &BTreeSet<crate::model::workload::WorkloadId>,
-    ) -> Result<std::collections::BTreeMap<crate::model::workload::WorkloadId, crate::model::workload::Workload>> {
-        todo!()
+
+    async fn workloads(&self, ids: &BTreeSet<WorkloadId>) -> Result<BTreeMap<WorkloadId, Workload>> {
+        self.read("list pods", |world| ids.iter().map(|id| (id.clone(), world.workload(id))).collect())
     }
-    async fn claims(
-        &self,
-        _: &BTreeSet<crate::model::scheduling::ClaimId>,
-    ) -> Result<std::collections::BTreeMap<crate::model::scheduling::ClaimId, crate::model::scheduling::Claim>> {
-        todo!()
+
+    async fn claims(&self, ids: &BTreeSet<ClaimId>) -> Result<BTreeMap<ClaimId, Claim>> {
+        self.read("get persistentvolumeclaims", |world| ids.iter().map(|id| (id.clone(), world.claim(id))).collect())
     }
-    async fn attach_limits(&self) -> Result<Option<crate::model::scheduling::AttachLimits>> {
-        todo!()
+
+    async fn attach_limits(&self) -> Result<Option<AttachLimits>> {
+        self.read("list csinodes", |world| {
+            let limits = world.kubelets.iter().map(|(name, kubelet)| (name.clone(), kubelet.attach_limits.clone()));
+            (!world.forbidden.attach_limits).then(|| limits.collect())
+        })
     }
-    async fn attachments(&self) -> Result<Option<Vec<crate::model::scheduling::Attachment>>> {
-        todo!()
+
+    async fn attachments(&self) -> Result<Option<Vec<Attachment>>> {
+        self.read("list volumeattachments", |world| {
+            let attachments = world.attached.iter().flat_map(|(volume, nodes)| {
+                nodes.iter().map(|node| Attachment { node: node.clone(), volume: volume.clone() })
+            });
+            (!world.forbidden.attachments).then(|| attachments.collect())
+        })
     }
+
     async fn daemon_sets(&self) -> Result<Option<Vec<Pod>>> {
-        todo!()
+        let of_daemon_set = |pod: &&Pod| pod.controller.as_ref().is_some_and(|it| it.kind == "DaemonSet");
+        self.read("list daemonsets", |world| {
+            (!world.forbidden.daemon_sets).then(|| world.daemons.iter().filter(of_daemon_set).cloned().collect())
+        })
     }
-    async fn services(&self) -> Result<Option<Vec<crate::model::workload::Service>>> {
-        todo!()
+
+    async fn services(&self) -> Result<Option<Vec<Service>>> {
+        self.read("list services", |world| (!world.forbidden.services).then(|| world.services.clone()))
     }
+
     async fn hosts(&self) -> Result<Hosts> {
         self.read("list pods", World::hosts)
     }
@@ -139,12 +149,16 @@ impl ClusterWrite for Sim {
         self.change(Call::Evict(pod.clone()), |world| Ok(world.evict(pod, grace))).await
     }
 
-    async fn surge_pod(&self, _: &PodId, _: &crate::model::workload::Surged) -> Result<()> {
-        todo!()
+    async fn surge_pod(&self, pod: &PodId, surged: &Surged) -> Result<()> {
+        self.change(Call::SurgePod(pod.clone()), |world| world.may_patch_pods().map(|()| world.surge_pod(pod, surged)))
+            .await
     }
-    async fn restore_pod(&self, _: &PodId, _: &crate::model::workload::Surged) -> Result<()> {
-        todo!()
+
+    async fn restore_pod(&self, pod: &PodId, surged: &Surged) -> Result<()> {
+        let restore = |world: &mut World| world.may_patch_pods().map(|()| world.restore_pod(pod, surged));
+        self.change(Call::RestorePod(pod.clone()), restore).await
     }
+
     async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()> {
         self.change(Call::DeletePod(pod.clone()), |world| {
             world.delete_pod(pod, grace);
@@ -163,6 +177,34 @@ impl World {
         self.kubelets.values().map(|kubelet| Arc::clone(&kubelet.node)).collect()
     }
 
+    fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> {
+        self.kubelets.get(node).into_iter().flat_map(|kubelet| &kubelet.pods)
+    }
+
+    fn query(&self, query: &PodQuery) -> Vec<Arc<Pod>> {
+        match query {
+            PodQuery::OnNode(node) => self.pods_on(node).filter(|it| it.phase != PodPhase::Finished).cloned().collect(),
+            PodQuery::Matching { namespace, selector } => {
+                self.pods_in(namespace.as_deref()).filter(|pod| selector.matches(&pod.labels)).cloned().collect()
+            }
+            PodQuery::WithWideAntiAffinity { namespace } => {
+                let asked = self.repelling.values().filter(|it| namespace.iter().all(|name| *name == it.id.namespace));
+                let wide = |pod: &&Arc<Pod>| pod.constraints.anti_affinity.iter().any(|it| it.topology_key != HOSTNAME);
+                asked.filter(wide).cloned().collect()
+            }
+            PodQuery::OwnedBy(uids) => {
+                let ids: BTreeSet<_> = uids.iter().filter_map(|uid| self.owners.get(uid)).collect();
+                let pods = ids.into_iter().filter_map(|id| self.workloads.get(id)).flat_map(|it| it.pods.values());
+                pods.filter(|pod| pod.controller.as_ref().is_some_and(|it| uids.contains(&it.uid))).cloned().collect()
+            }
+        }
+    }
+
+    fn may_patch_pods(&self) -> Result<()> {
+        let denied = || Error::kubernetes(ErrorKind::Denied, "patch pods", "pods is forbidden");
+        if self.forbidden.pod_patches { Err(denied()) } else { Ok(()) }
+    }
+
     fn put_lease(&mut self, name: &str, lease: &Lease) -> Option<Lease> {
         if self.leases.get(name).and_then(|stored| stored.version.as_ref()) != lease.version.as_ref() {
             return None;
@@ -175,15 +217,15 @@ impl World {
     /// Known by their pods' names, so that they move when the pods do.
     fn hosts(&self) -> Hosts {
         let running = |program: &'static str| {
-            let pods = self.kubelets.iter().flat_map(|(name, it)| it.pods.iter().map(move |pod| (name, pod)));
+            let pods = self.programs.values().filter_map(|pod| Some((pod.node.as_ref()?, pod)));
             pods.filter(move |(_, pod)| pod.id.name.contains(program) && pod.deleted_at.is_none())
         };
         // A rehearsal runs outside the cluster that it copies.
-        let own = running("poolwright").next().filter(|_| cfg!(test));
+        let own = running(OWN_POD).next().filter(|_| cfg!(test));
         Hosts {
             own_pod: own.map(|(_, pod)| pod.id.clone()),
             own_node: own.map(|(node, _)| node.clone()),
-            autoscaler: running("cluster-autoscaler").map(|(node, _)| node.clone()).collect(),
+            autoscaler: running(AUTOSCALER_POD).map(|(node, _)| node.clone()).collect(),
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::nodes::HEALTH_CHECK;
+use super::scaling::STANDBY;
 use super::world::{Event, World};
 use super::{refusal, refuse_if};
 use crate::model::ids::{GroupName, InstanceId};
@@ -10,7 +12,7 @@ use crate::model::live::{Group, Launch, Lifecycle, WarmPool};
 use crate::model::marks::GROUP_TAG_LIMIT;
 use crate::model::spec::{GroupSpec, GroupTags, Hooks, MixedInstances};
 use crate::model::write::{BALANCERS_PER_CALL, GroupUpdate, GroupWrite, PROTECTIONS_PER_CALL, TAGS_PER_CALL};
-use crate::ports::Result;
+use crate::ports::{Error, ErrorKind, Result};
 
 const HOOK_LIMIT: usize = 50;
 
@@ -147,7 +149,7 @@ impl World {
                 self.resize_warm_pool(name, 0);
             }
             GroupWrite::EnterStandby(id) => self.enter_standby(action, name, id)?,
-            GroupWrite::ExitStandby(_) => todo!(),
+            GroupWrite::ExitStandby(id) => self.exit_standby(action, name, id)?,
             GroupWrite::Terminate { instance, decrement } => self.terminate_member(action, instance, *decrement)?,
             GroupWrite::Protect { instances, protected } => protect(action, group, instances, *protected)?,
             GroupWrite::Delete => {
@@ -262,9 +264,34 @@ impl World {
         }
     }
 
+    fn exit_standby(&mut self, action: &str, name: &GroupName, id: &InstanceId) -> Result<()> {
+        if self.forbidden.exit_standby {
+            return Err(Error::new(ErrorKind::Denied, action, "no identity-based policy allows the action"));
+        }
+        let state = self.instance(id).map(|instance| instance.state);
+        refuse_if(state == Some(Lifecycle::EnteringStandby), action, &format!("The instance {id} is not in Standby"))?;
+        let Some(group) = self.live.groups.get_mut(name).filter(|_| state == Some(Lifecycle::Standby)) else {
+            return Ok(());
+        };
+        refuse_if(group.spec.suspended_processes.contains("Launch"), action, "the Launch process is suspended")?;
+        let full = group.desired_capacity >= group.spec.max_size;
+        refuse_if(full, action, "the new desired capacity would be above the group's max size")?;
+        group.desired_capacity += 1;
+        self.advance(id, Lifecycle::Standby, Lifecycle::Pending);
+        self.after(STANDBY, Event::InService(id.clone()));
+        // A load balancer checks it as it would a new target.
+        if self.servers.get_mut(id).is_some_and(|server| std::mem::take(&mut server.answers)) {
+            self.after(STANDBY + HEALTH_CHECK, Event::Answers(id.clone()));
+        }
+        Ok(())
+    }
+
     fn terminate_member(&mut self, action: &str, id: &InstanceId, decrement: bool) -> Result<()> {
         let Some(server) = self.servers.get(id).filter(|server| !server.machine.gone) else { return Ok(()) };
         let state = self.instance(id).map(|instance| instance.state);
+        if state == Some(Lifecycle::Leaving) {
+            return Ok(());
+        }
         refuse_if(state.is_none(), action, "an instance in a warm pool cannot be terminated through Auto Scaling")?;
         refuse_if(state == Some(Lifecycle::EnteringStandby), action, "ScalingActivityInProgress: entering Standby")?;
         if let Some(group) = self.live.groups.get_mut(&server.group).filter(|_| decrement) {
@@ -273,7 +300,7 @@ impl World {
             group.desired_capacity -= 1;
         }
         #[cfg(test)]
-        self.check_termination(id, "we terminated");
+        self.check_our_termination(id);
         self.terminate(id);
         Ok(())
     }

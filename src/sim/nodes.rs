@@ -4,18 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::world::{Event, Kubelet, Shape, Sibling, World};
-use crate::model::cluster::{Labels, Node, NodePatch, Pod, PodId, PodPhase, Resources, Taint};
+use crate::model::cluster::{CORDON_TAINT, Labels, Node, NodePatch, Pod, PodPhase, Resources, Taint};
 use crate::model::facts::InstanceType;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
 use crate::model::live::Instance;
 use crate::model::marks;
+use crate::model::scheduling::{HOSTNAME, ZONE};
 
 pub const EXCLUDED_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// AWS's name for a zone that is the same in every account.
+const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 const GPU: &str = "nvidia.com/gpu";
 
 /// From Ready to passing a load balancer's health check.
-const HEALTH_CHECK: Duration = Duration::from_secs(15);
+pub const HEALTH_CHECK: Duration = Duration::from_secs(15);
 
 /// One MiB, in the thousandths that [`Resources`] counts.
 pub const MIB: i64 = 1024 * 1024 * 1000;
@@ -60,6 +62,7 @@ impl World {
             instance_type: instance.instance_type.clone(),
             own_labels: self.shape_of(instance).map(|shape| shape.labels.clone()).unwrap_or_default(),
             daemons: kubelet.pods.iter().filter(|pod| pod.is_daemon() && pod.deleted_at.is_none()).cloned().collect(),
+            attach_limits: kubelet.attach_limits.clone(),
         };
         self.siblings.insert(group.clone(), sibling);
     }
@@ -76,20 +79,50 @@ impl World {
         self.remember_sibling(&group);
         let sibling = self.siblings.get(&group).cloned().unwrap_or_default();
         let Some(node) = self.instance(id).map(|instance| self.new_node(instance, address, &sibling)) else { return };
-        let daemons = sibling.daemons;
+        let limits = sibling.attach_limits;
         #[cfg(test)]
-        let (node, daemons) = self.trial.customise(node, daemons);
+        let (node, limits) = self.trial.customise(node, limits);
+        // Where a controller's own pod is not known, the sibling's shows what it would make.
+        let unknown = |pod: &&Pod| !self.daemons.iter().any(|known| known.controller == pod.controller);
+        let inherited = sibling.daemons.iter().map(Arc::as_ref).filter(unknown);
+        let daemons: Vec<Pod> =
+            inherited.chain(self.daemons.iter().filter(|it| it.may_run_on(&node))).cloned().collect();
         let name = node.name.clone();
-        self.add_node(Arc::new(node), Some(id.clone()));
+        self.add_node(Kubelet {
+            node: Arc::new(node),
+            instance: Some(id.clone()),
+            attach_limits: limits,
+            ..<_>::default()
+        });
         for daemon in &daemons {
             self.add_daemon(&name, daemon);
         }
     }
 
+    /// The sibling's labels, with those that say where it is rewritten for a new node: volumes select by them.
+    fn relocated(&self, sibling: &Node, name: &str, zone: &str) -> Labels {
+        let mut labels = sibling.labels.clone();
+        for (key, value) in &mut labels {
+            if value == sibling.name.as_str() || sibling.labels.get(HOSTNAME) == Some(value) {
+                name.clone_into(value);
+            } else if key.ends_with("/zone") && sibling.labels.get(ZONE) == Some(value) {
+                zone.clone_into(value);
+            }
+        }
+        labels.extend(self.zone_keys.iter().map(|key| (key.clone(), zone.to_owned())));
+        if labels.remove(ZONE_ID).is_some() {
+            let others = self.kubelets.values().map(|kubelet| &kubelet.node.labels);
+            let id = others.filter(|it| it.get(ZONE).is_some_and(|it| it == zone)).find_map(|it| it.get(ZONE_ID));
+            labels.extend(id.map(|id| (ZONE_ID.to_owned(), id.clone())));
+        }
+        labels
+    }
+
     fn new_node(&self, instance: &Instance, address: String, sibling: &Sibling) -> Node {
         let name = format!("ip-{}.simulated", address.replace('.', "-"));
         let known = self.facts.instance_types.get(&instance.instance_type);
-        let (mut labels, mut taints) = (sibling.node.labels.clone(), sibling.node.taints.clone());
+        let (mut labels, mut taints) =
+            (self.relocated(&sibling.node, &name, &instance.zone), sibling.node.taints.clone());
         labels.entry("kubernetes.io/os".into()).or_insert_with(|| "linux".into());
         if let Some(shape) = self.shape_of(instance) {
             labels.retain(|key, _| !sibling.own_labels.contains_key(key));
@@ -98,8 +131,8 @@ impl World {
         }
         let arch = known.map(|it| ("kubernetes.io/arch", if it.arch == "arm64" { "arm64" } else { "amd64" }));
         let well_known = [
-            ("kubernetes.io/hostname", name.as_str()),
-            ("topology.kubernetes.io/zone", &instance.zone),
+            (HOSTNAME, name.as_str()),
+            (ZONE, &instance.zone),
             ("node.kubernetes.io/instance-type", &instance.instance_type),
         ];
         labels.extend(well_known.into_iter().chain(arch).map(|(key, value)| (key.to_owned(), value.to_owned())));
@@ -121,26 +154,18 @@ impl World {
         }
     }
 
-    pub fn add_node(&mut self, node: Arc<Node>, instance: Option<InstanceId>) {
-        if let Some(server) = instance.as_ref().and_then(|id| self.servers.get_mut(id)) {
-            server.node = Some(node.name.clone());
+    pub fn add_node(&mut self, kubelet: Kubelet) {
+        if let Some(server) = kubelet.instance.as_ref().and_then(|id| self.servers.get_mut(id)) {
+            server.node = Some(kubelet.node.name.clone());
         }
-        self.kubelets.insert(node.name.clone(), Kubelet { node, instance, pods: vec![], requested: Resources::new() });
-    }
-
-    /// Puts a copy of a DaemonSet's pod on a node. It is Ready when the node is.
-    pub fn add_daemon(&mut self, name: &NodeName, model: &Pod) {
-        let serial = self.serial();
-        let owner = model.controller.as_ref().map_or("daemon", |controller| &controller.name);
-        let id = PodId { name: format!("{owner}-{serial}"), uid: format!("daemon-{serial}"), ..model.id.clone() };
-        let ready = self.kubelets.get(name).is_some_and(|kubelet| kubelet.node.ready);
-        // A real one is pinned to its own node, which says nothing of where the copy may run.
-        self.place(name, Pod { id, ready, phase: PodPhase::Running, node_terms: vec![], ..model.clone() });
+        self.kubelets.insert(kubelet.node.name.clone(), kubelet);
     }
 
     pub fn finish_boot(&mut self, id: &InstanceId) {
         if let Some(name) = self.servers.get(id).filter(|server| !server.machine.gone).and_then(|it| it.node.clone()) {
             self.set_ready(&name, true);
+            #[cfg(test)]
+            self.note_boot(&name);
             self.after(HEALTH_CHECK, Event::Answers(id.clone()));
             if let Some(group) = self.servers.get(id).map(|server| server.group.clone()) {
                 self.remember_sibling(&group);
@@ -149,16 +174,24 @@ impl World {
     }
 
     pub fn set_ready(&mut self, name: &NodeName, ready: bool) {
+        #[cfg(test)]
+        if !ready {
+            self.note_loss(name);
+        }
         let Some(kubelet) = self.kubelets.get_mut(name) else { return };
         let node = Arc::make_mut(&mut kubelet.node);
+        if node.ready != ready {
+            node.ready_changed = self.now;
+        }
         let served = std::mem::replace(&mut node.ready, ready) && !node.unschedulable;
         node.taints.retain(|taint| !ready || taint.key != "node.kubernetes.io/not-ready");
         let (instance, pods) = (kubelet.instance.clone(), kubelet.pods.clone());
         for pod in pods {
             match (ready, pod.deleted_at) {
-                (true, Some(_)) => self.finish_deletion(name, &pod.id),
-                (true, None) => self.start_pod(name, &pod.id),
-                (false, _) => self.edit_pod(name, &pod.id, |pod| pod.ready = false),
+                (true, Some(_)) => self.finish_deletion(&pod.id),
+                (true, None) if pod.phase == PodPhase::Pending && !pod.is_daemon() => self.prepare_pod(&pod.id),
+                (true, None) => self.start_pod(&pod.id),
+                (false, _) => self.edit_pod(&pod.id, |pod| pod.ready = false),
             }
         }
         if ready { self.schedule() } else { self.note_lowest(instance.as_ref().filter(|_| served)) }
@@ -189,8 +222,7 @@ impl World {
             self.note_lowest(kubelet.instance.as_ref());
         }
         for pod in &kubelet.pods {
-            self.count_health(pod, -1);
-            self.replace_removed(pod);
+            self.remove_pod(&pod.id);
         }
         self.schedule();
     }

@@ -1,19 +1,19 @@
-//! The scheduler, the controllers that replace pods, disruption budgets and evictions.
+//! A pod's life, from its binding to its removal, and the budgets that count it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::nodes::MIB;
-use super::world::{Event, Kubelet, World};
-use crate::model::cluster::{Controller, Eviction, Pod, PodId, PodPhase, Resources, Toleration};
+use super::world::{Event, World};
+use crate::model::cluster::{Eviction, Pod, PodId, PodPhase, Resources};
 use crate::model::ids::NodeName;
 
-/// A replacement's uid is that of the first pod of its line, this mark, and how many pods came before it.
-const GENERATION_MARK: char = '#';
+pub type Pods = BTreeMap<PodId, Arc<Pod>>;
 
-pub fn lineage(pod: &PodId) -> (&str, u32) {
-    let marked = pod.uid.split_once(GENERATION_MARK).and_then(|(first, count)| Some((first, count.parse().ok()?)));
-    marked.unwrap_or((&pod.uid, 0))
-}
+/// What the names contain of the pods that `hosts` reports.
+pub const OWN_POD: &str = "poolwright";
+pub const AUTOSCALER_POD: &str = "cluster-autoscaler";
 
 pub fn requests(millicores: i64, memory_mib: i64) -> Resources {
     Resources::from([("cpu".into(), millicores), ("memory".into(), memory_mib * MIB), ("pods".into(), 1000)])
@@ -24,104 +24,121 @@ pub fn is_workload(pod: &Pod) -> bool {
     !pod.is_daemon() && !pod.mirror && pod.phase != PodPhase::Finished
 }
 
-/// A StatefulSet reuses the name, so it waits for the old pod to be gone.
-fn is_stateful(pod: &Pod) -> bool {
-    pod.controller.as_ref().is_some_and(|controller| controller.kind == "StatefulSet")
+/// Whether a Service would send to it.
+pub fn serves(pod: &Pod) -> bool {
+    pod.ready && pod.deleted_at.is_none()
 }
 
-impl Kubelet {
-    pub fn takes(&self, pod: &Pod) -> bool {
-        let amount = |resources: &Resources, name: &String| resources.get(name).copied().unwrap_or(0);
-        let free = |name| amount(&self.node.allocatable, name).saturating_sub(amount(&self.requested, name));
-        self.node.ready
-            && !self.node.unschedulable
-            && pod.requests.iter().all(|(name, wanted)| *wanted == 0 || *wanted <= free(name))
-            && pod.may_run_on(&self.node)
-    }
-
-    fn is_avoided(&self) -> bool {
-        self.node.taints.iter().any(|taint| taint.effect == "PreferNoSchedule")
-    }
-
-    fn count_requests(&mut self, pod: &Pod, sign: i64) {
-        for (name, amount) in pod.requests.iter().filter(|_| pod.phase != PodPhase::Finished) {
-            let total = self.requested.entry(name.clone()).or_default();
-            *total = total.saturating_add(amount.saturating_mul(sign));
-        }
+fn set(pods: &mut Pods, id: &PodId, pod: Option<&Arc<Pod>>) -> Option<Arc<Pod>> {
+    match pod {
+        Some(pod) => pods.insert(id.clone(), Arc::clone(pod)),
+        None => pods.remove(id),
     }
 }
 
 impl World {
-    /// Gives each waiting pod the first node that fits, among those without a PreferNoSchedule taint if it can.
-    pub fn schedule(&mut self) {
-        let mut waiting = std::mem::take(&mut self.unscheduled);
-        waiting.sort_by_key(|pod| std::cmp::Reverse(pod.priority));
-        for pod in waiting {
-            let first = |avoided| self.kubelets.values().find(|it| it.is_avoided() == avoided && it.takes(&pod));
-            match first(false).or_else(|| first(true)).map(|kubelet| kubelet.node.name.clone()) {
-                Some(node) => self.bind(&node, pod),
-                None => {
-                    let reason =
-                        format!("0/{} nodes are available: none both suits it and has room", self.kubelets.len());
-                    self.unscheduled.push(Pod { unschedulable: Some(reason), ..pod });
-                }
+    /// Adds a pod, or puts it in place of the one with its id.
+    pub fn put_pod(&mut self, pod: Pod) {
+        self.store(&pod.id.clone(), Some(Arc::new(pod)));
+    }
+
+    pub fn edit_pod(&mut self, id: &PodId, edit: impl FnOnce(&mut Pod)) {
+        let Some(mut pod) = self.pods.get(id).map(|pod| Pod::clone(pod)) else { return };
+        edit(&mut pod);
+        self.put_pod(pod);
+    }
+
+    /// Every change to a pod comes through here, which keeps the indexes and the counts true.
+    fn store(&mut self, id: &PodId, after: Option<Arc<Pod>>) {
+        let before = set(&mut self.pods, id, after.as_ref());
+        let Some(pod) = after.as_ref().or(before.as_ref()) else { return };
+        let unfinished = after.as_ref().filter(|pod| pod.phase != PodPhase::Finished);
+        if let Some(kubelet) = pod.node.as_ref().and_then(|node| self.kubelets.get_mut(node)) {
+            kubelet.hold(id, after.as_ref());
+        }
+        match (self.unscheduled.iter().position(|it| it.id == *id), unfinished.filter(|pod| pod.node.is_none())) {
+            (Some(place), Some(pod)) => self.unscheduled[place] = Arc::clone(pod),
+            (Some(place), None) => drop(self.unscheduled.remove(place)),
+            (None, waiting) => self.unscheduled.extend(waiting.cloned()),
+        }
+        if !pod.constraints.anti_affinity.is_empty() {
+            set(&mut self.repelling, id, unfinished);
+        }
+        if id.name.contains(OWN_POD) || id.name.contains(AUTOSCALER_POD) {
+            set(&mut self.programs, id, unfinished);
+        }
+        if let Some(workload) = pod.workload() {
+            if let (None, Some(controller)) = (&before, &pod.controller) {
+                self.owners.insert(controller.uid.clone(), workload.clone());
+            }
+            set(&mut self.workloads.entry(workload).or_default().pods, id, unfinished);
+        }
+        for (pod, sign) in [(&before, -1), (&after, 1)] {
+            let Some(pod) = pod.as_ref().filter(|pod| serves(pod)) else { continue };
+            for budget in self.budgets.iter_mut().filter(|budget| budget.covers(pod)) {
+                budget.healthy = budget.healthy.saturating_add_signed(sign);
+                budget.disruptions_allowed = budget.healthy.saturating_sub(budget.desired_healthy);
             }
         }
-    }
-
-    pub fn bind(&mut self, node: &NodeName, pod: Pod) {
-        self.after(self.settings.drain, Event::PodReady(node.clone(), pod.id.clone()));
-        self.place(node, Pod { unschedulable: None, ..pod });
-    }
-
-    pub fn place(&mut self, node: &NodeName, pod: Pod) {
-        self.count_health(&pod, 1);
-        if let Some(kubelet) = self.kubelets.get_mut(node) {
-            kubelet.count_requests(&pod, 1);
-            kubelet.pods.push(pod);
+        #[cfg(test)]
+        if before.as_deref().is_some_and(serves) && !after.as_deref().is_some_and(serves) {
+            self.note_serving(pod);
         }
     }
 
-    /// Adds a pod to its budgets' counts, or takes it off, if it is healthy.
-    pub fn count_health(&mut self, pod: &Pod, sign: i32) {
-        if !pod.ready || pod.deleted_at.is_some() {
+    /// The unfinished pods of one namespace, or with `None` of all.
+    pub fn pods_in<'w>(&'w self, namespace: Option<&str>) -> impl Iterator<Item = &'w Arc<Pod>> {
+        let first = PodId { namespace: namespace.unwrap_or_default().to_owned(), ..PodId::default() };
+        let pods = self.pods.range(first..).map(|(_, pod)| pod);
+        pods.take_while(move |pod| namespace.is_none_or(|it| it == pod.id.namespace))
+            .filter(|pod| pod.phase != PodPhase::Finished)
+    }
+
+    pub fn bind(&mut self, id: &PodId, node: &NodeName) {
+        self.edit_pod(id, |pod| (pod.node, pod.unschedulable) = (Some(node.clone()), None));
+        #[cfg(test)]
+        {
+            self.provision(id);
+            self.note_binding(id, node);
+        }
+        self.prepare_pod(id);
+    }
+
+    /// A bound pod's start time runs from when its volumes are attached.
+    pub fn prepare_pod(&mut self, id: &PodId) {
+        let Some(pod) = self.pods.get(id).filter(|pod| pod.deleted_at.is_none()).cloned() else { return };
+        if self.attach_volumes(&pod) {
+            let start = self.habits_of(&pod).start.unwrap_or(self.settings.drain);
+            self.after(start, Event::PodReady(id.clone()));
+        } else {
+            self.awaiting_volumes.insert(id.clone());
+        }
+    }
+
+    pub fn start_pod(&mut self, id: &PodId) {
+        let Some(pod) = self.pods.get(id).filter(|it| it.phase != PodPhase::Finished && it.deleted_at.is_none()) else {
+            return;
+        };
+        if !self.is_ready(pod.node.as_ref()) {
             return;
         }
-        for budget in self.budgets.iter_mut().filter(|budget| budget.covers(pod)) {
-            budget.healthy = budget.healthy.saturating_add_signed(sign);
-            budget.disruptions_allowed = budget.healthy.saturating_sub(budget.desired_healthy);
+        let (habits, begins) = (self.habits_of(pod), pod.phase == PodPhase::Pending);
+        #[cfg(test)]
+        if !self.lets_start(&Arc::clone(pod)) {
+            return;
+        }
+        self.edit_pod(id, |pod| (pod.phase, pod.ready) = (PodPhase::Running, !habits.crashes));
+        if let Some(run_time) = habits.run_time.filter(|_| begins) {
+            self.after(run_time, Event::PodDone(id.clone()));
         }
     }
 
-    pub fn edit_pod(&mut self, node: &NodeName, id: &PodId, edit: impl FnOnce(&mut Pod)) {
-        let pods = self.kubelets.get_mut(node).map(|kubelet| &mut kubelet.pods);
-        let Some(pod) = pods.and_then(|pods| pods.iter_mut().find(|pod| pod.id == *id)) else { return };
-        let before = pod.clone();
-        edit(pod);
-        let after = pod.clone();
-        self.count_health(&before, -1);
-        self.count_health(&after, 1);
-    }
-
-    pub fn start_pod(&mut self, node: &NodeName, id: &PodId) {
-        let ready = self.kubelets.get(node).is_some_and(|kubelet| kubelet.node.ready);
-        #[cfg(test)]
-        let ready = ready && !self.trial.crashes(id);
-        self.edit_pod(node, id, |pod| {
-            if pod.phase != PodPhase::Finished && pod.deleted_at.is_none() {
-                (pod.phase, pod.ready) = (PodPhase::Running, ready);
-            }
-        });
-    }
-
-    pub fn find_pod(&self, id: &PodId) -> Option<(&Kubelet, &Pod)> {
-        let mut kubelets = self.kubelets.values();
-        kubelets.find_map(|it| Some((it, it.pods.iter().find(|pod| pod.id.uid == id.uid && pod.id == *id)?)))
+    pub fn is_ready(&self, node: Option<&NodeName>) -> bool {
+        node.and_then(|node| self.kubelets.get(node)).is_some_and(|kubelet| kubelet.node.ready)
     }
 
     pub fn evict(&mut self, id: &PodId, grace: Option<Duration>) -> Eviction {
-        let running = |pod: &&Pod| pod.phase == PodPhase::Running && pod.deleted_at.is_none();
-        if let Some(pod) = self.find_pod(id).map(|(_, pod)| pod).filter(running) {
+        if let Some(pod) = self.pods.get(id).filter(|pod| pod.phase == PodPhase::Running && pod.deleted_at.is_none()) {
             if self.budgets.iter().filter(|budget| budget.covers(pod)).count() > 1 {
                 return Eviction::Refused("This pod has more than one PodDisruptionBudget".into());
             }
@@ -137,73 +154,34 @@ impl World {
     }
 
     pub fn delete_pod(&mut self, id: &PodId, grace: Option<Duration>) {
-        let Some((node, pod)) = self.find_pod(id).map(|(it, pod)| (it.node.name.clone(), pod.clone())) else { return };
-        let shutdown = self.settings.drain;
-        #[cfg(test)]
-        let shutdown = self.trial.shutdown(id).unwrap_or(shutdown);
-        let delay = grace.map_or(shutdown, |grace| grace.min(shutdown));
-        if pod.deleted_at.is_none() {
-            let deadline = self.time_in(grace.unwrap_or(shutdown));
-            self.edit_pod(&node, id, |pod| pod.deleted_at = Some(deadline));
-            if !is_stateful(&pod) {
-                self.replace(&pod);
-                self.schedule();
+        let Some(pod) = self.pods.get(id).cloned() else { return };
+        let shutdown = self.habits_of(&pod).shutdown.unwrap_or(self.settings.drain);
+        // The API server does not wait for the kubelet when there is nothing to stop, or no time to stop it in.
+        if pod.phase == PodPhase::Finished || pod.node.is_none() || grace == Some(Duration::ZERO) {
+            self.remove_pod(id);
+        } else {
+            self.after(grace.map_or(shutdown, |grace| grace.min(shutdown)), Event::PodGone(id.clone()));
+            if pod.deleted_at.is_none() {
+                let deadline = self.time_in(grace.unwrap_or(shutdown));
+                self.edit_pod(id, |pod| pod.deleted_at = Some(deadline));
+                self.note_deletion(&pod);
             }
         }
-        // The API server does not wait for the kubelet when there is nothing to stop, or no time to stop it in.
-        if pod.phase == PodPhase::Finished || grace == Some(Duration::ZERO) {
-            self.remove_pod(&node, id);
-        } else {
-            self.after(delay, Event::PodGone(node, id.clone()));
-        }
-    }
-
-    /// Only a kubelet that is there can confirm that a pod has stopped.
-    pub fn finish_deletion(&mut self, node: &NodeName, id: &PodId) {
-        if self.kubelets.get(node).is_some_and(|kubelet| kubelet.node.ready) {
-            self.remove_pod(node, id);
-        }
-    }
-
-    fn remove_pod(&mut self, node: &NodeName, id: &PodId) {
-        let Some(kubelet) = self.kubelets.get_mut(node) else { return };
-        let Some(pod) = kubelet.pods.extract_if(.., |pod| pod.id == *id).next() else { return };
-        kubelet.count_requests(&pod, -1);
-        self.replace_removed(&pod);
         self.schedule();
     }
 
-    /// Replaces a pod that has left the API, unless that was done when its deletion began.
-    pub fn replace_removed(&mut self, pod: &Pod) {
-        if pod.deleted_at.is_none() || is_stateful(pod) {
-            self.replace(pod);
+    /// Only a kubelet that is there can confirm that a pod has stopped.
+    pub fn finish_deletion(&mut self, id: &PodId) {
+        if self.pods.get(id).is_some_and(|pod| self.is_ready(pod.node.as_ref())) {
+            self.remove_pod(id);
+            self.schedule();
         }
     }
 
-    fn replace(&mut self, pod: &Pod) {
-        let Some(controller) = pod.controller.as_ref().filter(|_| is_workload(pod)) else { return };
-        let (first, generation) = lineage(&pod.id);
-        let name =
-            if is_stateful(pod) { pod.id.name.clone() } else { format!("{}-{}", controller.name, self.serial()) };
-        let id = PodId { name, uid: format!("{first}{GENERATION_MARK}{}", generation + 1), ..pod.id.clone() };
-        self.unscheduled.push(Pod { id, phase: PodPhase::Pending, ready: false, deleted_at: None, ..pod.clone() });
-    }
-
-    pub fn add_sample_pods(&mut self) {
-        let nodes: Vec<_> = self.kubelets.values().map(|kubelet| kubelet.node.clone()).collect();
-        for node in nodes {
-            let name = format!("sample-{}", self.serial());
-            // It tolerates what its own node is tainted with, as a real pod there would.
-            let tolerations = node.taints.iter().map(|it| Toleration { key: Some(it.key.clone()), ..<_>::default() });
-            let pod = Pod {
-                id: PodId { namespace: "default".into(), name: name.clone(), uid: name },
-                controller: Some(Controller { kind: "ReplicaSet".into(), name: "sample".into(), uid: "sample".into() }),
-                ready: node.ready,
-                requests: requests(10, 16),
-                tolerations: tolerations.collect(),
-                ..Pod::default()
-            };
-            self.place(&node.name, pod);
-        }
+    pub fn remove_pod(&mut self, id: &PodId) {
+        let Some(pod) = self.pods.get(id).cloned() else { return };
+        self.store(id, None);
+        self.release_volumes(&pod);
+        self.note_removal(&pod);
     }
 }

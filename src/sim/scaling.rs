@@ -13,7 +13,7 @@ use crate::model::live::{Group, Instance, Launch, LaunchFailure, Lifecycle, Mach
 const REVIEW: Duration = Duration::from_secs(60);
 const SHUTDOWN: Duration = Duration::from_secs(30);
 const NODE_REMOVAL: Duration = Duration::from_secs(60);
-const STANDBY: Duration = Duration::from_secs(2);
+pub const STANDBY: Duration = Duration::from_secs(2);
 
 /// The instances that count toward desired capacity.
 pub fn active(group: &Group) -> impl Iterator<Item = &Instance> {
@@ -171,7 +171,7 @@ impl World {
             ),
         };
         #[cfg(test)]
-        let types = self.trial.launchable(data, types)?;
+        let types = self.launchable(group, data, types)?;
         Ok(types.into_iter().next().unwrap_or_default())
     }
 
@@ -228,11 +228,19 @@ impl World {
         if group.balanced() { self.settings.deregistration } else { STANDBY }
     }
 
-    /// Shuts an instance down, whatever runs on it.
+    /// Terminates an instance through Auto Scaling, whatever runs on it.
     pub fn terminate(&mut self, id: &InstanceId) {
         if let Some(instance) = self.instance_mut(id) {
             instance.state = Lifecycle::Leaving;
         }
+        #[cfg(test)]
+        if self.held_by_hook(id) {
+            return;
+        }
+        self.shut_down(id);
+    }
+
+    pub fn shut_down(&mut self, id: &InstanceId) {
         self.servers.entry(id.clone()).and_modify(|server| server.machine.gone = true);
         if let Some(node) = self.node_of(id) {
             self.set_ready(&node, false);

@@ -1,10 +1,12 @@
 //! The simulator's own rules.
 
 mod contract;
+mod naive;
+mod workloads;
 
 use super::trial::{IMAGE, INSTANCE_TYPE, NONE, Workload};
 use super::*;
-use crate::model::cluster::Eviction;
+use crate::model::cluster::{Budget, Eviction};
 use crate::model::fingerprint::Stamp;
 use crate::model::live::{Group, Launch, Lifecycle, VersionRef};
 use crate::model::spec::{TemplateData, WarmPoolSpec};
@@ -109,8 +111,8 @@ async fn the_checker_sees_each_way_of_dropping_a_pod() {
     sim.delete_node(&nodes[1].name).await.unwrap();
     let instance = nodes[2].instance.clone().unwrap();
     write(&sim, &group, GroupWrite::Terminate { instance, decrement: false }).await.unwrap();
-    let found = sim.violations();
-    assert!(found[0].contains("not cordoned") && found[1].contains("we deleted") && found[2].contains("we terminated"));
+    let found = sim.violations().join("\n");
+    assert!(["not cordoned", "we deleted", "we terminated"].iter().all(|words| found.contains(words)), "{found}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -272,7 +274,8 @@ async fn a_copy_keeps_its_budgets_slack_and_launches_nodes_like_the_old_ones() {
     sim.learn(&facts);
     sim.load(&live);
     sim.load_machines(&real.machines(&[instance.clone()].into()).await.unwrap());
-    sim.load_cluster(&real.nodes().await.unwrap(), [(node, pods.clone())].into(), &budgets(&real).await);
+    let copy = ClusterCopy::around(&real, real.all_nodes(), [(node, pods.clone())].into()).await;
+    sim.load_cluster(&copy.unwrap());
     assert_eq!(sim.evict(&pods[0].id, None).await.unwrap(), Eviction::Accepted);
     assert_ne!(sim.evict(&pods[1].id, None).await.unwrap(), Eviction::Accepted);
 

@@ -12,33 +12,55 @@
 //!
 //! | For | Use |
 //! |---|---|
-//! | A world | `sample`, `add_group`, `repoint`, `deploy`, `add_budget`, `remove_budget` |
-//! | Odd nodes | `use_custom_node_names`, `omit_provider_ids` (both before the nodes boot), `set_ready`, `set_os`, `recover` |
-//! | Bad launches | `never_joins`, `fails_to_launch`, `no_capacity`, `mend_launches` |
-//! | Other actors | `lose_instance`, `uncordon`, `edit_node`, `edit_group`, `operator_sets_desired` |
-//! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds` |
-//! | A large cluster | `seem_large`, `showed_every_node` |
-//! | A bad API | `lag_groups`, `fail_calls`, `stall_writes`, `lose_replies`, `kill_after` |
-//! | Looking | `group`, `nodes_of`, `node_on`, `image_of`, `writes`, `violations`, `leftover_marks`, `restarts` |
+//! | A world | `sample`, `add_group`, `repoint`, `deploy`, `scale`, `undeploy`, `add_budget`, `remove_budget` |
+//! | Services | `add_load_balancer` (it targets nodes), `add_hash_service` (it selects by the template hash) |
+//! | Odd nodes | `use_custom_node_names`, `omit_provider_ids` (both before the nodes boot), `set_ready`, `set_os`, `recover`, `limit_volumes` |
+//! | Bad launches | `never_joins`, `fails_to_launch`, `no_capacity`, `cap_instances(group, n)`, `lift_caps`, `mend_launches` |
+//! | Bad versions | `spoil(image, flaw)`, with a [`Flaw`]: `OnlyDaemonsStart`, `NothingStarts`, `GoesNotReady`, `PodsTurnUnready(after)`; `cure(image)` |
+//! | Refusals | `refuse_new_pods(bool)`, `use_first_rbac(bool)`, `deny_exit_standby(bool)` |
+//! | Other actors | `lose_instance`, `uncordon`, `edit_node`, `edit_group`, `operator_sets_desired`, `hold_terminations(time)` |
+//! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds`, `remove_unregistered_after(time)` (15 minutes) |
+//! | A bad API | `lag_groups`, `fail_calls`, `stall_writes`, `lose_replies`, `lose_replies_to`, `kill_after` |
+//! | Looking at nodes | `group`, `nodes_of`, `all_nodes`, `node_on`, `image_of`, `writes`, `leftover_marks` |
+//! | Looking at pods | `pods_of`, `serving`, `lowest_serving`, `evictions`, `job_failed` (each by workload), `restarts` |
+//! | The observer | `violations`, `broken` (which [`Promise`]s), `left_behind` (after a run that ended by itself) |
+//! | What it expects | `waive(&[promise])`, `waive_for(workload)`, `expect_deregistration(time)`, `expect_capacity(group, max_unavailable)` |
 //!
-//! A workload named `poolwright` or `cluster-autoscaler` is reported by `hosts`.
+//! | A [`Workload`] | Use |
+//! |---|---|
+//! | Its kind | `new` (a Deployment), `daemon_set`, `per_node`, `job(name, pods, backoff_limit, run_time)`, `.kind("StatefulSet")`, `.kind("Other")` (no spec), `.bare()` |
+//! | Its strategy | `.rolling(max_surge, max_unavailable)` (25% each), `.recreate()` |
+//! | Its budget | `.max_unavailable(n)` (zero forbids all), `.min_available(n)` |
+//! | Its pace | `.start(time)`, `.shutdown(time)`, `.crashing()` |
+//! | Its place | `.requests`, `.on_nodes`, `.host_port`, `.apart(key)`, `.near(workload, key)`, `.spread(key)`, `.tolerating_all()` |
+//! | Its data | `.zonal_volume()`, `.local_volume()`, `.empty_dir()` |
+//! | The rest | `.critical()`, `.do_not_evict()`, `.with(edit)` |
+//!
+//! A workload named `poolwright` or `cluster-autoscaler` is reported by `hosts`. A volume is free 10 s after its pod has
+//! gone, or 6 minutes later if its node is not Ready by then. `Force` needs `waive_for`, as does a pod that a rule
+//! skips; `podMoves: Evict` needs `waive(&[Promise::NoGap])`, and `requireRoom: false` `Promise::Place`.
 
 mod autoscaler;
 mod checker;
+mod deploy;
 mod faults;
-mod view;
+mod flaws;
+mod observer;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use self::checker::Promise;
+pub use self::flaws::{Flaw, Mishap};
 pub use self::workload::Workload;
-use super::world::World;
+use super::world::{Kubelet, World};
 use super::{Settings, Sim};
-use crate::model::cluster::{Node, NodePatch, Pod};
+use crate::model::cluster::{Node, NodePatch};
 use crate::model::facts::{Account, Facts, InstanceType};
 use crate::model::ids::{GroupName, InstanceId, NodeName};
-use crate::model::live::{Group, Launch, LaunchFailure, Machine, VersionRef};
+use crate::model::live::{Group, Launch, Lifecycle, VersionRef};
+use crate::model::scheduling::{HOSTNAME, ZONE};
 use crate::model::spec::{GroupSpec, TemplateData};
 use crate::model::write::{GroupUpdate, GroupWrite, TemplateWrite, Write, Written};
 use crate::ports::Clock;
@@ -50,19 +72,24 @@ pub const INSTANCE_TYPE: &str = "m6i.xlarge";
 /// What a list of findings should equal.
 pub const NONE: [&str; 0] = [];
 
+/// Every node has this CSI driver, and the label by which its volumes select a zone.
+const DRIVER: &str = "ebs.csi.aws.com";
+const DRIVER_ZONE: &str = "topology.ebs.csi.aws.com/zone";
+const ATTACH_LIMIT: u32 = 25;
+
+type Limits = BTreeMap<String, Option<u32>>;
+
 #[derive(Default)]
 pub struct Trial {
     faults: faults::Faults,
     checker: checker::Checker,
     autoscaler: autoscaler::Autoscaler,
-    view: view::View,
+    observer: observer::Observer,
+    flaws: flaws::Flaws,
     workloads: Vec<Workload>,
     cluster_name: Option<String>,
     custom_names: bool,
     no_provider_ids: bool,
-    silent_images: BTreeSet<String>,
-    broken_images: BTreeSet<String>,
-    sold_out: BTreeSet<String>,
 }
 
 impl Trial {
@@ -70,42 +97,16 @@ impl Trial {
         self.cluster_name.as_ref().is_none_or(|known| known == name)
     }
 
-    pub(super) fn never_joins(&self, machine: &Machine) -> bool {
-        self.silent_images.contains(&machine.image_id)
-    }
-
-    pub(super) fn launchable(
-        &self,
-        data: Option<&TemplateData>,
-        mut types: Vec<String>,
-    ) -> Result<Vec<String>, LaunchFailure> {
-        if let Some(image) = data.and_then(|data| data.image_id.as_ref()).filter(|it| self.broken_images.contains(*it))
-        {
-            return Err(LaunchFailure {
-                message: format!("The image id '[{image}]' does not exist"),
-                no_capacity: false,
-            });
-        }
-        if !types.is_empty() && types.iter().all(|it| self.sold_out.contains(it)) {
-            let message = format!("We currently do not have sufficient {} capacity", types.join(", "));
-            return Err(LaunchFailure { message, no_capacity: true });
-        }
-        types.retain(|it| !self.sold_out.contains(it));
-        Ok(types)
-    }
-
-    /// A registering node and its DaemonSet pods, as the test wants them.
-    pub(super) fn customise(&self, mut node: Node, mut daemons: Vec<Pod>) -> (Node, Vec<Pod>) {
+    /// A registering node and its attach limits, as the test wants them.
+    pub(super) fn customise(&self, mut node: Node, mut limits: Limits) -> (Node, Limits) {
         if self.custom_names {
             node.name = node.name.as_str().replace("ip-240-", "rack").replace("simulated", "example.com").into();
-            node.labels.insert("kubernetes.io/hostname".into(), node.name.to_string());
+            node.labels.insert(HOSTNAME.into(), node.name.to_string());
         }
         node.instance = node.instance.filter(|_| !self.no_provider_ids);
-        for model in self.workloads.iter().map(|workload| &workload.pod).filter(|pod| pod.is_daemon()) {
-            daemons.retain(|daemon| daemon.controller != model.controller);
-            daemons.extend(model.may_run_on(&node).then(|| model.clone()));
-        }
-        (node, daemons)
+        node.labels.insert(DRIVER_ZONE.into(), node.labels[ZONE].clone());
+        limits.entry(DRIVER.into()).or_insert(Some(ATTACH_LIMIT));
+        (node, limits)
     }
 }
 
@@ -210,30 +211,27 @@ impl Sim {
         self.world().trial.no_provider_ids = true;
     }
 
-    /// Instances of this image come into service and never register.
-    pub fn never_joins(&self, image: &str) {
-        self.world().trial.silent_images.insert(image.into());
+    pub fn all_nodes(&self) -> Vec<Arc<Node>> {
+        self.world().kubelets.values().map(|kubelet| kubelet.node.clone()).collect()
     }
 
-    pub fn fails_to_launch(&self, image: &str) {
-        self.world().trial.broken_images.insert(image.into());
+    /// How many volumes each node can have attached. Later nodes take after these.
+    pub fn limit_volumes(&self, limit: u32) {
+        self.world().kubelets.values_mut().for_each(|it| it.attach_limits = [(DRIVER.into(), Some(limit))].into());
     }
 
-    pub fn no_capacity(&self, instance_type: &str) {
-        self.world().trial.sold_out.insert(instance_type.into());
-    }
+    pub fn seem_large(&self) {}
 
-    /// Undoes the three above, for later launches.
-    pub fn mend_launches(&self) {
-        let trial = &mut self.world().trial;
-        (trial.silent_images, trial.broken_images, trial.sold_out) = Default::default();
+    pub fn showed_every_node(&self) -> bool {
+        true
     }
 
     /// The cloud takes a Spot Instance back.
     pub fn lose_instance(&self, id: &InstanceId) {
         self.meddle(|world| {
             let group = world.servers[id].group.clone();
-            world.terminate(id);
+            world.instance_mut(id).into_iter().for_each(|instance| instance.state = Lifecycle::Leaving);
+            world.shut_down(id);
             world.reconcile(&group);
         });
     }
@@ -245,7 +243,7 @@ impl Sim {
     /// Adds the Node object that `node`'s machine would have left by registering under a new name.
     pub fn add_dead_twin(&self, node: &Node) {
         let twin = Node { name: "twin".into(), created: jiff::Timestamp::MIN, ready: false, ..node.clone() };
-        self.world().add_node(Arc::new(twin), None);
+        self.world().add_node(Kubelet { node: Arc::new(twin), ..Kubelet::default() });
     }
 
     /// Its node is Ready again, if it still runs.
@@ -297,7 +295,8 @@ impl World {
         let Some(group) = group.filter(|it| (it.spec.min_size..=it.spec.max_size).contains(&desired)) else {
             return false;
         };
-        group.desired_capacity = desired;
+        let before = std::mem::replace(&mut group.desired_capacity, desired);
+        self.note_their_resize(name, before);
         self.reconcile(name);
         true
     }

@@ -7,12 +7,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Settings;
+use super::controllers::Controlled;
+use super::pods::Pods;
 use crate::model::agreement::Installation;
 use crate::model::cluster::{Budget, Labels, Lease, Node, Pod, PodId, Resources, Taint};
 use crate::model::facts::Facts;
 use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
 use crate::model::live::{Instance, LaunchFailure, Lifecycle, Live, Machine};
+use crate::model::scheduling::{Claim, ClaimId, Volume};
+use crate::model::workload::{Service, WorkloadId};
 
 #[derive(Default)]
 pub struct World {
@@ -43,7 +47,27 @@ pub struct World {
     /// What each group's next node takes after.
     pub siblings: BTreeMap<GroupName, Sibling>,
     pub kubelets: BTreeMap<NodeName, Kubelet>,
-    pub unscheduled: Vec<Pod>,
+    /// The keys of the labels that name a node's zone, besides the usual one.
+    pub zone_keys: BTreeSet<String>,
+    /// Every pod. The next five, and each kubelet's pods, are indexes of it.
+    pub pods: Pods,
+    pub unscheduled: Vec<Arc<Pod>>,
+    /// Those with a required anti-affinity.
+    pub repelling: Pods,
+    /// Those of poolwright and of cluster-autoscaler.
+    pub programs: Pods,
+    pub workloads: BTreeMap<WorkloadId, Controlled>,
+    /// By the uid of a pod's controller.
+    pub owners: BTreeMap<String, WorkloadId>,
+    /// The pod that each controller of per-node pods makes.
+    pub daemons: Vec<Pod>,
+    pub claims: BTreeMap<ClaimId, Claim>,
+    /// By volume. An attachment outlives its Node object.
+    pub attached: BTreeMap<String, BTreeSet<NodeName>>,
+    /// Bound pods of which a volume is still attached to another node.
+    pub awaiting_volumes: BTreeSet<PodId>,
+    pub services: Vec<Service>,
+    pub forbidden: Forbidden,
     pub budgets: Vec<Budget>,
     pub autoscalers: Vec<Installation>,
     /// By a service account's namespace and name.
@@ -57,6 +81,20 @@ pub struct World {
     pub trial: super::trial::Trial,
 }
 
+/// What RBAC, admission or IAM refuses.
+#[derive(Clone, Copy, Default)]
+pub struct Forbidden {
+    pub specs: bool,
+    pub claims: bool,
+    pub attach_limits: bool,
+    pub attachments: bool,
+    pub daemon_sets: bool,
+    pub services: bool,
+    pub pod_patches: bool,
+    pub new_pods: bool,
+    pub exit_standby: bool,
+}
+
 /// What stands behind an instance.
 pub struct Server {
     pub group: GroupName,
@@ -67,12 +105,17 @@ pub struct Server {
 }
 
 /// A node and what runs on it.
+#[derive(Default)]
 pub struct Kubelet {
     pub node: Arc<Node>,
     /// Known here even when the node has no providerID.
     pub instance: Option<InstanceId>,
-    pub pods: Vec<Pod>,
+    pub pods: Vec<Arc<Pod>>,
     pub requested: Resources,
+    /// The shares of its processors and of its memory that are requested, added up.
+    pub fullness: f64,
+    /// By CSI driver.
+    pub attach_limits: BTreeMap<String, Option<u32>>,
 }
 
 #[derive(Clone, Default)]
@@ -87,7 +130,8 @@ pub struct Sibling {
     pub instance_type: String,
     /// The labels that it is known to have from its own template version.
     pub own_labels: Labels,
-    pub daemons: Vec<Pod>,
+    pub daemons: Vec<Arc<Pod>>,
+    pub attach_limits: BTreeMap<String, Option<u32>>,
 }
 
 pub enum Event {
@@ -100,22 +144,32 @@ pub enum Event {
     Unlist(InstanceId),
     /// The cloud controller removes the node of a terminated instance.
     RemoveNode(InstanceId),
-    PodReady(NodeName, PodId),
-    PodGone(NodeName, PodId),
+    PodReady(PodId),
+    /// It has run to its end.
+    PodDone(PodId),
+    PodGone(PodId),
+    Detach {
+        volume: Box<Volume>,
+        node: NodeName,
+        /// Without the kubelet's word that it is unmounted.
+        forced: bool,
+    },
     /// Auto Scaling tries failed launches again, and looks at the balance of zones.
     Review(GroupName),
     #[cfg(test)]
     Autoscale,
+    #[cfg(test)]
+    Mishap(super::trial::Mishap),
 }
 
 impl Event {
-    /// Whether it may queue itself again for ever.
-    fn recurs(&self) -> bool {
+    /// Whether it is part of something that boots, starts or stops, as opposed to what recurs or lies ahead.
+    fn is_transition(&self) -> bool {
         #[cfg(test)]
-        if matches!(self, Self::Autoscale) {
-            return true;
+        if matches!(self, Self::Autoscale | Self::Mishap(_)) {
+            return false;
         }
-        matches!(self, Self::Review(_))
+        !matches!(self, Self::Review(_) | Self::PodDone(_))
     }
 }
 
@@ -149,7 +203,7 @@ impl World {
     }
 
     pub fn settle(&mut self) {
-        while let Some(key) = self.events.iter().find(|(_, event)| !event.recurs()).map(|(key, _)| *key) {
+        while let Some(key) = self.events.iter().find(|(_, event)| event.is_transition()).map(|(key, _)| *key) {
             if let Some(event) = self.events.remove(&key) {
                 self.play(event);
             }
@@ -172,11 +226,16 @@ impl World {
                     self.remove_node(&name);
                 }
             }
-            Event::PodReady(node, pod) => self.start_pod(&node, &pod),
-            Event::PodGone(node, pod) => self.finish_deletion(&node, &pod),
+            // No group changes by these, so they skip the comparison below.
+            Event::PodReady(pod) => return self.start_pod(&pod),
+            Event::PodDone(pod) => return self.complete_pod(&pod),
+            Event::PodGone(pod) => return self.finish_deletion(&pod),
+            Event::Detach { volume, node, forced } => return self.detach(volume, node, forced),
             Event::Review(group) => self.review(&group),
             #[cfg(test)]
             Event::Autoscale => self.autoscale(),
+            #[cfg(test)]
+            Event::Mishap(mishap) => self.suffer(mishap),
         }
         #[cfg(test)]
         self.remember_groups();
@@ -222,5 +281,7 @@ impl World {
     pub fn reset_lowest(&mut self) {
         let names = self.live.groups.keys().chain(self.counted_with.keys());
         self.lowest = names.filter_map(|name| Some((name.clone(), self.serving(name)?))).collect();
+        #[cfg(test)]
+        self.trial.forget_lowest();
     }
 }

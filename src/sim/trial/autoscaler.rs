@@ -17,6 +17,8 @@ use crate::sim::world::{Event, World};
 const SCAN: Duration = Duration::from_secs(10);
 const CACHE: Duration = Duration::from_secs(60);
 const UNNEEDED: Duration = Duration::from_secs(600);
+/// Its `--max-node-provision-time`.
+const PROVISIONING: Duration = Duration::from_mins(15);
 const DELETING: &str = "ToBeDeletedByClusterAutoscaler";
 
 #[derive(Default)]
@@ -27,6 +29,7 @@ pub struct Autoscaler {
     unneeded_at: BTreeMap<InstanceId, Timestamp>,
     /// Tainted in one scan, and terminated in the next without another look at their annotations.
     doomed: Vec<InstanceId>,
+    provisioning: Option<Duration>,
 }
 
 impl World {
@@ -42,6 +45,7 @@ impl World {
         if let Some(group) = self.live.groups.values().find(|group| self.would_help(group)) {
             self.scale_up(&group.name.clone(), 1);
         }
+        self.remove_unregistered();
         self.doom_unneeded();
         self.after(SCAN, Event::Autoscale);
     }
@@ -71,10 +75,19 @@ impl World {
         written
     }
 
+    fn remove_unregistered(&mut self) {
+        let due = self.now - self.trial.autoscaler.provisioning.unwrap_or(PROVISIONING);
+        let running = self.live.groups.values().flat_map(Group::running).map(|instance| &instance.id);
+        let late = running.filter(|id| self.servers[*id].node.is_none() && self.servers[*id].machine.launched <= due);
+        for id in late.cloned().collect::<Vec<_>>() {
+            self.scale_down(&id);
+        }
+    }
+
     fn is_unneeded(&self, id: &InstanceId) -> bool {
         self.kubelet_of(id).is_some_and(|kubelet| {
             kubelet.node.annotations.get(SCALE_DOWN_DISABLED).is_none_or(|value| value != "true")
-                && !kubelet.pods.iter().any(is_workload)
+                && !kubelet.pods.iter().any(|pod| is_workload(pod))
         })
     }
 
@@ -126,6 +139,11 @@ impl Sim {
     /// Starts it on every group, with a fresh cache.
     pub fn start_autoscaler(&self) {
         self.meddle(World::autoscale);
+    }
+
+    /// How long it lets an instance run without a node before it terminates it, with a decrement.
+    pub fn remove_unregistered_after(&self, time: Duration) {
+        self.world().trial.autoscaler.provisioning = Some(time);
     }
 
     /// Has it write its cached desired capacity plus `delta`. False if it does not know the group, or AWS refuses.

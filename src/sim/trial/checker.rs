@@ -1,4 +1,4 @@
-//! The promises that a rollout makes, checked at each write and each termination.
+//! The record of broken promises, whose doing a scale-in is, and what a run has left behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,16 +6,49 @@ use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::Lifecycle;
 use crate::model::marks;
 use crate::model::write::GroupWrite;
+use crate::sim::Sim;
+use crate::sim::controllers::lineage;
 use crate::sim::nodes::EXCLUDED_FROM_BALANCERS;
-use crate::sim::pods::{is_workload, lineage};
+use crate::sim::pods::is_workload;
 use crate::sim::world::{Kubelet, World};
-use crate::sim::{Call, Sim};
 
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
+/// What the observer holds us to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Promise {
+    /// No node is terminated or deleted under its pods.
+    Drained,
+    /// Pods are evicted only from cordoned nodes.
+    Cordoned,
+    /// A workload keeps its floor of serving pods.
+    Floor,
+    /// The one replica of a Deployment that can surge is never down.
+    NoGap,
+    /// A serving pod is evicted only if it has somewhere to go.
+    Place,
+    /// A node stays until the pods that we moved off it are Ready elsewhere.
+    Moved,
+    /// And until their volumes have detached.
+    Detached,
+    /// And until load balancers have let go of it.
+    Deregistered,
+    /// No Job fails through us.
+    Jobs,
+    /// No pod under `maxUnavailable: 0` is moved.
+    AskFirst,
+    /// No pod is evicted from one node again and again.
+    Once,
+    /// A Node object stays while its machine runs under a termination hook.
+    Hook,
+    /// A pool is never short of more nodes than it may be.
+    Capacity,
+}
+
 #[derive(Default)]
 pub struct Checker {
-    violations: Vec<String>,
+    violations: Vec<(Promise, String)>,
+    waived: BTreeSet<Promise>,
     /// Groups whose next scale-in is somebody else's decision.
     excused: BTreeSet<GroupName>,
     /// Groups that we were the last to take instances or zones from, so that AZRebalance is our doing.
@@ -38,28 +71,15 @@ impl Checker {
 }
 
 impl World {
-    fn violate(&mut self, what: String) {
-        self.trial.checker.violations.push(format!("{}: {what}", self.now));
-    }
-
-    /// What would die with the node. Pods that are still shutting down count, unless the kubelet is lost.
-    fn casualties(&self, kubelet: &Kubelet) -> Option<String> {
-        let dead = kubelet.instance.as_ref().and_then(|id| self.servers.get(id)).is_some_and(|it| it.machine.gone);
-        let live =
-            kubelet.pods.iter().filter(|pod| is_workload(pod) && (pod.deleted_at.is_none() || kubelet.node.ready));
-        let names: Vec<String> = live.map(|pod| pod.id.to_string()).collect();
-        (!dead && !names.is_empty()).then(|| format!("{}, which held {}", kubelet.node.name, names.join(", ")))
-    }
-
-    pub(in crate::sim) fn check_termination(&mut self, id: &InstanceId, how: &str) {
-        if let Some(loss) = self.kubelet_of(id).and_then(|kubelet| self.casualties(kubelet)) {
-            self.violate(format!("{how} {loss}"));
+    pub(super) fn violate(&mut self, promise: Promise, what: &str) {
+        if !self.trial.checker.waived.contains(&promise) {
+            self.trial.checker.violations.push((promise, format!("{}: {what}", self.now)));
         }
     }
 
     pub(in crate::sim) fn check_scale_in(&mut self, group: &GroupName, id: &InstanceId) {
         if !self.trial.checker.excused.contains(group) {
-            self.check_termination(id, "Auto Scaling terminated");
+            self.check_casualties(self.node_of(id).as_ref(), "Auto Scaling terminated");
         }
     }
 
@@ -86,26 +106,21 @@ impl World {
             self.trial.checker.disturbed.insert(group.clone());
         }
     }
-
-    pub(super) fn check_call(&mut self, call: &Call) {
-        let violation = match call {
-            Call::DeleteNode(name) => {
-                self.kubelets.get(name).and_then(|it| self.casualties(it)).map(|loss| format!("we deleted node {loss}"))
-            }
-            Call::Evict(pod) | Call::DeletePod(pod) => self
-                .find_pod(pod)
-                .filter(|(kubelet, _)| !kubelet.node.unschedulable)
-                .map(|(kubelet, _)| format!("we evicted {pod} from {}, which is not cordoned", kubelet.node.name)),
-            Call::Cloud(_) | Call::PatchNode(..) | Call::PutLease(..) | Call::Object(_) => None,
-        };
-        violation.into_iter().for_each(|what| self.violate(what));
-    }
 }
 
 impl Sim {
-    /// Each time that a busy node was lost through our doing, or a pod evicted from an uncordoned node.
+    /// Each time that a promise was broken.
     pub fn violations(&self) -> Vec<String> {
-        self.world().trial.checker.violations.clone()
+        self.world().trial.checker.violations.iter().map(|(promise, what)| format!("{what} [{promise:?}]")).collect()
+    }
+
+    pub fn broken(&self) -> BTreeSet<Promise> {
+        self.world().trial.checker.violations.iter().map(|(promise, _)| *promise).collect()
+    }
+
+    /// From now on, for a setting that gives these up.
+    pub fn waive(&self, promises: &[Promise]) {
+        self.world().trial.checker.waived.extend(promises);
     }
 
     /// Whatever a finished rollout should have taken away, whoever put it there.
@@ -135,7 +150,7 @@ impl Sim {
     /// How often each pod has been replaced, by the uid of the first of its line: `api-0` for a deployed one.
     pub fn restarts(&self) -> BTreeMap<String, u32> {
         let world = self.world();
-        let pods = world.kubelets.values().flat_map(|kubelet| &kubelet.pods).chain(&world.unscheduled);
+        let pods = world.pods.values();
         let mut restarts = BTreeMap::new();
         for (first, count) in pods.filter(|pod| is_workload(pod)).map(|pod| lineage(&pod.id)) {
             let most = restarts.entry(first.to_owned()).or_insert(count);

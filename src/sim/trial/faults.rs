@@ -20,7 +20,9 @@ pub struct Faults {
     /// How many of the next writes never arrive, and how many after those lose their reply.
     stalls: usize,
     lost_replies: usize,
-    lag: Duration,
+    /// Picks further writes that lose theirs.
+    unanswered: Option<fn(&Call) -> bool>,
+    pub(super) lag: Duration,
     /// The groups' past states, each with the time from which reads show it.
     history: VecDeque<(Timestamp, Groups)>,
     kill: Option<Kill>,
@@ -76,10 +78,10 @@ impl World {
             return Some(Err(Error::new(ErrorKind::Unavailable, "a write", "the request was lost")));
         }
         let unlucky = unlucky || due(&mut self.trial.faults.lost_replies);
+        let unlucky = unlucky || self.trial.faults.unanswered.is_some_and(|picks| picks(&call));
         let renewal = matches!(&call, Call::PutLease(name, lease)
             if self.leases.get(name).is_some_and(|held| held.holder == lease.holder));
-        self.check_call(&call);
-        let result = change(self);
+        let result = self.observe(&call, change);
         self.remember_groups();
         if !renewal {
             self.trial.faults.log.push((self.now, call));
@@ -129,6 +131,11 @@ impl Sim {
     /// The next writes are carried out, and fail.
     pub fn lose_replies(&self, count: usize) {
         self.world().trial.faults.lost_replies = count;
+    }
+
+    /// From now on, so are all that this picks.
+    pub fn lose_replies_to(&self, picks: fn(&Call) -> bool) {
+        self.world().trial.faults.unanswered = Some(picks);
     }
 
     /// From now on, `groups` shows what was true this long ago.

@@ -2,41 +2,85 @@
 
 use std::time::Duration;
 
-use super::Trial;
-use crate::model::cluster::{Budget, Controller, LabelTest, Pod, PodId, PodPhase, Selector, Toleration};
-use crate::sim::Sim;
-use crate::sim::pods::{lineage, requests};
+use crate::model::cluster::{Controller, LabelTest, Pod, PodPhase, Selector, Toleration};
+use crate::model::scheduling::{AffinityTerm, HostPort, Spread};
+use crate::model::workload::{DEPLOYMENT, JOB, TEMPLATE_HASH, WorkloadSpec};
+use crate::sim::controllers::{Habits, deployment_pod};
+use crate::sim::pods::requests;
 
 /// A Deployment in `default` whose pods have the label `app: <name>` and ask for 100m and 128 MiB.
 #[derive(Clone)]
 pub struct Workload {
     pub(super) pod: Pod,
-    replicas: u32,
-    min_available: Option<u32>,
-    shutdown: Option<Duration>,
-    crashing: bool,
+    pub(super) replicas: u32,
+    pub(super) budget: Option<Limit>,
+    pub(super) habits: Habits,
+    pub(super) storage: Option<Storage>,
+    /// Its `maxSurge` and `maxUnavailable`.
+    strategy: Option<(u32, u32)>,
+    backoff_limit: u32,
 }
 
-fn label_is(key: &str, value: &str) -> Selector {
+#[derive(Clone, Copy)]
+pub enum Limit {
+    MinAvailable(u32),
+    MaxUnavailable(u32),
+}
+
+#[derive(Clone, Copy)]
+pub enum Storage {
+    Zonal,
+    Local,
+}
+
+pub fn label_is(key: &str, value: &str) -> Selector {
     Selector(vec![(key.into(), LabelTest::In([value.into()].into()))])
+}
+
+fn pods_of(workload: &str, topology_key: &str) -> AffinityTerm {
+    AffinityTerm {
+        topology_key: topology_key.into(),
+        selector: Some(label_is("app", workload)),
+        namespaces: ["default".into()].into(),
+        namespace_selector: None,
+    }
 }
 
 impl Workload {
     pub fn new(name: &str, replicas: u32) -> Self {
-        let pod = Pod {
-            id: PodId { namespace: "default".into(), name: name.into(), uid: name.into() },
-            labels: [("app".into(), name.into())].into(),
-            controller: Some(Controller { kind: "ReplicaSet".into(), name: name.into(), uid: name.into() }),
-            phase: PodPhase::Pending,
-            requests: requests(100, 128),
-            ..Pod::default()
-        };
-        Self { pod, replicas, min_available: None, shutdown: None, crashing: false }
+        let pod = Pod { phase: PodPhase::Pending, requests: requests(100, 128), ..deployment_pod(name) };
+        Self { pod, replicas, budget: None, habits: Habits::default(), storage: None, strategy: None, backoff_limit: 6 }
     }
 
     /// One pod on every node, present and future, whatever its taints.
     pub fn daemon_set(name: &str) -> Self {
-        Self::new(name, 0).kind("DaemonSet").with(|pod| pod.tolerations.push(Toleration::default()))
+        Self::new(name, 0).kind("DaemonSet").tolerating_all()
+    }
+
+    /// The same from a custom controller, whose pods have cluster-autoscaler's annotation.
+    pub fn per_node(name: &str) -> Self {
+        Self::new(name, 0).kind("NodeAgent").tolerating_all().with(|pod| pod.per_node = true)
+    }
+
+    /// Each of its pods succeeds once it has run for `run_time` in one go.
+    pub fn job(name: &str, pods: u32, backoff_limit: u32, run_time: Duration) -> Self {
+        let habits = Habits { run_time: Some(run_time), ..Habits::default() };
+        Self { backoff_limit, habits, ..Self::new(name, pods).kind(JOB) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.pod.id.name
+    }
+
+    pub(super) fn spec(&self) -> Option<WorkloadSpec> {
+        let plain = WorkloadSpec { replicas: self.replicas, ..WorkloadSpec::default() };
+        let (max_surge, max_unavailable) = self.strategy.unwrap_or((self.replicas.div_ceil(4), self.replicas / 4));
+        match self.pod.owner()?.0 {
+            DEPLOYMENT => Some(WorkloadSpec { max_surge, max_unavailable, ..plain }),
+            JOB => Some(WorkloadSpec { spare_failures: self.backoff_limit, ..plain }),
+            "StatefulSet" | "ReplicaSet" => Some(plain),
+            _ => None,
+        }
     }
 
     /// For whatever has no method of its own, such as `mirror` or a GPU request.
@@ -47,7 +91,20 @@ impl Workload {
 
     /// The kind of its controller, such as `StatefulSet` or `Job`.
     pub fn kind(self, kind: &str) -> Self {
-        self.with(|pod| pod.controller.iter_mut().for_each(|controller| controller.kind = kind.into()))
+        self.with(|pod| {
+            let name = pod.id.name.clone();
+            pod.labels.remove(TEMPLATE_HASH);
+            pod.controller = Some(Controller { kind: kind.into(), uid: name.clone(), name });
+            pod.runs_to_completion = kind == JOB;
+        })
+    }
+
+    pub fn rolling(self, max_surge: u32, max_unavailable: u32) -> Self {
+        Self { strategy: Some((max_surge, max_unavailable)), ..self }
+    }
+
+    pub fn recreate(self) -> Self {
+        self.rolling(0, 0)
     }
 
     pub fn requests(self, millicores: i64, memory_mib: i64) -> Self {
@@ -56,6 +113,42 @@ impl Workload {
 
     pub fn on_nodes(self, label: &str, value: &str) -> Self {
         self.with(|pod| pod.node_terms = vec![label_is(label, value)])
+    }
+
+    pub fn tolerating_all(self) -> Self {
+        self.with(|pod| pod.tolerations.push(Toleration::default()))
+    }
+
+    pub fn host_port(self, port: i32) -> Self {
+        self.with(|pod| pod.constraints.host_ports.push(HostPort { ip: None, protocol: "TCP".into(), port }))
+    }
+
+    /// No two of its pods share a value of this node label.
+    pub fn apart(self, topology_key: &str) -> Self {
+        self.with(|pod| pod.constraints.anti_affinity.push(pods_of(&pod.id.name, topology_key)))
+    }
+
+    /// Each of its pods shares a value of this node label with a pod of another workload.
+    pub fn near(self, workload: &str, topology_key: &str) -> Self {
+        self.with(|pod| pod.constraints.affinity.push(pods_of(workload, topology_key)))
+    }
+
+    /// A hard spread with a skew of one.
+    pub fn spread(self, topology_key: &str) -> Self {
+        let (topology_key, selector) = (topology_key.into(), Some(label_is("app", self.name())));
+        let spread =
+            Spread { topology_key, max_skew: 1, min_domains: 1, selector, honors_affinity: true, honors_taints: false };
+        self.with(|pod| pod.constraints.spread.push(spread))
+    }
+
+    /// A single-writer volume in the zone where the pod first runs. A StatefulSet has one for each pod.
+    pub fn zonal_volume(self) -> Self {
+        Self { storage: Some(Storage::Zonal), ..self }
+    }
+
+    /// The same, on the node where it first runs.
+    pub fn local_volume(self) -> Self {
+        Self { storage: Some(Storage::Local), ..self }
     }
 
     pub fn bare(self) -> Self {
@@ -76,81 +169,26 @@ impl Workload {
 
     /// Adds a budget of the workload's name.
     pub fn max_unavailable(self, pods: u32) -> Self {
-        Self { min_available: Some(self.replicas.saturating_sub(pods)), ..self }
+        Self { budget: Some(Limit::MaxUnavailable(pods)), ..self }
+    }
+
+    /// Likewise.
+    pub fn min_available(self, pods: u32) -> Self {
+        Self { budget: Some(Limit::MinAvailable(pods)), ..self }
+    }
+
+    /// How long its later pods take to be Ready, in place of the drain time.
+    pub fn start(self, time: Duration) -> Self {
+        Self { habits: Habits { start: Some(time), ..self.habits }, ..self }
     }
 
     /// How long its pods take to go, in place of the drain time.
     pub fn shutdown(self, time: Duration) -> Self {
-        Self { shutdown: Some(time), ..self }
+        Self { habits: Habits { shutdown: Some(time), ..self.habits }, ..self }
     }
 
     /// Its pods run and are never Ready.
     pub fn crashing(self) -> Self {
-        Self { crashing: true, ..self }
-    }
-}
-
-impl Trial {
-    fn workload_of(&self, pod: &PodId) -> Option<&Workload> {
-        let (name, _replica) = lineage(pod).0.rsplit_once('-')?;
-        self.workloads.iter().find(|workload| workload.pod.id.name == name)
-    }
-
-    pub(in crate::sim) fn crashes(&self, pod: &PodId) -> bool {
-        self.workload_of(pod).is_some_and(|workload| workload.crashing)
-    }
-
-    pub(in crate::sim) fn shutdown(&self, pod: &PodId) -> Option<Duration> {
-        self.workload_of(pod)?.shutdown
-    }
-}
-
-impl Sim {
-    /// Starts `<name>-0` and so on at once, each on the emptiest node that takes it. The rest stay Pending.
-    pub fn deploy(&self, workload: Workload) {
-        let (model, name) = (&workload.pod, workload.pod.id.name.as_str());
-        if let Some(min_available) = workload.min_available {
-            self.add_budget(name, name, min_available);
-        }
-        let mut world = self.world();
-        world.trial.workloads.push(workload.clone());
-        let suited = world.kubelets.values().filter(|it| model.is_daemon() && model.may_run_on(&it.node));
-        for node in suited.map(|kubelet| kubelet.node.name.clone()).collect::<Vec<_>>() {
-            world.add_daemon(&node, model);
-        }
-        for replica in 0..workload.replicas {
-            let name = format!("{name}-{replica}");
-            let id = PodId { uid: name.clone(), name, ..model.id.clone() };
-            let pod = Pod { id: id.clone(), ..model.clone() };
-            let emptiest = world.kubelets.values().filter(|it| it.takes(&pod)).min_by_key(|it| it.pods.len());
-            match emptiest.map(|kubelet| kubelet.node.name.clone()) {
-                Some(node) => {
-                    world.place(&node, pod);
-                    world.start_pod(&node, &id);
-                }
-                None => world.unscheduled.push(pod),
-            }
-        }
-        world.schedule();
-    }
-
-    /// A budget over the pods of a workload.
-    pub fn add_budget(&self, name: &str, workload: &str, min_available: u32) {
-        let mut world = self.world();
-        let mut budget = Budget {
-            namespace: "default".into(),
-            name: name.into(),
-            selector: Some(label_is("app", workload)),
-            desired_healthy: min_available,
-            ..Budget::default()
-        };
-        let pods = world.kubelets.values().flat_map(|kubelet| &kubelet.pods);
-        budget.healthy = pods.filter(|pod| budget.covers(pod) && pod.ready && pod.deleted_at.is_none()).count() as u32;
-        budget.disruptions_allowed = budget.healthy.saturating_sub(min_available);
-        world.budgets.push(budget);
-    }
-
-    pub fn remove_budget(&self, name: &str) {
-        self.world().budgets.retain(|budget| budget.name != name);
+        Self { habits: Habits { crashes: true, ..self.habits }, ..self }
     }
 }
