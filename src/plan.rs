@@ -23,6 +23,7 @@ pub mod status;
 mod step;
 mod tags;
 mod template;
+mod waivers;
 mod warm_pool;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -113,6 +114,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
 fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
     steps.sort_by_key(|step| step.change.phase);
     jobs::order(inputs, &mut steps);
+    steps.iter_mut().for_each(waivers::flag);
     let (changes, work): (Vec<_>, _) = steps.into_iter().map(|step| (step.change, step.work)).unzip();
     let plan = Plan {
         format_version: FORMAT_VERSION,

@@ -9,7 +9,7 @@ use super::limits::TEXT_BYTES;
 use super::problems::{Problems, quoted};
 use super::shape::{self, Bounds, Form, Section, Shape};
 use super::tree::{Entry, Kind, Node, Span};
-use super::{scalar, suggest};
+use super::{scalar, selector, suggest};
 use crate::diagnostic::Diagnostic;
 
 /// The path of a pool, and so of `worker.defaults`, which reads like one.
@@ -84,7 +84,9 @@ impl<'a, 't> Checker<'a, 't> {
             Some(_) if node.text() != Some("") => format!("{found} is not valid for {subject}"),
             _ => format!("{subject} must be {}, but is {found}", scalar::expected(shape)),
         };
-        self.problems.add(focus, Diagnostic::error(message).hint(scalar::hint(node, shape)));
+        let as_text = self.path.ends_with("drainRules[].selector").then(|| selector::text_for(node)).flatten();
+        let hint = as_text.map_or_else(|| scalar::hint(node, shape), |text| format!("write `selector: \"{text}\"`"));
+        self.problems.add(focus, Diagnostic::error(message).hint(hint));
         // Bad text is still text. Keeping it lets the rules see the rest of a pool whose name is wrong.
         // It is cut, since every pool may get a copy.
         const KEPT: usize = 256;

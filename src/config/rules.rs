@@ -18,6 +18,7 @@ mod update;
 
 use std::collections::BTreeSet;
 
+pub use self::node::{is_key as is_label_key, is_value as is_label_value};
 pub use self::report::{Report, Section};
 use super::Config;
 use crate::diagnostic::Diagnostic;

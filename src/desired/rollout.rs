@@ -7,7 +7,10 @@ use jiff::civil::{Time, Weekday};
 use jiff::tz::TimeZone;
 
 use crate::config::file::{self, PodRule, Rollout};
-use crate::model::policy::{Amount, Gate, OldNodes, OnDrainTimeout, Policy, PoolOrder, Strategy};
+use crate::config::parse_selector;
+use crate::model::policy::{
+    Amount, DrainAction, DrainRule, Gate, OldNodes, OnDrainTimeout, PodMoves, Policy, PoolOrder, Strategy,
+};
 use crate::model::window::Window;
 
 /// Text that does not parse was refused when the file was read.
@@ -41,7 +44,14 @@ pub fn policy(rollout: &Rollout) -> Policy {
         evict_bare_pods: evicts(rollout.bare_pods).unwrap_or(default.evict_bare_pods),
         evict_empty_dir_pods: evicts(rollout.empty_dir_pods).unwrap_or(default.evict_empty_dir_pods),
         require_room: rollout.require_room.unwrap_or(default.require_room),
-        ..default
+        soak: duration(rollout.soak.as_deref()).unwrap_or(default.soak),
+        pod_moves: match rollout.pod_moves {
+            file::PodMoves::Auto => PodMoves::Auto,
+            file::PodMoves::Surge => PodMoves::Surge,
+            file::PodMoves::Evict => PodMoves::Evict,
+        },
+        drain_rules: rollout.drain_rules.iter().filter_map(drain_rule).collect(),
+        deregistration_delay: duration(rollout.deregistration_delay.as_deref()),
     }
 }
 
@@ -86,4 +96,18 @@ fn gate(gate: &file::ReadinessGate) -> Option<Gate> {
     let daemon_set =
         daemon_set.map(|(namespace, name)| Gate::DaemonSet { namespace: namespace.into(), name: name.into() });
     label.or(daemon_set).or(gate.resource.clone().map(Gate::Resource))
+}
+
+fn drain_rule(rule: &file::DrainRule) -> Option<DrainRule> {
+    Some(DrainRule {
+        namespace: rule.namespace.clone(),
+        selector: parse_selector(rule.selector.as_deref().unwrap_or_default()).ok()?,
+        action: rule.action.map(|action| match action {
+            file::DrainAction::Evict => DrainAction::Evict,
+            file::DrainAction::Wait => DrainAction::Wait,
+            file::DrainAction::Skip => DrainAction::Skip,
+        }),
+        order: rule.order.unwrap_or(0),
+        wait_for_ready: rule.wait_for_ready.unwrap_or(true),
+    })
 }

@@ -44,6 +44,58 @@ pub struct Rollout {
     pub empty_dir_pods: Option<PodRule>,
     /// Whether a drain starts only if its pods fit elsewhere or a pool can grow for them. Default: true.
     pub require_room: Option<bool>,
+    /// How long the canary and its moved pods must stay well before other nodes follow, such as `1m` (the default).
+    #[schemars(regex(pattern = DURATION))]
+    pub soak: Option<String>,
+    /// When a Deployment's new pod is started before its old one is evicted.
+    pub pod_moves: PodMoves,
+    /// What a drain does about particular pods. The first rule that picks a pod decides.
+    #[schemars(length(max = 100))]
+    pub drain_rules: Vec<DrainRule>,
+    /// How long an emptied node stays after it is excluded from load balancers, such as `5m`. Default: `3m` where
+    /// one may target nodes, and otherwise `0`.
+    #[schemars(regex(pattern = DURATION))]
+    pub deregistration_delay: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PodMoves {
+    /// Where an eviction would leave the Deployment with no Ready pod.
+    #[default]
+    Auto,
+    /// Wherever that is possible.
+    Surge,
+    /// Never.
+    Evict,
+}
+
+/// Picks pods by `namespace` and `selector`, and says how they leave a node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct DrainRule {
+    /// The name of the pods' namespace, such as `monitoring`. Default: any.
+    #[schemars(regex(pattern = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"))]
+    pub namespace: Option<String>,
+    /// The pods' labels, as for `kubectl get -l`, such as `"app=web,tier in (a,b)"`. Default: any.
+    #[schemars(length(max = 4096))]
+    pub selector: Option<String>,
+    /// What the drain does about them. Default: what it would do without the rule.
+    pub action: Option<DrainAction>,
+    /// Pods of a lower order leave first. Default: 0, as for a pod that no rule picks.
+    #[schemars(range(min = i32::MIN, max = i32::MAX))]
+    pub order: Option<i32>,
+    /// Whether they have to be Ready elsewhere before the drain goes on. Default: true.
+    pub wait_for_ready: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DrainAction {
+    /// Evict them, even those that would be waited for. Disruption budgets still hold.
+    Evict,
+    /// Wait for them to end by themselves.
+    Wait,
+    /// Leave them, to go down with the node.
+    Skip,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

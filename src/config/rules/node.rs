@@ -110,7 +110,7 @@ pub fn is_key(key: &str) -> bool {
     }
 }
 
-fn is_value(value: &str) -> bool {
+pub fn is_value(value: &str) -> bool {
     value.is_empty() || is_name(value)
 }
 

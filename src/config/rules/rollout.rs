@@ -6,7 +6,8 @@ use jiff::tz::TimeZone;
 
 use super::{Report, Section, suggestion};
 use crate::config::Config;
-use crate::config::file::{Pool, Rollout, Strategy};
+use crate::config::file::{DrainAction, DrainRule, Pool, Rollout, Strategy};
+use crate::config::selector::{SELECTOR_HINT, parse_selector};
 
 pub fn check(config: &Config, report: &mut Report) {
     let pools: BTreeSet<&str> = config.file.worker.node_pools.iter().map(|pool| pool.name.as_str()).collect();
@@ -68,6 +69,45 @@ fn check_values(rollout: &Rollout, section: &mut Section) {
         if [&gate.label, &gate.daemon_set, &gate.resource].into_iter().flatten().count() != 1 {
             let message = "a readiness gate needs exactly one of label, daemonSet and resource";
             section.error(&format!("rollout.readinessGates[{index}]"), message, "make each a list entry of its own");
+        }
+    }
+    for (index, rule) in rollout.drain_rules.iter().enumerate() {
+        check_drain_rule(rule, &format!("rollout.drainRules[{index}]"), section);
+    }
+    let catch_all = rollout.drain_rules.iter().position(picks_every_pod);
+    if let Some(next) = catch_all.map(|index| index + 1).filter(|next| *next < rollout.drain_rules.len()) {
+        let message = "this drain rule is never reached: the one before it has no namespace or selector";
+        let hint = "the first rule that picks a pod decides, so put the widest last";
+        section.error(&format!("rollout.drainRules[{next}]"), message, hint);
+    }
+}
+
+fn picks_every_pod(rule: &DrainRule) -> bool {
+    rule.namespace.is_none() && rule.selector.as_deref().is_none_or(|text| text.trim().is_empty())
+}
+
+fn check_drain_rule(rule: &DrainRule, path: &str, section: &mut Section) {
+    if let Some(Err(fault)) = rule.selector.as_deref().map(parse_selector) {
+        section.error(&format!("{path}.selector"), format!("this is not a label selector: {fault}"), SELECTOR_HINT);
+    }
+    if rule.action.is_none() && rule.order.is_none() && rule.wait_for_ready.is_none() {
+        section.error(
+            path,
+            "this drain rule sets none of action, order and waitForReady",
+            "add one, or remove the rule",
+        );
+    }
+    if rule.action != Some(DrainAction::Skip) {
+        return;
+    }
+    if picks_every_pod(rule) {
+        let message = "Skip with no namespace or selector would terminate every node undrained";
+        section.error(&format!("{path}.action"), message, "say which pods may go down with their node");
+    }
+    for (key, is_set) in [("order", rule.order.is_some()), ("waitForReady", rule.wait_for_ready.is_some())] {
+        if is_set {
+            let message = format!("{key} has no effect with Skip, under which pods are not moved");
+            section.error(&format!("{path}.{key}"), message, format!("remove {key}, or choose another action"));
         }
     }
 }

@@ -191,3 +191,33 @@ fn rollout_settings_under_which_nothing_could_move_are_refused() {
     each_has_one_problem(table, |settings| in_pool(&format!("rollout: {{{settings}}}")));
     assert_eq!(in_pool("rollout: {maxSurge: 0, maxUnavailable: 10%, gracePeriod: 0}"), []);
 }
+
+#[test]
+fn a_mistake_in_a_drain_rule_is_reported_wherever_a_rollout_is_accepted() {
+    let table = r#"
+        {selector: 'app in web', action: Wait} => in parentheses
+        {selector: 'app: web', action: Skip} => `app:` is not a label's key
+        {selector: {app: web, tier: 1}, action: Skip} => write `selector: "app=web,tier=1"`
+        {selector: {matchLabels: {app: web}}, action: Wait} => write `selector: "app=web"`
+        {selector: {matchExpressions: [{key: a, operator: NotIn, values: [b, c]}, {key: d, operator: DoesNotExist}]}, order: 1} => "a notin (b,c),!d"
+        {selector: {matchLabels: [a]}, order: 1} => as for `kubectl get -l`
+        {namespace: 'kube-*', action: Skip} => is not valid for
+        {action: Skip} => terminate every node undrained
+        {selector: ' ', action: Skip} => terminate every node undrained
+        {namespace: a, action: Skip, order: 1} => order has no effect with Skip
+        {namespace: a, action: Skip, waitForReady: false} => waitForReady has no effect with Skip
+        {namespace: a} => sets none of
+        {namespace: a, action: Skipp} => did you mean `Skip`
+        {namespace: a, order: 2147483648} => a whole number from
+        {order: 1}, {namespace: a, action: Wait} => never reached"#;
+    let in_a_pool = |rules: &str| in_pool(&format!("rollout: {{drainRules: [{rules}]}}"));
+    each_has_one_problem(table, in_a_pool);
+    each_has_one_problem(table, |rules| {
+        problems(&format!("{TOP}discover: [{{name: web, rollout: {{drainRules: [{rules}]}}}}]"))
+    });
+    each_has_one_problem(table, |rules| {
+        problems(&format!("{TOP}{SUBNETS}worker: {{nodePools: [], defaults: {{rollout: {{drainRules: [{rules}]}}}}}}"))
+    });
+    let many = |count| in_a_pool(&"{namespace: a, action: Skip},".repeat(count));
+    assert_eq!((many(100).len(), many(101).len()), (0, 1));
+}

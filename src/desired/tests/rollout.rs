@@ -1,7 +1,11 @@
 use std::time::Duration;
 
 use super::{differences, pool};
-use crate::model::policy::{Amount, Gate, OldNodes, OnDrainTimeout, Policy, Strategy};
+use crate::model::cluster::{LabelTest, Selector};
+use crate::model::desired::DesiredPool;
+use crate::model::policy::{
+    Amount, DrainAction, DrainRule, Gate, OldNodes, OnDrainTimeout, PodMoves, Policy, Strategy,
+};
 
 fn policy(settings: &str) -> Policy {
     pool(&format!("rollout: {{{settings}}}")).policy
@@ -16,7 +20,8 @@ fn an_empty_section_is_the_default_policy() {
 fn every_setting_reaches_the_policy_and_none_replaces_a_node() {
     let settings = "strategy: None, maxSurge: 3, maxUnavailable: 10%, readyTimeout: 1h30m, drainTimeout: 90s,
         gracePeriod: 0, onDrainTimeout: Force, oldNodes: Cordon, fallbackPools: [web], barePods: Evict,
-        emptyDirPods: Block, requireRoom: false,
+        emptyDirPods: Block, requireRoom: false, soak: 0, podMoves: Surge, deregistrationDelay: 5m,
+        drainRules: [{namespace: ci, action: Wait}, {selector: 'app!=web', order: -2, waitForReady: false}],
         readinessGates: [{label: a}, {label: b=c}, {daemonSet: kube-system/cni}, {resource: nvidia.com/gpu}]";
     let expected = Policy {
         strategy: Strategy::None,
@@ -38,10 +43,30 @@ fn every_setting_reaches_the_policy_and_none_replaces_a_node() {
         evict_bare_pods: true,
         evict_empty_dir_pods: false,
         require_room: false,
-        ..Policy::default()
+        soak: Duration::ZERO,
+        pod_moves: PodMoves::Surge,
+        drain_rules: vec![
+            DrainRule {
+                namespace: Some("ci".into()),
+                selector: Selector::default(),
+                action: Some(DrainAction::Wait),
+                order: 0,
+                wait_for_ready: true,
+            },
+            DrainRule {
+                namespace: None,
+                selector: Selector(vec![("app".into(), LabelTest::NotIn(["web".into()].into()))]),
+                action: None,
+                order: -2,
+                wait_for_ready: false,
+            },
+        ],
+        deregistration_delay: Some(Duration::from_mins(5)),
     };
     assert_eq!(policy(settings), expected);
     assert_eq!(differences("", &format!("rollout: {{{settings}}}")), []);
+    // Fingerprints and the digests of a spec are made from the rest of the pool.
+    assert_eq!(DesiredPool { policy: Policy::default(), ..pool(&format!("rollout: {{{settings}}}")) }, pool(""));
 }
 
 #[test]
