@@ -17,7 +17,7 @@ use reqwest::Method;
 use tokio::sync::Mutex;
 
 use self::client::{Call, Client};
-use self::shape::Mig;
+use self::shape::{Course, Mig};
 use crate::model::discovery::{self, Rule, Search};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{Group, LaunchFailure, Machine, Template, Version};
@@ -43,6 +43,7 @@ struct Member {
     path: String,
     group: GroupName,
     image: String,
+    course: Course,
 }
 
 impl Gce {
@@ -118,7 +119,7 @@ impl Gce {
             // The whole resource holds the VM's metadata, which can have the kubelet's credentials in it.
             let call = Call::get("compute.instances.get", member.path).with("fields", wire::Vm::FIELDS);
             let vm: Option<wire::Vm> = self.client.send(&call).await?;
-            Ok(vm.map(|vm| (id, shape::machine(vm, member.group, member.image))))
+            Ok(shape::machine(vm, member.course, member.group, member.image).map(|machine| (id, machine)))
         });
         Ok(machines.await?.into_iter().collect())
     }
@@ -138,7 +139,19 @@ impl Gce {
     async fn with_instances(&self, path: String, manager: wire::Manager) -> Result<Option<Mig>> {
         let call = Call { method: Method::POST, ..Call::get(LIST_GROUPS, format!("{path}/listManagedInstances")) };
         let pages: Option<Vec<wire::ManagedInstances>> = self.client.pages(&call).await?;
-        Ok(pages.map(|pages| Mig::new(path, manager, pages.into_iter().flat_map(|it| it.managed_instances).collect())))
+        let Some(pages) = pages else { return Ok(None) };
+        let mig = Mig::new(path, manager, pages.into_iter().flat_map(|it| it.managed_instances).collect());
+        self.note_courses(&mig).await;
+        Ok(Some(mig))
+    }
+
+    async fn note_courses(&self, mig: &Mig) {
+        let listed: BTreeMap<_, _> = mig.instances.iter().filter_map(|it| Some((it.id()?, Course::of(it)))).collect();
+        for (id, member) in self.members.lock().await.iter_mut().filter(|(_, it)| it.group.as_str() == mig.path) {
+            // One that has left the list is not going to be created.
+            let unlisted = if member.course == Course::Deleting { Course::Deleting } else { Course::Neither };
+            member.course = listed.get(id).copied().unwrap_or(unlisted);
+        }
     }
 
     async fn group(&self, mig: Option<Mig>) -> Result<Option<Group>> {
@@ -151,7 +164,8 @@ impl Gce {
         (group.spec.min_size, group.spec.max_size) = self.bounds(&group);
         let members = mig.instances.iter().filter_map(|instance| {
             let image = instance.template().and_then(|path| templates.get(path)?.image_id.clone()).unwrap_or_default();
-            Some((instance.id()?, Member { path: instance.path()?.to_owned(), group: group.name.clone(), image }))
+            let (path, course) = (instance.path()?.to_owned(), Course::of(instance));
+            Some((instance.id()?, Member { path, group: group.name.clone(), image, course }))
         });
         self.members.lock().await.extend(members);
         Ok(Some(group))

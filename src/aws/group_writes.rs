@@ -84,7 +84,7 @@ impl Service<Client> {
             GroupWrite::PutWarmPool(spec) => self.put_warm_pool(group, spec).await,
             GroupWrite::DeleteWarmPool => self.delete_warm_pool(group).await,
             GroupWrite::EnterStandby(instance) => self.enter_standby(group, instance).await,
-            GroupWrite::ExitStandby(_) => todo!(),
+            GroupWrite::ExitStandby(instance) => self.exit_standby(group, instance).await,
             GroupWrite::Terminate { instance, decrement } => self.terminate(group, instance, *decrement).await,
             GroupWrite::Protect { instances, protected } => self.protect(group, instances, *protected).await,
             GroupWrite::Delete => self.delete(group).await,

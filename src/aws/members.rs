@@ -1,4 +1,4 @@
-//! A group's instances: taking them out, protecting them, and why one could not be launched.
+//! A group's instances: taking them out, putting them back, protecting them, and why one could not be launched.
 
 use std::collections::BTreeSet;
 
@@ -40,6 +40,20 @@ impl Service<Client> {
             Err(failure) if failure.is("ValidationError") => {
                 let state = self.state_of(group, instance).await?;
                 failure.unless(matches!(state, Some(Lifecycle::Standby | Lifecycle::EnteringStandby)))
+            }
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    pub async fn exit_standby(&self, group: &GroupName, instance: &InstanceId) -> Result<()> {
+        let request =
+            self.client.exit_standby().auto_scaling_group_name(group.as_str()).instance_ids(instance.as_str());
+        // A repeat could overtake a request that is still on its way, and each adds one to desired capacity.
+        let worthwhile = |wait| wait != Wait::Service;
+        match self.call_waiting("autoscaling:ExitStandby", &|| request.clone().send(), worthwhile).await {
+            Err(failure) if failure.uncertain || failure.is("ValidationError") => {
+                let state = self.state_of(group, instance).await?;
+                failure.unless(matches!(state, Some(Lifecycle::Pending | Lifecycle::InService)))
             }
             outcome => Ok(outcome.map(drop)?),
         }

@@ -3,7 +3,7 @@
 //! A replacement's name is derived from the name of the VM that it replaces. A VM is in Standby while it has a
 //! descendant: its replacement or, where that one had to be replaced in turn, the one that stands in for it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 
 use sha2::{Digest, Sha256};
@@ -27,13 +27,13 @@ pub fn successor(base: &str, name: &str) -> String {
     format!("{base}-{suffix}")
 }
 
-/// Those of `names` that have a descendant among them.
-pub fn replaced(base: &str, names: &BTreeSet<&str>) -> BTreeSet<String> {
-    let has_descendant = |name: &str| {
+/// Those of `names` that have a descendant among them, each with the nearest.
+pub fn replaced(base: &str, names: &BTreeSet<&str>) -> BTreeMap<String, String> {
+    let descendant = |name: &str| {
         let line = successors(Some(successor(base, name)), |it| Some(successor(base, it)));
-        line.take(GENERATIONS).any(|it| it != name && names.contains(it.as_str()))
+        line.take(GENERATIONS).find(|it| it != name && names.contains(it.as_str()))
     };
-    names.iter().filter(|name| has_descendant(name)).map(|name| (*name).to_owned()).collect()
+    names.iter().filter_map(|name| Some(((*name).to_owned(), descendant(name)?))).collect()
 }
 
 #[cfg(test)]
@@ -54,9 +54,9 @@ mod tests {
         let second = successor("web", "web-x1");
         let third = successor("web", &second);
         let among = |names: &[&str]| Vec::from_iter(replaced("web", &names.iter().copied().collect()));
-        assert_eq!(among(&["web-x1", "web-x2"]), [""; 0]);
-        assert_eq!(among(&["web-x1", "web-x2", &second]), ["web-x1"]);
+        assert_eq!(among(&["web-x1", "web-x2"]), []);
+        assert_eq!(among(&["web-x1", "web-x2", &second]), [("web-x1".to_owned(), second.clone())]);
         assert_eq!(among(&["web-x1", &second, &third]).len(), 2);
-        assert_eq!(among(&["web-x1", &third]), ["web-x1"]);
+        assert_eq!(among(&["web-x1", &third]), [("web-x1".to_owned(), third.clone())]);
     }
 }

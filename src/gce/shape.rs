@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::lineage;
 use super::wire::{self, Managed, Manager};
-use crate::model::ids::GroupName;
+use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{Group, Instance, Launch, LaunchFailure, Lifecycle, Machine, VersionRef};
 use crate::model::spec::{GroupSpec, TemplateData};
 
@@ -16,8 +17,8 @@ pub struct Mig {
     pub path: String,
     pub instances: Vec<Managed>,
     manager: Manager,
-    /// The names of the VMs that have a replacement.
-    standby: BTreeSet<String>,
+    /// The name of each VM that has a replacement, with the name of that.
+    standby: BTreeMap<String, String>,
 }
 
 impl Mig {
@@ -35,7 +36,7 @@ impl Mig {
         match instance.current_action.as_str() {
             _ if is_leaving(instance) => Lifecycle::Leaving,
             _ if is_parked(instance) => Lifecycle::Warm,
-            _ if self.standby.contains(&instance.name) => Lifecycle::Standby,
+            _ if self.standby.contains_key(&instance.name) => Lifecycle::Standby,
             "NONE" | "REFRESHING" => Lifecycle::InService,
             "CREATING"
             | "CREATING_WITHOUT_RETRIES"
@@ -76,9 +77,16 @@ impl Mig {
             desired_capacity: self.manager.target_size.saturating_sub(standby),
             zones: spread.chain(own).map(str::to_owned).collect(),
             instances,
+            replacements: self.replacements(),
             unrollable: self.obstacle().map(str::to_owned),
             ..Group::default()
         }
+    }
+
+    /// A replacement that is yet to be created is among them, since deleting it is how its VM returns to service.
+    fn replacements(&self) -> BTreeMap<InstanceId, InstanceId> {
+        let ids: BTreeMap<&String, InstanceId> = self.instances.iter().map(|it| (&it.name, it.handle())).collect();
+        self.standby.iter().filter_map(|(old, new)| Some((ids.get(old)?.clone(), ids.get(new)?.clone()))).collect()
     }
 
     fn instance(&self, instance: &Managed, templates: &BTreeMap<String, TemplateData>) -> Option<Instance> {
@@ -170,14 +178,91 @@ pub fn template(template: wire::Template) -> TemplateData {
     TemplateData { instance_type: machine_type, image_id, ..TemplateData::default() }
 }
 
-/// A VM that has been deleted cannot be read at all, and a stopped one can start again, so none is `gone`.
-pub fn machine(vm: wire::Vm, group: GroupName, image_id: String) -> Machine {
-    Machine {
-        launched: vm.last_start_timestamp.unwrap_or(vm.creation_timestamp),
-        private_ip: vm.network_interfaces.into_iter().find_map(|it| it.address),
+/// What a group last said it was doing to a VM. The VM itself cannot tell being deleted from being stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Course {
+    /// It may not exist at the moment, and yet is to come.
+    Creating,
+    Deleting,
+    Neither,
+}
+
+impl Course {
+    pub fn of(instance: &Managed) -> Self {
+        match instance.current_action.as_str() {
+            "CREATING" | "CREATING_WITHOUT_RETRIES" | "RECREATING" => Self::Creating,
+            "DELETING" => Self::Deleting,
+            _ => Self::Neither,
+        }
+    }
+}
+
+/// `vm` is `None` for one that does not exist. A stopped VM can start again, so it is not `gone`.
+pub fn machine(vm: Option<wire::Vm>, course: Course, group: GroupName, image_id: String) -> Option<Machine> {
+    let deleted = Machine {
+        launched: Timestamp::UNIX_EPOCH,
+        private_ip: None,
         image_id,
         group: Some(group),
         profile: None,
-        gone: false,
+        gone: true,
+    };
+    let Some(vm) = vm else { return (course != Course::Creating).then_some(deleted) };
+    Some(Machine {
+        launched: vm.last_start_timestamp.unwrap_or(vm.creation_timestamp),
+        private_ip: vm.network_interfaces.into_iter().find_map(|it| it.address),
+        gone: course == Course::Deleting,
+        ..deleted
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn managed(name: &str, action: &str, zone: Option<&str>) -> Managed {
+        let instance = zone.map(|zone| format!("projects/shop/zones/{zone}/instances/{name}"));
+        Managed { name: name.into(), instance, current_action: action.into(), ..Managed::default() }
+    }
+
+    #[test]
+    fn a_standby_vm_has_its_replacement_until_that_is_being_deleted() {
+        let new = lineage::successor("web", "web-1");
+        for (action, zone, expected) in [
+            ("NONE", Some("b"), Some(format!("b/{new}"))),
+            ("CREATING", Some("b"), Some(format!("b/{new}"))),
+            ("CREATING", None, Some(format!("-/{new}"))),
+            ("DELETING", Some("b"), None),
+        ] {
+            let manager = Manager { base_instance_name: "web".into(), ..Manager::default() };
+            let vms = vec![managed("web-1", "NONE", Some("a")), managed(&new, action, zone)];
+            let group = Mig::new(String::new(), manager, vms).group(&BTreeMap::new());
+            assert_eq!(group.instances[0].state == Lifecycle::Standby, expected.is_some());
+            assert_eq!(
+                Vec::from_iter(group.replacements),
+                Vec::from_iter(expected.map(|id| ("a/web-1".into(), id.into())))
+            );
+        }
+    }
+
+    #[test]
+    fn a_vm_is_gone_once_it_is_being_deleted_but_not_before_it_is_created() {
+        for (action, exists, gone) in [
+            ("NONE", true, Some(false)),
+            ("STOPPING", true, Some(false)),
+            ("ABANDONING", true, Some(false)),
+            ("DELETING", true, Some(true)),
+            ("DELETING", false, Some(true)),
+            ("NONE", false, Some(true)),
+            ("CREATING", false, None),
+            ("RECREATING", false, None),
+        ] {
+            let vm =
+                exists.then(|| serde_json::from_value(json!({"creationTimestamp": "2026-01-01T00:00:00Z"})).unwrap());
+            let read = machine(vm, Course::of(&managed("web-1", action, None)), "web".into(), String::new());
+            assert_eq!(read.map(|it| it.gone), gone, "{action} {exists}");
+        }
     }
 }

@@ -134,6 +134,11 @@ impl Managed {
         Some(format!("{}/{}", self.zone()?, self.name).into())
     }
 
+    /// Its id, with `-` for a zone that is yet to be chosen.
+    pub fn handle(&self) -> InstanceId {
+        self.id().unwrap_or_else(|| format!("-/{}", self.name).into())
+    }
+
     pub fn template(&self) -> Option<&str> {
         self.version.template()
     }

@@ -20,6 +20,7 @@ impl Gce {
         let (id, delete) = match write {
             GroupWrite::EnterStandby(instance) => (instance, false),
             GroupWrite::Terminate { instance, decrement: false } => (instance, true),
+            GroupWrite::Terminate { instance, decrement: true } => return self.remove(group, instance).await,
             _ => return Err(refusal(group.as_str(), "poolwright only replaces the VMs of a managed instance group")),
         };
         let mig = self.mig(group.as_str()).await?;
@@ -36,12 +37,25 @@ impl Gce {
             }
             _ => return Err(refusal(&mig.path, &format!("{id} is no longer in service"))),
         }
-        if !delete {
-            return Ok(());
+        if delete { self.delete(mig, instance, id).await } else { Ok(()) }
+    }
+
+    /// Deletes a VM in any state, and so lowers the group's size. A VM that it was to replace is in service again.
+    async fn remove(&self, group: &GroupName, id: &InstanceId) -> Result<()> {
+        match self.mig(group.as_str()).await?.as_ref().and_then(|mig| member(mig, id)) {
+            Some((mig, instance, _)) => self.delete(mig, instance, id).await,
+            None => Ok(()),
         }
-        let body = json!({ "instances": [instance.instance], "skipInstancesOnValidationError": true });
+    }
+
+    async fn delete(&self, mig: &Mig, instance: &Managed, id: &InstanceId) -> Result<()> {
+        let Some(url) = &instance.instance else {
+            let why = format!("{} has no zone yet, and a VM is deleted by its zone and name", instance.name);
+            return Err(Error::new(ErrorKind::Unavailable, UPDATE_GROUP, why));
+        };
+        let body = json!({ "instances": [url], "skipInstancesOnValidationError": true });
         self.client.change(&mig.path, "deleteInstances", body).await?;
-        match self.state_now(group, id).await? {
+        match self.state_now(&mig.path.as_str().into(), id).await? {
             Some(_) => Err(unconfirmed("deleteInstances", &format!("{id} is not being deleted"))),
             None => Ok(()),
         }
@@ -64,7 +78,9 @@ impl Gce {
 
 /// `None` for a VM that has left the group, or is leaving it.
 fn member<'a>(mig: &'a Mig, id: &InstanceId) -> Option<(&'a Mig, &'a Managed, Lifecycle)> {
-    let instance = mig.instances.iter().find(|it| it.id().as_ref() == Some(id))?;
+    // A name is unique in its group, and the zone may have been chosen since the id was read.
+    let name = id.as_str().rsplit('/').next()?;
+    let instance = mig.instances.iter().find(|it| it.name == name)?;
     Some((mig, instance, mig.state(instance))).filter(|(.., state)| *state != Lifecycle::Leaving)
 }
 

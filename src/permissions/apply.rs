@@ -10,7 +10,7 @@ use crate::desired;
 use crate::diagnostic::Diagnostic;
 use crate::model::{marks, words};
 
-pub const CHANGE_GROUPS: [&str; 19] = [
+pub const CHANGE_GROUPS: [&str; 20] = [
     "autoscaling:AttachLoadBalancerTargetGroups",
     "autoscaling:AttachLoadBalancers",
     "autoscaling:CreateOrUpdateTags",
@@ -23,6 +23,7 @@ pub const CHANGE_GROUPS: [&str; 19] = [
     "autoscaling:DisableMetricsCollection",
     "autoscaling:EnableMetricsCollection",
     "autoscaling:EnterStandby",
+    "autoscaling:ExitStandby",
     "autoscaling:PutLifecycleHook",
     "autoscaling:PutWarmPool",
     "autoscaling:ResumeProcesses",

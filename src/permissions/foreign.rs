@@ -5,7 +5,8 @@ use super::{Statement, Subject};
 use crate::desired;
 use crate::model::discovery::Search;
 
-const ROLL: [&str; 2] = ["autoscaling:EnterStandby", "autoscaling:TerminateInstanceInAutoScalingGroup"];
+const ROLL: [&str; 3] =
+    ["autoscaling:EnterStandby", "autoscaling:ExitStandby", "autoscaling:TerminateInstanceInAutoScalingGroup"];
 
 pub fn statements(subject: &Subject) -> Vec<Statement> {
     let names = desired::names(subject.config);

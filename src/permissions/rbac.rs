@@ -49,6 +49,19 @@ fn rules(subject: &Subject, access: Access) -> Vec<Value> {
         rule("", "nodes", &["get", "list", "watch"]),
         rule("", "pods", &["get", "list"]),
         rule("policy", "poddisruptionbudgets", &["list"]),
+        // Whether a workload can spare a pod, and has got it back.
+        rule("apps", "deployments", &["get", "list"]),
+        rule("apps", "replicasets", &["get", "list"]),
+        rule("apps", "statefulsets", &["get", "list"]),
+        rule("batch", "jobs", &["get", "list"]),
+        // Where a pod can run.
+        rule("apps", "daemonsets", &["list"]),
+        rule("", "persistentvolumeclaims", &["get", "list"]),
+        rule("", "persistentvolumes", &["get", "list"]),
+        rule("storage.k8s.io", "csinodes", &["list"]),
+        // What still depends on an emptied node.
+        rule("storage.k8s.io", "volumeattachments", &["list"]),
+        rule("", "services", &["list"]),
     ];
     if access == Access::Apply {
         let pools = subject.config.file.worker.node_pools.iter().map(|pool| &pool.rollout);
@@ -56,6 +69,8 @@ fn rules(subject: &Subject, access: Access) -> Vec<Value> {
         let mut rollouts = pools.chain(discovered).chain([&subject.config.default_rollout]);
         let forces = rollouts.any(|rollout| rollout.on_drain_timeout == OnDrainTimeout::Force);
         rules.extend([rule("", "nodes", &["delete", "patch"]), rule("", "pods/eviction", &["create"])]);
+        // Whatever `podMoves` says: a pod that a killed run has surged must be restored under any later file.
+        rules.push(rule("", "pods", &["patch"]));
         rules.extend(forces.then(|| rule("", "pods", &["delete"])));
     }
     rules.extend(addon::rules(subject, access, false));

@@ -38,6 +38,7 @@ macro_rules! cloud_contract {
             creating_what_exists_is_refused
             removing_what_is_gone_succeeds
             standby_brings_one_replacement_however_often_it_is_asked_for
+            leaving_standby_adds_one_to_capacity_once_and_only_within_the_maximum
             terminating_a_standby_instance_launches_nothing
             a_terminated_instance_is_replaced_unless_it_is_decremented
             protected_instances_outlast_a_lower_maximum

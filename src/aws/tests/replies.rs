@@ -92,6 +92,26 @@ async fn a_terminate_whose_reply_is_lost_is_judged_by_a_look_and_not_sent_again(
 }
 
 #[tokio::test]
+async fn leaving_standby_is_asked_for_once_and_judged_by_a_look_when_in_doubt() {
+    let exit = Write::Group("web".into(), GroupWrite::ExitStandby("i-1".into()));
+    let (aws, script) = scripted([result("ExitStandby", "<Activities/>")]);
+    aws.write(&exit).await.unwrap();
+    let sent = script.requests().concat();
+    assert!(sent.contains("InstanceIds.member.1=i-1") && sent.contains("AutoScalingGroupName=web"), "{sent}");
+
+    let states = [("Pending:Wait", true), ("InService", true), ("Standby", false), ("Terminating", false)];
+    for reply in [Reply::Dropped, refusal(400, "ValidationError", "The instance i-1 is not in Standby.")] {
+        for (state, done) in states {
+            let instance = format!("<InstanceId>i-1</InstanceId><LifecycleState>{state}</LifecycleState>");
+            let look = groups(&[&format!("<Instances><member>{instance}</member></Instances>")], "");
+            let (aws, script) = scripted([reply.clone(), look]);
+            assert_eq!(aws.write(&exit).await.is_ok(), done, "{reply:?} {state}");
+            assert_eq!(script.requests().iter().filter(|body| body.contains("Action=ExitStandby")).count(), 1);
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_list_of_names_that_is_refused_is_not_absence() {
     let (aws, _) = scripted([refusal(400, "ValidationError", "AutoScalingGroup name not found - other")]);
     assert_eq!(aws.groups(&Select::Named(set(&["web", "other"]))).await.unwrap_err().kind, ErrorKind::Refused);

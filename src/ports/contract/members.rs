@@ -48,6 +48,20 @@ pub async fn standby_brings_one_replacement_however_often_it_is_asked_for(cloud:
     }
 }
 
+pub async fn leaving_standby_adds_one_to_capacity_once_and_only_within_the_maximum(cloud: &impl Cloud, seed: &Seed) {
+    let [old, _] = two_instances(cloud, seed).await;
+    settle(cloud, GroupWrite::EnterStandby(old.clone())).await;
+    change(cloud, sizes(2, 2)).await;
+    let at_maximum = cloud.write(&Write::Group("web".into(), GroupWrite::ExitStandby(old.clone()))).await;
+    assert_eq!(at_maximum.map_err(|error| error.kind), Err(ErrorKind::Refused));
+    change(cloud, sizes(2, 5)).await;
+    for _ in 0..2 {
+        let group = settle(cloud, GroupWrite::ExitStandby(old.clone())).await;
+        let serving = in_state(&group, Lifecycle::InService);
+        assert!(group.desired_capacity == 3 && serving.len() == 3 && serving.contains(&old), "{group:?}");
+    }
+}
+
 pub async fn terminating_a_standby_instance_launches_nothing(cloud: &impl Cloud, seed: &Seed) {
     let [old, _] = two_instances(cloud, seed).await;
     let serving = in_state(&settle(cloud, GroupWrite::EnterStandby(old.clone())).await, Lifecycle::InService);
