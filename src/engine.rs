@@ -7,11 +7,11 @@ pub mod fleet;
 pub mod forecast;
 mod images;
 pub mod lease;
-pub mod nodes;
 pub mod observe;
 pub mod resolve;
 mod roll;
-pub mod stale_nodes;
+pub mod run;
+mod stale_nodes;
 pub mod survey;
 #[cfg(test)]
 mod tests;
