@@ -11,6 +11,7 @@ pub mod observe;
 pub mod resolve;
 mod roll;
 pub mod run;
+mod snapshot;
 mod stale_nodes;
 pub mod survey;
 #[cfg(test)]

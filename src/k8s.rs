@@ -40,7 +40,7 @@ use crate::model::milestone::Milestone;
 use crate::model::object::{ObjectId, ObjectWrite};
 use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId};
 use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
-use crate::ports::{ClusterRead, ClusterWrite, NodeView, Result};
+use crate::ports::{ClusterRead, ClusterWrite, Result};
 use optional::Optional;
 use session::Session;
 use watch::Watched;
@@ -87,24 +87,12 @@ impl ClusterRead for Kube {
         self.nodes.all(&self.session).await
     }
 
-    async fn nodes_among(&self, _: &BTreeSet<String>) -> Result<NodeView> {
-        Ok(NodeView { nodes: self.nodes().await?, partial: false })
-    }
-
     async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>> {
         nodes::labelled(&self.session, key).await
     }
 
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
         nodes::get(&self.session, &self.nodes.cache, name).await
-    }
-
-    async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>> {
-        pods::on(&self.session, node).await
-    }
-
-    async fn unscheduled_pods(&self, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>> {
-        pods::unscheduled(&self.session, namespaces).await
     }
 
     async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {

@@ -57,6 +57,8 @@ pub struct Inputs<'a> {
     pub facts: &'a Facts,
     pub live: &'a Live,
     pub commit: Option<&'a Commit>,
+    /// A digest of what the file says.
+    pub file_digest: &'a str,
     pub options: &'a Options,
     pub now: Timestamp,
     pub order: PoolOrder,

@@ -10,6 +10,6 @@ mod progress;
 
 pub use clock::Clock;
 pub use cloud::{Cloud, CloudRead, CloudWrite, Select};
-pub use cluster::{Cluster, ClusterRead, ClusterWrite, NodeView, Tokens};
+pub use cluster::{Cluster, ClusterRead, ClusterWrite, Tokens};
 pub use error::{Error, ErrorKind, GOOGLE_SIGN_IN, Result};
 pub use progress::{Event, Progress, Silent};

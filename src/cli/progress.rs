@@ -65,6 +65,7 @@ impl Progress for Lines {
                 self.show(pool, Some(line(&format!("{pool}: waiting for {what}"))))
             }
             Event::Waiting(pool, what) => self.print(&line(&format!("           {pool}: waiting for {what}"))),
+            Event::Warning(pool, what) => self.print(&line(&format!("           {pool}: warning: {what}"))),
             Event::Finished(change, status) => {
                 self.show(&change.pool, None);
                 self.print(&text::result(change, status));

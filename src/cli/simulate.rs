@@ -27,6 +27,7 @@ use crate::model::live::{Live, Machine};
 use crate::model::plan::{Commit, Notice};
 use crate::model::words;
 use crate::model::work::Program;
+use crate::model::workload::PodQuery;
 use crate::plan::Options;
 use crate::ports::{Clock, CloudRead, ClusterRead, Silent};
 use crate::rollout::NodeIndex;
@@ -109,9 +110,10 @@ impl World {
                 instances().filter_map(|it| Some(&index.node(&it.id, &machines)?.name)).collect();
             let (mut nodes, others): (Vec<_>, Vec<_>) = all.iter().cloned().partition(|node| ours.contains(&node.name));
             nodes.extend(others.into_iter().take(OTHER_NODES));
-            let pods =
-                each(nodes.iter().map(|node| node.name.clone()), |name| async move { kube.pods_on(&name).await })
-                    .await?;
+            let pods = each(nodes.iter().map(|node| node.name.clone()), |name| async move {
+                Ok(kube.pods(&PodQuery::OnNode(name)).await?.into_iter().map(Arc::unwrap_or_clone).collect())
+            })
+            .await?;
             cluster = Some(ClusterCopy::around(kube.as_ref(), nodes, pods).await?);
         }
         Ok(Self::Copied(Box::new(Copy { facts, live, machines, cluster })))

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, stream};
 
 use super::Ports;
-use super::roll::roll;
+use super::roll::{Jobs, roll};
 use crate::model::ids::PoolName;
 use crate::model::live::{Launch, VersionRef};
 use crate::model::outcome::{Outcome, Report, Status};
@@ -22,13 +22,31 @@ const POOLS_AT_ONCE: usize = 32;
 /// A change, its work and its place in the plan.
 type Item<'a> = (usize, (&'a Change, &'a Work));
 
+/// Why a run ends early.
+pub enum Stop {
+    /// A signal, a timeout or a newer commit. The run reopens the nodes that it was draining.
+    Asked(String),
+    /// Another run may be at work, so this one writes nothing more.
+    LeaseLost(String),
+}
+
+impl Stop {
+    pub fn reason(&self) -> &str {
+        let (Self::Asked(reason) | Self::LeaseLost(reason)) = self;
+        reason
+    }
+}
+
 /// Runs until all is done or `stop` yields a reason, and reports on every change either way.
-pub async fn apply(ports: Ports<'_>, program: &Program, stop: impl Future<Output = String>) -> Report {
-    let run = Run { ports, program, state: RefCell::default() };
+pub async fn apply(ports: Ports<'_>, program: &Program, stop: impl Future<Output = Stop>) -> Report {
+    let run = Run { ports, program, jobs: Jobs::default(), state: RefCell::default() };
     let stopped = tokio::select! {
         biased;
         () = run.phases() => String::new(),
-        reason = stop => reason,
+        stop = stop => match stop {
+            Stop::Asked(reason) => format!("{reason}{}", also(run.jobs.undo(ports, None).await)),
+            Stop::LeaseLost(reason) => format!("{reason}{}", also(run.jobs.cordoned())),
+        },
     };
     let mut results = run.state.into_inner().results;
     let changes = program.plan.changes.iter().enumerate();
@@ -37,9 +55,14 @@ pub async fn apply(ports: Ports<'_>, program: &Program, stop: impl Future<Output
     Report::new(program.plan.clone(), results.collect())
 }
 
+fn also(left: Option<String>) -> String {
+    left.map(|left| format!("; {left}")).unwrap_or_default()
+}
+
 struct Run<'a> {
     ports: Ports<'a>,
     program: &'a Program,
+    jobs: Jobs,
     state: RefCell<State>,
 }
 
@@ -158,11 +181,11 @@ impl Run<'_> {
         }
         if let Some(mut job) = work.job.clone() {
             self.renumber(pool, job.launches_mut());
-            match roll(self.ports, &job).await? {
+            match roll(self.ports, &self.jobs, &job).await? {
                 End::Done => {}
                 End::Deferred(message) => return Ok(Status::Deferred { message }),
                 End::Stopped(message) => return Ok(Status::Blocked { message }),
-                End::Retreat(message) => {
+                End::RollBack(message) => {
                     self.state.borrow_mut().failed_canary.get_or_insert_with(|| pool.clone());
                     return Ok(Status::Blocked { message });
                 }

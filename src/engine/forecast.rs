@@ -23,8 +23,10 @@ pub async fn warn_of_obstacles(
     now: Timestamp,
 ) -> Result<()> {
     let may_add_nodes = |change: &Change| {
-        let raises = |path: &str| change.fields.iter().any(|it| it.path == path && it.after.as_u64() > it.before.as_u64());
-        change.kind == Kind::AutoScalingGroup && (change.action == Action::Create || raises("minSize") || raises("maxSize"))
+        let raises =
+            |path: &str| change.fields.iter().any(|it| it.path == path && it.after.as_u64() > it.before.as_u64());
+        change.kind == Kind::AutoScalingGroup
+            && (change.action == Action::Create || raises("minSize") || raises("maxSize"))
     };
     let room_may_come = program.plan.changes.iter().any(may_add_nodes);
     let mut reader = Reader::new(cloud, cluster);
@@ -41,7 +43,10 @@ pub async fn warn_of_obstacles(
         unchecked.extend(found.unchecked);
     }
     program.plan.notices.extend(unchecked.into_iter().map(|what| {
-        Notice::warning(None, format!("RBAC does not let this user read {what}; apply the roles from `poolwright permissions`"))
+        Notice::warning(
+            None,
+            format!("RBAC does not let this user read {what}; apply the roles from `poolwright permissions`"),
+        )
     }));
     Ok(())
 }

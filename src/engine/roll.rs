@@ -1,7 +1,7 @@
 //! The loop behind every job: observe, ask [`rollout::step`], obey.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,9 +50,19 @@ pub struct Jobs {
 }
 
 impl Jobs {
+    /// The nodes that are left cordoned if nothing is undone, in words.
+    pub fn cordoned(&self) -> Option<String> {
+        let undo = self.undo.borrow();
+        let nodes =
+            undo.values().flatten().filter_map(|it| if let Undo::Reopen(node, _) = it { Some(node) } else { None });
+        let nodes = Some(words::some_of(nodes.collect::<BTreeSet<_>>())).filter(|nodes| !nodes.is_empty())?;
+        Some(format!("without the Lease, {nodes} cannot be uncordoned by this run"))
+    }
+
     /// Reopens the nodes that `group`'s job was draining, or every job's. Says which stay cordoned, and why.
     pub async fn undo(&self, ports: Ports<'_>, group: Option<&GroupName>) -> Option<String> {
-        let taken: Vec<_> = self.undo.borrow_mut().extract_if(.., |name, _| group.is_none_or(|it| it == name)).collect();
+        let taken: Vec<_> =
+            self.undo.borrow_mut().extract_if(.., |name, _| group.is_none_or(|it| it == name)).collect();
         let actions: Vec<Undo> = taken.into_iter().flat_map(|(_, actions)| actions).collect();
         let deadline = Instant::now() + UNDO_WITHIN;
         let cluster = ports.cluster?;
@@ -173,7 +183,9 @@ impl<'a> Loop<'a> {
             match self.turn().await {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => failing_since = None,
-                Err(error) if is_final(&error) || failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE => {
+                Err(error)
+                    if is_final(&error) || failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE =>
+                {
                     return Err(error);
                 }
                 Err(error) => {
@@ -188,7 +200,11 @@ impl<'a> Loop<'a> {
         let job = self.job;
         let Some(group) = self.ports.cloud.groups(&Select::Named([job.group.to_string()].into())).await?.pop() else {
             let expected = job.foreign || matches!(job.goal, Goal::Empty { .. });
-            return Ok(Some(if expected { End::Done } else { End::Stopped(format!("group {} no longer exists", job.group)) }));
+            return Ok(Some(if expected {
+                End::Done
+            } else {
+                End::Stopped(format!("group {} no longer exists", job.group))
+            }));
         };
         let mut snapshot = self.observe_cloud(group).await?;
         let mut moved = self.jobs.moved.lock().await;
@@ -206,7 +222,8 @@ impl<'a> Loop<'a> {
         let stirred = !milestones.is_empty() || (!actions.is_empty() && actions != self.last_actions);
         self.last_actions.clone_from(&actions);
 
-        let (on_group, on_cluster): (Vec<_>, Vec<_>) = actions.into_iter().partition(|it| matches!(it, Action::Group(_)));
+        let (on_group, on_cluster): (Vec<_>, Vec<_>) =
+            actions.into_iter().partition(|it| matches!(it, Action::Group(_)));
         let in_cluster = self.act(&snapshot, on_cluster, Some(&mut moved)).await;
         drop(moved);
         let in_cloud = self.act(&snapshot, on_group, None).await;

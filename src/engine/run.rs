@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
+use super::apply::Stop;
 use super::survey::{Error, Survey};
 use super::{Ports, lease};
 use crate::config::Config;
@@ -122,7 +123,9 @@ impl<T: Target> Run<T> {
         let Some(cluster) = self.cluster.clone().filter(|_| self.program.has_work() && !self.options.skip_rollout)
         else {
             let stale = self.clock.now().duration_since(self.survey.taken) > FRESH_FOR;
-            return self.carry_out(stale && self.program.has_work(), None, progress, stop).await;
+            return self
+                .carry_out(stale && self.program.has_work(), None, progress, async { Stop::Asked(stop.await) })
+                .await;
         };
         let acquired = tokio::select! {
             biased;
@@ -133,8 +136,8 @@ impl<T: Target> Run<T> {
         let ended = async {
             tokio::select! {
                 biased;
-                reason = stop => reason,
-                reason = held.keep() => reason,
+                reason = stop => Stop::Asked(reason),
+                reason = held.keep() => Stop::LeaseLost(reason),
             }
         };
         let report = self.carry_out(true, Some(cluster.as_ref()), progress, ended).await;
@@ -147,14 +150,14 @@ impl<T: Target> Run<T> {
         plan_again: bool,
         cluster: Option<&dyn Cluster>,
         progress: &dyn Progress,
-        stop: impl Future<Output = String>,
+        stop: impl Future<Output = Stop>,
     ) -> Result<Report, NotRun> {
         let mut stop = pin!(stop);
         if plan_again {
             let printed = self.program.plan.clone();
             tokio::select! {
                 biased;
-                reason = &mut stop => return Ok(Report::not_started(printed, &reason)),
+                stop = &mut stop => return Ok(Report::not_started(printed, stop.reason())),
                 checked = self.plan_again_within(&printed) => checked?,
             }
         }

@@ -46,7 +46,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Adds the nodes to `snapshot`. Those of the instances `at_hand` come from the server itself.
-    pub async fn read_nodes(&mut self, snapshot: &mut Snapshot, at_hand: BTreeSet<&InstanceId>, terminated: &BTreeSet<InstanceId>) -> Result<()> {
+    pub async fn read_nodes(
+        &mut self,
+        snapshot: &mut Snapshot,
+        at_hand: BTreeSet<&InstanceId>,
+        terminated: &BTreeSet<InstanceId>,
+    ) -> Result<()> {
         let (cluster, group) = (self.cluster, &snapshot.group);
         let mut nodes = cluster.nodes().await?;
         let index = NodeIndex::new(&nodes);
@@ -54,7 +59,8 @@ impl<'a> Reader<'a> {
         in_doubt.extend(self.departed(group, &nodes, &index));
         in_doubt.extend(terminated.iter().filter(|id| !self.machines.get(id).is_some_and(|it| it.gone)).cloned());
         self.machines.extend(self.cloud.machines(&in_doubt).await?);
-        let names: BTreeSet<_> = at_hand.iter().filter_map(|id| Some(index.node(id, &self.machines)?.name.clone())).collect();
+        let names: BTreeSet<_> =
+            at_hand.iter().filter_map(|id| Some(index.node(id, &self.machines)?.name.clone())).collect();
         let fresh = each(names, |name| async move { cluster.node(&name).await }).await?;
         nodes.retain_mut(|node| {
             fresh.get(&node.name).is_none_or(|fresh| fresh.as_ref().map(|fresh| *node = fresh.clone()).is_some())
@@ -71,12 +77,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The instances that have left the group and may be behind a drained node, which goes once the machine has.
-    fn departed(
-        &self,
-        group: &Group,
-        nodes: &[Arc<Node>],
-        index: &NodeIndex<'_>,
-    ) -> BTreeSet<InstanceId> {
+    fn departed(&self, group: &Group, nodes: &[Arc<Node>], index: &NodeIndex<'_>) -> BTreeSet<InstanceId> {
         let drained = |node: &Node| {
             marks::group(node) == Some(group.name.as_str()) && marks::stage(node) == Some(marks::Stage::Draining)
         };
@@ -115,7 +116,9 @@ impl<'a> Reader<'a> {
             }
             Need::Workloads(ids) => {
                 let mut workloads = cluster.workloads(&ids).await?;
-                known.workloads.extend(ids.into_iter().map(|id| (id.clone(), workloads.remove(&id).unwrap_or_default())));
+                known
+                    .workloads
+                    .extend(ids.into_iter().map(|id| (id.clone(), workloads.remove(&id).unwrap_or_default())));
             }
             Need::Budgets(namespaces) => {
                 let mut budgets: BTreeMap<_, _> = namespaces.iter().map(|name| (name.clone(), Vec::new())).collect();

@@ -22,11 +22,13 @@ use crate::model::live::{Group, Live};
 use crate::model::marks::Scope;
 use crate::model::plan::{Commit, Notice};
 use crate::model::policy::{Policy, PoolOrder};
-use crate::model::words;
 use crate::model::work::Program;
+use crate::model::{digest, words};
 use crate::plan::discovered::{self, Found};
 use crate::plan::{self, Inputs, Options};
 use crate::ports::{self, CloudRead, ClusterRead};
+
+const FILE_DIGITS: usize = 16;
 
 /// Why there is no plan, or none that may be applied.
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +60,7 @@ pub struct Survey {
     pub taken: Timestamp,
     /// The cluster's nodes, where the plan depends on them and they could be read.
     pub nodes: Option<Vec<Arc<Node>>>,
+    file_digest: String,
     rules: Vec<Rule>,
     manages_pools: bool,
     order: PoolOrder,
@@ -93,6 +96,7 @@ impl Survey {
             addon,
             taken: now,
             nodes: None,
+            file_digest: digest::of_value(&config.file, FILE_DIGITS),
             rules,
             manages_pools,
             order,
@@ -214,6 +218,7 @@ impl Survey {
             facts: &self.facts,
             live: &self.live,
             commit,
+            file_digest: &self.file_digest,
             options,
             now: self.taken,
             order: self.order,

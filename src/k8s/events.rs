@@ -26,6 +26,8 @@ fn event(node: &str, milestone: Milestone, now: Timestamp) -> api::Event {
         Milestone::Draining => ("Normal", "Draining"),
         Milestone::Forced => ("Warning", "DrainForced"),
         Milestone::GivenUp => ("Warning", "DrainGivenUp"),
+        Milestone::Skipped => ("Warning", "DrainSkipped"),
+        Milestone::Returned => ("Normal", "Returned"),
         Milestone::Terminated => ("Normal", "Terminated"),
     };
     api::Event {

@@ -3,7 +3,6 @@
 mod constraints;
 mod protection;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as api;
@@ -57,18 +56,6 @@ pub async fn matching(
     let params = ListParams { label_selector, ..ListParams::default() }.fields(UNFINISHED);
     let keep = |pod| Some(convert(pod)).filter(|pod| selector.matches(&pod.labels) && wanted(pod)).map(Arc::new);
     session.select(namespace, params, keep).await
-}
-
-pub async fn on(session: &Session, node: &NodeName) -> Result<Vec<Pod>> {
-    Ok(session.list(ListParams::default().fields(&format!("spec.nodeName={node}")), convert).await?.0)
-}
-
-pub async fn unscheduled(session: &Session, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>> {
-    let params = ListParams::default().fields("spec.nodeName=,status.phase=Pending");
-    match namespaces {
-        Some(namespaces) => session.list_within(namespaces, params, convert).await,
-        None => Ok(session.list(params, convert).await?.0),
-    }
 }
 
 pub fn convert(pod: api::Pod) -> Pod {

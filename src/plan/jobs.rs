@@ -6,10 +6,12 @@ use super::Inputs;
 use super::step::{Pool, Step};
 use crate::model::ids::PoolName;
 use crate::model::job::{Goal, Job};
-use crate::model::live::Group;
-use crate::model::marks;
+use crate::model::live::{Group, VersionRef};
 use crate::model::plan::{Pending, Phase};
 use crate::model::policy::{Policy, PoolOrder};
+use crate::model::{digest, marks};
+
+const REVISION_DIGITS: usize = 12;
 
 pub fn for_pool(pool: &Pool<'_>, group: &Group, goal: Goal) -> Job {
     // The group that a pool replaces launches nodes of its own kind.
@@ -34,7 +36,21 @@ pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &Policy, 
         goal,
         shape: None,
         foreign: false,
+        revision: revision(inputs, pool, group),
+        retry: inputs.options.request.as_ref().is_some_and(|request| request.retry),
     }
+}
+
+/// It changes with the file, with the image that the lock file gives the pool, and with what a discovered group launches.
+fn revision(inputs: Inputs<'_>, pool: &PoolName, group: &Group) -> String {
+    let asked = match inputs.pools.iter().find(|it| it.names.pool == *pool) {
+        Some(desired) => Some(desired.stamp.fingerprint.to_string()),
+        None => group.launch.as_ref().map(|launch| {
+            let number = inputs.live.templates.get(&launch.template).map(|template| template.resolve(launch.version));
+            format!("{}:{}", launch.template, number.map_or(launch.version, VersionRef::Number))
+        }),
+    };
+    digest::of_value(&(inputs.file_digest, asked, &group.launch_configuration), REVISION_DIGITS)
 }
 
 /// Why no node of `group` may be drained now, though nothing is wrong.

@@ -225,8 +225,12 @@ impl<'a> Move<'a> {
             failed: Some(self.target.launch.clone()).filter(|target| good.as_ref().is_some_and(|good| good != target)),
             good,
             writes: writes.map(|write| self.pool.group_write(write)).collect(),
-            unpoint: (self.pool.live.launch_of(self.group).filter(|before| self.rolls && **before != self.target.launch))
-                .map(|before| launch::write(before, self.group.spec.mixed_instances.as_ref())),
+            unpoint: (self
+                .pool
+                .live
+                .launch_of(self.group)
+                .filter(|before| self.rolls && **before != self.target.launch))
+            .map(|before| launch::write(before, self.group.spec.mixed_instances.as_ref())),
         }
     }
 

@@ -14,27 +14,14 @@ use crate::model::object::{ObjectId, ObjectWrite};
 use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId};
 use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
 
-pub struct NodeView {
-    pub nodes: Vec<Arc<Node>>,
-    /// The cluster has others.
-    pub partial: bool,
-}
-
 #[async_trait]
 pub trait ClusterRead: Send + Sync {
-    /// Every node. It is cheap to ask often: it may trail the server by moments, but never our own writes.
+    /// Every node, in the order of their names. It is cheap to ask often: it may trail the server by moments, but never our own writes.
     async fn nodes(&self) -> Result<Vec<Arc<Node>>>;
-    /// The same, but of a large cluster perhaps only the nodes whose host names are in this call or an earlier one,
-    /// and those not Ready or cordoned at the first. After [`Self::nodes`], it too gives every node.
-    async fn nodes_among(&self, hosts: &BTreeSet<String>) -> Result<NodeView>;
     /// Those whose label `key` is `true`, from the server itself.
     async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>>;
     /// One node, from the server itself.
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>>;
-    /// From the server itself.
-    async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>>;
-    /// The Pending pods that have no node: at least those of these namespaces, or with `None` all.
-    async fn unscheduled_pods(&self, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>>;
     /// At least those of these namespaces.
     async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>>;
     /// From the server itself.

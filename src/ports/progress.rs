@@ -14,6 +14,8 @@ pub enum Event<'a> {
     Node(&'a PoolName, &'a str, Milestone),
     /// What a pool's job now waits for.
     Waiting(&'a PoolName, &'a str),
+    /// Something that a pool's job has found it cannot do, and goes on without.
+    Warning(&'a PoolName, &'a str),
 }
 
 pub trait Progress: Send + Sync {

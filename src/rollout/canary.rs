@@ -28,7 +28,8 @@ const READ_AT_ONCE: usize = 8;
 
 /// Fails the version, which ends the job at once so that it can be taken back.
 pub fn fail(turn: &mut Turn<'_>, why: &str) {
-    let verdict = if turn.phase.is_unproven() { "the canary failed" } else { "the new version failed after its canary" };
+    let verdict =
+        if turn.phase.is_unproven() { "the canary failed" } else { "the new version failed after its canary" };
     let why = format!("{verdict}: {why}");
     // A group that is not ours bears no tag of ours, so a node has to remember.
     if turn.job.foreign && !turn.rolls_back() {
@@ -63,7 +64,8 @@ pub fn watch_new_nodes(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
         let excused = turn.machine_is_gone(member) || member.node.is_some_and(marks::cordoned_by_others);
         boot.lost = boot.lost.or(Some(now)).filter(|_| boot.served && booting && !member.ready && !excused);
         let timeout = turn.job.policy.ready_timeout;
-        let grace = if turn.phase.is_unproven() && !member.is_live() { Duration::ZERO } else { FLAP_GRACE.min(timeout) };
+        let grace =
+            if turn.phase.is_unproven() && !member.is_live() { Duration::ZERO } else { FLAP_GRACE.min(timeout) };
         let late = booting && !boot.served && turn.since(boot.seen) >= timeout;
         if failure.is_none() && (late || boot.lost.is_some_and(|at| turn.since(at) >= grace)) {
             let wait = capacity::wait_for(turn, member)?.map(|wait| wait.to_string()).unwrap_or_default();

@@ -115,14 +115,16 @@ impl<'a> Step<'a> {
     fn advance(&mut self, turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> Result<Option<Wait>, Need> {
         let (policy, now) = (&turn.job.policy, turn.snapshot.now);
         let remaining = turn.remaining(member)?;
-        let staying: Vec<&Pod> = remaining.iter().map(|pod| pod.as_ref()).filter(|it| it.deleted_at.is_none()).collect();
+        let staying: Vec<&Pod> =
+            remaining.iter().map(|pod| pod.as_ref()).filter(|it| it.deleted_at.is_none()).collect();
         turn.extend_baseline(&mut drain.baseline, &staying)?;
         let overdue = turn.since(last_move(turn, drain, drain.since)) >= policy.drain_timeout;
 
         // Whatever memory says, only a cordon that is there keeps pods from coming back, and only a record that is
         // there tells the next run what to wait for.
         if let Some(node) = member.node {
-            if !node.unschedulable || member.stage() != Some(Stage::Draining) || marks::baseline(node) != drain.baseline {
+            if !node.unschedulable || member.stage() != Some(Stage::Draining) || marks::baseline(node) != drain.baseline
+            {
                 let late = overdue && !node.unschedulable;
                 drain.emptied_at = None;
                 return Ok(wait_unless(turn, late, member.lacks(Lack::Cordon)));
@@ -254,7 +256,7 @@ fn stuck_pods<'a>(
     short: &[Shortfall],
 ) -> Result<(Vec<Blocker>, Vec<&'a Pod>), Need> {
     let (mut blockers, mut asked) = (Vec::new(), Vec::new());
-    for pod in remaining.iter().filter(|pod| pod.deleted_at.is_none()) {
+    for pod in remaining.iter().copied().filter(|pod| pod.deleted_at.is_none()) {
         // A pod that does not run on a failed or dead node is protected by nothing that it would lose by moving.
         let objection = turn.objection(pod)?.filter(|it| {
             room::needs_place(turn, member, pod) || matches!(it, Blocker::NoController(_) | Blocker::DrainRule(_))
@@ -274,7 +276,7 @@ fn stuck_pods<'a>(
     }
     // Pods that serve nobody go regardless: their successors may be what the others are waiting for.
     if !blockers.is_empty() {
-        for pod in remaining.iter().filter(|pod| !turn.serves(pod) && turn.is_followed(pod)) {
+        for pod in remaining.iter().copied().filter(|pod| !turn.serves(pod) && turn.is_followed(pod)) {
             asked.extend(short.iter().any(|it| pod.belongs_to(&it.workload)).then_some(pod.as_ref()));
         }
     }

@@ -20,7 +20,7 @@ const SHUTDOWN: Duration = Duration::from_mins(2);
 
 pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
     let mut end = turn.memory.ending.clone();
-    let mut undo = Vec::new();
+    let (job, mut undo) = (turn.job, Vec::new());
     if !turn.rolls_back() {
         let shutting_down = clear_strays(&mut turn)?;
         end = conclude(&mut turn, done, shutting_down);
@@ -30,16 +30,18 @@ pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
         let patch = match turn.rolls_back() {
             // The rollback marks the nodes. What failed must be on record before it does.
             true => None,
-            false => mark(&mut turn, &member, node, end.is_some())?.patch(node, &turn.job.group),
+            false => mark(&mut turn, &member, node, end.is_some())?.patch(node, &job.group),
         };
         let marked = patch.as_ref().map(|patch| node.patched(patch));
         undo.extend(marks::reopen(marked.as_ref().unwrap_or(node)).map(|it| Undo::Reopen(node.name.clone(), it)));
         turn.actions.extend(patch.map(|patch| Action::Patch(node.name.clone(), patch)));
     }
     let surged = turn.cluster.pods.values().flatten().filter_map(|pod| Some((pod, pod.surged.as_ref()?)));
-    let surging = turn.actions.iter().filter_map(|it| if let Action::SurgePod(pod, how) = it { Some((pod, how)) } else { None });
+    let surging =
+        turn.actions.iter().filter_map(|it| if let Action::SurgePod(pod, how) = it { Some((pod, how)) } else { None });
     let is_ours = |name: &_| turn.being_drained().iter().any(|member| member.node.is_some_and(|it| it.name == *name));
-    for (pod, how) in surged.chain(surging).filter(|(pod, _)| pod.deleted_at.is_none() && pod.node.iter().any(is_ours)) {
+    for (pod, how) in surged.chain(surging).filter(|(pod, _)| pod.deleted_at.is_none() && pod.node.iter().any(is_ours))
+    {
         undo.push(Undo::RestorePod(pod.id.clone(), how.clone()));
     }
     let Turn { actions, milestones, waiting, memory, .. } = turn;
@@ -75,7 +77,9 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     if !turn.memory.failures.is_empty() {
         reasons.push(format!("a drain cost a workload pods, so {NOT_AGAIN}"));
     }
-    if (troubled || ending != End::Done) && let Some(write) = unpoint(turn) {
+    if (troubled || ending != End::Done)
+        && let Some(write) = unpoint(turn)
+    {
         turn.actions.push(Action::Group(write));
         reasons.push("no node has proven the new version, so the group launches the old one again".to_owned());
     }
@@ -142,7 +146,8 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         }
     }
     let turn = &*turn;
-    let ours_in_standby = member.in_standby() && (member.stage().is_some() || turn.memory.claimed.contains(member.id()));
+    let ours_in_standby =
+        member.in_standby() && (member.stage().is_some() || turn.memory.claimed.contains(member.id()));
     let stage = match state {
         _ if restoring => Some(Stage::Draining),
         NodeState::Draining | NodeState::Settling => Some(Stage::Draining),

@@ -86,7 +86,8 @@ pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<
         let movable = turn.movable(member)?;
         for pod in pods.iter().filter(|pod| !pod.is_daemon() && !pod.mirror && pod.deleted_at.is_none()) {
             let moves = movable.iter().any(|it| it.id == pod.id);
-            let warnings = if moves { fate(&turn, member, pod)? } else { Vec::from_iter(left_behind(&turn, member, pod)) };
+            let warnings =
+                if moves { fate(&turn, member, pod)? } else { Vec::from_iter(left_behind(&turn, member, pod)) };
             if !warnings.is_empty() && pod.workload().is_none_or(|id| named.insert(id)) {
                 forecast.warnings.extend(warnings);
             }
@@ -136,7 +137,8 @@ fn fate(turn: &Turn<'_>, member: &Member<'_>, pod: &Pod) -> Result<Vec<String>, 
     let zone_is_open = turn.snapshot.group.zones.len() > 1 || turn.replacement().is_none();
     if zone_is_open && turn.cluster.claims_of(pod)?.iter().take(pod.claims.len()).any(bound_to_zone) {
         let zone = &member.instance.zone;
-        warnings.push(format!("pod {id} has a volume in {zone}, so {node} is skipped unless a node there has room for it"));
+        warnings
+            .push(format!("pod {id} has a volume in {zone}, so {node} is skipped unless a node there has room for it"));
     }
     Ok(warnings)
 }

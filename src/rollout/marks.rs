@@ -270,7 +270,10 @@ mod tests {
         let node = mark(&Node::default(), &draining());
         assert_eq!(node.annotations[WORKLOADS], r#"{"shop/Deployment/web":4}"#);
         assert_eq!(node.annotations[FAILED], "0a1b gave up waiting");
-        assert_eq!((baseline(&node), failure(&node), desired(&node)), (draining().baseline, draining().failure, Some(3)));
+        assert_eq!(
+            (baseline(&node), failure(&node), desired(&node)),
+            (draining().baseline, draining().failure, Some(3))
+        );
     }
 
     #[test]

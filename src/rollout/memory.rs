@@ -139,7 +139,10 @@ impl Memory {
     pub fn for_restoring_sizes(self) -> Option<((u32, u32), Self)> {
         let Self { written, may_not_surge, own_sizes, .. } = self;
         // Lowering the maximum over a replacement that could not be drained would take some other node.
-        Some((own_sizes.filter(|_| !written.oversized)?, Self { written, may_not_surge, restores_sizes: true, ..Self::default() }))
+        Some((
+            own_sizes.filter(|_| !written.oversized)?,
+            Self { written, may_not_surge, restores_sizes: true, ..Self::default() },
+        ))
     }
 
     pub fn is_proven(&self) -> bool {

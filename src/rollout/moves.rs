@@ -76,7 +76,10 @@ pub fn next(turn: &Turn<'_>, pod: &Pod, baseline: &Baseline, spent: &Spent) -> R
         PodMoves::Auto => !can_spare && (size <= 1 || target < size),
     };
     let cannot_spare = || Blocker::CannotSpare { pod: pod.id.clone(), workload: id.clone(), ready: serving, size };
-    if wants_surge && size > 0 && let Some(surged) = surge(turn, pod, &id, &budgets)? {
+    if wants_surge
+        && size > 0
+        && let Some(surged) = surge(turn, pod, &id, &budgets)?
+    {
         let has_turn = serving >= target && health.spec.is_some_and(|spec| surging < spec.max_surge);
         return Ok(if has_turn { Next::Surge(surged) } else { Next::Wait(cannot_spare()) });
     }

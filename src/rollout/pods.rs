@@ -62,7 +62,10 @@ impl<'a> Turn<'a> {
 
     /// Whether `pod` goes down with its node. A per-node pod would come straight back.
     fn stays(&self, pod: &Pod, node: &Node) -> Result<bool, Need> {
-        Ok(pod.is_daemon() || pod.mirror || self.action(pod) == Some(DrainAction::Skip) || self.is_per_node(pod, node)?)
+        Ok(pod.is_daemon()
+            || pod.mirror
+            || self.action(pod) == Some(DrainAction::Skip)
+            || self.is_per_node(pod, node)?)
     }
 
     /// Whether a controller that we do not know keeps one such pod on each of several nodes, as a DaemonSet does.

@@ -10,15 +10,27 @@ use crate::model::workload::WorkloadId;
 /// It reads after "waiting for".
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
-    Launch { count: usize, failure: Option<String> },
-    LaunchUnderRaisedMax { raised: u32, own: u32 },
+    Launch {
+        count: usize,
+        failure: Option<String>,
+    },
+    LaunchUnderRaisedMax {
+        raised: u32,
+        own: u32,
+    },
     Node(String, Lack),
     OtherHealthyTarget(String),
     Room(String, NoRoom),
     Drain(String, Vec<Blocker>),
     Workload(Shortfall),
-    Detach { node: String, volumes: Vec<String> },
-    Deregistration { node: String, delay: Duration },
+    Detach {
+        node: String,
+        volumes: Vec<String>,
+    },
+    Deregistration {
+        node: String,
+        delay: Duration,
+    },
     Soak(Duration),
     NewSizes,
     Protection(usize),
@@ -58,10 +70,21 @@ pub enum Blocker {
     WouldFailJob(PodId),
     RunsToCompletion(PodId),
     DrainRule(PodId),
-    Budget { pod: PodId, budget: String },
-    Budgets { pod: PodId, budgets: Vec<String> },
+    Budget {
+        pod: PodId,
+        budget: String,
+    },
+    Budgets {
+        pod: PodId,
+        budgets: Vec<String>,
+    },
     /// The implied budget.
-    CannotSpare { pod: PodId, workload: WorkloadId, ready: u32, size: u32 },
+    CannotSpare {
+        pod: PodId,
+        workload: WorkloadId,
+        ready: u32,
+        size: u32,
+    },
     Refused(PodId, String),
     NoRoom(NoRoom),
     /// The pod that takes its place is not Ready yet.
@@ -99,7 +122,10 @@ pub enum Cause {
     NotCreated,
     /// With the scheduler's reason, if it has tried.
     Unscheduled(PodId, Option<String>),
-    NotReady { pod: PodId, node: String },
+    NotReady {
+        pod: PodId,
+        node: String,
+    },
 }
 
 /// Why a node that has to go is left serving.

@@ -52,7 +52,8 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
         return is_done(turn, replacement, &tally);
     }
     // A drain that a killed run began is itself what its workloads wait for.
-    let resumes = turn.members.iter().any(|it| turn.state(it).is_queued() && it.stage() == Some(marks::Stage::Draining));
+    let resumes =
+        turn.members.iter().any(|it| turn.state(it).is_queued() && it.stage() == Some(marks::Stage::Draining));
     let blameless = turn.members.iter().any(|it| it.wanted && it.node.is_some_and(|it| marks::failure(it).is_some()));
     if may_start && on_target(turn, replacement) && (resumes || blameless || workloads::recovered(turn)?) {
         remove_dead(turn, &tally)?;
@@ -279,7 +280,8 @@ fn drain_surged(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
         let may_have_room = turn.memory.without_room.get(member.id()).is_none_or(|(until, _)| *until <= now);
         member.state == Lifecycle::Standby && member.is_live() && may_have_room
     });
-    surged.sort_by_key(|it| (it.stage() != Some(marks::Stage::Draining), turn.memory.without_room.contains_key(it.id())));
+    surged
+        .sort_by_key(|it| (it.stage() != Some(marks::Stage::Draining), turn.memory.without_room.contains_key(it.id())));
     let falling_back = falls_back(turn, tally);
     let going = match turn.phase {
         _ if falling_back => surged.into_iter().take(usize::from(!turn.is_draining())).collect(),

@@ -35,7 +35,8 @@ pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeS
     let ids: BTreeSet<InstanceId> = surplus.iter().map(|member| member.id().clone()).collect();
     turn.memory.drains.retain(|id, drain| !drain.surplus || ids.contains(id));
 
-    let moving = turn.memory.drains.keys().any(|id| !settled.iter().any(|member| member.id() == id) && ids.contains(id));
+    let moving =
+        turn.memory.drains.keys().any(|id| !settled.iter().any(|member| member.id() == id) && ids.contains(id));
     if moving {
         turn.progress();
     }
@@ -44,7 +45,8 @@ pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeS
         returning.iter().for_each(|member| leave(turn, member, &why));
         return Ok(BTreeSet::new());
     }
-    let unseen = turn.memory.written.surplus.as_ref().is_some_and(|id| turn.snapshot.group.running().any(|it| it.id == *id));
+    let unseen =
+        turn.memory.written.surplus.as_ref().is_some_and(|id| turn.snapshot.group.running().any(|it| it.id == *id));
     match first.state {
         _ if unseen || headroom::is_unseen(turn) => turn.wait(Wait::ReadsToCatchUp),
         Lifecycle::Standby => exit_standby(turn, first, &surplus, settled)?,
@@ -126,7 +128,9 @@ fn exit_standby<'a>(
         // A group that is not ours keeps its bounds, so there the replacement has to go first.
         match owes_one && group.desired_capacity > group.spec.min_size {
             true => remove_one(turn, surplus, settled)?,
-            false => leave(turn, member, "the group's minimum and maximum leave no room to swap it for its replacement"),
+            false => {
+                leave(turn, member, "the group's minimum and maximum leave no room to swap it for its replacement")
+            }
         }
     } else if full {
         headroom::set_max(turn, group.desired_capacity + 1);

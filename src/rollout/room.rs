@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use super::Need;
 use super::marks::{self, Baseline};
 use super::moves::{self, Next, Spent};
 use super::placement::{self, Fit, Growth, Move, Placement};
 use super::reasons::{NoRoom, NoRoomKind};
 use super::state::{NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::Need;
 use crate::model::cluster::{Node, Pod, Taint};
 use crate::model::ids::NodeName;
 use crate::model::live::Group;
@@ -112,8 +112,9 @@ impl<'a> Room<'a> {
         let Self { placement, outdated, other_zones } = self;
         let (zonal, has_volume) = (is_zonal(pod), !pod.claims.is_empty());
         // A volume takes its pod down for each move, and might end up on the last old node of its zone.
-        let allowed =
-            |node: &Node| (zonal || !other_zones.contains(&node.name)) && !(has_volume && outdated.contains(&node.name));
+        let allowed = |node: &Node| {
+            (zonal || !other_zones.contains(&node.name)) && !(has_volume && outdated.contains(&node.name))
+        };
         placement.place(pod, how, &allowed)
     }
 
@@ -137,7 +138,7 @@ impl<'a> Room<'a> {
                 Fit::OnceNodeIsGone => {
                     waiting_for_node.push(pod.workload());
                     let count = waiting_for_node.iter().filter(|it| **it == pod.workload()).count();
-                    if surges || count > spare_pods(turn, pod)? as usize {
+                    if count > spare_pods(turn, pod)? as usize {
                         let why = "its topology spread keeps more pods Pending until this node is gone than its \
                                    workload can spare";
                         return Ok(Verdict::NoRoom(no_room(pod, why.to_owned())));
@@ -230,8 +231,8 @@ pub fn may_grow(turn: &Turn<'_>) -> bool {
 
 fn growth(turn: &Turn<'_>) -> Result<Vec<Growth>, Need> {
     let Some(ours) = turn.members.iter().find_map(|member| member.node) else { return Ok(Vec::new()) };
-    let own =
-        may_grow(turn).then(|| Growth { models: next_nodes(turn, Some(ours)), headroom: headroom(&turn.snapshot.group) });
+    let own = may_grow(turn)
+        .then(|| Growth { models: next_nodes(turn, Some(ours)), headroom: headroom(&turn.snapshot.group) });
     let fallbacks = match &turn.snapshot.fallbacks {
         _ if turn.job.fallbacks.is_empty() => &[][..],
         Some(groups) => groups,

@@ -130,7 +130,8 @@ impl<'a> Turn<'a> {
             Goal::Replace(_) if job.turns_back() => Phase::RollingBack,
             Goal::Replace(replacement) => {
                 let proven = RolloutMark::read(&snapshot.group).and_then(|mark| mark.proven);
-                memory.written.proven |= replacement.retreat.is_some() && proven.is_some() && proven == replacement.target;
+                memory.written.proven |=
+                    replacement.retreat.is_some() && proven.is_some() && proven == replacement.target;
                 if memory.written.proven { Phase::Rolling } else { Phase::Canary(Lacking::NewNode) }
             }
         };
@@ -169,7 +170,10 @@ impl<'a> Turn<'a> {
             if self.job.turns_back() {
                 it.is_outdated(member.instance)
             } else {
-                !(it.is_outdated(member.instance) || it.spared.contains(member.id()) || requested || member.in_standby())
+                !(it.is_outdated(member.instance)
+                    || it.spared.contains(member.id())
+                    || requested
+                    || member.in_standby())
             }
         })
     }
@@ -198,7 +202,8 @@ impl<'a> Turn<'a> {
 
     /// An instance without a node is taken to hold no pods, which is false of one that has joined another cluster.
     pub fn is_elsewhere(&self) -> bool {
-        let never_seen = self.memory.existing.iter().all(BTreeSet::is_empty) && self.memory.written.terminated.is_empty();
+        let never_seen =
+            self.memory.existing.iter().all(BTreeSet::is_empty) && self.memory.written.terminated.is_empty();
         self.job.foreign && never_seen && !self.members.is_empty() && self.members.iter().all(|it| it.node.is_none())
     }
 

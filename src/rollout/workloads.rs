@@ -5,6 +5,7 @@ use super::reasons::{Cause, Shortfall, Wait};
 use super::turn::{Member, Turn};
 use super::{End, Need, canary};
 use crate::model::cluster::Pod;
+use crate::model::ids::NodeName;
 use crate::model::workload::{PodQuery, WorkloadId, WorkloadSpec};
 
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +34,7 @@ impl<'a> Turn<'a> {
     /// A pod stays Ready in the API for a while after its machine has gone, so its node is asked too.
     pub fn serves(&self, pod: &Pod) -> bool {
         let node = pod.node.as_ref().and_then(|name| self.cluster.node(name));
-        let is_stray = |name| self.strays.iter().any(|stray| stray.name == *name);
+        let is_stray = |name: &NodeName| self.strays.iter().any(|stray| stray.name == *name);
         pod.ready && pod.deleted_at.is_none() && node.is_some_and(|node| node.ready && !is_stray(&node.name))
     }
 
@@ -60,8 +61,10 @@ impl<'a> Turn<'a> {
             pods.filter(|pod| pod.deleted_at.is_none() && !self.serves(pod))
         };
         let placed = || unready().filter_map(|pod| Some((pod, pod.node.as_ref()?)));
-        let is_new = |name| self.members.iter().any(|it| it.node.is_some_and(|it| it.name == *name) && self.is_new(it));
-        let cause = match placed().find(|(_, node)| is_new(*node)).or_else(|| placed().next()) {
+        let is_new = |name: &NodeName| {
+            self.members.iter().any(|it| it.node.is_some_and(|it| it.name == *name) && self.is_new(it))
+        };
+        let cause = match placed().find(|(_, node)| is_new(node)).or_else(|| placed().next()) {
             Some((pod, node)) => Cause::NotReady { pod: pod.id.clone(), node: node.to_string() },
             None => (unready().next())
                 .map_or(Cause::NotCreated, |pod| Cause::Unscheduled(pod.id.clone(), pod.unschedulable.clone())),
@@ -82,7 +85,8 @@ impl<'a> Turn<'a> {
             // Release 0.1.0 kept no Ready counts. Every pod that was not Pending before its drain has to be Ready.
             let pods = self.cluster.pods(PodQuery::OwnedBy(backlog.keys().cloned().collect()))?;
             for (uid, pending) in backlog {
-                let owned = |pod: &&Pod| pod.controller.as_ref().is_some_and(|it| it.uid == uid) && self.is_followed(pod);
+                let owned =
+                    |pod: &&Pod| pod.controller.as_ref().is_some_and(|it| it.uid == uid) && self.is_followed(pod);
                 let pods: Vec<&Pod> = pods.iter().map(AsRef::as_ref).filter(owned).collect();
                 let live = pods.iter().filter(|pod| pod.deleted_at.is_none()).count() as u32;
                 let id = pods.first().and_then(|pod| pod.workload());

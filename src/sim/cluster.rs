@@ -15,16 +15,12 @@ use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
 use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId, HOSTNAME};
 use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
-use crate::ports::{ClusterRead, ClusterWrite, Error, ErrorKind, NodeView, Result};
+use crate::ports::{ClusterRead, ClusterWrite, Error, ErrorKind, Result};
 
 #[async_trait]
 impl ClusterRead for Sim {
     async fn nodes(&self) -> Result<Vec<Arc<Node>>> {
         self.read("list nodes", World::nodes)
-    }
-
-    async fn nodes_among(&self, _hosts: &BTreeSet<String>) -> Result<NodeView> {
-        self.read("list nodes", |world| NodeView { nodes: world.nodes(), partial: false })
     }
 
     async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>> {
@@ -34,15 +30,6 @@ impl ClusterRead for Sim {
 
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
         self.read("get nodes", |world| world.kubelets.get(name).map(|kubelet| Arc::clone(&kubelet.node)))
-    }
-
-    async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>> {
-        self.read("list pods", |world| world.pods_on(node).map(|pod| Pod::clone(pod)).collect())
-    }
-
-    async fn unscheduled_pods(&self, namespaces: Option<&BTreeSet<String>>) -> Result<Vec<Pod>> {
-        let asked = |pod: &&Pod| namespaces.is_none_or(|namespaces| namespaces.contains(&pod.id.namespace));
-        self.read("list pods", |world| world.unscheduled.iter().map(Arc::as_ref).filter(asked).cloned().collect())
     }
 
     async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {
@@ -177,11 +164,11 @@ impl World {
         self.kubelets.values().map(|kubelet| Arc::clone(&kubelet.node)).collect()
     }
 
-    fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> {
+    pub(super) fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> {
         self.kubelets.get(node).into_iter().flat_map(|kubelet| &kubelet.pods)
     }
 
-    fn query(&self, query: &PodQuery) -> Vec<Arc<Pod>> {
+    pub(super) fn query(&self, query: &PodQuery) -> Vec<Arc<Pod>> {
         match query {
             PodQuery::OnNode(node) => self.pods_on(node).filter(|it| it.phase != PodPhase::Finished).cloned().collect(),
             PodQuery::Matching { namespace, selector } => {

@@ -62,10 +62,10 @@ async fn a_surge_and_a_drain_take_their_times_and_break_no_promise() {
     assert_eq!(ready(&sim, &group), 3);
     wait(1).await;
     assert_eq!(ready(&sim, &group), 4);
-    assert!(sim.pods_on(&sim.nodes_of(&group)[3].name).await.unwrap()[0].ready);
+    assert!(sim.pods_on(&sim.nodes_of(&group)[3].name)[0].ready);
 
     sim.patch_node(&node, &cordon()).await.unwrap();
-    let pod = sim.pods_on(&node).await.unwrap().remove(1);
+    let pod = sim.pods_on(&node).remove(1);
     assert_eq!(sim.evict(&pod.id, None).await.unwrap(), Eviction::Accepted);
     assert_eq!((budgets(&sim).await[0].disruptions_allowed, sim.leftover_marks().len()), (0, 2));
     wait(30).await;
@@ -107,7 +107,7 @@ async fn the_checker_sees_each_way_of_dropping_a_pod() {
     let (sim, group) = world(3, 3);
     sim.add_sample_pods();
     let nodes = sim.nodes_of(&group);
-    sim.evict(&sim.pods_on(&nodes[0].name).await.unwrap()[0].id, None).await.unwrap();
+    sim.evict(&sim.pods_on(&nodes[0].name)[0].id, None).await.unwrap();
     sim.delete_node(&nodes[1].name).await.unwrap();
     let instance = nodes[2].instance.clone().unwrap();
     write(&sim, &group, GroupWrite::Terminate { instance, decrement: false }).await.unwrap();
@@ -232,17 +232,17 @@ async fn evictions_answer_to_budgets() {
     let (sim, group) = world(1, 1);
     sim.deploy(Workload::new("api", 2).max_unavailable(1));
     let (_, node) = first(&sim, &group);
-    let pods = sim.pods_on(&node).await.unwrap();
+    let pods = sim.pods_on(&node);
     sim.patch_node(&node, &cordon()).await.unwrap();
     sim.add_budget("second", "api", 0);
     assert!(matches!(sim.evict(&pods[0].id, None).await.unwrap(), Eviction::Refused(why) if why.contains("than one")));
     sim.remove_budget("second");
     assert_eq!(sim.evict(&pods[0].id, None).await.unwrap(), Eviction::Accepted);
     wait(600).await;
-    assert!(sim.unscheduled_pods(None).await.unwrap()[0].unschedulable.is_some());
+    assert!(sim.unscheduled_pods()[0].unschedulable.is_some());
     assert!(matches!(sim.evict(&pods[1].id, None).await.unwrap(), Eviction::Refused(why) if why.contains("api")));
     sim.uncordon(&node);
-    assert_eq!(sim.unscheduled_pods(None).await.unwrap(), []);
+    assert_eq!(sim.unscheduled_pods(), []);
 }
 
 #[tokio::test(start_paused = true)]
@@ -251,9 +251,9 @@ async fn a_pod_on_a_node_that_is_not_ready_never_finishes_going() {
     sim.add_sample_pods();
     let (_, node) = first(&sim, &group);
     sim.set_ready(&node, false);
-    sim.evict(&sim.pods_on(&node).await.unwrap()[0].id, None).await.unwrap();
+    sim.evict(&sim.pods_on(&node)[0].id, None).await.unwrap();
     wait(3600).await;
-    assert!(sim.pods_on(&node).await.unwrap()[0].deleted_at.is_some());
+    assert!(sim.pods_on(&node)[0].deleted_at.is_some());
 }
 
 #[tokio::test(start_paused = true)]
@@ -268,7 +268,7 @@ async fn a_copy_keeps_its_budgets_slack_and_launches_nodes_like_the_old_ones() {
     real.edit_node(&node, &NodePatch { labels: [("disk".into(), Some("ssd".into()))].into(), ..cordon() });
     let live = real.world().live.clone();
     let facts = real.world().facts.clone();
-    let pods = real.pods_on(&node).await.unwrap();
+    let pods = real.pods_on(&node);
 
     let sim = Sim::new(real.clock(), &Facts::default(), Settings { seed: 1, ..Settings::default() });
     sim.learn(&facts);
@@ -291,7 +291,7 @@ async fn a_copy_keeps_its_budgets_slack_and_launches_nodes_like_the_old_ones() {
     wait(90).await;
     let new = sim.nodes_of(&group).pop().unwrap();
     assert_eq!((new.labels["disk"].as_str(), new.labels["team"].as_str(), &new.taints), ("ssd", "a", &taints));
-    assert!(sim.pods_on(&new.name).await.unwrap()[0].is_daemon());
+    assert!(sim.pods_on(&new.name)[0].is_daemon());
 }
 
 #[tokio::test(start_paused = true)]

@@ -56,12 +56,13 @@ pub use self::flaws::{Flaw, Mishap};
 pub use self::workload::Workload;
 use super::world::{Kubelet, World};
 use super::{Settings, Sim};
-use crate::model::cluster::{Node, NodePatch};
+use crate::model::cluster::{Node, NodePatch, Pod, Selector};
 use crate::model::facts::{Account, Facts, InstanceType};
 use crate::model::ids::{GroupName, InstanceId, NodeName};
 use crate::model::live::{Group, Launch, Lifecycle, VersionRef};
 use crate::model::scheduling::{HOSTNAME, ZONE};
 use crate::model::spec::{GroupSpec, TemplateData};
+use crate::model::workload::PodQuery;
 use crate::model::write::{GroupUpdate, GroupWrite, TemplateWrite, Write, Written};
 use crate::ports::Clock;
 
@@ -220,10 +221,14 @@ impl Sim {
         self.world().kubelets.values_mut().for_each(|it| it.attach_limits = [(DRIVER.into(), Some(limit))].into());
     }
 
-    pub fn seem_large(&self) {}
+    /// With the finished ones, which no port shows.
+    pub fn pods_on(&self, node: &NodeName) -> Vec<Pod> {
+        self.world().pods_on(node).map(|pod| Pod::clone(pod)).collect()
+    }
 
-    pub fn showed_every_node(&self) -> bool {
-        true
+    pub fn unscheduled_pods(&self) -> Vec<Arc<Pod>> {
+        let all = PodQuery::Matching { namespace: None, selector: Selector::default() };
+        self.world().query(&all).into_iter().filter(|pod| pod.node.is_none()).collect()
     }
 
     /// The cloud takes a Spot Instance back.

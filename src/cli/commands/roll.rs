@@ -13,9 +13,9 @@ use crate::model::plan::Notice;
 use crate::model::write::{GroupWrite, Write};
 use crate::model::{marks, words};
 use crate::plan::{Options, Request};
-use crate::ports::{CloudRead, CloudWrite, ClusterRead};
+use crate::ports::{CloudRead, CloudWrite, ClusterRead, ClusterWrite};
 use crate::render::escape;
-use crate::rollout::NodeIndex;
+use crate::rollout::{self, NodeIndex};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -34,7 +34,7 @@ pub struct Args {
     /// Leave this node, by name or instance id; repeat it for several
     #[arg(long = "skip-node", value_name = "NAME")]
     skipped: Vec<String>,
-    /// Try again a version whose canary failed, or that was aborted
+    /// Try again a version that failed or was aborted, or a drain that cost a workload pods
     #[arg(long)]
     retry: bool,
     /// Have every run, now or later, finish the drains that it has begun and start no more
@@ -60,6 +60,11 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     }
     for session in &mut sessions {
         signal(args, session, ui).await?;
+    }
+    if args.retry {
+        for session in &mut sessions {
+            forget_failed_drains(session).await?;
+        }
     }
     if args.pause {
         return Ok(Exit::Done);
@@ -114,6 +119,25 @@ async fn signal(args: &Args, session: &mut Session, ui: &Ui) -> Result<()> {
     let which = if changed.is_empty() { "no pool needed it".to_owned() } else { words::some_of(&changed) };
     ui.status(&escape::line(&format!("{verb} in cluster {}: {which}", session.survey.scope.cluster)));
     if args.pause { Ok(()) } else { Ok(session.plan_again().await?) }
+}
+
+/// Lets the next `apply` try a shrink or a deletion again, which `roll` itself never does.
+async fn forget_failed_drains(session: &mut Session) -> Result<()> {
+    let (scope, options) = (&session.survey.scope, &session.options);
+    let included = |group: &&Group| scope.pool_of(&group.plain_tags()).is_none_or(|pool| options.includes(&pool));
+    let reduced = session.survey.live.groups.values().filter(|group| group.tag(marks::PROTECTED).is_some());
+    let groups: BTreeSet<String> = reduced.filter(included).map(|group| group.name.to_string()).collect();
+    if groups.is_empty() {
+        return Ok(());
+    }
+    let cluster = session.cluster().await?;
+    for node in cluster.nodes().await? {
+        let included = rollout::marks::group(&node).is_some_and(|group| groups.contains(group));
+        if let Some(patch) = rollout::marks::forget_failure(&node).filter(|_| included) {
+            cluster.patch_node(&node.name, &patch).await?;
+        }
+    }
+    Ok(())
 }
 
 /// The instances that `names` stand for.

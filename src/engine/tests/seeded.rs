@@ -148,8 +148,7 @@ impl History {
         }
         let mut site = Site::with(settings, &first).await;
         site.order = one_of(rng, &["Sequential", "Parallel"]);
-        site.large = seed.is_multiple_of(3);
-        site.note(&format!("{settings:?}, {}, large: {}, {first:?}", site.order, site.large));
+        site.note(&format!("{settings:?}, {}, {first:?}", site.order));
         site.sim.deploy(Workload::daemon_set("logs"));
         site.sim.deploy(Workload::new("api", rng.u32(2..8)).max_unavailable(rng.u32(1..3)));
         site.sim.deploy(Workload::new("db", rng.u32(..4)).kind("StatefulSet").max_unavailable(1));

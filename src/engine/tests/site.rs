@@ -22,7 +22,7 @@ use crate::model::outcome::{Outcome, Report};
 use crate::model::plan::{Commit, Kind, Phase, Plan};
 use crate::model::write::{GroupWrite, Write};
 use crate::plan::Options;
-use crate::ports::{Clock, ClusterRead, Event, Progress};
+use crate::ports::{Clock, Event, Progress};
 use crate::sim::trial::{NONE, Workload};
 use crate::sim::{Call, Settings, Sim};
 
@@ -74,8 +74,6 @@ pub struct Site {
     pub published: Facts,
     /// More top-level keys of the file.
     pub more: &'static str,
-    /// Each run starts by seeing only the nodes that it asks for.
-    pub large: bool,
     record: Mutex<Record>,
 }
 
@@ -126,15 +124,8 @@ impl Site {
         sim.never_joins(SILENT);
         sim.fails_to_launch(BROKEN);
         let options = Options { allow_delete: true, ..Options::default() };
-        let site = Self {
-            sim,
-            options,
-            order: "Sequential",
-            more: "",
-            large: false,
-            published: Facts::default(),
-            record: Mutex::default(),
-        };
+        let site =
+            Self { sim, options, order: "Sequential", more: "", published: Facts::default(), record: Mutex::default() };
         assert_eq!(site.apply(pools).await.outcome, Outcome::Applied);
         site.sim.settle();
         site
@@ -164,7 +155,7 @@ impl Site {
     }
 
     pub async fn pending_pods(&self) -> usize {
-        self.sim.unscheduled_pods(None).await.unwrap().len()
+        self.sim.unscheduled_pods().len()
     }
 
     /// One run, which has to leave the cluster as `pools` describes it.
@@ -211,9 +202,6 @@ impl Site {
             format!("run-{}", record.runs)
         };
         self.note(&holder);
-        if self.large {
-            self.sim.seem_large();
-        }
         for _ in 0..TRIES {
             match self.run(pools, &holder).await {
                 Ok(report) => return Ok(report),
@@ -229,6 +217,13 @@ impl Site {
         let mut run = self.open(pools).await?;
         run.prepare(None).await?;
         run.apply(holder, self, pending()).await
+    }
+
+    /// A run that is told to stop once `stop` yields the reason.
+    pub async fn apply_until(&self, pools: &[Pool], stop: impl Future<Output = String>) -> Report {
+        let mut run = self.open(pools).await.unwrap();
+        run.prepare(None).await.unwrap();
+        run.apply("stopped-run", self, stop).await.unwrap()
     }
 
     /// A run that dies after this many writes; `None` if it did.
@@ -341,6 +336,7 @@ impl Progress for Site {
                 self.note(&format!("{pool}: {node} {}", milestone.words()));
             }
             Event::Waiting(pool, what) => self.note(&format!("{pool}: waiting for {what}")),
+            Event::Warning(pool, what) => self.note(&format!("{pool}: {what}")),
         }
     }
 }

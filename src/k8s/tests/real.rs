@@ -16,6 +16,7 @@ use crate::k8s::Kube;
 use crate::k8s::config::Surroundings;
 use crate::k8s::hosts::Own;
 use crate::model::cluster::{Eviction, Lease, Node, NodePatch, PodId, Taint};
+use crate::model::workload::PodQuery;
 use crate::ports::{ClusterRead, ClusterWrite, ErrorKind};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -52,7 +53,7 @@ async fn run_pod(plane: &ControlPlane, kube: &Kube, app: &str) -> PodId {
     add_node(plane, app);
     plane.apply(pod(app, app));
     plane.wait_for(&format!("/api/v1/namespaces/default/pods/{app}"), |pod| pod["status"]["phase"] == "Running");
-    let pods = kube.pods_on(&app.into()).await.unwrap();
+    let pods = kube.pods(&PodQuery::OnNode(app.into())).await.unwrap();
     assert!(pods.len() == 1 && pods[0].ready, "{pods:?}");
     pods[0].id.clone()
 }
@@ -78,7 +79,7 @@ async fn budgets_refuse_evictions_by_name(plane: &ControlPlane, kube: &Kube) {
     add_budget("first");
     assert!(
         kube.budgets(&["default".to_owned()].into()).await.unwrap()[0]
-            .holds(&kube.pods_on(&"web".into()).await.unwrap()[0])
+            .holds(&kube.pods(&PodQuery::OnNode("web".into())).await.unwrap()[0])
     );
     let words = refusal(kube, &web).await;
     assert!(words.contains("budget first needs 1 healthy pods"), "{words}");
@@ -101,7 +102,7 @@ async fn a_successor_of_the_same_name_is_left_alone(plane: &ControlPlane, kube: 
     let earlier = PodId { uid: "an-earlier-one".to_owned(), ..successor.clone() };
     assert_eq!(kube.evict(&earlier, None).await, Ok(Eviction::Accepted));
     assert_eq!(kube.delete_pod(&earlier, None).await, Ok(()));
-    assert_eq!(kube.pods_on(&"db".into()).await.unwrap()[0].deleted_at, None);
+    assert_eq!(kube.pods(&PodQuery::OnNode("db".into())).await.unwrap()[0].deleted_at, None);
     kube.delete_pod(&successor, None).await.unwrap();
     plane.wait_for("/api/v1/namespaces/default/pods/db", Value::is_null);
 }
@@ -109,9 +110,9 @@ async fn a_successor_of_the_same_name_is_left_alone(plane: &ControlPlane, kube: 
 async fn unscheduled_pods_carry_the_reason(plane: &ControlPlane, kube: &Kube) {
     plane.apply(pod("homeless", ""));
     plane.wait_for("/api/v1/namespaces/default/pods/homeless", |pod| pod["status"]["conditions"].is_array());
-    assert_eq!(kube.unscheduled_pods(Some(&["kube-system".to_owned()].into())).await, Ok(vec![]));
-    let pods = kube.unscheduled_pods(Some(&["default".to_owned()].into())).await.unwrap();
-    assert_eq!(kube.unscheduled_pods(None).await.unwrap().len(), 1);
+    let query = PodQuery::Matching { namespace: Some("default".into()), selector: Default::default() };
+    let mut pods = kube.pods(&query).await.unwrap();
+    pods.retain(|pod| pod.node.is_none());
     assert!(pods.len() == 1 && pods[0].unschedulable.as_ref().unwrap().contains("nodes are available"), "{pods:?}");
 }
 
@@ -129,7 +130,8 @@ async fn hosts_are_found(plane: &ControlPlane) {
 async fn a_missing_permission_is_named(plane: &ControlPlane) {
     let reader = plane.user("reader", json!([{ "apiGroups": [""], "resources": ["pods"], "verbs": ["list"] }]));
     let kube = connect(&from_file(reader.kubeconfig)).await.unwrap();
-    let error = kube.evict(&kube.pods_on(&"roller".into()).await.unwrap()[0].id, None).await.unwrap_err();
+    let error =
+        kube.evict(&kube.pods(&PodQuery::OnNode("roller".into())).await.unwrap()[0].id, None).await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Denied);
     assert!(error.hint().unwrap().contains("Kubernetes role that allows `create pods/eviction`"));
 }

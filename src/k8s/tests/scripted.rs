@@ -14,6 +14,7 @@ use crate::k8s::config::{self, Surroundings};
 use crate::k8s::{Settings, session};
 use crate::model::cluster::{NodePatch, PodId};
 use crate::model::scheduling::{Claim, ClaimId};
+use crate::model::workload::PodQuery;
 use crate::ports::{ClusterRead, ClusterWrite, ErrorKind};
 
 /// Each request's URI, Authorization header and body.
@@ -96,16 +97,19 @@ async fn a_list_outlasts_a_dropped_connection_a_fault_and_an_empty_page_but_not_
     let faults = [json!({ "code": DROPPED }), empty("x"), json!({ "code": 503 }), page("a", "")];
     let (url, _) = server([&faults[..], &[empty("y"), empty("y")]].concat()).await;
     let kube = connect(&plain(&url)).await.unwrap();
-    assert_eq!(kube.pods_on(&"n".into()).await.unwrap()[0].id.name, "a");
-    assert_eq!(kube.pods_on(&"n".into()).await.unwrap_err().message, format!("the pages from {url} do not end"));
+    assert_eq!(kube.pods(&PodQuery::OnNode("n".into())).await.unwrap()[0].id.name, "a");
+    assert_eq!(
+        kube.pods(&PodQuery::OnNode("n".into())).await.unwrap_err().message,
+        format!("the pages from {url} do not end")
+    );
 }
 
 #[tokio::test]
 async fn many_namespaces_are_read_one_by_one_only_where_the_cluster_has_more_than_a_short_page() {
     let (url, log) = server([vec![page("a", ""), page("a", "more")], vec![page("b", ""); 9]].concat()).await;
     let kube = connect(&plain(&url)).await.unwrap();
-    assert_eq!(kube.unscheduled_pods(Some(&namespaces(9))).await.unwrap().len(), 1);
-    assert_eq!(kube.unscheduled_pods(Some(&namespaces(9))).await.unwrap().len(), 9);
+    assert_eq!(kube.budgets(&namespaces(9)).await.unwrap().len(), 1);
+    assert_eq!(kube.budgets(&namespaces(9)).await.unwrap().len(), 9);
     let (narrow, wide): (Vec<_>, Vec<_>) = uris(&log).into_iter().partition(|uri| uri.contains("/namespaces/team-"));
     assert!(narrow.len() == 9 && wide.iter().all(|uri| uri.contains("limit=9")), "{wide:?}");
 }

@@ -24,7 +24,7 @@ async fn roll(sim: &Sim, group: &GroupName) {
         write(sim, group, GroupWrite::EnterStandby(instance.clone())).await.unwrap();
         until(async || ready(sim, group) > before).await;
         sim.patch_node(&node.name, &cordon()).await.unwrap();
-        let pods = async || sim.pods_on(&node.name).await.unwrap().into_iter().filter(is_workload).collect::<Vec<_>>();
+        let pods = async || sim.pods_on(&node.name).into_iter().filter(is_workload).collect::<Vec<_>>();
         until(async || {
             for pod in pods().await {
                 sim.evict(&pod.id, None).await.unwrap();
@@ -35,7 +35,7 @@ async fn roll(sim: &Sim, group: &GroupName) {
         for pod in pods().await {
             sim.delete_pod(&pod.id, Some(Duration::ZERO)).await.unwrap();
         }
-        until(async || sim.unscheduled_pods(None).await.unwrap().is_empty()).await;
+        until(async || sim.unscheduled_pods().is_empty()).await;
         write(sim, group, GroupWrite::Terminate { instance, decrement: false }).await.unwrap();
         sim.delete_node(&node.name).await.unwrap();
     }

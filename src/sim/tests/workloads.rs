@@ -158,7 +158,7 @@ async fn the_autoscaler_removes_an_instance_that_never_registers_with_a_decremen
 async fn copy_of(real: &Sim) -> Sim {
     let mut pods = BTreeMap::new();
     for node in real.all_nodes() {
-        pods.insert(node.name.clone(), real.pods_on(&node.name).await.unwrap());
+        pods.insert(node.name.clone(), real.pods_on(&node.name));
     }
     let (facts, live) = (real.world().facts.clone(), real.world().live.clone());
     let sim = Sim::new(real.clock(), &facts, Settings { seed: 1, ..Settings::default() });

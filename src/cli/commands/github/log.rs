@@ -95,6 +95,7 @@ impl Progress for Log {
             Event::Finished(change, status) => self.text(&text::result(change, status)),
             Event::Node(pool, node, step) => self.text(&line(&format!("           {pool}: {node} {}", step.words()))),
             Event::Waiting(pool, what) => self.text(&line(&format!("           {pool}: waiting for {what}"))),
+            Event::Warning(pool, what) => self.text(&line(&format!("           {pool}: warning: {what}"))),
         }
     }
 }

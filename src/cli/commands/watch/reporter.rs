@@ -74,6 +74,7 @@ impl Progress for Reporter<'_> {
                 let _ = self.events.try_send((node.to_owned(), milestone));
             }
             Event::Waiting(pool, what) => say(pool, format!("waiting for {what}")),
+            Event::Warning(pool, what) => say(pool, format!("warning: {what}")),
         }
     }
 

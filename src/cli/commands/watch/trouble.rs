@@ -29,7 +29,10 @@ const HINTS: [(&str, Trouble); 7] = [
 ];
 
 /// The first match wins. The last is any call that was refused.
-const MESSAGES: [(&str, Trouble); 4] = [
+const MESSAGES: [(&str, Trouble); 7] = [
+    ("the new version failed", Trouble::FailedCanary),
+    ("a drain cost a workload", Trouble::BlockedDrain),
+    ("in an earlier run, at", Trouble::BlockedDrain),
     ("the canary failed", Trouble::FailedCanary),
     ("roll --retry", Trouble::FailedCanary),
     ("gave up waiting for", Trouble::BlockedDrain),
