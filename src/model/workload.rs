@@ -13,6 +13,7 @@ pub const TEMPLATE_HASH: &str = "pod-template-hash";
 pub const SURGED: &str = "poolwright/surged";
 
 pub const DEPLOYMENT: &str = "Deployment";
+pub const STATEFUL_SET: &str = "StatefulSet";
 pub const JOB: &str = "Job";
 
 /// A pod's controller or, for a Deployment's ReplicaSet, the Deployment.

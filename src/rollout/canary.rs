@@ -161,8 +161,9 @@ fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
     let mut moved = (drains().next().is_some() || turn.memory.written.replaced || queued.is_empty())
         && turn.memory.owed.is_empty()
         && turn.count(|state| state == NodeState::Returning) == 0;
-    for drain in drains() {
-        moved = moved && drain.emptied_at.is_some() && settle::unmoved(turn, drain)?.is_empty();
+    for member in turn.being_drained() {
+        let Some(drain) = turn.memory.drains.get(member.id()).filter(|drain| !drain.surplus) else { continue };
+        moved = moved && drain.emptied_at.is_some() && settle::unmoved(turn, &member, drain)?.is_empty();
     }
     if !moved {
         return Ok(Some(Lacking::MovedPods));

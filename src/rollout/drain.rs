@@ -17,6 +17,7 @@ use crate::model::cluster::Pod;
 use crate::model::live::Group;
 use crate::model::milestone::Milestone;
 use crate::model::policy::OnDrainTimeout;
+use crate::model::workload::STATEFUL_SET;
 
 /// As kubectl.
 const RETRY_EVICTION: Duration = Duration::from_secs(5);
@@ -138,7 +139,7 @@ impl<'a> Step<'a> {
         }
         (drain.emptied_at, drain.kept) = (None, false);
 
-        let short = turn.shortfalls(&drain.baseline)?;
+        let mut short = turn.shortfalls(&drain.baseline)?;
         let blockers = if !member.is_live() && !turn.is_dead(member) && !turn.job.turns_back() && !drain.surplus {
             turn.wait(member.lacks(Lack::ReadyOrDead));
             return Ok(None);
@@ -155,6 +156,10 @@ impl<'a> Step<'a> {
             let limit = policy.drain_timeout + policy.ready_timeout;
             return Ok(wait_unless(turn, turn.since(last_move(turn, drain, drain.since)) >= limit, blocked));
         }
+        // A StatefulSet makes no pod until the old one has stopped, and that wait is the drain's.
+        let is_stopping =
+            |it: &Shortfall| remaining.iter().any(|pod| pod.deleted_at.is_some() && pod.belongs_to(&it.workload));
+        short.retain(|it| !(it.cause == Cause::NotCreated && it.workload.kind == STATEFUL_SET && is_stopping(it)));
         // A pod that is starting has its own deadline, and the others' turn comes after it.
         let late = overdue && short.is_empty() && !turn.actions.iter().any(|it| moves_from(it, member, turn));
         Ok(await_workloads(turn, drain, short).or_else(|| wait_unless(turn, late, blocked)))
@@ -304,7 +309,7 @@ pub fn await_workloads(turn: &mut Turn<'_>, drain: &mut Drain, mut short: Vec<Sh
         let moved = turn.snapshot.moved.get(&it.workload).map_or(since, |at| since.max(*at));
         turn.since(moved) >= if turned_down { timeout.min(UNSCHEDULABLE_FOR) } else { timeout }
     };
-    short.sort_by_key(|it| !canary::is_blamed_for(turn, it));
+    short.sort_by_key(|it| (!canary::is_blamed_for(turn, it), it.surged));
     let late = short.iter().find(|it| is_late(turn, it)).cloned();
     short.into_iter().for_each(|it| turn.wait(Wait::Workload(it)));
     late.map(Wait::Workload)
@@ -319,7 +324,8 @@ pub fn give_up<'a>(turn: &mut Turn<'a>, member: &Member<'a>, wait: Wait) {
         return canary::fail(turn, &obstacle.to_string());
     }
     // A surged pod has served all along.
-    let unserved = short.is_some_and(|it| turn.health(&it.workload).is_ok_and(|health| health.serving() < it.target));
+    let is_unserved = |(id, before)| turn.health(id).is_ok_and(|it| it.serving() < it.target(before));
+    let unserved = drain.disturbed && drain.baseline.iter().map(|(id, before)| (id, *before)).any(is_unserved);
     if unserved || drain.caused_downtime {
         turn.memory.failures.insert(member.id().clone(), obstacle.to_string());
     }

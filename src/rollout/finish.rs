@@ -156,6 +156,10 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         // A drain that a killed run began keeps its place at the head of the queue.
         NodeState::Standby | NodeState::Outdated if member.stage() == Some(Stage::Draining) && !over => member.stage(),
         NodeState::Marked | NodeState::Standby => Some(Stage::Surging),
+        // The rollout that began the return still has an instance to give up for it.
+        NodeState::Staying if turn.phase == Phase::Reducing && member.stage() == Some(Stage::Returning) => {
+            member.stage()
+        }
         NodeState::Staying | NodeState::Outdated | NodeState::Skipped => {
             (ours_in_standby || may_be_in_standby(turn, member)).then_some(Stage::Surging)
         }

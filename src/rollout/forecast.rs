@@ -15,7 +15,7 @@ use crate::model::live::Group;
 use crate::model::policy::{DrainAction, Policy};
 use crate::model::scheduling::Claim;
 use crate::model::words;
-use crate::model::workload::{DEPLOYMENT, JOB, WorkloadId};
+use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET, WorkloadId};
 
 /// From asking for a node to its being Ready, as forecasts and rehearsals assume.
 pub const BOOT: Duration = Duration::from_secs(90);
@@ -70,8 +70,12 @@ pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<
         if let Some(failure) = turn.failure_of(member) {
             forecast.warnings.push(format!("{node} holds the pool until `roll --retry` or a commit: {}", failure.why));
         }
+        let movable = turn.movable(member)?;
+        for pod in &movable {
+            forecast.unchecked.extend(unchecked(&turn, pod)?);
+        }
         let verdict = match (&job.goal, &mut shared) {
-            (Goal::Replace(_), _) => Room::with_replacement(&turn, member)?.judge(&turn, member)?,
+            (Goal::Replace(_), _) => Room::judge_with_replacement(&turn, member)?,
             _ if room_may_come => room::tied_pod(&turn, member)?.map_or(Verdict::Fits, Verdict::NoRoom),
             (_, Some(room)) => Room::judge(room, &turn, member)?,
             (_, none) => none.insert(Room::new(&turn, &leaving, None)?).judge(&turn, member)?,
@@ -83,7 +87,6 @@ pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<
             continue;
         }
         let pods = member.node.map(|node| turn.cluster.pods_on(node)).transpose()?.unwrap_or_default();
-        let movable = turn.movable(member)?;
         for pod in pods.iter().filter(|pod| !pod.is_daemon() && !pod.mirror && pod.deleted_at.is_none()) {
             let moves = movable.iter().any(|it| it.id == pod.id);
             let warnings =
@@ -91,7 +94,6 @@ pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<
             if !warnings.is_empty() && pod.workload().is_none_or(|id| named.insert(id)) {
                 forecast.warnings.extend(warnings);
             }
-            forecast.unchecked.extend(unchecked(&turn, pod)?);
         }
     }
     if !leaving.is_empty() && turn.cluster.services()?.is_none() {
@@ -149,7 +151,7 @@ fn unchecked(turn: &Turn<'_>, pod: &Pod) -> Result<Vec<&'static str>, Need> {
         && turn.cluster.workload(&id)?.spec.is_none()
     {
         unchecked.extend(match id.kind.as_str() {
-            DEPLOYMENT | "StatefulSet" | "ReplicaSet" => {
+            DEPLOYMENT | STATEFUL_SET | "ReplicaSet" => {
                 Some("controllers, so a workload without a budget loses one pod at a time and no pod is surged")
             }
             JOB => Some("Jobs, so their pods are waited for"),

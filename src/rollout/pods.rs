@@ -8,12 +8,12 @@ use super::turn::{Member, Turn};
 use crate::model::cluster::{LabelTest, NODE_NAME, Node, Pod};
 use crate::model::policy::DrainAction;
 use crate::model::scheduling::HOSTNAME;
-use crate::model::workload::{DEPLOYMENT, JOB};
+use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET};
 
 /// `system-cluster-critical`; `system-node-critical` is just above it.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
-const BUILT_IN_KINDS: [&str; 5] = [DEPLOYMENT, JOB, "ReplicaSet", "ReplicationController", "StatefulSet"];
+const BUILT_IN_KINDS: [&str; 5] = [DEPLOYMENT, JOB, "ReplicaSet", "ReplicationController", STATEFUL_SET];
 
 /// Pods of a lower tier have gone before those of the next are touched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +35,11 @@ impl<'a> Turn<'a> {
         let abandoned = |pod: &Pod| (forced || !node.ready) && pod.deleted_at.is_some_and(|at| at <= self.snapshot.now);
         let mut remaining = Vec::new();
         for pod in self.cluster.pods_on(node)? {
-            if !(abandoned(pod) || self.came_back(member, pod) || self.stays(pod, node)?) {
+            if !(abandoned(pod)
+                || self.came_back(member, pod)
+                || self.is_trapped(member, pod)
+                || self.stays(pod, node)?)
+            {
                 remaining.push(pod);
             }
         }
@@ -81,6 +85,13 @@ impl<'a> Turn<'a> {
     pub fn came_back(&self, member: &Member<'_>, pod: &Pod) -> bool {
         let before = self.memory.drains.get(member.id()).and_then(|drain| drain.pods.as_ref());
         !pod.is_daemon() && pod.tolerates_cordon() && before.is_some_and(|before| !before.contains(&pod.id.uid))
+    }
+
+    /// Whether a budget holds `pod` on a node of the failed version because too few of its kind are Ready, which is
+    /// for want of this very pod. It serves nobody, so it goes down with the node and is made again elsewhere.
+    pub fn is_trapped(&self, member: &Member<'_>, pod: &Pod) -> bool {
+        let refused = self.memory.refusals.contains_key(&pod.id) && pod.deleted_at.is_none();
+        self.job.turns_back() && member.wanted && refused && self.is_followed(pod) && !self.serves(pod)
     }
 
     pub fn action(&self, pod: &Pod) -> Option<DrainAction> {

@@ -113,6 +113,8 @@ pub enum NoRoomKind {
 pub struct Shortfall {
     pub workload: WorkloadId,
     pub ready: u32,
+    /// The old pods that serve on meanwhile.
+    pub surged: u32,
     pub target: u32,
     pub cause: Cause,
 }
@@ -225,8 +227,11 @@ impl Display for NoRoom {
 
 impl Display for Shortfall {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { workload, ready, target, cause } = self;
-        write!(f, "{workload}, with {ready} of {target} pods Ready: ")?;
+        let Self { workload, ready, surged, target, cause } = self;
+        match surged {
+            0 => write!(f, "{workload}, with {ready} of {target} pods Ready: ")?,
+            _ => write!(f, "{workload}, on {} meanwhile: ", words::count(surged, "old pod"))?,
+        }
         match cause {
             Cause::NotCreated => f.write_str("a pod has yet to be created"),
             Cause::Unscheduled(pod, why) => {

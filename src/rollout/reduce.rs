@@ -91,8 +91,10 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
     }
     if !over {
         turn.memory.skipped.clear();
-        // While the group bears our mark, the next run still looks at a workload that we have left short.
-        return Ok(workloads::recovered(turn)? && lift_protection(turn));
+        // While the group bears our mark, the next run still looks at a workload that we have left short. One that
+        // an interrupted rollout has left short is that rollout's to mend.
+        let rolling = turn.snapshot.group.tag(marks::ROLLOUT).is_some() && turn.memory.written.terminated.is_empty();
+        return Ok((rolling || workloads::recovered(turn)?) && lift_protection(turn));
     }
     let group = &turn.snapshot.group;
     let width = turn.job.policy.allowance(group.desired_capacity, group.balanced()).width();
@@ -224,7 +226,9 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
 
 /// Whether its node has marks that this step takes off.
 fn bears_passing_marks(member: &Member<'_>) -> bool {
-    !member.in_standby() && member.node.is_some_and(node_marks::has_passing_marks)
+    !member.in_standby()
+        && member.stage() != Some(node_marks::Stage::Returning)
+        && member.node.is_some_and(node_marks::has_passing_marks)
 }
 
 fn set_protection(turn: &mut Turn<'_>, members: &[Member<'_>], protected: bool) {

@@ -16,6 +16,7 @@ use crate::model::ids::NodeName;
 use crate::model::live::Group;
 use crate::model::marks::{AUTOSCALER_ENABLED, NODE_TEMPLATE};
 use crate::model::scheduling::{HOSTNAME, ZONE};
+use crate::model::workload::STATEFUL_SET;
 
 /// The labels that a node of any pool is taken to share with ours.
 const USUAL_LABELS: [&str; 2] = ["kubernetes.io/os", "kubernetes.io/arch"];
@@ -33,19 +34,17 @@ pub struct Room<'a> {
     placement: Placement<'a>,
     /// The nodes that have yet to be replaced, where a pod would have to move again.
     outdated: BTreeSet<&'a NodeName>,
-    /// The replacement in every zone but the first. Only one will come, so only a pod that needs its zone counts on it.
-    other_zones: BTreeSet<NodeName>,
 }
 
 impl<'a> Room<'a> {
     /// The room that there is now, in the cluster or `within` those groups, if `going` were drained too.
     pub fn new(turn: &Turn<'a>, going: &[Member<'a>], within: Option<&[Group]>) -> Result<Self, Need> {
-        let mut room = Self::among(turn, going, within, Vec::new())?;
+        let mut room = Self::among(turn, going, within, None)?;
         // Pods that we have evicted, and whose successors have no node yet, come first.
         let workloads: BTreeSet<_> = turn.memory.drains.values().flat_map(|drain| drain.baseline.keys()).collect();
         for id in workloads {
             for pod in &turn.cluster.workload(id)?.pods {
-                let successor_waits = pod.deleted_at.is_some() && id.kind == "StatefulSet";
+                let successor_waits = pod.deleted_at.is_some() && id.kind == STATEFUL_SET;
                 if successor_waits || (pod.node.is_none() && pod.deleted_at.is_none()) {
                     room.place(turn, pod, Move::Evict)?;
                 }
@@ -54,19 +53,31 @@ impl<'a> Room<'a> {
         Ok(room)
     }
 
-    /// The room that there would be once `member` had a replacement, in whichever zone suits its pods.
-    pub fn with_replacement(turn: &Turn<'a>, member: &Member<'a>) -> Result<Self, Need> {
-        let mut future = next_nodes(turn, member.node);
-        future.sort_by_key(|node| node.labels.get(ZONE) != Some(&member.instance.zone));
-        Self::among(turn, &[*member], None, future)
+    /// The verdict on `member` if it had a replacement, in whichever zone suits its pods.
+    pub fn judge_with_replacement(turn: &Turn<'a>, member: &Member<'a>) -> Result<Verdict, Need> {
+        let mut replacements = next_nodes(turn, member.node);
+        replacements.sort_by_key(|node| node.labels.get(ZONE) != Some(&member.instance.zone));
+        let mut first = None;
+        for replacement in replacements {
+            match Self::among(turn, &[*member], None, Some(replacement))?.judge(turn, member)? {
+                Verdict::NoRoom(why) if why.kind == NoRoomKind::Zonal => _ = first.get_or_insert(why),
+                verdict => return Ok(verdict),
+            }
+        }
+        Ok(first.map_or(Verdict::Fits, Verdict::NoRoom))
     }
 
     /// The room that there is, with nothing held for anybody.
     pub fn untouched(turn: &Turn<'a>) -> Result<Self, Need> {
-        Self::among(turn, &[], None, Vec::new())
+        Self::among(turn, &[], None, None)
     }
 
-    fn among(turn: &Turn<'a>, going: &[Member<'a>], within: Option<&[Group]>, future: Vec<Node>) -> Result<Self, Need> {
+    fn among(
+        turn: &Turn<'a>,
+        going: &[Member<'a>],
+        within: Option<&[Group]>,
+        future: Option<Node>,
+    ) -> Result<Self, Need> {
         let names = |keep: &dyn Fn(&Member) -> bool| -> BTreeSet<&'a NodeName> {
             turn.members.iter().filter(|it| keep(it)).filter_map(|it| Some(&it.node?.name)).collect()
         };
@@ -99,22 +110,18 @@ impl<'a> Room<'a> {
         // The likeliest to be empty come first, so that few have to be read.
         nodes.sort_by_key(|node| (outdated.contains(&node.name), !ours.contains(&node.name), Reverse(node.created)));
 
-        let other_zones = future.iter().skip(1).map(|node| node.name.clone()).collect();
         let candidates = future.into_iter().map(Cow::Owned).chain(nodes.into_iter().map(Cow::Borrowed)).collect();
         let placement = Placement::new(turn.cluster, candidates, emptied.into_iter().cloned().collect(), growth(turn)?);
-        Ok(Self { placement, outdated, other_zones })
+        Ok(Self { placement, outdated })
     }
 
     pub fn place(&mut self, turn: &Turn<'a>, pod: &'a Pod, how: Move) -> Result<Fit, Need> {
         if !turn.job.policy.require_room {
             return Ok(Fit::Fits);
         }
-        let Self { placement, outdated, other_zones } = self;
-        let (zonal, has_volume) = (is_zonal(pod), !pod.claims.is_empty());
+        let Self { placement, outdated } = self;
         // A volume takes its pod down for each move, and might end up on the last old node of its zone.
-        let allowed = |node: &Node| {
-            (zonal || !other_zones.contains(&node.name)) && !(has_volume && outdated.contains(&node.name))
-        };
+        let allowed = |node: &Node| pod.claims.is_empty() || !outdated.contains(&node.name);
         placement.place(pod, how, &allowed)
     }
 

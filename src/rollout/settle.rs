@@ -33,13 +33,14 @@ pub fn deregistration_delay(turn: &Turn<'_>, member: &Member<'_>) -> Result<Dura
     Ok(if targeted { DEREGISTRATION } else { Duration::ZERO })
 }
 
-/// The drain's workloads that are not back. A pod that a hard spread keeps Pending until the node is gone is excused.
-pub fn unmoved(turn: &Turn<'_>, drain: &Drain) -> Result<Vec<Shortfall>, Need> {
+/// The drain's workloads that are not back. Pods that cannot be Ready until the node is gone are excused.
+pub fn unmoved(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> Result<Vec<Shortfall>, Need> {
     let mut unmoved = Vec::new();
     for short in turn.shortfalls(&drain.baseline)? {
         let pods = turn.cluster.workload(&short.workload)?.pods.iter();
-        let mut excused = 0;
-        for pod in pods.filter(|pod| pod.unschedulable.is_some() && !pod.constraints.spread.is_empty()) {
+        let is_here = |pod: &Pod| pod.node.as_ref() == member.node.map(|node| &node.name);
+        let mut excused = pods.clone().filter(|pod| is_here(pod) && turn.is_trapped(member, pod)).count() as u32;
+        for pod in pods.filter(|pod| pod.unschedulable.is_some() && pod.constraints.involves_other_pods()) {
             excused += u32::from(Room::untouched(turn)?.place(turn, pod, Move::Evict)? == Fit::OnceNodeIsGone);
         }
         unmoved.extend(turn.shortfall(&short.workload, short.target, excused)?);
@@ -76,7 +77,7 @@ fn wait_on<'a>(turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> R
     if marks::excluded(node) {
         drain.excluded_at.get_or_insert(now);
     }
-    let short = unmoved(turn, drain)?;
+    let short = unmoved(turn, member, drain)?;
     let moved = short.is_empty();
     if let Some(late) = await_workloads(turn, drain, short) {
         return Ok(Outcome::Late(late));

@@ -148,7 +148,7 @@ fn claim<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<(), Need> {
     let healthy = turn.snapshot.healthy_targets.as_ref();
     if healthy.is_some_and(|healthy| healthy.len() == 1 && healthy.contains(member.id())) {
         turn.wait(Wait::OtherHealthyTarget(member.name().to_owned()));
-    } else if let Verdict::NoRoom(why) = Room::with_replacement(turn, member)?.judge(turn, member)?
+    } else if let Verdict::NoRoom(why) = Room::judge_with_replacement(turn, member)?
         // An earlier run may have sent it to Standby already, which reads do not show yet.
         && member.stage() != Some(marks::Stage::Surging)
     {

@@ -69,7 +69,7 @@ impl<'a> Turn<'a> {
             None => (unready().next())
                 .map_or(Cause::NotCreated, |pod| Cause::Unscheduled(pod.id.clone(), pod.unschedulable.clone())),
         };
-        Ok(Some(Shortfall { workload: id.clone(), ready: health.ready, target, cause }))
+        Ok(Some(Shortfall { workload: id.clone(), ready: health.ready, surged: health.surged, target, cause }))
     }
 
     pub fn shortfalls(&self, baseline: &Baseline) -> Result<Vec<Shortfall>, Need> {

@@ -65,7 +65,7 @@ async fn no_node_is_drained_while_no_replacement_can_launch() {
     let site = Site::busy(&[web.on(OLD)]).await;
     site.sim.no_capacity(SMALL);
     let why = reasons(&site.apply(&[web.on(NEW)]).await);
-    assert!(why.contains("sufficient m6i.large capacity") && why.contains("serves on from Standby"), "{why}");
+    assert!(why.contains("sufficient m6i.large capacity") && !why.contains("Standby"), "{why}");
     assert_eq!((site.moments(Draining).len(), site.sim.lowest_ready(&group("web"))), (0, Some(3)));
     site.sim.mend_launches();
     site.converge(&[web]).await;
@@ -178,7 +178,7 @@ async fn an_abort_just_after_a_surge_leaves_no_node_in_standby_though_reads_lag(
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_cordoned_after_the_window_closes_and_the_next_one_finishes() {
-    let web = pool("web", 5, 8).rollout("maxSurge: 1, oldNodes: Cordon, windows: [{start: '12:00', end: '12:05'}]");
+    let web = pool("web", 4, 8).rollout("maxSurge: 1, oldNodes: Cordon, windows: [{start: '12:00', end: '12:06'}]");
     let site = Site::busy(&[web.on(OLD)]).await;
     let file = [web.on(NEW)];
     assert_eq!(site.apply(&file).await.outcome, Outcome::Deferred);

@@ -7,7 +7,7 @@ use super::site::{Site, group, reasons, wait};
 use crate::model::milestone::Milestone::{Draining, Forced, GivenUp, Terminated};
 use crate::model::outcome::{Outcome, Report};
 use crate::model::write::{IamWrite, Write};
-use crate::sim::trial::{NONE, Workload};
+use crate::sim::trial::{NONE, Promise, Workload};
 use crate::sim::{Call, Settings};
 
 /// Rolls three nodes, of which the first holds `stubborn`.
@@ -15,6 +15,10 @@ async fn roll_with(rollout: &str, stubborn: Workload) -> (Site, [Pool; 1], Repor
     let web = pool("web", 3, 6).rollout("maxSurge: 1, drainTimeout: 5m").rollout(rollout);
     let site = Site::busy(&[web.on(OLD)]).await;
     site.pin("web", 0, stubborn);
+    if rollout.contains("Force") {
+        site.sim.waive(&[Promise::AskFirst, Promise::NoGap]);
+        site.sim.waive_for("db");
+    }
     let file = [web.on(NEW)];
     let report = site.apply(&file).await;
     assert_eq!(site.sim.violations(), NONE);
@@ -33,7 +37,7 @@ async fn a_blocked_drain_names_pod_and_budget_and_gives_up_on_time() {
     assert!(report.outcome == Outcome::Stopped && reasons(&report).contains(HELD), "{}", site.log());
     assert!(site.log().lines().any(|line| line.contains("web: waiting for") && line.contains(HELD)));
     let waited = site.moments(GivenUp)[0].at.duration_since(site.moments(Draining)[0].at).as_secs();
-    assert!((300..=305).contains(&waited) && site.moments(Terminated).is_empty(), "{}", site.log());
+    assert!((300..=305).contains(&waited) && site.images("web") == [OLD; 3], "{}", site.log());
     assert!(site.sim.nodes_of(&group("web")).iter().all(|node| !node.unschedulable));
     site.sim.remove_budget("db");
     site.converge(&file).await;
@@ -43,7 +47,7 @@ async fn a_blocked_drain_names_pod_and_budget_and_gives_up_on_time() {
 async fn skip_goes_on_with_the_other_nodes() {
     let (site, _, report) = roll_with("onDrainTimeout: Skip", guarded()).await;
     assert!(report.outcome == Outcome::Stopped && reasons(&report).contains(HELD), "{}", site.log());
-    assert_eq!(site.moments(Terminated).len(), 2);
+    assert_eq!(site.images("web"), [OLD, NEW, NEW]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,7 @@
 //! How many nodes move at once, in which order, and how long it takes.
 
+use std::time::Duration;
+
 use super::file::{BALANCED, LARGE, NEW, OLD, Pool, SMALL, WARM, pool};
 use super::site::{Site, group, reasons, wait};
 use crate::model::cluster::NodePatch;
@@ -18,38 +20,38 @@ async fn rolled(web: Pool) -> (Site, i64) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn ten_nodes_take_at_most_1260_seconds_one_at_a_time() {
+async fn ten_nodes_take_a_boot_a_pod_start_and_an_eviction_each_and_one_soak() {
     let (site, seconds) = rolled(pool("web", 10, 20).rollout("maxSurge: 1")).await;
-    assert!((1200..=1260).contains(&seconds), "{seconds}\n{}", site.log());
+    assert!(seconds == 10 * (90 + 30 + 30) + 60, "{seconds}\n{}", site.log());
 }
 
 #[tokio::test(start_paused = true)]
-async fn ten_nodes_take_at_most_510_seconds_by_default() {
+async fn ten_nodes_take_at_most_693_seconds_by_default() {
     let (site, seconds) = rolled(pool("web", 10, 20).autoscaled()).await;
-    assert!(seconds <= 510, "{seconds}\n{}", site.log());
+    assert!(seconds <= 693, "{seconds}\n{}", site.log());
     assert_eq!(site.sim.lowest_ready(&group("web")), Some(10));
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_canarys_place_is_refilled_at_once_only_where_that_saves_a_round() {
-    // Four nodes start when the canary is Ready, at 90 s, and its place is free at 120 s. A round takes 120 s.
-    for (nodes, fastest) in [(6, 240), (7, 330), (10, 330), (11, 360)] {
+async fn each_slot_is_refilled_as_soon_as_it_is_free() {
+    // The canary takes 210 s, and each round after it 150 s.
+    for (nodes, fastest) in [(6, 360), (7, 510), (11, 510)] {
         let (site, seconds) = rolled(pool("web", nodes, 20).rollout("maxSurge: 5")).await;
         assert_eq!(seconds, fastest, "{nodes}\n{}", site.log());
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_second_node_surges_until_the_canary_is_ready() {
+async fn no_second_node_surges_until_the_canary_has_soaked() {
     let (site, _) = rolled(pool("web", 4, 8).rollout("maxSurge: 100%")).await;
     let (surges, arrivals) = (site.moments(Surged), site.moments(Ready));
-    assert!(surges[1].at >= arrivals[0].at && surges[3].at < arrivals[1].at, "{}", site.log());
+    assert!(surges[1].at >= arrivals[0].at + Duration::from_mins(2) && surges[3].at < arrivals[1].at, "{}", site.log());
 }
 
 #[tokio::test(start_paused = true)]
 async fn without_a_surge_the_pool_is_short_by_max_unavailable_and_no_more() {
     let (site, _) = rolled(pool("web", 6, 8).rollout("maxSurge: 0, maxUnavailable: 2")).await;
-    assert_eq!((site.moments(Surged).len(), site.sim.lowest_ready(&group("web"))), (1, Some(4)));
+    assert_eq!((site.moments(Surged).len(), site.sim.lowest_ready(&group("web"))), (0, Some(4)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -90,7 +92,11 @@ async fn strategy_none_replaces_nodes_only_on_request() {
 #[tokio::test(start_paused = true)]
 async fn pods_restart_once_unless_old_nodes_are_kept_open() {
     for (old_nodes, once) in [("Avoid", true), ("Cordon", true), ("Keep", false)] {
-        let (site, _) = rolled(pool("web", 5, 8).rollout(&format!("maxSurge: 1, oldNodes: {old_nodes}"))).await;
+        let web = pool("web", 5, 8).rollout(&format!("maxSurge: 1, oldNodes: {old_nodes}"));
+        let site = Site::new(&[web.on(OLD)]).await;
+        // Fewer pods than nodes, so that some old nodes are as empty as a new one.
+        site.sim.deploy(Workload::new("api", 3));
+        site.converge(&[web.on(NEW)]).await;
         assert_eq!(site.sim.restarts().values().all(|count| *count == 1), once, "{old_nodes}");
     }
 }

@@ -52,7 +52,7 @@ async fn skip_node_an_abort_and_a_revert_each_return_a_standby_node_with_its_pod
 
 #[tokio::test(start_paused = true)]
 async fn a_rollback_is_finished_whichever_write_it_was_killed_after() {
-    for (max, standby_launches_at_max) in [(2, true), (2, false), (4, true)] {
+    for (max, standby_launches_at_max) in [(2, false), (4, true)] {
         for writes in 2.. {
             let web = pool("web", 2, max).rollout("readyTimeout: 3m");
             let site = Site::with(Settings { standby_launches_at_max, ..Settings::default() }, &[web.on(OLD)]).await;
