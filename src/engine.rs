@@ -11,7 +11,8 @@ pub mod nodes;
 pub mod observe;
 pub mod resolve;
 mod roll;
-pub mod stale_nodes;
+pub mod run;
+mod stale_nodes;
 pub mod survey;
 #[cfg(test)]
 mod tests;

@@ -3,20 +3,22 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::clouds::Clouds;
 use super::error::{Error, Result};
-use super::session::Session;
+use super::session::Real;
+use crate::engine::survey::Survey;
 use crate::k8s::{self, Kube};
 use crate::model::cluster::Node;
 use crate::model::live::{Lifecycle, Live};
 use crate::ports::ClusterRead;
 
-pub async fn connect(session: &Session) -> Result<Kube> {
-    let file = &session.source.config.file;
-    let eks = session.survey.facts.cluster.as_ref();
+pub async fn connect(target: &Real, cloud: &Clouds, survey: &Survey) -> Result<Kube> {
+    let file = &target.source.config.file;
+    let eks = survey.facts.cluster.as_ref();
     let settings = k8s::Settings {
-        kubeconfig: session.access.kubeconfig.clone(),
-        context: session.access.context.clone(),
-        eks: eks.zip(session.cloud.aws().ok()).map(|(eks, aws)| k8s::Eks {
+        kubeconfig: target.access.kubeconfig.clone(),
+        context: target.access.context.clone(),
+        eks: eks.zip(cloud.aws().ok()).map(|(eks, aws)| k8s::Eks {
             endpoint: eks.endpoint.clone(),
             certificate_authority: eks.certificate_authority.clone(),
             token: Arc::new(aws.eks_tokens(&file.region, &file.cluster_name)),
@@ -30,7 +32,7 @@ pub async fn connect(session: &Session) -> Result<Kube> {
         kube.server().eq_ignore_ascii_case(endpoint.trim_end_matches('/')) || kube.trusts(authority)
     });
     let another_eks = kube.server().contains(".eks.amazonaws.com");
-    if known || (!another_eks && holds_our_nodes(&kube.nodes().await?, &session.survey.live)) {
+    if known || (!another_eks && holds_our_nodes(&kube.nodes().await?, &survey.live)) {
         return Ok(kube);
     }
     Err(Error::with_hint(

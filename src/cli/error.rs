@@ -73,16 +73,13 @@ impl From<Vec<Diagnostic>> for Error {
 
 impl From<ports::Error> for Error {
     fn from(error: ports::Error) -> Self {
-        Diagnostic { hint: error.hint(), ..Diagnostic::error(error.to_string()) }.into()
+        survey::Error::Read(error).into()
     }
 }
 
 impl From<survey::Error> for Error {
     fn from(error: survey::Error) -> Self {
-        match error {
-            survey::Error::Read(error) => error.into(),
-            survey::Error::Refused(diagnostics) => diagnostics.into(),
-        }
+        error.diagnostics().into()
     }
 }
 

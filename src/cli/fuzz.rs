@@ -12,6 +12,7 @@ use super::error::Result;
 use super::simulate::{self, World};
 use super::source::{self, Files, Source};
 use crate::config::Config;
+use crate::engine::run::Run;
 use crate::engine::survey::Survey;
 use crate::fuzz::generate::{CONFIGS, config_and_change, damaged, damaged_text, mutated, written};
 use crate::fuzz::seeded;
@@ -50,7 +51,8 @@ static SAVED: LazyLock<Plan> = LazyLock::new(|| plan(&MINIMAL, None).unwrap());
 fn plan_with_marks(tags: &[(&str, String)]) -> Result<Plan> {
     simulate::in_virtual_time(Timestamp::UNIX_EPOCH, async |clock| {
         let (config, options) = (&*MINIMAL, &Options::default());
-        let (sim, survey, _) = world(Some(config)).plan(config, None, options, clock, sim::Settings::default()).await?;
+        let Run { cloud: sim, survey, .. } =
+            world(Some(config)).open(config, None, options, clock, sim::Settings::default()).await?;
         for (key, value) in tags {
             let value: String = value.chars().take(marks::TAG_VALUE_LIMIT / 4).collect();
             sim.write(&Write::Group(survey.pools[0].names.group.clone(), marks::put(key, value))).await?;

@@ -3,27 +3,28 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 
 use clap::ValueHint;
 use jiff::Timestamp;
 
 use super::error::{Error, Result};
+use super::execute;
 use super::session::Session;
 use super::source::{self, Files, Source};
 use crate::config::Config;
 use crate::config::file::spelling;
 use crate::desired;
-use crate::engine::Ports;
-use crate::engine::apply::apply;
 use crate::engine::observe::each;
-use crate::engine::survey::Survey;
+use crate::engine::run::{Run, Target, problems};
+use crate::engine::survey::{self, Survey};
 use crate::model::cluster::{Budget, Node, Pod, Taint};
 use crate::model::facts::Facts;
 use crate::model::ids::{InstanceId, NodeName};
 use crate::model::image::ImageOrigin;
 use crate::model::live::{Live, Machine};
-use crate::model::plan::Notice;
+use crate::model::plan::{Commit, Notice};
 use crate::model::words;
 use crate::model::work::Program;
 use crate::plan::Options;
@@ -146,29 +147,72 @@ impl World {
         Some(Notice::note(None, message))
     }
 
+    /// What a reader has to know about `program`, which was planned in this world.
+    pub fn caveats(&self, program: &Program) -> Vec<Notice> {
+        self.first_pins(program).into_iter().chain(self.caveat()).collect()
+    }
+
     /// Builds the world and plans `config` against it. It has to run [`in_virtual_time`].
-    pub async fn plan(
+    pub async fn open<'a>(
         &self,
-        config: &Config,
-        commit: Option<&crate::model::plan::Commit>,
+        config: &'a Config,
+        commit: Option<&'a Commit>,
         options: &Options,
         clock: Clock,
         settings: sim::Settings,
-    ) -> Result<(Sim, Survey, Program)> {
+    ) -> Result<Run<Simulated<'a>>> {
         let sim = match self {
             Self::Described { config: base, .. } => described(base.as_deref(), config, clock, settings).await?,
             Self::Copied(copy) => copied(copy, clock, settings),
         };
-        let options = &Options { simulated: matches!(self, Self::Described { .. }), ..options.clone() };
-        let mut survey = Survey::take(&sim, config, options, clock.now()).await?;
-        survey.follow_nodes(&sim, Ok(&sim), config, options).await?;
-        survey.nodes = Some(sim.nodes().await?);
+        let options = Options { simulated: matches!(self, Self::Described { .. }), ..options.clone() };
         let unread = matches!(self, Self::Copied(copy) if copy.live.installed.is_none());
-        survey.read_objects(if unread { Err("they could not be read".to_owned()) } else { Ok(&sim) }, options).await;
-        teach_shapes(&sim, config, &survey);
-        let mut program = survey.plan(commit, options)?;
-        program.plan.notices.extend(self.first_pins(&program).into_iter().chain(self.caveat()));
-        Ok((sim, survey, program))
+        Simulated { config, commit, shows_objects: !unread }.open(sim, &options, clock).await
+    }
+}
+
+/// A file whose cloud and cluster are one simulator.
+pub struct Simulated<'a> {
+    config: &'a Config,
+    commit: Option<&'a Commit>,
+    shows_objects: bool,
+}
+
+impl Simulated<'_> {
+    async fn open(self, sim: Sim, options: &Options, clock: Clock) -> Result<Run<Self>> {
+        let run = Run::open(self, sim, options, clock).await?;
+        teach_shapes(&run.cloud, run.target.config, &run.survey);
+        Ok(run)
+    }
+}
+
+impl Target for Simulated<'_> {
+    type Cloud = Sim;
+    type Cluster = Sim;
+
+    fn config(&self) -> &Config {
+        self.config
+    }
+
+    fn commit(&self) -> Option<&Commit> {
+        self.commit
+    }
+
+    /// Any commit may be tried out.
+    fn is_older_than(&self, _id: &str, _time: i64) -> bool {
+        false
+    }
+
+    async fn connect(&self, cloud: &Sim, _: &Survey) -> std::result::Result<Sim, survey::Error> {
+        Ok(cloud.clone())
+    }
+
+    fn shows_objects(&self) -> bool {
+        self.shows_objects
+    }
+
+    fn shows_autoscaler(&self) -> bool {
+        false
     }
 }
 
@@ -178,12 +222,10 @@ async fn described(base: Option<&Config>, config: &Config, clock: Clock, setting
     if let Some(base) = base {
         sim.learn(&desired::assumed_facts(base));
         let options = Options { simulated: true, ..Options::default() };
-        let mut survey = Survey::take(&sim, base, &options, clock.now()).await?;
-        survey.read_objects(Ok(&sim), &options).await;
-        teach_shapes(&sim, base, &survey);
-        let ports = Ports { cloud: &sim, cluster: Some(&sim), clock, progress: &Silent };
-        let report = apply(ports, &survey.plan(None, &options)?, pending()).await;
-        let problems = super::execute::problems(&report);
+        let mut run =
+            Simulated { config: base, commit: None, shows_objects: true }.open(sim.clone(), &options, clock).await?;
+        run.prepare(None).await?;
+        let problems = problems(&execute::one(&mut run, &Silent, pin!(pending())).await?);
         if !problems.is_empty() {
             return Err(problems.into());
         }
@@ -241,8 +283,11 @@ pub fn in_virtual_time<T: Send>(
 /// The plan of `source` against `world`.
 pub fn plan(source: &Source, world: &World, options: &Options) -> Result<(Survey, Program)> {
     let (config, commit) = (&source.config, source.commit.as_ref());
-    let (_, survey, program) = in_virtual_time(Timestamp::now(), async |clock| {
-        world.plan(config, commit, options, clock, sim::Settings::default()).await
-    })?;
-    Ok((survey, program))
+    in_virtual_time(Timestamp::now(), async |clock| {
+        let mut run = world.open(config, commit, options, clock, sim::Settings::default()).await?;
+        run.read_nodes().await;
+        let caveats = world.caveats(&run.program);
+        run.program.plan.notices.extend(caveats);
+        Ok((run.survey, run.program))
+    })
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::model::cluster::Lease;
@@ -34,8 +33,6 @@ pub struct Held<'a> {
     lease: Lease,
     /// When the last write that succeeded was sent. Others may have seen it from then on.
     renewed: Instant,
-    /// When the holder before us was last heard of.
-    pub last_used: Option<Timestamp>,
 }
 
 /// Takes the Lease for `holder`, or gives the name of the live run that has it.
@@ -63,14 +60,13 @@ pub async fn acquire<'a>(
         sleep(LOOK_EVERY).await;
         seen = cluster.lease(&name).await?;
     }
-    let last_used = seen.renewed;
     let mut ours = Lease { holder: Some(holder.to_owned()), seconds: DURATION.as_secs() as u32, ..seen };
     let mut attempt = 1;
     loop {
         let renewed = Instant::now();
         ours.renewed = Some(clock.now());
         match promptly(cluster.put_lease(&name, &ours)).await {
-            Ok(Some(lease)) => return Ok(Ok(Held { cluster, clock, name, lease, renewed, last_used })),
+            Ok(Some(lease)) => return Ok(Ok(Held { cluster, clock, name, lease, renewed })),
             Ok(None) => {}
             Err(Error { kind: ErrorKind::Unavailable | ErrorKind::Throttled, .. }) if attempt < ATTEMPTS => {
                 sleep(LOOK_EVERY).await;

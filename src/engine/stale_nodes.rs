@@ -8,16 +8,11 @@ use crate::model::cluster::Node;
 use crate::model::ids::InstanceId;
 use crate::model::live::{Group, Lifecycle};
 use crate::model::stale::{Cause, StaleNode};
-use crate::ports::{CloudRead, ClusterRead, Result, Select};
-
-/// The stale nodes of `groups`. None of them is Ready, so every view of the cluster holds them.
-pub async fn find(cloud: &dyn CloudRead, cluster: &dyn ClusterRead, groups: &[&Group]) -> Result<Vec<StaleNode>> {
-    among(cloud, groups, &cluster.nodes_among(&BTreeSet::new()).await?.nodes).await
-}
+use crate::ports::{CloudRead, Result, Select};
 
 /// Those of `nodes` that came from one of `groups` and have no kubelet. An instance that the cloud does not know
 /// proves nothing, and a Ready node is never stale.
-async fn among(cloud: &dyn CloudRead, groups: &[&Group], nodes: &[Arc<Node>]) -> Result<Vec<StaleNode>> {
+pub async fn among(cloud: &dyn CloudRead, groups: &[&Group], nodes: &[Arc<Node>]) -> Result<Vec<StaleNode>> {
     let running: BTreeSet<_> = groups.iter().flat_map(|group| group.running()).map(|instance| &instance.id).collect();
     let suspects = nodes.iter().filter(|node| !node.ready).filter_map(|node| Some((node, node.instance.as_ref()?)));
     let suspects: Vec<_> = suspects.filter(|(_, instance)| !running.contains(instance)).collect();

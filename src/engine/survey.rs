@@ -28,13 +28,22 @@ use crate::plan::discovered::{self, Found};
 use crate::plan::{self, Inputs, Options};
 use crate::ports::{self, CloudRead, ClusterRead};
 
-/// Why there is no plan.
+/// Why there is no plan, or none that may be applied.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Read(#[from] ports::Error),
     #[error("the file cannot be applied")]
     Refused(Vec<Diagnostic>),
+}
+
+impl Error {
+    pub fn diagnostics(self) -> Vec<Diagnostic> {
+        match self {
+            Self::Read(error) => vec![Diagnostic { hint: error.hint(), ..Diagnostic::error(error.to_string()) }],
+            Self::Refused(diagnostics) => diagnostics,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -10,4 +10,5 @@ mod lease;
 mod others;
 mod pace;
 mod seeded;
+mod sequence;
 mod site;

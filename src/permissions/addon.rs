@@ -107,10 +107,7 @@ pub fn rules(subject: &Subject, access: Access, namespaced: bool) -> Vec<Value> 
     let named = |kind: ObjectKind, name: &str, verbs: &[&str]| json!({"apiGroups": [kind.group()], "resources": [kind.resource()], "resourceNames": [name], "verbs": verbs});
     let kinds = addon::KINDS.into_iter().filter(|kind| kind.is_namespaced() == namespaced);
     let mut rules: Vec<Value> = kinds.map(|kind| named(kind, NAME, verbs)).collect();
-    rules.push(match namespaced {
-        true => named(ObjectKind::DaemonSet, &addon::pod_identity_agent().name, &["get"]),
-        false => json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}),
-    });
+    rules.extend(namespaced.then(|| named(ObjectKind::DaemonSet, &addon::pod_identity_agent().name, &["get"])));
     let checks = !namespaced && subject.config.file.addons.cluster_autoscaler.enabled;
     rules.extend(checks.then(|| json!({"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["get"]})));
     // Kubernetes lets a user grant only what the user has. `escalate` would lift that, for any rule at all.

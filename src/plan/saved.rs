@@ -62,6 +62,16 @@ pub fn excesses(saved: &[Plan], fresh: &Plan) -> Vec<Diagnostic> {
     beyond.collect()
 }
 
+/// Whether `fresh` would do anything that `printed` did not show, or showed as left undone.
+pub fn overtakes(printed: &Plan, fresh: &Plan) -> bool {
+    let to_be_done = |plan: &Plan| {
+        let mut plan = plan.clone();
+        plan.changes.retain(|change| change.pending.is_none());
+        plan
+    };
+    !excesses(&[to_be_done(printed)], &to_be_done(fresh)).is_empty()
+}
+
 /// How `change` goes beyond what was `reviewed` for its pool.
 fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
     // Which nodes exist decides whether a move to a new version has nodes to replace, and a shrink's phase.
@@ -72,7 +82,16 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
         Action::Delete => on_resource().any(|saved| saved.action == Action::Delete),
         // A run that was killed may have dropped a warm pool that it was to rebuild.
         Action::Create => on_resource().any(|saved| matches!(saved.action, Action::Create | Action::Replace)),
+        // Finishing a rollout drains nodes, and has no field to show for it.
+        Action::Update if change.kind == Kind::Nodes && change.fields.is_empty() => on_resource()
+            .any(|saved| saved.kind == Kind::Nodes || saved.phase == Phase::Rollout || saved.action == Action::Create),
         Action::Update => on_resource().any(|saved| saved.action != Action::Delete),
+        // A group that was empty when it was reviewed showed only the change that outdates nodes.
+        Action::Replace if change.kind == Kind::Nodes => {
+            let outdates =
+                |saved: &&Change| saved.action == Action::Update && saved.fields.iter().any(|it| it.replaces_nodes);
+            on_resource().any(|saved| saved.action == Action::Replace) || in_pool().any(outdates)
+        }
         Action::Replace => in_pool().any(|saved| saved.phase == Phase::Rollout || saved.action == Action::Replace),
     };
     if !allowed {
@@ -94,4 +113,66 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
         .filter(|field| field.path != super::group::PROTECTION_FIELD)
         .find(|field| !related().any(|saved| saved.fields.iter().any(|known| covers(saved, known, field))));
     unseen.filter(|_| !rebuilt).map(|field| format!("its change to {} is not the one that was saved", field.path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::plan::{Pending, Summary};
+    use crate::plan::step::Step;
+
+    fn change(phase: Phase, action: Action, kind: Kind) -> Change {
+        Step::new(phase, &"web".into(), action, kind, "prod-web").change
+    }
+
+    fn plan(change: Change) -> Plan {
+        Plan {
+            format_version: FORMAT_VERSION,
+            cluster: "prod".into(),
+            region: "us-west-2".into(),
+            account: "123456789012".into(),
+            commit: None,
+            changes: vec![change],
+            image_moves: Vec::new(),
+            notices: Vec::new(),
+            summary: Summary::default(),
+        }
+    }
+
+    fn covers(saved: Change, fresh: &Change) -> bool {
+        excesses(&[plan(saved)], &plan(fresh.clone())).is_empty()
+    }
+
+    #[test]
+    fn nodes_are_replaced_only_if_the_saved_plan_replaces_or_outdates_them() {
+        let replace = change(Phase::Rollout, Action::Replace, Kind::Nodes);
+        let edit = |replaces_nodes| {
+            let field =
+                Field { path: "any".into(), before: 1.into(), after: 2.into(), replaces_nodes, document: false };
+            Change { fields: vec![field], ..change(Phase::Templates, Action::Update, Kind::LaunchTemplate) }
+        };
+        assert!(covers(replace.clone(), &replace) && covers(edit(true), &replace));
+        for saved in [
+            edit(false),
+            change(Phase::Rollout, Action::Update, Kind::AutoScalingGroup),
+            change(Phase::Rollout, Action::Update, Kind::Nodes),
+            change(Phase::WarmPools, Action::Replace, Kind::WarmPool),
+        ] {
+            assert!(!covers(saved.clone(), &replace), "{saved:?}");
+        }
+    }
+
+    #[test]
+    fn a_change_to_a_groups_settings_does_not_cover_finishing_a_rollout() {
+        let finish = change(Phase::Rollout, Action::Update, Kind::Nodes);
+        assert!(covers(change(Phase::Rollout, Action::Replace, Kind::Nodes), &finish));
+        assert!(!covers(change(Phase::Groups, Action::Update, Kind::AutoScalingGroup), &finish));
+    }
+
+    #[test]
+    fn what_was_printed_as_left_undone_is_not_done_after_all() {
+        let replace = change(Phase::Rollout, Action::Replace, Kind::Nodes);
+        let paused = plan(Change { pending: Some(Pending::deferred(Pending::PAUSED)), ..replace.clone() });
+        assert!(overtakes(&paused, &plan(replace.clone())) && !overtakes(&plan(replace), &paused));
+    }
 }

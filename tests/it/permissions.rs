@@ -112,10 +112,14 @@ fn the_apply_policy_has_the_actions_that_the_adapter_names_and_no_others() {
 #[test]
 fn the_rbac_has_the_requests_that_the_adapter_names_and_no_others() {
     let mut needed = adapter("k8s", r#""((?:get|list|watch|create|update|patch|delete) [a-z/]+)""#);
-    // Lists go through one generic function, so each file that calls it stands for a resource.
-    let listed = adapter("k8s", r"(?s)use k8s_openapi::api::(\w+)::.*session\s*\.list(?:_within)?\(");
-    assert_eq!(Vec::from_iter(&listed), ["apps", "core", "policy"], "a new kind of list needs a rule");
-    needed.extend(["list deployments", "list nodes", "list pods", "list poddisruptionbudgets"].map(str::to_owned));
+    // Other reads go through generic functions, which name no request, so the API groups in use stand for them.
+    let groups = Vec::from_iter(adapter("k8s", r"k8s_openapi::api::(\w+)::"));
+    assert_eq!(groups, ["apps", "batch", "coordination", "core", "policy", "storage"], "a new kind needs a rule");
+    let fetched = "deployments replicasets statefulsets jobs persistentvolumeclaims persistentvolumes nodes pods";
+    let listed = "poddisruptionbudgets daemonsets services csinodes volumeattachments";
+    needed.extend(fetched.split(' ').flat_map(|it| [format!("get {it}"), format!("list {it}")]));
+    needed.extend(listed.split(' ').map(|it| format!("list {it}")));
+    needed.insert("watch nodes".to_owned());
 
     let granted = |config: &Value, document| -> BTreeSet<String> {
         let list = offline(config, &[document, "-o", "json"]).exits(0).json();

@@ -55,6 +55,11 @@ fn only_unready_nodes_of_our_stopped_or_terminated_instances_are_deleted() {
     assert_eq!(cluster.plan(), [] as [Value; 0], "without Kubernetes there is nothing to show");
     run(&["drift"]);
 
+    cluster.run(&["plan", "--save", "blind.json"]).exits(0);
+    let saved = [&["apply", "--yes", "--plan", "blind.json"], &kubeconfig[..]].concat();
+    cluster.run(&saved).exits(1).says("Node object gone: this change is not in it");
+    assert_eq!(planned(), ["warm", "gone"]);
+
     run(&["apply", "--yes"]).prints("is in the warm pool").prints("is terminated");
     let left: Vec<_> = plane.list("/api/v1/nodes").iter().map(|node| node["metadata"]["name"].clone()).collect();
     assert_eq!(left, ["kept-awake", "kept-foreign", "kept-in-service", "kept-ready", "kept-unknown"]);

@@ -7,9 +7,8 @@ use clap::ValueHint;
 use crate::cli::context::{self, AccessArgs, ConfigArgs, RunArgs, ScopeArgs};
 use crate::cli::error::{Exit, Result};
 use crate::cli::execute;
-use crate::cli::session::Session;
+use crate::cli::session;
 use crate::cli::ui::Ui;
-use crate::model::plan::Plan;
 use crate::plan::saved;
 
 #[derive(Debug, clap::Args)]
@@ -31,14 +30,6 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
     let read = |path: &PathBuf| Result::Ok(saved::parse(&path.display().to_string(), &context::read(path)?)?);
     let saved = args.plan.as_ref().map(read).transpose()?;
-    let sessions = Session::open_all(&args.config, &args.access, &args.scope.options(&args.config), ui).await?;
-    if let Some(plans) = saved {
-        within(&plans, &sessions)?;
-    }
-    execute::all(sessions, args.run.yes, deadline, args.config.output, ui).await
-}
-
-fn within(plans: &[Plan], sessions: &[Session]) -> Result<()> {
-    let excesses: Vec<_> = sessions.iter().flat_map(|session| saved::excesses(plans, &session.program.plan)).collect();
-    if excesses.is_empty() { Ok(()) } else { Err(excesses.into()) }
+    let sessions = session::open_all(&args.config, &args.access, &args.scope.options(&args.config), ui).await?;
+    execute::all(sessions, saved.map(Into::into), args.run.yes, deadline, args.config.output, ui).await
 }

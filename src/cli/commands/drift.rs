@@ -2,7 +2,7 @@
 
 use crate::cli::context::{AccessArgs, ConfigArgs};
 use crate::cli::error::{Exit, Result};
-use crate::cli::session::Session;
+use crate::cli::session;
 use crate::cli::ui::Ui;
 use crate::plan::Options;
 use crate::render::View;
@@ -18,7 +18,7 @@ pub struct Args {
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let options = Options { thorough: true, ..args.config.options() };
     let mut exit = Exit::Done;
-    for mut session in Session::open_all(&args.config, &args.access, &options, ui).await? {
+    for mut session in session::open_all(&args.config, &args.access, &options, ui).await? {
         session.forecast().await;
         let plan = &session.program.plan;
         ui.result(&args.config.output.plan(plan, View::Drift))?;

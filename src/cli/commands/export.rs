@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ValueHint;
 
 use crate::cli::error::{Error, Exit, Result};
-use crate::cli::session::{self, Session};
+use crate::cli::session;
 use crate::cli::source::Source;
 use crate::cli::ui::Ui;
 use crate::diagnostic::Diagnostic;
@@ -34,7 +34,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     if file.worker.node_pools.is_empty() {
         return Err(Error::with_hint("the file has no pools to export", "discovered groups are not exported"));
     }
-    let cloud = aws::Aws::connect(&Session::settings(&source, args.profile.as_deref())).await?;
+    let cloud = aws::Aws::connect(&session::settings(&source, args.profile.as_deref())).await?;
     // The live groups are read too, since a pool keeps the image that it was last given.
     let survey = Survey::take(&cloud, &source.config, &options, jiff::Timestamp::now()).await?;
     let pools: Vec<_> = survey.pools.iter().filter(|pool| options.includes(&pool.names.pool)).collect();

@@ -7,7 +7,7 @@ use crate::cli::clouds::Clouds;
 use crate::cli::context::{ConfigArgs, Output};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::lock_file;
-use crate::cli::session::{self, Session};
+use crate::cli::session;
 use crate::cli::source::Source;
 use crate::cli::ui::Ui;
 use crate::config::lock::Lock;
@@ -63,7 +63,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
 
 async fn look_up(source: &Source, args: &Args) -> Result<Pinning> {
     let cloud =
-        Clouds::without_gce(&source.config.file, Aws::connect(&Session::settings(source, args.profile.as_deref())))
+        Clouds::without_gce(&source.config.file, Aws::connect(&session::settings(source, args.profile.as_deref())))
             .await?;
     let facts = resolve(&cloud, &source.config).await?;
     Ok(pin::pin(&source.config, &facts, &args.config.pools)?)

@@ -54,7 +54,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
 }
 
 async fn live(args: &Args, options: &Options, ui: &Ui) -> Result<Vec<Plan>> {
-    let mut sessions = Session::open_all(&args.config, &args.access, options, ui).await?;
+    let mut sessions = session::open_all(&args.config, &args.access, options, ui).await?;
     join_all(sessions.iter_mut().map(Session::forecast)).await;
     Ok(sessions.into_iter().map(|session| session.program.plan).collect())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
+use std::pin::pin;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -10,13 +11,13 @@ use tokio::time::Instant;
 
 use crate::cli::context::{AccessArgs, ConfigArgs, Output, ScopeArgs};
 use crate::cli::error::{Exit, Result};
-use crate::cli::session::{self, Session};
+use crate::cli::execute;
+use crate::cli::session;
 use crate::cli::simulate::{self, BaseArgs, World};
 use crate::cli::source::Source;
 use crate::cli::stop::parse_duration;
 use crate::cli::ui::Ui;
-use crate::engine::apply::apply;
-use crate::engine::{Ports, forecast};
+use crate::diagnostic::Diagnostic;
 use crate::model::ids::PoolName;
 use crate::model::rehearsal::{Moment, NodeTimeline, PoolTimeline, Rehearsal, Simulation};
 use crate::plan::Options;
@@ -52,9 +53,9 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
             worlds.push((args.base.world(&source, args.config.files.len())?, source));
         }
     } else {
-        for mut session in Session::open_all(&args.config, &args.access, &options, ui).await? {
-            ui.diagnostics(session.try_cluster().await.err().as_slice());
-            worlds.push((World::copy_of(&session).await?, session.source));
+        for mut session in session::open_all(&args.config, &args.access, &options, ui).await? {
+            ui.diagnostics(session.try_cluster().await.err().map(Diagnostic::warning).as_slice());
+            worlds.push((World::copy_of(&session).await?, session.target.source));
         }
     }
     let rehearsed = worlds.iter().map(|(world, source)| rehearse(args, world, source, &options));
@@ -75,8 +76,9 @@ fn rehearse(args: &Args, world: &World, source: &Source, options: &Options) -> R
     let settings = sim::Settings { boot: args.boot, drain: args.drain, ..sim::Settings::default() };
     let (config, commit) = (&source.config, source.commit.as_ref());
     simulate::in_virtual_time(args.at.unwrap_or_else(Timestamp::now), async |clock| {
-        let (sim, survey, mut program) = world.plan(config, commit, options, clock, settings).await?;
-        forecast::warn_of_obstacles(&sim, &sim, &survey.live, &mut program, clock.now()).await?;
+        let mut run = world.open(config, commit, options, clock, settings).await?;
+        run.prepare(None).await?;
+        let (sim, program, known) = (run.cloud.clone(), run.program.clone(), run.survey.pool_names());
         sim.reset_lowest();
         let jobs = || program.work.iter().filter_map(|work| work.job.as_ref());
         let mut of_pool: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
@@ -86,8 +88,8 @@ fn rehearse(args: &Args, world: &World, source: &Source, options: &Options) -> R
             jobs().map(|job| (&job.pool, (&job.group, sim.lowest_ready(&job.group)))).collect();
 
         let recorder = Recorder { started: Instant::now(), pools: Mutex::default() };
-        let report =
-            apply(Ports { cloud: &sim, cluster: Some(&sim), clock, progress: &recorder }, &program, pending()).await;
+        let mut report = execute::one(&mut run, &recorder, pin!(pending())).await?;
+        report.plan.notices.extend(world.caveats(&program));
         let pools = recorder.pools.into_inner().unwrap_or_default().into_iter().filter_map(|(pool, nodes)| {
             let (group, at_start) = groups.get(&pool)?;
             Some(PoolTimeline {
@@ -103,7 +105,7 @@ fn rehearse(args: &Args, world: &World, source: &Source, options: &Options) -> R
             seconds: recorder.started.elapsed().as_secs(),
             pools: pools.collect(),
         };
-        Ok((survey.pool_names().into_iter().collect(), Rehearsal { report, simulation }))
+        Ok((known.into_iter().collect(), Rehearsal { report, simulation }))
     })
 }
 

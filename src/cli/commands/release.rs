@@ -3,7 +3,7 @@
 use crate::cli::context::{AccessArgs, ConfigArgs, RunArgs};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::execute;
-use crate::cli::session::Session;
+use crate::cli::session;
 use crate::cli::ui::Ui;
 use crate::plan::Options;
 
@@ -26,8 +26,8 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     }
     let deadline = args.run.deadline();
     let options = Options { release: true, skip_rollout: true, ..args.config.options() };
-    let sessions = Session::open_all(&args.config, &args.access, &options, ui).await?;
-    let exit = execute::all(sessions, args.run.yes, deadline, args.config.output, ui).await?;
+    let sessions = session::open_all(&args.config, &args.access, &options, ui).await?;
+    let exit = execute::all(sessions, None, args.run.yes, deadline, args.config.output, ui).await?;
     if exit == Exit::Done {
         ui.status("Remove the released pools from the file: while they are in it, `apply` refuses them, or adopts them again.");
     }

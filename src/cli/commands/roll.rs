@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::cli::context::{AccessArgs, ConfigArgs, RunArgs};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::execute;
-use crate::cli::session::Session;
+use crate::cli::session::{self, Session};
 use crate::cli::ui::Ui;
 use crate::model::ids::InstanceId;
 use crate::model::live::Group;
@@ -51,7 +51,7 @@ pub struct Args {
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
     let options = Options { pools_only: true, ..args.config.options() };
-    let mut sessions = Session::open_all(&args.config, &args.access, &options, ui).await?;
+    let mut sessions = session::open_all(&args.config, &args.access, &options, ui).await?;
     // Before any mark is written, so that a mistyped name changes nothing.
     let (nodes, spared) =
         (instances(&args.nodes, &mut sessions).await?, instances(&args.skipped, &mut sessions).await?);
@@ -67,7 +67,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     for session in &mut sessions {
         session.options.request =
             Some(Request { all: args.all, nodes: nodes.clone(), spared: spared.clone(), retry: args.retry });
-        session.program = session.survey.plan(session.source.commit.as_ref(), &session.options)?;
+        session.program = session.plan()?;
         if session.program.plan.changes.is_empty() {
             let looked_at = session.survey.looked_at(&session.options);
             session.program.plan.notices.push(Notice::note(
@@ -76,7 +76,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
             ));
         }
     }
-    execute::all(sessions, args.run.yes, deadline, args.config.output, ui).await
+    execute::all(sessions, None, args.run.yes, deadline, args.config.output, ui).await
 }
 
 /// Narrows the sessions to the pools that have a rollout to abort, so that no other pool starts one.
@@ -113,7 +113,7 @@ async fn signal(args: &Args, session: &mut Session, ui: &Ui) -> Result<()> {
     }
     let which = if changed.is_empty() { "no pool needed it".to_owned() } else { words::some_of(&changed) };
     ui.status(&escape::line(&format!("{verb} in cluster {}: {which}", session.survey.scope.cluster)));
-    if args.pause { Ok(()) } else { session.plan_again().await }
+    if args.pause { Ok(()) } else { Ok(session.plan_again().await?) }
 }
 
 /// The instances that `names` stand for.

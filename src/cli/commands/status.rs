@@ -2,7 +2,7 @@
 
 use crate::cli::context::{AccessArgs, ConfigArgs, Output};
 use crate::cli::error::{Exit, Result};
-use crate::cli::session::Session;
+use crate::cli::session::{self, Session};
 use crate::cli::ui::Ui;
 use crate::model::status::ClusterStatus;
 use crate::plan::{Options, status};
@@ -22,7 +22,7 @@ pub struct Args {
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let options = Options { all_warm_instances: true, pools_only: true, ..args.config.options() };
-    for mut session in Session::open_all(&args.config, &args.access, &options, ui).await? {
+    for mut session in session::open_all(&args.config, &args.access, &options, ui).await? {
         let status = read(&mut session).await?;
         ui.result(&match args.config.output {
             Output::Text => render::status::text(&status),
@@ -36,7 +36,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
 async fn read(session: &mut Session) -> Result<ClusterStatus> {
     let (nodes, notices) = match session.try_cluster().await {
         Ok(kube) => (kube.nodes().await?, Vec::new()),
-        Err(why) => (Vec::new(), vec![format!("nodes are not shown: {}", why.message)]),
+        Err(why) => (Vec::new(), vec![format!("nodes are not shown: {why}")]),
     };
     let survey = &session.survey;
     let instances = survey

@@ -72,13 +72,24 @@ fn check_values(rollout: &Rollout, section: &mut Section) {
         }
     }
     for (index, rule) in rollout.drain_rules.iter().enumerate() {
-        check_drain_rule(rule, &format!("rollout.drainRules[{index}]"), section);
-    }
-    let catch_all = rollout.drain_rules.iter().position(picks_every_pod);
-    if let Some(next) = catch_all.map(|index| index + 1).filter(|next| *next < rollout.drain_rules.len()) {
-        let message = "this drain rule is never reached: the one before it has no namespace or selector";
-        let hint = "the first rule that picks a pod decides, so put the widest last";
-        section.error(&format!("rollout.drainRules[{next}]"), message, hint);
+        let path = format!("rollout.drainRules[{index}]");
+        // A value of the wrong shape has been reported, and the rule would be misjudged without it.
+        let read = [
+            ("namespace", rule.namespace.is_some()),
+            ("selector", rule.selector.is_some()),
+            ("action", rule.action.is_some()),
+            ("order", rule.order.is_some()),
+            ("waitForReady", rule.wait_for_ready.is_some()),
+        ];
+        if read.iter().any(|(key, is_read)| !is_read && section.is_written(&format!("{path}.{key}"))) {
+            continue;
+        }
+        check_drain_rule(rule, &path, section);
+        if picks_every_pod(rule) && index + 1 < rollout.drain_rules.len() {
+            let message = "this drain rule is never reached: the one before it has no namespace or selector";
+            let hint = "the first rule that picks a pod decides, so put the widest last";
+            section.error(&format!("rollout.drainRules[{}]", index + 1), message, hint);
+        }
     }
 }
 

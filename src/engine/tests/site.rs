@@ -9,26 +9,61 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::file::{self, BROKEN, LARGE, Pool, SILENT};
+use crate::config::Config;
 use crate::desired;
-use crate::engine::apply::apply;
+use crate::engine::run::{NotRun, Run, Target};
 use crate::engine::survey::{self, Survey};
-use crate::engine::{Ports, lease};
 use crate::model::cluster::NodePatch;
 use crate::model::facts::Facts;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
 use crate::model::live::{Instance, Lifecycle};
 use crate::model::milestone::Milestone;
 use crate::model::outcome::{Outcome, Report};
-use crate::model::plan::{Phase, Plan};
-use crate::model::work::Program;
+use crate::model::plan::{Commit, Kind, Phase, Plan};
 use crate::model::write::{GroupWrite, Write};
 use crate::plan::Options;
-use crate::ports::{Clock, Cluster, ClusterRead, Event, Progress};
+use crate::ports::{Clock, ClusterRead, Event, Progress};
 use crate::sim::trial::{NONE, Workload};
 use crate::sim::{Call, Settings, Sim};
 
 /// A Monday.
 const START: &str = "2026-01-05T12:00:00Z";
+
+/// A run that was overtaken is made again, as its message asks.
+const TRIES: usize = 5;
+
+/// A file outside git.
+pub struct Given(Config);
+
+impl Target for Given {
+    type Cloud = Sim;
+    type Cluster = Sim;
+
+    fn config(&self) -> &Config {
+        &self.0
+    }
+
+    fn commit(&self) -> Option<&Commit> {
+        None
+    }
+
+    fn is_older_than(&self, _id: &str, _time: i64) -> bool {
+        false
+    }
+
+    async fn connect(&self, cloud: &Sim, _: &Survey) -> Result<Sim, survey::Error> {
+        Ok(cloud.clone())
+    }
+
+    /// These tests are about nodes, and take cluster-autoscaler from the simulator.
+    fn shows_objects(&self) -> bool {
+        false
+    }
+
+    fn shows_autoscaler(&self) -> bool {
+        false
+    }
+}
 
 pub struct Site {
     pub sim: Sim,
@@ -142,57 +177,58 @@ impl Site {
         self.sim.clock().now()
     }
 
-    async fn program(&self, pools: &[Pool]) -> Result<Program, survey::Error> {
+    /// Observes and plans, as every command starts by doing.
+    pub async fn open(&self, pools: &[Pool]) -> Result<Run<Given>, survey::Error> {
         let config = file::load_with(self.order, pools, self.more);
         let mut facts = desired::assumed_facts(&config);
         facts.instance_types.entry(LARGE.to_owned()).and_modify(|large| large.vcpus = 8);
         self.sim.learn(&facts);
         self.sim.learn(&self.published);
-        let writes = self.sim.writes().len();
-        let mut survey = Survey::take(&self.sim, &config, &self.options, self.now()).await?;
-        survey.follow_nodes(&self.sim, Ok(&self.sim), &config, &self.options).await?;
-        if survey.depends_on_nodes(&self.options) {
-            survey.nodes = Some(self.sim.nodes().await?);
-        }
-        for (written, desired) in config.file.worker.node_pools.iter().zip(&survey.pools) {
+        let run = Run::open(Given(config), self.sim.clone(), &self.options, self.sim.clock()).await?;
+        for (written, desired) in run.target.0.file.worker.node_pools.iter().zip(&run.survey.pools) {
             self.sim.shape(&desired.stamp.fingerprint, written.labels(), vec![]);
         }
-        let program = survey.plan(None, &self.options);
-        assert_eq!(self.sim.writes().len(), writes, "planning wrote");
-        program
+        Ok(run)
     }
 
     pub async fn plan(&self, pools: &[Pool]) -> Plan {
-        self.program(pools).await.unwrap().plan
+        let writes = self.sim.writes().len();
+        let mut run = self.open(pools).await.unwrap();
+        run.forecast().await;
+        assert_eq!(self.sim.writes().len(), writes, "planning wrote");
+        run.program.plan
     }
 
     pub async fn apply(&self, pools: &[Pool]) -> Report {
         self.try_apply(pools).await.unwrap()
     }
 
-    /// One run, under the Lease. An error is the reason why it did not start.
+    /// One run. An error is the reason why it did not start, or the name of the run that holds the Lease.
     pub async fn try_apply(&self, pools: &[Pool]) -> Result<Report, String> {
-        let (sim, clock) = (&self.sim, self.sim.clock());
         let holder = {
             let mut record = self.record.lock().unwrap();
             record.runs += 1;
             format!("run-{}", record.runs)
         };
-        let scope = desired::scope(&file::load(self.order, pools));
-        let mut held = lease::acquire(sim, clock, &scope, &holder).await.map_err(|error| error.to_string())??;
-        self.record.lock().unwrap().draining.clear();
         self.note(&holder);
         if self.large {
-            sim.seem_large();
+            self.sim.seem_large();
         }
-        let cluster = if self.options.skip_rollout { None } else { Some(sim as &dyn Cluster) };
-        let ports = Ports { cloud: sim, cluster, clock, progress: self };
-        let report = match self.program(pools).await {
-            Ok(program) => Ok(apply(ports, &program, held.keep()).await),
-            Err(error) => Err(format!("{error:?}")),
-        };
-        held.release().await;
-        report
+        for _ in 0..TRIES {
+            match self.run(pools, &holder).await {
+                Ok(report) => return Ok(report),
+                Err(NotRun::Overtaken) => self.note("the plan was overtaken"),
+                Err(NotRun::LeaseHeld(other)) => return Err(other),
+                Err(NotRun::Failed(error)) => return Err(format!("{error:?}")),
+            }
+        }
+        Err("the plan was overtaken every time".to_owned())
+    }
+
+    async fn run(&self, pools: &[Pool], holder: &str) -> Result<Report, NotRun> {
+        let mut run = self.open(pools).await?;
+        run.prepare(None).await?;
+        run.apply(holder, self, pending()).await
     }
 
     /// A run that dies after this many writes; `None` if it did.
@@ -224,7 +260,10 @@ impl Site {
     /// Asserts that no promise was broken, and that nothing is left to do or to clear away.
     pub async fn assert_settled(&self, pools: &[Pool]) {
         assert_eq!([self.sim.violations(), self.sim.leftover_marks()].concat(), NONE, "\n{}", self.log());
-        assert_eq!(self.plan(pools).await.changes, [], "\n{}", self.log());
+        // A Node object that turns stale during a run is the next run's to delete.
+        let mut changes = self.plan(pools).await.changes;
+        changes.retain(|change| change.kind != Kind::NodeObject);
+        assert_eq!(changes, [], "\n{}", self.log());
         for pool in pools.iter().filter(|pool| pool.image != file::PUBLISHED) {
             assert!(self.images(pool.name).iter().all(|image| image == pool.image), "{}", self.log());
         }
@@ -289,7 +328,12 @@ impl Site {
 impl Progress for Site {
     fn event(&self, event: Event<'_>) {
         match event {
-            Event::Phase(phase) => self.record.lock().unwrap().phase = Some(phase),
+            Event::Phase(phase) => {
+                // No drain outlasts its phase, or its run.
+                let mut record = self.record.lock().unwrap();
+                record.phase = Some(phase);
+                record.draining.clear();
+            }
             Event::Started(_) => {}
             Event::Finished(change, status) => self.note(&format!("{}: {status:?}", change.subject())),
             Event::Node(pool, node, milestone) => {

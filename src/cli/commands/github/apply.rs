@@ -13,6 +13,7 @@ use crate::cli::source::Source;
 use crate::cli::{execute, stop};
 use crate::config::Config;
 use crate::desired;
+use crate::engine::run::problems;
 use crate::github::Marker;
 use crate::model::outcome::{Outcome, Report};
 use crate::render::comment::{self, Page};
@@ -80,8 +81,7 @@ async fn prepare(job: &Job<'_>, sources: Vec<Source>) -> Result<Vec<Session>> {
     let mut sessions = try_join_all(sources.into_iter().map(|source| job.open(source, &job.inputs.options))).await?;
     job.check_pools(sessions.iter())?;
     for session in &mut sessions {
-        session.refuse_older_commit()?;
-        session.prepare().await?;
+        session.prepare(None).await?;
     }
     Ok(sessions)
 }
@@ -106,7 +106,7 @@ async fn apply(job: &Job<'_>, sessions: Vec<Session>, tally: &mut Tally) -> Resu
         let outcome = match &result {
             Ok(report) => {
                 job.log.text(&text::report(report));
-                job.log.diagnostics(&execute::problems(report));
+                job.log.diagnostics(&problems(report));
                 job.log.summary(&comment::report(report, job.summary_page()));
                 report.outcome
             }

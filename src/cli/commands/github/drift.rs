@@ -26,7 +26,7 @@ pub async fn run(job: &Job<'_>, branch: &str, tally: &mut Tally) -> Result<()> {
         match session {
             Ok(mut session) => {
                 session.forecast().await;
-                check(job, &session.source.config, &session.program.plan, tracked, tally).await;
+                check(job, &session.target.source.config, &session.program.plan, tracked, tally).await;
             }
             Err(error) => {
                 job.log.failure("Drift could not be checked.", Some(scope), &error);

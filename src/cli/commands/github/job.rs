@@ -44,7 +44,7 @@ impl Job<'_> {
     }
 
     async fn connect_to_aws(&self, source: &Source) -> ports::Result<Aws> {
-        let settings = Session::settings(source, None);
+        let settings = session::settings(source, None);
         let Some(role_arn) = self.inputs.role_arn.clone() else { return Aws::connect(&settings).await };
         let request = variable("ACTIONS_ID_TOKEN_REQUEST_URL").zip(variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN"));
         let (request_url, request_token) = request.ok_or_else(|| {
@@ -74,7 +74,7 @@ impl Job<'_> {
 
     pub async fn open(&self, source: Source, options: &Options) -> Result<Session> {
         let cloud = self.connect(&source).await.map_err(|error| self.unconnected(error))?;
-        Session::over(cloud, source, &AccessArgs::default(), options).await
+        session::over(cloud, source, &AccessArgs::default(), options).await
     }
 
     pub fn check_pools<'s>(&self, sessions: impl Iterator<Item = &'s Session>) -> Result<()> {

@@ -97,7 +97,7 @@ async fn review(job: &Job<'_>, source: Source, base: Base) -> Result<Review> {
         Err(error) if outside && error.kind == ports::ErrorKind::Credentials => return offline(job, &source, base),
         Err(error) => return Err(job.unconnected(error)),
     };
-    let mut session = Session::over(cloud, source, &AccessArgs::default(), &job.inputs.options).await?;
+    let mut session = session::over(cloud, source, &AccessArgs::default(), &job.inputs.options).await?;
     let earlier = earlier_changes(&session, base).await;
     session.forecast().await;
     let mut plan = session.program.plan;
@@ -117,7 +117,7 @@ async fn earlier_changes(session: &Session, base: Base) -> Result<Vec<Change>> {
         Base::Changed(config) if desired::scope(&config) == session.survey.scope => {
             // The base may name subnets, images and roles that the first survey had no reason to read.
             let survey = session.survey_of(&config).await?;
-            Ok(survey.plan(session.source.commit.as_ref(), &session.options)?.plan.changes)
+            Ok(survey.plan(session.target.source.commit.as_ref(), &session.options)?.plan.changes)
         }
         Base::Changed(_) | Base::Absent => Ok(Vec::new()),
         Base::Unknown(error) => Err(error),

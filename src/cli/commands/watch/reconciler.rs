@@ -18,7 +18,8 @@ use crate::cli::error::{Error, Result};
 use crate::cli::execute::{self, Stop};
 use crate::cli::session::{self, Session};
 use crate::diagnostic::Diagnostic;
-use crate::model::outcome::{Outcome, Report, Status};
+use crate::engine::run::{NotRun, problems};
+use crate::model::outcome::{Outcome, Report};
 use crate::model::words;
 use crate::render::escape::line;
 
@@ -97,7 +98,7 @@ impl<'a> Reconciler<'a> {
         let planning = async {
             let (sources, warnings) = revision.sources().map_err(bad_config)?;
             let options = self.args.options();
-            let opening = sources.into_iter().map(|source| Session::open(source, &self.args.access, &options));
+            let opening = sources.into_iter().map(|source| session::open(source, &self.args.access, &options));
             let mut sessions = try_join_all(opening).await.map_err(bad_config)?;
             session::check_pools(&options, sessions.iter().flat_map(|it| it.survey.pool_names()))
                 .map_err(bad_config)?;
@@ -117,9 +118,9 @@ impl<'a> Reconciler<'a> {
             session.forecast().await;
             return Ok(());
         }
-        session.refuse_older_commit()?;
         // Its notice is about a flag of `apply`.
-        session.prepare().await.map_err(|mut error| {
+        session.prepare(None).await.map_err(|error| {
+            let mut error = Error::from(error);
             error.diagnostics.retain(Diagnostic::is_error);
             error
         })
@@ -140,7 +141,7 @@ impl<'a> Reconciler<'a> {
         self.vitals.health.expect_run_within(LONGEST_SILENCE);
         let (reporter, events) = Reporter::new(self.vitals, &session.program.plan, session.cluster.clone());
         let mut events = tokio::spawn(events);
-        let ran = execute::one(session, &reporter, stop).await;
+        let ran = session.apply(&execute::holder(), &reporter, stop).await;
         drop(reporter);
         let _ = timeout(LAST_EVENTS_WITHIN, &mut events).await;
         events.abort();
@@ -148,29 +149,25 @@ impl<'a> Reconciler<'a> {
         match ran {
             _ if interrupted.get() => Some(End::Superseded),
             Ok(report) => self.conclude(&report, session.program.has_work(), revision),
-            Err(error) if error.diagnostics.iter().any(|it| it.message == execute::OVERTAKEN) => Some(End::StoodBy),
-            Err(error) => {
-                self.complain(&error.diagnostics, Trouble::Other);
+            Err(NotRun::LeaseHeld(holder)) => {
+                if self.vitals.metrics.standing_by.get() == 0 {
+                    tracing::info!("standing by: {}", line(&execute::lease_held(&holder)));
+                }
+                Some(End::StoodBy)
+            }
+            Err(NotRun::Overtaken) => Some(End::StoodBy),
+            Err(NotRun::Failed(error)) => {
+                self.complain(&error.diagnostics(), Trouble::Other);
                 Some(End::Failed)
             }
         }
     }
 
     fn conclude(&self, report: &Report, had_work: bool, revision: &Revision) -> Option<End> {
-        let held = report.results.iter().find_map(|status| match status {
-            Status::Blocked { message } => message.strip_prefix(execute::LEASE_HELD),
-            Status::Done | Status::Deferred { .. } | Status::Failed { .. } | Status::Skipped { .. } => None,
-        });
-        if let Some(rest) = held {
-            if self.vitals.metrics.standing_by.get() == 0 {
-                tracing::info!("standing by: {}{}", execute::LEASE_HELD, line(rest));
-            }
-            return Some(End::StoodBy);
-        }
         if had_work {
             tracing::info!(cluster = report.plan.cluster, revision = revision.id, "{}", report.headline());
         }
-        self.complain(&execute::problems(report), Trouble::Other);
+        self.complain(&problems(report), Trouble::Other);
         match report.outcome {
             Outcome::Unchanged | Outcome::Applied | Outcome::Deferred => None,
             // It waits for a person, and backing off would only delay the repair of other pools.
