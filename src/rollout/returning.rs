@@ -116,9 +116,13 @@ fn exit_standby<'a>(
     let owes_one = group.desired_capacity >= size;
     if let Some(replacement) = group.replacements.get(member.id()) {
         let own: Vec<Member> = surplus.iter().filter(|it| it.id() == replacement).copied().collect();
-        match own.is_empty() {
-            true => leave(turn, member, "its replacement could not be drained"),
-            false => remove_one(turn, &own, settled)?,
+        if turn.memory.skipped.contains_key(replacement) {
+            leave(turn, member, "its replacement could not be drained");
+        } else if !own.is_empty() {
+            remove_one(turn, &own, settled)?;
+        } else if !turn.memory.written.terminated.contains(replacement) {
+            // It is still being created, and holds no pod.
+            turn.actions.push(Action::Group(GroupWrite::Terminate { instance: replacement.clone(), decrement: true }));
         }
     } else if let Some(why) = turn.memory.may_not_return.clone() {
         leave(turn, member, &why);
