@@ -34,6 +34,7 @@ pub use self::memory::Memory;
 pub use self::reasons::Wait;
 pub use self::reduce::may_have_marked_nodes;
 pub use self::snapshot::{NodeIndex, Snapshot};
+pub use self::turn::READ_LAG;
 use self::turn::Turn;
 use crate::model::cluster::{NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;

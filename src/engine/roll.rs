@@ -199,6 +199,12 @@ impl<'a> Loop<'a> {
     async fn turn(&mut self) -> Result<Option<End>> {
         let job = self.job;
         let Some(group) = self.ports.cloud.groups(&Select::Named([job.group.to_string()].into())).await?.pop() else {
+            // A group that this very run has made may not show yet.
+            let is_new = matches!(&job.goal, Goal::Replace(it) if it.awaits_all);
+            if is_new && self.ports.clock.now() <= self.started + rollout::READ_LAG {
+                sleep(POLL).await;
+                return Ok(None);
+            }
             let expected = job.foreign || matches!(job.goal, Goal::Empty { .. });
             return Ok(Some(if expected {
                 End::Done
