@@ -9,5 +9,6 @@ mod large;
 mod lease;
 mod others;
 mod pace;
+mod races;
 mod seeded;
 mod site;

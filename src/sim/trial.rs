@@ -215,7 +215,7 @@ impl Sim {
         self.world().kubelets.values().map(|kubelet| kubelet.node.clone()).collect()
     }
 
-    /// How many volumes each node can have attached. Later nodes take after these.
+    /// How many volumes each node can have attached, not counting one yet to be made. Later nodes take after these.
     pub fn limit_volumes(&self, limit: u32) {
         self.world().kubelets.values_mut().for_each(|it| it.attach_limits = [(DRIVER.into(), Some(limit))].into());
     }

@@ -1,5 +1,8 @@
 //! Config files, written a pool at a time.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use crate::config::{self, Config};
 
 pub const OLD: &str = "ami-0000000000000000a";
@@ -94,6 +97,14 @@ impl Pool {
     }
 }
 
+thread_local! {
+    /// By their text. Parsing costs more than a short run does, and each run loads its file again.
+    static PARSED: RefCell<HashMap<String, Config>> = RefCell::default();
+}
+
+/// How many files that holds, which is more than one history has.
+const MOST_PARSED: usize = 64;
+
 pub fn load(order: &str, pools: &[Pool]) -> Config {
     load_with(order, pools, "")
 }
@@ -115,6 +126,15 @@ worker:
         if pools.is_empty() { "[]" } else { "" },
         pools.iter().map(Pool::yaml).collect::<String>()
     );
+    PARSED.with_borrow_mut(|parsed| {
+        if parsed.len() > MOST_PARSED {
+            parsed.clear();
+        }
+        parsed.entry(text).or_insert_with_key(|text| parse(text)).clone()
+    })
+}
+
+fn parse(text: &str) -> Config {
     let loaded = config::load("cluster.yaml", text.as_bytes());
     assert!(!loaded.has_errors(), "{text}\n{:#?}", loaded.diagnostics);
     loaded.config.unwrap()

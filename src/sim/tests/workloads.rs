@@ -68,22 +68,33 @@ async fn a_job_ends_by_itself_or_fails_at_its_backoff_limit() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_scheduler_honours_ports_affinity_and_attach_limits() {
+async fn the_scheduler_honours_ports_and_affinity() {
     let (sim, _) = world(4, 4);
-    sim.limit_volumes(1);
     sim.deploy(Workload::new("anchor", 1));
     for (workload, left) in [
         (Workload::new("port", 5).host_port(80), 1),
         (Workload::new("zones", 5).apart(ZONE), 2),
         (Workload::new("near", 3).near("anchor", HOSTNAME).apart(HOSTNAME), 2),
         (Workload::new("alone", 1).near("absent", ZONE), 1),
-        (Workload::new("db", 6).kind("StatefulSet").zonal_volume(), 2),
+        (Workload::new("db", 6).kind("StatefulSet").zonal_volume(), 0),
     ] {
         sim.deploy(workload.clone());
         assert_eq!(unscheduled(&sim, workload.name()), left, "{}", workload.name());
     }
     assert_eq!(sim.pods(&PodQuery::WithWideAntiAffinity { namespace: None }).await.unwrap().len(), 5);
     assert_eq!(sim.pods(&PodQuery::OwnedBy(vec!["db".into()])).await.unwrap().len(), 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_at_its_attach_limit_takes_no_more_volumes() {
+    for (limit, left) in [(1, 1), (2, 0)] {
+        let (sim, _) = world(6, 6);
+        sim.limit_volumes(limit);
+        sim.deploy(Workload::new("db", 6).kind("StatefulSet").zonal_volume());
+        evict_first(&sim, "db").await;
+        wait(30).await;
+        assert_eq!((unscheduled(&sim, "db"), sim.broken().len()), (left, left));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -160,7 +171,8 @@ async fn copy_of(real: &Sim) -> Sim {
     for node in real.all_nodes() {
         pods.insert(node.name.clone(), real.pods_on(&node.name).await.unwrap());
     }
-    let (facts, live) = (real.world().facts.clone(), real.world().live.clone());
+    let facts = real.world().facts.clone();
+    let live = real.world().live.clone();
     let sim = Sim::new(real.clock(), &facts, Settings { seed: 1, ..Settings::default() });
     sim.load(&live);
     sim.load_cluster(&ClusterCopy::around(real, real.all_nodes(), pods).await.unwrap());
