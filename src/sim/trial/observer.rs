@@ -29,8 +29,8 @@ pub struct Observer {
     /// By name: the workloads that a setting lets us harm.
     waived: BTreeSet<String>,
     deregistration: Option<Duration>,
-    /// How many nodes each group may be short of, where a test has said.
-    unavailable: BTreeMap<GroupName, usize>,
+    /// How many nodes each group may be short of, where a test has said, and its maximum size at that time.
+    unavailable: BTreeMap<GroupName, (usize, u32)>,
 
     lowest: BTreeMap<WorkloadId, usize>,
     evictions: BTreeMap<WorkloadId, usize>,
@@ -180,11 +180,10 @@ impl Sim {
 
     /// No drain may leave the group more than this many nodes short. `None`, as at first, suits a group that is going.
     pub fn expect_capacity(&self, group: &GroupName, max_unavailable: Option<usize>) {
-        let unavailable = &mut self.world().trial.observer.unavailable;
-        match max_unavailable {
-            Some(nodes) => unavailable.insert(group.clone(), nodes),
-            None => unavailable.remove(group),
-        };
+        let mut world = self.world();
+        let limit = max_unavailable.map(|nodes| (nodes, world.live.groups[group].spec.max_size));
+        world.trial.observer.unavailable.remove(group);
+        world.trial.observer.unavailable.extend(limit.map(|limit| (group.clone(), limit)));
     }
 
     /// The fewest serving pods that a workload has had, through anybody's doing, since [`Self::reset_lowest`].

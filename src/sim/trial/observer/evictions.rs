@@ -152,12 +152,14 @@ impl World {
         let draining = &self.trial.observer.draining;
         let kubelet = self.kubelets.get(node).filter(|it| it.node.ready && !draining.contains(node))?;
         let group = self.live.groups.get(&self.servers.get(kubelet.instance.as_ref()?)?.group)?;
-        let unavailable = self.trial.observer.unavailable.get(&group.name).filter(|_| self.flaw_of(node).is_none())?;
+        let (unavailable, max_size) =
+            self.trial.observer.unavailable.get(&group.name).filter(|_| self.flaw_of(node).is_none())?;
         let counts = |Kubelet { node: other, .. }: &&Kubelet| {
             other.ready && other.name != *node && !(other.unschedulable && draining.contains(&other.name))
         };
         let left = group.running().filter_map(|instance| self.kubelet_of(&instance.id)).filter(counts).count();
-        let size = self.believed_size(group);
+        // What others ask for under a maximum that is raised only for the rollout is not owed.
+        let size = self.believed_size(group).min(group.spec.min_size.max(*max_size) as usize);
         (left + unavailable < size).then(|| format!("which left {} {left} nodes of {size}", group.name))
     }
 }
