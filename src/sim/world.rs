@@ -212,6 +212,8 @@ impl World {
     }
 
     fn play(&mut self, event: Event) {
+        #[cfg(test)]
+        let spares_groups = matches!(event, Event::PodReady(_) | Event::PodDone(_) | Event::PodGone(_));
         match event {
             Event::InService(id) => self.enter_service(&id),
             Event::Register(id) => self.register(&id),
@@ -226,11 +228,10 @@ impl World {
                     self.remove_node(&name);
                 }
             }
-            // No group changes by these, so they skip the comparison below.
-            Event::PodReady(pod) => return self.start_pod(&pod),
-            Event::PodDone(pod) => return self.complete_pod(&pod),
-            Event::PodGone(pod) => return self.finish_deletion(&pod),
-            Event::Detach { volume, node, forced } => return self.detach(volume, node, forced),
+            Event::PodReady(pod) => self.start_pod(&pod),
+            Event::PodDone(pod) => self.complete_pod(&pod),
+            Event::PodGone(pod) => self.finish_deletion(&pod),
+            Event::Detach { volume, node, forced } => self.detach(volume, node, forced),
             Event::Review(group) => self.review(&group),
             #[cfg(test)]
             Event::Autoscale => self.autoscale(),
@@ -238,7 +239,9 @@ impl World {
             Event::Mishap(mishap) => self.suffer(mishap),
         }
         #[cfg(test)]
-        self.remember_groups();
+        if !spares_groups {
+            self.remember_groups();
+        }
     }
 
     pub fn instance(&self, id: &InstanceId) -> Option<&Instance> {
