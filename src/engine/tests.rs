@@ -8,6 +8,7 @@ mod images;
 mod lease;
 mod others;
 mod pace;
+mod races;
 mod returns;
 mod seeded;
 mod sequence;
