@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use super::marks::{self, Stage};
 use super::memory::Drain;
 use super::moves::{self, Next, Spent};
-use super::placement::{Fit, Move};
+use super::placement::Fit;
 use super::reasons::{Blocker, Cause, Lack, NoRoom, Obstacle, Shortfall, Wait};
 use super::room::{self, Room, Verdict};
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, canary};
+use super::{Action, End, Need, canary, settle};
 use crate::model::cluster::Pod;
 use crate::model::live::Group;
 use crate::model::milestone::Milestone;
@@ -139,7 +139,7 @@ impl<'a> Step<'a> {
         }
         (drain.emptied_at, drain.kept) = (None, false);
 
-        let mut short = turn.shortfalls(&drain.baseline)?;
+        let mut short = settle::unmoved(turn, member, drain)?;
         let blockers = if !member.is_live() && !turn.is_dead(member) && !turn.job.turns_back() && !drain.surplus {
             turn.wait(member.lacks(Lack::ReadyOrDead));
             return Ok(None);
@@ -184,7 +184,7 @@ impl<'a> Step<'a> {
             // While one pod will not go, the others are not disturbed for nothing. A begun move is still finished.
             pods.retain(|(_, pod)| pod.surged.is_some() || stuck.iter().any(|it| it.id == pod.id));
         } else if drain.order.is_some_and(|order| order != tier.order) && !short.is_empty() {
-            return Ok(remaining.iter().map(|pod| Blocker::DrainRule(pod.id.clone())).collect());
+            return Ok(remaining.iter().map(|pod| Blocker::Order(pod.id.clone())).collect());
         } else {
             drain.order = Some(tier.order);
             pods.retain(|(its, _)| *its == tier);
@@ -209,12 +209,12 @@ impl<'a> Step<'a> {
         if pod.deleted_at.is_some() {
             return Ok(Some(Blocker::Stopping(pod.id.clone())));
         }
-        let next = moves::next(turn, pod, &drain.baseline, &self.spent)?;
+        let mut next = moves::next(turn, pod, &drain.baseline, &self.spent)?;
         let refusal = turn.memory.refusals.get(&pod.id);
         let blocker = match (&next, refusal) {
             (Next::Wait(blocker), _) => return Ok(Some(blocker.clone())),
             (Next::Ask(blocker), _) => blocker.clone(),
-            (Next::Surge(_), _) => Blocker::Surged(pod.id.clone()),
+            (Next::Surge { .. }, _) => Blocker::Surged(pod.id.clone()),
             (Next::Evict | Next::EvictOnlyPod, Some((_, answer))) => Blocker::Refused(pod.id.clone(), answer.clone()),
             (Next::Evict | Next::EvictOnlyPod, None) => Blocker::Stopping(pod.id.clone()),
         };
@@ -227,7 +227,9 @@ impl<'a> Step<'a> {
                 Some(room) => room,
                 none => none.insert(Room::new(turn, &[], None)?),
             };
-            match room.place(turn, pod, if matches!(next, Next::Surge(_)) { Move::Surge } else { Move::Evict })? {
+            let fit;
+            (fit, next) = room.place_moving(turn, pod, next)?;
+            match fit {
                 Fit::Nowhere(why) => return Ok(Some(Blocker::NoRoom(room::no_room(pod, why)))),
                 Fit::CannotTell(_) if *in_flight => return Ok(None),
                 Fit::CannotTell(_) | Fit::OncePoolGrows => drain.had_room = false,
@@ -239,7 +241,7 @@ impl<'a> Step<'a> {
         drain.disturbed = true;
         drain.caused_downtime |= next == Next::EvictOnlyPod && refusal.is_none();
         turn.actions.push(match next {
-            Next::Surge(surged) => Action::SurgePod(Arc::clone(pod), surged),
+            Next::Surge { how, .. } => Action::SurgePod(Arc::clone(pod), how),
             Next::Evict | Next::EvictOnlyPod | Next::Ask(_) | Next::Wait(_) => Action::Evict(Arc::clone(pod)),
         });
         Ok(Some(blocker))
@@ -275,7 +277,7 @@ fn stuck_pods<'a>(
                     asked.push(pod.as_ref());
                 }
                 Next::Wait(blocker) => blockers.push(blocker),
-                Next::Evict | Next::EvictOnlyPod | Next::Surge(_) => {}
+                Next::Evict | Next::EvictOnlyPod | Next::Surge { .. } => {}
             }
         }
     }

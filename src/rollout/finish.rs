@@ -175,7 +175,9 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         None => turn.recorded_baseline(member)?,
     };
     if !state.is_cordoned() && !turn.memory.restores_sizes {
-        baseline.retain(|id, _| turn.memory.owed.contains_key(id) || turn.just_gave_up(member));
+        // A drain may have ended in this very step, after the workloads that we owe were reviewed.
+        let short = if node.unschedulable { turn.shortfalls(&baseline)? } else { Vec::new() };
+        baseline.retain(|id, _| turn.memory.owed.contains_key(id) || short.iter().any(|it| it.workload == *id));
     }
     let fresh = turn.memory.failures.get(member.id()).map(|why| Failure { revision: &turn.job.revision, why });
     // An outdated record still says whose doing it is that a workload is short.
@@ -213,13 +215,6 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         }
         _ => lasting,
     })
-}
-
-impl Turn<'_> {
-    /// Whether `member`'s drain ended in this very step, after its workloads were reviewed.
-    fn just_gave_up(&self, member: &Member<'_>) -> bool {
-        member.node.is_some_and(|node| node.unschedulable) && member.stage() == Some(Stage::Draining)
-    }
 }
 
 /// Deletes the Node objects of instances that we drained and whose machines have gone, and unmarks any others.

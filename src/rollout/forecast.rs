@@ -123,7 +123,7 @@ fn fate(turn: &Turn<'_>, member: &Member<'_>, pod: &Pod) -> Result<Vec<String>, 
         Next::Ask(blocker) | Next::Wait(blocker) => vec![format!("{node} will block: {blocker}")],
         Next::EvictOnlyPod => vec![format!("{} will be down while its only pod, {id}, leaves {node}", subject(pod))],
         Next::Evict if pod.controller.is_none() => vec![format!("pod {id} on {node} will be evicted for good")],
-        Next::Evict | Next::Surge(_) => Vec::new(),
+        Next::Evict | Next::Surge { .. } => Vec::new(),
     };
     if pod.tolerates_cordon() {
         warnings.push(format!(

@@ -19,8 +19,12 @@ pub enum Next {
     EvictOnlyPod,
     /// A budget stands in the way. The eviction is still asked for, since some operators act on the attempt.
     Ask(Blocker),
-    /// Its ReplicaSet is made to start another pod first.
-    Surge(Surged),
+    /// Its ReplicaSet is made to start another pod first. If the two pods have no place side by side, it may be
+    /// evicted instead where its workload can spare it.
+    Surge {
+        how: Surged,
+        can_spare: bool,
+    },
     Wait(Blocker),
 }
 
@@ -37,7 +41,7 @@ impl Spent {
             Next::Evict | Next::EvictOnlyPod | Next::Ask(_) if turn.serves(pod) || !turn.is_followed(pod) => {
                 &mut self.evicted
             }
-            Next::Surge(_) => &mut self.surged,
+            Next::Surge { .. } => &mut self.surged,
             Next::Evict | Next::EvictOnlyPod | Next::Ask(_) | Next::Wait(_) => return,
         };
         if let Some(id) = pod.workload() {
@@ -81,7 +85,11 @@ pub fn next(turn: &Turn<'_>, pod: &Pod, baseline: &Baseline, spent: &Spent) -> R
         && let Some(surged) = surge(turn, pod, &id, &budgets)?
     {
         let has_turn = serving >= target && health.spec.is_some_and(|spec| surging < spec.max_surge);
-        return Ok(if has_turn { Next::Surge(surged) } else { Next::Wait(cannot_spare()) });
+        return Ok(if has_turn {
+            Next::Surge { how: surged, can_spare: can_spare && held_by(pod, &budgets).is_none() }
+        } else {
+            Next::Wait(cannot_spare())
+        });
     }
     Ok(match (can_spare, size) {
         (true, _) | (false, 0) => evict(Next::Evict),

@@ -70,6 +70,8 @@ pub enum Blocker {
     WouldFailJob(PodId),
     RunsToCompletion(PodId),
     DrainRule(PodId),
+    /// The pods of a lower `order` are not Ready elsewhere yet.
+    Order(PodId),
     Budget {
         pod: PodId,
         budget: String,
@@ -204,6 +206,7 @@ impl Display for Blocker {
                 write!(f, "pod {pod} has to finish, since it may not be run again (see rollout.drainRules)")
             }
             Self::DrainRule(pod) => write!(f, "pod {pod} has to end by itself (see rollout.drainRules)"),
+            Self::Order(pod) => write!(f, "pod {pod} waits for the pods before it (see rollout.drainRules)"),
             Self::Budget { pod, budget } => write!(f, "budget {budget} allows no disruption of pod {pod}"),
             Self::Budgets { pod, budgets } => {
                 write!(f, "pod {pod} is under more than one budget: {}", words::some_of(budgets))

@@ -87,7 +87,7 @@ impl<'a> Room<'a> {
             !member.ready
                 || match turn.state(member) {
                     NodeState::Marked | NodeState::Standby | NodeState::Draining | NodeState::Settling => true,
-                    NodeState::Outdated => matches!(turn.phase, Phase::RollingBack | Phase::Reducing),
+                    NodeState::Outdated => turn.phase == Phase::RollingBack,
                     NodeState::Staying | NodeState::Returning | NodeState::Skipped => false,
                 }
         });
@@ -120,9 +120,21 @@ impl<'a> Room<'a> {
             return Ok(Fit::Fits);
         }
         let Self { placement, outdated } = self;
-        // A volume takes its pod down for each move, and might end up on the last old node of its zone.
-        let allowed = |node: &Node| pod.claims.is_empty() || !outdated.contains(&node.name);
+        // A volume takes its pod down for each move, and might end up on the last old node of its zone. In a pool
+        // that gets smaller, only a spread that counts the nodes which are to go is a reason to stop over on one.
+        let may_stop_over =
+            pod.claims.is_empty() && (turn.phase != Phase::Reducing || !pod.constraints.spread.is_empty());
+        let allowed = |node: &Node| may_stop_over || !outdated.contains(&node.name);
         placement.place(pod, how, &allowed)
+    }
+
+    /// Finds a place for `pod` as it is `next` to move, and says how it moves there.
+    pub fn place_moving(&mut self, turn: &Turn<'a>, pod: &'a Pod, next: Next) -> Result<(Fit, Next), Need> {
+        let Next::Surge { can_spare, .. } = next else { return Ok((self.place(turn, pod, Move::Evict)?, next)) };
+        match self.place(turn, pod, Move::Surge)? {
+            Fit::Nowhere(_) if can_spare => Ok((self.place(turn, pod, Move::Evict)?, Next::Evict)),
+            fit => Ok((fit, next)),
+        }
     }
 
     /// Finds a place for each of `member`'s pods, and holds it.
@@ -137,8 +149,8 @@ impl<'a> Room<'a> {
             if !needs_place(turn, member, pod) || turn.objection(pod)?.is_some() {
                 continue;
             }
-            let surges = matches!(moves::next(turn, pod, &Baseline::new(), &Spent::default())?, Next::Surge(_));
-            match self.place(turn, pod, if surges { Move::Surge } else { Move::Evict })? {
+            let next = moves::next(turn, pod, &Baseline::new(), &Spent::default())?;
+            match self.place_moving(turn, pod, next)?.0 {
                 Fit::Fits => continue,
                 Fit::Nowhere(why) => return Ok(Verdict::NoRoom(no_room(pod, why))),
                 Fit::OncePoolGrows | Fit::CannotTell(_) => {}

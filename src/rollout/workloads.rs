@@ -129,7 +129,8 @@ pub fn review(turn: &mut Turn<'_>) -> Result<(), Need> {
         let baseline = turn.recorded_baseline(member)?;
         turn.cluster.need_workloads(baseline.keys().cloned())?;
         // Where replicas cannot be read, a workload that was scaled down would look short for ever.
-        let lapsed = member.node.and_then(marks::failure).is_some() && turn.failure_of(member).is_none();
+        let lapsed =
+            turn.job.retry || (member.node.and_then(marks::failure).is_some() && turn.failure_of(member).is_none());
         for (id, before) in baseline {
             if !(lapsed && turn.health(&id)?.spec.is_none()) {
                 let known = owed.entry(id).or_default();
@@ -152,7 +153,13 @@ pub fn recovered(turn: &mut Turn<'_>) -> Result<bool, Need> {
     if waited && let Some(blamed) = short.iter().find(|it| canary::is_blamed_for(turn, it)) {
         canary::fail(turn, &format!("gave up waiting for {blamed}"));
     } else if waited || (on_record && !turn.job.turns_back()) {
-        turn.end(End::Stopped(format!("a drain has left a workload short: {first}")));
+        let why = format!("a drain has left a workload short: {first}");
+        let bearers = turn
+            .members
+            .iter()
+            .filter(|it| it.node.is_some_and(|it| marks::baseline(it).contains_key(&first.workload)));
+        turn.memory.failures.extend(bearers.filter(|_| !on_record).map(|member| (member.id().clone(), why.clone())));
+        turn.end(End::Stopped(why));
     }
     short.into_iter().for_each(|it| turn.wait(Wait::Workload(it)));
     Ok(false)

@@ -26,6 +26,8 @@ const NOTICING: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Observer {
+    /// How many pods of its workload served when each pod was surged.
+    before_surge: BTreeMap<PodId, usize>,
     /// By name: the workloads that a setting lets us harm.
     waived: BTreeSet<String>,
     deregistration: Option<Duration>,

@@ -176,12 +176,16 @@ impl History {
         let sim = &self.site.sim;
         sim.fail_calls(0.0);
         sim.lift_caps();
+        sim.deny_exit_standby(false);
         // Pods that are stuck on a bad node can use up a budget, which no run may get past.
         sim.cure(FLAWED);
         self.deployed.awkward.iter().for_each(|name| sim.undeploy(name));
         self.edit_tags(|tags| tags.retain(|key, _| key != PAUSED && key != FAILED));
-        let retry = NodePatch { annotations: [(FAILED.into(), None)].into(), ..NodePatch::default() };
-        for node in sim.all_nodes().iter().filter(|node| node.annotations.contains_key(FAILED)) {
+        let records = [FAILED, "poolwright/workloads"].map(|key| (key.to_owned(), None));
+        let retry = NodePatch { annotations: records.into(), ..NodePatch::default() };
+        // Where replicas cannot be read, a workload that was scaled down in mid-drain looks short until then.
+        for node in sim.all_nodes().iter().filter(|it| self.troubles.first_rbac || it.annotations.contains_key(FAILED))
+        {
             sim.edit_node(&node.name, &retry);
         }
         wait(self.troubles.lag).await;

@@ -123,7 +123,8 @@ impl Choice {
             pool: build(name),
             windowed: one_in(rng, 8),
             on_request: !drains_first && one_in(rng, 12),
-            unavailable: unavailable.max(usize::from(drains_first || falls_back)),
+            // With no replacements to be had, it goes on for as long as its fallback has room.
+            unavailable: if falls_back { max as usize } else { unavailable.max(usize::from(drains_first)) },
             capped,
             cordons_all: old_nodes == "Cordon",
             successor: (name == "web").then(|| build(SUCCESSOR).with("replaces: web")),

@@ -57,6 +57,10 @@ impl World {
     }
 
     pub(super) fn check_surge(&mut self, id: &PodId) {
+        if let Some(workload) = self.pods.get(id).and_then(|pod| pod.workload()) {
+            let serving = self.serving_pods(&workload);
+            self.trial.observer.before_surge.insert(id.clone(), serving);
+        }
         if self.pods.get(id).is_some_and(|pod| serves(pod) && !self.is_waived(pod) && self.asks_first(pod)) {
             self.violate(Promise::AskFirst, &format!("we surged {id}, whose budget has maxUnavailable: 0"));
         }
@@ -75,7 +79,9 @@ impl World {
             return harms;
         };
         let (left, floor) = (self.serving_pods(&id) - 1, self.floor(&id, pod));
-        if left < floor {
+        // A surge makes up for its own pod, and not for those that were missing before it. A Job's pods serve nobody.
+        let before_surge = self.trial.observer.before_surge.get(&pod.id).filter(|_| pod.surged.is_some());
+        if left < before_surge.map_or(floor, |before| floor.min(*before)) && id.kind != JOB {
             harms.push((Promise::Floor, format!("which left {id} {left} serving of the {floor} that it needs")));
         } else if left == 0 && workload.wanted == 1 && self.could_surge(&id, pod) {
             harms.push((Promise::NoGap, format!("the only pod of {id}, which could have surged")));
