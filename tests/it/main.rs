@@ -26,5 +26,6 @@ mod rehearse;
 mod roll;
 mod rollout;
 mod stale_nodes;
+mod stored;
 mod support;
 mod watch;

@@ -1,0 +1,52 @@
+# Written by `poolwright pin`. Commit it: another id here replaces the pool's nodes.
+formatVersion: 1
+images:
+  - pool: "al2"
+    settings:
+      region: "us-west-2"
+      family: "AL2"
+      arch: "x86_64"
+      variant: "standard"
+      kubernetesVersion: "1.32"
+    name: "eks-optimized-ami-1.32-amazon-linux-2-recommended-image_id"
+    id: "ami-e7c57d7f8e7915ec6"
+  - pool: "bottlerocket"
+    settings:
+      region: "us-west-2"
+      family: "Bottlerocket"
+      arch: "x86_64"
+      variant: "standard"
+    name: "bottlerocket-aws-k8s-1.34-x86_64-v1.50.0-0123abcd"
+    id: "ami-40feb2c839d4a221c"
+  - pool: "spot"
+    settings:
+      region: "us-west-2"
+      family: "AL2023"
+      arch: "x86_64"
+      variant: "standard"
+    name: "eks-optimized-ami-1.34-amazon-linux-2023-x86_64-standard-recommended-image_id"
+    id: "ami-ce62a45bf136add77"
+  - pool: "warm"
+    settings:
+      region: "us-west-2"
+      family: "AL2023"
+      arch: "x86_64"
+      variant: "standard"
+    name: "eks-optimized-ami-1.34-amazon-linux-2023-x86_64-standard-recommended-image_id"
+    id: "ami-ce62a45bf136add77"
+  - pool: "web"
+    settings:
+      region: "us-west-2"
+      family: "AL2023"
+      arch: "x86_64"
+      variant: "standard"
+    name: "eks-optimized-ami-1.34-amazon-linux-2023-x86_64-standard-recommended-image_id"
+    id: "ami-fa6c8a7e312743c54"
+  - pool: "windows"
+    settings:
+      region: "us-west-2"
+      family: "Windows2022"
+      arch: "x86_64"
+      variant: "standard"
+    name: "ami-windows-latest-Windows_Server-2022-English-Core-EKS_Optimized-1.34-image_id"
+    id: "ami-df9a887e06be16249"
