@@ -31,3 +31,6 @@ jobs:
       - name: Allow the network namespace that the workflow tests run in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+        env:
+          # A hosted runner has cgroup v2 and is not root, so the run says that it left those tests out.
+          POOLWRIGHT_REAL_NODES: optional

@@ -19,6 +19,7 @@ mod guards;
 mod images;
 mod import;
 mod layering;
+mod nodes;
 mod permissions;
 mod plan;
 mod recovery;

@@ -22,8 +22,9 @@ AUDIT_POLICY = {
 
 
 class Servers:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, bind_address: str = "127.0.0.1") -> None:
+        """The API server may bind to more than loopback only in a network namespace that the caller made."""
+        self.folder, self.bind_address = folder, bind_address
         self.running: list[subprocess.Popen[bytes]] = []
         self.port, self.etcd_port, self.peer_port = free_ports(3)
         self.tokens = {user: secrets.token_hex() for user in (FIXTURE, "admin")}
@@ -55,7 +56,7 @@ class Servers:
             "kube-apiserver",
             f"--etcd-servers={etcd}",
             f"--secure-port={self.port}",
-            "--bind-address=127.0.0.1",
+            f"--bind-address={self.bind_address}",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/24",
