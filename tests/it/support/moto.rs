@@ -151,6 +151,16 @@ impl Moto {
         self.fault(json!({ "kind": "linger", "reads": reads }));
     }
 
+    /// Launches fail while the account runs this many instances, as under a full capacity reservation.
+    pub fn cap_instances(&self, instances: usize) {
+        self.fault(json!({ "kind": "cap", "instances": instances }));
+    }
+
+    /// The next launches go to these zones, one each.
+    pub fn launch_next_in(&self, zones: &[&str]) {
+        self.fault(json!({ "kind": "place", "zones": zones }));
+    }
+
     /// Gives each instance in service a Node, from now on. `kubelets` is what `ControlPlane::kubelets` returned.
     pub fn report_instances_to(&self, kubelets: &str) {
         self.command("observe", json!({ "address": kubelets }));
