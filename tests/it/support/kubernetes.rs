@@ -5,6 +5,7 @@
 // Each test binary that includes this file uses a different part of it.
 #![allow(dead_code)]
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -44,6 +45,29 @@ pub struct Request {
     pub uri: String,
     pub code: u16,
     pub body: Value,
+}
+
+/// A namespace's pods, by their label `app`, since [`ControlPlane::follow_workloads`].
+#[derive(Clone, Debug, Deserialize)]
+pub struct Workloads {
+    /// How many are Ready and not being deleted.
+    pub serving: BTreeMap<String, u32>,
+    /// The least that this has been.
+    pub lowest: BTreeMap<String, u32>,
+    /// Pods' names, one for each eviction. A workload that had none is left out.
+    pub evicted: BTreeMap<String, Vec<String>>,
+}
+
+/// A node at the moment when its instance ended.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Termination {
+    pub instance: String,
+    /// Those that still ran, other than per-node pods.
+    pub pods: Vec<String>,
+    /// Those that were still attached.
+    pub volumes: Vec<String>,
+    /// For how long it had been excluded from load balancers.
+    pub excluded_seconds: Option<f64>,
 }
 
 impl ControlPlane {
@@ -137,14 +161,28 @@ impl ControlPlane {
         self.command("kubelets", options)
     }
 
-    /// The instances that were terminated or stopped while they ran a pod other than a DaemonSet's or a mirror pod.
+    /// The instances that were terminated or stopped while they ran a pod other than a per-node one.
     pub fn lost_undrained(&self) -> Vec<String> {
         self.command("lost_undrained", json!({}))
     }
 
+    /// Starts the namespace's [`Workloads`] afresh. This and the next two need [`Self::kubelets`].
+    pub fn follow_workloads(&self, namespace: &str) {
+        self.command("follow_workloads", json!({ "namespace": namespace }))
+    }
+
+    pub fn workloads(&self, namespace: &str) -> Workloads {
+        self.command("workloads", json!({ "namespace": namespace }))
+    }
+
+    pub fn terminations(&self) -> Vec<Termination> {
+        self.command("terminations", json!({}))
+    }
+
     fn command<T: DeserializeOwned>(&self, name: &str, mut request: Value) -> T {
         request["command"] = name.into();
-        let (child, answers) = &mut *self.fixture.lock().expect("no earlier command panicked");
+        // A refusal panics once its whole answer has been read, so other threads can go on.
+        let (child, answers) = &mut *self.fixture.lock().unwrap_or_else(PoisonError::into_inner);
         let input = child.stdin.as_mut().expect("piped");
         input.write_all(format!("{request}\n").as_bytes()).expect("the fixture takes a command");
         answer(answers).expect("the fixture answers")

@@ -1,11 +1,12 @@
 """A small client for the API server."""
 
+import contextlib
 import http.client
 import json
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ class RefusedError(Exception):
 
 class Api:
     def __init__(self, port: int, authority: Path, token: str) -> None:
-        context = ssl.create_default_context(cafile=authority)
-        self.connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=60, context=context)
+        self.port, self.context = port, ssl.create_default_context(cafile=authority)
+        self.connection = http.client.HTTPSConnection("127.0.0.1", port, timeout=60, context=self.context)
         self.token = token
         self.lock = threading.Lock()
 
@@ -52,6 +53,14 @@ class Api:
     def patch(self, path: str, patch: Json) -> Json:
         return self.send("PATCH", path, patch, "merge-patch+json")
 
+    def watch(self, path: str, since: str) -> Iterator[Json]:
+        """Each change after that resource version, until the server ends the watch."""
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self.context)
+        with contextlib.closing(connection):
+            query = f"{path}?watch=true&timeoutSeconds=86400&resourceVersion={since}"
+            connection.request("GET", query, headers={"Authorization": f"Bearer {self.token}"})
+            yield from map(json.loads, connection.getresponse())
+
     def apply(self, manifest: Json) -> Json:
         version, meta = manifest["apiVersion"], manifest["metadata"]
         base = f"/apis/{version}" if "/" in version else f"/api/{version}"
@@ -67,6 +76,16 @@ class Api:
     def await_namespace(self, name: str) -> None:
         """No pod is admitted before its namespace has the default service account."""
         wait_for(f"a service account in {name}", lambda: self.get(f"/api/v1/namespaces/{name}/serviceaccounts/default"))
+
+
+@contextlib.contextmanager
+def overtaken() -> Iterator[None]:
+    """Lets it pass that somebody else changed or removed the object first."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.code not in (404, 409):
+            raise
 
 
 def wait_for(what: str, done: Callable[[], object]) -> None:

@@ -8,6 +8,7 @@ import yaml
 from .api import Json, wait_for
 from .crowd import Crowd
 from .kubelets import Kubelets, Options
+from .observer import Observer
 from .servers import Servers
 
 RBAC = "rbac.authorization.k8s.io"
@@ -85,10 +86,24 @@ class Commands:
             raise RuntimeError("no crowd was started, so nothing was counted")
         return self.proxy.take_traffic()
 
+    def follow_workloads(self, namespace: str) -> None:
+        self._observer().begin(namespace)
+
+    def workloads(self, namespace: str) -> Json:
+        return self._observer().report(namespace)
+
+    def terminations(self) -> list[Json]:
+        return list(self._observer().terminations)
+
     def lost_undrained(self) -> list[str]:
+        return [it["instance"] for it in self.terminations() if it["pods"]]
+
+    def _observer(self) -> Observer:
         if not self.stand_in:
             raise RuntimeError("no kubelets were started, so nothing was recorded")
-        return self.stand_in.losses()
+        if self.stand_in.crash:
+            raise RuntimeError(f"the kubelets crashed:\n{self.stand_in.crash}")
+        return self.stand_in.observer
 
 
 def summary(event: Json) -> Json:
