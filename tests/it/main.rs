@@ -30,3 +30,4 @@ mod stale_nodes;
 mod stored;
 mod support;
 mod watch;
+mod workloads;

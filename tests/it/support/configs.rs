@@ -13,7 +13,12 @@ pub const BOUNDARY: &str = "arn:aws:iam::123456789012:policy/node-boundary";
 pub const SSM_POLICY: &str = "arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore";
 pub const TARGET_GROUP: &str = "arn:aws:elasticloadbalancing:us-west-2:123456789012:targetgroup/web/0123456789abcdef";
 
-/// With the add-on if a pool needs it.
+/// The settings of a rollout that only let time pass. `None` leaves the delay to its default.
+pub fn waits(soak: &str, deregistration_delay: Option<&str>) -> Value {
+    patched(json!({"soak": soak}), json!({"deregistrationDelay": deregistration_delay}))
+}
+
+/// With the add-on if a pool needs it, and with no soak unless a pool sets one.
 pub fn file(pools: impl IntoIterator<Item = Value>) -> Value {
     let pools = Vec::from_iter(pools);
     let autoscaled = pools.iter().any(|pool| pool["autoscaling"]["clusterAutoscaler"]["enabled"] == true);
@@ -23,7 +28,7 @@ pub fn file(pools: impl IntoIterator<Item = Value>) -> Value {
         "accountId": ACCOUNT,
         "subnets": [{"name": "a", "id": SUBNETS[0]}, {"name": "b", "id": SUBNETS[1]}],
         "addons": {"clusterAutoscaler": {"enabled": autoscaled}},
-        "worker": {"nodePools": pools},
+        "worker": {"defaults": {"rollout": waits("0s", None)}, "nodePools": pools},
     })
 }
 

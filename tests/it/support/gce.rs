@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::{Value, json};
 
+use super::configs::{patched, waits};
 use super::workspace::{Outcome, Running, Workspace};
 
 pub struct Project {
@@ -24,7 +25,8 @@ impl Project {
         let project = Self { fake: Mutex::new((child, answers)), workspace: Workspace::new(), kubeconfig: None };
         project.tell(json!({ "groups": groups }));
         project.sign_in("dummy-refresh-token");
-        let entry = json!({"match": "mig:namePrefix=web,min=1,max=2", "project": "shop", "rollout": {"maxSurge": 1}});
+        let rollout = patched(waits("0s", None), json!({"maxSurge": 1}));
+        let entry = json!({"match": "mig:namePrefix=web,min=1,max=2", "project": "shop", "rollout": rollout});
         project.workspace.write("cluster.yaml", json!({"clusterName": "prod", "discover": [entry]}).to_string());
         project
     }

@@ -168,6 +168,13 @@ impl Outcome {
         self
     }
 
+    /// On either stream.
+    #[track_caller]
+    pub fn names(self, name: &str) -> Self {
+        assert!(self.stdout.contains(name) || self.stderr.contains(name), "expected {name:?} from {self}");
+        self
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in the output of {self}"))
