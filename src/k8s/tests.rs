@@ -2,6 +2,7 @@ mod conversions;
 #[path = "../../tests/it/support/kubernetes.rs"]
 mod kubernetes;
 mod real;
+mod scheduler;
 mod scripted;
 
 use std::path::PathBuf;

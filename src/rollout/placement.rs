@@ -40,7 +40,7 @@ const SEARCH_LIMIT: usize = 200;
 pub enum Fit {
     Fits,
     OncePoolGrows,
-    /// A hard spread counts an emptied node as a domain, or a pod that is still there repels this one. A pool may
+    /// A hard spread counts an emptied node as a domain, or this pod avoids one that is still there. A pool may
     /// have to grow as well. Never the answer for [`Move::Surge`], which keeps the old pod on its node.
     OnceNodeIsGone,
     CannotTell(String),
@@ -49,7 +49,7 @@ pub enum Fit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
-    /// The old pod counts no more. While it terminates it still repels others, but that only delays them.
+    /// The old pod counts no more, except for affinity rules under which the scheduler would not notice that it went.
     Evict,
     /// The old pod stays, without its `pod-template-hash` label, while the new one is placed.
     Surge,

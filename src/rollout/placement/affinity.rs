@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::site::{Origin, Site, Tenant};
 use super::{Attempt, Layout, reads};
-use crate::model::cluster::{Labels, Node, Selector};
+use crate::model::cluster::{Labels, Node, Pod, Selector};
 use crate::model::scheduling::{AffinityTerm, HOSTNAME};
 use crate::model::workload::PodQuery;
 use crate::rollout::inventory::Need;
@@ -72,9 +72,12 @@ impl<'a> Neighbours<'a> {
                 neighbours.closed.add(term, seen.node);
             }
         }
-        let read = sightings(layout, attempt, vec![layout.repellers_of(attempt.pod)])?;
+        let read = layout.inventory.pods(layout.repellers_of(attempt.pod))?.iter().map(AsRef::as_ref);
+        let read = read
+            .filter(|pod: &&Pod| pod.constraints.anti_affinity.iter().any(|it| selected(it, &stand_in) != Selected::No))
+            .filter_map(|pod| Some((pod, sighting(layout, attempt, pod)?.node)));
         let planned = layout.repellers.iter().map(|(tenant, site)| (tenant.pod, layout.sites[*site].node.as_ref()));
-        for (pod, node) in read.iter().map(|seen| (seen.tenant.pod, seen.node)).chain(planned) {
+        for (pod, node) in read.chain(planned) {
             for term in pod.constraints.anti_affinity.iter().filter(|it| selected(it, &stand_in) != Selected::No) {
                 neighbours.closed.add(term, node);
             }
@@ -135,18 +138,31 @@ fn sightings<'a>(
 ) -> Result<Vec<Sighting<'a, 'a>>, Need> {
     let mut found = Vec::new();
     for query in queries {
-        found.extend(layout.inventory.pods(query)?.iter().filter_map(|pod| {
-            let node = layout.inventory.node(pod.node.as_ref()?)?;
-            let terminating = pod.deleted_at.is_some();
-            if (terminating || attempt.without_emptied) && layout.emptied.contains(&node.name) {
-                return None;
-            }
-            let how = if pod.id == attempt.pod.id { Some(attempt.how) } else { layout.moved.get(&pod.id).copied() };
-            let tenant = how.map_or_else(|| Some(Tenant::as_it_is(pod)), |how| Tenant::left_by(pod, how))?;
-            Some(Sighting { tenant, node, certain: !terminating })
-        }));
+        found.extend(layout.inventory.pods(query)?.iter().filter_map(|pod| sighting(layout, attempt, pod)));
     }
     Ok(found)
+}
+
+fn sighting<'a>(layout: &Layout<'a>, attempt: Attempt<'a>, pod: &'a Pod) -> Option<Sighting<'a, 'a>> {
+    let node = layout.inventory.node(pod.node.as_ref()?)?;
+    let terminating = pod.deleted_at.is_some();
+    let how = if pod.id == attempt.pod.id { Some(attempt.how) } else { layout.moved.get(&pod.id).copied() };
+    let goes_with_node = (terminating || attempt.without_emptied) && layout.emptied.contains(&node.name);
+    let staying = how.map_or_else(|| Some(Tenant::as_it_is(pod)), |how| Tenant::left_by(pod, how));
+    match staying.filter(|_| !goes_with_node) {
+        Some(tenant) => Some(Sighting { tenant, node, certain: !terminating }),
+        None => lingers(pod, attempt.pod).then(|| Sighting { tenant: Tenant::as_it_is(pod), node, certain: false }),
+    }
+}
+
+/// Whether a pod that is on its way out can keep the stand-in for `moving` Pending even after it has gone.
+///
+/// The scheduler counts a terminating pod. When that is deleted, Kubernetes 1.34 tries a Pending pod again only if
+/// the deleted one matched all its anti-affinity terms. Any other waits for up to five minutes.
+fn lingers(leaving: &Pod, moving: &Pod) -> bool {
+    // A StatefulSet makes the next pod only once the old one has gone.
+    let in_turn = leaving.id == moving.id && moving.controller.as_ref().is_some_and(|it| it.kind == "StatefulSet");
+    !in_turn && selected_by_all(&moving.constraints.anti_affinity, &Tenant::as_it_is(leaving)) != Selected::Yes
 }
 
 /// The pods that `term` may select and that no read shows: stand-ins, and the DaemonSets' pods of coming nodes.

@@ -62,6 +62,16 @@ fn a_terminating_pod_repels_unless_its_node_is_emptied_and_never_attracts() {
 }
 
 #[test]
+fn a_leaving_pod_still_repels_where_the_scheduler_would_not_notice_that_it_went() {
+    let db = terminating(avoiding(term("web", ZONE), pod("db", OLD)));
+    let world = World::of(&["a1"]).with([db]);
+    assert_eq!(world.evict(&pod("web", OLD)), nowhere(REPELLED));
+    let mutual = avoiding(term("db", ZONE), pod("web", OLD));
+    assert_eq!(world.evict(&mutual), Fit::Fits);
+    assert_eq!(world.evict(&avoiding(term("cache", ZONE), mutual)), nowhere(REPELLED));
+}
+
+#[test]
 fn a_partner_has_to_match_every_term() {
     let world = World::of(&["a1", "b1", "b2"]).with([pod("db", "b1"), pod("cache", "b1")]);
     let web = seeking(term("db", ZONE), pod("web", OLD));
@@ -73,6 +83,10 @@ fn a_partner_has_to_match_every_term() {
 #[test]
 fn a_pod_that_seeks_its_own_kind_may_be_the_first() {
     let web = seeking(term("web", ZONE), pod("web-1", OLD));
+    // The old pod is still terminating when its stand-in is first tried, unless a StatefulSet makes that.
+    assert_eq!(World::of(&["a1", "b1"]).takers(&web), ["a1"]);
+    let controller = Some(Controller { kind: "StatefulSet".to_owned(), ..Controller::default() });
+    let web = Pod { controller, ..web };
     assert_eq!(World::of(&["a1", "b1"]).takers(&web), ["a1", "b1"]);
     assert_eq!(World::of(&["a1", "b1"]).with([pod("web-2", "b1")]).takers(&web), ["b1"]);
     assert_eq!(World::of(&["a1", "b1"]).with([terminating(pod("web-2", "b1"))]).takers(&web), ["b1"]);
