@@ -98,6 +98,18 @@ pub fn act_out(plane: &ControlPlane, cases: &[Case], fits: &[Fit]) -> Vec<Outcom
         }
         plane.delete(&format!("{NODES}/{}", case.old_node()));
     }
+    // The scheduler can miss that a node has gone, and then takes five minutes to try again. A new pod is tried at once.
+    for _ in 0..3 {
+        std::thread::sleep(Duration::from_millis(300));
+        for (number, (case, reason)) in cases.iter().zip(verdicts(plane, cases, |_| false)).enumerate() {
+            if waits_for_node(number) && reason.is_some() {
+                println!("case {}: not bound when its node went, so its pod is made again", case.name);
+                let pod = named(case, &case.stand_in());
+                plane.delete(&format!("{}?{AT_ONCE}", path_of(&pod)));
+                plane.create(&collection(&pod, "pods"), pod);
+            }
+        }
+    }
     let after = verdicts(plane, cases, waits_for_node).into_iter().enumerate();
     after
         .map(|(number, reason)| match reason {
