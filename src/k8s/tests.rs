@@ -3,7 +3,11 @@ mod conversions;
 #[path = "../../tests/it/support/kubernetes.rs"]
 mod kubernetes;
 mod real;
+<<<<<<< HEAD
 mod scheduling;
+=======
+mod scheduler;
+>>>>>>> place
 mod scripted;
 
 use std::path::PathBuf;

@@ -21,7 +21,7 @@ fn a_pool_is_released_then_discovered_and_rolled_then_replaced_by_a_new_one() {
     site.run(&APPLY).exits(1).says("is not ours");
     assert_eq!(site.instances(), old);
 
-    let found = json!({"match": "asg:tag=kubernetes.io/cluster/prod", "rollout": {"maxSurge": 1}});
+    let found = json!({"match": "asg:tag=kubernetes.io/cluster/prod", "rollout": {"maxSurge": 1, "soak": "0s"}});
     site.cluster.configure(&json!({"clusterName": "prod", "region": "us-west-2", "discover": [found]}));
     site.run(&["drift"]).exits(0).prints("discovered, with 2 nodes and 0 outdated");
     let version =
