@@ -4,7 +4,6 @@
 It exits with 1 if one takes more than 5% longer than that bound, beats it, or lets the pool fall short of nodes.
 """
 
-import heapq
 import json
 import math
 import sys
@@ -13,7 +12,8 @@ from pathlib import Path
 
 from harness import environment, run, scratch
 
-BOOT, DRAIN = 90, 30
+# A pod takes DRAIN to start, and as long to stop.
+BOOT, DRAIN, SOAK = 90, 30, 60
 ALLOWED = 1.05
 SIZES = (10, 100, 1000)
 # maxSurge, and whether cluster-autoscaler has the pool.
@@ -21,11 +21,9 @@ PACES: tuple[tuple[int | str, bool], ...] = (("25%", False), ("25%", True), ("10
 
 
 def bound(nodes: int, surge: int) -> int:
-    """A node holds one of `surge` places for a boot and a drain. Only the canary starts before the canary is Ready."""
-    free_at = [BOOT] * (surge - 1) + [BOOT + DRAIN]
-    for _ in range(nodes - 1):
-        heapq.heapreplace(free_at, free_at[0] + BOOT + DRAIN)
-    return max(free_at)
+    """A node holds one of `surge` places for a boot, a pod's start and an eviction. The canary goes alone and soaks."""
+    node = BOOT + 2 * DRAIN
+    return node + SOAK + node * math.ceil((nodes - 1) / surge)
 
 
 def config(nodes: int, surge: int | str, autoscaled: bool, instance_type: str) -> str:

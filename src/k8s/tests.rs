@@ -3,11 +3,8 @@ mod conversions;
 #[path = "../../tests/it/support/kubernetes.rs"]
 mod kubernetes;
 mod real;
-<<<<<<< HEAD
-mod scheduling;
-=======
 mod scheduler;
->>>>>>> place
+mod scheduling;
 mod scripted;
 
 use std::path::PathBuf;

@@ -19,7 +19,7 @@ pub fn of_value(value: &impl Serialize, digits: usize) -> String {
     let mut json = serde_json::to_value(value).unwrap_or_default();
     drop_unset(&mut json);
     json.sort_all_objects();
-    of_text(&json.to_string(), digits)
+    of_text(&serde_json::to_string(&json).unwrap_or_default(), digits)
 }
 
 fn drop_unset(value: &mut Value) {

@@ -1,6 +1,7 @@
 //! What a group launches: the template version, and the mix of instances.
 
 use super::group::USE_A_NEW_POOL;
+use super::nodes::{self, Standing};
 use super::record::{self, Section};
 use super::step::{Pool, Step};
 use super::template::{self, Target};
@@ -54,12 +55,13 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
     step.fields(mix).writes(writes).pending(changed_spot_mix(group, mixed.as_ref())).if_needed()
 }
 
-/// An empty group has no rollout, so nodes that its new settings launched from the old version would stay.
+/// A group with no outdated node has no rollout, so nodes that its new settings launched from the old version would stay.
 pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
     let fills = pool.group.is_some_and(|group| {
         let held = group.spec.suspended_processes.contains("Launch");
         let min_size = pool.desired.group.min_size;
-        group.running().next().is_none() && (min_size > group.spec.min_size || (held && min_size > 0))
+        group.running().all(|it| nodes::standing(pool.live, pool.desired, it) == Standing::Current)
+            && (min_size > group.spec.min_size || (held && min_size > 0))
     });
     let first_in = |phase| {
         let is_update = |step: &Step| step.change.kind == Kind::AutoScalingGroup && step.change.pending.is_none();

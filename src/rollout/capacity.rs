@@ -32,8 +32,7 @@ impl Tally {
     pub fn of(turn: &Turn<'_>) -> Self {
         let group = &turn.snapshot.group;
         let count = |test: &dyn Fn(&Member) -> bool| turn.members.iter().filter(|member| test(member)).count();
-        // What cluster-autoscaler takes of a raised maximum is not the pool's to keep.
-        let size = turn.memory.own_sizes.map_or(group.desired_capacity, |(_, max)| max.min(group.desired_capacity));
+        let size = own_size(turn);
         let allowance = turn.job.policy.allowance(size, group.balanced());
         // The pool did without these before we came, and waiting would not bring them back.
         let idle = |member: &Member| {
@@ -54,6 +53,16 @@ impl Tally {
         self.owed + self.booting > 0
     }
 
+    pub fn is_short(&self) -> bool {
+        self.capacity < self.floor
+    }
+
+    /// For a group that is to be left with a desired capacity of `size`.
+    pub fn at_size(turn: &Turn<'_>, size: u32) -> Self {
+        let tally = Self::of(turn);
+        Self { floor: tally.floor.saturating_sub(own_size(turn).saturating_sub(size) as usize), ..tally }
+    }
+
     /// As many of `members`, from the first, as can be drained with enough left serving.
     pub fn spare<'a>(&self, turn: &Turn<'a>, members: Vec<Member<'a>>) -> Vec<Member<'a>> {
         let mut left = self.capacity;
@@ -63,6 +72,12 @@ impl Tally {
         };
         members.into_iter().take_while(enough_left).collect()
     }
+}
+
+/// What cluster-autoscaler takes of a raised maximum is not the pool's to keep.
+fn own_size(turn: &Turn<'_>) -> u32 {
+    let desired = turn.snapshot.group.desired_capacity;
+    turn.memory.own_sizes.map_or(desired, |(_, max_size)| max_size.min(desired))
 }
 
 /// Somebody else has cordoned a node that was Ready before the job began.

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::capacity::Tally;
 use super::marks::{self, Stage};
 use super::memory::Drain;
 use super::moves::{self, Next, Spent};
 use super::placement::Fit;
 use super::reasons::{Blocker, Cause, Lack, NoRoom, Obstacle, Shortfall, Wait};
 use super::room::{self, Room, Verdict};
+use super::state::Phase;
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, canary, settle};
+use super::{Action, End, Need, canary, replace, settle};
 use crate::model::cluster::Pod;
 use crate::model::live::Group;
 use crate::model::milestone::Milestone;
@@ -32,8 +34,7 @@ const UNSCHEDULABLE_FOR: Duration = Duration::from_mins(2);
 pub fn start<'a>(turn: &mut Turn<'a>, member: &Member<'a>, verdict: &Verdict) -> Result<(), Need> {
     let mut baseline = turn.recorded_baseline(member)?;
     let disturbed = !baseline.is_empty();
-    let pods: Vec<&Pod> = turn.movable(member)?.into_iter().map(AsRef::as_ref).collect();
-    turn.extend_baseline(&mut baseline, &pods)?;
+    turn.extend_baseline(&mut baseline, &at_stake(turn, member)?)?;
     let had_room = matches!(verdict, Verdict::Fits);
     let drain = Drain { since: turn.snapshot.now, had_room, alone: !had_room, baseline, disturbed, ..Drain::default() };
     turn.memory.drains.insert(member.id().clone(), drain);
@@ -41,6 +42,16 @@ pub fn start<'a>(turn: &mut Turn<'a>, member: &Member<'a>, verdict: &Verdict) ->
     turn.memory.since.first_soak = None;
     turn.milestones.extend(member.node.map(|_| (member.name().to_owned(), Milestone::Draining)));
     Ok(())
+}
+
+/// The pods whose workloads the drain has to wait for. On a dead or failed node, one that does not serve risks nothing.
+fn at_stake<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<&'a Pod>, Need> {
+    Ok(turn
+        .movable(member)?
+        .into_iter()
+        .map(AsRef::as_ref)
+        .filter(|pod| room::needs_place(turn, member, pod))
+        .collect())
 }
 
 /// Starts the drains of those of `members` whose pods have room, in the cluster or `within` those groups.
@@ -72,6 +83,10 @@ pub fn start_each<'a>(
                 start(turn, member, &verdict)?;
                 break;
             }
+            (Verdict::NoRoom(why), false) if room::is_about_to_change(turn, &why) => {
+                turn.wait(Wait::Room(member.name().to_owned(), why));
+                break;
+            }
             (Verdict::NoRoom(why), false) => {
                 // The places that were held for its other pods would count against the next node.
                 without_room.push((*member, why));
@@ -94,7 +109,10 @@ pub fn advance(turn: &mut Turn<'_>) -> Result<(), Need> {
     let members = turn.being_drained();
     turn.need_pods_of(&members)?;
     turn.cluster.need_workloads(turn.memory.drains.values().flat_map(|drain| drain.baseline.keys().cloned()))?;
-    let mut step = Step { spent: Spent::default(), room: None };
+    let is_rolling = !members.is_empty() && !matches!(turn.phase, Phase::RollingBack | Phase::Reducing);
+    let tally = is_rolling.then(|| Tally::of(turn));
+    let pool_is_short = tally.is_some_and(|tally| tally.is_short() && !replace::falls_back(turn, &tally));
+    let mut step = Step { spent: Spent::default(), room: None, pool_is_short };
     for member in members {
         let Some(mut drain) = turn.memory.drains.get(member.id()).cloned() else { continue };
         let outcome = step.advance(turn, &member, &mut drain)?;
@@ -109,6 +127,8 @@ struct Step<'a> {
     spent: Spent,
     /// Made when the first pod is about to move.
     room: Option<Room<'a>>,
+    /// The pool has lost a node since the drains began.
+    pool_is_short: bool,
 }
 
 impl<'a> Step<'a> {
@@ -118,7 +138,7 @@ impl<'a> Step<'a> {
         let remaining = turn.remaining(member)?;
         let staying: Vec<&Pod> =
             remaining.iter().map(|pod| pod.as_ref()).filter(|it| it.deleted_at.is_none()).collect();
-        turn.extend_baseline(&mut drain.baseline, &staying)?;
+        turn.extend_baseline(&mut drain.baseline, &at_stake(turn, member)?)?;
         let overdue = turn.since(last_move(turn, drain, drain.since)) >= policy.drain_timeout;
 
         // Whatever memory says, only a cordon that is there keeps pods from coming back, and only a record that is
@@ -139,8 +159,9 @@ impl<'a> Step<'a> {
         }
         (drain.emptied_at, drain.kept) = (None, false);
 
-        let mut short = settle::unmoved(turn, member, drain)?;
-        let blockers = if !member.is_live() && !turn.is_dead(member) && !turn.job.turns_back() && !drain.surplus {
+        // A node that is not Ready is no way back for its pods.
+        let mut short = if member.is_live() { settle::unmoved(turn, member, drain)? } else { Vec::new() };
+        let blockers = if may_come_back(turn, member, drain) {
             turn.wait(member.lacks(Lack::ReadyOrDead));
             return Ok(None);
         } else if drain.forced || (overdue && short.is_empty() && policy.on_drain_timeout == OnDrainTimeout::Force) {
@@ -218,6 +239,9 @@ impl<'a> Step<'a> {
             (Next::Evict | Next::EvictOnlyPod, Some((_, answer))) => Blocker::Refused(pod.id.clone(), answer.clone()),
             (Next::Evict | Next::EvictOnlyPod, None) => Blocker::Stopping(pod.id.clone()),
         };
+        if self.pool_is_short && !(drain.moved_a_pod || drain.surplus) && member.is_live() {
+            return Ok(Some(Blocker::PoolIsShort));
+        }
         if refusal.is_some_and(|(at, _)| turn.since(*at) < RETRY_EVICTION) {
             return Ok(Some(blocker));
         }
@@ -239,6 +263,7 @@ impl<'a> Step<'a> {
         self.spent.note(turn, pod, &next);
         *in_flight = true;
         drain.disturbed = true;
+        drain.moved_a_pod |= !matches!(next, Next::Ask(_));
         drain.caused_downtime |= next == Next::EvictOnlyPod && refusal.is_none();
         turn.actions.push(match next {
             Next::Surge { how, .. } => Action::SurgePod(Arc::clone(pod), how),
@@ -246,6 +271,11 @@ impl<'a> Step<'a> {
         });
         Ok(Some(blocker))
     }
+}
+
+/// Whether `member` is an old node that is not Ready and not yet dead, so that its pods may still be serving.
+pub fn may_come_back(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> bool {
+    !(member.is_live() || turn.is_dead(member) || turn.job.turns_back() || drain.surplus)
 }
 
 /// Whether `action` is the first attempt to move a pod of `member`.

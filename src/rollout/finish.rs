@@ -19,6 +19,9 @@ use crate::model::write::GroupWrite;
 const SHUTDOWN: Duration = Duration::from_mins(2);
 
 pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
+    if turn.is_draining() {
+        turn.progress();
+    }
     let mut end = turn.memory.ending.clone();
     let (job, mut undo) = (turn.job, Vec::new());
     if !turn.rolls_back() {

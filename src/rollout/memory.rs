@@ -113,9 +113,11 @@ pub(super) struct Drain {
     pub baseline: Baseline,
     /// The uids of the pods that were there when the cordon took hold.
     pub pods: Option<BTreeSet<String>>,
-    /// We have moved a pod off it, or an earlier run may have.
+    /// We have asked a pod to leave it, or an earlier run may have.
     pub disturbed: bool,
-    /// That left a workload with no Ready pod.
+    /// Not only asked to, against a budget.
+    pub moved_a_pod: bool,
+    /// A move has left a workload with no Ready pod.
     pub caused_downtime: bool,
     /// The `order` of the pods that are leaving.
     pub order: Option<i32>,

@@ -32,6 +32,8 @@ pub enum Wait {
         delay: Duration,
     },
     Soak(Duration),
+    /// The pool has too few nodes to give a replacement up.
+    Capacity,
     NewSizes,
     Protection(usize),
     ProtectionLifted,
@@ -88,6 +90,7 @@ pub enum Blocker {
         size: u32,
     },
     Refused(PodId, String),
+    PoolIsShort,
     NoRoom(NoRoom),
     /// The pod that takes its place is not Ready yet.
     Surged(PodId),
@@ -163,6 +166,7 @@ impl Display for Wait {
                 write!(f, "load balancers to stop sending to {node} ({})", words::span(delay.as_secs()))
             }
             Self::Soak(soak) => write!(f, "the canary to stay well for {}", words::span(soak.as_secs())),
+            Self::Capacity => f.write_str("the pool to have enough Ready nodes to give a replacement up"),
             Self::NewSizes => f.write_str("the group to take its new sizes"),
             Self::Protection(count) => write!(f, "{} to be protected from scale-in", words::count(count, "instance")),
             Self::ProtectionLifted => f.write_str("our scale-in protection to be lifted"),
@@ -215,6 +219,7 @@ impl Display for Blocker {
                 write!(f, "{workload} has {ready} of {size} pods Ready, and cannot spare pod {pod}")
             }
             Self::Refused(pod, answer) => write!(f, "pod {pod} cannot be evicted: {answer}"),
+            Self::PoolIsShort => f.write_str("the pool has lost a node, and cannot spare this one"),
             Self::NoRoom(why) => why.fmt(f),
             Self::Surged(pod) => write!(f, "pod {pod} serves until the pod that takes its place is Ready"),
             Self::Stopping(pod) => write!(f, "pod {pod} is stopping"),

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::capacity::{self, Tally};
 use super::marks::{self, Stage};
 use super::reasons::{Lack, Obstacle, Wait};
 use super::state::{NodeState, Phase};
@@ -191,6 +192,14 @@ fn remove_one<'a>(turn: &mut Turn<'a>, surplus: &[Member<'a>], settled: &[Member
     }
     let mut next = surplus.to_vec();
     next.retain(|member| !turn.memory.drains.contains_key(member.id()));
+    let size = turn.in_state(NodeState::Returning).iter().map(|it| desired_after(turn, it)).min().unwrap_or(0);
+    let (mut next, serving): (Vec<_>, Vec<_>) =
+        next.into_iter().partition(|it| it.wanted || !capacity::is_capacity(turn, it));
+    let spare = Tally::at_size(turn, size).spare(turn, serving.clone());
+    if spare.len() < serving.len() {
+        turn.wait(Wait::Capacity);
+    }
+    next.extend(spare);
     for (member, why) in drain::start_each(turn, &next, None)? {
         turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why));
     }

@@ -83,6 +83,7 @@ impl<'a> Room<'a> {
         };
         let mut emptied = names(&|member| turn.state(member).is_cordoned());
         emptied.extend(going.iter().filter_map(|member| Some(&member.node?.name)));
+        emptied.extend(departing(turn).map(|node| &node.name));
         let closed = names(&|member| {
             !member.ready
                 || match turn.state(member) {
@@ -193,6 +194,17 @@ pub fn tied_pod(turn: &Turn<'_>, member: &Member<'_>) -> Result<Option<NoRoom>, 
         }
     }
     Ok(None)
+}
+
+/// The nodes that we have drained and terminated, and whose Node objects are still there.
+fn departing<'a>(turn: &Turn<'a>) -> impl Iterator<Item = &'a Node> {
+    turn.strays.iter().copied().filter(|node| marks::stage(node) == Some(marks::Stage::Draining))
+}
+
+/// Whether a Node that is about to be deleted may be all that is in the way, as a domain of a hard spread.
+pub fn is_about_to_change(turn: &Turn<'_>, why: &NoRoom) -> bool {
+    let waited = turn.stalled_for(turn.job.policy.ready_timeout / 2);
+    why.kind != NoRoomKind::TiedToNode && departing(turn).next().is_some() && !waited
 }
 
 pub fn no_room(pod: &Pod, why: String) -> NoRoom {

@@ -74,6 +74,14 @@ enum Outcome {
 fn wait_on<'a>(turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> Result<Outcome, Need> {
     let now = turn.snapshot.now;
     let Some(node) = member.node.filter(|_| !turn.machine_is_gone(member)) else { return Ok(Outcome::Settled) };
+    if drain::may_come_back(turn, member, drain) {
+        turn.wait(member.lacks(Lack::ReadyOrDead));
+        return Ok(Outcome::Waiting);
+    }
+    // A dead node is no way back, and only its machine's end frees its volumes.
+    if !node.ready {
+        return Ok(Outcome::Settled);
+    }
     if marks::excluded(node) {
         drain.excluded_at.get_or_insert(now);
     }
@@ -91,8 +99,7 @@ fn wait_on<'a>(turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> R
         turn.wait(Wait::Deregistration { node: name, delay });
         return Ok(Outcome::Waiting);
     }
-    // A kubelet that does not answer cannot unmount, and only the machine's end frees its volumes.
-    let volumes = if node.ready { attached(turn, node)? } else { Vec::new() };
+    let volumes = attached(turn, node)?;
     let (wait, patience) = match protected_pods(turn, member)? {
         blockers if !blockers.is_empty() => (Wait::Drain(name, blockers), turn.job.policy.drain_timeout),
         _ if !volumes.is_empty() => (Wait::Detach { node: name, volumes }, turn.job.policy.ready_timeout),
@@ -170,7 +177,7 @@ pub fn terminate<'a>(turn: &mut Turn<'a>, member: &Member<'a>, decrement: bool) 
     let mut late: BTreeSet<WorkloadId> = turn.shortfalls(&drain.baseline)?.into_iter().map(|it| it.workload).collect();
     late.extend(returned_pods(turn, member)?.into_iter().filter_map(Pod::workload));
     let owed: Vec<_> = drain.baseline.clone().into_iter().filter(|(id, _)| late.contains(id)).collect();
-    turn.memory.owed.extend(owed);
+    turn.memory.owed.extend(owed.into_iter().filter(|_| member.is_live()));
     if matches!(turn.job.goal, Goal::Replace(_)) && !decrement {
         turn.memory.written.replaced = true;
     }

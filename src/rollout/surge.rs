@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::capacity::{self, Tally};
 use super::reasons::{NoRoom, NoRoomKind, Obstacle, Wait};
-use super::room::{Room, Verdict};
+use super::room::{self, Room, Verdict};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
 use super::{Action, End, Need, canary, drain, marks};
@@ -152,7 +152,10 @@ fn claim<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<(), Need> {
         // An earlier run may have sent it to Standby already, which reads do not show yet.
         && member.stage() != Some(marks::Stage::Surging)
     {
-        skip_for_lack_of_room(turn, member, why);
+        match room::is_about_to_change(turn, &why) {
+            true => turn.wait(Wait::Room(member.name().to_owned(), why)),
+            false => skip_for_lack_of_room(turn, member, why),
+        }
     } else {
         turn.memory.claimed.insert(member.id().clone());
     }

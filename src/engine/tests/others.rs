@@ -197,3 +197,32 @@ async fn a_run_that_cannot_renew_the_lease_stops_before_anybody_may_take_it() {
     assert!(reasons(&site.during(site.apply(&[web.on(NEW)]), cut_off).await).contains("could not be renewed"));
     assert!(site.now().duration_since(began).as_secs() < 70);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_node_object_does_not_hide_the_live_one_wherever_the_run_is_killed() {
+    let web = pool("web", 2, 4);
+    for writes in 1.. {
+        let site = Site::busy(&[web.on(OLD)]).await;
+        let live = site.sim.nodes_of(&group("web")).remove(0);
+        site.sim.add_dead_twin(&live);
+        wait(3600).await;
+        let finished = site.apply_until_killed(&[web.on(NEW)], writes).await.is_some();
+        site.converge(&[web.on(NEW)]).await;
+        assert!(site.moments(Draining).iter().all(|it| it.node != "twin"), "{}", site.log());
+        if finished {
+            break;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_node_objects_that_are_not_ready_the_newer_is_drained() {
+    let web = pool("web", 2, 4);
+    let site = Site::busy(&[web.on(OLD)]).await;
+    let cut_off = site.sim.nodes_of(&group("web")).remove(0);
+    site.sim.add_dead_twin(&cut_off);
+    site.sim.set_ready(&cut_off.name, false);
+    wait(3600).await;
+    site.converge(&[web.on(NEW)]).await;
+    assert!(site.moments(Draining).iter().any(|it| it.node == cut_off.name.as_str()), "{}", site.log());
+}

@@ -1,6 +1,5 @@
 //! A simulated cluster that files are applied to, and a record of what each run said.
 
-use std::collections::BTreeSet;
 use std::future::pending;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -16,10 +15,9 @@ use crate::engine::survey::{self, Survey};
 use crate::model::cluster::NodePatch;
 use crate::model::facts::Facts;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
-use crate::model::live::{Instance, Lifecycle};
 use crate::model::milestone::Milestone;
 use crate::model::outcome::{Outcome, Report};
-use crate::model::plan::{Commit, Kind, Phase, Plan};
+use crate::model::plan::{Commit, Kind, Plan};
 use crate::model::write::{GroupWrite, Write};
 use crate::plan::Options;
 use crate::ports::{Clock, Event, Progress};
@@ -80,26 +78,17 @@ pub struct Site {
 #[derive(Default)]
 struct Record {
     runs: usize,
-    phase: Option<Phase>,
-    /// In this run.
-    draining: BTreeSet<String>,
     lines: Vec<String>,
     moments: Vec<Moment>,
 }
 
-/// A node's milestone, and the true state of its group just then.
+/// A node's milestone.
 #[derive(Clone, Debug)]
 pub struct Moment {
     pub at: Timestamp,
-    pub phase: Option<Phase>,
     pub pool: String,
     pub node: String,
     pub milestone: Milestone,
-    /// A canary that is being turned back is not, while it has yet to pass its load balancer's check.
-    pub node_is_ready: bool,
-    pub desired: usize,
-    /// Ready, in service and not being drained.
-    pub serving: usize,
 }
 
 pub fn group(pool: &str) -> GroupName {
@@ -292,47 +281,16 @@ impl Site {
     pub fn log(&self) -> String {
         self.record.lock().unwrap().lines.join("\n")
     }
-
-    fn note_milestone(&self, pool: &str, node: &str, milestone: Milestone) {
-        let mut record = self.record.lock().unwrap();
-        match milestone {
-            Milestone::Draining => record.draining.insert(node.to_owned()),
-            _ => record.draining.remove(node),
-        };
-        let group = self.sim.group(&group(pool));
-        let ready = || group.running().filter_map(|it| Some((it, self.sim.node_on(&it.id).filter(|it| it.ready)?)));
-        let rejected = |it: &Instance| it.launch > group.launch && group.balanced() && !self.sim.answers(&it.id);
-        let moment = Moment {
-            at: self.now(),
-            phase: record.phase,
-            pool: pool.to_owned(),
-            node: node.to_owned(),
-            milestone,
-            node_is_ready: ready().any(|(instance, it)| it.name.as_str() == node && !rejected(instance)),
-            desired: group.desired_capacity as usize,
-            serving: ready()
-                .filter(|(instance, it)| {
-                    instance.state == Lifecycle::InService && !record.draining.contains(it.name.as_str())
-                })
-                .count(),
-        };
-        record.moments.push(moment);
-    }
 }
 
 impl Progress for Site {
     fn event(&self, event: Event<'_>) {
         match event {
-            Event::Phase(phase) => {
-                // No drain outlasts its phase, or its run.
-                let mut record = self.record.lock().unwrap();
-                record.phase = Some(phase);
-                record.draining.clear();
-            }
-            Event::Started(_) => {}
+            Event::Phase(_) | Event::Started(_) => {}
             Event::Finished(change, status) => self.note(&format!("{}: {status:?}", change.subject())),
             Event::Node(pool, node, milestone) => {
-                self.note_milestone(pool.as_str(), node, milestone);
+                let moment = Moment { at: self.now(), pool: pool.to_string(), node: node.to_owned(), milestone };
+                self.record.lock().unwrap().moments.push(moment);
                 self.note(&format!("{pool}: {node} {}", milestone.words()));
             }
             Event::Waiting(pool, what) => self.note(&format!("{pool}: waiting for {what}")),

@@ -1,5 +1,6 @@
 //! One history: a few troubled runs, and then one with nothing in its way.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -12,8 +13,10 @@ use super::{one_in, one_of};
 use crate::engine::tests::file::{BROKEN, NEW, NEWER, OLD, Pool, SILENT};
 use crate::engine::tests::site::{Site, group, reasons, wait};
 use crate::model::cluster::NodePatch;
+use crate::model::ids::InstanceId;
 use crate::model::marks::{ABORT, FAILED, PAUSED};
 use crate::model::outcome::Outcome;
+use crate::model::plan::Kind;
 use crate::model::spec::GroupTags;
 use crate::model::write::{GroupWrite, Write};
 use crate::sim::trial::{NONE, Promise, Workload};
@@ -31,6 +34,9 @@ pub struct History {
     troubles: Troubles,
     /// By pool: how many instances have left Standby that no decrement has made up for.
     returned: BTreeMap<&'static str, usize>,
+    decremented: BTreeSet<InstanceId>,
+    /// Something has happened that can keep a replacement from being given up for a node that returned.
+    pub may_be_larger: Cell<bool>,
 }
 
 #[derive(Debug)]
@@ -90,7 +96,8 @@ impl History {
             site.order,
             written(&first)
         ));
-        let history = Self { site, rules, first, deployed, troubles, returned: BTreeMap::new() };
+        let (returned, decremented, may_be_larger) = Default::default();
+        let history = Self { site, rules, first, deployed, troubles, returned, decremented, may_be_larger };
         history.set_the_scene();
         history
     }
@@ -147,6 +154,9 @@ impl History {
         };
         self.site.note(if outcome.is_some() { "ended" } else { "killed" });
         self.check_writes(file, began);
+        if outcome.iter().flatten().any(|report| reasons(report).contains("one node larger")) {
+            self.may_be_larger.set(true);
+        }
         let sim = &self.site.sim;
         // Failing calls, or a policy without ExitStandby, may keep a run from clearing up. It then has to say so.
         let hindered = self.troubles.error_rate > 0.0 || self.troubles.first_iam_policy;
@@ -211,7 +221,11 @@ impl History {
         assert_eq!(site.sim.left_behind(), NONE, "the last run left something behind");
         wait(lag + if *hook > 0 { hook + NODE_REMOVAL } else { 0 }).await;
         assert_eq!([site.sim.violations(), site.sim.leftover_marks()].concat(), NONE, "marks are left");
-        let left: Vec<_> = site.plan(&pools).await.changes.iter().map(|it| (it.subject(), it.detail.clone())).collect();
+        let left: Vec<_> = (site.plan(&pools).await.changes.iter())
+            // cluster-autoscaler may have just removed a node.
+            .filter(|it| !(self.rules.autoscaled && it.kind == Kind::NodeObject))
+            .map(|it| (it.subject(), it.detail.clone()))
+            .collect();
         assert_eq!(left, [], "the next plan is not empty");
         for name in NAMES {
             let Some(kept) = pools.iter().find(|it| it.name == name) else {
@@ -222,7 +236,8 @@ impl History {
             assert_eq!(site.images(name), vec![kept.image; desired as usize], "a pool has the wrong instances");
             // A successor starts with the sizes of the pool that it replaces.
             let was = &self.first.iter().find(|it| it.pool.name == name).unwrap_or(&self.first[1]).pool;
-            let expected = kept.min..=was.min.min(kept.max);
+            let over = self.returned.get(name).copied().filter(|_| self.may_be_larger.get()).unwrap_or(0) as u32;
+            let expected = kept.min..=(was.min + over).min(kept.max);
             assert!(self.rules.autoscaled || expected.contains(&desired), "desired capacity moved\n{name}: {desired}");
         }
         wait(NODE_REMOVAL).await;
@@ -251,7 +266,6 @@ impl History {
         let sim = &self.site.sim;
         assert_eq!(sim.violations(), NONE);
         let closes: Timestamp = WINDOW_CLOSES.parse().unwrap();
-        let mut decremented = BTreeSet::new();
         for (at, call) in sim.writes().into_iter().skip(began) {
             let Call::Cloud(Write::Group(name, write)) = call else { continue };
             assert!(name != group(BYSTANDER), "a pool that no commit changed was written to\n{write:?}");
@@ -267,7 +281,7 @@ impl History {
                     assert!(!choice.windowed || at <= closes, "a node was surged outside the window\n{id}");
                 }
                 (GroupWrite::Terminate { instance, decrement: true }, Some(_))
-                    if decremented.insert(instance.clone()) =>
+                    if self.decremented.insert(instance.clone()) =>
                 {
                     assert!(
                         *returned > 0,

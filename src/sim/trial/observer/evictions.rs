@@ -46,7 +46,7 @@ impl World {
         }
         if let Some((workload, serving)) = pod.workload().zip(serving) {
             *observer.evictions.entry(workload.clone()).or_default() += 1;
-            if matters {
+            if matters && workload.kind != JOB {
                 observer.moves.insert(line, Move { from: node.clone(), workload, serving });
             }
         }
