@@ -172,6 +172,6 @@ fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
         step.change.pending = Some(Pending::blocked("waits for the refused change to the pool's identity"));
     }
     launch::point_before_filling(pool, &mut steps);
-    rollout::await_minimum(&mut steps);
+    rollout::await_sizes(&mut steps);
     steps
 }

@@ -46,6 +46,8 @@ pub struct Replacement {
     pub target: Option<Launch>,
     /// A read that shows a lower minimum is from before this run raised it, and so is its desired capacity.
     pub min_size: u32,
+    /// The same for the maximum, which must not be written from such a read.
+    pub max_size: u32,
     pub which: Which,
     /// Nodes to replace though they are not outdated.
     pub requested: BTreeSet<InstanceId>,

@@ -78,16 +78,17 @@ pub fn plan(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Roll
     Rollout { steps, old_nodes, drops_warm_pool, held }
 }
 
-/// Tells a pool's rollout of the minimum that the phase before it writes, since that can raise desired capacity.
-pub fn await_minimum(steps: &mut [Step]) {
+/// Tells a pool's rollout of the sizes that the phase before it writes, so that it can tell a read from before that.
+pub fn await_sizes(steps: &mut [Step]) {
     let before = steps.iter().filter(|step| step.change.phase == Phase::Groups && step.change.pending.is_none());
-    let written = before.flat_map(|step| &step.work.writes).find_map(|write| match write {
-        Write::Group(_, GroupWrite::Update(update)) => update.min_size,
+    let updates = before.flat_map(|step| &step.work.writes).filter_map(|write| match write {
+        Write::Group(_, GroupWrite::Update(update)) => Some((update.min_size, update.max_size)),
         _ => None,
     });
+    let (min_size, max_size) = updates.fold((None, None), |known, sizes| (known.0.or(sizes.0), known.1.or(sizes.1)));
     for job in steps.iter_mut().filter_map(|step| step.work.job.as_mut()) {
         if let Goal::Replace(replacement) = &mut job.goal {
-            replacement.min_size = written.unwrap_or_default();
+            (replacement.min_size, replacement.max_size) = (min_size.unwrap_or(0), max_size.unwrap_or(0));
         }
     }
 }

@@ -112,7 +112,9 @@ fn failed_launch(turn: &mut Turn<'_>, tally: &Tally) -> Option<String> {
     let surged = turn.in_state(NodeState::Standby);
     let lowered = surged.iter().any(|it| it.node.and_then(marks::desired) > Some(group.desired_capacity));
     let none_new = tally.owed == 0 && !turn.members.iter().any(|member| turn.is_new(member));
-    (turn.phase.is_unproven() && lowered && none_new)
+    // A node that was surged before this run repointed the group was waiting for another version.
+    let repointed = turn.replacement().and_then(|it| it.retreat.as_ref()).is_some_and(|it| it.unpoint.is_some());
+    (turn.phase.is_unproven() && lowered && none_new && !repointed)
         .then(|| "the replacement was terminated before it could prove the version".to_owned())
 }
 
@@ -141,9 +143,9 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
     } else if soak.is_some() {
         turn.wait(Wait::Soak(policy.soak));
         turn.progress();
-    } else if let Some(first) = first_soak {
+    } else if let Some(first) = first_soak.filter(|_| !turn.memory.drains.is_empty() || turn.memory.written.replaced) {
         let moved = turn.memory.drains.values().map(|it| drain::last_move(turn, it, first)).max().unwrap_or(first);
-        if turn.since(moved) >= policy.ready_timeout + policy.soak {
+        if turn.since(moved) >= policy.ready_timeout + policy.soak && turn.memory.ending.is_none() {
             fail(turn, &format!("its node and its pods never stayed well for {}", words::span(policy.soak.as_secs())));
         }
     }

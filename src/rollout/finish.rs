@@ -185,12 +185,14 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
     let fresh = turn.memory.failures.get(member.id()).map(|why| Failure { revision: &turn.job.revision, why });
     // An outdated record still says whose doing it is that a workload is short.
     let kept = marks::failure(node).filter(|_| !baseline.is_empty() && !state.is_cordoned() && !turn.job.retry);
+    // Once the group says that the version has failed, the node need not.
+    let superseded = turn.job.turns_back() && !turn.job.foreign && baseline.is_empty();
     let asked = turn.replacement().is_some_and(|it| it.requested.contains(member.id()));
     let lasting = Marks {
         stage,
         desired,
         baseline,
-        failure: fresh.or_else(|| turn.failure_of(member)).or(kept),
+        failure: fresh.or_else(|| turn.failure_of(member)).or(kept).filter(|_| !superseded),
         requested: !turn.job.turns_back() && (asked || marks::requested(node)),
         shield: stage.is_some(),
         ..Marks::default()

@@ -14,10 +14,15 @@ use crate::model::write::{GroupUpdate, GroupWrite};
 /// A group that is going to launch a replacement has begun to by then.
 pub const LAUNCH_BEGINS_WITHIN: Duration = Duration::from_mins(1);
 
-/// Whether we have changed the maximum and reads do not show that yet, so that nothing would change it back.
+/// Whether this run has changed the sizes and reads do not show that yet. A maximum worked out from such a read could
+/// be lower than the true one, and nothing would know what to change it back to.
 pub fn is_unseen(turn: &Turn<'_>) -> bool {
-    let max_size = turn.snapshot.group.spec.max_size;
-    turn.memory.written.max_size.is_some_and(|(written, at)| written != max_size && turn.since(at) <= READ_LAG)
+    let spec = &turn.snapshot.group.spec;
+    let raised_before = turn.replacement().is_some_and(|it| spec.min_size < it.min_size || spec.max_size < it.max_size);
+    match turn.memory.written.max_size {
+        Some((written, at)) => written != spec.max_size && turn.since(at) <= READ_LAG,
+        None => raised_before && turn.memory.since.job.is_some_and(|at| turn.since(at) <= READ_LAG),
+    }
 }
 
 pub fn set_max(turn: &mut Turn<'_>, max_size: u32) {
@@ -37,7 +42,8 @@ pub fn make(turn: &mut Turn<'_>, owed: usize) {
     let full = owed > 0
         && raised > spec.max_size
         && turn.members.len() >= spec.max_size as usize
-        && turn.snapshot.launch_failure.is_none();
+        && turn.snapshot.launch_failure.is_none()
+        && (turn.memory.written.max_size.is_some() || !is_unseen(turn));
     turn.memory.since.full = turn.memory.since.full.or(Some(turn.snapshot.now)).filter(|_| full);
     let Some(since) = turn.memory.since.full else { return };
     if turn.memory.own_sizes.is_none() {

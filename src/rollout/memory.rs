@@ -88,6 +88,9 @@ pub(super) struct Written {
     pub oversized: bool,
     pub max_size: Option<(u32, Timestamp)>,
     pub proven: bool,
+    /// This run has set the group's mark for scale-in protection.
+    pub began_protecting: bool,
+    pub unprotected: BTreeSet<InstanceId>,
 }
 
 /// How far an instance of the target version has come.
@@ -163,6 +166,9 @@ impl Memory {
             GroupWrite::Terminate { instance, decrement } => {
                 written.terminated.insert(instance.clone());
                 written.surplus = decrement.then(|| instance.clone()).or(written.surplus.take());
+            }
+            GroupWrite::Protect { instances, protected: false } => {
+                return written.unprotected.extend(instances.clone());
             }
             GroupWrite::PutTags(tags) if tags.contains_key(ROLLOUT) => written.proven = true,
             _ => return,

@@ -1,6 +1,7 @@
 //! Which of a node's pods have to leave, in what order, and which of them we will not evict.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Need;
 use super::reasons::Blocker;
@@ -12,6 +13,8 @@ use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET};
 
 /// `system-cluster-critical`; `system-node-critical` is just above it.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
+const TRAPPED_AFTER: Duration = Duration::from_mins(2);
 
 const BUILT_IN_KINDS: [&str; 5] = [DEPLOYMENT, JOB, "ReplicaSet", "ReplicationController", STATEFUL_SET];
 
@@ -91,7 +94,11 @@ impl<'a> Turn<'a> {
     /// for want of this very pod. It serves nobody, so it goes down with the node and is made again elsewhere.
     pub fn is_trapped(&self, member: &Member<'_>, pod: &Pod) -> bool {
         let refused = self.memory.refusals.contains_key(&pod.id) && pod.deleted_at.is_none();
-        self.job.turns_back() && member.wanted && refused && self.is_followed(pod) && !self.serves(pod)
+        // A pod that is only starting gets that long to be Ready, and so evictable.
+        let patience = TRAPPED_AFTER.min(self.job.policy.ready_timeout / 2);
+        let waited = self.memory.drains.get(member.id()).is_some_and(|drain| self.since(drain.since) >= patience);
+        let on_failed_node = self.job.turns_back() && member.wanted && self.is_new(member);
+        on_failed_node && refused && waited && self.is_followed(pod) && !self.serves(pod)
     }
 
     pub fn action(&self, pod: &Pod) -> Option<DrainAction> {

@@ -199,6 +199,7 @@ pub fn protect(turn: &mut Turn<'_>) -> bool {
         let why = "too many instances are protected from scale-in by others to tell theirs from ours afterwards";
         turn.end(End::Stopped(format!("{why}; protect all of the group's instances, or fewer")));
     } else {
+        turn.memory.written.began_protecting = true;
         turn.actions.push(Action::Group(marks::put(PROTECTED, mark)));
     }
     false
@@ -209,7 +210,12 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
     if turn.snapshot.group.tag(PROTECTED).is_none() {
         return true;
     }
-    let ours = |member: &&Member| member.instance.protected && !protected_by_others(turn, member);
+    // An earlier run's protection may not show yet, so it is lifted from every instance that could have it.
+    let written = &turn.memory.written;
+    let unsure = |it: &Member| {
+        !(written.began_protecting || written.unprotected.contains(it.id())) && it.state == Lifecycle::InService
+    };
+    let ours = |member: &&Member| (member.instance.protected || unsure(member)) && !protected_by_others(turn, member);
     let ours: Vec<Member> = turn.members.iter().filter(ours).copied().collect();
     let unseen = !turn.snapshot.has_cluster && !turn.members.is_empty();
     if ours.is_empty() && unseen && may_have_marked_nodes(&turn.snapshot.group) {

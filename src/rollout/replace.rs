@@ -120,7 +120,7 @@ fn vet_failed_nodes(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
         if unread(turn, member) {
             let (serving, stuck): (Vec<_>, Vec<_>) = turn.movable(member)?.into_iter().partition(|it| turn.serves(it));
             let holds_us_up = stuck.iter().any(|pod| turn.memory.owed.keys().any(|id| pod.belongs_to(id)));
-            let works = !holds_us_up && (!serving.is_empty() || (stuck.is_empty() && !unproven));
+            let works = !holds_us_up && (!serving.is_empty() || !unproven);
             turn.memory.vetted.insert(member.id().clone(), works);
         } else if !member.ready {
             turn.memory.vetted.insert(member.id().clone(), false);

@@ -145,7 +145,7 @@ fn returned_pods<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<&'a Pod
     Ok(pods.iter().map(AsRef::as_ref).filter(|pod| turn.came_back(member, pod) && turn.serves(pod)).collect())
 }
 
-/// Why some of them may not.
+/// The budgets that forbid that.
 fn protected_pods<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<Blocker>, Need> {
     let pods = returned_pods(turn, member)?;
     let mut blockers = Vec::new();
@@ -154,12 +154,6 @@ fn protected_pods<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<Blocke
             let lost = pods.iter().filter(|pod| budget.covers(pod)).count();
             let blocker = Blocker::Budget { pod: pod.id.clone(), budget: budget.to_string() };
             blockers.extend((lost > budget.disruptions_allowed as usize).then_some(blocker));
-        }
-        if let Some(workload) = pod.workload().filter(|_| turn.is_followed(pod)) {
-            let (ready, lost) = (turn.health(&workload)?.serving(), pods.iter().filter(|it| it.belongs_to(&workload)));
-            let is_last_of_several = ready > 1 && lost.count() >= ready as usize;
-            let blocker = Blocker::CannotSpare { pod: pod.id.clone(), workload, ready, size: ready };
-            blockers.extend(is_last_of_several.then_some(blocker));
         }
     }
     Ok(blockers)

@@ -99,6 +99,11 @@ impl<'a> Turn<'a> {
     /// Adds to `baseline` the workloads of `pods` that it lacks. What our other drains have taken, in any pool, counts
     /// as if it were still there.
     pub fn extend_baseline(&self, baseline: &mut Baseline, pods: &[&Pod]) -> Result<(), Need> {
+        // A drain that has waited may find more pods Ready than when it began.
+        for (id, before) in baseline.iter_mut().filter(|(id, _)| pods.iter().any(|pod| pod.belongs_to(id))) {
+            let health = self.health(id)?;
+            *before = health.target(health.ready).max(*before);
+        }
         let followed = pods.iter().filter(|pod| self.is_followed(pod));
         let unknown = followed.filter(|pod| !baseline.keys().any(|id| pod.belongs_to(id)));
         let ids: Vec<WorkloadId> = unknown.filter_map(|pod| pod.workload()).collect();

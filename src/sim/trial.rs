@@ -188,11 +188,6 @@ impl Sim {
         Some(self.world().kubelet_of(id)?.node.clone())
     }
 
-    /// Whether a load balancer's health check would pass.
-    pub fn answers(&self, id: &InstanceId) -> bool {
-        self.world().servers.get(id).is_some_and(|server| server.answers)
-    }
-
     /// The nodes of the group's running instances, oldest first.
     pub fn nodes_of(&self, group: &GroupName) -> Vec<Arc<Node>> {
         let world = self.world();

@@ -20,7 +20,8 @@ use crate::support::site::{self, Site, web};
 use crate::support::state::State;
 use crate::support::workspace::{Outcome, Running};
 
-const ROLLOUT_WRITES: [&str; 3] = ["EnterStandby", "SetInstanceProtection", "TerminateInstanceInAutoScalingGroup"];
+const ROLLOUT_WRITES: [&str; 4] =
+    ["EnterStandby", "ExitStandby", "SetInstanceProtection", "TerminateInstanceInAutoScalingGroup"];
 
 fn html(status: u16) -> Reply {
     (status, "<html><body><h1>Please sign in, or try later</h1></body></html>".to_owned())

@@ -83,7 +83,8 @@ fn a_group_is_restored_when_its_replacement_is_given_up_halfway() {
             site.cluster.aws.heal();
         } else {
             site.spawn(&APPLY).until_it_says(HELD).signal("INT").finish().exits(3);
-            assert!(site.marks().iter().any(|mark| mark.contains("unschedulable")), "{:?}", site.marks());
+            let marks = site.marks().concat();
+            assert!(marks.contains("draining") && !marks.contains("unschedulable"), "{marks}");
         }
         site.cluster.configure(&given_up);
         if write > 1 {

@@ -135,21 +135,25 @@ fn a_rollout_drains_each_vm_keeps_the_size_and_resumes() {
     }));
     plane.wait_for("/apis/apps/v1/namespaces/default/deployments/web", |it| it["status"]["readyReplicas"] == 4);
 
-    // The first reply is lost, and then the run ends between its two writes.
+    // The first reply is lost, and then the old VM may not be deleted, so its replacement goes instead.
     let lost = json!({"method": "createInstances", "status": 503, "late": true});
     project.tell(json!({"faults": [lost, {"method": "deleteInstances", "status": 403}]}));
     project.run(&["apply", "--yes", "--pool", "web-z"]).exits(1).says("compute.instanceGroupManagers.update");
     let status = project.run(&["status", "--pool", "web-z", "-o", "json"]).exits(0).json();
     assert_eq!(status["pools"][0]["size"]["desired"], 1);
-    assert_eq!(status["pools"][0]["nodes"][0]["state"], "Standby");
-    assert_eq!(project.writes(), ["createInstances", "createInstances", "deleteInstances"]);
+    assert_eq!(status["pools"][0]["nodes"][0]["state"], "InService");
+    assert_eq!(
+        Vec::from_iter(status["pools"][0]["nodes"].as_array().unwrap().iter().map(|it| &it["cordoned"])),
+        [false]
+    );
+    assert_eq!(project.writes(), ["createInstances", "createInstances", "deleteInstances", "deleteInstances"]);
 
     project.run(&APPLY).exits(0);
     let state = project.tell(json!({}));
     let mut vms = Vec::from_iter(state["vms"].as_object().unwrap().values().map(|vm| [&vm["group"], &vm["template"]]));
     vms.sort_by_key(|[group, _]| group.to_string());
     assert_eq!(vms, [["web-r", "new"], ["web-r", "new"], ["web-z", "new"]]);
-    assert_eq!(project.writes().len(), 8);
+    assert_eq!(project.writes().len(), 10);
     assert_eq!(plane.lost_undrained(), [""; 0]);
     assert!(plane.take_writes().iter().any(|it| it.resource == "pods/eviction"));
     for node in plane.list("/api/v1/nodes") {
@@ -165,7 +169,7 @@ fn a_rollout_drains_each_vm_keeps_the_size_and_resumes() {
     project.tell(json!({"faults": [skipped(create), dropped(create), skipped(delete), dropped(delete)]}));
     let roll = ["roll", "--all", "--yes", "--pool", "web-z"];
     project.run(&roll).exits(0).says("has no replacement").says("is not being deleted");
-    assert_eq!(project.writes()[8..], [create, create, create, delete, delete, delete]);
+    assert_eq!(project.writes()[10..], [create, create, create, delete, delete, delete]);
     let vms = project.tell(json!({}))["vms"].take();
     let is_new = |name: &&String| state["vms"].get(name).is_none();
     assert_eq!((vms.as_object().unwrap().len(), vms.as_object().unwrap().keys().filter(is_new).count()), (3, 1));
@@ -177,5 +181,5 @@ fn a_rollout_drains_each_vm_keeps_the_size_and_resumes() {
     project.tell(json!({ "faults": faults }));
     let rolling = Running::start(&mut project.command(&roll));
     drop(rolling.until_it_says("The operation broke").until_it_says("The zone has no such machine"));
-    assert_eq!(project.writes()[14..], ["createInstances"]);
+    assert_eq!(project.writes()[16..], ["createInstances"]);
 }

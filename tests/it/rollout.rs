@@ -79,8 +79,7 @@ fn a_blocked_drain_is_foreseen_named_and_resumable_on_a_lone_node_without_a_prov
     let draining = status["nodes"].as_array().unwrap().iter().find(|node| node["stage"] == "draining");
     let name = draining.unwrap()["node"].as_str().unwrap();
     let node = format!("/api/v1/nodes/{name}");
-    assert_eq!(site.plane.get(&node)["spec"]["unschedulable"], true);
-    site.plane.patch(&node, json!({"spec": {"unschedulable": null}}));
+    assert_eq!(site.plane.get(&node)["spec"]["unschedulable"], Value::Null, "the stop left it cordoned");
     let second = site.spawn(&APPLY).until_it_says(HELD);
     assert_eq!(site.plane.get(&node)["spec"]["unschedulable"], true, "it was drained without a cordon");
     second.signal("TERM").finish().exits(3).says("interrupted by SIGTERM");

@@ -145,3 +145,16 @@ async fn a_node_whose_surge_lost_its_reply_is_not_counted_twice() {
         assert!(site.sim.lowest_ready(&group("web")) >= Some(3), "{}", site.log());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_return_does_not_work_a_maximum_out_from_a_read_before_the_run_raised_it() {
+    let web = pool("web", 3, 3);
+    let site = Site::busy(&[web.on(OLD)]).await;
+    assert!(tokio::time::timeout(Duration::from_secs(60), site.apply(&[web.on(NEW)])).await.is_err());
+    wait(120).await;
+    site.sim.lag_groups(Duration::from_secs(8));
+    let file = [web.sized(3, 8).on(OLD)];
+    site.apply(&file).await;
+    wait(8).await;
+    site.assert_settled(&file).await;
+}

@@ -284,10 +284,11 @@ impl History {
                     if self.decremented.insert(instance.clone()) =>
                 {
                     assert!(
-                        *returned > 0,
+                        // Terminating an instance that has just been lost lowers nothing, and is done over.
+                        *returned > 0 || self.may_be_larger.get(),
                         "desired capacity was lowered with no ExitStandby to make up for\n{instance}"
                     );
-                    *returned -= 1;
+                    *returned = returned.saturating_sub(1);
                 }
                 _ => {}
             }

@@ -57,8 +57,7 @@ fn menu(rng: &mut Rng, Setting { first_rbac, surges, cordons_all }: Setting) -> 
         (some(rng, "ingress", 1..3).host_port(443), false),
         (some(rng, "cache", 2..3).apart(one_of(rng, &[HOSTNAME, ZONE])), false),
         (some(rng, "even", 2..5).spread(one_of(rng, &[HOSTNAME, ZONE])), cordons_all),
-        // Both pods of two may come back to one node, which then holds the last of several.
-        (Workload::new("anywhere", anywhere).tolerating_all(), anywhere > 1),
+        (Workload::new("anywhere", anywhere).tolerating_all(), false),
         (Workload::new("unwell", 1).crashing(), false),
         (Workload::job("report", rng.u32(1..3), one_of(rng, &[0, 0, 1, 6]), run_time), true),
     ];

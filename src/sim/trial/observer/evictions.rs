@@ -1,5 +1,7 @@
 //! What has to be true when we take a pod away.
 
+use std::time::Duration;
+
 use super::Move;
 use crate::model::cluster::{Pod, PodId, PodPhase};
 use crate::model::ids::NodeName;
@@ -17,6 +19,8 @@ use crate::sim::world::{Kubelet, World};
 /// In one run a node may be drained, given back and tried once more. Any further eviction is a loop.
 const EVICTIONS_PER_NODE: usize = 2;
 
+const LONG_DEAD: Duration = Duration::from_mins(3);
+
 impl World {
     pub(super) fn observe_eviction<T>(&mut self, id: &PodId, change: impl FnOnce(&mut Self) -> T) -> T {
         let present = self.pods.get(id).filter(|pod| pod.deleted_at.is_none() && pod.phase != PodPhase::Finished);
@@ -30,7 +34,8 @@ impl World {
         let matters = serves(&pod) && !self.is_waived(&pod);
         let mut harms = if matters { self.harms_of_evicting(&pod) } else { Vec::new() };
         harms.extend(self.shortage_without(&node).map(|what| (Promise::Capacity, what)));
-        let serving = pod.workload().map(|workload| self.serving_pods(&workload));
+        let before_surge = self.trial.observer.before_surge.get(id).copied().filter(|_| pod.surged.is_some());
+        let serving = before_surge.or_else(|| pod.workload().map(|workload| self.serving_pods(&workload)));
         let result = change(self);
         if self.pods.get(id).is_some_and(|pod| pod.deleted_at.is_none()) {
             return result;
@@ -57,6 +62,12 @@ impl World {
     }
 
     pub(super) fn check_surge(&mut self, id: &PodId) {
+        if let Some(node) = self.pods.get(id).and_then(|pod| pod.node.clone()).filter(|_| !self.forbidden.pod_patches) {
+            if let Some(what) = self.shortage_without(&node) {
+                self.violate(Promise::Capacity, &format!("we surged {id} from {node}, {what}"));
+            }
+            self.trial.observer.draining.insert(node);
+        }
         if let Some(workload) = self.pods.get(id).and_then(|pod| pod.workload()) {
             let serving = self.serving_pods(&workload);
             self.trial.observer.before_surge.insert(id.clone(), serving);
@@ -166,6 +177,9 @@ impl World {
         let left = group.running().filter_map(|instance| self.kubelet_of(&instance.id)).filter(counts).count();
         // What others ask for under a maximum that is raised only for the rollout is not owed.
         let size = self.believed_size(group).min(group.spec.min_size.max(*max_size) as usize);
-        (left + unavailable < size).then(|| format!("which left {} {left} nodes of {size}", group.name))
+        // A node that has long been dead, and holds a local volume or the like, is not ours to make up for.
+        let is_dead = |it: &&Kubelet| !it.node.ready && it.node.ready_changed + LONG_DEAD <= self.now;
+        let dead = active(group).filter_map(|instance| self.kubelet_of(&instance.id)).filter(is_dead).count();
+        (left + unavailable + dead < size).then(|| format!("which left {} {left} nodes of {size}", group.name))
     }
 }
