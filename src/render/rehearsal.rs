@@ -83,16 +83,14 @@ fn clock(seconds: u64) -> String {
 }
 
 fn table(pool: &PoolTimeline) -> Table {
-    let occurs = |milestone| pool.nodes.iter().flat_map(|node| &node.events).any(|it| it.milestone == milestone);
-    let columns: Vec<_> = COLUMNS.into_iter().filter(|(_, milestone)| occurs(*milestone)).collect();
     let row = |node: &NodeTimeline| {
         let when = |milestone| {
             node.events.iter().find(|it| it.milestone == milestone).map(|it| clock(it.second)).unwrap_or_default()
         };
-        [node.node.clone()].into_iter().chain(columns.iter().map(|(_, milestone)| when(*milestone))).collect()
+        [node.node.clone()].into_iter().chain(COLUMNS.map(|(_, milestone)| when(milestone))).collect()
     };
     Table {
-        heading: ["node"].into_iter().chain(columns.iter().map(|(title, _)| *title)).collect(),
+        heading: ["node"].into_iter().chain(COLUMNS.map(|(title, _)| title)).collect(),
         rows: pool.nodes.iter().map(row).collect(),
     }
 }

@@ -101,6 +101,7 @@ impl<'a> Turn<'a> {
             members.push(Member { instance, state, node, ready: node.is_some_and(|node| node.ready), wanted: false });
         }
         // Once a read has shown a write, the instance's state is whatever later reads say.
+        written.max_size.take_if(|(max_size, _)| *max_size == snapshot.group.spec.max_size);
         for member in &members {
             if member.instance.state == Lifecycle::Standby {
                 written.in_standby.remove(member.id());
