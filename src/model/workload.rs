@@ -38,6 +38,8 @@ pub struct WorkloadSpec {
     /// This and the next are a Deployment's, in pods. Both are zero for `Recreate` and for other kinds.
     pub max_unavailable: u32,
     pub max_surge: u32,
+    /// A StatefulSet that makes each pod only once all before it are Ready.
+    pub ordered: bool,
     /// How many more of a Job's pods can be evicted before the Job fails.
     pub spare_failures: u32,
 }

@@ -35,7 +35,7 @@ fn warnings(policy: &Policy) -> Vec<String> {
     let rules = [
         of_rules(|rule| rule.action == Some(DrainAction::Skip), "Skip leaves pods to go down with their node"),
         of_rules(|rule| rule.action == Some(DrainAction::Evict), "Evict evicts pods that a drain would wait for"),
-        of_rules(|rule| !rule.wait_for_ready, "waitForReady: false goes on before pods are Ready elsewhere"),
+        of_rules(|rule| !rule.wait_for_ready, "waitForReady: false lets a workload lose every Ready pod at once"),
     ];
     settings.chain(rules.into_iter().flatten()).collect()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::capacity::{self, Tally};
 use super::memory::Boot;
-use super::reasons::{Cause, Shortfall, Wait};
+use super::reasons::{Cause, NoRoomKind, Obstacle, Shortfall, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
 use super::{Action, End, Need, drain, marks, settle};
@@ -171,7 +171,11 @@ fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
         return Ok(Some(Lacking::MovedPods));
     }
     new.sort_by_key(|member| std::cmp::Reverse(member.node.map(|node| node.created)));
-    Ok((first_with_pod(turn, &new)?.is_none() && first_with_pod(turn, &queued)?.is_some())
+    // The pods of a node that can never go will not run on the version. Those of any other skipped node have yet to.
+    let is_tied = |it: &Obstacle| matches!(it, Obstacle::NoRoom(_, why) if why.kind == NoRoomKind::TiedToNode);
+    let skipped = turn.members.iter().filter(|it| turn.memory.skipped.get(it.id()).is_some_and(|why| !is_tied(why)));
+    let old: Vec<Member> = queued.into_iter().chain(skipped.filter(|it| it.wanted).copied()).collect();
+    Ok((first_with_pod(turn, &new)?.is_none() && first_with_pod(turn, &old)?.is_some())
         .then_some(Lacking::PodOnNewNode))
 }
 

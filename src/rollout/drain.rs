@@ -16,6 +16,7 @@ use super::state::Phase;
 use super::turn::{Member, Turn};
 use super::{Action, End, Need, canary, replace, settle};
 use crate::model::cluster::Pod;
+use crate::model::job::Goal;
 use crate::model::live::Group;
 use crate::model::milestone::Milestone;
 use crate::model::policy::OnDrainTimeout;
@@ -210,9 +211,13 @@ impl<'a> Step<'a> {
             drain.order = Some(tier.order);
             pods.retain(|(its, _)| *its == tier);
         }
-        pods.sort_by_key(|(_, pod)| room::placing_order(pod));
-        let mut in_flight = !short.is_empty() || remaining.iter().any(|pod| pod.deleted_at.is_some());
+        let mut queue = Vec::new();
         for (_, pod) in pods {
+            queue.push((moves::next(turn, pod, &drain.baseline, &Spent::default())? == Next::EvictOnlyPod, pod));
+        }
+        queue.sort_by_key(|(is_only_pod, pod)| (*is_only_pod, room::placing_order(pod)));
+        let mut in_flight = !short.is_empty() || remaining.iter().any(|pod| pod.deleted_at.is_some());
+        for (_, pod) in queue {
             let blocker = self.move_pod(turn, member, drain, pod, &mut in_flight)?;
             blockers.extend(blocker.filter(|it| !blockers.contains(it)));
         }
@@ -239,6 +244,11 @@ impl<'a> Step<'a> {
             (Next::Evict | Next::EvictOnlyPod, Some((_, answer))) => Blocker::Refused(pod.id.clone(), answer.clone()),
             (Next::Evict | Next::EvictOnlyPod, None) => Blocker::Stopping(pod.id.clone()),
         };
+        // Until pods are known to start where they are going, those that can be spared find out.
+        let untried = turn.phase.is_unproven() || matches!(turn.job.goal, Goal::Empty { .. });
+        if next == Next::EvictOnlyPod && untried && *in_flight {
+            return Ok(Some(Blocker::OnlyPod(pod.id.clone())));
+        }
         if self.pool_is_short && !(drain.moved_a_pod || drain.surplus) && member.is_live() {
             return Ok(Some(Blocker::PoolIsShort));
         }

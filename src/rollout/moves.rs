@@ -10,7 +10,7 @@ use super::workloads::Health;
 use crate::model::cluster::{Budget, Pod, PodPhase};
 use crate::model::policy::{DrainAction, PodMoves};
 use crate::model::scheduling::Claim;
-use crate::model::workload::{DEPLOYMENT, JOB, Surged, TEMPLATE_HASH, WorkloadId};
+use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET, Surged, TEMPLATE_HASH, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Next {
@@ -62,6 +62,14 @@ pub fn next(turn: &Turn<'_>, pod: &Pod, baseline: &Baseline, spent: &Spent) -> R
     }
     if !turn.is_followed(pod) || !turn.serves(pod) {
         return Ok(evict(Next::Evict));
+    }
+
+    if id.kind == STATEFUL_SET && health.spec.is_none_or(|spec| spec.ordered) {
+        let ordinal = |pod: &Pod| pod.id.name.rsplit('-').next()?.parse::<u32>().ok();
+        let pods = &turn.cluster.workload(&id)?.pods;
+        if let Some(other) = pods.iter().find(|it| !turn.serves(it) && ordinal(it) < ordinal(pod)) {
+            return Ok(Next::Wait(Blocker::Behind(pod.id.clone(), other.id.clone())));
+        }
     }
 
     let serving = health.serving().saturating_sub(evicted);

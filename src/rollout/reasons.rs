@@ -91,6 +91,9 @@ pub enum Blocker {
     },
     Refused(PodId, String),
     PoolIsShort,
+    OnlyPod(PodId),
+    /// An ordered StatefulSet would not make it again before the second pod is Ready.
+    Behind(PodId, PodId),
     NoRoom(NoRoom),
     /// The pod that takes its place is not Ready yet.
     Surged(PodId),
@@ -219,6 +222,10 @@ impl Display for Blocker {
                 write!(f, "{workload} has {ready} of {size} pods Ready, and cannot spare pod {pod}")
             }
             Self::Refused(pod, answer) => write!(f, "pod {pod} cannot be evicted: {answer}"),
+            Self::OnlyPod(pod) => {
+                write!(f, "pod {pod} is its workload's only one, and goes once the others have moved")
+            }
+            Self::Behind(pod, other) => write!(f, "pod {pod} would not be made again before pod {other} is Ready"),
             Self::PoolIsShort => f.write_str("the pool has lost a node, and cannot spare this one"),
             Self::NoRoom(why) => why.fmt(f),
             Self::Surged(pod) => write!(f, "pod {pod} serves until the pod that takes its place is Ready"),
@@ -255,6 +262,12 @@ impl Display for Obstacle {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoRoom(node, why) => write!(f, "{node} was not drained: {why}"),
+            Self::TimedOut(wait @ Wait::Workload(Shortfall { cause: Cause::NotCreated, .. })) => {
+                write!(
+                    f,
+                    "gave up waiting for {wait} (its controller's events may name a quota or an admission policy)"
+                )
+            }
             Self::TimedOut(wait) => write!(f, "gave up waiting for {wait}"),
         }
     }

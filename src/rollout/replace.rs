@@ -47,6 +47,11 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     if replacement.retreat.is_some() {
         headroom::make(turn, tally.owed);
     }
+    // Every node that could have sent the version a pod has been skipped, so the kept ones go back.
+    if turn.phase == Phase::Canary(Lacking::PodOnNewNode) && turn.count(NodeState::is_queued) == 0 {
+        turn.end(End::Stopped("no pod could be moved to a new node, so the version is unproven".to_owned()));
+        return Ok(false);
+    }
     let idle = turn.memory.drains.is_empty() && turn.count(NodeState::is_queued) == 0;
     if idle {
         return is_done(turn, replacement, &tally);

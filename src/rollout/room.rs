@@ -34,6 +34,8 @@ pub struct Room<'a> {
     placement: Placement<'a>,
     /// The nodes that have yet to be replaced, where a pod would have to move again.
     outdated: BTreeSet<&'a NodeName>,
+    /// What the nodes that take their place will be like.
+    next: Vec<Node>,
 }
 
 impl<'a> Room<'a> {
@@ -92,7 +94,10 @@ impl<'a> Room<'a> {
                     NodeState::Staying | NodeState::Returning | NodeState::Skipped => false,
                 }
         });
-        let outdated = names(&|member| turn.state(member) == NodeState::Outdated);
+        let outdated = names(&|member| match turn.state(member) {
+            NodeState::Skipped => !matches!(turn.phase, Phase::RollingBack | Phase::Reducing),
+            state => state == NodeState::Outdated,
+        });
         let ours = names(&|_| true);
         let allowed: Option<BTreeSet<_>> =
             within.map(|groups| groups.iter().flat_map(|group| nodes_of(turn, group)).map(|node| &node.name).collect());
@@ -113,18 +118,23 @@ impl<'a> Room<'a> {
 
         let candidates = future.into_iter().map(Cow::Owned).chain(nodes.into_iter().map(Cow::Borrowed)).collect();
         let placement = Placement::new(turn.cluster, candidates, emptied.into_iter().cloned().collect(), growth(turn)?);
-        Ok(Self { placement, outdated })
+        let old = turn.members.iter().find_map(|member| member.node).filter(|_| turn.phase != Phase::Reducing);
+        Ok(Self { placement, outdated, next: next_nodes(turn, old) })
     }
 
     pub fn place(&mut self, turn: &Turn<'a>, pod: &'a Pod, how: Move) -> Result<Fit, Need> {
         if !turn.job.policy.require_room {
             return Ok(Fit::Fits);
         }
-        let Self { placement, outdated } = self;
-        // A volume takes its pod down for each move, and might end up on the last old node of its zone. In a pool
-        // that gets smaller, only a spread that counts the nodes which are to go is a reason to stop over on one.
-        let may_stop_over =
-            pod.claims.is_empty() && (turn.phase != Phase::Reducing || !pod.constraints.spread.is_empty());
+        let Self { placement, outdated, next } = self;
+        // A pod stops over on an outdated node only if it can go on from there to a new one. In a pool that gets
+        // smaller, the one reason is a spread that counts the nodes which are to go. A volume takes its pod down for
+        // each move, and might end up on the last old node of its zone.
+        let may_stop_over = pod.claims.is_empty()
+            && match turn.phase {
+                Phase::Reducing => !pod.constraints.spread.is_empty(),
+                _ => next.iter().any(|node| pod.may_run_on(node)),
+            };
         let allowed = |node: &Node| may_stop_over || !outdated.contains(&node.name);
         placement.place(pod, how, &allowed)
     }

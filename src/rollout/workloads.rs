@@ -2,6 +2,7 @@
 
 use super::marks::{self, Baseline};
 use super::reasons::{Cause, Shortfall, Wait};
+use super::state::Phase;
 use super::turn::{Member, Turn};
 use super::{End, Need, canary};
 use crate::model::cluster::Pod;
@@ -151,7 +152,16 @@ pub fn review(turn: &mut Turn<'_>) -> Result<(), Need> {
 
 /// Whether every workload that we have left short is back. If not, the job waits for as long as a pod may take.
 pub fn recovered(turn: &mut Turn<'_>) -> Result<bool, Need> {
-    let short = turn.shortfalls(&turn.memory.owed)?;
+    let mut short = turn.shortfalls(&turn.memory.owed)?;
+    // After a revert of `replaces`, the pod is stuck in the new pool. Stopping here would keep that from being deleted.
+    let reverted = |it: &Member| it.node.and_then(marks::failure).is_some() && turn.failure_of(it).is_none();
+    if turn.phase == Phase::Reducing && turn.members.iter().any(reverted) {
+        let elsewhere = |node: &String| !turn.members.iter().any(|member| member.name() == node);
+        let stuck = short.extract_if(.., |it| matches!(&it.cause, Cause::NotReady { node, .. } if elsewhere(node)));
+        for it in stuck.collect::<Vec<_>>() {
+            turn.memory.owed.remove(&it.workload);
+        }
+    }
     let Some(first) = short.first() else { return Ok(true) };
     let on_record = turn.members.iter().any(|member| member.node.and_then(marks::failure).is_some());
     let waited = turn.stalled_for(turn.job.policy.ready_timeout);

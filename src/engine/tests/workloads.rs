@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::file::{NEW, OLD, Pool, SMALL, pool};
+use super::file::{LARGE, NEW, OLD, Pool, SMALL, pool};
 use super::site::{Site, group, reasons, wait};
 use crate::model::ids::InstanceId;
 use crate::model::marks;
@@ -378,4 +378,45 @@ async fn with_the_first_releases_rbac_it_rolls_safely_and_says_what_it_could_not
     stopped(&site, &web).await;
     assert_eq!((site.images("web"), site.sim.evictions("db")), (vec![OLD.to_owned(), NEW.to_owned()], 0));
     assert_eq!(site.sim.lowest_serving("api"), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_that_no_new_node_would_take_are_not_crowded_on_to_the_old_ones() {
+    let web = pool("web", 3, 6);
+    let site = serving(&web, [Workload::new("api", 3).on_nodes("node.kubernetes.io/instance-type", SMALL)]).await;
+    let (before, larger) = (site.instances("web"), web.of_type(LARGE));
+    assert!(warnings(&site, &larger).await.contains("will be skipped: pod default/api-"));
+    stopped(&site, &larger).await;
+    assert_eq!((site.instances("web"), site.sim.evictions("api")), (before, 0), "{}", site.log());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workloads_only_pod_does_not_try_out_the_version() {
+    let web = pool("web", 1, 2);
+    let site = serving(&web, [Workload::new("db", 1).kind("StatefulSet"), Workload::new("api", 4)]).await;
+    site.sim.spoil(NEW, Flaw::OnlyDaemonsStart);
+    stopped(&site, &web).await;
+    assert_eq!(site.sim.evictions("db"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stateful_pod_is_not_evicted_while_one_before_it_is_not_ready() {
+    let web = pool("web", 3, 6);
+    let site = serving(&web, [Workload::new("db", 3).kind("StatefulSet").min_available(1)]).await;
+    // Where the controller cannot be read it is taken to be ordered, as it is by default.
+    site.sim.use_first_rbac(true);
+    let first = site.sim.pods_of("db").into_iter().find(|pod| pod.id.name == "db-0").unwrap();
+    site.sim.set_ready(first.node.as_ref().unwrap(), false);
+    assert!(warnings(&site, &web).await.contains("would not be made again before pod default/db-0 is Ready"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reverting_a_replacement_by_a_bad_pool_brings_the_workload_back() {
+    let old = pool("old", 1, 1);
+    let site = serving(&old, [Workload::new("db", 1).kind("StatefulSet")]).await;
+    site.sim.spoil(NEW, Flaw::OnlyDaemonsStart);
+    assert_eq!(site.apply(&[pool("new", 1, 1).on(NEW).with("replaces: old")]).await.outcome, Outcome::Stopped);
+    site.converge(&[old]).await;
+    wait(60).await;
+    assert_eq!(site.sim.serving("db"), 1, "{}", site.log());
 }

@@ -56,7 +56,9 @@ fn scaled(value: Option<IntOrString>, replicas: u32, divide: fn(u64, u64) -> u64
 
 pub fn stateful_set(set: StatefulSet) -> Owner {
     let spec = set.spec.unwrap_or_default();
-    replicated(&set.metadata, spec.replicas, selector::of_labels(spec.selector))
+    let mut owner = replicated(&set.metadata, spec.replicas, selector::of_labels(spec.selector));
+    owner.spec.ordered = spec.pod_management_policy.as_deref() != Some("Parallel");
+    owner
 }
 
 pub fn replica_set(set: ReplicaSet) -> Owner {
