@@ -98,7 +98,8 @@ impl<'a> Turn<'a> {
         let patience = TRAPPED_AFTER.min(self.job.policy.ready_timeout / 2);
         let waited = self.memory.drains.get(member.id()).is_some_and(|drain| self.since(drain.since) >= patience);
         let on_failed_node = self.job.turns_back() && member.wanted && self.is_new(member);
-        on_failed_node && refused && waited && self.is_followed(pod) && !self.serves(pod)
+        // Only a kubelet that answers can say that the pod is not serving.
+        on_failed_node && member.is_live() && refused && waited && self.is_followed(pod) && !self.serves(pod)
     }
 
     pub fn action(&self, pod: &Pod) -> Option<DrainAction> {

@@ -420,3 +420,21 @@ async fn reverting_a_replacement_by_a_bad_pool_brings_the_workload_back() {
     wait(60).await;
     assert_eq!(site.sim.serving("db"), 1, "{}", site.log());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_holds_on_a_canary_that_may_only_be_cut_off() {
+    let web = pool("web", 1, 2);
+    let site = serving(&web, [Workload::new("api", 4).max_unavailable(1)]).await;
+    let old = site.sim.nodes_of(&group("web")).remove(0).name.clone();
+    let cut_off = async {
+        let moved = || site.sim.pods_of("api").into_iter().filter(|pod| pod.ready && pod.node.as_ref() != Some(&old));
+        while moved().count() < 2 {
+            wait(1).await;
+        }
+        site.sim.set_ready(&moved().find_map(|pod| pod.node.clone()).unwrap(), false);
+    };
+    let file = [web.on(NEW)];
+    let (report, ()) = tokio::join!(site.apply(&file), cut_off);
+    assert!(reasons(&report).contains("the canary failed"), "{}", site.log());
+    assert_eq!(site.sim.violations(), NONE, "\n{}", site.log());
+}
