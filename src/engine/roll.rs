@@ -20,7 +20,7 @@ use crate::model::workload::WorkloadId;
 use crate::model::write::{GroupWrite, Write};
 use crate::model::{marks, words};
 use crate::ports::{Cluster, Error, ErrorKind, Event, Result, Select};
-use crate::rollout::{self, Action, Decision, End, Memory, Snapshot, Undo};
+use crate::rollout::{self, Action, Decision, End, Memory, Snapshot, Undo, Wait};
 
 /// Between looks at a group where nothing could be done. One call a look, which AWS's limits bear easily.
 const POLL: Duration = Duration::from_secs(2);
@@ -47,6 +47,8 @@ pub struct Jobs {
     moved: Mutex<Arc<BTreeMap<WorkloadId, Timestamp>>>,
     /// What lifts each job's cordons, should it not get to do that itself.
     undo: RefCell<BTreeMap<GroupName, Vec<Undo>>>,
+    /// The groups whose jobs are under way, but for those that wait for the others.
+    at_work: RefCell<BTreeSet<GroupName>>,
 }
 
 impl Jobs {
@@ -85,7 +87,9 @@ impl Jobs {
 
 /// Runs `job` to its end. A version that fails is taken back before this returns, and so is a changed maximum.
 pub async fn roll(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
+    jobs.at_work.borrow_mut().insert(job.group.clone());
     let end = roll_and_restore(ports, jobs, job).await;
+    jobs.at_work.borrow_mut().remove(&job.group);
     match (end, jobs.undo(ports, Some(&job.group)).await) {
         (Err(error), Some(left)) => Ok(End::Stopped(format!("{error}; {left}"))),
         (end, _) => end,
@@ -215,9 +219,16 @@ impl<'a> Loop<'a> {
         let mut snapshot = self.observe_cloud(group).await?;
         let mut moved = self.jobs.moved.lock().await;
         (snapshot.now, snapshot.moved) = (self.ports.clock.now(), Arc::clone(&moved));
+        snapshot.others_at_work = self.jobs.at_work.borrow().iter().any(|group| *group != job.group);
         let Decision { actions, undo, milestones, waiting, end, memory } = self.decide(&mut snapshot).await?;
         snapshot.moved = Arc::default();
         self.memory = memory;
+        // Only a real step forward ends that wait, or two jobs could wait for each other by turns.
+        if waiting.contains(&Wait::OtherPools) {
+            self.jobs.at_work.borrow_mut().remove(&job.group);
+        } else if !milestones.is_empty() || actions.iter().any(|it| matches!(it, Action::Group(_))) {
+            self.jobs.at_work.borrow_mut().insert(job.group.clone());
+        }
         // Until this step's writes are known to be done, what would undo the last step's is needed too.
         let mut all_undo = self.jobs.undo.borrow_mut().remove(&job.group).unwrap_or_default();
         all_undo.retain(|earlier| !undo.contains(earlier));

@@ -76,7 +76,8 @@ pub fn convert(pod: api::Pod) -> Pod {
     let restored = surged
         .as_ref()
         .map(|surged| labels.clone().into_iter().chain([(TEMPLATE_HASH.to_owned(), surged.hash.clone())]).collect());
-    let (do_not_evict, evictable_at) = protection::of(&annotations, status.start_time.as_ref().map(|it| it.0)).unzip();
+    let started = status.start_time.as_ref().map(|it| it.0);
+    let (do_not_evict, evictable_at) = protection::of(&annotations, started).unzip();
     let volumes = || spec.volumes.iter().flatten();
     Pod {
         node: spec.node_name.as_deref().filter(|name| !name.is_empty()).map(NodeName::from),
@@ -98,6 +99,7 @@ pub fn convert(pod: api::Pod) -> Pod {
             Some(_) => PodPhase::Running,
         },
         ready: condition("Ready", "True").is_some(),
+        started: started.or(meta.creation_timestamp.map(|time| time.0)),
         deleted_at: meta.deletion_timestamp.map(|time| time.0),
         mirror: annotations.contains_key("kubernetes.io/config.mirror"),
         empty_dir: volumes().any(|volume| volume.empty_dir.is_some()),

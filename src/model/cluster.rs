@@ -115,6 +115,8 @@ pub struct Pod {
     pub runs_to_completion: bool,
     pub phase: PodPhase,
     pub ready: bool,
+    /// When a kubelet took it on or, until one has, when it was made.
+    pub started: Option<Timestamp>,
     /// Its deletionTimestamp: when its grace period ends.
     pub deleted_at: Option<Timestamp>,
     /// The API's copy of a pod that the kubelet runs from a file.

@@ -186,6 +186,11 @@ impl Policy {
         }
     }
 
+    /// `maxSurge: 0` may stand for a reservation that has no instance to spare. The Autoscaler strategy does not.
+    pub fn may_surge(&self) -> bool {
+        self.strategy == Strategy::Autoscaler || !matches!(self.max_surge, Amount::Nodes(0) | Amount::Percent(0))
+    }
+
     pub fn drain_rule(&self, pod: &Pod) -> Option<&DrainRule> {
         self.drain_rules.iter().find(|rule| {
             rule.namespace.as_ref().is_none_or(|it| *it == pod.id.namespace) && rule.selector.matches(&pod.labels)

@@ -271,7 +271,8 @@ impl<'a> Move<'a> {
         }
         let (pace, seconds) = forecast::replacing(leaving, group, &pool.desired.policy, mark.proven.is_none());
         step.change.nodes = Some(Nodes { count: leaving as u32, reasons: self.reasons(), seconds: Some(seconds) });
-        let full = group.desired_capacity >= group.spec.max_size.max(pool.desired.group.max_size);
+        let full = group.desired_capacity >= group.spec.max_size.max(pool.desired.group.max_size)
+            && pool.desired.policy.may_surge();
         step.detail(pace)
             .warning(full.then_some("the group is at maxSize, which is raised for the rollout if AWS launches nothing"))
     }

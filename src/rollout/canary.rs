@@ -104,13 +104,19 @@ fn failed_launch(turn: &mut Turn<'_>, tally: &Tally) -> Option<String> {
     let since = &mut turn.memory.since.launch_failing;
     *since = since.or(Some(turn.snapshot.now)).filter(|_| broken);
     let hopeless = since.is_some_and(|at| turn.since(at) >= LAUNCH_FAILURE_GRACE);
-    let stalled = tally.owed > 0 && turn.stalled_for(turn.job.policy.ready_timeout);
+    // No room is made for a launch while a node returns.
+    let awaited = tally.owed > 0 && turn.count(|state| state == NodeState::Returning) == 0;
+    let stalled = awaited && turn.stalled_for(turn.job.policy.ready_timeout);
     if hopeless || (stalled && (broken || turn.phase.is_unproven())) {
+        turn.memory.no_capacity = failure.is_some() && !broken;
         return Some(failure.map_or_else(|| turn.timed_out(), |failure| failure.message.clone()));
     }
     // The canary may have come and gone between two looks, or while no run was there to see it.
     let surged = turn.in_state(NodeState::Standby);
-    let lowered = surged.iter().any(|it| it.node.and_then(marks::desired) > Some(group.desired_capacity));
+    let mut lowered = surged.iter().filter(|it| it.node.and_then(marks::desired) > Some(group.desired_capacity));
+    // Between runs it may as well have been scaled in, empty and sound. So another canary is tried, if there can be one.
+    let is_last_try = turn.count(|state| matches!(state, NodeState::Outdated | NodeState::Marked)) == 0;
+    let lowered = lowered.any(|it| is_last_try || turn.memory.claimed.contains(it.id()));
     let none_new = tally.owed == 0 && !turn.members.iter().any(|member| turn.is_new(member));
     // A node that was surged before this run repointed the group was waiting for another version.
     let repointed = turn.replacement().and_then(|it| it.retreat.as_ref()).is_some_and(|it| it.unpoint.is_some());
@@ -127,10 +133,14 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
     turn.phase = lacking(turn)?.map_or(Phase::Soak, Phase::Canary);
     let since = &mut turn.memory.since;
     since.soak = since.soak.or(Some(now)).filter(|_| turn.phase == Phase::Soak);
-    since.first_soak = since.first_soak.or(since.soak);
+    // Pods that have come to an old node since ask for another drain, which is no lapse of the new one.
+    since.first_soak = since.first_soak.or(since.soak).filter(|_| turn.phase != Phase::Canary(Lacking::PodOnNewNode));
     let (soak, first_soak) = (since.soak, since.first_soak);
 
-    if soak.is_some_and(|at| turn.since(at) >= policy.soak) {
+    let soaked = soak.is_some_and(|at| turn.since(at) >= policy.soak);
+    if soaked && only_returned_pods(turn)? {
+        turn.phase = Phase::Canary(Lacking::ReturnedPod);
+    } else if soaked {
         // The version counts as proven only once the mark is written, so a write that fails is made again.
         match &replacement.retreat {
             Some(retreat) => {
@@ -152,9 +162,26 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
     Ok(())
 }
 
-fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
+/// Those that are capacity, the newest first.
+fn new_nodes<'a>(turn: &Turn<'a>) -> Vec<Member<'a>> {
     let serves = |member: &&Member| turn.is_new(member) && capacity::is_capacity(turn, member);
     let mut new: Vec<Member> = turn.members.iter().filter(serves).copied().collect();
+    new.sort_by_key(|member| std::cmp::Reverse(member.node.map(|node| node.created)));
+    new
+}
+
+/// Whether no pod has shown that the version works, though some that came back to their drained nodes could.
+fn only_returned_pods(turn: &Turn<'_>) -> Result<bool, Need> {
+    for member in turn.being_drained() {
+        if settle::holds_returned_pods(turn, &member)? {
+            return Ok(first_with_pod(turn, &new_nodes(turn))?.is_none());
+        }
+    }
+    Ok(false)
+}
+
+fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
+    let new = new_nodes(turn);
     if new.is_empty() || in_doubt(turn) {
         return Ok(Some(Lacking::NewNode));
     }
@@ -170,7 +197,6 @@ fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
     if !moved {
         return Ok(Some(Lacking::MovedPods));
     }
-    new.sort_by_key(|member| std::cmp::Reverse(member.node.map(|node| node.created)));
     // The pods of a node that can never go will not run on the version. Those of any other skipped node have yet to.
     let is_tied = |it: &Obstacle| matches!(it, Obstacle::NoRoom(_, why) if why.kind == NoRoomKind::TiedToNode);
     let skipped = turn.members.iter().filter(|it| turn.memory.skipped.get(it.id()).is_some_and(|why| !is_tied(why)));

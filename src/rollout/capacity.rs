@@ -34,14 +34,9 @@ impl Tally {
         let count = |test: &dyn Fn(&Member) -> bool| turn.members.iter().filter(|member| test(member)).count();
         let size = own_size(turn);
         let allowance = turn.job.policy.allowance(size, group.balanced());
-        // The pool did without these before we came, and waiting would not bring them back.
-        let idle = |member: &Member| {
-            let stays = matches!(turn.state(member), NodeState::Staying | NodeState::Skipped) && !turn.is_new(member);
-            member.state == Lifecycle::InService && (is_parked(turn, member) || (stays && !member.ready))
-        };
         Self {
             allowance,
-            floor: (size as usize).saturating_sub(allowance.unavailable + count(&idle)),
+            floor: (size as usize).saturating_sub(allowance.unavailable + count(&|member| is_idle(turn, member))),
             capacity: count(&|member| is_capacity(turn, member)),
             owed: (size as usize).saturating_sub(count(&|member| !member.in_standby())),
             booting: count(&|member| is_booting(turn, member)),
@@ -60,7 +55,10 @@ impl Tally {
     /// For a group that is to be left with a desired capacity of `size`.
     pub fn at_size(turn: &Turn<'_>, size: u32) -> Self {
         let tally = Self::of(turn);
-        Self { floor: tally.floor.saturating_sub(own_size(turn).saturating_sub(size) as usize), ..tally }
+        // A replacement that works is not given up while an old node may be about to die.
+        let is_ailing = |it: &Member| it.node.is_some() && !it.is_live() && !turn.is_dead(it);
+        let ailing = turn.members.iter().filter(|it| is_idle(turn, it) && is_ailing(it)).count();
+        Self { floor: (tally.floor + ailing).saturating_sub(own_size(turn).saturating_sub(size) as usize), ..tally }
     }
 
     /// As many of `members`, from the first, as can be drained with enough left serving.
@@ -78,6 +76,12 @@ impl Tally {
 fn own_size(turn: &Turn<'_>) -> u32 {
     let desired = turn.snapshot.group.desired_capacity;
     turn.memory.own_sizes.map_or(desired, |(_, max_size)| max_size.min(desired))
+}
+
+/// The pool did without it before we came, and waiting would not bring it back.
+fn is_idle(turn: &Turn<'_>, member: &Member<'_>) -> bool {
+    let stays = matches!(turn.state(member), NodeState::Staying | NodeState::Skipped) && !turn.is_new(member);
+    member.state == Lifecycle::InService && (is_parked(turn, member) || (stays && !member.ready))
 }
 
 /// Somebody else has cordoned a node that was Ready before the job began.

@@ -10,11 +10,11 @@ use super::marks::{self, Stage};
 use super::memory::Drain;
 use super::moves::{self, Next, Spent};
 use super::placement::Fit;
-use super::reasons::{Blocker, Cause, Lack, NoRoom, Obstacle, Shortfall, Wait};
+use super::reasons::{Blocker, Cause, Lack, NoRoom, NoRoomKind, Obstacle, Shortfall, Wait};
 use super::room::{self, Room, Verdict};
 use super::state::Phase;
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, canary, replace, settle};
+use super::{Action, End, Need, canary, flux, replace, settle};
 use crate::model::cluster::Pod;
 use crate::model::job::Goal;
 use crate::model::live::Group;
@@ -84,13 +84,15 @@ pub fn start_each<'a>(
                 start(turn, member, &verdict)?;
                 break;
             }
-            (Verdict::NoRoom(why), false) if room::is_about_to_change(turn, &why) => {
-                turn.wait(Wait::Room(member.name().to_owned(), why));
-                break;
-            }
             (Verdict::NoRoom(why), false) => {
+                // A Standby node that needs its zone stands aside, so that the others can roll.
+                let stands_aside = member.in_standby() && why.kind == NoRoomKind::Zonal;
+                if !(flux::awaits_change(turn, member, &why)?
+                    || (!stands_aside && flux::awaits_other_pools(turn, member, &why)))
+                {
+                    without_room.push((*member, why));
+                }
                 // The places that were held for its other pods would count against the next node.
-                without_room.push((*member, why));
                 break;
             }
         }
@@ -249,7 +251,7 @@ impl<'a> Step<'a> {
         if next == Next::EvictOnlyPod && untried && *in_flight {
             return Ok(Some(Blocker::OnlyPod(pod.id.clone())));
         }
-        if self.pool_is_short && !(drain.moved_a_pod || drain.surplus) && member.is_live() {
+        if self.pool_is_short && !(drain.moved_a_pod || drain.surplus || drain.serves_nobody) && member.is_live() {
             return Ok(Some(Blocker::PoolIsShort));
         }
         if refusal.is_some_and(|(at, _)| turn.since(*at) < RETRY_EVICTION) {
@@ -302,7 +304,7 @@ fn stuck_pods<'a>(
     remaining: &[&'a Arc<Pod>],
     short: &[Shortfall],
 ) -> Result<(Vec<Blocker>, Vec<&'a Pod>), Need> {
-    let (mut blockers, mut asked) = (Vec::new(), Vec::new());
+    let (mut blockers, mut asked, mut free) = (Vec::new(), Vec::new(), Vec::new());
     for pod in remaining.iter().copied().filter(|pod| pod.deleted_at.is_none()) {
         // A pod that does not run on a failed or dead node is protected by nothing that it would lose by moving.
         let objection = turn.objection(pod)?.filter(|it| {
@@ -317,10 +319,12 @@ fn stuck_pods<'a>(
                     asked.push(pod.as_ref());
                 }
                 Next::Wait(blocker) => blockers.push(blocker),
-                Next::Evict | Next::EvictOnlyPod | Next::Surge { .. } => {}
+                Next::Evict | Next::EvictOnlyPod | Next::Surge { .. } => free.push(pod.as_ref()),
             }
         }
     }
+    // On a node that is not Ready they are down where they are.
+    asked.extend(free.into_iter().filter(|pod| !member.is_live() && turn.is_followed(pod)));
     // Pods that serve nobody go regardless: their successors may be what the others are waiting for.
     if !blockers.is_empty() {
         for pod in remaining.iter().copied().filter(|pod| !turn.serves(pod) && turn.is_followed(pod)) {

@@ -26,6 +26,7 @@ pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
     let (job, mut undo) = (turn.job, Vec::new());
     if !turn.rolls_back() {
         let shutting_down = clear_strays(&mut turn)?;
+        let done = done && !has_just_left_short(&turn)?;
         end = conclude(&mut turn, done, shutting_down);
     }
     for member in turn.members.clone() {
@@ -49,6 +50,17 @@ pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
     }
     let Turn { actions, milestones, waiting, memory, .. } = turn;
     Ok(Decision { actions, undo, milestones, waiting, end, memory })
+}
+
+/// Whether a drain was dropped in this step with a workload short, which only the next step's review takes up.
+fn has_just_left_short(turn: &Turn<'_>) -> Result<bool, Need> {
+    let dropped = |it: &&Member| it.stage() == Some(Stage::Draining) && !turn.state(it).is_cordoned();
+    for node in turn.members.iter().filter(dropped).filter_map(|member| member.node) {
+        if turn.shortfalls(&marks::baseline(node))?.iter().any(|it| !turn.memory.owed.contains_key(&it.workload)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// How the job ends, if it does now.
@@ -95,7 +107,9 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
 
 /// How long nothing may move. A job that only waits for its own writes to show gets the time that they may take.
 fn patience(turn: &Turn<'_>) -> Duration {
-    let for_reads = |wait: &Wait| matches!(wait, Wait::NewSizes | Wait::Protection(_) | Wait::ProtectionLifted);
+    let for_reads = |wait: &Wait| {
+        matches!(wait, Wait::NewSizes | Wait::Protection(_) | Wait::ProtectionLifted | Wait::Node(_, Lack::Shutdown))
+    };
     let timeout = turn.job.policy.ready_timeout;
     if turn.waiting.iter().any(for_reads) { timeout.max(5 * READ_LAG) } else { timeout }
 }
@@ -127,7 +141,7 @@ fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
 /// its mark it would be taken for somebody else's.
 fn may_be_in_standby(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let lagging = turn.memory.since.job.is_some_and(|at| turn.since(at) <= READ_LAG);
-    let theirs = !turn.memory.claimed.contains(member.id()) && turn.replacement().is_some();
+    let theirs = !turn.memory.claimed.contains(member.id());
     lagging && theirs && member.stage() == Some(Stage::Surging) && member.state == Lifecycle::InService
 }
 
@@ -177,9 +191,10 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         Some(drain) => drain.baseline.clone(),
         None => turn.recorded_baseline(member)?,
     };
-    if !state.is_cordoned() && !turn.memory.restores_sizes {
+    if !state.is_cordoned() {
         // A drain may have ended in this very step, after the workloads that we owe were reviewed.
-        let short = if node.unschedulable { turn.shortfalls(&baseline)? } else { Vec::new() };
+        let unreviewed = node.unschedulable || turn.memory.restores_sizes;
+        let short = if unreviewed { turn.shortfalls(&baseline)? } else { Vec::new() };
         baseline.retain(|id, _| turn.memory.owed.contains_key(id) || short.iter().any(|it| it.workload == *id));
     }
     let fresh = turn.memory.failures.get(member.id()).map(|why| Failure { revision: &turn.job.revision, why });
@@ -191,6 +206,9 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
     let lasting = Marks {
         stage,
         desired,
+        surplus: (turn.memory.given_up_for.get(member.id()).cloned())
+            .or_else(|| marks::surplus(node))
+            .filter(|_| stage == Some(Stage::Returning)),
         baseline,
         failure: fresh.or_else(|| turn.failure_of(member)).or(kept).filter(|_| !superseded),
         requested: !turn.job.turns_back() && (asked || marks::requested(node)),
@@ -246,12 +264,30 @@ fn clear_strays(turn: &mut Turn<'_>) -> Result<bool, Need> {
             turn.actions.push(Action::Patch(node.name.clone(), patch));
         }
     }
+    waiting.extend(close_latecomers(turn));
     let terminating = turn.actions.iter().any(|it| matches!(it, Action::Group(_)));
     let stays = !waiting.is_empty() && !turn.stalled_for(SHUTDOWN);
     if turn.memory.drains.is_empty() && turn.count(NodeState::is_queued) == 0 {
         turn.waiting.extend(waiting);
     }
     Ok(stays || terminating)
+}
+
+/// An instance that we terminated while it booted runs on under a termination hook, and may still join and take pods.
+/// Cordons those that have, and gives those that yet may.
+fn close_latecomers(turn: &mut Turn<'_>) -> Vec<Wait> {
+    let machines = &turn.snapshot.machines;
+    let mut waiting = Vec::new();
+    for id in turn.memory.written.terminated.iter().filter(|id| machines.get(id).is_some_and(|it| !it.gone)) {
+        let node = turn.index.node(id, machines);
+        if node.is_none_or(|node| marks::group(node).is_none()) {
+            waiting.push(Wait::Node(id.to_string(), Lack::Shutdown));
+            let closed = Marks { stage: Some(Stage::Draining), cordon: true, ..Marks::default() };
+            let patch = node.and_then(|node| Some((node.name.clone(), closed.patch(node, &turn.job.group)?)));
+            turn.actions.extend(patch.map(|(name, patch)| Action::Patch(name, patch)));
+        }
+    }
+    waiting
 }
 
 fn is_empty(turn: &Turn<'_>, node: &Node) -> Result<bool, Need> {

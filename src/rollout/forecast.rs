@@ -65,6 +65,7 @@ pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<
     let mut forecast = Forecast::default();
     let mut named: BTreeSet<WorkloadId> = BTreeSet::new();
     let mut shared = None;
+    let stuck_in_place = is_stuck_in_place(&turn, &leaving)?;
     for member in &leaving {
         let node = member.name();
         if let Some(failure) = turn.failure_of(member) {
@@ -75,6 +76,7 @@ pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<
             forecast.unchecked.extend(unchecked(&turn, pod)?);
         }
         let verdict = match (&job.goal, &mut shared) {
+            (Goal::Replace(_), _) if stuck_in_place => Room::new(&turn, &[*member], None)?.judge(&turn, member)?,
             (Goal::Replace(_), _) => Room::judge_with_replacement(&turn, member)?,
             _ if room_may_come => room::tied_pod(&turn, member)?.map_or(Verdict::Fits, Verdict::NoRoom),
             (_, Some(room)) => Room::judge(room, &turn, member)?,
@@ -100,6 +102,19 @@ pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<
         forecast.unchecked.insert("Services, so each node waits 3 minutes for load balancers and no pod is surged");
     }
     Ok(forecast)
+}
+
+/// Whether the pool never surges, and none of `leaving` can go and so bring the empty node that the next one needs.
+fn is_stuck_in_place<'a>(turn: &Turn<'a>, leaving: &[Member<'a>]) -> Result<bool, Need> {
+    if turn.replacement().is_none() || turn.job.policy.may_surge() {
+        return Ok(false);
+    }
+    for member in leaving {
+        if !matches!(Room::new(turn, &[*member], None)?.judge(turn, member)?, Verdict::NoRoom(_)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn subject(pod: &Pod) -> String {

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::cluster::{Node, NodePatch, Taint};
-use crate::model::ids::GroupName;
+use crate::model::ids::{GroupName, InstanceId};
 use crate::model::image::OPERATOR_LABEL;
 use crate::model::workload::WorkloadId;
 
@@ -15,6 +15,8 @@ const STAGE: &str = "poolwright/stage";
 const REQUESTED: &str = "poolwright/requested";
 /// The desired capacity that the group has to be left with if the node returns to service.
 const DESIRED: &str = "poolwright/desired";
+/// The instance that is terminated with a decrement to make up for the node's return.
+const SURPLUS: &str = "poolwright/surplus";
 /// A [`Baseline`], as JSON by `namespace/kind/name`.
 const WORKLOADS: &str = "poolwright/workloads";
 /// A drain that cost a workload something: the job's revision, a space, and how it ended.
@@ -74,6 +76,7 @@ pub struct Marks<'a> {
     /// From load balancers.
     pub exclude: bool,
     pub desired: Option<u32>,
+    pub surplus: Option<InstanceId>,
     pub baseline: Baseline,
     pub failure: Option<Failure<'a>>,
 }
@@ -134,6 +137,10 @@ pub fn excluded(node: &Node) -> bool {
 
 pub fn desired(node: &Node) -> Option<u32> {
     node.annotations.get(DESIRED)?.parse().ok()
+}
+
+pub fn surplus(node: &Node) -> Option<InstanceId> {
+    node.annotations.get(SURPLUS).map(|id| id.as_str().into())
 }
 
 pub fn failure(node: &Node) -> Option<Failure<'_>> {
@@ -210,6 +217,7 @@ impl Marks<'_> {
             (STAGE, self.stage.map(|stage| stage.name().to_owned())),
             (REQUESTED, flag(self.requested)),
             (DESIRED, self.desired.map(|desired| desired.to_string())),
+            (SURPLUS, self.surplus.as_ref().map(InstanceId::to_string)),
             (WORKLOADS, baseline_text(&self.baseline)),
             (FAILED, self.failure.map(|it| format!("{} {}", it.revision, it.why))),
             (BACKLOG, None),
@@ -235,6 +243,7 @@ mod tests {
             cordon: true,
             exclude: true,
             desired: Some(3),
+            surplus: Some("i-1".into()),
             baseline: [(web, 4)].into(),
             failure: Some(Failure { revision: "0a1b", why: "gave up waiting" }),
         }

@@ -29,6 +29,8 @@ pub struct Memory {
     pub(super) skipped: BTreeMap<InstanceId, Obstacle>,
     /// Back in service, with their marks about to come off.
     pub(super) returned: BTreeSet<InstanceId>,
+    /// By returning instance: the one that is about to be terminated for it, which its node has to bear first.
+    pub(super) given_up_for: BTreeMap<InstanceId, InstanceId>,
     /// Left in Standby.
     pub(super) not_returned: BTreeSet<InstanceId>,
     /// Why each drain that cost a workload something ended, until its node bears that.
@@ -44,6 +46,8 @@ pub struct Memory {
     pub(super) may_not_surge: bool,
     /// Why `ExitStandby` is of no use to this run.
     pub(super) may_not_return: Option<String>,
+    /// The version failed only because the cloud has no machines, so none that runs is given up for nothing.
+    pub(super) no_capacity: bool,
     /// The job only puts the sizes back that an earlier one changed.
     pub(super) restores_sizes: bool,
     /// The group's own minimum and maximum, once the job has changed the maximum.
@@ -82,8 +86,6 @@ pub(super) struct Written {
     pub replaced: bool,
     /// The instance that was terminated for the node that is returning.
     pub surplus: Option<InstanceId>,
-    /// Those that were still running when they were. Terminating any other lowers nothing.
-    pub live_surplus: BTreeSet<InstanceId>,
     /// A node is back from Standby, and no instance could go for it.
     pub oversized: bool,
     pub max_size: Option<(u32, Timestamp)>,
@@ -109,6 +111,8 @@ pub(super) struct Drain {
     pub since: Timestamp,
     /// Its instance is over what the group wants once a node is back from Standby.
     pub surplus: bool,
+    /// No pod ran on the node, so the pool is no shorter without it.
+    pub serves_nobody: bool,
     /// Placement saw a place for each of its pods on a node that exists.
     pub had_room: bool,
     /// Its pods' places depend on those of other pods, or could not be told, so no other drain starts.
@@ -135,9 +139,10 @@ pub(super) struct Drain {
 impl Memory {
     /// For the job that takes a failed version back. It has to know what this one has written and disturbed.
     pub fn for_rollback(self) -> Self {
-        let Self { written, claimed, drains, mut owed, failures, may_not_surge, may_not_return, own_sizes, .. } = self;
+        let Self { written, claimed, drains, mut owed, failures, may_not_surge, may_not_return, .. } = self;
         owed.extend(drains.into_values().filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
-        Self { written, claimed, owed, failures, may_not_surge, may_not_return, own_sizes, ..Self::default() }
+        let kept = Self { written, claimed, owed, failures, may_not_surge, may_not_return, ..Self::default() };
+        Self { own_sizes: self.own_sizes, no_capacity: self.no_capacity, ..kept }
     }
 
     /// The sizes that the group has to get back, and the memory for the job that does it.

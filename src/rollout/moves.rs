@@ -95,6 +95,8 @@ pub fn next(turn: &Turn<'_>, pod: &Pod, baseline: &Baseline, spent: &Spent) -> R
         let has_turn = serving >= target && health.spec.is_some_and(|spec| surging < spec.max_surge);
         return Ok(if has_turn {
             Next::Surge { how: surged, can_spare: can_spare && held_by(pod, &budgets).is_none() }
+        } else if serving > size && is_left_surged(turn, &id)? {
+            evict(Next::Evict)
         } else {
             Next::Wait(cannot_spare())
         });
@@ -104,6 +106,13 @@ pub fn next(turn: &Turn<'_>, pod: &Pod, baseline: &Baseline, spent: &Spent) -> R
         (false, 1) => evict(Next::EvictOnlyPod),
         (false, _) => Next::Wait(held_by(pod, &budgets).unwrap_or_else(cannot_spare)),
     })
+}
+
+/// Whether a pod of `id` is surged on a node that this job is not draining, as a killed run may leave it in another pool.
+fn is_left_surged(turn: &Turn<'_>, id: &WorkloadId) -> Result<bool, Need> {
+    let drained = turn.being_drained();
+    let is_ours = |pod: &Pod| drained.iter().any(|member| member.node.map(|node| &node.name) == pod.node.as_ref());
+    Ok(turn.cluster.workload(id)?.pods.iter().any(|pod| pod.surged.is_some() && turn.serves(pod) && !is_ours(pod)))
 }
 
 /// How many of its pods a workload without a disruption budget may be short of.

@@ -147,6 +147,11 @@ impl<'a> Placement<'a> {
         }
     }
 
+    /// Counts on no pool to grow. It has to come before the first pod is placed.
+    pub fn forgo_growth(&mut self) {
+        self.growth.clear();
+    }
+
     /// Finds a place for the pod that will stand in for `pod`, and holds it against later calls. `pod` may itself be
     /// unscheduled. `allowed` is asked about candidates, not about the nodes that a pool would add.
     ///

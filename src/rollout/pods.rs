@@ -14,7 +14,7 @@ use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET};
 /// `system-cluster-critical`; `system-node-critical` is just above it.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
-const TRAPPED_AFTER: Duration = Duration::from_mins(2);
+const TIME_TO_START: Duration = Duration::from_mins(2);
 
 const BUILT_IN_KINDS: [&str; 5] = [DEPLOYMENT, JOB, "ReplicaSet", "ReplicationController", STATEFUL_SET];
 
@@ -94,12 +94,16 @@ impl<'a> Turn<'a> {
     /// for want of this very pod. It serves nobody, so it goes down with the node and is made again elsewhere.
     pub fn is_trapped(&self, member: &Member<'_>, pod: &Pod) -> bool {
         let refused = self.memory.refusals.contains_key(&pod.id) && pod.deleted_at.is_none();
-        // A pod that is only starting gets that long to be Ready, and so evictable.
-        let patience = TRAPPED_AFTER.min(self.job.policy.ready_timeout / 2);
+        let patience = self.time_to_start();
         let waited = self.memory.drains.get(member.id()).is_some_and(|drain| self.since(drain.since) >= patience);
         let on_failed_node = self.job.turns_back() && member.wanted && self.is_new(member);
         // Only a kubelet that answers can say that the pod is not serving.
         on_failed_node && member.is_live() && refused && waited && self.is_followed(pod) && !self.serves(pod)
+    }
+
+    /// How long a pod on a node of the failed version is taken to be only starting.
+    pub fn time_to_start(&self) -> Duration {
+        TIME_TO_START.min(self.job.policy.ready_timeout / 2)
     }
 
     pub fn action(&self, pod: &Pod) -> Option<DrainAction> {

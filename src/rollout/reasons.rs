@@ -21,6 +21,7 @@ pub enum Wait {
     Node(String, Lack),
     OtherHealthyTarget(String),
     Room(String, NoRoom),
+    OtherPools,
     Drain(String, Vec<Blocker>),
     Workload(Shortfall),
     Detach {
@@ -48,6 +49,7 @@ pub enum Lack {
     JoinOrLeave,
     Ready,
     ReadyOrDead,
+    ReadyPods,
     Schedulable,
     StartupTaint(String),
     Label(String),
@@ -170,6 +172,7 @@ impl Display for Wait {
             }
             Self::Soak(soak) => write!(f, "the canary to stay well for {}", words::span(soak.as_secs())),
             Self::Capacity => f.write_str("the pool to have enough Ready nodes to give a replacement up"),
+            Self::OtherPools => f.write_str("the other pools to finish"),
             Self::NewSizes => f.write_str("the group to take its new sizes"),
             Self::Protection(count) => write!(f, "{} to be protected from scale-in", words::count(count, "instance")),
             Self::ProtectionLifted => f.write_str("our scale-in protection to be lifted"),
@@ -185,6 +188,7 @@ impl Display for Lack {
             Self::JoinOrLeave => f.write_str("to join or to leave"),
             Self::Ready => f.write_str("to be Ready"),
             Self::ReadyOrDead => f.write_str("to be Ready again, or to count as dead after readyTimeout"),
+            Self::ReadyPods => f.write_str("to start its pods"),
             Self::Schedulable => f.write_str("to be uncordoned"),
             Self::StartupTaint(key) => write!(f, "to lose the taint {key}"),
             Self::Label(key) => write!(f, "to get the label {key}"),

@@ -62,7 +62,8 @@ pub fn choose(turn: &mut Turn<'_>) {
     let chosen: BTreeSet<_> = members.iter().take(excess).map(Member::id).collect();
     turn.members.iter_mut().for_each(|member| member.wanted = chosen.contains(member.id()));
     // Somebody else has removed a node meanwhile, so this one can stay.
-    turn.memory.drains.retain(|id, _| chosen.contains(id));
+    let dropped = turn.memory.drains.extract_if(.., |id, _| !chosen.contains(id)).map(|(_, drain)| drain);
+    turn.memory.owed.extend(dropped.filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
     // The time that a node gets to come back is not part of any other wait.
     for member in members.iter().take(excess).filter(|member| member.node.is_some() && !member.is_live()) {
         if turn.memory.since.unready.insert(member.id().clone()) {
@@ -93,7 +94,9 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
         turn.memory.skipped.clear();
         // While the group bears our mark, the next run still looks at a workload that we have left short. One that
         // an interrupted rollout has left short is that rollout's to mend.
-        let rolling = turn.snapshot.group.tag(marks::ROLLOUT).is_some() && turn.memory.written.terminated.is_empty();
+        let rolling = turn.snapshot.group.tag(marks::ROLLOUT).is_some()
+            && turn.memory.written.terminated.is_empty()
+            && !turn.memory.restores_sizes;
         return Ok((rolling || workloads::recovered(turn)?) && lift_protection(turn));
     }
     let group = &turn.snapshot.group;

@@ -4,11 +4,11 @@
 //! capacity is never written and cannot race with cluster-autoscaler.
 
 use super::capacity::{self, Tally};
-use super::reasons::{NoRoom, NoRoomKind, Obstacle, Wait};
+use super::reasons::{NoRoom, NoRoomKind, Wait};
 use super::room::{self, Verdict};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, READ_LAG, Turn};
-use super::{End, Need, canary, drain, headroom, marks, returning, settle, surge, workloads};
+use super::{End, Need, canary, drain, headroom, marks, returning, rollback, settle, surge, workloads};
 use crate::model::job::{Replacement, Which};
 use crate::model::live::Lifecycle;
 use crate::model::policy::OldNodes;
@@ -19,7 +19,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     let tally = Tally::of(turn);
     describe_wait(turn, &tally)?;
     if turn.phase == Phase::RollingBack {
-        return roll_back(turn);
+        return rollback::advance(turn, replacement);
     }
     canary::watch_new_nodes(turn, &tally)?;
     let may_start = heed_holds(turn, &tally);
@@ -47,6 +47,9 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     if replacement.retreat.is_some() {
         headroom::make(turn, tally.owed);
     }
+    if may_start && turn.snapshot.group.launch == replacement.target && rollback::remove_leftovers(turn, replacement)? {
+        return Ok(false);
+    }
     // Every node that could have sent the version a pod has been skipped, so the kept ones go back.
     if turn.phase == Phase::Canary(Lacking::PodOnNewNode) && turn.count(NodeState::is_queued) == 0 {
         turn.end(End::Stopped("no pod could be moved to a new node, so the version is unproven".to_owned()));
@@ -71,7 +74,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
 /// Says which members have to go.
 pub fn choose(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need> {
     if let Which::Failed { unproven, .. } = replacement.which {
-        vet_failed_nodes(turn, unproven)?;
+        rollback::vet(turn, unproven)?;
     }
     for place in 0..turn.members.len() {
         let member = turn.members[place];
@@ -111,25 +114,7 @@ fn skip_tied_nodes(turn: &mut Turn<'_>) -> Result<(), Need> {
     for member in unread {
         let tied = room::tied_pod(turn, &member)?;
         turn.memory.vetted.insert(member.id().clone(), tied.is_none());
-        tied.into_iter().for_each(|why| turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why)));
-    }
-    Ok(())
-}
-
-/// A node of the failed version stays only if it shows that it works. Replacing it would disturb pods that serve.
-fn vet_failed_nodes(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
-    let failed: Vec<Member> = turn.members.iter().filter(|member| turn.is_new(member)).copied().collect();
-    let unread = |turn: &Turn<'_>, it: &Member| it.ready && !turn.memory.vetted.contains_key(it.id());
-    turn.cluster.need_pods_on(failed.iter().filter(|it| unread(turn, it)).filter_map(|it| it.node))?;
-    for member in &failed {
-        if unread(turn, member) {
-            let (serving, stuck): (Vec<_>, Vec<_>) = turn.movable(member)?.into_iter().partition(|it| turn.serves(it));
-            let holds_us_up = stuck.iter().any(|pod| turn.memory.owed.keys().any(|id| pod.belongs_to(id)));
-            let works = !holds_us_up && (!serving.is_empty() || !unproven);
-            turn.memory.vetted.insert(member.id().clone(), works);
-        } else if !member.ready {
-            turn.memory.vetted.insert(member.id().clone(), false);
-        }
+        tied.into_iter().for_each(|why| _ = turn.skip_without_room(&member, why));
     }
     Ok(())
 }
@@ -161,7 +146,7 @@ fn heed_holds(turn: &mut Turn<'_>, tally: &Tally) -> bool {
 }
 
 /// Terminates a settled node, unless it is the way back from a version that has yet to be proven.
-fn retire<'a>(turn: &mut Turn<'a>, tally: &Tally, member: &Member<'a>) -> Result<(), Need> {
+pub fn retire<'a>(turn: &mut Turn<'a>, tally: &Tally, member: &Member<'a>) -> Result<(), Need> {
     let Some(surplus) = turn.memory.drains.get(member.id()).map(|drain| drain.surplus) else { return Ok(()) };
     let is_way_back = member.is_live() && !falls_back(turn, tally);
     let kept = match turn.phase {
@@ -169,6 +154,9 @@ fn retire<'a>(turn: &mut Turn<'a>, tally: &Tally, member: &Member<'a>) -> Result
         // In place, only this node's end brings a new node, or lets the next one send it pods.
         Phase::Canary(Lacking::NewNode) => is_way_back && (member.in_standby() || tally.awaiting()),
         Phase::Canary(Lacking::PodOnNewNode) => is_way_back && member.in_standby(),
+        Phase::Canary(Lacking::ReturnedPod) => {
+            is_way_back && (turn.memory.ending.is_some() || !settle::holds_returned_pods(turn, member)?)
+        }
         Phase::Rolling => is_way_back && canary::in_doubt(turn),
         Phase::RollingBack | Phase::Reducing => false,
     };
@@ -200,36 +188,9 @@ fn is_done(turn: &mut Turn<'_>, replacement: &Replacement, tally: &Tally) -> Res
     Ok(workloads::recovered(turn)? && !awaits && (replacement.retreat.is_none() || on_target(turn, replacement)))
 }
 
-/// Returns the old nodes, and removes those of the failed version that do not work.
-fn roll_back(turn: &mut Turn<'_>) -> Result<bool, Need> {
-    drain::advance(turn)?;
-    let settled = settle::advance(turn)?;
-    let surplus = returning::advance(turn, &settled)?;
-    // The group would launch the failed version again in the place of one that went too soon.
-    let pointed_back = turn.replacement().is_some_and(|replacement| on_target(turn, replacement));
-    let tally = Tally::of(turn);
-    for member in settled.iter().filter(|member| pointed_back && !surplus.contains(member.id())) {
-        retire(turn, &tally, member)?;
-    }
-    surge::enter_standby(turn)?;
-    if turn.memory.ending.is_none() {
-        let mut failed = turn.in_state(NodeState::Outdated);
-        failed.extend(turn.in_state(NodeState::Standby));
-        // Pods can go back only to a node that is seen to be uncordoned.
-        let reopened = turn.members.iter().all(|it| it.wanted || it.stage() != Some(marks::Stage::Draining));
-        if reopened || turn.is_draining() {
-            for (member, why) in drain::start_each(turn, &failed, None)? {
-                turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why));
-            }
-        }
-    }
-    let busy = turn.count(|state| state.is_queued() || state.is_cordoned() || state == NodeState::Returning) > 0;
-    Ok(!busy && pointed_back && workloads::recovered(turn)?)
-}
-
 /// Whether reads show the group as this run has left it. A surge while it launches something else would only bring
 /// another outdated node.
-fn on_target(turn: &mut Turn<'_>, replacement: &Replacement) -> bool {
+pub fn on_target(turn: &mut Turn<'_>, replacement: &Replacement) -> bool {
     let group = &turn.snapshot.group;
     let repointed = group.launch != replacement.target;
     if !repointed && group.spec.min_size >= replacement.min_size {
@@ -265,7 +226,7 @@ fn remove_dead(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
     turn.need_pods_of(&going)?;
     for member in going {
         match room::tied_pod(turn, &member)? {
-            Some(why) => turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why)),
+            Some(why) => _ = turn.skip_without_room(&member, why),
             None => drain::start(turn, &member, &Verdict::Fits)?,
         }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::capacity::{self, Tally};
 use super::marks::{self, Stage};
-use super::reasons::{Lack, Obstacle, Wait};
+use super::reasons::{Lack, Wait};
 use super::state::{NodeState, Phase};
 use super::turn::{Member, Turn};
 use super::{Action, Need, drain, headroom, reduce, settle};
@@ -25,7 +25,8 @@ const PATIENCE: Duration = Duration::from_mins(10);
 /// Takes the first returning node one step further. Gives the instances that are to go with a decrement.
 pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeSet<InstanceId>, Need> {
     let mut returning = turn.in_state(NodeState::Returning);
-    returning.sort_by_key(|member| member.in_standby());
+    // Where replacements have gone with a decrement, the node that was surged last knows the lowest desired capacity.
+    returning.sort_by_key(|member| (member.in_standby(), member.node.and_then(marks::desired)));
     // A drain under way is sending pods to the replacements.
     let others_drain = turn.memory.drains.values().any(|drain| !drain.surplus && !drain.kept);
     let Some(first) = returning.first().filter(|_| !others_drain || turn.phase == Phase::RollingBack) else {
@@ -80,13 +81,21 @@ fn surplus<'a>(turn: &Turn<'a>, returning: &[Member<'a>]) -> Vec<Member<'a>> {
     let mut members: Vec<Member> = turn.members.iter().filter(|member| !member.in_standby()).copied().collect();
     let total = members.len() + returning.iter().filter(|member| member.in_standby()).count();
     let size = returning.first().map_or(0, |first| desired_after(turn, first)) as usize;
+    let recorded = returning.first().and_then(|first| marks::surplus(first.node?));
     if paired.is_empty() {
         members.retain(|member| turn.state(member) != NodeState::Returning);
         members.sort_by_key(|member| {
             let failed = turn.phase == Phase::RollingBack && member.wanted;
             let begun = turn.memory.drains.contains_key(member.id());
             let age = Reverse(member.node.map(|node| node.created));
-            (!turn.machine_is_gone(member), !failed, !begun, member.node.is_some(), age)
+            (
+                recorded.as_ref() != Some(member.id()),
+                !turn.machine_is_gone(member),
+                !failed,
+                !begun,
+                member.node.is_some(),
+                age,
+            )
         });
         members.truncate(total.saturating_sub(size).min(returning.len()));
     } else {
@@ -154,18 +163,26 @@ fn finish<'a>(
 ) -> Result<(), Need> {
     let group = &turn.snapshot.group;
     let size = desired_after(turn, member).max(group.spec.min_size);
-    // cluster-autoscaler may have added nodes meanwhile. Only one is ours to take, but a lost machine was not taken.
-    let taken = turn.memory.written.surplus.as_ref().is_some_and(|id| turn.memory.written.live_surplus.contains(id));
+    // cluster-autoscaler may have added nodes meanwhile, so only the record tells whether our one has been taken.
+    let recorded = member.node.and_then(marks::surplus);
+    let is_running = |id: &InstanceId| turn.members.iter().any(|it| it.id() == id && !turn.machine_is_gone(it));
+    let taken = recorded.as_ref().is_some_and(|id| !is_running(id));
+    // Terminating a machine that was lost lowers nothing.
+    let next = surplus.iter().find(|it| settled.iter().any(|settled| settled.id() == it.id()));
+    let unrecorded = next.filter(|it| !turn.machine_is_gone(it) && recorded.as_ref() != Some(it.id()));
     let unlaunched = group.counted() < group.desired_capacity as usize;
     let is_target = turn.snapshot.healthy_targets.as_ref().is_none_or(|healthy| healthy.contains(member.id()));
     if group.desired_capacity <= size || taken {
         turn.milestones.push((member.name().to_owned(), Milestone::Returned));
         turn.memory.returned.insert(member.id().clone());
         turn.memory.claimed.remove(member.id());
+        turn.memory.given_up_for.remove(member.id());
         turn.memory.written.surplus = None;
         turn.progress();
     } else if !surplus.is_empty() && !is_target && member.is_live() {
         turn.wait(member.lacks(Lack::HealthyTarget));
+    } else if let Some(next) = unrecorded.filter(|_| member.node.is_some()) {
+        turn.memory.given_up_for.insert(member.id().clone(), next.id().clone());
     } else if !surplus.is_empty() {
         remove_one(turn, surplus, settled)?;
     } else if unlaunched && !turn.job.foreign {
@@ -185,9 +202,6 @@ fn finish<'a>(
 /// Drains `surplus`, and terminates one that has settled.
 fn remove_one<'a>(turn: &mut Turn<'a>, surplus: &[Member<'a>], settled: &[Member<'a>]) -> Result<(), Need> {
     if let Some(member) = surplus.iter().find(|member| settled.iter().any(|it| it.id() == member.id())) {
-        if !turn.machine_is_gone(member) {
-            turn.memory.written.live_surplus.insert(member.id().clone());
-        }
         return settle::terminate(turn, member, true);
     }
     let mut next = surplus.to_vec();
@@ -201,7 +215,7 @@ fn remove_one<'a>(turn: &mut Turn<'a>, surplus: &[Member<'a>], settled: &[Member
     }
     next.extend(spare);
     for (member, why) in drain::start_each(turn, &next, None)? {
-        turn.skip(&member, Obstacle::NoRoom(member.name().to_owned(), why));
+        turn.skip_without_room(&member, why);
     }
     for member in next {
         turn.memory.drains.entry(member.id().clone()).and_modify(|drain| drain.surplus = true);

@@ -69,9 +69,16 @@ impl<'a> Room<'a> {
         Ok(first.map_or(Verdict::Fits, Verdict::NoRoom))
     }
 
-    /// The room that there is, with nothing held for anybody.
-    pub fn untouched(turn: &Turn<'a>) -> Result<Self, Need> {
-        Self::among(turn, &[], None, None)
+    /// Whether the unscheduled `pod` has a place once the emptied nodes are gone. A pool that could grow for it instead
+    /// is not waited for: cluster-autoscaler adds nothing while it expects an instance to join, or backs off.
+    pub fn waits_for_emptied_node(turn: &Turn<'a>, pod: &'a Pod) -> Result<bool, Need> {
+        let mut fit = Self::among(turn, &[], None, None)?.place(turn, pod, Move::Evict)?;
+        if fit == Fit::OncePoolGrows {
+            let mut room = Self::among(turn, &[], None, None)?;
+            room.placement.forgo_growth();
+            fit = room.place(turn, pod, Move::Evict)?;
+        }
+        Ok(fit == Fit::OnceNodeIsGone)
     }
 
     fn among(
@@ -207,14 +214,8 @@ pub fn tied_pod(turn: &Turn<'_>, member: &Member<'_>) -> Result<Option<NoRoom>, 
 }
 
 /// The nodes that we have drained and terminated, and whose Node objects are still there.
-fn departing<'a>(turn: &Turn<'a>) -> impl Iterator<Item = &'a Node> {
+pub fn departing<'a>(turn: &Turn<'a>) -> impl Iterator<Item = &'a Node> {
     turn.strays.iter().copied().filter(|node| marks::stage(node) == Some(marks::Stage::Draining))
-}
-
-/// Whether a Node that is about to be deleted may be all that is in the way, as a domain of a hard spread.
-pub fn is_about_to_change(turn: &Turn<'_>, why: &NoRoom) -> bool {
-    let waited = turn.stalled_for(turn.job.policy.ready_timeout / 2);
-    why.kind != NoRoomKind::TiedToNode && departing(turn).next().is_some() && !waited
 }
 
 pub fn no_room(pod: &Pod, why: String) -> NoRoom {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::drain::{self, await_workloads};
 use super::memory::Drain;
-use super::placement::{Fit, Move};
 use super::reasons::{Blocker, Lack, Shortfall, Wait};
 use super::room::Room;
 use super::state::NodeState;
@@ -41,7 +40,7 @@ pub fn unmoved(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> Result<Ve
         let is_here = |pod: &Pod| pod.node.as_ref() == member.node.map(|node| &node.name);
         let mut excused = pods.clone().filter(|pod| is_here(pod) && turn.is_trapped(member, pod)).count() as u32;
         for pod in pods.filter(|pod| pod.unschedulable.is_some() && pod.constraints.involves_other_pods()) {
-            excused += u32::from(Room::untouched(turn)?.place(turn, pod, Move::Evict)? == Fit::OnceNodeIsGone);
+            excused += u32::from(Room::waits_for_emptied_node(turn, pod)?);
         }
         unmoved.extend(turn.shortfall(&short.workload, short.target, excused)?);
     }
@@ -145,13 +144,45 @@ fn returned_pods<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<&'a Pod
     Ok(pods.iter().map(AsRef::as_ref).filter(|pod| turn.came_back(member, pod) && turn.serves(pod)).collect())
 }
 
-/// The budgets that forbid that.
+pub fn holds_returned_pods<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<bool, Need> {
+    Ok(returned_pods(turn, member)?.iter().any(|pod| turn.is_followed(pod)))
+}
+
+/// Whether this step already terminates a node with such pods. Only the next shows what their workloads have left.
+fn takes_returned_pods(turn: &Turn<'_>) -> Result<bool, Need> {
+    for action in &turn.actions {
+        if let Action::Group(GroupWrite::Terminate { instance, .. }) = action
+            && let Some(member) = turn.members.iter().find(|it| it.id() == instance)
+            && holds_returned_pods(turn, member)?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// How many of the serving pods of `pod`'s workload may go down with another pool's node, unknown to their budget.
+/// Of two such nodes, the one whose name comes first goes first.
+fn at_risk_elsewhere(turn: &Turn<'_>, pod: &Pod) -> Result<usize, Need> {
+    let Some(id) = pod.workload() else { return Ok(0) };
+    let goes_first = |node: &Node| {
+        let theirs = marks::group(node) != Some(turn.job.group.as_str());
+        theirs && marks::stage(node) == Some(marks::Stage::Draining) && Some(&node.name) < pod.node.as_ref()
+    };
+    let serving = turn.cluster.workload(&id)?.pods.iter().filter(|pod| turn.serves(pod));
+    Ok(serving
+        .filter_map(|pod| turn.cluster.node(pod.node.as_ref()?))
+        .filter(|it| it.unschedulable && goes_first(it))
+        .count())
+}
+
+/// The budgets that keep the returned pods from going down.
 fn protected_pods<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<Blocker>, Need> {
     let pods = returned_pods(turn, member)?;
     let mut blockers = Vec::new();
     for pod in &pods {
         for budget in turn.cluster.budgets_of(pod)? {
-            let lost = pods.iter().filter(|pod| budget.covers(pod)).count();
+            let lost = pods.iter().filter(|pod| budget.covers(pod)).count() + at_risk_elsewhere(turn, pod)?;
             let blocker = Blocker::Budget { pod: pod.id.clone(), budget: budget.to_string() };
             blockers.extend((lost > budget.disruptions_allowed as usize).then_some(blocker));
         }
@@ -165,6 +196,9 @@ pub fn terminate<'a>(turn: &mut Turn<'a>, member: &Member<'a>, decrement: bool) 
     // AWS refuses while an instance is between states.
     let paired = turn.snapshot.group.replacements.values().any(|id| id == member.id());
     if !(paired || matches!(member.state, Lifecycle::InService | Lifecycle::Standby)) {
+        return Ok(());
+    }
+    if holds_returned_pods(turn, member)? && takes_returned_pods(turn)? {
         return Ok(());
     }
     let Some(drain) = turn.memory.drains.get(member.id()) else { return Ok(()) };

@@ -31,6 +31,8 @@ pub struct Snapshot {
     pub earlier_hosts: Option<Hosts>,
     /// When this run last moved a pod of each workload, in any pool.
     pub moved: Arc<BTreeMap<WorkloadId, Timestamp>>,
+    /// Another pool of this run has a job under way, which is not itself waiting for other pools.
+    pub others_at_work: bool,
     /// This and the next are read when a [`super::Need`] asks.
     pub fallbacks: Option<Vec<Group>>,
     pub hosts: Option<Hosts>,

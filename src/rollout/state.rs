@@ -29,6 +29,8 @@ pub enum Lacking {
     MovedPods,
     /// The pods that moved all went to other nodes.
     PodOnNewNode,
+    /// Or they came back in spite of the cordon, and move only when their node goes.
+    ReturnedPod,
 }
 
 impl Phase {

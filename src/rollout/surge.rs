@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::capacity::{self, Tally};
 use super::reasons::{NoRoom, NoRoomKind, Obstacle, Wait};
-use super::room::{self, Room, Verdict};
+use super::room::{Room, Verdict};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, canary, drain, marks};
+use super::{Action, End, Need, canary, drain, flux, marks};
 use crate::model::live::Lifecycle;
 use crate::model::marks::AUTOSCALER_ENABLED;
 use crate::model::policy::{Allowance, Strategy};
@@ -63,8 +63,7 @@ pub fn start_next(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
     if stuck && waiting > 0 && (next.is_empty() || waiting >= surge + WAITING_BEYOND_SURGE) {
         return give_up_waiting(turn, &standby, !next.is_empty());
     }
-    // maxSurge: 0 may stand for a reservation that has no instance to spare. The Autoscaler strategy does not.
-    let canary_surges = surge > 0 || turn.job.policy.strategy == Strategy::Autoscaler;
+    let canary_surges = turn.job.policy.may_surge();
     let one = |may: bool| if canary_surges { (usize::from(may), 0) } else { (0, usize::from(may)) };
     let (surges, unsurged) = match turn.phase {
         _ if super::replace::falls_back(turn, tally) => (usize::from(surging == 0), 0),
@@ -73,7 +72,7 @@ pub fn start_next(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
         Phase::Canary(Lacking::MovedPods | Lacking::PodOnNewNode) => one(stuck),
         Phase::Rolling if surge == 0 => (0, unavailable.saturating_sub(surging - waiting + in_place.len())),
         Phase::Rolling => (surge.saturating_sub(surging).max(usize::from(stuck)), 0),
-        Phase::Soak | Phase::RollingBack | Phase::Reducing => (0, 0),
+        Phase::Canary(Lacking::ReturnedPod) | Phase::Soak | Phase::RollingBack | Phase::Reducing => (0, 0),
     };
     if surges + unsurged == 0 {
         return Ok(());
@@ -98,18 +97,20 @@ fn has_no_room(turn: &Turn<'_>, member: &Member<'_>) -> bool {
 
 fn give_up_waiting<'a>(turn: &mut Turn<'a>, waiting: &[Member<'a>], others_left: bool) -> Result<(), Need> {
     for member in waiting {
-        if let Some((_, why)) = turn.memory.without_room.remove(member.id()) {
-            let obstacle = Obstacle::NoRoom(member.name().to_owned(), why);
+        let Some((_, why)) = turn.memory.without_room.get(member.id()).cloned() else { continue };
+        if flux::awaits_other_pools(turn, member, &why) {
+            // They may have made room by the time that they are done.
+            turn.memory.without_room.remove(member.id());
+        } else {
+            let obstacle = turn.skip_without_room(member, why);
             others_left.then(|| turn.end(End::Stopped(obstacle.to_string())));
-            turn.skip(member, obstacle);
         }
     }
     Ok(())
 }
 
 pub fn skip_for_lack_of_room(turn: &mut Turn<'_>, member: &Member<'_>, why: NoRoom) {
-    let obstacle = Obstacle::NoRoom(member.name().to_owned(), why);
-    turn.skip(member, obstacle.clone());
+    let obstacle = turn.skip_without_room(member, why);
     let for_room = |it: &&Obstacle| matches!(it, Obstacle::NoRoom(_, why) if why.kind == NoRoomKind::Other);
     if turn.memory.skipped.values().filter(for_room).count() >= MOST_WITHOUT_ROOM {
         turn.end(End::Stopped(obstacle.to_string()));
@@ -152,9 +153,8 @@ fn claim<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<(), Need> {
         // An earlier run may have sent it to Standby already, which reads do not show yet.
         && member.stage() != Some(marks::Stage::Surging)
     {
-        match room::is_about_to_change(turn, &why) {
-            true => turn.wait(Wait::Room(member.name().to_owned(), why)),
-            false => skip_for_lack_of_room(turn, member, why),
+        if !(flux::awaits_change(turn, member, &why)? || flux::awaits_other_pools(turn, member, &why)) {
+            skip_for_lack_of_room(turn, member, why);
         }
     } else {
         turn.memory.claimed.insert(member.id().clone());

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::inventory::Inventory;
 use super::marks::{self, Failure, Stage};
-use super::reasons::{Lack, Obstacle, Wait};
+use super::reasons::{Lack, NoRoom, Obstacle, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::{Action, End, Memory, Need, NodeIndex, Snapshot, capacity};
 use crate::model::cluster::{Hosts, Node};
@@ -242,6 +242,12 @@ impl<'a> Turn<'a> {
         self.memory.without_room.remove(member.id());
         self.memory.skipped.insert(member.id().clone(), obstacle);
         self.progress();
+    }
+
+    pub fn skip_without_room(&mut self, member: &Member<'_>, why: NoRoom) -> Obstacle {
+        let obstacle = Obstacle::NoRoom(member.name().to_owned(), why);
+        self.skip(member, obstacle.clone());
+        obstacle
     }
 
     /// Starts nothing more, and ends the job this way once its drains and returns are over. A rollback does not wait.

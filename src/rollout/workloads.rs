@@ -127,21 +127,21 @@ impl<'a> Turn<'a> {
 /// Keeps track of the workloads that we have left short and that no drain waits for: those of a node that had to go
 /// before they could be Ready, and those of a drain that was given up or killed.
 pub fn review(turn: &mut Turn<'_>) -> Result<(), Need> {
-    if turn.memory.restores_sizes {
-        return Ok(());
-    }
     let mut owed = std::mem::take(&mut turn.memory.owed);
-    for member in turn.members.iter().filter(|member| !turn.memory.drains.contains_key(member.id())) {
+    // The sizes are put back whatever the job before has left short.
+    let counts = |member: &&Member| !turn.memory.restores_sizes && !turn.memory.drains.contains_key(member.id());
+    for member in turn.members.iter().filter(counts) {
         let baseline = turn.recorded_baseline(member)?;
         turn.cluster.need_workloads(baseline.keys().cloned())?;
-        // Where replicas cannot be read, a workload that was scaled down would look short for ever.
+        // Where replicas cannot be read, a workload that was scaled down would look short for ever. So a record that
+        // has lapsed asks only for the pods that exist.
         let lapsed =
             turn.job.retry || (member.node.and_then(marks::failure).is_some() && turn.failure_of(member).is_none());
         for (id, before) in baseline {
-            if !(lapsed && turn.health(&id)?.spec.is_none()) {
-                let known = owed.entry(id).or_default();
-                *known = before.max(*known);
-            }
+            let health = turn.health(&id)?;
+            let before = if lapsed && health.spec.is_none() { before.min(health.live) } else { before };
+            let known = owed.entry(id).or_default();
+            *known = before.max(*known);
         }
     }
     let short = turn.shortfalls(&owed)?;

@@ -95,7 +95,8 @@ impl World {
     }
 
     pub fn bind(&mut self, id: &PodId, node: &NodeName) {
-        self.edit_pod(id, |pod| (pod.node, pod.unschedulable) = (Some(node.clone()), None));
+        let now = self.now;
+        self.edit_pod(id, |pod| (pod.node, pod.started, pod.unschedulable) = (Some(node.clone()), Some(now), None));
         #[cfg(test)]
         {
             self.provision(id);

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::file::{BROKEN, NEW, OLD, SILENT, SMALL, WARM, pool};
 use super::site::{Site, group, reasons, wait};
+use crate::model::cluster::NodePatch;
 use crate::model::marks::{self, ABORT, PAUSED};
 use crate::model::milestone::Milestone::{Draining, Surged, Terminated};
 use crate::model::outcome::Outcome;
 use crate::model::spec::GroupTag;
 use crate::plan::Request;
 use crate::sim::Settings;
-use crate::sim::trial::NONE;
+use crate::sim::trial::{NONE, Workload};
 
 fn hold(site: &Site, value: &str) {
     site.sim.edit_group(&group("web"), |group| drop(group.tags.insert(PAUSED.into(), GroupTag::group_only(value))));
@@ -188,4 +189,36 @@ async fn nothing_is_cordoned_after_the_window_closes_and_the_next_one_finishes()
     assert_eq!((site.apply(&file).await.outcome, site.group_writes("web").len()), (Outcome::Deferred, writes));
     wait(23 * 3600 + 55 * 60).await;
     site.converge(&file).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sound_canary_that_was_scaled_in_between_two_runs_does_not_fail_the_version() {
+    let web = pool("web", 1, 6).autoscaled();
+    let site = Site::new(&[web.on(OLD)]).await;
+    site.sim.operator_sets_desired(&group("web"), 3);
+    site.sim.settle();
+    site.sim.add_sample_pods();
+    site.sim.start_autoscaler();
+    _ = tokio::time::timeout(Duration::from_secs(30), site.apply(&[web.on(NEW)])).await;
+    wait(900).await;
+    assert_eq!((site.moments(Surged).len(), site.images("web")), (1, vec![OLD.to_owned(); 3]));
+    site.converge(&[web.on(NEW)]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_comes_to_an_old_node_during_the_soak_does_not_fail_the_version() {
+    let web = pool("web", 3, 6).rollout("readyTimeout: 3m, soak: 20s, oldNodes: Keep");
+    let site = Site::new(&[web.on(OLD)]).await;
+    site.sim.add_load_balancer();
+    let arrive = async {
+        while site.moments(Draining).is_empty() {
+            wait(1).await;
+        }
+        wait(5).await;
+        let new = site.sim.nodes_of(&group("web"))[3].name.clone();
+        site.sim.edit_node(&new, &NodePatch { unschedulable: Some(true), ..NodePatch::default() });
+        site.sim.deploy(Workload::new("visitor", 1));
+        site.sim.uncordon(&new);
+    };
+    site.during(site.converge(&[web.on(NEW)]), arrive).await;
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::file::{NEW, OLD, Pool, SMALL, pool};
+use super::file::{NEW, NEWER, OLD, Pool, SMALL, pool};
 use super::site::{Site, group, reasons, wait};
 use crate::model::ids::InstanceId;
 use crate::model::live::Lifecycle;
@@ -145,4 +145,124 @@ async fn a_run_that_cannot_uncordon_names_the_node() {
     };
     let why = reasons(&site.apply_until(&[web.on(NEW)], stop).await);
     assert!(why.contains(&format!("{} is still cordoned", site.moments(Draining)[0].node)), "{why}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_others_add_after_a_kill_in_mid_return_is_not_taken_for_ours() {
+    for writes in 2.. {
+        let web = pool("web", 2, 8).rollout("readyTimeout: 3m");
+        let site = Site::busy(&[web.on(OLD)]).await;
+        site.sim.never_joins(NEW);
+        if site.apply_until_killed(&[web.on(NEW)], writes).await.is_some() {
+            break;
+        }
+        site.sim.operator_sets_desired(&group("web"), site.sim.group(&group("web")).desired_capacity + 1);
+        site.converge(&[web.on(OLD)]).await;
+        assert_eq!(site.sim.group(&group("web")).desired_capacity, 3, "{writes}\n{}", site.log());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_abort_lets_a_pod_start_on_a_new_node_that_the_pool_cannot_spare() {
+    let web = pool("web", 2, 4).rollout("maxSurge: 1");
+    let site = Site::new(&[web.on(OLD)]).await;
+    site.sim.deploy(Workload::new("api", 4).start(Duration::from_secs(40)));
+    site.sim.expect_capacity(&group("web"), Some(0));
+    let abort = async {
+        while site.sim.evictions("api") == 0 {
+            wait(1).await;
+        }
+        site.sim.operator_sets_desired(&group("web"), 3);
+        wait(20).await;
+        site.sim.edit_group(&group("web"), |it| _ = it.tags.insert(PAUSED.into(), GroupTag::group_only(ABORT)));
+    };
+    site.during(site.apply(&[web.on(NEW)]), abort).await;
+    assert_eq!([site.sim.violations(), site.sim.left_behind()].concat(), NONE, "\n{}", site.log());
+    assert_eq!(site.sim.evictions("api"), 1, "{}", site.log());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ready_new_node_is_kept_when_the_cloud_has_none_to_take_its_place() {
+    let web = pool("web", 2, 4).rollout("readyTimeout: 3m");
+    let (site, _) = killed_in_standby(&web).await;
+    site.sim.no_capacity(SMALL);
+    site.sim.lose_instance(&site.instances("web")[1]);
+    let before = site.instances("web");
+    assert!(reasons(&site.apply(&[web.on(NEW)]).await).contains("capacity"), "{}", site.log());
+    assert_eq!(site.instances("web"), before, "{}", site.log());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_or_a_fix_frees_a_pod_that_an_interrupted_canary_left_stuck() {
+    for (image, size) in [(OLD, 2), (OLD, 3), (NEWER, 2), (NEWER, 3)] {
+        let web = pool("web", 2, 6);
+        let site = Site::new(&[web.on(OLD)]).await;
+        site.sim.deploy(Workload::new("api", 4));
+        site.sim.spoil(NEW, Flaw::OnlyDaemonsStart);
+        let stop = async {
+            while site.sim.evictions("api") == 0 {
+                wait(1).await;
+            }
+            site.sim.operator_sets_desired(&group("web"), size);
+            wait(120).await;
+            "interrupted".to_owned()
+        };
+        site.apply_until(&[web.on(NEW)], stop).await;
+        site.converge(&[web.on(image)]).await;
+        assert_eq!((site.sim.lowest_serving("api"), site.sim.serving("api")), (3, 4), "{}", site.log());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_workloads_budget_keeps_no_other_on_a_canary_that_is_not_ready() {
+    let web = pool("web", 1, 2);
+    let site = Site::new(&[web.on(OLD)]).await;
+    site.sim.deploy(Workload::new("api", 2).max_unavailable(1));
+    site.sim.deploy(Workload::new("admin", 1));
+    let old = site.sim.all_nodes().remove(0).name.clone();
+    let cut_off = async {
+        while !site.sim.pods_on(&old).is_empty() {
+            wait(1).await;
+        }
+        site.sim.set_ready(site.sim.pods_of("admin")[0].node.as_ref().unwrap(), false);
+        wait(60).await;
+        assert_eq!(site.sim.serving("admin"), 1, "{}", site.log());
+    };
+    site.during(site.apply(&[web.on(NEW)]), cut_off).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_that_joins_after_its_termination_gets_no_pods() {
+    let web = pool("web", 2, 4);
+    let site = Site::busy(&[web.on(OLD)]).await;
+    site.sim.hold_terminations(Duration::from_secs(110));
+    let abort = async {
+        wait(20).await;
+        site.sim.edit_group(&group("web"), |it| _ = it.tags.insert(PAUSED.into(), GroupTag::group_only(ABORT)));
+        while site.sim.all_nodes().iter().filter(|node| node.ready).count() < 3 {
+            wait(1).await;
+        }
+        assert_eq!(site.sim.all_nodes().iter().filter(|node| node.unschedulable).count(), 1, "{}", site.log());
+    };
+    site.during(site.apply(&[web.on(NEW)]), abort).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shrink_that_does_not_see_a_killed_runs_surge_yet_leaves_its_mark() {
+    let web = pool("web", 2, 4);
+    let site = Site::busy(&[web.on(OLD)]).await;
+    site.sim.lag_groups(Duration::from_mins(1));
+    let surged = async {
+        while site.sim.left_behind().is_empty() {
+            wait(1).await;
+        }
+    };
+    let file = [web.on(NEW)];
+    tokio::select! {
+        _ = site.apply(&file) => unreachable!(),
+        () = surged => {}
+    }
+    let smaller = [web.sized(2, 2).on(NEW)];
+    assert!(site.apply(&smaller).await.outcome <= Outcome::Applied, "{}", site.log());
+    assert_eq!(site.sim.left_behind(), NONE, "\n{}", site.log());
 }

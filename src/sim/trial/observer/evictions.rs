@@ -1,5 +1,6 @@
 //! What has to be true when we take a pod away.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Move;
@@ -19,6 +20,7 @@ use crate::sim::world::{Kubelet, World};
 /// In one run a node may be drained, given back and tried once more. Any further eviction is a loop.
 const EVICTIONS_PER_NODE: usize = 2;
 
+const LONG_STUCK: Duration = Duration::from_secs(90);
 const LONG_DEAD: Duration = Duration::from_mins(3);
 
 impl World {
@@ -111,8 +113,17 @@ impl World {
     fn floor(&self, id: &WorkloadId, pod: &Pod) -> usize {
         let workload = &self.workloads[id];
         let spare = workload.spec.map_or(1, |spec| spec.max_unavailable.max(1)) as usize;
-        let floor = self.budget_floor(pod).unwrap_or(workload.wanted.saturating_sub(spare));
-        floor.max(usize::from(workload.wanted > 1))
+        let wanted = self.known_size(id);
+        self.budget_floor(pod).unwrap_or(wanted.saturating_sub(spare)).max(usize::from(wanted > 1))
+    }
+
+    /// Where the API does not say how many pods a workload wants, it shows nothing of one that was lost through
+    /// others' doing and has not been made again.
+    fn known_size(&self, id: &WorkloadId) -> usize {
+        let workload = &self.workloads[id];
+        let unreadable = workload.spec.is_none() || self.forbidden.specs;
+        let unseen = |pod: &&Arc<Pod>| unreadable && !self.trial.observer.moves.contains_key(lineage(&pod.id).0);
+        workload.wanted - workload.vacancies.iter().filter(unseen).count()
     }
 
     pub(super) fn budget_floor(&self, pod: &Pod) -> Option<usize> {
@@ -168,6 +179,13 @@ impl World {
     fn shortage_without(&self, node: &NodeName) -> Option<String> {
         let draining = &self.trial.observer.draining;
         let kubelet = self.kubelets.get(node).filter(|it| it.node.ready && !draining.contains(node))?;
+        // From outside, a node where a pod has long waited for its volume looks like one on which pods do not start.
+        let is_stuck = |pod: &Arc<Pod>| {
+            self.awaiting_volumes.contains(&pod.id) && pod.started.is_some_and(|at| at + LONG_STUCK <= self.now)
+        };
+        if kubelet.pods.iter().any(is_stuck) {
+            return None;
+        }
         let group = self.live.groups.get(&self.servers.get(kubelet.instance.as_ref()?)?.group)?;
         let (unavailable, max_size) =
             self.trial.observer.unavailable.get(&group.name).filter(|_| self.flaw_of(node).is_none())?;

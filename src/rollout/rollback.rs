@@ -1,0 +1,119 @@
+//! Taking a failed version back: the old nodes return, and those of its nodes that do not work are removed.
+
+use super::capacity::Tally;
+use super::marks::Stage;
+use super::reasons::{Lack, Wait};
+use super::state::NodeState;
+use super::turn::{Member, Turn};
+use super::{Need, drain, replace, returning, settle, surge, workloads};
+use crate::model::cluster::Pod;
+use crate::model::job::Replacement;
+
+/// Takes the rollback one step further, and says whether it is done.
+pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
+    drain::advance(turn)?;
+    let settled = settle::advance(turn)?;
+    let surplus = returning::advance(turn, &settled)?;
+    // The group would launch the failed version again in the place of one that went too soon.
+    let pointed_back = replace::on_target(turn, replacement);
+    let tally = Tally::of(turn);
+    for member in settled.iter().filter(|member| pointed_back && !surplus.contains(member.id())) {
+        replace::retire(turn, &tally, member)?;
+    }
+    surge::enter_standby(turn)?;
+    // Pods can go back only to a node that is seen to be uncordoned.
+    let reopened = turn.members.iter().all(|it| it.wanted || it.stage() != Some(Stage::Draining));
+    if turn.memory.ending.is_none() && (reopened || turn.is_draining()) {
+        let going = going(turn, &tally)?;
+        for (member, why) in drain::start_each(turn, &going, None)? {
+            turn.skip_without_room(&member, why);
+        }
+    }
+    let busy = turn.count(|state| state.is_queued() || state.is_cordoned() || state == NodeState::Returning) > 0;
+    Ok(!busy && pointed_back && workloads::recovered(turn)?)
+}
+
+/// A node of the failed version stays only if it shows that it works. Replacing it would disturb pods that serve.
+pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
+    let failed: Vec<Member> = turn.members.iter().filter(|member| turn.is_new(member)).copied().collect();
+    let unread = |turn: &Turn<'_>, it: &Member| it.ready && !turn.memory.vetted.contains_key(it.id());
+    turn.cluster.need_pods_on(failed.iter().filter(|it| unread(turn, it)).filter_map(|it| it.node))?;
+    for member in &failed {
+        if unread(turn, member) {
+            let (serving, stuck): (Vec<_>, Vec<_>) = turn.movable(member)?.into_iter().partition(|it| turn.serves(it));
+            let holds_us_up = stuck.iter().any(|pod| is_owed(turn, pod));
+            let works = !holds_us_up && (!serving.is_empty() || !unproven || turn.memory.no_capacity);
+            turn.memory.vetted.insert(member.id().clone(), works);
+        } else if !member.ready {
+            turn.memory.vetted.insert(member.id().clone(), false);
+        }
+    }
+    Ok(())
+}
+
+/// An interrupted rollout may have left a moved pod stuck on a node of a version that the file has since given up. If
+/// nothing serves on that node, it goes before any other and without a surge. Says whether there is such a node.
+pub fn remove_leftovers(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
+    let Some(good) = replacement.retreat.as_ref().and_then(|retreat| retreat.good.as_ref()) else { return Ok(false) };
+    let mut stuck = Vec::new();
+    for id in turn.memory.owed.keys().chain(turn.memory.drains.values().flat_map(|drain| drain.baseline.keys())) {
+        let pods = turn.cluster.workload(id)?.pods.iter();
+        stuck.extend(pods.filter(|pod| pod.deleted_at.is_none() && !turn.serves(pod)));
+    }
+    let (mut going, mut found) = (Vec::new(), false);
+    for member in turn.in_state(NodeState::Outdated) {
+        let is_here = |pod: &Pod| member.node.is_some_and(|node| pod.node.as_ref() == Some(&node.name));
+        let unproven = member.instance.launch.as_ref().is_some_and(|it| it != good);
+        if !(unproven && member.is_live() && stuck.iter().any(|pod| is_here(pod))) {
+            continue;
+        }
+        let pods = turn.movable(&member)?;
+        if !pods.iter().any(|pod| turn.serves(pod)) {
+            found = true;
+            match pods.iter().all(|pod| is_starting(turn, pod)) {
+                true => turn.wait(member.lacks(Lack::ReadyPods)),
+                false => going.push(member),
+            }
+        }
+    }
+    for (member, why) in drain::start_each(turn, &going, None)? {
+        turn.skip_without_room(&member, why);
+    }
+    for member in going {
+        turn.memory.drains.entry(member.id().clone()).and_modify(|drain| drain.serves_nobody = true);
+    }
+    Ok(found)
+}
+
+fn is_starting(turn: &Turn<'_>, pod: &Pod) -> bool {
+    pod.started.is_some_and(|at| turn.since(at) < turn.time_to_start())
+}
+
+fn is_owed(turn: &Turn<'_>, pod: &Pod) -> bool {
+    turn.memory.owed.keys().any(|id| pod.belongs_to(id))
+}
+
+/// The nodes to drain now. A Ready one that the pool cannot spare is vetted again for as long as it may yet show that
+/// it works, or the cloud launches nothing that could take its place.
+fn going<'a>(turn: &mut Turn<'a>, tally: &Tally) -> Result<Vec<Member<'a>>, Need> {
+    let mut failed = turn.in_state(NodeState::Outdated);
+    failed.extend(turn.in_state(NodeState::Standby));
+    turn.need_pods_of(&failed)?;
+    let (mut going, mut doubtful) = (Vec::new(), Vec::new());
+    for member in failed {
+        let mut stuck = turn.movable(&member)?;
+        stuck.retain(|pod| !turn.serves(pod));
+        let may_yet_work = !stuck.is_empty() && stuck.iter().all(|pod| is_starting(turn, pod));
+        let is_irreplaceable = tally.owed > 0 && !stuck.iter().any(|pod| is_owed(turn, pod));
+        let in_doubt = member.ready && !member.in_standby() && (may_yet_work || is_irreplaceable);
+        if in_doubt { doubtful.push(member) } else { going.push(member) }
+    }
+    let spare = tally.spare(turn, [going.as_slice(), &doubtful].concat());
+    let (spare, held) = doubtful.split_at(spare.len().saturating_sub(going.len()));
+    for member in held {
+        turn.memory.vetted.remove(member.id());
+        turn.wait(if tally.owed > 0 { Wait::Capacity } else { member.lacks(Lack::ReadyPods) });
+    }
+    going.extend(spare);
+    Ok(going)
+}
