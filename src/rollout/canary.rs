@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::capacity::{self, Tally};
-use super::memory::Boot;
+use super::memory::{Boot, Fault};
 use super::reasons::{Cause, NoRoomKind, Obstacle, Shortfall, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
@@ -37,6 +37,11 @@ pub fn fail(turn: &mut Turn<'_>, why: &str) {
         turn.memory.failures.extend(bearer.map(|member| (member.id().clone(), why.clone())));
     }
     turn.end(End::RollBack(why));
+}
+
+pub fn fail_for_pod(turn: &mut Turn<'_>, why: &str) {
+    turn.memory.fault = Some(Fault::PodsDoNotStart);
+    fail(turn, why);
 }
 
 /// Whether a workload is short because its pod does not start on the version that is on trial.
@@ -108,7 +113,7 @@ fn failed_launch(turn: &mut Turn<'_>, tally: &Tally) -> Option<String> {
     let awaited = tally.owed > 0 && turn.count(|state| state == NodeState::Returning) == 0;
     let stalled = awaited && turn.stalled_for(turn.job.policy.ready_timeout);
     if hopeless || (stalled && (broken || turn.phase.is_unproven())) {
-        turn.memory.no_capacity = failure.is_some() && !broken;
+        turn.memory.fault = failure.filter(|it| it.no_capacity).map(|_| Fault::NoCapacity);
         return Some(failure.map_or_else(|| turn.timed_out(), |failure| failure.message.clone()));
     }
     // The canary may have come and gone between two looks, or while no run was there to see it.

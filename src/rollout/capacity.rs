@@ -55,10 +55,7 @@ impl Tally {
     /// For a group that is to be left with a desired capacity of `size`.
     pub fn at_size(turn: &Turn<'_>, size: u32) -> Self {
         let tally = Self::of(turn);
-        // A replacement that works is not given up while an old node may be about to die.
-        let is_ailing = |it: &Member| it.node.is_some() && !it.is_live() && !turn.is_dead(it);
-        let ailing = turn.members.iter().filter(|it| is_idle(turn, it) && is_ailing(it)).count();
-        Self { floor: (tally.floor + ailing).saturating_sub(own_size(turn).saturating_sub(size) as usize), ..tally }
+        Self { floor: tally.floor.saturating_sub(own_size(turn).saturating_sub(size) as usize), ..tally }
     }
 
     /// As many of `members`, from the first, as can be drained with enough left serving.
@@ -78,10 +75,11 @@ fn own_size(turn: &Turn<'_>) -> u32 {
     turn.memory.own_sizes.map_or(desired, |(_, max_size)| max_size.min(desired))
 }
 
-/// The pool did without it before we came, and waiting would not bring it back.
+/// The pool does without it, and waiting would not bring it back.
 fn is_idle(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let stays = matches!(turn.state(member), NodeState::Staying | NodeState::Skipped) && !turn.is_new(member);
-    member.state == Lifecycle::InService && (is_parked(turn, member) || (stays && !member.ready))
+    let may_recover = member.node.is_some() && !member.is_live() && !turn.is_dead(member);
+    member.state == Lifecycle::InService && (is_parked(turn, member) || (stays && !member.ready && !may_recover))
 }
 
 /// Somebody else has cordoned a node that was Ready before the job began.

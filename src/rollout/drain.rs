@@ -367,7 +367,7 @@ pub fn give_up<'a>(turn: &mut Turn<'a>, member: &Member<'a>, wait: Wait) {
     let obstacle = Obstacle::TimedOut(wait.clone());
     let short = if let Wait::Workload(short) = &wait { Some(short).filter(|_| drain.disturbed) } else { None };
     if short.is_some_and(|it| canary::is_blamed_for(turn, it)) && !drain.surplus {
-        return canary::fail(turn, &obstacle.to_string());
+        return canary::fail_for_pod(turn, &obstacle.to_string());
     }
     // A surged pod has served all along.
     let is_unserved = |(id, before)| turn.health(id).is_ok_and(|it| it.serving() < it.target(before));

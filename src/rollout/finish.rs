@@ -174,7 +174,9 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         NodeState::Standby | NodeState::Outdated if member.stage() == Some(Stage::Draining) && !over => member.stage(),
         NodeState::Marked | NodeState::Standby => Some(Stage::Surging),
         // The rollout that began the return still has an instance to give up for it.
-        NodeState::Staying if turn.phase == Phase::Reducing && member.stage() == Some(Stage::Returning) => {
+        NodeState::Staying | NodeState::Outdated | NodeState::Skipped
+            if turn.phase == Phase::Reducing && member.stage() == Some(Stage::Returning) =>
+        {
             member.stage()
         }
         NodeState::Staying | NodeState::Outdated | NodeState::Skipped => {

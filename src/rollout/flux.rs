@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Need;
+use super::marks::{self, Stage};
 use super::reasons::{NoRoom, NoRoomKind, Wait};
 use super::turn::{Member, Turn};
-use super::{Need, room};
 use crate::model::cluster::{Node, Pod};
 
 /// A pod that is still there this long after its grace period is stuck.
@@ -14,20 +15,28 @@ const STOPPED_WITHIN: Duration = Duration::from_secs(30);
 /// Waits if nodes or pods that are coming or going may be all that is in the way, and says whether it does.
 pub fn awaits_change<'a>(turn: &mut Turn<'a>, member: &Member<'a>, why: &NoRoom) -> Result<bool, Need> {
     let patience = turn.job.policy.ready_timeout / 2;
-    if why.kind == NoRoomKind::TiedToNode || turn.stalled_for(patience) {
-        return Ok(false);
-    }
-    // Either kind of node is a domain of a hard spread, and takes no pod.
-    let is_joining = |node: &Node| !node.ready && turn.since(node.created) < patience;
-    let nodes_change = room::departing(turn).next().is_some() || turn.cluster.nodes.iter().any(|it| is_joining(it));
-    // A pod that is stopping still holds its ports and repels its like.
-    let is_stopping = |pod: &Pod| pod.deleted_at.is_some_and(|at| turn.since(at) < STOPPED_WITHIN);
-    // While one is starting, the workload cannot spare another, which would need a place beside its own old pod.
     let is_starting = |pod: &Pod| !pod.ready && pod.started.is_some_and(|at| turn.since(at) < patience);
-    let changes = |pod: &Arc<Pod>| if pod.deleted_at.is_some() { is_stopping(pod) } else { is_starting(pod) };
-    let workload = turn.movable(member)?.into_iter().find(|pod| pod.id == why.pod).and_then(|pod| pod.workload());
-    let workload = workload.map(|id| turn.cluster.workload(&id)).transpose()?;
-    let waits = nodes_change || workload.is_some_and(|workload| workload.pods.iter().any(changes));
+    let pods = turn.movable(member)?;
+    let changing = if why.kind == NoRoomKind::TiedToNode {
+        // Where volumes may not be read, one that has yet to attach looks like a local one.
+        pods.iter().any(|pod| !pod.claims.is_empty() && is_starting(pod))
+    } else {
+        // A node that is joining or leaving is a domain of a hard spread, and takes no pod.
+        let is_drained = |node: &Node| {
+            marks::stage(node) == Some(Stage::Draining)
+                && !turn.members.iter().any(|it| it.name() == node.name.as_str())
+        };
+        let node_changes =
+            |node: &Arc<Node>| is_drained(node) || (!node.ready && turn.since(node.ready_changed) < patience);
+        // A pod that is stopping still holds its ports and repels its like. While one is starting, the workload cannot
+        // spare another, whose successor would need a place beside it.
+        let pod_changes =
+            |pod: &Arc<Pod>| pod.deleted_at.map_or_else(|| is_starting(pod), |at| turn.since(at) < STOPPED_WITHIN);
+        let workload = pods.iter().find(|pod| pod.id == why.pod).and_then(|pod| pod.workload());
+        let workload = workload.map(|id| turn.cluster.workload(&id)).transpose()?;
+        turn.cluster.nodes.iter().any(node_changes) || workload.is_some_and(|it| it.pods.iter().any(pod_changes))
+    };
+    let waits = changing && !turn.stalled_for(patience);
     if waits {
         turn.wait(Wait::Room(member.name().to_owned(), why.clone()));
     }

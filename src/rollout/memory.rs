@@ -46,12 +46,20 @@ pub struct Memory {
     pub(super) may_not_surge: bool,
     /// Why `ExitStandby` is of no use to this run.
     pub(super) may_not_return: Option<String>,
-    /// The version failed only because the cloud has no machines, so none that runs is given up for nothing.
-    pub(super) no_capacity: bool,
+    pub(super) fault: Option<Fault>,
     /// The job only puts the sizes back that an earlier one changed.
     pub(super) restores_sizes: bool,
     /// The group's own minimum and maximum, once the job has changed the maximum.
     pub(super) own_sizes: Option<(u32, u32)>,
+}
+
+/// What a version failed for, where that bears on its nodes that run no pod.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Fault {
+    /// Nothing speaks against them, and no other machine would come for one.
+    NoCapacity,
+    /// The pods that go back would land on them.
+    PodsDoNotStart,
 }
 
 /// When each wait began.
@@ -142,7 +150,7 @@ impl Memory {
         let Self { written, claimed, drains, mut owed, failures, may_not_surge, may_not_return, .. } = self;
         owed.extend(drains.into_values().filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
         let kept = Self { written, claimed, owed, failures, may_not_surge, may_not_return, ..Self::default() };
-        Self { own_sizes: self.own_sizes, no_capacity: self.no_capacity, ..kept }
+        Self { own_sizes: self.own_sizes, fault: self.fault, ..kept }
     }
 
     /// The sizes that the group has to get back, and the memory for the job that does it.

@@ -2,6 +2,7 @@
 
 use super::capacity::Tally;
 use super::marks::Stage;
+use super::memory::Fault;
 use super::reasons::{Lack, Wait};
 use super::state::NodeState;
 use super::turn::{Member, Turn};
@@ -36,13 +37,18 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
 /// A node of the failed version stays only if it shows that it works. Replacing it would disturb pods that serve.
 pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
     let failed: Vec<Member> = turn.members.iter().filter(|member| turn.is_new(member)).copied().collect();
+    let keeps_idle = match turn.memory.fault {
+        Some(Fault::NoCapacity) => true,
+        Some(Fault::PodsDoNotStart) => false,
+        None => !unproven,
+    };
     let unread = |turn: &Turn<'_>, it: &Member| it.ready && !turn.memory.vetted.contains_key(it.id());
     turn.cluster.need_pods_on(failed.iter().filter(|it| unread(turn, it)).filter_map(|it| it.node))?;
     for member in &failed {
         if unread(turn, member) {
             let (serving, stuck): (Vec<_>, Vec<_>) = turn.movable(member)?.into_iter().partition(|it| turn.serves(it));
             let holds_us_up = stuck.iter().any(|pod| is_owed(turn, pod));
-            let works = !holds_us_up && (!serving.is_empty() || !unproven || turn.memory.no_capacity);
+            let works = !holds_us_up && (!serving.is_empty() || keeps_idle);
             turn.memory.vetted.insert(member.id().clone(), works);
         } else if !member.ready {
             turn.memory.vetted.insert(member.id().clone(), false);

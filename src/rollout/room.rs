@@ -214,7 +214,7 @@ pub fn tied_pod(turn: &Turn<'_>, member: &Member<'_>) -> Result<Option<NoRoom>, 
 }
 
 /// The nodes that we have drained and terminated, and whose Node objects are still there.
-pub fn departing<'a>(turn: &Turn<'a>) -> impl Iterator<Item = &'a Node> {
+fn departing<'a>(turn: &Turn<'a>) -> impl Iterator<Item = &'a Node> {
     turn.strays.iter().copied().filter(|node| marks::stage(node) == Some(marks::Stage::Draining))
 }
 

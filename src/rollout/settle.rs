@@ -205,7 +205,7 @@ pub fn terminate<'a>(turn: &mut Turn<'a>, member: &Member<'a>, decrement: bool) 
     let mut late: BTreeSet<WorkloadId> = turn.shortfalls(&drain.baseline)?.into_iter().map(|it| it.workload).collect();
     late.extend(returned_pods(turn, member)?.into_iter().filter_map(Pod::workload));
     let owed: Vec<_> = drain.baseline.clone().into_iter().filter(|(id, _)| late.contains(id)).collect();
-    turn.memory.owed.extend(owed.into_iter().filter(|_| member.is_live()));
+    turn.memory.owed.extend(owed.into_iter().filter(|_| member.is_live() || !turn.job.turns_back()));
     if matches!(turn.job.goal, Goal::Replace(_)) && !decrement {
         turn.memory.written.replaced = true;
     }

@@ -112,7 +112,10 @@ impl<'a> Turn<'a> {
         }
         let present: BTreeSet<&InstanceId> = members.iter().map(Member::id).collect();
         memory.claimed.retain(|id| present.contains(id));
-        memory.drains.retain(|id, _| present.contains(id));
+        // A node that is lost in mid-drain takes its record with it, and the pods that we moved still have to come back.
+        let lost = memory.drains.extract_if(.., |id, _| !present.contains(id));
+        let lost = lost.filter(|(id, drain)| drain.disturbed && !memory.written.terminated.contains(id));
+        memory.owed.extend(lost.flat_map(|(_, drain)| drain.baseline));
         memory.skipped.retain(|id, _| present.contains(id));
         memory.without_room.retain(|id, _| present.contains(id));
         memory.returned.retain(|id| members.iter().any(|it| it.id() == id && it.stage() == Some(Stage::Returning)));

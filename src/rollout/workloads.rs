@@ -166,7 +166,7 @@ pub fn recovered(turn: &mut Turn<'_>) -> Result<bool, Need> {
     let on_record = turn.members.iter().any(|member| member.node.and_then(marks::failure).is_some());
     let waited = turn.stalled_for(turn.job.policy.ready_timeout);
     if waited && let Some(blamed) = short.iter().find(|it| canary::is_blamed_for(turn, it)) {
-        canary::fail(turn, &format!("gave up waiting for {blamed}"));
+        canary::fail_for_pod(turn, &format!("gave up waiting for {blamed}"));
     } else if waited || (on_record && !turn.job.turns_back()) {
         let why = format!("a drain has left a workload short: {first}");
         let bearers = turn

@@ -438,3 +438,19 @@ async fn a_budget_holds_on_a_canary_that_may_only_be_cut_off() {
     assert!(reasons(&report).contains("the canary failed"), "{}", site.log());
     assert_eq!(site.sim.violations(), NONE, "\n{}", site.log());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_is_lost_in_mid_drain_does_not_make_the_run_forget_its_pods() {
+    let web = pool("web", 3, 6);
+    let site = serving(&web, [Workload::new("api", 3).kind("Cluster")]).await;
+    site.sim.refuse_new_pods(true);
+    let lose = async {
+        while site.sim.evictions("api") == 0 {
+            wait(1).await;
+        }
+        wait(60).await;
+        site.sim.lose_instance(&site.instances("web")[0]);
+    };
+    assert!(site.during(stopped(&site, &web), lose).await.contains("left a workload short"), "{}", site.log());
+    assert_eq!(site.sim.serving("api"), 2);
+}
