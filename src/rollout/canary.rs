@@ -144,7 +144,7 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
 
     let soaked = soak.is_some_and(|at| turn.since(at) >= policy.soak);
     if soaked && only_returned_pods(turn)? {
-        turn.phase = Phase::Canary(Lacking::ReturnedPod);
+        (turn.phase, turn.memory.since.first_soak) = (Phase::Canary(Lacking::ReturnedPod), None);
     } else if soaked {
         // The version counts as proven only once the mark is written, so a write that fails is made again.
         match &replacement.retreat {

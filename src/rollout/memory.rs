@@ -100,6 +100,7 @@ pub(super) struct Written {
     pub proven: bool,
     /// This run has set the group's mark for scale-in protection.
     pub began_protecting: bool,
+    pub protected: BTreeSet<InstanceId>,
     pub unprotected: BTreeSet<InstanceId>,
 }
 
@@ -180,7 +181,9 @@ impl Memory {
                 written.terminated.insert(instance.clone());
                 written.surplus = decrement.then(|| instance.clone()).or(written.surplus.take());
             }
+            GroupWrite::Protect { instances, protected: true } => return written.protected.extend(instances.clone()),
             GroupWrite::Protect { instances, protected: false } => {
+                written.protected.retain(|id| !instances.contains(id));
                 return written.unprotected.extend(instances.clone());
             }
             GroupWrite::PutTags(tags) if tags.contains_key(ROLLOUT) => written.proven = true,

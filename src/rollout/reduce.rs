@@ -185,8 +185,12 @@ fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
 ///
 /// The mark is set even if others protect them all: it is how a later run knows that nodes may bear marks.
 pub fn protect(turn: &mut Turn<'_>) -> bool {
-    let exposed: Vec<Member> =
-        counted(turn).into_iter().filter(|it| it.state == Lifecycle::InService && !it.instance.protected).collect();
+    // An earlier run may have lifted its protection without reads showing that yet.
+    let written = &turn.memory.written;
+    let is_sure =
+        |it: &Member| written.began_protecting || written.protected.contains(it.id()) || protected_by_others(turn, it);
+    let mut exposed = counted(turn);
+    exposed.retain(|it| it.state == Lifecycle::InService && !(it.instance.protected && is_sure(it)));
     let marked = turn.snapshot.group.tag(PROTECTED).is_some();
     if marked && exposed.is_empty() {
         return true;

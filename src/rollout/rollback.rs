@@ -61,9 +61,13 @@ pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
 /// nothing serves on that node, it goes before any other and without a surge. Says whether there is such a node.
 pub fn remove_leftovers(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
     let Some(good) = replacement.retreat.as_ref().and_then(|retreat| retreat.good.as_ref()) else { return Ok(false) };
+    let mut short = turn.shortfalls(&turn.memory.owed)?;
+    for drain in turn.memory.drains.values() {
+        short.extend(turn.shortfalls(&drain.baseline)?);
+    }
     let mut stuck = Vec::new();
-    for id in turn.memory.owed.keys().chain(turn.memory.drains.values().flat_map(|drain| drain.baseline.keys())) {
-        let pods = turn.cluster.workload(id)?.pods.iter();
+    for short in short {
+        let pods = turn.cluster.workload(&short.workload)?.pods.iter();
         stuck.extend(pods.filter(|pod| pod.deleted_at.is_none() && !turn.serves(pod)));
     }
     let (mut going, mut found) = (Vec::new(), false);
@@ -74,7 +78,7 @@ pub fn remove_leftovers(turn: &mut Turn<'_>, replacement: &Replacement) -> Resul
             continue;
         }
         let pods = turn.movable(&member)?;
-        if !pods.iter().any(|pod| turn.serves(pod)) {
+        if !pods.is_empty() && !pods.iter().any(|pod| turn.serves(pod)) {
             found = true;
             match pods.iter().all(|pod| is_starting(turn, pod)) {
                 true => turn.wait(member.lacks(Lack::ReadyPods)),
@@ -107,18 +111,19 @@ fn going<'a>(turn: &mut Turn<'a>, tally: &Tally) -> Result<Vec<Member<'a>>, Need
     turn.need_pods_of(&failed)?;
     let (mut going, mut doubtful) = (Vec::new(), Vec::new());
     for member in failed {
-        let mut stuck = turn.movable(&member)?;
-        stuck.retain(|pod| !turn.serves(pod));
+        let (serving, stuck): (Vec<_>, Vec<_>) = turn.movable(&member)?.into_iter().partition(|it| turn.serves(it));
+        let is_young = member.node.is_some_and(|node| turn.since(node.created) < turn.time_to_start());
+        let may_pass_gates = is_young && !member.ready && !serving.is_empty();
         let may_yet_work = !stuck.is_empty() && stuck.iter().all(|pod| is_starting(turn, pod));
         let is_irreplaceable = tally.owed > 0 && !stuck.iter().any(|pod| is_owed(turn, pod));
-        let in_doubt = member.ready && !member.in_standby() && (may_yet_work || is_irreplaceable);
+        let in_doubt = !member.in_standby() && (may_pass_gates || (member.ready && (may_yet_work || is_irreplaceable)));
         if in_doubt { doubtful.push(member) } else { going.push(member) }
     }
     let spare = tally.spare(turn, [going.as_slice(), &doubtful].concat());
     let (spare, held) = doubtful.split_at(spare.len().saturating_sub(going.len()));
     for member in held {
         turn.memory.vetted.remove(member.id());
-        turn.wait(if tally.owed > 0 { Wait::Capacity } else { member.lacks(Lack::ReadyPods) });
+        turn.wait(if tally.owed > 0 || !member.ready { Wait::Capacity } else { member.lacks(Lack::ReadyPods) });
     }
     going.extend(spare);
     Ok(going)

@@ -10,6 +10,7 @@ use crate::model::marks::{ABORT, PAUSED};
 use crate::model::milestone::Milestone::Draining;
 use crate::model::outcome::Outcome;
 use crate::model::spec::GroupTag;
+use crate::model::write::GroupWrite;
 use crate::plan::Request;
 use crate::sim::Settings;
 use crate::sim::trial::{Flaw, NONE, Workload};
@@ -265,4 +266,23 @@ async fn a_shrink_that_does_not_see_a_killed_runs_surge_yet_leaves_its_mark() {
     let smaller = [web.sized(2, 2).on(NEW)];
     assert!(site.apply(&smaller).await.outcome <= Outcome::Applied, "{}", site.log());
     assert_eq!(site.sim.left_behind(), NONE, "\n{}", site.log());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shrink_does_not_trust_a_protection_that_a_killed_run_has_just_lifted() {
+    let site = Site::busy(&[pool("web", 4, 4)]).await;
+    site.sim.lag_groups(Duration::from_mins(1));
+    let lifts = |(_, write): &(_, GroupWrite)| matches!(write, GroupWrite::Protect { protected: false, .. });
+    let lifted = async {
+        while !site.group_writes("web").iter().any(lifts) {
+            wait(1).await;
+        }
+    };
+    let file = [pool("web", 3, 3)];
+    tokio::select! {
+        _ = site.apply(&file) => unreachable!(),
+        () = lifted => {}
+    }
+    site.apply(&[pool("web", 2, 2)]).await;
+    assert_eq!((site.sim.violations(), site.instances("web").len()), (vec![], 2), "{}", site.log());
 }

@@ -42,3 +42,12 @@ async fn they_prove_no_version_by_coming_back() {
     assert_eq!(site.images("web"), [OLD; 3], "{}", site.log());
     assert_eq!(site.sim.violations(), NONE);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_that_goes_from_old_node_to_old_node_does_not_fail_the_version() {
+    let web = pool("web", 4, 8).rollout("readyTimeout: 3m, soak: 20s, podMoves: Evict");
+    let site = Site::new(&[web.on(OLD)]).await;
+    site.sim.deploy(Workload::new("agent", 1).tolerating_all());
+    site.sim.add_load_balancer();
+    site.converge(&[web.on(NEW)]).await;
+}

@@ -51,6 +51,8 @@ pub struct Observer {
     standby: BTreeSet<InstanceId>,
     /// How much of each group's desired capacity is there only because we returned instances from Standby.
     borrowed: BTreeMap<GroupName, u32>,
+    /// The instances whose termination by us lowered desired capacity.
+    decrements: BTreeSet<InstanceId>,
     /// Each group's desired capacity before others changed it, and until when we may still believe that.
     believed: BTreeMap<GroupName, (u32, Timestamp)>,
 }
@@ -125,6 +127,9 @@ impl World {
         *borrowed = borrowed.saturating_sub(before.saturating_sub(after));
         match write {
             GroupWrite::ExitStandby(_) => *borrowed += after.saturating_sub(before),
+            GroupWrite::Terminate { instance, .. } if after < before => {
+                _ = observer.decrements.insert(instance.clone())
+            }
             GroupWrite::EnterStandby(id) => _ = observer.standby.insert(id.clone()),
             _ => {}
         }
@@ -193,6 +198,11 @@ impl Sim {
         let world = self.world();
         let id = world.named(workload).0;
         world.trial.observer.lowest.get(id).copied().unwrap_or_else(|| world.serving_pods(id))
+    }
+
+    /// Terminating an instance that is already on its way out lowers nothing.
+    pub fn lowered_desired_with(&self, instance: &InstanceId) -> bool {
+        self.world().trial.observer.decrements.contains(instance)
     }
 
     /// How many of its pods we have evicted or deleted.

@@ -1,6 +1,6 @@
 //! One history: a few troubled runs, and then one with nothing in its way.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -37,7 +37,6 @@ pub struct History {
     decremented: BTreeSet<InstanceId>,
     /// Something has happened that can keep a replacement from being given up for a node that returned.
     pub may_be_larger: Cell<bool>,
-    pub lost: RefCell<BTreeSet<InstanceId>>,
 }
 
 #[derive(Debug)]
@@ -97,8 +96,8 @@ impl History {
             site.order,
             written(&first)
         ));
-        let (returned, decremented, may_be_larger, lost) = Default::default();
-        let history = Self { site, rules, first, deployed, troubles, returned, decremented, may_be_larger, lost };
+        let (returned, decremented, may_be_larger) = Default::default();
+        let history = Self { site, rules, first, deployed, troubles, returned, decremented, may_be_larger };
         history.set_the_scene();
         history
     }
@@ -282,8 +281,7 @@ impl History {
                     assert!(!choice.windowed || at <= closes, "a node was surged outside the window\n{id}");
                 }
                 (GroupWrite::Terminate { instance, decrement: true }, Some(_))
-                    // Terminating an instance that has just been lost lowers nothing, and is done over.
-                    if !self.lost.borrow().contains(&instance) && self.decremented.insert(instance.clone()) =>
+                    if sim.lowered_desired_with(&instance) && self.decremented.insert(instance.clone()) =>
                 {
                     assert!(
                         *returned > 0,

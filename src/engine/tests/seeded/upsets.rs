@@ -51,7 +51,6 @@ impl History {
                 _ => {
                     site.note(&format!("{instance} ({node:?}) is lost"));
                     sim.lose_instance(&instance);
-                    self.lost.borrow_mut().insert(instance);
                     // It may have been returning, and taken the record of that with it.
                     self.may_be_larger.set(true);
                 }
