@@ -80,7 +80,7 @@ pub fn remove_leftovers(turn: &mut Turn<'_>, replacement: &Replacement) -> Resul
         let pods = turn.movable(&member)?;
         if !pods.is_empty() && !pods.iter().any(|pod| turn.serves(pod)) {
             found = true;
-            match pods.iter().all(|pod| is_starting(turn, pod)) {
+            match stuck.iter().all(|pod| !is_here(pod) || is_starting(turn, pod)) {
                 true => turn.wait(member.lacks(Lack::ReadyPods)),
                 false => going.push(member),
             }
