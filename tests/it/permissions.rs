@@ -158,6 +158,10 @@ fn a_pool_is_created_rolled_shrunk_and_deleted_under_exactly_what_is_printed() {
     let read = |command| run("plan-policy", &reader, &[command]);
 
     apply();
+    // Or both pods could land on the spare node, and nothing be evicted.
+    plane.wait_for("/api/v1/nodes", |nodes| {
+        nodes["items"].as_array().unwrap().iter().filter(|node| node["spec"]["taints"].is_null()).count() == 3
+    });
     plane.apply_yaml(WORKLOAD);
     plane.wait_for("/apis/apps/v1/namespaces/default/deployments/web", |it| it["status"]["readyReplicas"] == 2);
     let first = cluster.instances(GROUP);

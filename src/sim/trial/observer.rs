@@ -152,6 +152,11 @@ impl World {
     /// `pod` has stopped serving.
     pub(in crate::sim) fn note_serving(&mut self, pod: &Pod) {
         let Some(id) = pod.workload().filter(|_| !pod.is_daemon()) else { return };
+        // It had arrived, and the node that it came from has been given back.
+        let (observer, line) = (&mut self.trial.observer, lineage(&pod.id).0);
+        if observer.moves.get(line).is_some_and(|moved| !observer.cordons.contains(&moved.from)) {
+            observer.moves.remove(line);
+        }
         let serving = self.serving_pods(&id);
         let lowest = self.trial.observer.lowest.entry(id).or_insert(serving);
         *lowest = serving.min(*lowest);
