@@ -8,14 +8,9 @@ use crate::model::cluster::NodePatch;
 use crate::model::marks::{self, ABORT, PAUSED};
 use crate::model::milestone::Milestone::{Draining, Surged, Terminated};
 use crate::model::outcome::Outcome;
-use crate::model::spec::GroupTag;
 use crate::plan::Request;
 use crate::sim::Settings;
 use crate::sim::trial::{NONE, Workload};
-
-fn hold(site: &Site, value: &str) {
-    site.sim.edit_group(&group("web"), |group| drop(group.tags.insert(PAUSED.into(), GroupTag::group_only(value))));
-}
 
 /// The pool is as large as it was, on the old image, and a scale-up gets that image too.
 fn assert_turned_back(site: &Site, size: usize) {
@@ -140,7 +135,7 @@ async fn a_pause_ends_the_run_as_deferred_and_the_rollout_can_resume() {
     let file = [web.on(NEW)];
     let pause = async {
         wait(100).await;
-        hold(&site, "true");
+        site.hold("web", "true");
     };
     assert_eq!(site.during(site.apply(&file), pause).await.outcome, Outcome::Deferred);
     assert_eq!(site.apply(&file).await.outcome, Outcome::Deferred);
@@ -155,7 +150,7 @@ async fn an_abort_points_the_group_back_and_surges_no_more() {
     let site = Site::busy(&[web.on(OLD)]).await;
     let abort = async {
         wait(20).await;
-        hold(&site, ABORT);
+        site.hold("web", ABORT);
     };
     assert!(reasons(&site.during(site.apply(&[web.on(NEW)]), abort).await).contains("aborted"));
     assert_eq!(site.moments(Surged).len(), 1);
@@ -170,7 +165,7 @@ async fn an_abort_just_after_a_surge_leaves_no_node_in_standby_though_reads_lag(
         site.sim.lag_groups(Duration::from_secs(8));
         let abort = async {
             wait(seconds + 1).await;
-            hold(&site, ABORT);
+            site.hold("web", ABORT);
         };
         site.during(site.apply(&[web.on(NEW)]), abort).await;
         assert_eq!([site.sim.violations(), site.sim.leftover_marks()].concat(), NONE, "{seconds}\n{}", site.log());

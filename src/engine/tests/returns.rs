@@ -6,10 +6,9 @@ use super::file::{NEW, NEWER, OLD, Pool, SMALL, pool};
 use super::site::{Site, group, reasons, wait};
 use crate::model::ids::InstanceId;
 use crate::model::live::Lifecycle;
-use crate::model::marks::{ABORT, PAUSED};
+use crate::model::marks::ABORT;
 use crate::model::milestone::Milestone::Draining;
 use crate::model::outcome::Outcome;
-use crate::model::spec::GroupTag;
 use crate::model::write::GroupWrite;
 use crate::plan::Request;
 use crate::sim::Settings;
@@ -40,9 +39,7 @@ async fn skip_node_an_abort_and_a_revert_each_return_a_standby_node_with_its_pod
         let (mut site, stuck) = killed_in_standby(&web).await;
         match way {
             "skip" => site.options.request = Some(Request { spared: [stuck.clone()].into(), ..Request::default() }),
-            "abort" => {
-                site.sim.edit_group(&group("web"), |it| _ = it.tags.insert(PAUSED.into(), GroupTag::group_only(ABORT)))
-            }
+            "abort" => site.hold("web", ABORT),
             _ => {}
         }
         site.apply(&[web.on(if way == "revert" { OLD } else { NEW })]).await;
@@ -175,7 +172,7 @@ async fn an_abort_lets_a_pod_start_on_a_new_node_that_the_pool_cannot_spare() {
         }
         site.sim.operator_sets_desired(&group("web"), 3);
         wait(20).await;
-        site.sim.edit_group(&group("web"), |it| _ = it.tags.insert(PAUSED.into(), GroupTag::group_only(ABORT)));
+        site.hold("web", ABORT);
     };
     site.during(site.apply(&[web.on(NEW)]), abort).await;
     assert_eq!([site.sim.violations(), site.sim.left_behind()].concat(), NONE, "\n{}", site.log());
@@ -239,7 +236,7 @@ async fn an_instance_that_joins_after_its_termination_gets_no_pods() {
     site.sim.hold_terminations(Duration::from_secs(110));
     let abort = async {
         wait(20).await;
-        site.sim.edit_group(&group("web"), |it| _ = it.tags.insert(PAUSED.into(), GroupTag::group_only(ABORT)));
+        site.hold("web", ABORT);
         while site.sim.all_nodes().iter().filter(|node| node.ready).count() < 3 {
             wait(1).await;
         }

@@ -15,9 +15,11 @@ use crate::engine::survey::{self, Survey};
 use crate::model::cluster::NodePatch;
 use crate::model::facts::Facts;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
+use crate::model::marks::PAUSED;
 use crate::model::milestone::Milestone;
 use crate::model::outcome::{Outcome, Report};
 use crate::model::plan::{Commit, Kind, Plan};
+use crate::model::spec::GroupTag;
 use crate::model::write::{GroupWrite, Write};
 use crate::plan::Options;
 use crate::ports::{Clock, Event, Progress};
@@ -141,6 +143,11 @@ impl Site {
         others.iter().for_each(|node| self.sim.uncordon(node));
         self.sim.reset_lowest();
         host
+    }
+
+    /// Marks a pool's group as `roll --pause` or `--abort` does.
+    pub fn hold(&self, pool: &str, value: &str) {
+        self.sim.edit_group(&group(pool), |it| drop(it.tags.insert(PAUSED.into(), GroupTag::group_only(value))));
     }
 
     pub async fn pending_pods(&self) -> usize {

@@ -7,8 +7,7 @@ use super::one_of;
 use super::pools::NAMES;
 use crate::engine::tests::site::{group, wait};
 use crate::model::ids::InstanceId;
-use crate::model::marks::{ABORT, PAUSED};
-use crate::model::spec::GroupTag;
+use crate::model::marks::ABORT;
 
 impl History {
     /// It never ends. The instances whose nodes it leaves not Ready are added to `unready`.
@@ -37,7 +36,7 @@ impl History {
                 (4, _) => {
                     let hold = one_of(&mut rng, &["true", ABORT]);
                     site.note(&format!("{name} is held: {hold}"));
-                    sim.edit_group(&group(name), |it| drop(it.tags.insert(PAUSED.into(), GroupTag::group_only(hold))));
+                    site.hold(name, hold);
                 }
                 (5, _) => {
                     let replicas = rng.u32(2..8);
