@@ -13,7 +13,11 @@ inputs:
   pool:
     description: Only these pools, by line or comma
   allow-delete:
-    description: "`true` deletes the pools that the file no longer has"
+    description: "`true` deletes the pools that the file no longer has, and removes what others added to roles and groups"
+  allow-older:
+    description: "`true` applies the commit though a later one has been applied, as after a force-push"
+  only-grow:
+    description: "`true` raises minimums and maximums at once, and does nothing else"
   skip-rollout:
     description: "`true` points groups at their new versions and drains no node"
   timeout:
@@ -25,7 +29,7 @@ inputs:
   on-drift:
     description: "`issue` (the default) keeps an issue open while there is drift, and `fail` fails the job"
   show-user-data:
-    description: "`true` shows the text of user data, which can hold secrets, in comments and issues"
+    description: "`true` shows the text of user data, which can hold secrets, in comments, issues, the log and the plan file"
   comment:
     description: "`false` writes no comment on the pull request"
   github-token:
@@ -75,6 +79,8 @@ runs:
         INPUT_FILE: ${{ inputs.file }}
         INPUT_POOL: ${{ inputs.pool }}
         INPUT_ALLOW_DELETE: ${{ inputs.allow-delete }}
+        INPUT_ALLOW_OLDER: ${{ inputs.allow-older }}
+        INPUT_ONLY_GROW: ${{ inputs.only-grow }}
         INPUT_SKIP_ROLLOUT: ${{ inputs.skip-rollout }}
         INPUT_TIMEOUT: ${{ inputs.timeout }}
         INPUT_BRANCH: ${{ inputs.branch }}

@@ -123,6 +123,10 @@ impl CloudRead for Aws {
         self.ec2.machines(ids).await
     }
 
+    async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
+        self.ec2.machines_with_profiles(names).await
+    }
+
     async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
         self.autoscaling.launch_failure(group, since).await
     }
@@ -172,6 +176,10 @@ impl CloudRead for Aws {
 
     async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
         self.iam.profiles(path).await
+    }
+
+    async fn profiles_holding(&self, roles: &BTreeSet<String>) -> Result<Vec<Profile>> {
+        self.iam.profiles_holding(roles).await
     }
 
     async fn profile(&self, name: &str) -> Result<Option<Profile>> {

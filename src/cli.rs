@@ -38,7 +38,6 @@ const EXIT_CODES: &str = "Exit codes:
   3  stopped safely with work left, or an import with blanks to fill";
 
 pub fn run() -> ExitCode {
-    let ui = Ui::new();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) => {
@@ -47,6 +46,7 @@ pub fn run() -> ExitCode {
             return if usage.use_stderr() { Exit::Error } else { Exit::Done }.into();
         }
     };
+    let ui = Ui::new(cli.command.shows_user_data());
     cli.command.start_logging(&ui);
     // This fails only when a provider is already installed, which serves as well.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds statically with a C compiler alone")]

@@ -4,6 +4,7 @@
 //! bytes ─ encoding ─ yaml ─▶ tree ─ kube_aws ─ defaults ─ check ─▶ file::File ─ rules
 //! ```
 
+mod boot_lines;
 mod check;
 mod defaults;
 mod encoding;

@@ -35,9 +35,10 @@ use crate::config::lock::Lock;
 use crate::config::rules::{Report, Section};
 use crate::diagnostic::Diagnostic;
 use crate::model::addon::DesiredAddon;
-use crate::model::desired::DesiredPool;
+use crate::model::desired::{DesiredPool, WrittenKeys};
 use crate::model::facts::Facts;
 use crate::model::fingerprint::Stamp;
+use crate::model::ignore::Ignored;
 use crate::model::live::Live;
 use crate::model::marks::Scope;
 
@@ -127,7 +128,11 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
     DesiredPool {
         role: names.role.as_ref().map(|_| iam::role(context, pool)),
         access_entry: iam::access_entry(context, pool, &names, section),
-        stamp: Stamp { fingerprint: fingerprint::of(pool, &template, &image), image_source: image.source },
+        stamp: Stamp {
+            fingerprint: fingerprint::of(pool, &template, &image),
+            image_source: image.source,
+            boot_keys: fingerprint::boot_keys(pool),
+        },
         image: image.choice,
         template,
         group: group::spec(context, pool),
@@ -136,6 +141,12 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
         warm_pool: group::warm_pool(pool),
         policy: policy(&pool.rollout),
         shape: shape::of(pool, context.facts),
+        ignored: Ignored(pool.ignore.clone()),
+        written: WrittenKeys {
+            instance_type: pool.instance_type.is_some() || pool.mixed().is_some_and(|it| !it.instance_types.is_empty()),
+            min_size: pool.count.or(pool.auto_scaling_group.min_size).is_some(),
+            max_size: pool.count.or(pool.auto_scaling_group.max_size).is_some(),
+        },
         names,
     }
 }

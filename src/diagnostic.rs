@@ -12,7 +12,7 @@ pub enum Severity {
 }
 
 /// A place in a file, with enough of its text to show a snippet.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Location {
     pub file: String,
@@ -26,6 +26,18 @@ pub struct Location {
     /// The line itself, without its ending, and cut [`Location::CONTEXT`] characters from the column.
     #[serde(skip)]
     pub source_line: String,
+    #[serde(skip)]
+    pub boot_text: BootText,
+}
+
+/// How near a place is to the user's own boot text, which can hold secrets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum BootText {
+    #[default]
+    None,
+    /// In a broken file, any line may be a part of it.
+    InFile,
+    Here,
 }
 
 impl Location {
@@ -33,7 +45,7 @@ impl Location {
     pub const CONTEXT: usize = 120;
 
     pub fn whole_file(name: &str) -> Self {
-        Self { file: name.to_owned(), line: 0, column: 0, width: 0, source_line: String::new() }
+        Self { file: name.to_owned(), ..Self::default() }
     }
 }
 
@@ -80,6 +92,34 @@ impl Diagnostic {
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
+
+    /// Without its line of source, and without what its message quotes, where those may be boot text.
+    pub fn concealed(&self) -> Self {
+        let Some(at) = self.location.as_deref().filter(|at| at.boot_text != BootText::None) else {
+            return self.clone();
+        };
+        let is_key = |text: &str| text.chars().all(|it| it.is_ascii_alphabetic() || ".[]".contains(it));
+        // A command that has lost its indentation reads as a key.
+        let is_misread = |text: &str| text.contains([' ', '=']) && at.source_line.contains(&format!("{text}:"));
+        let is_secret = |text: &str| {
+            if at.boot_text == BootText::Here { !is_key(text) } else { is_misread(text) || text.ends_with('…') }
+        };
+        let parts: Vec<&str> = self.message.split('`').collect();
+        // The text may hold backticks of its own, so all is left out from the first such quote to the end of the last.
+        let message = match (1..parts.len()).step_by(2).find(|place| is_secret(parts[*place])) {
+            Some(place) if place + 1 < parts.len() => {
+                format!("{}(hidden){}", parts[..place].join("`"), parts[parts.len() - 1])
+            }
+            Some(place) => format!("{}(hidden)", parts[..place].join("`")),
+            None => self.message.clone(),
+        };
+        Self { message, ..self.clone() }.at(Location { source_line: String::new(), width: 0, ..at.clone() })
+    }
+}
+
+/// `diagnostics` as a reader may see them who is, or is not, to see boot text.
+pub fn shown(diagnostics: &[Diagnostic], with_boot_text: bool) -> Vec<Diagnostic> {
+    diagnostics.iter().map(|it| if with_boot_text { it.clone() } else { it.concealed() }).collect()
 }
 
 /// `text` without its middle if it is too long to read, as a message is that quotes a huge value.

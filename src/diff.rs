@@ -63,6 +63,7 @@ fn leaf(path: &str, before: &Value, after: &Value) -> Option<Field> {
         after: after.clone(),
         replaces_nodes: false,
         document: false,
+        keys: Vec::new(),
     })
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{ErrorCode, MergeFileInput, Oid, Repository, Status};
 
+use crate::model::history::{ANCESTORS, History};
 use crate::model::plan::Commit;
 
 /// A git repository that could not be read.
@@ -28,7 +29,7 @@ impl Checkout {
     /// The repository around `file`; `None` outside git.
     pub fn around(file: &Path) -> Result<Option<Self>, Error> {
         let Ok(file) = file.canonicalize() else { return Ok(None) };
-        let folder = file.parent().unwrap_or(&file);
+        let folder = file.parent().filter(|_| !file.is_dir()).unwrap_or(&file);
         let repository = match Repository::discover(folder) {
             Ok(repository) => repository,
             Err(cause) if cause.code() == ErrorCode::NotFound => return Ok(None),
@@ -47,14 +48,27 @@ impl Checkout {
             Err(cause) => return Err(unreadable(self.repository.path(), &cause)),
         };
         let uncommitted = self.repository.status_file(&self.file) != Ok(Status::CURRENT);
-        Ok(Some(Commit { id: commit.id().to_string(), time: commit.time().seconds(), uncommitted }))
+        Ok(Some(Commit { uncommitted, ..describe(&commit) }))
     }
 
-    /// The parents of what is checked out. They are read from its text, because a shallow clone hides them.
+    /// The parents of what is checked out.
     pub fn parents(&self) -> Vec<String> {
-        let Ok(commit) = self.repository.head().and_then(|head| head.peel_to_commit()) else { return Vec::new() };
-        let header = String::from_utf8_lossy(commit.raw_header_bytes());
-        header.lines().filter_map(|line| line.strip_prefix("parent ")).map(str::to_owned).collect()
+        self.repository.head().and_then(|head| head.peel_to_commit()).map(|it| parents(&it)).unwrap_or_default()
+    }
+
+    /// The same repository, for another file by its path from the top.
+    pub fn for_file(self, file: &Path) -> Self {
+        Self { file: file.to_owned(), ..self }
+    }
+
+    /// The files of `base` that `head` has changed or deleted; `None` if this clone lacks the history to tell.
+    pub fn changed_files(&self, base: &str, head: &str) -> Option<Vec<String>> {
+        let tree = |id| self.repository.find_commit(id).and_then(|commit| commit.tree()).ok();
+        let (base, head) = (self.find(base)?, self.find(head)?);
+        let (from, to) = (tree(self.repository.merge_base(base, head).ok()?)?, tree(head)?);
+        let diff = self.repository.diff_tree_to_tree(Some(&from), Some(&to), None).ok()?;
+        let changed = diff.deltas().filter(|delta| delta.status() != git2::Delta::Added);
+        Some(changed.filter_map(|delta| Some(delta.old_file().path()?.to_str()?.to_owned())).collect())
     }
 
     /// `None` if this clone does not have `revision`.
@@ -104,19 +118,43 @@ impl Checkout {
             Err(cause) => Err(unreadable(self.repository.path(), &cause)),
         }
     }
+}
 
-    /// Whether `head` comes before a commit that an earlier run recorded.
-    ///
-    /// Ancestry decides where this clone has it. A shallow clone or another branch has only the times to go by.
-    pub fn is_older(&self, head: &Commit, recorded: &str, recorded_time: i64) -> bool {
-        let descends = |child: &str, parent: &str| match (Oid::from_str(child), Oid::from_str(parent)) {
-            (Ok(child), Ok(parent)) => self.repository.graph_descendant_of(child, parent).unwrap_or(false),
-            _ => false,
-        };
-        head.id != recorded
-            && !descends(&head.id, recorded)
-            && (descends(recorded, &head.id) || head.time < recorded_time)
+impl History for Checkout {
+    fn has(&self, commit: &str) -> bool {
+        self.find(commit).is_some()
     }
+
+    fn descends(&self, child: &str, ancestor: &str) -> bool {
+        let ids = self.find(child).zip(self.find(ancestor));
+        ids.is_some_and(|(child, ancestor)| self.repository.graph_descendant_of(child, ancestor).unwrap_or(false))
+    }
+
+    fn is_shallow(&self) -> bool {
+        self.repository.is_shallow()
+    }
+
+    fn is_on_main_branch(&self, commit: &str) -> bool {
+        let tips = ["origin/HEAD", "origin/main", "origin/master", "main", "master"].map(|name| self.commit_id(name));
+        tips.iter().flatten().any(|tip| tip == commit || self.descends(tip, commit))
+    }
+}
+
+fn describe(commit: &git2::Commit<'_>) -> Commit {
+    let first_parents = std::iter::successors(Some(commit.clone()), |commit| commit.parent(0).ok());
+    let ancestors = first_parents.take(ANCESTORS).filter_map(|commit| parents(&commit).into_iter().next());
+    Commit {
+        id: commit.id().to_string(),
+        time: commit.time().seconds(),
+        uncommitted: false,
+        ancestors: ancestors.collect(),
+    }
+}
+
+/// They are read from the commit's text, because a shallow clone hides them.
+fn parents(commit: &git2::Commit<'_>) -> Vec<String> {
+    let header = String::from_utf8_lossy(commit.raw_header_bytes());
+    header.lines().filter_map(|line| line.strip_prefix("parent ")).map(str::to_owned).collect()
 }
 
 /// Two edits of one text, merged as git would; `None` if they conflict.

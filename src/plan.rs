@@ -3,14 +3,18 @@
 mod access;
 pub mod addon;
 pub mod agreement;
+pub mod brake;
 pub mod discovered;
+mod doubts;
 mod group;
 mod image;
+mod interrupted;
 mod jobs;
 mod launch;
 mod migration;
 pub mod nodes;
 mod options;
+mod others;
 mod ownership;
 pub mod record;
 mod release;
@@ -18,11 +22,13 @@ mod removal;
 mod role;
 mod rollout;
 pub mod saved;
+mod sizes;
 mod stale_nodes;
 pub mod status;
 mod step;
 mod tags;
 mod template;
+mod user_data;
 mod waivers;
 mod warm_pool;
 
@@ -31,7 +37,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::options::{Options, Request};
+pub use self::options::{Options, Request, Scale};
+use self::rollout::{Holds, Move, Progress};
 use self::step::{Pool, Step};
 pub use self::tags::after as tags_after;
 use crate::diagnostic::Diagnostic;
@@ -40,12 +47,13 @@ use crate::model::cluster::Node;
 use crate::model::desired::DesiredPool;
 use crate::model::discovery::Rule;
 use crate::model::facts::Facts;
+use crate::model::history::Applied;
 use crate::model::ids::PoolName;
 use crate::model::live::Live;
 use crate::model::marks::Scope;
 use crate::model::plan::{Action, Commit, FORMAT_VERSION, Kind, Notice, Pending, Phase, Plan, Summary};
 use crate::model::policy::{Policy, PoolOrder};
-use crate::model::work::Program;
+use crate::model::work::{Program, Records};
 
 /// Everything that a plan depends on.
 #[derive(Clone, Copy)]
@@ -69,34 +77,64 @@ pub struct Inputs<'a> {
     pub rules: &'a [Rule],
     /// The cluster's nodes, where the plan depends on them and they could be read.
     pub nodes: Option<&'a [Arc<Node>]>,
+    /// Those of them that bear a mark of ours.
+    pub marked_nodes: &'a [&'a Node],
+    /// The commits that are recorded on our groups.
+    pub applied: &'a [Applied],
 }
 
 /// The changes that make the cloud equal to the file, or every reason why no write would be safe.
 pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
-    if inputs.options.release {
+    let options = inputs.options;
+    if options.only_read {
+        return Ok(program(inputs, Vec::new()));
+    }
+    if options.release {
         return Ok(program(inputs, release::steps(inputs)?));
     }
-    let refusals = ownership::refusals(inputs);
+    let pools: Vec<Pool> = inputs.pools.iter().map(|desired| Pool::new(inputs, desired)).collect();
+    let chosen: Vec<&Pool> = pools.iter().filter(|pool| options.includes(pool.name())).collect();
+    let refusals: Vec<_> = chosen.iter().flat_map(|pool| ownership::refusals(pool)).collect();
     if !refusals.is_empty() {
         return Err(refusals);
     }
-    let mut steps = Vec::new();
-    let mut notices = Vec::new();
-    let mut image_moves = Vec::new();
-    let mut records = BTreeMap::new();
-    for desired in inputs.pools.iter().filter(|desired| inputs.options.includes(&desired.names.pool)) {
-        let pool = Pool::new(inputs, desired);
-        let moved = image::movement(&pool);
-        notices.extend(moved.iter().map(image::notice));
+    if let Some(scale) = options.scale {
+        let steps = chosen.iter().map(|pool| sizes::scale(pool, scale)).collect::<Result<Vec<_>, _>>();
+        return Ok(program(inputs, steps.map_err(|refusal| vec![refusal])?.concat()));
+    }
+    if options.only_grow {
+        let steps =
+            chosen.iter().filter(|pool| doubts::about(pool).is_none()).filter_map(|pool| sizes::only_growth(pool));
+        let records = chosen.iter().map(|pool| (pool.name().clone(), record::for_growth(pool))).collect();
+        return Ok(Program { records, ..program(inputs, steps.collect()) });
+    }
+    whole(inputs, &chosen, &Holds::among(&pools))
+}
+
+fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<Program, Vec<Diagnostic>> {
+    let (mut steps, mut notices, mut image_moves) = (Vec::new(), Vec::new(), Vec::new());
+    let mut records: BTreeMap<PoolName, Records> = BTreeMap::new();
+    let frozen = doubts::refused_deletion(inputs);
+    for pool in chosen {
+        let moved = image::movement(pool);
+        notices.extend(moved.iter().map(image::notice).chain(sizes::notice(pool)));
         image_moves.extend(moved);
-        let own = pool_steps(&pool, &mut notices);
-        if inputs.options.request.is_none() {
-            records.insert(pool.name().clone(), record::for_pool(&pool, &own));
+        let refusal = doubts::about(pool).or_else(|| holds.on_new_group(pool).filter(|_| pool.group.is_none()));
+        let mut own = pool_steps(pool, holds, refusal.as_ref().or(frozen.as_ref()), &mut notices);
+        doubts::freeze(&mut own, frozen.as_ref());
+        match refusal {
+            Some(refusal) => doubts::refuse(&mut own, &refusal),
+            None if inputs.options.applies_file() => {
+                _ = records.insert(pool.name().clone(), record::for_pool(pool, &own))
+            }
+            None => {}
         }
         steps.extend(own);
-        steps.extend(stale_nodes::steps(&pool));
+        steps.extend(stale_nodes::steps(pool));
     }
-    steps.extend(discovered::steps(inputs, &mut notices));
+    let mut discovered = discovered::steps(inputs, &mut notices);
+    doubts::freeze(&mut discovered, frozen.as_ref());
+    steps.extend(discovered);
     for step in migration::undo::steps(inputs).into_iter().chain(removal::steps(inputs, &steps)) {
         records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));
         steps.push(step);
@@ -105,8 +143,18 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
     steps.extend(addon.steps);
     notices.extend(addon.notices);
     records.insert(crate::model::addon::pool(), addon.records);
-    if inputs.options.request.is_some() {
-        steps = nodes_only(steps)?;
+    if let Some(request) = &inputs.options.request {
+        steps = if request.abort { steps } else { nodes_only(steps)? };
+        records.clear();
+    } else {
+        let starts = |step: &Step| step.change.pending.is_none() && records.contains_key(&step.change.pool);
+        for (pool, write) in record::commit_alone(inputs, steps.iter().any(starts)) {
+            records.entry(pool).or_default().known.push(write);
+        }
+    }
+    interrupted::complete(inputs, &mut steps);
+    if inputs.options.requests(|it| it.abort) {
+        steps.retain(|step| step.work.turns_back());
     }
     let Program { plan, work, .. } = program(inputs, steps);
     Ok(Program { plan: Plan { image_moves, notices, ..plan }, work, records })
@@ -116,6 +164,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
 fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
     steps.sort_by_key(|step| step.change.phase);
     jobs::order(inputs, &mut steps);
+    steps.sort_by_key(|step| (step.change.phase, step.work.wave == usize::MAX));
     steps.iter_mut().for_each(waivers::flag);
     let (changes, work): (Vec<_>, _) = steps.into_iter().map(|step| (step.change, step.work)).unzip();
     let plan = Plan {
@@ -136,30 +185,47 @@ fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
 fn nodes_only(mut steps: Vec<Step>) -> Result<Vec<Step>, Vec<Diagnostic>> {
     let rolling: BTreeSet<PoolName> =
         steps.iter().filter(|step| step.change.phase == Phase::Rollout).map(|step| step.change.pool.clone()).collect();
-    steps.retain(|step| rolling.contains(&step.change.pool));
-    let unapplied = steps.iter().map(|step| &step.change).filter(|change| change.phase < Phase::Rollout);
-    let unapplied: Vec<_> = unapplied
-        .map(|change| {
-            Diagnostic::error(format!("pool {}: {} is not as the file describes it", change.pool, change.subject()))
-                .hint("run `poolwright apply`, which also replaces the nodes")
-        })
-        .collect();
-    steps.retain(|step| {
-        step.change.phase == Phase::Rollout
-            || (step.change.kind == Kind::WarmPool && step.change.action == Action::Replace)
+    let unapplied =
+        steps.iter().map(|step| &step.change).filter(|it| it.phase < Phase::Rollout && rolling.contains(&it.pool));
+    let unapplied: Vec<(PoolName, String)> =
+        unapplied.map(|it| (it.pool.clone(), format!("{} is not as the file describes it", it.subject()))).collect();
+    let hint = "run `poolwright apply`, which also replaces the nodes";
+    if !unapplied.is_empty() && rolling.iter().all(|pool| unapplied.iter().any(|(it, _)| it == pool)) {
+        return Err(unapplied
+            .iter()
+            .map(|(pool, why)| Diagnostic::error(format!("pool {pool}: {why}")).hint(hint))
+            .collect());
+    }
+    steps.retain(|Step { change, .. }| {
+        let rebuilds = change.kind == Kind::WarmPool && change.action == Action::Replace;
+        change.phase == Phase::Rollout || (rebuilds && rolling.contains(&change.pool))
     });
-    if unapplied.is_empty() { Ok(steps) } else { Err(unapplied) }
+    for step in steps.iter_mut().filter(|step| !step.work.turns_back()) {
+        let why = unapplied.iter().find(|(pool, _)| *pool == step.change.pool);
+        step.change.pending =
+            why.map(|(_, why)| Pending::blocked(format!("{why}; {hint}"))).or(step.change.pending.take());
+    }
+    Ok(steps)
 }
 
-fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
-    let target = template::target(pool);
-    let rollout = rollout::plan(pool, &target, notices);
+fn pool_steps(pool: &Pool<'_>, holds: &Holds<'_>, frozen: Option<&Pending>, notices: &mut Vec<Notice>) -> Vec<Step> {
+    let (target, progress) = (template::target(pool), Progress::of(pool));
+    let the_move = progress.as_ref().map(|progress| Move::new(progress, holds, frozen));
+    let rollout = the_move.as_ref().map(|it| it.plan(notices)).unwrap_or_default();
     let mut steps = Vec::new();
     steps.extend(access::stale_entry(pool, notices));
-    steps.extend(role::steps(pool, &rollout.old_nodes, notices));
+    steps.extend(role::steps(pool, &rollout.old_nodes));
     steps.extend(access::steps(pool, &rollout.old_nodes, notices));
     steps.extend(template::step(pool, &target));
     steps.extend(group::steps(pool, &target.launch));
+    if let Some(request) = pool.inputs.options.request.as_ref().filter(|request| request.names_nodes()) {
+        if !pool.group.is_some_and(|group| group.running().any(|it| request.asks_for(&it.id))) {
+            return Vec::new();
+        }
+        if steps.iter().any(|step| step.change.phase < Phase::Rollout) {
+            return the_move.map(|it| it.only_requested()).unwrap_or_default();
+        }
+    }
     let warm_pool = warm_pool::step(pool, &rollout);
     steps.extend(rollout.steps);
     steps.extend(warm_pool);
@@ -168,10 +234,14 @@ fn pool_steps(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     }
     // New nodes would boot without what the refused change was to give them.
     let refused = steps.iter().any(|step| step.change.phase == Phase::Identity && step.change.pending.is_some());
-    for step in steps.iter_mut().filter(|step| refused && step.change.phase >= Phase::Rollout) {
+    for step in steps.iter_mut().filter(|it| refused && it.change.phase >= Phase::Rollout && !it.work.turns_back()) {
         step.change.pending = Some(Pending::blocked("waits for the refused change to the pool's identity"));
     }
-    launch::point_before_filling(pool, &mut steps);
+    if pool.inputs.options.request.is_none() {
+        launch::point_before_filling(pool, &mut steps);
+    }
     rollout::await_sizes(&mut steps);
+    // What others added goes last, so that a failure to remove it holds nothing else up.
+    steps.sort_by_key(others::is_removal);
     steps
 }

@@ -41,7 +41,10 @@ use self::turn::Turn;
 use crate::model::cluster::{NodePatch, Pod, PodId};
 use crate::model::ids::NodeName;
 use crate::model::job::{Goal, Job};
+use crate::model::live::Group;
+use crate::model::marks::PAUSED;
 use crate::model::milestone::Milestone;
+use crate::model::plan::Pending;
 use crate::model::workload::Surged;
 use crate::model::write::GroupWrite;
 
@@ -89,8 +92,9 @@ pub enum End {
 pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision, Need> {
     let mut turn = Turn::new(job, snapshot, memory.clone())?;
     if turn.is_elsewhere() {
-        let why = "none of the group's instances is a node of this cluster, so they cannot be drained from here";
-        turn.end(End::Stopped(why.to_owned()));
+        let which = if job.foreign { "group's instances" } else { "instances that the group was adopted with" };
+        let why = format!("none of the {which} is a node of this cluster, so they cannot be drained from here");
+        turn.end(End::Stopped(why));
         return finish::decide(turn, false);
     }
     workloads::review(&mut turn)?;
@@ -100,4 +104,17 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
         Goal::Empty { at_once } => reduce::empty(&mut turn, *at_once)?,
     };
     finish::decide(turn, done)
+}
+
+/// How the jobs of other pools with the same change have to end, given how far this one has come.
+pub fn hold_on_others(job: &Job, group: &Group, memory: &Memory) -> Option<End> {
+    let pool = &job.pool;
+    if matches!(memory.ending, Some(End::RollBack(_))) {
+        Some(End::Stopped(Pending::failed_in(pool).message))
+    } else if memory.harmed_before || !memory.failures.is_empty() {
+        Some(End::Stopped(format!("the same change cost a workload pods in pool {pool}")))
+    } else {
+        let paused = group.tag(PAUSED).is_some() && !job.despite_pause;
+        paused.then(|| End::Deferred(Pending::paused_in(pool).message))
+    }
 }

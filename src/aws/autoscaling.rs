@@ -29,6 +29,7 @@ impl Service<Client> {
                 .into_iter()
                 .map(|names| all.clone().set_auto_scaling_group_names(Some(names)))
                 .collect(),
+            Select::All => vec![all],
             Select::Prefixed { .. } => Vec::new(),
             Select::Tagged(tags) => {
                 let filters = tags.iter().map(tag_filter);

@@ -11,7 +11,7 @@ use super::call::{Service, batches};
 use super::number::{unsigned, unsigned_long};
 use crate::model::facts::{Image, InstanceType};
 use crate::model::ids::InstanceId;
-use crate::model::live::Machine;
+use crate::model::live::{Machine, iam_name};
 use crate::ports::Result;
 
 /// EC2's limit on the filter values of one call.
@@ -65,8 +65,20 @@ impl Service<Client> {
     }
 
     pub async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>> {
+        self.machines_by(any_of("instance-id", &ids.iter().map(ToString::to_string).collect())).await
+    }
+
+    pub async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
+        // EC2's filter for profiles takes ARNs, which a name alone does not give.
+        let alive = exactly("instance-state-name", &["pending", "running", "stopping", "stopped"]);
+        let mut machines = self.machines_by(Vec::from_iter((!names.is_empty()).then_some(alive))).await?;
+        machines.retain(|_, machine| machine.profile.as_deref().is_some_and(|arn| names.contains(iam_name(arn))));
+        Ok(machines)
+    }
+
+    async fn machines_by(&self, filters: Vec<Filter>) -> Result<BTreeMap<InstanceId, Machine>> {
         let mut machines = BTreeMap::new();
-        for filter in any_of("instance-id", &ids.iter().map(ToString::to_string).collect()) {
+        for filter in filters {
             let request = self.client.describe_instances().filters(filter).max_results(1000);
             let send = |token| request.clone().set_next_token(token).send();
             let listed = self.list("ec2:DescribeInstances", send, |page| (page.reservations, page.next_token)).await?;

@@ -89,11 +89,19 @@ impl Service<Client> {
     }
 
     pub async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
+        Ok(self.profiles_below(path).await?.into_iter().filter(|profile| profile.path == path).collect())
+    }
+
+    pub async fn profiles_holding(&self, roles: &BTreeSet<String>) -> Result<Vec<Profile>> {
+        let all = if roles.is_empty() { Vec::new() } else { self.profiles_below("/").await? };
+        Ok(all.into_iter().filter(|profile| profile.role_name().is_some_and(|role| roles.contains(role))).collect())
+    }
+
+    async fn profiles_below(&self, path: &str) -> Result<Vec<Profile>> {
         let request = self.client.list_instance_profiles().path_prefix(path).max_items(PAGE);
         let send = |marker| request.clone().set_marker(marker).send();
         let below = self.list("iam:ListInstanceProfiles", send, |page| (Some(page.instance_profiles), page.marker));
-        let below = below.await?;
-        Ok(below.iter().filter(|profile| profile.path == path).map(|profile| read_profile(profile, None)).collect())
+        Ok(below.await?.iter().map(|profile| read_profile(profile, None)).collect())
     }
 
     pub async fn profile(&self, name: &str) -> Result<Option<Profile>> {

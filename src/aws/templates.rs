@@ -36,6 +36,7 @@ impl Service<Client> {
     pub async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
         let queries: Vec<Vec<_>> = match select {
             Select::Named(names) => any_of("launch-template-name", names).into_iter().map(|one| vec![one]).collect(),
+            Select::All => vec![Vec::new()],
             Select::Prefixed { .. } => Vec::new(),
             Select::Tagged(tags) => {
                 Vec::from_iter(non_empty(tags.iter().map(tag_filter).map(|(name, value)| exactly(&name, &[value]))))
@@ -43,7 +44,7 @@ impl Service<Client> {
         };
         let mut templates = BTreeMap::new();
         for filters in queries {
-            let request = self.client.describe_launch_templates().set_filters(Some(filters)).max_results(PAGE);
+            let request = self.client.describe_launch_templates().set_filters(non_empty(filters)).max_results(PAGE);
             let send = |token| request.clone().set_next_token(token).send();
             for listed in self.list(DESCRIBE, send, |page| (page.launch_templates, page.next_token)).await? {
                 let template = required(DESCRIBE, "template name or version number", template(&listed))?;

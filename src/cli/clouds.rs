@@ -91,6 +91,8 @@ cloud_read! {
         fn role(name: &str) -> Option<Role>;
         fn inline_policy_names(role: &str) -> BTreeSet<String>;
         fn profiles(path: &str) -> Vec<Profile>;
+        fn profiles_holding(roles: &BTreeSet<String>) -> Vec<Profile>;
+        fn machines_with_profiles(names: &BTreeSet<String>) -> BTreeMap<InstanceId, Machine>;
         fn profile(name: &str) -> Option<Profile>;
         fn access_entries(cluster: &str) -> BTreeSet<String>;
         fn access_entry(cluster: &str, principal: &str) -> Option<AccessEntryDetails>;
@@ -108,7 +110,7 @@ cloud_read! {
     async fn groups(&self, select: &Select) -> Result<Vec<Group>> {
         let [gce, aws] = match select {
             Select::Prefixed { project, prefix } => return self.gce()?.groups_with_prefix(project, prefix).await,
-            Select::Tagged(_) => return self.aws()?.groups(select).await,
+            Select::All | Select::Tagged(_) => return self.aws()?.groups(select).await,
             Select::Named(names) => self.split(names),
         };
         let mut found = Vec::new();

@@ -13,6 +13,7 @@ mod plan;
 mod rehearse;
 mod release;
 mod roll;
+mod scale;
 mod schema;
 mod status;
 mod validate;
@@ -41,6 +42,8 @@ pub enum Command {
     Status(status::Args),
     /// Replace nodes and change nothing else, or pause, resume or abort a rollout
     Roll(roll::Args),
+    /// Give a pool other sizes than the file's for a while, at once
+    Scale(scale::Args),
     /// Run as a GitHub Action: plan a pull request, apply a merge, or look for drift
     ///
     /// It has no flags. It reads the runner's GITHUB_* variables and event, and each of the Action's inputs from a
@@ -65,6 +68,29 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn shows_user_data(&self) -> bool {
+        match self {
+            Self::Validate(validate::Args { config, .. })
+            | Self::Plan(plan::Args { config, .. })
+            | Self::Apply(apply::Args { config, .. })
+            | Self::Drift(drift::Args { config, .. })
+            | Self::Rehearse(rehearse::Args { config, .. })
+            | Self::Status(status::Args { config, .. })
+            | Self::Roll(roll::Args { config, .. })
+            | Self::Permissions(permissions::Args { config, .. })
+            | Self::Pin(pin::Args { config, .. })
+            | Self::Release(release::Args { config, .. }) => config.show_user_data,
+            Self::Scale(args) => args.file.show_user_data,
+            Self::Init(_)
+            | Self::Github
+            | Self::Watch(_)
+            | Self::Import(_)
+            | Self::Export(_)
+            | Self::Schema(_)
+            | Self::Completions(_) => false,
+        }
+    }
+
     pub fn start_logging(&self, ui: &Ui) {
         if let Self::Watch(args) = self { args.start_logging() } else { ui.start_logging() }
     }
@@ -80,6 +106,7 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Rehearse(args) => rehearse::run(&args, ui).await,
         Command::Status(args) => status::run(&args, ui).await,
         Command::Roll(args) => roll::run(&args, ui).await,
+        Command::Scale(args) => scale::run(&args, ui).await,
         Command::Github => github::run(ui).await,
         Command::Watch(args) => watch::run(&args).await,
         Command::Permissions(args) => permissions::run(&args, ui),

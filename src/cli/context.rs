@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum, ValueHint};
 
 use super::error::{Error, Result};
 use super::stop::{self, Deadline};
+use super::ui;
 use crate::model::outcome::Report;
 use crate::model::plan::Plan;
 use crate::plan::Options;
@@ -18,16 +19,33 @@ use crate::render::{self, View};
 const READ_LIMIT: u64 = 256 << 20;
 
 #[derive(Clone, Debug, Args)]
-pub struct ConfigArgs {
+pub struct FileArgs {
     /// The config file; repeat it for several clusters
     #[arg(short, long = "file", value_name = "FILE", default_value = "cluster.yaml", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
-    /// Only this pool; repeat it for several
-    #[arg(long = "pool", value_name = "NAME")]
-    pub pools: Vec<String>,
     /// The form of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     pub output: Output,
+    /// Show your own boot text, which can hold secrets, also where the output is not text on a terminal
+    #[arg(long)]
+    pub show_user_data: bool,
+}
+
+#[derive(Clone, Debug, Args)]
+pub struct ConfigArgs {
+    #[command(flatten)]
+    pub file: FileArgs,
+    /// Only this pool; repeat it for several
+    #[arg(long = "pool", value_name = "NAME")]
+    pub pools: Vec<String>,
+}
+
+impl std::ops::Deref for ConfigArgs {
+    type Target = FileArgs;
+
+    fn deref(&self) -> &FileArgs {
+        &self.file
+    }
 }
 
 /// How to reach the cloud and the cluster.
@@ -47,17 +65,24 @@ pub struct AccessArgs {
 /// How far an apply may go.
 #[derive(Clone, Debug, Default, Args)]
 pub struct ScopeArgs {
-    /// Delete the pools that the file no longer has
+    /// Delete the pools that the file no longer has, and remove the policies, attachments and hooks that others added
     #[arg(long)]
     pub allow_delete: bool,
     /// Point groups at their new versions and drain no node; needs no access to Kubernetes
     #[arg(long)]
     pub skip_rollout: bool,
+    /// Raise minimums and maximums and do nothing else; waits for no other run, and needs no access to Kubernetes
+    #[arg(long, conflicts_with_all = ["allow_delete", "skip_rollout"])]
+    pub only_grow: bool,
+    /// For a run on a schedule: remove no node in order to undo an edit by hand
+    #[arg(long)]
+    pub unattended: bool,
 }
 
 impl ScopeArgs {
     pub fn options(&self, config: &ConfigArgs) -> Options {
-        Options { allow_delete: self.allow_delete, skip_rollout: self.skip_rollout, ..config.options() }
+        let Self { allow_delete, skip_rollout, only_grow, unattended } = *self;
+        Options { allow_delete, skip_rollout, only_grow, unattended, ..config.options() }
     }
 }
 
@@ -89,7 +114,9 @@ pub enum Output {
 impl ConfigArgs {
     /// The planner's options, with nothing asked for but these pools.
     pub fn options(&self) -> Options {
-        Options { only: self.pools.iter().map(|name| name.as_str().into()).collect(), ..Options::default() }
+        let only = self.pools.iter().map(|name| name.as_str().into()).collect();
+        let show_user_data = self.show_user_data || (self.output == Output::Text && ui::is_private(&std::io::stdout()));
+        Options { only, show_user_data, ..Options::default() }
     }
 }
 

@@ -55,7 +55,9 @@ impl Error {
 
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&crate::model::words::some_of(self.diagnostics.iter().map(|diagnostic| &diagnostic.message)))
+        f.write_str(&crate::model::words::some_of(
+            self.diagnostics.iter().map(|diagnostic| diagnostic.concealed().message),
+        ))
     }
 }
 

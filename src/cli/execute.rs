@@ -80,7 +80,7 @@ async fn confirm(yes: bool, ui: &Ui) -> Result<()> {
 pub async fn one(session: &mut Run<impl Target>, progress: &dyn Progress, stop: Stop<'_>) -> Result<Report> {
     match session.apply(&holder(), progress, stop).await {
         Ok(report) => Ok(report),
-        Err(NotRun::LeaseHeld(other)) => Ok(Report::not_started(session.program.plan.clone(), &lease_held(&other))),
+        Err(NotRun::LeaseHeld(other)) => Ok(session.not_started(&lease_held(&other))),
         Err(NotRun::Overtaken) => Err(Error::with_hint(
             "the cloud has changed since the plan was printed, so nothing was applied",
             "run this again",

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 
 use super::clouds::Clouds;
 use super::cluster;
-use super::context::{AccessArgs, ConfigArgs};
+use super::context::{AccessArgs, FileArgs};
 use super::error::{Error, Result};
 use super::source::Source;
 use super::ui::Ui;
@@ -15,6 +15,7 @@ use crate::config::{self, Config};
 use crate::engine::run::{Run, Target};
 use crate::engine::survey::{self, Survey};
 use crate::k8s::Kube;
+use crate::model::history::History;
 use crate::model::ids::PoolName;
 use crate::model::plan::Commit;
 use crate::model::words;
@@ -40,12 +41,8 @@ impl Target for Real {
         self.source.commit.as_ref()
     }
 
-    fn is_older_than(&self, id: &str, time: i64) -> bool {
-        self.source
-            .checkout
-            .as_ref()
-            .zip(self.commit())
-            .is_some_and(|(checkout, head)| checkout.is_older(head, id, time))
+    fn history(&self) -> Option<&dyn History> {
+        Some(self.source.checkout.as_ref()?)
     }
 
     async fn connect(&self, cloud: &Clouds, survey: &Survey) -> std::result::Result<Kube, survey::Error> {
@@ -75,7 +72,7 @@ pub async fn over(cloud: Clouds, source: Source, access: &AccessArgs, options: &
 }
 
 /// A session for each file, in the order given.
-pub async fn open_all(config: &ConfigArgs, access: &AccessArgs, options: &Options, ui: &Ui) -> Result<Vec<Session>> {
+pub async fn open_all(config: &FileArgs, access: &AccessArgs, options: &Options, ui: &Ui) -> Result<Vec<Session>> {
     let sources = Source::load_all(&config.files, ui)?;
     let sessions = try_join_all(sources.into_iter().map(|source| open(source, access, options))).await?;
     check_pools(options, sessions.iter().flat_map(|session| session.survey.pool_names()))?;

@@ -16,6 +16,7 @@ use super::source::{self, Files, Source};
 use crate::config::Config;
 use crate::config::file::spelling;
 use crate::desired;
+use crate::engine::left_behind;
 use crate::engine::observe::each;
 use crate::engine::run::{Run, Target, problems};
 use crate::engine::survey::{self, Survey};
@@ -147,8 +148,14 @@ impl World {
     }
 
     /// What a reader has to know about `program`, which was planned in this world.
-    pub fn caveats(&self, program: &Program) -> Vec<Notice> {
-        self.first_pins(program).into_iter().chain(self.caveat()).collect()
+    pub fn caveats(&self, config: &Config, program: &Program) -> Vec<Notice> {
+        let orphans = match self {
+            Self::Described { config: Some(base), .. } if left_behind::is_orphaned(base, [config]) => {
+                left_behind::by_file(base)
+            }
+            Self::Described { .. } | Self::Copied(_) => Vec::new(),
+        };
+        orphans.into_iter().chain(self.first_pins(program)).chain(self.caveat()).collect()
     }
 
     /// Builds the world and plans `config` against it. It has to run [`in_virtual_time`].
@@ -195,11 +202,6 @@ impl Target for Simulated<'_> {
 
     fn commit(&self) -> Option<&Commit> {
         self.commit
-    }
-
-    /// Any commit may be tried out.
-    fn is_older_than(&self, _id: &str, _time: i64) -> bool {
-        false
     }
 
     async fn connect(&self, cloud: &Sim, _: &Survey) -> std::result::Result<Sim, survey::Error> {
@@ -285,7 +287,7 @@ pub fn plan(source: &Source, world: &World, options: &Options) -> Result<(Survey
     in_virtual_time(Timestamp::now(), async |clock| {
         let mut run = world.open(config, commit, options, clock, sim::Settings::default()).await?;
         run.read_nodes().await;
-        let caveats = world.caveats(&run.program);
+        let caveats = world.caveats(config, &run.program);
         run.program.plan.notices.extend(caveats);
         Ok((run.survey, run.program))
     })

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use tracing_subscriber::EnvFilter;
 
 use super::error::{Error, Result};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{self, Diagnostic};
 use crate::render;
 
 /// The process's streams. Styles are stripped from whatever is not a terminal, and under `NO_COLOR`.
@@ -15,12 +15,20 @@ pub struct Ui {
     pub interactive: bool,
     /// Lines on stderr can be redrawn.
     pub animated: bool,
+    /// An error may quote the user's boot text.
+    shows_user_data: bool,
+}
+
+/// Whether a person reads `stream`, and no log keeps it. Some CI systems give a job a terminal.
+pub fn is_private(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("CI").is_none_or(|value| value.is_empty())
 }
 
 impl Ui {
-    pub fn new() -> Self {
-        let animated = std::io::stderr().is_terminal();
-        Self { interactive: animated && std::io::stdin().is_terminal(), animated }
+    pub fn new(show_user_data: bool) -> Self {
+        let (animated, shows_user_data) =
+            (std::io::stderr().is_terminal(), show_user_data || is_private(&std::io::stderr()));
+        Self { interactive: animated && std::io::stdin().is_terminal(), animated, shows_user_data }
     }
 
     /// Sends our own warnings to stderr, or whatever `POOLWRIGHT_LOG` asks for.
@@ -47,7 +55,7 @@ impl Ui {
 
     pub fn diagnostics(&self, diagnostics: &[Diagnostic]) {
         if !diagnostics.is_empty() {
-            self.status(&render::snippet::diagnostics(diagnostics));
+            self.status(&render::snippet::diagnostics(&diagnostic::shown(diagnostics, self.shows_user_data)));
         }
     }
 

@@ -8,7 +8,7 @@ use super::problems::Problems;
 use super::source::Text;
 use super::tree::Node;
 use super::{Config, encoding, yaml};
-use crate::diagnostic::{Diagnostic, Location, abridged};
+use crate::diagnostic::{BootText, Diagnostic, Location, abridged};
 
 /// What `config` breaks of a policy in JSON or YAML, or else what is wrong with the policy.
 pub fn check_policy(config: &Config, policy_name: &str, policy_bytes: &[u8]) -> Vec<Diagnostic> {
@@ -63,13 +63,14 @@ fn describe(config: &Config, breach: &ValidationError) -> Diagnostic {
     let steps = steps(breach.instance_path().as_str());
     let subject = steps.iter().rfind(|step| step.parse::<usize>().is_err()).map_or("the file", String::as_str);
     let is_section = breach.instance().is_object() || breach.instance().is_array();
+    let location = config.text.locate_steps(&config.tree, &steps);
     let what = match breach.kind() {
         ValidationErrorKind::Required { property } => format!("{property} is required"),
-        _ if is_section => breach.masked_with("it").to_string(),
+        _ if is_section || location.boot_text == BootText::Here => breach.masked_with("it").to_string(),
         _ => breach.to_string(),
     };
     let message = format!("the policy refuses `{subject}`: {what}");
-    Diagnostic::error(message).at(config.text.locate_steps(&config.tree, steps))
+    Diagnostic::error(message).at(location)
 }
 
 /// The steps of a JSON pointer.

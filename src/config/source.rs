@@ -1,5 +1,6 @@
 //! The text of a file, and the way from a path in its tree back to a line and column.
 
+use super::boot_lines::BootLines;
 use super::tree::{Node, Span};
 use crate::diagnostic::Location;
 
@@ -27,6 +28,7 @@ pub struct Text {
     name: String,
     text: String,
     marks: Vec<Mark>,
+    boot_lines: std::sync::OnceLock<BootLines>,
 }
 
 impl Text {
@@ -39,7 +41,7 @@ impl Text {
                 marks.push(here);
             }
         }
-        Self { name: name.to_owned(), text, marks }
+        Self { name: name.to_owned(), text, marks, boot_lines: Default::default() }
     }
 
     pub fn as_str(&self) -> &str {
@@ -71,6 +73,7 @@ impl Text {
             column,
             width: tail.char_indices().take_while(|&(offset, _)| offset < length).count().max(1),
             source_line: head.into_iter().rev().chain(tail.chars()).collect(),
+            boot_text: self.boot_lines.get_or_init(|| BootLines::of(&self.text)).near(line),
         }
     }
 }

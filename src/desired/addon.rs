@@ -10,6 +10,7 @@ use super::Context;
 use crate::config::file::{AutoscalerCredentials, File, Pool};
 use crate::config::rules::Section;
 use crate::model::addon::{self, DesiredAddon, HOST_LABEL, NAME, NAMESPACE};
+use crate::model::ignore::Ignored;
 use crate::model::live::iam_name;
 use crate::model::marks;
 use crate::model::object::{Manifest, ObjectKind};
@@ -43,6 +44,7 @@ pub(super) fn build(context: &Context, top: &mut Section) -> Option<DesiredAddon
         role: written.iam.role_arn.is_none().then(|| policy::role(context, credentials, top)).flatten(),
         hosts: context.file.autoscaler_hosts().map(|pool| pool.name.as_str().into()).collect(),
         on_node_role: matches!(identity, Caller::NodeRole),
+        ignored: Ignored(written.iam.ignore.clone()),
         ..DesiredAddon::default()
     };
     if let Caller::PodIdentity(arn) = &identity {

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::image::Chosen;
 use super::template;
 use crate::config::file::{Family, Pool};
-use crate::model::fingerprint::{Fingerprint, Input};
+use crate::model::digest;
+use crate::model::fingerprint::{BOOT_KEY_DIGITS, BOOT_KEYS, Fingerprint, Input};
 use crate::model::spec::TemplateData;
 
 pub fn of(pool: &Pool, data: &TemplateData, image: &Chosen) -> Fingerprint {
@@ -47,6 +48,19 @@ pub fn of(pool: &Pool, data: &TemplateData, image: &Chosen) -> Fingerprint {
             "efa": pool.efa,
         }),
     })
+}
+
+/// In the order of [`BOOT_KEYS`].
+pub fn boot_keys(pool: &Pool) -> String {
+    let values: [Value; BOOT_KEYS.len()] = [
+        json!(pool.pre_bootstrap_commands),
+        json!(as_text(&pool.kubelet.config)),
+        json!(pool.kubelet.flags),
+        json!(as_text(&pool.bottlerocket.settings)),
+        json!(pool.user_data),
+        json!(pool.image.family),
+    ];
+    values.iter().map(|value| digest::of_value(value, BOOT_KEY_DIGITS)).collect()
 }
 
 /// As text, because here `false` and `[]` are settings, which a digest of the value would leave out.

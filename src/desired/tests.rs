@@ -64,7 +64,7 @@ fn fingerprints_never_change() {
         tenancy: dedicated, capacityReservation: {capacityReservationPreference: none}, iam: {role: {name: r}}";
     let stamps =
         ["amiId: ami-1", "amiId: ami-1, spotPrice: 1, kubernetesVersion: '1.33'", everything].map(|settings| {
-            let Stamp { fingerprint, image_source } = pool(settings).stamp;
+            let Stamp { fingerprint, image_source, .. } = pool(settings).stamp;
             format!("{fingerprint} {image_source}")
         });
     let frozen = [

@@ -26,7 +26,7 @@ pub async fn observe(
     let association =
         async { if facts.cluster.is_some() { cloud.association(&scope.cluster).await } else { Ok(None) } };
     let (marker, role, association) = try_join!(cloud.profile(&name), cloud.role(&name), association)?;
-    if role.is_some() && (options.thorough || desired.is_none_or(|desired| desired.role.is_none())) {
+    if role.is_some() && (options.reads_inline_policies() || desired.is_none_or(|desired| desired.role.is_none())) {
         live.inline_policy_names.insert(name.clone(), cloud.inline_policy_names(&name).await?);
     }
     live.profiles.remove(&name);

@@ -9,11 +9,12 @@ use super::Ports;
 use super::roll::{Jobs, roll};
 use crate::model::ids::PoolName;
 use crate::model::live::{Launch, VersionRef};
+use crate::model::marks;
 use crate::model::outcome::{Outcome, Report, Status};
-use crate::model::plan::{Change, Phase};
-use crate::model::work::{Program, Work};
+use crate::model::plan::{Change, Pending, Phase};
+use crate::model::work::{Program, Records, Work};
 use crate::model::write::Written;
-use crate::ports::{self, Event};
+use crate::ports::{self, Event, Select};
 use crate::rollout::End;
 
 /// Pools at work at once. The adapter bounds each service more tightly.
@@ -81,6 +82,7 @@ struct State {
 
 impl Run<'_> {
     async fn phases(&self) {
+        self.record_known().await;
         let items = || self.program.steps().enumerate();
         for phase in Phase::ALL {
             let (deletions, others): (Vec<Item>, Vec<Item>) =
@@ -92,6 +94,18 @@ impl Run<'_> {
             self.in_waves(deletions).await;
         }
         self.record().await;
+    }
+
+    /// A record that is missing only makes a later run more careful, so a failure here stops nothing.
+    async fn record_known(&self) {
+        let record = async |(pool, records): (&PoolName, &Records)| {
+            for write in &records.known {
+                if let Err(error) = self.ports.cloud.write(write).await {
+                    self.ports.progress.event(Event::Warning(pool, &format!("a record was not written: {error}")));
+                }
+            }
+        };
+        stream::iter(&self.program.records).for_each_concurrent(POOLS_AT_ONCE, record).await;
     }
 
     async fn in_waves(&self, items: Vec<Item<'_>>) {
@@ -145,10 +159,12 @@ impl Run<'_> {
         if state.halted.get(&change.pool).is_some_and(|halt| !restores(*halt)) {
             return skipped("an earlier change to this pool is not done".to_owned());
         }
-        if let Some(pool) =
-            state.failed_canary.as_ref().filter(|pool| change.phase == Phase::Rollout && **pool != change.pool)
-        {
+        let starts = change.phase == Phase::Rollout && !work.turns_back() && !work.resumes;
+        if let Some(pool) = state.failed_canary.as_ref().filter(|pool| starts && **pool != change.pool) {
             return skipped(format!("no rollout starts after the canary of pool {pool} has failed"));
+        }
+        if !self.jobs.have_proven(&work.awaits) {
+            return skipped("it has no canary of its own, and no other pool has proven the change".to_owned());
         }
         let (failed, _) =
             state.halted.iter().find(|(_, (_, outcome))| work.deletes_pool && *outcome >= Outcome::Stopped)?;
@@ -157,14 +173,14 @@ impl Run<'_> {
 
     async fn carry_out(&self, index: usize, change: &Change, work: &Work) -> ports::Result<Status> {
         let pool = &change.pool;
-        // Earlier pools may have used the window up.
-        let waits = work.job.as_ref().filter(|job| work.involves_nodes(change) && !job.turns_back());
-        if let Some(message) = waits.and_then(|job| job.policy.closed(self.ports.clock.now())) {
-            return Ok(Status::Deferred { message });
+        let hold = self.hold(change, work).await?;
+        // What an interrupted run left cannot wait. The job sees the hold too, and only puts nodes back in service.
+        if let Some(hold) = hold.clone().filter(|_| !work.resumes) {
+            return Ok(hold);
         }
         let first = self.state.borrow_mut().started.insert(pool.clone(), index).is_none();
         let records = self.program.records.get(pool).filter(|_| first).into_iter().flat_map(|records| &records.before);
-        for write in records.chain(&work.writes) {
+        for write in records.chain(work.writes.iter().filter(|_| hold.is_none())) {
             let mut write = write.clone();
             self.renumber(pool, write.launch_mut());
             if let (Written::Version(actual), Some(expected)) =
@@ -191,6 +207,9 @@ impl Run<'_> {
                 }
             }
         }
+        if let Some(hold) = hold {
+            return Ok(hold);
+        }
         if let Some(node) = &work.stale_node {
             super::stale_nodes::delete(self.ports, node).await?;
         }
@@ -198,6 +217,32 @@ impl Run<'_> {
             self.ports.cloud.write(write).await?;
         }
         Ok(Status::Done)
+    }
+
+    /// What has come to hold `change` since the plan was made, while earlier pools were at work.
+    async fn hold(&self, change: &Change, work: &Work) -> ports::Result<Option<Status>> {
+        if work.turns_back() {
+            return Ok(None);
+        }
+        let job = work.job.as_ref().filter(|_| work.involves_nodes(change));
+        let mut pause = None;
+        if let Some(name) = &work.paused_by {
+            let group = self.ports.cloud.groups(&Select::Named([name.to_string()].into())).await?.pop();
+            pause = group.and_then(|group| group.tag(marks::PAUSED).map(str::to_owned));
+        }
+        let held =
+            self.jobs.hold_on(&change.pool, &work.unproven).or_else(|| self.jobs.hold_on(&change.pool, &job?.change));
+        Ok(match (pause.as_deref(), held) {
+            (Some(marks::ABORT), _) => Some(Status::Blocked { message: "the rollout was aborted".to_owned() }),
+            (Some(_), _) if !job.is_some_and(|job| job.despite_pause) => {
+                Some(Status::Deferred { message: Pending::PAUSED.to_owned() })
+            }
+            (_, Some(End::Stopped(message))) => Some(Status::Blocked { message }),
+            (_, Some(End::Deferred(message))) => Some(Status::Deferred { message }),
+            _ => job
+                .and_then(|job| job.policy.closed(self.ports.clock.now()))
+                .map(|message| Status::Deferred { message }),
+        })
     }
 
     /// EC2 skips the numbers of deleted versions, and somebody else may have added one meanwhile.

@@ -35,6 +35,11 @@ pub struct Held<'a> {
     renewed: Instant,
 }
 
+/// Whether nobody holds the Lease, as far as one prompt look shows.
+pub async fn is_free(cluster: &dyn Cluster, scope: &Scope) -> bool {
+    promptly(cluster.lease(&scope.lease_name())).await.is_ok_and(|lease| lease.holder.is_none_or(|it| it.is_empty()))
+}
+
 /// Takes the Lease for `holder`, or gives the name of the live run that has it.
 pub async fn acquire<'a>(
     cluster: &'a dyn Cluster,

@@ -31,9 +31,9 @@ impl<'a> Subject<'a> {
         self.names.iter().filter(move |names| self.options.includes(&names.pool))
     }
 
-    fn ours(self) -> Select {
+    pub fn tagged(scope: &Scope) -> Select {
         let tag = |key: &str, value: &String| (key.to_owned(), Some(value.clone()));
-        Select::Tagged(vec![tag(marks::CLUSTER, &self.scope.cluster), tag(marks::OWNER, &self.scope.owner)])
+        Select::Tagged(vec![tag(marks::CLUSTER, &scope.cluster), tag(marks::OWNER, &scope.owner)])
     }
 }
 
@@ -67,7 +67,7 @@ pub async fn each<K: Clone + Ord, V, F: Future<Output = Result<V>>>(
 
 async fn compute(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
     let mut live = Live::default();
-    let ours = subject.ours();
+    let ours = Subject::tagged(subject.scope);
     let (groups, templates) = try_join!(cloud.groups(&ours), cloud.templates(&ours))?;
     live.groups.extend(groups.into_iter().map(|group| (group.name.clone(), group)));
     live.templates.extend(templates.into_iter().map(|template| (template.name.clone(), template)));
@@ -133,6 +133,13 @@ pub async fn launches(
         .filter(|version| version.stamp.is_none() && version.number > 1 && own.contains(&version.template))
         .map(|version| (version.template.as_str(), 1))
         .collect();
+    // The nodes that a group was adopted with are judged by our first version.
+    let is_own = |it: &Launch| own.contains(&it.template);
+    let adopted =
+        live.groups.values().filter(|group| !group.running().all(|it| it.launch.as_ref().is_some_and(is_own)));
+    let launched = adopted.filter_map(|group| live.templates.get(&group.launch.as_ref()?.template));
+    let launched: Vec<_> = launched.filter(|it| own.contains(&it.name) && it.latest_version > 1).collect();
+    oldest.extend(launched.into_iter().map(|template| (template.name.as_str(), 1)));
     for launch in in_use(live) {
         let Some(template) = live.templates.get(&launch.template) else { continue };
         let number = template.resolve(launch.version);
@@ -141,7 +148,12 @@ pub async fn launches(
         }
     }
     let older = each(oldest, |(template, from)| cloud.versions(template, from)).await?;
-    let older: Vec<_> = older.into_values().flatten().collect();
+    let mut older: Vec<_> = older.into_values().flatten().collect();
+    // A revert can go back to before a version that somebody else wrote.
+    let edited = older.iter().filter(|it| it.stamp.is_none() && own.contains(&it.template));
+    let mut edited: BTreeSet<String> = edited.map(|version| version.template.clone()).collect();
+    edited.retain(|name| !older.iter().any(|it| it.template == *name && it.number == 1));
+    older.extend(each(edited, |name| async move { cloud.versions(&name, 1).await }).await?.into_values().flatten());
     versions.extend(older);
     for version in versions {
         live.versions.entry(version.template.clone()).or_default().insert(version.number, version);
@@ -192,7 +204,8 @@ async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
     let left_over: BTreeSet<String> = profiles.keys().filter(|name| !declared.contains(name)).cloned().collect();
     roles.extend(read_roles(left_over.clone()).await?);
     let roles: BTreeMap<_, _> = roles.into_iter().filter_map(|(name, role)| Some((name, role?))).collect();
-    let in_full = roles.keys().filter(|name| subject.options.thorough || left_over.contains(*name)).cloned();
+    let in_full =
+        roles.keys().filter(|name| subject.options.reads_inline_policies() || left_over.contains(*name)).cloned();
     let inline_policy_names = each(in_full, |name| async move { cloud.inline_policy_names(&name).await }).await?;
     Ok(Live { roles, profiles, inline_policy_names, ..Live::default() })
 }

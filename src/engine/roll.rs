@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::Ports;
 use super::snapshot::Reader;
 use crate::model::cluster::Eviction;
-use crate::model::ids::GroupName;
-use crate::model::job::{Goal, Job, Replacement};
+use crate::model::ids::{GroupName, PoolName};
+use crate::model::job::{Goal, Job, NodeChange, Replacement};
 use crate::model::live::Group;
 use crate::model::workload::WorkloadId;
 use crate::model::write::{GroupWrite, Write};
@@ -49,9 +49,37 @@ pub struct Jobs {
     undo: RefCell<BTreeMap<GroupName, Vec<Undo>>>,
     /// The groups whose jobs are under way, but for those that wait for the others.
     at_work: RefCell<BTreeSet<GroupName>>,
+    /// By pool: a change that has stopped there, and how other jobs with that change have to end.
+    holds: RefCell<BTreeMap<PoolName, (NodeChange, End)>>,
+    proven: RefCell<NodeChange>,
 }
 
 impl Jobs {
+    /// What holds `change` in `pool`, for what became of it in another pool of this run. A failure outranks a pause.
+    pub fn hold_on(&self, pool: &PoolName, change: &NodeChange) -> Option<End> {
+        let holds = self.holds.borrow();
+        let same = holds.iter().filter(|(other, (stopped, _))| *other != pool && !stopped.is_disjoint(change));
+        same.map(|(_, (_, end))| end).max_by_key(|end| matches!(end, End::Stopped(_))).cloned()
+    }
+
+    pub fn have_proven(&self, change: &NodeChange) -> bool {
+        change.is_subset(&self.proven.borrow())
+    }
+
+    /// Lets the other jobs know how far `job`'s change has come.
+    fn note(&self, job: &Job, group: &Group, memory: &Memory) {
+        if job.turns_back() || job.change.is_empty() {
+            return;
+        }
+        match rollout::hold_on_others(job, group, memory) {
+            Some(end) => _ = self.holds.borrow_mut().insert(job.pool.clone(), (job.change.clone(), end)),
+            None if memory.is_proven() && !self.have_proven(&job.change) => {
+                self.proven.borrow_mut().extend(job.change.clone())
+            }
+            None => {}
+        }
+    }
+
     /// The nodes that are left cordoned if nothing is undone, in words.
     pub fn cordoned(&self) -> Option<String> {
         let undo = self.undo.borrow();
@@ -102,7 +130,7 @@ async fn roll_and_restore(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<En
         (end, memory) = roll_back(ports, jobs, (job, replacement), why, memory).await?;
     }
     let Some(((min_size, max_size), memory)) = memory.for_restoring_sizes() else { return end };
-    let restore = Job { goal: Goal::Resize { min_size, max_size }, ..job.clone() };
+    let restore = Job { goal: Goal::Resize { min_size, max_size }, change: NodeChange::new(), ..job.clone() };
     let (restored, _) = Loop::new(ports, jobs, &restore, memory).run().await?;
     if end == Ok(End::Done) { restored } else { end }
 }
@@ -115,7 +143,10 @@ async fn roll_back(
     memory: Memory,
 ) -> Result<(Result<End>, Memory)> {
     let retreat = replacement.retreat.clone().unwrap_or_default();
-    for write in &retreat.writes {
+    // A pause outlasts the failure. An abort is met by it.
+    let met =
+        (memory.is_aborted() && !job.foreign).then(|| Write::Group(job.group.clone(), marks::remove(marks::PAUSED)));
+    for write in retreat.writes.iter().chain(&met) {
         let began = Instant::now();
         while let Err(error) = ports.cloud.write(write).await {
             if is_final(&error) || began.elapsed() >= PATIENCE {
@@ -220,9 +251,11 @@ impl<'a> Loop<'a> {
         let mut moved = self.jobs.moved.lock().await;
         (snapshot.now, snapshot.moved) = (self.ports.clock.now(), Arc::clone(&moved));
         snapshot.others_at_work = self.jobs.at_work.borrow().iter().any(|group| *group != job.group);
+        snapshot.held = self.jobs.hold_on(&job.pool, &job.change);
         let Decision { actions, undo, milestones, waiting, end, memory } = self.decide(&mut snapshot).await?;
         snapshot.moved = Arc::default();
         self.memory = memory;
+        self.jobs.note(job, &snapshot.group, &self.memory);
         // Only a real step forward ends that wait, or two jobs could wait for each other by turns.
         if waiting.contains(&Wait::OtherPools) {
             self.jobs.at_work.borrow_mut().remove(&job.group);

@@ -7,8 +7,11 @@
 //!
 //! It is cut in three so that a caller can check every file, and print its plan, before the first write to any.
 
+mod brake;
 mod planning;
 
+use std::collections::BTreeMap;
+use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -19,9 +22,10 @@ use super::survey::{Error, Survey};
 use super::{Ports, lease};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
+use crate::model::history::{Behind, History};
 use crate::model::outcome::{Report, Status};
 use crate::model::plan::{Change, Commit, Plan};
-use crate::model::work::Program;
+use crate::model::work::{Program, Work};
 use crate::plan::{Options, record, saved};
 use crate::ports::{Clock, Cloud, Cluster, Progress};
 
@@ -37,8 +41,10 @@ pub trait Target {
 
     fn commit(&self) -> Option<&Commit>;
 
-    /// Whether the file's commit comes before the one with this id and time.
-    fn is_older_than(&self, id: &str, time: i64) -> bool;
+    /// `None` where any commit may be applied.
+    fn history(&self) -> Option<&dyn History> {
+        None
+    }
 
     /// Reaches the cluster that `survey` is of, and no other.
     async fn connect(&self, cloud: &Self::Cloud, survey: &Survey) -> Result<Self::Cluster, Error>;
@@ -69,6 +75,8 @@ pub struct Run<T: Target> {
     unforecast: Vec<Change>,
     /// What the run may not go beyond.
     saved: Option<Arc<[Plan]>>,
+    /// How the growth in each change ended that was made without the Lease, by its place in the plan.
+    grown: BTreeMap<usize, Status>,
 }
 
 /// Why a run ended before its first write.
@@ -101,7 +109,7 @@ impl<T: Target> Run<T> {
     }
 
     async fn require_cluster(&mut self) -> Result<(), Error> {
-        if self.program.has_work()
+        if self.program.needs_lease()
             && let Err(error) = self.cluster().await
         {
             let way_out = "nothing was applied; `apply --skip-rollout` does all that needs no Kubernetes";
@@ -120,6 +128,9 @@ impl<T: Target> Run<T> {
         stop: impl Future<Output = String>,
     ) -> Result<Report, NotRun> {
         let mut stop = pin!(stop);
+        if self.grow_without_lease(progress).await? {
+            return Ok(self.not_started(""));
+        }
         let Some(cluster) = self.cluster.clone().filter(|_| self.program.has_work() && !self.options.skip_rollout)
         else {
             let stale = self.clock.now().duration_since(self.survey.taken) > FRESH_FOR;
@@ -129,7 +140,7 @@ impl<T: Target> Run<T> {
         };
         let acquired = tokio::select! {
             biased;
-            reason = &mut stop => return Ok(Report::not_started(self.program.plan.clone(), &reason)),
+            reason = &mut stop => return Ok(self.not_started(&reason)),
             acquired = lease::acquire(cluster.as_ref(), self.clock, &self.survey.scope, holder) => acquired,
         };
         let mut held = acquired.map_err(Error::from)?.map_err(NotRun::LeaseHeld)?;
@@ -143,6 +154,39 @@ impl<T: Target> Run<T> {
         let report = self.carry_out(true, Some(cluster.as_ref()), progress, ended).await;
         held.release().await;
         report
+    }
+
+    /// Raises sizes at once, unless the Lease is free to be taken first. Says whether that was all there was to do.
+    async fn grow_without_lease(&mut self, progress: &dyn Progress) -> Result<bool, NotRun> {
+        let (growth, places) = self.program.growth();
+        let needs_lease = self.program.needs_lease();
+        if places.is_empty() || self.options.skip_rollout {
+            return Ok(false);
+        }
+        if let Some(cluster) = self.cluster.as_ref().filter(|_| self.options.scale.is_none())
+            && lease::is_free(cluster.as_ref(), &self.survey.scope).await
+        {
+            return Ok(false);
+        }
+        if self.clock.now().duration_since(self.survey.taken) > FRESH_FOR && self.options.scale.is_none() {
+            self.plan_again_within(&self.program.plan.clone()).await?;
+            return Box::pin(self.grow_without_lease(progress)).await;
+        }
+        let ports = Ports { cloud: &self.cloud, cluster: None, clock: self.clock, progress };
+        self.grown = places.into_iter().zip(super::apply::apply(ports, &growth, pending()).await.results).collect();
+        Ok(!needs_lease)
+    }
+
+    /// The report of a run that has made no write but its growth, for `reason`.
+    pub fn not_started(&self, reason: &str) -> Report {
+        let status = |(place, (change, work)): (usize, (&Change, &Work))| match self.grown.get(&place) {
+            Some(Status::Done) if !work.only_grows(change) => {
+                Status::unfinished(change, &format!("the group has grown, and the rest waits: {reason}"))
+            }
+            Some(status) => status.clone(),
+            None => Status::unfinished(change, reason),
+        };
+        Report::new(self.program.plan.clone(), self.program.steps().enumerate().map(status).collect())
     }
 
     async fn carry_out(
@@ -188,15 +232,30 @@ impl<T: Target> Run<T> {
 
     /// A re-run of an old job would undo what has been merged since.
     fn refuse_older_commit(&self) -> Result<(), Error> {
-        let Some(head) = self.target.commit() else { return Ok(()) };
+        let Options { allow_older, at_tip, .. } = self.options;
+        // These two write nothing of what the file says, and are needed at once from whichever checkout is at hand.
+        let is_urgent = self.options.scale.is_some() || self.options.requests(|it| it.abort);
+        let Some((head, history)) =
+            self.target.commit().zip(self.target.history()).filter(|_| !allow_older && !is_urgent)
+        else {
+            return Ok(());
+        };
         let recorded = record::commits(&self.survey.scope, &self.survey.live);
-        let Some((id, _)) = recorded.iter().find(|(id, time)| self.target.is_older_than(id, *time)) else {
+        let Some((id, behind)) = recorded.iter().find_map(|it| Some((&it.id, it.comes_after(head, history, at_tip)?)))
+        else {
             return Ok(());
         };
         let (head, id, cluster) = (head.short(), id.get(..7).unwrap_or(id), &self.survey.scope.cluster);
+        let (relation, newest) = match behind {
+            Behind::Older => ("is older than", "apply the newest commit"),
+            Behind::Forked => ("is on a branch that lacks", "merge the main branch into this one"),
+            Behind::OutOfDate => ("is in a clone that knows nothing of", "pull the newest commit"),
+        };
         let older =
-            Diagnostic::error(format!("commit {head} is older than {id}, which has been applied to cluster {cluster}"));
-        Err(Error::Refused(vec![older.hint("apply the newest commit; to go back, commit a revert and apply that")]))
+            Diagnostic::error(format!("commit {head} {relation} {id}, which has been applied to cluster {cluster}"));
+        let hint =
+            format!("{newest}; to go back, commit a revert and apply that, or run `poolwright apply --allow-older`");
+        Err(Error::Refused(vec![older.hint(hint)]))
     }
 }
 

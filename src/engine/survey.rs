@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::try_join;
 use jiff::Timestamp;
 
-use super::images;
 use super::observe::{self, Subject};
 use super::resolve::resolve;
+use super::{images, left_behind, outsiders};
 use crate::config::Config;
 use crate::desired::{self, follow};
 use crate::diagnostic::{Diagnostic, Severity};
@@ -27,6 +27,7 @@ use crate::model::{digest, words};
 use crate::plan::discovered::{self, Found};
 use crate::plan::{self, Inputs, Options};
 use crate::ports::{self, CloudRead, ClusterRead};
+use crate::rollout::marks::has_any;
 
 const FILE_DIGITS: usize = 16;
 
@@ -82,11 +83,17 @@ impl Survey {
         let manages_pools = config.manages_pools && config.file.uses_aws();
         let subject = Subject { scope: &scope, names: &names, options, rules: &rules, manages_pools };
         let (mut facts, mut live) = try_join!(resolve(cloud, config), observe::observe(cloud, subject))?;
-        let (pools, addon, notices) = build(cloud, config, &mut facts, &live).await?;
+        let (pools, addon, mut notices) = build(cloud, config, &mut facts, &live).await?;
         if facts.cluster.as_ref().is_some_and(|cluster| cluster.access_entries) {
             observe::access_entries(cloud, &scope, &pools, &mut live, options.release).await?;
         }
         super::addon::observe(cloud, (&scope, &facts), addon.as_ref(), options, &mut live).await?;
+        if options.applies_file() && !options.only_read && manages_pools {
+            live.outsiders = outsiders::observe(cloud, &scope, &pools, &live).await?;
+        } else if options.applies_file() && !options.only_read && config.file.uses_aws() {
+            // A file for discovery alone needs no right to read what it does not manage.
+            notices.extend(left_behind::observe(cloud, &scope).await.unwrap_or_default());
+        }
         let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
         Ok(Self {
             scope,
@@ -105,11 +112,11 @@ impl Survey {
         })
     }
 
-    /// The groups whose image depends on what their nodes run. `roll` changes no template, so it has none.
+    /// The groups whose image depends on what their nodes run. Only a run that applies the file changes a template.
     pub fn followers(&self, config: &Config, options: &Options) -> Vec<&Group> {
         let chosen = follow::followers(&config.file).filter(|(pool, _)| options.includes(&pool.name.as_str().into()));
         let groups = chosen.filter_map(|(_, group)| self.live.groups.get(&group));
-        groups.filter(|group| options.request.is_none() && group.running().next().is_some()).collect()
+        groups.filter(|group| options.applies_file() && group.running().next().is_some()).collect()
     }
 
     /// Lets the images of the [`Self::followers`] follow their nodes, or says why the cluster could not be asked.
@@ -226,7 +233,21 @@ impl Survey {
             manages_pools: self.manages_pools,
             rules: &self.rules,
             nodes: self.nodes.as_deref(),
+            marked_nodes: &[],
+            applied: &[],
         }
+    }
+
+    /// Gives `decide` all that a plan depends on.
+    pub fn with_inputs<R>(
+        &self,
+        commit: Option<&Commit>,
+        options: &Options,
+        decide: impl FnOnce(Inputs<'_>) -> R,
+    ) -> R {
+        let marked: Vec<&Node> = self.nodes.iter().flatten().map(AsRef::as_ref).filter(|node| has_any(node)).collect();
+        let applied = plan::record::commits(&self.scope, &self.live);
+        decide(Inputs { marked_nodes: &marked, applied: &applied, ..self.inputs(commit, options) })
     }
 
     /// What was read, in words, so that "nothing to do" is not mistaken for "nothing found".
@@ -240,7 +261,7 @@ impl Survey {
     }
 
     pub fn plan(&self, commit: Option<&Commit>, options: &Options) -> Result<Program, Error> {
-        let mut program = plan::plan(self.inputs(commit, options)).map_err(Error::Refused)?;
+        let mut program = self.with_inputs(commit, options, plan::plan).map_err(Error::Refused)?;
         let uncommitted = commit.filter(|commit| commit.uncommitted).map(|commit| {
             Notice::warning(
                 None,
@@ -248,7 +269,7 @@ impl Survey {
             )
         });
         program.plan.notices.splice(0..0, uncommitted.into_iter().chain(self.notices.iter().cloned()));
-        if program.plan.changes.is_empty() && options.request.is_none() {
+        if program.plan.changes.is_empty() && options.request.is_none() && options.scale.is_none() {
             program
                 .plan
                 .notices
@@ -280,7 +301,7 @@ async fn build(
 
 fn notice(diagnostic: &Diagnostic) -> Notice {
     let hint = diagnostic.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-    let message = format!("{}{hint}", diagnostic.message);
+    let message = format!("{}{hint}", diagnostic.concealed().message);
     match diagnostic.severity {
         Severity::Error | Severity::Warning => Notice::warning(None, message),
         Severity::Notice => Notice::note(None, message),

@@ -1,6 +1,7 @@
 //! The engine against the simulator, from the text of a file to the last write.
 
 mod canary;
+mod doubts;
 mod drains;
 mod file;
 mod fleets;
@@ -14,5 +15,7 @@ mod room;
 mod seeded;
 mod sequence;
 mod site;
+mod sizes;
+mod stops;
 mod tolerations;
 mod workloads;

@@ -85,6 +85,7 @@ fn rollout_mark() -> impl Strategy<Value = RolloutMark> {
     let version = || option::of((1..100_000_u64).prop_map(VersionRef::Number));
     (name(), option::of("[a-z]{3,90}"), version(), version()).prop_map(|(ours, adopted, good, proven)| RolloutMark {
         good: good.map(|version| Launch { template: adopted.unwrap_or_else(|| ours.clone()), version }),
+        asked: proven.is_none(),
         proven: proven.map(|version| Launch { template: ours, version }),
     })
 }
@@ -100,7 +101,11 @@ fn mark_in(tag: &str) -> RolloutMark {
 }
 
 fn stamp() -> Stamp {
-    Stamp { fingerprint: Fingerprint::new(|input| input.name().into()), image_source: "0123456789ab".into() }
+    Stamp {
+        fingerprint: Fingerprint::new(|input| input.name().into()),
+        image_source: "0123456789ab".into(),
+        boot_keys: "0".repeat(24),
+    }
 }
 
 proptest! {

@@ -89,7 +89,7 @@ impl Remote {
         let Some(id) = remote.list()?.iter().find(|head| head.name() == name).map(|head| head.oid()) else {
             return Ok(None);
         };
-        Ok(Some(Commit { id: id.to_string(), time: clone.find_commit(id)?.time().seconds(), uncommitted: false }))
+        Ok(Some(super::describe(&clone.find_commit(id)?)))
     }
 
     /// With no callback for certificates, libgit2 refuses a host that TLS or `~/.ssh/known_hosts` does not vouch for.

@@ -11,6 +11,8 @@ pub struct Event {
     /// Such as `refs/heads/main`.
     pub reference: String,
     pub sha: Option<String>,
+    /// The branch's tip before a push.
+    pub before: Option<String>,
     /// Somebody has started this run again, perhaps long after its event.
     pub rerun: bool,
     pub default_branch: Option<String>,
@@ -42,6 +44,7 @@ impl Event {
             default_branch: text(&payload, "/repository/default_branch").or(scheduled),
             pull: pull(&payload),
             sha: variable("GITHUB_SHA").or_else(|| text(&payload, "/after")),
+            before: text(&payload, "/before").filter(|id| name == "push" && id.bytes().any(|digit| digit != b'0')),
             rerun: variable("GITHUB_RUN_ATTEMPT").is_some_and(|attempt| attempt != "1"),
             run_url: run_url(),
             name,

@@ -211,6 +211,18 @@ impl Repository {
         self.text(self.url(&format!("compare/{base}...{head}"), &[("per_page", "1")]), "/merge_base_commit/sha").await
     }
 
+    /// The files of `base` that `head` has changed, moved or deleted, as far as the API lists them.
+    pub async fn changed_files(&self, base: &str, head: &str) -> Result<Vec<String>> {
+        let comparison = self.client.get(self.url(&format!("compare/{base}...{head}"), &[])).await?;
+        // Gitea lists them by commit.
+        let commits = comparison["commits"].as_array().into_iter().flatten();
+        let files = commits.chain([&comparison]).filter_map(|it| it["files"].as_array()).flatten();
+        let names = files
+            .filter(|file| file["status"] != "added")
+            .filter_map(|file| file["previous_filename"].as_str().or(file["filename"].as_str()));
+        Ok(names.map(str::to_owned).collect())
+    }
+
     /// A file at a commit; `None` if the commit is there and the file is not.
     pub async fn file_at(&self, commit: &str, path: &str) -> Result<Option<Vec<u8>>> {
         let at = |path: &str| self.client.get(self.url(&format!("contents/{path}"), &[("ref", commit)]));

@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     fn an_annotation_is_one_line_whatever_it_quotes() {
-        let at = Location { file: "./a,b:c.yaml".into(), line: 3, column: 7, width: 1, source_line: String::new() };
+        let at = Location { file: "./a,b:c.yaml".into(), line: 3, column: 7, width: 1, ..Location::default() };
         let line = annotation(&Diagnostic::error("50%\n::stop-commands::x").at(at).hint("mend it"));
         assert_eq!(line, "::error file=a%2Cb%3Ac.yaml,line=3,col=7::50%25%0A::stop-commands::x%0Ahint: mend it");
     }

@@ -78,6 +78,7 @@ pub struct DesiredAddon {
     pub cautions: Vec<String>,
     /// Under `deploy: false`, what its Helm chart has to be given, each as `key=value`.
     pub helm_values: Vec<String>,
+    pub ignored: super::ignore::Ignored,
 }
 
 /// An EKS Pod Identity association.

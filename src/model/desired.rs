@@ -3,6 +3,7 @@
 use super::fingerprint::{Input, Stamp};
 use super::iam::RoleSpec;
 use super::ids::{GroupName, PoolName};
+use super::ignore::Ignored;
 use super::image::ImageChoice;
 use super::policy::Policy;
 use super::scheduling::NodeShape;
@@ -25,6 +26,16 @@ pub struct DesiredPool {
     pub policy: Policy,
     /// It follows from the rest, so it is in no fingerprint or digest.
     pub shape: NodeShape,
+    pub ignored: Ignored,
+    pub written: WrittenKeys,
+}
+
+/// Which of the keys that have a built-in default the file gives the pool, itself or through `worker.defaults`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WrittenKeys {
+    pub instance_type: bool,
+    pub min_size: bool,
+    pub max_size: bool,
 }
 
 impl DesiredPool {

@@ -59,6 +59,11 @@ const INPUT_DIGITS: usize = 12;
 const CONTENT_DIGITS: usize = 16;
 const PREFIX: &str = "poolwright/1";
 
+/// The keys of the file that make up [`Input::Boot`], in stored order.
+pub const BOOT_KEYS: [&str; 6] =
+    ["preBootstrapCommands", "kubelet.config", "kubelet.flags", "bottlerocket.settings", "userData", "image.family"];
+pub const BOOT_KEY_DIGITS: usize = 4;
+
 /// A digest for each [`Input`], so that a node can say why it is outdated without any stored state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Fingerprint([String; Input::ALL.len()]);
@@ -73,6 +78,15 @@ impl Fingerprint {
     pub fn differences(&self, other: &Self) -> Vec<Input> {
         let pairs = Input::ALL.into_iter().zip(self.0.iter().zip(&other.0));
         pairs.filter(|(_, (ours, theirs))| ours != theirs).map(|(input, _)| input).collect()
+    }
+
+    pub fn digest(&self, input: Input) -> &str {
+        &self.0[input as usize]
+    }
+
+    /// Whether `value` is what was digested for `input`.
+    pub fn is_of(&self, input: Input, value: &serde_json::Value) -> bool {
+        self.digest(input) == digest::of_value(value, INPUT_DIGITS)
     }
 
     /// A garbled digest would equal no other, and so pass for a reason to replace nodes.
@@ -97,13 +111,28 @@ pub struct Stamp {
     pub fingerprint: Fingerprint,
     /// A digest of what the file says about the image. While it stays the same, so does the image.
     pub image_source: String,
+    /// A short digest of each of [`BOOT_KEYS`], so that a plan can name the one that changed. Older versions have none.
+    #[serde(skip)]
+    pub boot_keys: String,
 }
 
 impl Stamp {
     /// The description for a version that holds `data`.
     pub fn describe(&self, data: &TemplateData) -> String {
         let content = digest::of_value(data, CONTENT_DIGITS);
-        format!("{PREFIX} node={} image={} content={content}", self.fingerprint, self.image_source)
+        let Self { fingerprint, image_source, boot_keys } = self;
+        format!("{PREFIX} node={fingerprint} image={image_source} content={content} boot={boot_keys}")
+    }
+
+    /// Whether both stand for the same nodes and the same image settings.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint && self.image_source == other.image_source
+    }
+
+    /// Those of [`BOOT_KEYS`] that are known to differ.
+    pub fn boot_differences(&self, other: &Self) -> Vec<&'static str> {
+        let [ours, theirs] = [self, other].map(|it| it.boot_keys.as_bytes().chunks(BOOT_KEY_DIGITS));
+        ours.zip(theirs).zip(BOOT_KEYS).filter(|((ours, theirs), _)| ours != theirs).map(|(_, key)| key).collect()
     }
 
     /// The stamp in `description`, unless it was copied on to other content.
@@ -113,7 +142,11 @@ impl Stamp {
         if field("content=")? != digest::of_value(data, CONTENT_DIGITS) {
             return None;
         }
-        Some(Self { fingerprint: Fingerprint::parse(field("node=")?)?, image_source: field("image=")?.to_owned() })
+        Some(Self {
+            fingerprint: Fingerprint::parse(field("node=")?)?,
+            image_source: field("image=")?.to_owned(),
+            boot_keys: field("boot=").unwrap_or_default().to_owned(),
+        })
     }
 }
 
@@ -125,7 +158,11 @@ mod tests {
 
     fn stamp(labels: &str) -> Stamp {
         let value_of = |input: Input| if input == Input::Labels { json!(labels) } else { json!(input.name()) };
-        Stamp { fingerprint: Fingerprint::new(value_of), image_source: "0123456789ab".into() }
+        Stamp {
+            fingerprint: Fingerprint::new(value_of),
+            image_source: "0123456789ab".into(),
+            boot_keys: "0".repeat(24),
+        }
     }
 
     #[test]

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::ids::{GroupName, InstanceId, PoolName};
-use super::live::{Instance, Launch};
+use super::live::{Group, Instance, Launch};
 use super::policy::Policy;
 use super::scheduling::NodeShape;
+use super::sizes::{Override, Sizes};
 use super::write::{GroupWrite, Write};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +25,21 @@ pub struct Job {
     pub revision: String,
     /// Unless somebody asks for that.
     pub retry: bool,
+    /// What it changes on nodes. It stops if that fails or is paused in another pool.
+    pub change: NodeChange,
+    /// The instances that the group had before it was adopted, and which may be another cluster's nodes.
+    pub inherited: BTreeSet<InstanceId>,
+    /// The size overrides that the plan saw or sets. Any other has been set since, and stands.
+    pub known_overrides: Vec<Override>,
+    /// Somebody has named its nodes, and asked for them to go now.
+    pub despite_pause: bool,
+    /// It undoes an edit by hand with nobody watching, and so may not drain.
+    pub keeps_nodes: bool,
 }
+
+/// What a rollout changes on nodes, in small parts, such as one label or one word of a command. Two pools get the same
+/// change if they have a part in common. The parts can hold secrets, and are never shown.
+pub type NodeChange = BTreeSet<String>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Goal {
@@ -57,6 +72,8 @@ pub struct Replacement {
     pub retreat: Option<Retreat>,
     /// The job is not done until every instance that the group wants serves.
     pub awaits_all: bool,
+    /// It turns back only for as long as a hold lasts, so the nodes keep their requests and their records.
+    pub only_holds: bool,
 }
 
 /// Which nodes are outdated. Our own Standby instances are retired in every case.
@@ -87,12 +104,23 @@ pub struct Retreat {
     pub writes: Vec<Write>,
     /// What undoes this run's pointing of the group, should it stop before any node has proven the version.
     pub unpoint: Option<GroupWrite>,
+    /// As in the group's mark, which the job writes again.
+    pub asked: bool,
 }
 
 impl Job {
     /// Turning back cannot wait for a window: until it is done, every scale-up may launch a broken node.
     pub fn turns_back(&self) -> bool {
         matches!(&self.goal, Goal::Replace(replacement) if matches!(replacement.which, Which::Failed { .. }))
+    }
+
+    pub fn only_holds(&self) -> bool {
+        matches!(&self.goal, Goal::Replace(replacement) if replacement.only_holds)
+    }
+
+    /// The sizes that somebody has given `group` since the plan was made.
+    pub fn newer_sizes(&self, group: &Group) -> Option<Sizes> {
+        Override::read(group).filter(|it| !self.known_overrides.contains(it)).map(|it| it.sizes)
     }
 
     /// Where it names the target version.

@@ -24,7 +24,7 @@ pub struct Live {
     /// By template name, then number: the latest, and those that a group or an instance uses.
     pub versions: BTreeMap<String, BTreeMap<u64, Version>>,
     pub roles: BTreeMap<String, Role>,
-    /// The names of each role's inline policies. Read for `drift`, and for roles that will go.
+    /// The names of each role's inline policies. Read for `drift`, under `--allow-delete`, and for roles that will go.
     pub inline_policy_names: BTreeMap<String, BTreeSet<String>>,
     pub profiles: BTreeMap<String, Profile>,
     /// By principal. The details are read only for entries that may have to go.
@@ -37,6 +37,16 @@ pub struct Live {
     pub stale_nodes: Vec<StaleNode>,
     /// The operating system that each Ready node reports. Read only for groups whose image follows their nodes.
     pub running_systems: BTreeMap<GroupName, Vec<String>>,
+    /// Read only when something of ours is to be deleted.
+    pub outsiders: Outsiders,
+}
+
+/// The groups, instances and profiles outside the file that use something of ours, each in words.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outsiders {
+    pub of_templates: BTreeMap<String, BTreeSet<String>>,
+    /// By the name of the role and its profile.
+    pub of_roles: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Live {

@@ -12,10 +12,22 @@ pub const CLUSTER: &str = "poolwright/cluster";
 pub const POOL: &str = "poolwright/pool";
 pub const OWNER: &str = "poolwright/owner";
 
-/// On a group: the commit that last changed it.
+/// On a group: a commit that has been applied, and those that came before it.
 pub const COMMIT: &str = "poolwright/commit";
 /// On a launch template, which outlives a group deleted by hand: digests of the spec last applied.
 pub const SPEC: &str = "poolwright/spec";
+/// On a launch template: the sizes last applied, by which a run tells an edit by hand from a commit.
+pub const SIZES: &str = "poolwright/sizes";
+/// On a launch template: a digest of what all the pool's nodes have been brought to.
+pub const NODES: &str = "poolwright/nodes";
+/// On a launch template, these three: digests of the names that the file has put on the pool's group.
+pub const HOOKS: &str = "poolwright/hooks";
+pub const TARGET_GROUPS: &str = "poolwright/target-groups";
+pub const LOAD_BALANCERS: &str = "poolwright/load-balancers";
+/// On a role: digests of the managed policies and the boundary that the file has put on it.
+pub const POLICIES: &str = "poolwright/policies";
+/// On a group: sizes that were set without the Lease.
+pub const SCALE: &str = "poolwright/scale";
 /// On a group: which of its tags poolwright wrote.
 pub const KEYS: &str = "poolwright/keys";
 /// On a group: a rollout is under way.
@@ -38,7 +50,8 @@ pub const APPLIED: &str = "poolwright/applied";
 /// AWS's limit on a group's tags.
 pub const GROUP_TAG_LIMIT: usize = 50;
 
-/// How many of those are kept free for the keys above.
+/// How many of those are kept free for the keys above. [`SCALE`] shares the room of the last four, which are hardly
+/// ever there together.
 pub const RESERVED_GROUP_TAGS: usize = [CLUSTER, POOL, OWNER, COMMIT, KEYS, ROLLOUT, FAILED, PAUSED, PROTECTED].len();
 
 /// AWS's limit on a tag's value, in characters.
@@ -116,6 +129,8 @@ pub struct RolloutMark {
     pub good: Option<Launch>,
     /// The version on which a canary has passed since.
     pub proven: Option<Launch>,
+    /// `roll` began it under `strategy: None`, so that setting does not stop it.
+    pub asked: bool,
 }
 
 impl RolloutMark {
@@ -130,14 +145,15 @@ impl RolloutMark {
             "" => Some(Launch { template: good.as_ref()?.template.clone(), ..proven }),
             _ => Some(proven),
         });
-        Some(Self { good, proven })
+        Some(Self { good, proven, asked: value.split(' ').any(|word| word == "asked") })
     }
 
     /// Where a template's name does not fit in a tag twice, `proven` leaves it out.
     pub fn write(&self) -> GroupWrite {
         let word =
             |name, launch: &Option<Launch>| launch.as_ref().map(|it| format!(" {name}={}:{}", it.template, it.version));
-        let started = format!("started{}", word("good", &self.good).unwrap_or_default());
+        let asked = if self.asked { " asked" } else { "" };
+        let started = format!("started{asked}{}", word("good", &self.good).unwrap_or_default());
         let whole = format!("{started}{}", word("proven", &self.proven).unwrap_or_default());
         match (&self.good, &self.proven) {
             (Some(good), Some(proven)) if whole.len() > TAG_VALUE_LIMIT && good.template == proven.template => {
@@ -166,7 +182,7 @@ mod tests {
     fn a_rollout_mark_names_the_longest_template_once() {
         for (name, again) in [("prod-web".to_owned(), "prod-web"), ("a".repeat(128), "")] {
             let launch = |number| Some(Launch { template: name.clone(), version: VersionRef::Number(number) });
-            let mark = RolloutMark { good: launch(7), proven: launch(8) };
+            let mark = RolloutMark { good: launch(7), proven: launch(8), asked: false };
             let stored = format!("started good={name}:7 proven={again}:8");
             assert_eq!(mark.write(), put(ROLLOUT, &stored));
             let group = Group { tags: [(ROLLOUT.to_owned(), GroupTag::group_only(stored))].into(), ..Group::default() };

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::digest;
 use super::ids::PoolName;
 use super::image::ImageMove;
 
@@ -42,6 +43,9 @@ pub struct Commit {
     pub time: i64,
     /// Whether the file differs from the commit.
     pub uncommitted: bool,
+    /// The nearest first.
+    #[serde(skip)]
+    pub ancestors: Vec<String>,
 }
 
 impl Commit {
@@ -183,6 +187,22 @@ pub struct Field {
     /// Both sides are documents, such as a policy or user data, best shown as a diff of their lines.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub document: bool,
+    /// For `userData`: the keys of the file that changed it, with the values of labels and taints.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
+}
+
+impl Field {
+    pub const USER_DATA: &str = "userData";
+
+    /// With a digest in place of the text of user data, which can hold secrets.
+    pub fn concealed(self) -> Self {
+        if self.path != Self::USER_DATA || !self.document {
+            return self;
+        }
+        let hide = |side: &Value| side.as_str().map(|text| format!("(hidden, sha256:{})", digest::of_text(text, 16)));
+        Self { before: hide(&self.before).into(), after: hide(&self.after).into(), document: false, ..self }
+    }
 }
 
 /// Nodes that a change takes away.
@@ -209,7 +229,7 @@ pub struct Pending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum PendingReason {
-    /// It is put off by choice: a closed window, a pause, or a rollout that was skipped. Not drift.
+    /// It is put off by choice, as to a window or by a pause. It is drift only if it undoes an edit by hand.
     Deferred,
     /// It cannot go ahead until somebody acts, so `apply` exits with 3.
     Blocked,
@@ -218,6 +238,19 @@ pub enum PendingReason {
 impl Pending {
     /// What both a plan and a running job say of a paused rollout.
     pub const PAUSED: &str = "paused; `poolwright roll --resume` goes on";
+
+    pub const UNATTENDED: &str = "an unattended run removes no node to undo an edit by hand; put the edit in the file, \
+        or undo it with a new commit or `poolwright apply`";
+
+    pub fn failed_in(pool: &PoolName) -> Self {
+        Self::blocked(format!(
+            "the same change failed its canary or was aborted in pool {pool}; change the file, or run `poolwright roll --retry`"
+        ))
+    }
+
+    pub fn paused_in(pool: &PoolName) -> Self {
+        Self::deferred(format!("the same change is paused in pool {pool}; `poolwright roll --resume` goes on"))
+    }
 
     pub fn deferred(message: impl Into<String>) -> Self {
         Self { reason: PendingReason::Deferred, message: message.into() }
@@ -307,6 +340,13 @@ impl Change {
 }
 
 impl Plan {
+    pub fn concealed(mut self) -> Self {
+        for change in &mut self.changes {
+            change.fields = std::mem::take(&mut change.fields).into_iter().map(Field::concealed).collect();
+        }
+        self
+    }
+
     /// Work that was put off by choice is not drift.
     pub fn has_drift(&self) -> bool {
         self.changes.iter().any(Change::is_drift)

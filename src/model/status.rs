@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::ids::{GroupName, InstanceId, NodeName, PoolName};
+use super::sizes::Override;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +25,9 @@ pub struct PoolStatus {
     pub discovered: bool,
     /// `None` while the group does not exist.
     pub size: Option<Size>,
+    /// What `poolwright scale` has set, while it is in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size_override: Option<Override>,
     /// Where a rollout stands, in words, if there is anything to say.
     pub rollout: Option<String>,
     pub nodes: Vec<NodeStatus>,
@@ -61,4 +65,6 @@ pub struct NodeStatus {
     pub kubelet_version: Option<String>,
     /// `surging` or `draining`, while a rollout has it in hand.
     pub stage: Option<&'static str>,
+    /// `roll` was asked to replace it, and a later run will.
+    pub requested: bool,
 }

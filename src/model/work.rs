@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::ids::PoolName;
-use super::job::{Goal, Job};
+use super::ids::{GroupName, PoolName};
+use super::job::{Goal, Job, NodeChange};
 use super::object::ObjectWrite;
-use super::plan::{Change, Plan};
+use super::plan::{Change, Field, Plan, Summary};
 use super::stale::StaleNode;
 use super::write::Write;
 
@@ -37,11 +37,29 @@ pub struct Work {
     pub new_version: Option<u64>,
     /// It deletes a pool or a part of one, so it runs last, and only if nothing failed.
     pub deletes_pool: bool,
+    /// It is not begun if this group has been paused since the plan was made.
+    pub paused_by: Option<GroupName>,
+    /// For a group that is repointed with no canary of its own: what that changes on nodes.
+    pub unproven: NodeChange,
+    /// The parts of that which other pools have to prove first.
+    pub awaits: NodeChange,
+    /// An interrupted run has left marks on its group's nodes, so it goes first and its job always runs.
+    pub resumes: bool,
+    pub growth: Option<Growth>,
+}
+
+/// The part of a change that only raises a group's sizes, and so waits for no Lease.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Growth {
+    pub writes: Vec<Write>,
+    pub fields: Vec<Field>,
 }
 
 /// The notes that go with a pool's changes, and are never a change themselves.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Records {
+    /// What holds before any change is made. It is written first, even for a pool with nothing to do.
+    pub known: Vec<Write>,
     /// The commit goes first, so that an older one cannot cut in on a run that was killed.
     pub before: Vec<Write>,
     /// The spec's digests go last, so that unfinished work still reads as unapplied.
@@ -49,6 +67,15 @@ pub struct Records {
 }
 
 impl Work {
+    pub fn only_grows(&self, change: &Change) -> bool {
+        self.job.is_none() && self.growth.as_ref().is_some_and(|growth| growth.fields == change.fields)
+    }
+
+    /// Whether it takes a rollout back. Nothing holds that up.
+    pub fn turns_back(&self) -> bool {
+        self.job.as_ref().is_some_and(Job::turns_back)
+    }
+
     /// Whether it cannot be done without Kubernetes.
     pub fn involves_nodes(&self, change: &Change) -> bool {
         self.job.as_ref().is_some_and(|job| change.nodes.is_some() || matches!(job.goal, Goal::Replace(_)))
@@ -65,7 +92,28 @@ impl Program {
         self.steps().any(|(change, work)| work.involves_nodes(change))
     }
 
-    /// Whether applying it would write anything.
+    /// Whether it has work that two runs must not do at once.
+    pub fn needs_lease(&self) -> bool {
+        self.steps().any(|(change, work)| change.pending.is_none() && !work.only_grows(change))
+    }
+
+    /// Its growth alone, and the place of each change of that in this plan.
+    pub fn growth(&self) -> (Self, Vec<usize>) {
+        let mut plan = Plan { changes: Vec::new(), image_moves: Vec::new(), ..self.plan.clone() };
+        let (mut work, mut records, mut places) = (Vec::new(), BTreeMap::new(), Vec::new());
+        for (place, (change, whole)) in self.steps().enumerate().filter(|(_, (change, _))| change.pending.is_none()) {
+            let Some(growth) = &whole.growth else { continue };
+            let before = self.records.get(&change.pool).map(|it| it.before.clone()).unwrap_or_default();
+            records.insert(change.pool.clone(), Records { before, ..Records::default() });
+            plan.changes.push(Change { fields: growth.fields.clone(), ..change.clone() });
+            work.push(Work { writes: growth.writes.clone(), growth: Some(growth.clone()), ..Work::default() });
+            places.push(place);
+        }
+        plan.summary = Summary::of(&plan.changes);
+        (Self { plan, work, records }, places)
+    }
+
+    /// Whether applying it would change anything.
     pub fn has_work(&self) -> bool {
         self.plan.changes.iter().any(|change| change.pending.is_none())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::removal;
 use super::rollout::OldNodes;
 use super::step::{Pool, Step};
 use crate::diff;
@@ -109,5 +110,6 @@ fn revoke(pool: &Pool<'_>, old_nodes: &OldNodes) -> Option<Step> {
     let warning =
         delete.as_ref().map(|_| "the pool's nodes are locked out of the cluster unless aws-auth maps this role");
     let step = step(pool, Phase::Cleanup, Action::Delete, &role.arn).warning(warning).pending(old_nodes.wait());
-    Some(step.writes(delete.into_iter().chain([unmark])))
+    let users = pool.live.outsiders.of_roles.get(&role.name).filter(|_| delete.is_some());
+    Some(removal::in_use(step, users, false).writes(delete.into_iter().chain([unmark])))
 }

@@ -14,6 +14,7 @@ use super::{Inputs, ownership, record};
 use crate::diagnostic::Diagnostic;
 use crate::model::addon::{self, DesiredAddon, NAMESPACE};
 use crate::model::digest;
+use crate::model::iam::RoleSpec;
 use crate::model::live::{Live, Profile};
 use crate::model::marks::{self, Scope};
 use crate::model::plan::{Action, Kind, Notice, Origin, Phase};
@@ -95,8 +96,11 @@ pub(super) fn plan(inputs: Inputs<'_>) -> Result<Planned, Vec<Diagnostic>> {
     let mut steps = Vec::from_iter(addon.create_marker());
     steps.extend(objects::steps(&addon));
     steps.extend(identity::steps(&addon));
-    steps.extend(addon.clear_marker());
-    let notices = [addon.helm_notice(), identity::notice(&addon), objects::notice(&addon)];
+    // The marker is how a later run finds a role that has to stay for now.
+    let kept = steps.iter().find(|it| (it.change.kind, it.change.action) == (Kind::Role, Action::Delete));
+    let kept = kept.and_then(|step| step.change.pending.clone());
+    steps.extend(addon.clear_marker().map(|step| if inputs.addon.is_none() { step.pending(kept) } else { step }));
+    let notices = [addon.helm_notice(), objects::notice(&addon)];
     Ok(Planned { records: addon.records(&steps), steps, notices: notices.into_iter().flatten().collect() })
 }
 
@@ -117,11 +121,15 @@ impl Addon<'_> {
     }
 
     fn digest(&self, part: Part) -> String {
-        let DesiredAddon { role, association, objects, .. } = self.desired;
+        let DesiredAddon { role, objects, .. } = self.desired;
         match part {
-            Part::Identity => digest::of_value(&(role, association), DIGITS),
+            Part::Identity => self.identity_digest(role.as_ref()),
             Part::Objects => digest::of_value(&Vec::from_iter(objects.iter().map(|it| &it.body)), DIGITS),
         }
+    }
+
+    fn identity_digest(&self, role: Option<&RoleSpec>) -> String {
+        digest::of_value(&(role, &self.desired.association), DIGITS)
     }
 
     fn recorded(&self, part: Part) -> Option<&str> {
@@ -189,12 +197,15 @@ impl Addon<'_> {
             true => self.recorded(part).unwrap_or(record::UNFINISHED).to_owned(),
             false => self.digest(part),
         };
-        let waiting = || steps.iter().filter(|step| step.change.pending.is_some());
+        let waiting =
+            || steps.iter().filter(|step| step.change.pending.is_some() && step.change.origin != Origin::Edited);
         let identity = digest(Part::Identity, waiting().any(|step| step.work.object.is_none()));
         let objects = digest(Part::Objects, self.is_blind() || waiting().any(|step| step.work.object.is_some()));
         let spec = format!("{identity}.{objects}");
         let stale = self.inputs.addon.is_some() && self.marker.and_then(|tags| tags.get(marks::SPEC)) != Some(&spec);
         let after = stale.then(|| self.write(IamWrite::TagProfile([(marks::SPEC.to_owned(), spec)].into())));
-        Records { after: after.into_iter().collect(), ..record::for_removal(self.inputs) }
+        let changes = steps.iter().any(|step| step.change.pending.is_none());
+        let known = identity::policies(self).and_then(|policies| policies.record_before()).filter(|_| stale || changes);
+        Records { known: Vec::from_iter(known), after: after.into_iter().collect(), ..record::for_removal(self.inputs) }
     }
 }

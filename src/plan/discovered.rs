@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::nodes::Standing;
+use super::rollout::{REQUEST, change};
 use super::step::Step;
-use super::{Inputs, jobs};
+use super::{Inputs, brake, interrupted, jobs};
 use crate::diff;
 use crate::model::discovery::{Rule, Search};
 use crate::model::fingerprint::Input;
@@ -141,21 +142,23 @@ fn roll(
     mut outdated: BTreeSet<InstanceId>,
 ) -> Option<Step> {
     let (group, request) = (it.group, inputs.options.request.as_ref());
-    let marked =
-        || inputs.nodes.into_iter().flatten().filter(|node| rollout::marks::group(node) == Some(group.name.as_str()));
+    let marked = || inputs.marked_nodes.iter().filter(|node| rollout::marks::group(node) == Some(group.name.as_str()));
     let claimed: BTreeSet<&InstanceId> = marked().filter_map(|node| node.instance.as_ref()).collect();
     let theirs = |it: &&Instance| it.state == Lifecycle::Standby && inputs.nodes.is_some() && !claimed.contains(&it.id);
     let spared = |it: &&Instance| theirs(it) || request.is_some_and(|request| request.spares(&it.id));
     let spared: BTreeSet<InstanceId> = group.running().filter(spared).map(|instance| instance.id.clone()).collect();
-    let asked = |id: &&InstanceId| request.is_some_and(|request| request.asks_for(id)) && !spared.contains(*id);
-    let requested: BTreeSet<InstanceId> = group.running().map(|instance| &instance.id).filter(asked).cloned().collect();
+    let requested = &interrupted::requested(inputs, group).0 - &spared;
     outdated.retain(|id| !spared.contains(id) && (policy.strategy != Strategy::None || request.is_some()));
 
     let leaving = outdated.union(&requested).count();
     if leaving == 0 && marked().next().is_none() {
         return None;
     }
-    let reasons = [(&outdated, "what the group now launches"), (&requested, "a request")];
+    let version = |launch: &Option<Launch>| inputs.live.version(launch.as_ref()?);
+    let launches: BTreeSet<_> = group.running().filter(|it| outdated.contains(&it.id)).map(|it| &it.launch).collect();
+    let changes = launches.into_iter().filter_map(|it| Some(change::between(version(it)?, version(&group.launch)?)));
+    let change = changes.flatten().collect();
+    let reasons = [(&outdated, "what the group now launches"), (&requested, REQUEST)];
     let reasons = reasons.iter().filter(|(ids, _)| !ids.is_empty()).map(|(_, why)| (*why).to_owned()).collect();
     // The warm pool is not ours to drop, so its stale instances are replaced as they come into service.
     outdated.extend(self::outdated(
@@ -170,17 +173,23 @@ fn roll(
         spared,
         ..Replacement::default()
     };
-    let mut job =
-        Job { foreign: true, ..jobs::new(inputs, &it.pool, group, policy, Goal::Replace(Box::new(replacement))) };
+    let mut job = Job {
+        foreign: true,
+        change,
+        ..jobs::new(inputs, &it.pool, group, policy, Goal::Replace(Box::new(replacement)))
+    };
     job.fallbacks.extend(
         all.iter().filter(|other| policy.fallback_pools.contains(&other.pool)).map(|other| other.group.name.clone()),
     );
 
+    let aborted = (brake::pause(inputs, group) == Some(marks::ABORT))
+        .then(|| Pending::blocked("its rollout was aborted; `poolwright roll --retry` goes on"));
     let action = if leaving > 0 { Action::Replace } else { Action::Update };
     let mut step = Step::new(Phase::Rollout, &it.pool, action, Kind::Nodes, group.name.as_str())
         .origin(Origin::Superseded)
         .pending(jobs::skipped(inputs))
         .pending(obstacle(group).filter(|_| leaving > 0).map(Pending::blocked))
+        .pending(aborted)
         .pending(jobs::on_hold(inputs, group, policy))
         .job(job, []);
     if leaving == 0 {

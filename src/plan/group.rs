@@ -1,14 +1,16 @@
 //! A pool's group: everything about it but what it launches and its warm pool.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use super::others::{self, Names, Record};
 use super::step::{Pool, Step};
-use super::{jobs, tags};
+use super::{record, sizes, tags};
 use crate::diff;
-use crate::model::job::{Goal, Job};
 use crate::model::live::{Group, Launch};
 use crate::model::marks;
 use crate::model::plan::{Action, Field, Kind, Origin, Pending, Phase};
+use crate::model::sizes::Sizes;
 use crate::model::spec::{GroupSpec, Hooks};
 use crate::model::words;
 use crate::model::write::{BALANCERS_PER_CALL, GroupUpdate, GroupWrite};
@@ -48,26 +50,80 @@ fn create(pool: &Pool<'_>, launch: &Launch) -> Step {
         .writes(writes.into_iter().map(|write| pool.group_write(write)))
 }
 
+/// A group's attachments and hooks, by whose they are.
+pub struct Attachments {
+    target_groups: Names,
+    load_balancers: Names,
+    hooks: Names,
+}
+
+impl Attachments {
+    pub fn of(pool: &Pool<'_>) -> Self {
+        let (no_spec, no_hooks, desired) = (GroupSpec::default(), Hooks::new(), pool.desired);
+        let live = pool.group.map_or(&no_spec, |group| &group.spec);
+        let hooks = pool.live.hooks.get(&desired.names.group).unwrap_or(&no_hooks);
+        let is_as_applied = OnceCell::new();
+        let sort = |key, live: Vec<&String>, declared: Vec<&String>| {
+            let is_as_applied = || !live.is_empty() && *is_as_applied.get_or_init(|| record::group_is_as_applied(pool));
+            let record = Record::new(pool.recorded(key), is_as_applied);
+            Names::sort(live, declared, record, &desired.ignored)
+        };
+        let list = Vec::from_iter;
+        Self {
+            target_groups: sort(marks::TARGET_GROUPS, list(&live.target_groups), list(&desired.group.target_groups)),
+            load_balancers: sort(
+                marks::LOAD_BALANCERS,
+                list(&live.load_balancers),
+                list(&desired.group.load_balancers),
+            ),
+            hooks: sort(marks::HOOKS, hooks.keys().collect(), desired.hooks.keys().collect()),
+        }
+    }
+
+    /// Each kind, with the key of its record.
+    pub fn kinds(&self) -> [(&'static str, &Names); 3] {
+        [
+            (marks::TARGET_GROUPS, &self.target_groups),
+            (marks::LOAD_BALANCERS, &self.load_balancers),
+            (marks::HOOKS, &self.hooks),
+        ]
+    }
+
+    /// `spec` and the pool's hooks, with those of each kind that `which` gives.
+    fn with(&self, pool: &Pool<'_>, spec: &GroupSpec, which: fn(&Names) -> BTreeSet<String>) -> (GroupSpec, Hooks) {
+        let mut hooks = pool.live.hooks.get(&pool.desired.names.group).cloned().unwrap_or_default();
+        hooks.extend(pool.desired.hooks.clone());
+        let names = which(&self.hooks);
+        hooks.retain(|name, _| names.contains(name));
+        let (target_groups, load_balancers) = (which(&self.target_groups), which(&self.load_balancers));
+        (GroupSpec { target_groups, load_balancers, ..spec.clone() }, hooks)
+    }
+}
+
 fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     let (live, desired) = (&group.spec, &pool.desired.group);
     let step = |phase| pool.step(phase, Action::Update, Kind::AutoScalingGroup);
     let mut steps = Vec::new();
-    let mut now = GroupSpec { mixed_instances: live.mixed_instances.clone(), ..desired.clone() };
+    let attachments = Attachments::of(pool);
+    let (mut now, new_hooks) = attachments.with(pool, desired, Names::applied);
+    (now.min_size, now.max_size, now.mixed_instances) = (pool.sizes.min, pool.sizes.max, live.mixed_instances.clone());
 
     if let Some(refusal) = removed_zone(pool, group, step(Phase::Groups).change.origin) {
         now.subnets.clone_from(&live.subnets);
         let subnets = diff::field("subnets", &live.subnets, &desired.subnets);
         steps.push(step(Phase::Groups).fields(subnets).pending(Some(refusal)));
     }
-    let (shrink, guard) = match resize(pool, group) {
+    let (shrink, guard) = match sizes::resize(pool, group) {
         Some((job, 0)) => (None, Some(job)),
-        Some((job, excess)) => (Some(shrink(pool, group, job, excess)), None),
+        Some((job, excess)) => (Some(sizes::shrink(pool, group, job, excess)), None),
         None => (None, None),
     };
-    // A job writes the sizes itself, once the instances are protected.
-    let old_sizes = GroupSpec { min_size: live.min_size, max_size: live.max_size, ..now.clone() };
-    let written = if shrink.is_some() || guard.is_some() { &old_sizes } else { &now };
-    let shown = if shrink.is_some() { &old_sizes } else { &now };
+    // A job lowers the sizes itself, once the instances are protected.
+    let grown = Sizes::of(live).at_least(pool.sizes);
+    let grown = GroupSpec { min_size: grown.min, max_size: grown.max, ..now.clone() };
+    let written = if shrink.is_some() || guard.is_some() { &grown } else { &now };
+    let shown = if shrink.is_some() { &grown } else { &now };
+    let sized = record::sizes(pool).filter(|_| shrink.is_none() && Sizes::of(live) != pool.sizes);
     steps.extend(shrink);
 
     let no_hooks = Hooks::new();
@@ -76,43 +132,37 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     if let Some(refusal) = tags.refusal.take() {
         steps.extend(step(Phase::Groups).fields(std::mem::take(&mut tags).fields).pending(Some(refusal)).if_needed());
     }
-    let writes =
-        writes_between(live, written).into_iter().chain(hook_writes(hooks, &pool.desired.hooks)).chain(tags.writes);
-    let main = step(Phase::Groups)
+    let growth = sizes::growth(pool, group);
+    // `--skip-rollout` takes no Lease, so a run that is at work on the group has to be told of the growth.
+    let is_busy = [marks::ROLLOUT, marks::PROTECTED].iter().any(|mark| group.tag(mark).is_some());
+    let told = growth.iter().filter(|_| pool.inputs.options.skip_rollout && is_busy).flat_map(|it| it.writes.clone());
+    let writes = writes_between(live, written).into_iter().chain(hook_writes(hooks, &new_hooks)).chain(tags.writes);
+    let dropped = attachments.kinds().into_iter().filter(|(_, names)| !names.dropped.is_empty());
+    let mut main = step(Phase::Groups)
         .fields(diff::fields("", live, shown))
-        .fields(diff::fields("lifecycleHooks", hooks, &pool.desired.hooks))
+        .fields(diff::fields("lifecycleHooks", hooks, &new_hooks))
         .fields(tags.fields)
-        .writes(writes.map(|write| pool.group_write(write)));
+        .writes(told)
+        .writes(writes.map(|write| pool.group_write(write)))
+        .writes(record::put(pool, dropped.map(|(key, names)| (key.to_owned(), names.record_after())).collect()))
+        .growth(growth);
+    if main.change.fields.iter().all(|field| matches!(field.path.as_str(), "minSize" | "maxSize")) {
+        main = main.origin(sizes::origin(pool));
+    }
     let main = match guard {
-        Some(job) => main.fields(protection_field(group)).job(job, []),
-        None => main,
+        Some(job) => main.fields(protection_field(group)).job(job, sized),
+        None => main.writes(sized),
     };
+
+    let (kept, kept_hooks) = attachments.with(pool, &now, Names::kept);
+    let writes = writes_between(&now, &kept).into_iter().chain(hook_writes(&new_hooks, &kept_hooks));
+    let removal = step(Phase::Cleanup)
+        .fields(diff::fields("", &now, &kept))
+        .fields(diff::fields("lifecycleHooks", &new_hooks, &kept_hooks))
+        .writes(writes.map(|write| pool.group_write(write)));
+    let theirs = attachments.kinds().into_iter().flat_map(|(_, names)| &names.theirs);
+    steps.extend(others::removal(removal, theirs, "ignore", pool.inputs.options.allow_delete));
     main.if_needed().into_iter().chain(steps).collect()
-}
-
-/// The job for a lower maximum or for protection left behind, and how many nodes it has to drain.
-///
-/// AWS answers a maximum below the group's size by terminating the excess, undrained. cluster-autoscaler can
-/// bring that about at any moment, so a lower maximum is a job even while the group is small enough.
-fn resize(pool: &Pool<'_>, group: &Group) -> Option<(Job, usize)> {
-    let GroupSpec { min_size, max_size, .. } = pool.desired.group;
-    let size = group.counted();
-    let lowers = max_size < group.spec.max_size && (size > 0 || group.desired_capacity > 0);
-    let protected = group.tag(marks::PROTECTED).is_some();
-    let stays = if protected { group.desired_capacity.clamp(min_size, max_size.max(min_size)) } else { max_size };
-    let job = || jobs::for_pool(pool, group, Goal::Resize { min_size, max_size });
-    (lowers || protected).then(|| (job(), size.saturating_sub(stays as usize)))
-}
-
-fn shrink(pool: &Pool<'_>, group: &Group, job: Job, excess: usize) -> Step {
-    let (live, desired) = (&group.spec, &pool.desired.group);
-    pool.step(Phase::Cleanup, Action::Update, Kind::AutoScalingGroup)
-        .fields(diff::field("minSize", &live.min_size, &desired.min_size))
-        .fields(diff::field("maxSize", &live.max_size, &desired.max_size))
-        .fields(protection_field(group))
-        .removes_nodes(excess, job.policy.allowance(desired.max_size, group.balanced()).width())
-        .pending(jobs::cannot_remove(pool.inputs, group, &job.policy))
-        .job(job, [])
 }
 
 /// Shows the scale-in protection that an interrupted run left.

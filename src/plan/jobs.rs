@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Inputs;
 use super::step::{Pool, Step};
+use super::{Inputs, brake, nodes};
+use crate::model::digest;
 use crate::model::ids::PoolName;
-use crate::model::job::{Goal, Job};
+use crate::model::job::{Goal, Job, NodeChange};
 use crate::model::live::{Group, VersionRef};
 use crate::model::plan::{Pending, Phase};
 use crate::model::policy::{Policy, PoolOrder};
-use crate::model::{digest, marks};
+use crate::model::sizes::Override;
 
 const REVISION_DIGITS: usize = 12;
 
@@ -28,16 +29,23 @@ pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &Policy, 
         .map(|other| &other.names)
         .filter(|other| other.group != group.name && takes_pods(&other.pool));
     let fallbacks = others.map(|other| other.group.clone()).collect();
+    let now = inputs.options.requests(|it| it.now);
+    let inherited = group.running().filter(|instance| nodes::is_inherited(inputs, instance));
     Job {
         pool: pool.clone(),
         group: group.name.clone(),
-        policy: policy.clone(),
+        policy: Policy { windows: if now { Vec::new() } else { policy.windows.clone() }, ..policy.clone() },
         fallbacks,
         goal,
         shape: None,
         foreign: false,
         revision: revision(inputs, pool, group),
-        retry: inputs.options.request.as_ref().is_some_and(|request| request.retry),
+        retry: inputs.options.requests(|it| it.retry),
+        change: NodeChange::new(),
+        inherited: inherited.map(|instance| instance.id.clone()).collect(),
+        known_overrides: Vec::from_iter(Override::read(group)),
+        despite_pause: despite_pause(inputs),
+        keeps_nodes: false,
     }
 }
 
@@ -53,10 +61,21 @@ fn revision(inputs: Inputs<'_>, pool: &PoolName, group: &Group) -> String {
     digest::of_value(&(inputs.file_digest, asked, &group.launch_configuration), REVISION_DIGITS)
 }
 
+fn despite_pause(inputs: Inputs<'_>) -> bool {
+    inputs.options.requests(|it| it.now && it.names_nodes())
+}
+
 /// Why no node of `group` may be drained now, though nothing is wrong.
 pub fn on_hold(inputs: Inputs<'_>, group: &Group, policy: &Policy) -> Option<Pending> {
-    let paused = group.tag(marks::PAUSED).map(|_| Pending::PAUSED.to_owned());
-    paused.or_else(|| policy.closed(inputs.now)).map(Pending::deferred)
+    let paused = brake::pause(inputs, group).filter(|_| !despite_pause(inputs)).map(|_| Pending::PAUSED.to_owned());
+    paused
+        .or_else(|| policy.closed(inputs.now).filter(|_| !inputs.options.requests(|it| it.now)))
+        .map(Pending::deferred)
+}
+
+/// Whether `group` is paused or outside its windows, whether or not this run heeds that.
+pub fn is_off_hours(inputs: Inputs<'_>, group: &Group, policy: &Policy) -> bool {
+    brake::pause(inputs, group).is_some() || policy.closed(inputs.now).is_some()
 }
 
 /// Why no node is replaced in this run, if that was asked.
@@ -73,14 +92,18 @@ pub fn cannot_remove(inputs: Inputs<'_>, group: &Group, policy: &Policy) -> Opti
     skipped.or_else(|| on_hold(inputs, group, policy))
 }
 
-/// Says which drains run together. Pools that get smaller go one at a time, or each would count on the same room.
+/// Says which drains run together. What an interrupted run left is mended first, and groups with no canary go last.
+/// Pools that get smaller go one at a time, or each would count on the same room.
 pub fn order(inputs: Inputs<'_>, steps: &mut [Step]) {
     let first_zone =
         |step: &Step| step.work.job.as_ref().and_then(|job| inputs.live.groups.get(&job.group)?.zones.first());
     let zones: BTreeSet<&String> = steps.iter().filter_map(first_zone).collect();
     let zones: BTreeMap<&String, usize> = zones.into_iter().zip(1..).collect();
-    for (step, place) in steps.iter_mut().zip(1..).filter(|(step, _)| step.work.job.is_some()) {
+    for (step, place) in steps.iter_mut().zip(1..).filter(|(step, _)| step.change.pending.is_none()) {
         step.work.wave = match (step.change.phase, inputs.order) {
+            _ if !step.work.unproven.is_empty() && step.change.phase == Phase::Rollout => usize::MAX,
+            _ if step.work.job.is_none() => 0,
+            (Phase::Rollout, _) if step.work.resumes || step.work.turns_back() => 0,
             (Phase::Rollout, PoolOrder::Parallel) | (Phase::Groups, _) => 0,
             (Phase::Rollout, PoolOrder::AvailabilityZone) => {
                 first_zone(step).and_then(|zone| zones.get(zone)).copied().unwrap_or(0)

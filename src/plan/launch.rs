@@ -59,17 +59,21 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
 pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
     let fills = pool.group.is_some_and(|group| {
         let held = group.spec.suspended_processes.contains("Launch");
-        let min_size = pool.desired.group.min_size;
+        let min_size = pool.sizes.min;
         group.running().all(|it| nodes::standing(pool.live, pool.desired, it) == Standing::Current)
             && (min_size > group.spec.min_size || (held && min_size > 0))
     });
     let first_in = |phase| {
-        let is_update = |step: &Step| step.change.kind == Kind::AutoScalingGroup && step.change.pending.is_none();
+        let is_update = |step: &Step| {
+            step.change.kind == Kind::AutoScalingGroup && step.change.pending.is_none() && step.work.awaits.is_empty()
+        };
         steps.iter().position(|step| step.change.phase == phase && is_update(step))
     };
     if fills && let (Some(settings), Some(point)) = (first_in(Phase::Groups), first_in(Phase::Rollout)) {
         let mut point = steps.remove(point);
         point.change.phase = Phase::Groups;
+        // A pause that comes now must not hold the growth behind it.
+        point.work.paused_by = None;
         steps.insert(settings, point);
     }
 }

@@ -19,7 +19,7 @@ use crate::model::write::{GroupUpdate, GroupWrite, Write};
 use crate::model::{marks, words};
 
 /// The group that `pool` replaces: that of our pool of that name, or else the one of that name.
-fn predecessor<'a>(inputs: Inputs<'a>, pool: &DesiredPool) -> Option<&'a Group> {
+pub fn predecessor<'a>(inputs: Inputs<'a>, pool: &DesiredPool) -> Option<&'a Group> {
     let name = pool.names.replaces.as_deref()?;
     let of_our_pool = |group: &&Group| inputs.scope.pool_of(&group.plain_tags()).is_some_and(|it| it.as_str() == name);
     inputs.live.groups.values().find(of_our_pool).or_else(|| inputs.live.groups.get(&name.into()))
@@ -52,15 +52,17 @@ pub fn steps(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Vec
     };
     let nodes = old.running().count();
     // With no node of its own the new pool proves nothing, and the pods would only crowd on to the old nodes.
-    let unprovable =
-        nodes > 0 && pool.desired.group.min_size == 0 && pool.group.is_none_or(|it| it.desired_capacity == 0);
+    let unprovable = nodes > 0 && pool.sizes.min == 0 && pool.group.is_none_or(|it| it.desired_capacity == 0);
     let pending = refusal(pool, old, ours)
         .or_else(|| {
             unprovable.then(|| {
                 Pending::blocked("the new pool has no node to prove it; set its minSize to 1 until the move is done")
             })
         })
-        .or_else(|| jobs::cannot_remove(pool.inputs, old, &pool.desired.policy).filter(|_| nodes > 0));
+        .or_else(|| jobs::cannot_remove(pool.inputs, old, &pool.desired.policy).filter(|_| nodes > 0))
+        .or_else(|| {
+            pool.group.filter(|it| it.tag(marks::PAUSED).is_some()).map(|_| Pending::deferred(Pending::PAUSED))
+        });
     let prove = (nodes > 0).then(|| prove(pool, target));
     prove
         .into_iter()
@@ -105,8 +107,9 @@ fn drain(pool: &Pool<'_>, old: &Group, ours: bool) -> Step {
         .tag(marks::STACK)
         .map(|stack| format!("delete stack {stack} afterwards: an update to it could fill the group again"));
     let tagged = if ours { "" } else { "; it bears poolwright's tags until it is empty" };
-    Step::new(Phase::Cleanup, pool.name(), Action::Update, Kind::AutoScalingGroup, old.name.as_str())
-        .detail(format!("replaced by this pool, {} at a time{tagged}", words::count(width, "node")))
+    let mut step = Step::new(Phase::Cleanup, pool.name(), Action::Update, Kind::AutoScalingGroup, old.name.as_str());
+    step.work.paused_by = Some(pool.desired.names.group.clone());
+    step.detail(format!("replaced by this pool, {} at a time{tagged}", words::count(width, "node")))
         .fields(diff::field("minSize", &old.spec.min_size, &0))
         .fields(diff::field("maxSize", &old.spec.max_size, &0).filter(|_| !ours))
         .removes_nodes(old.running().count(), width)

@@ -1,5 +1,6 @@
 //! Whether an instance is what the file describes.
 
+use super::Inputs;
 use crate::model::desired::DesiredPool;
 use crate::model::fingerprint::Input;
 use crate::model::live::{Instance, Live, Version};
@@ -13,6 +14,18 @@ pub enum Standing {
     Superseded,
     /// poolwright did not write the version that it launched from.
     Unknown,
+}
+
+impl Standing {
+    pub fn is_outdated(&self) -> bool {
+        matches!(self, Self::Outdated(_))
+    }
+}
+
+/// Whether `instance` launched from something that is not ours, as those do that a group had before it was adopted.
+pub fn is_inherited(inputs: Inputs<'_>, instance: &Instance) -> bool {
+    let template = instance.launch.as_ref().and_then(|launch| inputs.live.templates.get(&launch.template));
+    template.is_none_or(|template| inputs.scope.pool_of(&template.tags).is_none())
 }
 
 pub fn of_version(desired: &DesiredPool, version: Option<&Version>) -> Standing {

@@ -1,6 +1,7 @@
 //! What the user asked of a run.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::model::ids::{InstanceId, PoolName};
 
@@ -9,20 +10,33 @@ pub struct Options {
     /// Empty for every pool.
     pub only: BTreeSet<PoolName>,
     pub allow_delete: bool,
-    /// Spend a call on each role to report inline policies that are not ours.
+    /// Apply a commit though a later one has been applied.
+    pub allow_older: bool,
+    /// The commit has just been fetched from the branch that is applied.
+    pub at_tip: bool,
+    /// Neither a person nor a new commit has started the run.
+    pub unattended: bool,
+    pub show_user_data: bool,
+    /// Spend a call on each role to find inline policies that are not ours.
     pub thorough: bool,
     /// Spend a call on each warm pool to list its instances.
     pub all_warm_instances: bool,
     /// Point groups at their versions, and touch no node.
     pub skip_rollout: bool,
+    /// Raise minimums and maximums, and do nothing else.
+    pub only_grow: bool,
     /// Take our tags off the pools, and do nothing else.
     pub release: bool,
+    /// Plan nothing, so that nothing in the plan can be refused.
+    pub only_read: bool,
     /// The world was built from a file, so it lacks whatever was made elsewhere.
     pub simulated: bool,
     /// Leave the add-on out, for a command that is about nodes.
     pub pools_only: bool,
     /// Present for `roll`, which does nothing but replace nodes.
     pub request: Option<Request>,
+    /// Present for `scale`, which changes nothing but sizes.
+    pub scale: Option<Scale>,
 }
 
 /// Which nodes `roll` was asked to replace. With neither `all` nor `nodes`, the outdated ones.
@@ -33,6 +47,18 @@ pub struct Request {
     pub spared: BTreeSet<InstanceId>,
     /// Try a version again whose canary has failed.
     pub retry: bool,
+    /// Wait for no window, and with `nodes` for no pause.
+    pub now: bool,
+    /// Replace nothing, and finish turning back what was aborted.
+    pub abort: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Scale {
+    /// A size that is not given stays as it is, unless the other one has to move it.
+    Set { min: Option<u32>, max: Option<u32>, lasts: Duration },
+    /// Go back to the file's sizes.
+    Clear,
 }
 
 impl Request {
@@ -42,12 +68,11 @@ impl Request {
 
     /// Naming some nodes spares the others.
     pub fn spares(&self, instance: &InstanceId) -> bool {
-        self.spared.contains(instance) || !(self.nodes.is_empty() || self.nodes.contains(instance))
+        self.spared.contains(instance) || (self.names_nodes() && !self.nodes.contains(instance))
     }
 
-    /// Whether it asks for nothing beyond what is outdated.
-    pub fn is_plain(&self) -> bool {
-        !self.all && !self.retry && self.nodes.is_empty()
+    pub fn names_nodes(&self) -> bool {
+        !self.nodes.is_empty()
     }
 }
 
@@ -56,7 +81,21 @@ impl Options {
         self.only.is_empty() || self.only.contains(pool)
     }
 
+    /// Whether the run is about all that the file says of a pool, and not one side of it.
+    pub fn applies_file(&self) -> bool {
+        !self.release && !self.only_grow && self.request.is_none() && self.scale.is_none()
+    }
+
     pub fn includes_addon(&self) -> bool {
-        self.only.is_empty() && !self.pools_only && !self.release && self.request.is_none()
+        self.only.is_empty() && !self.pools_only && self.applies_file()
+    }
+
+    pub fn reads_inline_policies(&self) -> bool {
+        self.thorough || self.allow_delete
+    }
+
+    /// Whether `roll` was asked what `asks` tests for.
+    pub fn requests(&self, asks: impl FnOnce(&Request) -> bool) -> bool {
+        self.request.as_ref().is_some_and(asks)
     }
 }

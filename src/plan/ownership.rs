@@ -1,22 +1,13 @@
 //! What stops a whole plan: a name that is somebody else's, or a change that AWS cannot make.
 
-use super::Inputs;
 use super::step::Pool;
 use crate::diagnostic::Diagnostic;
 use crate::model::marks;
 use crate::model::spec::Tags;
 
-pub fn refusals(inputs: Inputs<'_>) -> Vec<Diagnostic> {
-    let mut refusals = Vec::new();
-    for desired in inputs.pools.iter().filter(|desired| inputs.options.includes(&desired.names.pool)) {
-        let pool = Pool::new(inputs, desired);
-        let taken = taken_names(&pool);
-        if taken.is_empty() {
-            refusals.extend(impossible(&pool));
-        }
-        refusals.extend(taken);
-    }
-    refusals
+pub fn refusals(pool: &Pool<'_>) -> Vec<Diagnostic> {
+    let taken = taken_names(pool);
+    if taken.is_empty() { impossible(pool) } else { taken }
 }
 
 fn taken_names(pool: &Pool<'_>) -> Vec<Diagnostic> {

@@ -3,13 +3,19 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use super::Inputs;
+use super::group::Attachments;
+use super::role::Policies;
+use super::rollout::{self, Progress};
 use super::step::{Pool, Step};
+use super::{Inputs, sizes};
 use crate::model::desired::DesiredPool;
 use crate::model::digest;
-use crate::model::live::{Group, Live};
+use crate::model::history::Applied;
+use crate::model::ids::PoolName;
+use crate::model::live::{Group, Live, Role};
 use crate::model::marks::{self, Scope};
-use crate::model::plan::{Change, Commit, Kind, Origin, Phase};
+use crate::model::plan::{Change, Kind, Origin, Phase};
+use crate::model::sizes::{Override, Sizes};
 use crate::model::spec::{GroupTag, GroupTags, Tags};
 use crate::model::work::Records;
 use crate::model::write::{GroupWrite, TemplateWrite, Write};
@@ -68,54 +74,158 @@ fn digest_of<'a>(pool: &'a Pool<'_>, section: Section) -> &'a str {
 /// Who is behind a difference in `section`.
 pub fn origin(pool: &Pool<'_>, section: Section) -> Origin {
     let edited = match pool.live.templates.get(&pool.desired.names.template) {
-        Some(template) => {
-            let recorded = template.tags.get(marks::SPEC).and_then(|record| record.split('.').nth(section as usize));
-            recorded == Some(digest_of(pool, section))
-        }
+        Some(_) => recorded(pool, section) == Some(digest_of(pool, section)),
         // No run leaves a group of ours without its template.
         None => pool.group.is_some_and(|group| group.tag(marks::POOL).is_some()),
     };
     if edited { Origin::Edited } else { Origin::Unapplied }
 }
 
+/// For a pool from before attachments were recorded: whether its group has just those that were last applied.
+pub fn group_is_as_applied(pool: &Pool<'_>) -> bool {
+    let (desired, Some(group)) = (pool.desired, pool.group) else { return false };
+    let hooks = pool.live.hooks.get(&group.name).cloned().unwrap_or_default();
+    let live = digest::of_value(&(&desired.names.group, &group.spec, &desired.tags, hooks), DIGITS);
+    recorded(pool, Section::Group) == Some(&live)
+}
+
+/// The same for the policies of its role.
+pub fn role_is_as_applied(pool: &Pool<'_>, role: &Role) -> bool {
+    let live = digest::of_value(&(&pool.desired.names.role, &role.spec, &pool.desired.access_entry), DIGITS);
+    recorded(pool, Section::Identity) == Some(&live)
+}
+
+fn recorded<'a>(pool: &Pool<'a>, section: Section) -> Option<&'a str> {
+    pool.recorded(marks::SPEC)?.split('.').nth(section as usize)
+}
+
+/// The write that puts `records` on the pool's template, unless there are none.
+pub fn put(pool: &Pool<'_>, records: Tags) -> Option<Write> {
+    (!records.is_empty()).then(|| Write::Template(pool.desired.names.template.clone(), TemplateWrite::Tag(records)))
+}
+
+fn put_if_new(pool: &Pool<'_>, key: &str, value: String) -> Option<Write> {
+    put(pool, Tags::from_iter((pool.recorded(key) != Some(&value)).then(|| (key.to_owned(), value))))
+}
+
+/// Made once the group has the pool's sizes.
+pub fn sizes(pool: &Pool<'_>) -> Option<Write> {
+    let has_template =
+        pool.inputs.options.applies_file() || pool.live.templates.contains_key(&pool.desired.names.template);
+    put_if_new(pool, marks::SIZES, pool.sizes.to_string()).filter(|_| has_template)
+}
+
+/// Made once no node is outdated.
+pub fn nodes(pool: &Pool<'_>) -> Option<Write> {
+    put_if_new(pool, marks::NODES, rollout::nodes_key(pool.desired))
+}
+
+/// What the template's records can say before this run has changed anything.
+pub fn on_template(pool: &Pool<'_>) -> Tags {
+    let is_sized = pool.group.is_none_or(|group| Sizes::of(&group.spec) == pool.sizes);
+    let is_settled = Progress::of(pool).is_none_or(|it| !it.rolls && it.mark.is_none());
+    let attachments = Attachments::of(pool);
+    let attachments = attachments.kinds().map(|(key, names)| (key, names.record_before()));
+    let records = [
+        is_sized.then(|| (marks::SIZES, pool.sizes.to_string())),
+        is_settled.then(|| (marks::NODES, rollout::nodes_key(pool.desired))),
+    ];
+    let records = records.into_iter().flatten().chain(attachments);
+    records
+        .filter(|(key, value)| pool.recorded(key).unwrap_or_default() != value)
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect()
+}
+
 pub fn for_pool(pool: &Pool<'_>, steps: &[Step]) -> Records {
-    let template = &pool.desired.names.template;
     let open = |section| steps.iter().any(|step| Section::left_open_by(&step.change) == Some(section));
     let digest = |section: Section| if open(section) { UNFINISHED } else { digest_of(pool, section) };
-    let spec = Section::ALL.map(digest).join(".");
-    let recorded = pool.live.templates.get(template).and_then(|template| template.tags.get(marks::SPEC));
-    let after = (recorded != Some(&spec))
-        .then(|| Write::Template(template.clone(), TemplateWrite::Tag(Tags::from([(marks::SPEC.to_owned(), spec)]))));
-    let before = pool.group.and_then(|group| commit_write(group, pool.inputs.commit));
-    Records { before: before.into_iter().collect(), after: after.into_iter().collect() }
+    let spec = put_if_new(pool, marks::SPEC, Section::ALL.map(digest).join("."));
+    let changes = steps.iter().any(|step| step.change.pending.is_none());
+    let over = pool.group.and_then(Override::read).filter(|_| sizes::in_force(pool).is_none());
+    // One that a commit has ended goes at once, or a revert would bring it back. An expired one may be all that tells
+    // another run of growth, so it waits for a run that changes the pool.
+    let (ended, expired) =
+        match over.map(|it| (it.until > pool.inputs.now, pool.group_write(marks::remove(marks::SCALE)))) {
+            Some((true, write)) => (Some(write), None),
+            other => (None, other.map(|(_, write)| write)),
+        };
+    let mut known = Vec::from_iter(ended);
+    if pool.live.templates.contains_key(&pool.desired.names.template) {
+        // Where nothing has changed since before there were such records, nothing is written.
+        let is_kept = pool.recorded(marks::SIZES).is_some() || changes || spec.is_some();
+        known.extend(self::known(pool).into_iter().filter(|_| is_kept));
+        known.extend(spec.clone().filter(|_| steps.iter().all(|step| step.change.is_deferred())));
+    }
+    let before = pool.group.and_then(|group| commit_write(pool.inputs, group));
+    Records { known, before: before.into_iter().collect(), after: spec.into_iter().chain(expired).collect() }
+}
+
+/// Growth alone leaves the rest of the commit to be applied.
+pub fn for_growth(pool: &Pool<'_>) -> Records {
+    Records {
+        before: Vec::from_iter(pool.group.and_then(|group| commit_write(pool.inputs, group))),
+        ..Records::default()
+    }
+}
+
+fn known(pool: &Pool<'_>) -> Vec<Write> {
+    let records = on_template(pool);
+    let is_superseded = pool.recorded(marks::NODES).is_some_and(|it| *it != rollout::nodes_key(pool.desired));
+    let superseded = (is_superseded && !records.contains_key(marks::NODES)).then(|| {
+        Write::Template(pool.desired.names.template.clone(), TemplateWrite::Untag([marks::NODES.to_owned()].into()))
+    });
+    let role = pool.role().zip(pool.desired.role.as_ref());
+    let policies = role.and_then(|(live, desired)| Policies::of_pool(pool, live, desired).record_before());
+    [put(pool, records), superseded, policies].into_iter().flatten().collect()
+}
+
+fn our_groups<'a>(scope: &'a Scope, live: &'a Live) -> impl Iterator<Item = (PoolName, &'a Group)> {
+    let groups = live.groups.values().filter(|group| !group.deleting);
+    groups.filter_map(|group| Some((scope.pool_of(&group.plain_tags())?, group)))
+}
+
+fn staying_group(inputs: Inputs<'_>) -> Option<(PoolName, &Group)> {
+    let staying = inputs.pools.iter().filter_map(|pool| inputs.live.groups.get(&pool.names.group));
+    let ours = staying.filter_map(|group| Some((inputs.scope.pool_of(&group.plain_tags())?, group))).next();
+    ours.or_else(|| our_groups(inputs.scope, inputs.live).next())
 }
 
 /// A deleted pool takes its tags with it, so the commit goes on a group that stays.
 pub fn for_removal(inputs: Inputs<'_>) -> Records {
-    let staying = inputs.pools.iter().filter_map(|pool| inputs.live.groups.get(&pool.names.group));
-    let mut ours = staying.filter(|group| inputs.scope.pool_of(&group.plain_tags()).is_some());
-    let before = ours.next().and_then(|group| commit_write(group, inputs.commit));
-    Records { before: before.into_iter().collect(), after: Vec::new() }
+    let before = staying_group(inputs).and_then(|(_, group)| commit_write(inputs, group));
+    Records { before: before.into_iter().collect(), ..Records::default() }
 }
 
-pub fn commit_tag(commit: &Commit) -> (String, GroupTag) {
-    (marks::COMMIT.to_owned(), GroupTag::group_only(format!("{}@{}", commit.id, commit.time)))
+/// The writes that record a commit which changes nothing, such as the revert of one that has not run yet. Under
+/// `--allow-older` they take the place of every later one.
+pub fn commit_alone(inputs: Inputs<'_>, is_recorded_anyway: bool) -> Vec<(PoolName, Write)> {
+    let Some(commit) = inputs.commit else { return Vec::new() };
+    let is_recorded = is_recorded_anyway || commit.uncommitted || inputs.applied.iter().any(|it| it.id == commit.id);
+    let groups: Vec<_> = match inputs.options.allow_older {
+        true => our_groups(inputs.scope, inputs.live).collect(),
+        false => staying_group(inputs).into_iter().filter(|_| !is_recorded).collect(),
+    };
+    groups.into_iter().filter_map(|(pool, group)| Some((pool, commit_write(inputs, group)?))).collect()
 }
 
-fn commit_write(group: &Group, commit: Option<&Commit>) -> Option<Write> {
-    let (key, tag) = commit_tag(commit?);
-    (group.tag(&key) != Some(&tag.value))
-        .then(|| Write::Group(group.name.clone(), GroupWrite::PutTags(GroupTags::from([(key, tag)]))))
+pub fn commit_tag(inputs: Inputs<'_>) -> Option<(String, GroupTag)> {
+    let before = if inputs.options.allow_older { &[] } else { inputs.applied };
+    Some((marks::COMMIT.to_owned(), GroupTag::group_only(Applied::value(inputs.commit?, before))))
 }
 
-/// The id and time of each commit recorded on a group of ours.
-pub fn commits(scope: &Scope, live: &Live) -> BTreeSet<(String, i64)> {
-    live.groups
-        .values()
-        .filter(|group| scope.pool_of(&group.plain_tags()).is_some())
-        .filter_map(|group| {
-            let (id, time) = group.tag(marks::COMMIT)?.split_once('@')?;
-            Some((id.to_owned(), time.parse().ok()?))
-        })
-        .collect()
+fn commit_write(inputs: Inputs<'_>, group: &Group) -> Option<Write> {
+    let recorded = group.tag(marks::COMMIT).and_then(Applied::parse);
+    let tag = if recorded.is_some_and(|it| inputs.commit.is_some_and(|commit| commit.id == it.id)) {
+        None
+    } else {
+        commit_tag(inputs)
+    };
+    Some(Write::Group(group.name.clone(), GroupWrite::PutTags(GroupTags::from([tag?]))))
+}
+
+/// Each commit that is recorded on a group of ours.
+pub fn commits(scope: &Scope, live: &Live) -> Vec<Applied> {
+    let commits = our_groups(scope, live).filter_map(|(_, group)| Applied::parse(group.tag(marks::COMMIT)?));
+    Vec::from_iter(commits.collect::<BTreeSet<_>>())
 }

@@ -12,6 +12,7 @@ use crate::model::job::Goal;
 use crate::model::live::{Group, Launch, Profile, iam_name};
 use crate::model::plan::{Action, Change, Kind, Pending, Phase};
 use crate::model::spec::Tags;
+use crate::model::words;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
 use crate::rollout::may_have_marked_nodes;
 
@@ -61,6 +62,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
         let Some((pool, _)) = owner(&template.tags) else { continue };
         let step = delete(&pool, Kind::LaunchTemplate, &template.name).pending(unconfirmed());
         let step = step.pending(needs.templates.get(template.name.as_str()).cloned());
+        let step = in_use(step, live.outsiders.of_templates.get(&template.name), true);
         steps.push(step.writes([Write::Template(template.name.clone(), TemplateWrite::Delete)]));
     }
     for profile in live.profiles.values().filter(|profile| !profiles.contains(profile.name.as_str())) {
@@ -68,9 +70,25 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
         // A role that gave way to another is a revocation, not a deleted pool.
         let pending = unconfirmed().filter(|_| gone);
         let pending = pending.or_else(|| needs.profiles.get(profile.name.as_str()).cloned());
-        steps.extend(delete_identity(inputs, &pool, profile).into_iter().map(|step| step.pending(pending.clone())));
+        let users = live.outsiders.of_roles.get(&profile.name);
+        let deletions = delete_identity(inputs, &pool, profile).into_iter();
+        steps.extend(deletions.map(|step| in_use(step.pending(pending.clone()), users, gone)));
     }
     steps
+}
+
+/// Keeps what `users` outside the file depend on. A plan without `--allow-delete` warns of them.
+pub fn in_use(step: Step, users: Option<&BTreeSet<String>>, blocks: bool) -> Step {
+    let Some(users) = users.map(words::some_of) else { return step };
+    let why = format!("it is still used outside this file, by {users}");
+    match (&step.change.pending, blocks) {
+        (Some(_), _) => step.warning(Some(why)),
+        (None, true) => {
+            let release = format!("`poolwright release --pool {}`", step.change.pool);
+            step.pending(Some(Pending::blocked(format!("{why}; move those off it, or give it up with {release}"))))
+        }
+        (None, false) => step.pending(Some(Pending::deferred(why))),
+    }
 }
 
 fn delete(pool: &PoolName, kind: Kind, name: &str) -> Step {
@@ -101,7 +119,9 @@ pub fn stop_growing(inputs: Inputs<'_>, group: &Group) -> Vec<Write> {
 fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, refused: Option<Pending>) -> Step {
     let nodes = group.running().count();
     let to_group = |write| Write::Group(group.name.clone(), write);
-    let step = delete(pool, Kind::AutoScalingGroup, group.name.as_str())
+    let mut step = delete(pool, Kind::AutoScalingGroup, group.name.as_str());
+    step.work.paused_by = (nodes > 0).then(|| group.name.clone());
+    let step = step
         .removes_nodes(nodes, 1)
         .pending(refused)
         .pending(jobs::cannot_remove(inputs, group, inputs.default_policy).filter(|_| nodes > 0))

@@ -1,17 +1,21 @@
 //! A pool's role and instance profile. Grants come first; what is revoked waits for the old nodes.
 
+use std::collections::BTreeSet;
+
+use super::others::{self, Names, Record};
+use super::record;
 use super::rollout::OldNodes;
 use super::step::{Pool, Step};
 use crate::diff;
 use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, Policy, RoleSpec};
-use crate::model::ids::PoolName;
+use crate::model::ignore::Ignored;
 use crate::model::live::{Live, Role};
-use crate::model::plan::{Action, Field, Kind, Notice, Pending, Phase};
+use crate::model::marks;
+use crate::model::plan::{Action, Field, Kind, Pending, Phase};
 use crate::model::spec::Tags;
-use crate::model::words;
 use crate::model::write::{IamWrite, Write};
 
-pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes, notices: &mut Vec<Notice>) -> Vec<Step> {
+pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes) -> Vec<Step> {
     let (Some(name), Some(desired)) = (&pool.desired.names.role, &pool.desired.role) else {
         return Vec::new();
     };
@@ -20,11 +24,83 @@ pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes, notices: &mut Vec<Notice>) -
     match pool.role() {
         None => steps.push(create(pool, name, desired)),
         Some(live) => {
-            steps.extend(update(pool, live, desired, old_nodes));
-            notices.extend(foreign_policies(pool.live, pool.name(), name));
+            let policies = Policies::of_pool(pool, live, desired);
+            steps.extend(update(pool, live, &policies, old_nodes));
+            let step = pool.step(Phase::Cleanup, Action::Update, Kind::Role);
+            steps.extend(policies.removal(step, "ignore", pool.inputs.options.allow_delete));
         }
     }
     steps
+}
+
+/// The policies on a role, by whose they are.
+pub struct Policies<'a> {
+    live: &'a Role,
+    desired: &'a RoleSpec,
+    managed: Names,
+    boundary: Names,
+    inline: Names,
+}
+
+impl<'a> Policies<'a> {
+    pub fn new(all: &Live, live: &'a Role, desired: &'a RoleSpec, record: Record<'_>, ignored: &Ignored) -> Self {
+        let inline =
+            all.inline_policy_names.get(&live.name).into_iter().flatten().filter(|name| *name != INLINE_POLICY);
+        // A role has one boundary, so the file's takes the place of any other.
+        let boundary = live.spec.permissions_boundary.iter().filter(|_| desired.permissions_boundary.is_none());
+        Self {
+            live,
+            desired,
+            managed: Names::sort(&live.spec.managed_policies, &desired.managed_policies, record, ignored),
+            boundary: Names::sort(boundary, &desired.permissions_boundary, record, ignored),
+            inline: Names::sort(inline, [], Record::Digests(""), ignored),
+        }
+    }
+
+    pub fn of_pool(pool: &Pool<'_>, live: &'a Role, desired: &'a RoleSpec) -> Self {
+        let tag = live.tags.get(marks::POLICIES).map(String::as_str);
+        let record = Record::new(tag, || record::role_is_as_applied(pool, live));
+        Self::new(pool.live, live, desired, record, &pool.desired.ignored)
+    }
+
+    /// The role once the file is applied, with what others have put on it.
+    pub fn applied(&self) -> RoleSpec {
+        self.with(Names::applied)
+    }
+
+    fn with(&self, which: fn(&Names) -> BTreeSet<String>) -> RoleSpec {
+        let (managed_policies, permissions_boundary) = (which(&self.managed), which(&self.boundary).pop_first());
+        RoleSpec { managed_policies, permissions_boundary, ..self.desired.clone() }
+    }
+
+    /// The write that brings the role's record up to date before any change.
+    pub fn record_before(&self) -> Option<Write> {
+        let record = self.managed.record_before() + &self.boundary.record_before();
+        let recorded = self.live.tags.get(marks::POLICIES).map_or("", String::as_str);
+        (record != recorded).then(|| self.record(record))
+    }
+
+    /// The write that takes what the file has dropped out of it.
+    pub fn record_after(&self) -> Option<Write> {
+        let has_dropped = !(self.managed.dropped.is_empty() && self.boundary.dropped.is_empty());
+        has_dropped.then(|| self.record(self.managed.record_after() + &self.boundary.record_after()))
+    }
+
+    fn record(&self, record: String) -> Write {
+        Write::Iam(self.live.name.clone(), IamWrite::TagRole([(marks::POLICIES.to_owned(), record)].into()))
+    }
+
+    /// `step`, made to remove what others have put on the role.
+    pub fn removal(&self, step: Step, key: &str, allowed: bool) -> Option<Step> {
+        let (before, after) = (self.applied(), self.with(Names::kept));
+        let inline = self.inline.theirs.iter().cloned().map(IamWrite::DeleteInlinePolicy);
+        let step = step
+            .fields(fields(&before, &after))
+            .fields(diff::field("inlinePolicies", &self.inline.applied(), &self.inline.kept()))
+            .writes(writes_between(&before, &after).into_iter().chain(inline).map(to(&self.live.name)));
+        let theirs = [&self.managed, &self.boundary, &self.inline].into_iter().flat_map(|names| &names.theirs);
+        others::removal(step, theirs, key, allowed)
+    }
 }
 
 fn to(name: &str) -> impl Fn(IamWrite) -> Write {
@@ -55,7 +131,11 @@ fn create(pool: &Pool<'_>, name: &str, desired: &RoleSpec) -> Step {
     step.fields(fields(&RoleSpec::default(), desired)).writes(writes.map(to(name)))
 }
 
-pub fn creation(desired: &RoleSpec, tags: Tags) -> Vec<IamWrite> {
+pub fn creation(desired: &RoleSpec, mut tags: Tags) -> Vec<IamWrite> {
+    let declared = |names| Names { declared: names, ..Names::default() }.record_after();
+    let record =
+        declared(desired.managed_policies.clone()) + &declared(desired.permissions_boundary.iter().cloned().collect());
+    tags.extend((!record.is_empty()).then(|| (marks::POLICIES.to_owned(), record)));
     let bare = RoleSpec { managed_policies: Default::default(), inline_policy: Policy::default(), ..desired.clone() };
     let mut writes = vec![IamWrite::CreateRole {
         path: desired.path.clone(),
@@ -74,8 +154,8 @@ pub fn deletion(live: &Live, role: &Role) -> Vec<IamWrite> {
     managed.chain(inline.map(IamWrite::DeleteInlinePolicy)).chain([IamWrite::DeleteRole]).collect()
 }
 
-fn update(pool: &Pool<'_>, live: &Role, desired: &RoleSpec, old_nodes: &OldNodes) -> Vec<Step> {
-    let before = &live.spec;
+fn update(pool: &Pool<'_>, live: &Role, policies: &Policies<'_>, old_nodes: &OldNodes) -> Vec<Step> {
+    let (before, desired) = (&live.spec, &policies.applied());
     let both = both(&before.inline_policy, &desired.inline_policy);
     let only_revokes = both == before.inline_policy;
     let mut granted =
@@ -94,7 +174,9 @@ fn update(pool: &Pool<'_>, live: &Role, desired: &RoleSpec, old_nodes: &OldNodes
         step.writes(writes_between(from, until).into_iter().map(to(&live.name))).pending(too_big.clone()).if_needed()
     };
     let revoke = step(Phase::Cleanup, &granted, desired).map(|step| step.detail("revoke").pending(old_nodes.wait()));
-    step(Phase::Identity, before, &granted).into_iter().chain(revoke).collect()
+    let mut steps: Vec<Step> = step(Phase::Identity, before, &granted).into_iter().chain(revoke).collect();
+    steps.last_mut().into_iter().for_each(|last| last.work.writes.extend(policies.record_after()));
+    steps
 }
 
 /// A policy under which nodes can do what either policy lets them.
@@ -140,13 +222,4 @@ pub fn writes_between(before: &RoleSpec, after: &RoleSpec) -> Vec<IamWrite> {
         });
     }
     writes
-}
-
-pub fn foreign_policies(live: &Live, pool: &PoolName, role: &str) -> Option<Notice> {
-    let names: Vec<_> = live.inline_policy_names.get(role)?.iter().filter(|name| *name != INLINE_POLICY).collect();
-    (!names.is_empty()).then(|| {
-        let message =
-            format!("role {role} has inline policies from elsewhere, which are left alone: {}", words::some_of(names));
-        Notice::warning(Some(pool), message)
-    })
 }

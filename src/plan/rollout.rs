@@ -1,24 +1,29 @@
 //! The move of a pool's nodes to its target version: whether there is one, and the job that makes it.
 
+pub mod change;
+mod holds;
+mod progress;
+
 use std::collections::BTreeSet;
 
+pub use self::holds::Holds;
+pub use self::progress::{Progress, nodes_key};
+use super::interrupted::{self, PutBack};
 use super::nodes::{self, Standing};
-use super::step::{Pool, Step};
-use super::template::Target;
-use super::{jobs, launch};
-use crate::model::desired::DesiredPool;
-use crate::model::digest;
+use super::step::Step;
+use super::{jobs, launch, record};
 use crate::model::ids::InstanceId;
-use crate::model::job::{Goal, Replacement, Retreat, Which};
-use crate::model::live::{Group, Instance, Launch, Lifecycle, Version};
+use crate::model::job::{Goal, Job, NodeChange, Replacement, Retreat, Which};
+use crate::model::live::{Instance, Launch, Lifecycle, Version};
 use crate::model::marks::{self, RolloutMark};
-use crate::model::plan::{Action, Kind, Nodes, Notice, Pending, Phase};
+use crate::model::plan::{Action, Kind, Nodes, Notice, Origin, Pending, PendingReason, Phase};
 use crate::model::policy::Strategy;
 use crate::model::words;
 use crate::model::write::{GroupWrite, Write};
 use crate::rollout::forecast;
 
-const FAILURE_DIGITS: usize = 16;
+/// The reason for replacing a node that `roll` was asked for.
+pub const REQUEST: &str = "a request";
 
 #[derive(Default)]
 pub struct Rollout {
@@ -50,32 +55,13 @@ impl OldNodes {
     }
 }
 
-/// A pool's group, with its nodes judged against the target.
-struct Move<'a> {
-    pool: &'a Pool<'a>,
-    group: &'a Group,
-    target: &'a Target,
-    mark: Option<RolloutMark>,
-    standings: Vec<(&'a Instance, Standing)>,
-    /// The file asks for other nodes than the pool had, so those without a fingerprint go too.
-    rolls: bool,
-    requested: BTreeSet<InstanceId>,
-}
-
-pub fn plan(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Rollout {
-    let Some(group) = pool.group else { return Rollout::default() };
-    let the_move = Move::new(pool, group, target);
-    let steps = the_move.steps(notices);
-    let drop = pool.group_write(GroupWrite::DeleteWarmPool);
-    let drops_warm_pool = steps.iter().any(|step| step.change.pending.is_none() && step.work.writes.contains(&drop));
-    let held = steps.iter().filter(|step| !step.work.writes.is_empty()).find_map(|step| step.change.pending.clone());
-    let replaces = steps.iter().any(|step| step.change.action == Action::Replace && step.change.pending.is_none());
-    let old_nodes = match the_move.outdated().collect::<Vec<_>>() {
-        outdated if outdated.is_empty() => OldNodes::None,
-        outdated if replaces && !outdated.iter().any(|it| the_move.is_spared(it)) => OldNodes::Go,
-        _ => OldNodes::Stay,
-    };
-    Rollout { steps, old_nodes, drops_warm_pool, held }
+/// What decides whether a pool's nodes move in this run.
+pub struct Move<'a> {
+    progress: &'a Progress<'a>,
+    holds: &'a Holds<'a>,
+    change: NodeChange,
+    /// Why no node is removed or replaced for the file.
+    frozen: Option<&'a Pending>,
 }
 
 /// Tells a pool's rollout of the sizes that the phase before it writes, so that it can tell a read from before that.
@@ -93,85 +79,83 @@ pub fn await_sizes(steps: &mut [Step]) {
     }
 }
 
-/// What a failure is remembered by: the nodes asked for, whichever version number holds them.
-pub fn failure_key(desired: &DesiredPool) -> String {
-    let types = desired.group.mixed_instances.as_ref().map(|mixed| BTreeSet::from_iter(&mixed.instance_types));
-    digest::of_value(&(&desired.stamp.fingerprint, types), FAILURE_DIGITS)
+/// Why none of the pool's nodes can be replaced now, whatever takes its place.
+fn obstacle(Progress { pool, group, .. }: &Progress<'_>) -> Option<Pending> {
+    let no_launch = pool.desired.group.suspended_processes.contains("Launch");
+    let no_launch =
+        no_launch.then(|| Pending::blocked("Launch is in suspendedProcesses, so no replacement would come"));
+    no_launch.or_else(|| jobs::on_hold(pool.inputs, group, &pool.desired.policy))
 }
 
 impl<'a> Move<'a> {
-    fn new(pool: &'a Pool<'a>, group: &'a Group, target: &'a Target) -> Self {
-        let mark = RolloutMark::read(group);
-        let standings: Vec<_> = group.running().map(|it| (it, nodes::standing(pool.live, pool.desired, it))).collect();
-        let is_outdated = |standing: &Standing| matches!(standing, Standing::Outdated(_));
-        let rolls = standings.iter().any(|(_, standing)| is_outdated(standing))
-            || is_outdated(&nodes::of_version(pool.desired, pool.launched_version()))
-            || mark.as_ref().and_then(|mark| mark.good.as_ref()).is_some_and(|good| *good != target.launch);
-        let request = pool.inputs.options.request.as_ref();
-        let asked = |id: &&InstanceId| request.is_some_and(|it| it.asks_for(id));
-        let requested = group.running().map(|instance| &instance.id).filter(asked).cloned().collect();
-        Self { pool, group, target, mark, standings, rolls, requested }
+    pub fn new(progress: &'a Progress<'a>, holds: &'a Holds<'a>, frozen: Option<&'a Pending>) -> Self {
+        Self { progress, holds, change: change::of(progress), frozen }
     }
 
-    fn outdated(&self) -> impl Iterator<Item = &'a Instance> {
-        self.standings
-            .iter()
-            .filter(|(_, standing)| self.rolls && *standing != Standing::Current)
-            .map(|(instance, _)| *instance)
+    pub fn plan(&self, notices: &mut Vec<Notice>) -> Rollout {
+        let Self { progress, .. } = self;
+        notices.extend(self.notes().into_iter().map(|note| Notice::note(Some(progress.pool.name()), note)));
+        let steps = self.steps();
+        let drop = progress.pool.group_write(GroupWrite::DeleteWarmPool);
+        let drops_warm_pool =
+            steps.iter().any(|step| step.change.pending.is_none() && step.work.writes.contains(&drop));
+        let held =
+            steps.iter().filter(|step| !step.work.writes.is_empty()).find_map(|step| step.change.pending.clone());
+        let replaces = |step: &Step| step.change.action == Action::Replace && step.change.pending.is_none();
+        let old_nodes = match progress.outdated().collect::<Vec<_>>() {
+            outdated if outdated.is_empty() => OldNodes::None,
+            outdated if steps.last().is_some_and(replaces) && !outdated.iter().any(|it| progress.is_spared(it)) => {
+                OldNodes::Go
+            }
+            _ => OldNodes::Stay,
+        };
+        Rollout { steps, old_nodes, drops_warm_pool, held }
     }
 
-    /// Left alone by request, or in Standby by somebody else's doing.
-    fn is_spared(&self, instance: &Instance) -> bool {
-        let request = self.pool.inputs.options.request.as_ref();
-        let theirs = instance.state == Lifecycle::Standby && self.mark.is_none();
-        theirs || request.is_some_and(|it| it.spares(&instance.id))
+    /// The steps of `roll --node` where the file's change cannot go ahead: the group stays on a version that works.
+    pub fn only_requested(&self) -> Vec<Step> {
+        let (mut steps, launch) = self.step_back(self.stop().as_ref());
+        steps.extend(self.replace_requested(launch));
+        steps
     }
 
-    fn leaving(&self) -> usize {
-        let requested = self.group.running().filter(|instance| self.requested.contains(&instance.id));
-        self.outdated()
-            .chain(requested)
-            .filter(|it| !self.is_spared(it))
-            .map(|it| &it.id)
-            .collect::<BTreeSet<_>>()
-            .len()
-    }
-
-    fn steps(&self, notices: &mut Vec<Notice>) -> Vec<Step> {
-        let Self { pool, group, .. } = self;
+    fn steps(&self) -> Vec<Step> {
+        let progress @ Progress { pool, group, target, .. } = self.progress;
         let options = pool.inputs.options;
-        let point = launch::point(pool, group, self.target);
-        let leaving = self.leaving();
-        notices.extend(self.notes().into_iter().map(|note| Notice::note(Some(pool.name()), note)));
-
-        let failed = group.tag(marks::FAILED) == Some(&failure_key(self.pool.desired))
-            && !options.request.as_ref().is_some_and(|it| it.retry);
-        let aborted = group.tag(marks::PAUSED) == Some(marks::ABORT);
-        if aborted || (failed && (point.is_some() || self.outdated().next().is_some())) {
-            let why =
-                "this version failed its canary or was aborted; change the file, or run `poolwright roll --retry`";
-            let blocked = self.replace(point, leaving).pending(Some(Pending::blocked(why)));
-            // For `roll --abort`, turning back is all that was asked.
-            let only_abort = aborted && options.request.as_ref().is_some_and(super::Request::is_plain);
-            let blocked = Some(blocked).filter(|step| !only_abort && (leaving > 0 || !step.change.fields.is_empty()));
-            return (aborted || self.mark.is_some()).then(|| self.turn_back()).into_iter().chain(blocked).collect();
+        let (point, leaving) = (launch::point(pool, group, target), progress.leaving().len() + progress.also_requested);
+        let stop = self.stop().filter(|_| point.is_some() || progress.outdated().next().is_some() || leaving > 0);
+        let is_held =
+            stop.is_some() || progress.is_aborted() || jobs::is_off_hours(pool.inputs, group, &pool.desired.policy);
+        if is_held && options.requests(super::Request::names_nodes) {
+            return self.only_requested();
         }
-        let unasked =
-            pool.desired.policy.strategy == Strategy::None && options.request.is_none() && self.mark.is_none();
-        if unasked && leaving > 0 {
-            let message = format!(
-                "{} outdated; with strategy None only `poolwright roll` replaces them",
-                words::count(leaving, "node")
-            );
-            notices.push(Notice::note(Some(pool.name()), message));
+        if stop.is_some() || progress.is_aborted() {
+            let (mut steps, launch) = self.step_back(stop.as_ref());
+            if options.request.is_none()
+                && !progress.is_aborted()
+                && !options.skip_rollout
+                && obstacle(progress).is_none()
+            {
+                steps.extend(self.replace_requested(launch));
+            }
+            let stop = stop.unwrap_or_else(|| Pending::deferred("waits until the aborted rollout has been taken back"));
+            let held = if leaving > 0 { Some(self.replace(point, leaving)) } else { point };
+            return steps.into_iter().chain(held.map(|step| step.pending(Some(stop)))).collect();
         }
-        let to_do = !unasked && (leaving > 0 || self.mark.is_some());
+        let to_do = leaving > 0 || progress.mark.is_some();
         if to_do && !options.skip_rollout {
-            return vec![self.replace(point, leaving).pending(self.obstacle())];
+            return match obstacle(progress) {
+                Some(obstacle) => self.wait(point, leaving, obstacle),
+                None if leaving > 0 => vec![self.replace(point, leaving)],
+                None => vec![self.follow(self.replace(point, 0))],
+            };
         }
-        let new_kind = nodes::of_version(pool.desired, pool.launched_version()) != Standing::Current;
-        let point =
-            point.map(|step| step.warning(new_kind.then_some("unproven: no canary has booted from this version")));
+        let paused =
+            group.tag(marks::PAUSED).filter(|_| !progress.is_reverted()).map(|_| Pending::deferred(Pending::PAUSED));
+        let point = point.map(|step| {
+            let record = progress.outdated().next().is_none().then(|| record::nodes(pool)).flatten();
+            self.follow(step.writes(record).pending(paused))
+        });
         let skipped = to_do.then(|| {
             let mut step = self.replace(None, leaving).pending(jobs::skipped(pool.inputs));
             step.work = Default::default();
@@ -180,13 +164,89 @@ impl<'a> Move<'a> {
         point.into_iter().chain(skipped).collect()
     }
 
+    /// Why the file's change may not go on, until a person or a commit says so.
+    pub fn stop(&self) -> Option<Pending> {
+        let Self { progress, .. } = self;
+        let options = progress.pool.inputs.options;
+        let failed = progress.has_failed() && (progress.is_aborted() || !options.requests(|it| it.retry));
+        let why = "this version failed its canary or was aborted; change the file, or run `poolwright roll --retry`";
+        let changes_nodes = progress.rolls || options.requests(|it| it.all);
+        (failed.then(|| Pending::blocked(why)))
+            .or_else(|| self.holds.on(progress.pool, &self.change))
+            .or_else(|| self.frozen.filter(|_| changes_nodes).cloned())
+            .or_else(|| {
+                (options.unattended && progress.is_undone_by_hand()).then(|| Pending::deferred(Pending::UNATTENDED))
+            })
+    }
+
+    /// The steps of a rollout that waits. A revert does not: the group goes back to the version that worked at once.
+    fn wait(&self, point: Option<Step>, leaving: usize, obstacle: Pending) -> Vec<Step> {
+        let (back, point) = match point {
+            Some(point) if self.progress.is_reverted() && point.change.pending.is_none() => {
+                let put_back = self.put_back(Some(self.progress.target.launch.clone()), false);
+                ([point].into_iter().chain(put_back).collect(), None)
+            }
+            point => (self.step_back(None).0, point),
+        };
+        back.into_iter().chain([self.replace(point, leaving).pending(Some(obstacle))]).collect()
+    }
+
+    /// What leaves the group safe for as long as it is held, and what it launches afterwards.
+    fn step_back(&self, stop: Option<&Pending>) -> (Vec<Step>, Option<Launch>) {
+        let progress @ Progress { group, mark, .. } = self.progress;
+        // A mark without a way back is that of a request, which a failed version does not cancel.
+        let is_request = mark.as_ref().is_some_and(|mark| mark.good.is_none()) && !progress.requested.is_empty();
+        if progress.is_aborted() || (stop.is_some() && progress.has_failed() && mark.is_some() && !is_request) {
+            let retreat = if progress.is_aborted() { progress.retreat_on_abort() } else { progress.retreat() };
+            let launch = retreat.good.clone().or_else(|| group.launch.clone());
+            return (vec![self.turn_back(retreat)], launch);
+        }
+        let failed = progress.has_failed()
+            || self.holds.on(progress.pool, &self.change).is_some_and(|it| it.reason == PendingReason::Blocked);
+        let good = match mark {
+            Some(mark) if failed || mark.proven.as_ref() != progress.launched() => mark.good.clone(),
+            None if failed && progress.launched() == Some(&progress.target.launch) => progress.good(),
+            Some(_) | None => None,
+        };
+        let good = good.filter(|good| Some(good) != progress.launched());
+        let step = self.put_back(good.clone(), true);
+        (Vec::from_iter(step), good.or_else(|| group.launch.clone()))
+    }
+
+    /// The step that puts back in service what an interrupted run left, with the group on `good`.
+    fn put_back(&self, good: Option<Launch>, points: bool) -> Option<Step> {
+        let progress @ Progress { pool, group, mark, .. } = self.progress;
+        let proven = mark.as_ref().is_some_and(|mark| mark.proven.as_ref() == progress.launched());
+        let back = good.map(|good| PutBack { good, points, proven });
+        interrupted::put_back(pool.inputs, group, &self.job(Replacement::default()), back)
+    }
+
+    /// A group that is repointed with no canary of its own goes after a pool that has one, where there is such a pool.
+    fn follow(&self, mut step: Step) -> Step {
+        let Self { progress, .. } = self;
+        if !progress.launches_another_kind() || progress.is_reverted() {
+            return step;
+        }
+        let follows = self.holds.follows(progress.pool, &self.change);
+        (step.work.unproven, step.work.awaits) = (self.change.clone(), follows.awaits);
+        step.work.paused_by = Some(progress.group.name.clone());
+        match follows.leader {
+            Some(leader) => step.detail(format!("once pool {leader} has proven the change")).pending(follows.pending),
+            None => step.warning(Some("unproven: no canary has booted from this version")),
+        }
+    }
+
     fn notes(&self) -> Vec<String> {
+        let progress @ Progress { group, mark, standings, .. } = self.progress;
+        let outdated: BTreeSet<&InstanceId> = progress.outdated().map(|instance| &instance.id).collect();
         let unknown =
-            self.standings.iter().filter(|(_, standing)| !self.rolls && *standing == Standing::Unknown).count();
-        let standby = self.group.running().filter(|it| it.state == Lifecycle::Standby && self.mark.is_none()).count();
+            standings.iter().filter(|(it, standing)| *standing == Standing::Unknown && !outdated.contains(&it.id));
+        let standby = group.running().filter(|it| it.state == Lifecycle::Standby && mark.is_none());
+        let unasked = outdated.iter().filter(|id| progress.is_unasked() && !progress.requested.contains(**id));
         [
-            (unknown, "launched from a version that poolwright did not write; they go when the pool next rolls, or on `poolwright roll --all`"),
-            (standby, "in Standby by somebody else's doing, and left alone"),
+            (unknown.count(), "launched from a version that poolwright did not write; they go when the pool next rolls, or on `poolwright roll --all`"),
+            (standby.count(), "in Standby by somebody else's doing, and left alone"),
+            (unasked.count(), "outdated; with strategy None only `poolwright roll` replaces them"),
         ]
         .into_iter()
         .filter(|(count, _)| *count > 0)
@@ -194,118 +254,128 @@ impl<'a> Move<'a> {
         .collect()
     }
 
-    fn obstacle(&self) -> Option<Pending> {
-        let no_launch = self.pool.desired.group.suspended_processes.contains("Launch");
-        let no_launch =
-            no_launch.then(|| Pending::blocked("Launch is in suspendedProcesses, so no replacement would come"));
-        no_launch.or_else(|| jobs::on_hold(self.pool.inputs, self.group, &self.pool.desired.policy))
+    fn job(&self, replacement: Replacement) -> Job {
+        jobs::for_pool(self.progress.pool, self.progress.group, Goal::Replace(Box::new(replacement)))
     }
 
-    /// The version to go back to: the last that is known to have worked.
-    fn good(&self) -> Option<Launch> {
-        let numbered = |launch: &Launch| self.pool.live.version(launch).map(Version::launch);
-        let not_target = |launch: &Launch| *launch != self.target.launch;
-        let marked =
-            self.mark.as_ref().and_then(|mark| mark.proven.clone().filter(not_target).or_else(|| mark.good.clone()));
-        // After --skip-rollout the group's own version is unproven, and only the nodes show a good one.
-        let in_use = |launch: &Launch| self.group.running().any(|instance| instance.launch.as_ref() == Some(launch));
-        let pointed = self.group.launch.as_ref().and_then(numbered);
-        let running = || self.outdated().filter_map(|instance| instance.launch.as_ref().and_then(numbered)).max();
-        marked
-            .or_else(|| pointed.clone().filter(|it| not_target(it) && in_use(it)))
-            .or_else(running)
-            .or(pointed.filter(not_target))
-    }
-
-    fn retreat(&self) -> Retreat {
-        let good = self.good().filter(|_| self.rolls);
-        let record = self.rolls.then(|| marks::put(marks::FAILED, failure_key(self.pool.desired)));
-        let back = good.as_ref().map(|good| launch::write(good, self.group.spec.mixed_instances.as_ref()));
-        let writes = record.into_iter().chain(back).chain([marks::remove(marks::PAUSED)]);
-        Retreat {
-            failed: Some(self.target.launch.clone()).filter(|target| good.as_ref().is_some_and(|good| good != target)),
-            good,
-            writes: writes.map(|write| self.pool.group_write(write)).collect(),
-            unpoint: (self
-                .pool
-                .live
-                .launch_of(self.group)
-                .filter(|before| self.rolls && **before != self.target.launch))
-            .map(|before| launch::write(before, self.group.spec.mixed_instances.as_ref())),
-        }
-    }
-
-    fn nodes_step(&self, action: Action, replacement: Replacement) -> Step {
-        let Self { pool, group, .. } = self;
-        let job = jobs::for_pool(pool, group, Goal::Replace(Box::new(replacement)));
+    fn nodes_step(&self, action: Action, job: Job) -> Step {
+        let pool = self.progress.pool;
         pool.step(Phase::Rollout, action, Kind::Nodes).job(job, [pool.group_write(marks::remove(marks::ROLLOUT))])
+    }
+
+    fn all_but(&self, leaving: &BTreeSet<&InstanceId>) -> impl Iterator<Item = InstanceId> {
+        self.progress.group.running().map(|instance| &instance.id).filter(|id| !leaving.contains(id)).cloned()
     }
 
     /// The step that points the group at the target and replaces its nodes, or finishes what a killed run left.
     fn replace(&self, point: Option<Step>, leaving: usize) -> Step {
-        let Self { pool, group, target, .. } = self;
-        let good = self.good().filter(|_| self.rolls);
-        let proven = self.mark.as_ref().and_then(|mark| mark.proven.clone()).filter(|proven| *proven == target.launch);
-        let mark = RolloutMark { good, proven };
-        let retry =
-            (group.tag(marks::FAILED) == Some(&failure_key(self.pool.desired))).then(|| marks::remove(marks::FAILED));
+        let progress @ Progress { pool, group, target, .. } = self.progress;
+        let asked = pool.desired.policy.strategy == Strategy::None
+            && (pool.inputs.options.requests(|it| !it.names_nodes())
+                || progress.mark.as_ref().is_some_and(|it| it.asked));
+        let mark =
+            RolloutMark { good: progress.good(), proven: progress.is_proven().then(|| target.launch.clone()), asked };
+        let retry = progress.has_failed().then(|| marks::remove(marks::FAILED));
         // A read may still show the mark that the run before has removed, so whatever moves nodes writes it again.
-        let begins = point.is_some() || (leaving > 0 && self.obstacle().is_none());
-        let marking = retry.into_iter().chain((begins || self.mark.as_ref() != Some(&mark)).then(|| mark.write()));
+        let begins = point.is_some() || (leaving > 0 && obstacle(progress).is_none());
+        let marking = retry.into_iter().chain((begins || progress.mark.as_ref() != Some(&mark)).then(|| mark.write()));
 
+        let going = progress.leaving();
+        // Which instances are those of requested nodes that name none, only the job can tell.
+        let is_spared =
+            |it: &Instance| progress.is_spared(it) && (progress.also_requested == 0 || !progress.is_unasked());
+        let stays = |(it, standing): &&(&Instance, Standing)| {
+            is_spared(it) || (progress.rolls && *standing == Standing::Unknown)
+        };
+        let spared = progress.standings.iter().filter(stays).map(|(it, _)| &it.id).filter(|id| !going.contains(id));
         let replacement = Replacement {
             target: Some(target.launch.clone()),
-            which: if self.rolls { self.which() } else { Which::None },
-            requested: self.requested.clone(),
-            spared: group.running().filter(|it| self.is_spared(it)).map(|it| it.id.clone()).collect(),
-            retreat: Some(self.retreat()),
+            which: if progress.rolls && !progress.is_unasked() { self.which() } else { Which::None },
+            requested: progress.requested.clone(),
+            spared: spared.cloned().collect(),
+            retreat: Some(Retreat { asked, ..progress.retreat() }),
             ..Replacement::default()
         };
+        let change = if leaving > 0 { self.change.clone() } else { NodeChange::new() };
         let action = if leaving > 0 { Action::Replace } else { Action::Update };
-        let mut step = self.nodes_step(action, replacement).writes(marking.map(|write| pool.group_write(write)));
+        let mut step = (self.nodes_step(action, Job { change, ..self.job(replacement) }))
+            .origin(if progress.is_undone_by_hand() { Origin::Edited } else { Origin::Unapplied })
+            .writes(marking.map(|write| pool.group_write(write)));
+        step.work.paused_by = Some(group.name.clone());
+        if progress.outdated().all(|instance| going.contains(&instance.id)) {
+            step.work.closing.splice(0..0, record::nodes(pool));
+        }
         if let Some(point) = point {
             step = step.fields(point.change.fields).writes(point.work.writes).pending(point.change.pending);
         }
         if leaving == 0 {
             return step.detail("finish an interrupted rollout");
         }
-        let (pace, seconds) = forecast::replacing(leaving, group, &pool.desired.policy, mark.proven.is_none());
-        step.change.nodes = Some(Nodes { count: leaving as u32, reasons: self.reasons(), seconds: Some(seconds) });
-        let full = group.desired_capacity >= group.spec.max_size.max(pool.desired.group.max_size)
-            && pool.desired.policy.may_surge();
+        self.forecast(step, leaving, self.reasons(), mark.proven.is_none())
+    }
+
+    /// The step that replaces only the nodes that were asked for, with what the group launches anyway.
+    fn replace_requested(&self, launch: Option<Launch>) -> Option<Step> {
+        let progress @ Progress { pool, group, mark, .. } = self.progress;
+        let mut going = progress.leaving();
+        going.retain(|id| progress.requested.contains(*id));
+        let leaving = Some(going.len() + progress.also_requested).filter(|count| *count > 0)?;
+        // The mark of a rollout that is only held stays as it is.
+        let kept = mark.clone().filter(|mark| mark.good.is_some() && !progress.has_failed() && !progress.is_aborted());
+        let RolloutMark { good, asked, .. } = kept.clone().unwrap_or_default();
+        let replacement = Replacement {
+            target: launch,
+            requested: going.iter().copied().cloned().collect(),
+            spared: self.all_but(&going).filter(|_| progress.also_requested == 0).collect(),
+            retreat: Some(Retreat { good, asked, ..Retreat::default() }),
+            ..Replacement::default()
+        };
+        let mut step = self.nodes_step(Action::Replace, self.job(replacement)).pending(obstacle(progress));
+        step.work.closing.retain(|_| kept.is_none());
+        step.work.paused_by = Some(group.name.clone());
+        let step = step.writes(kept.is_none().then(|| pool.group_write(RolloutMark::default().write())));
+        Some(self.forecast(step, leaving, vec![REQUEST.to_owned()], true))
+    }
+
+    fn forecast(&self, mut step: Step, leaving: usize, reasons: Vec<String>, has_canary: bool) -> Step {
+        let Progress { pool, group, .. } = self.progress;
+        let (pace, seconds) = forecast::replacing(leaving, group, &pool.desired.policy, has_canary);
+        step.change.nodes = Some(Nodes { count: leaving as u32, reasons, seconds: Some(seconds) });
+        let full = group.desired_capacity >= group.spec.max_size.max(pool.sizes.max) && pool.desired.policy.may_surge();
         step.detail(pace)
             .warning(full.then_some("the group is at maxSize, which is raised for the rollout if AWS launches nothing"))
     }
 
-    fn turn_back(&self) -> Step {
-        let retreat = self.retreat();
-        let proven = self.mark.as_ref().is_some_and(|mark| mark.proven.as_ref() == Some(&self.target.launch));
-        let replacement = Replacement::retreating(&retreat, self.group.launch.clone(), !proven);
-        self.nodes_step(Action::Update, replacement)
+    fn turn_back(&self, retreat: Retreat) -> Step {
+        let progress @ Progress { pool, group, mark, .. } = self.progress;
+        let proven = mark.as_ref().is_some_and(|mark| mark.proven.is_some() && mark.proven == retreat.failed);
+        let replacement = Replacement::retreating(&retreat, group.launch.clone(), !proven);
+        self.nodes_step(Action::Update, self.job(replacement))
             .writes(retreat.writes)
+            .writes(progress.is_aborted().then(|| pool.group_write(marks::remove(marks::PAUSED))))
             .detail("finish turning back")
-            .pending(jobs::skipped(self.pool.inputs))
+            .pending(jobs::skipped(pool.inputs))
     }
 
     fn which(&self) -> Which {
-        let desired = self.pool.desired;
-        let known =
-            self.pool.live.versions.get(&desired.names.template).into_iter().flat_map(|versions| versions.values());
-        let current = known.filter(|version| nodes::of_version(desired, Some(version)) == Standing::Current);
+        let pool = self.progress.pool;
+        let known = pool.live.versions.get(&pool.desired.names.template).into_iter().flat_map(|it| it.values());
+        let current = known.filter(|version| nodes::of_version(pool.desired, Some(version)) == Standing::Current);
         Which::AllBut {
             versions: current.map(Version::launch).collect(),
-            instance_types: desired.group.mixed_instances.as_ref().map(|mixed| mixed.instance_types.clone()),
+            instance_types: pool.desired.group.mixed_instances.as_ref().map(|mixed| mixed.instance_types.clone()),
         }
     }
 
     fn reasons(&self) -> Vec<String> {
+        let progress @ Progress { pool, standings, .. } = self.progress;
         let of =
             |standing: &Standing| if let Standing::Outdated(inputs) = standing { inputs.clone() } else { Vec::new() };
-        let mut inputs: BTreeSet<_> = self.standings.iter().flat_map(|(_, standing)| of(standing)).collect();
+        let mut inputs: BTreeSet<_> = standings.iter().flat_map(|(_, standing)| of(standing)).collect();
         if inputs.is_empty() {
-            inputs.extend(of(&nodes::of_version(self.pool.desired, self.pool.launched_version())));
+            inputs.extend(of(&nodes::of_version(pool.desired, pool.launched_version())));
         }
-        let request = (!self.requested.is_empty()).then_some("a request");
+        let request = (progress.requested.len() + progress.also_requested > 0).then_some(REQUEST);
         inputs.into_iter().map(|input| input.name()).chain(request).map(str::to_owned).collect()
     }
 }

@@ -99,8 +99,12 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
     }
     // What a killed run left half made, or already put in a version, needs only to end up as reviewed.
     let covers = |saved: &Change, known: &Field, field: &Field| {
+        if known.path != field.path {
+            return false;
+        }
+        let (known, field) = (known.clone().concealed(), field.clone().concealed());
         let same_start = known.before == field.before || saved.action == Action::Create;
-        known.path == field.path && known.after == field.after && same_start
+        known.after == field.after && same_start
     };
     let rebuilt = change.kind == Kind::WarmPool
         && change.action == Action::Create
@@ -147,8 +151,14 @@ mod tests {
     fn nodes_are_replaced_only_if_the_saved_plan_replaces_or_outdates_them() {
         let replace = change(Phase::Rollout, Action::Replace, Kind::Nodes);
         let edit = |replaces_nodes| {
-            let field =
-                Field { path: "any".into(), before: 1.into(), after: 2.into(), replaces_nodes, document: false };
+            let field = Field {
+                path: "any".into(),
+                before: 1.into(),
+                after: 2.into(),
+                replaces_nodes,
+                document: false,
+                keys: Vec::new(),
+            };
             Change { fields: vec![field], ..change(Phase::Templates, Action::Update, Kind::LaunchTemplate) }
         };
         assert!(covers(replace.clone(), &replace) && covers(edit(true), &replace));

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use super::discovered::{self, Found};
 use super::nodes::{self, Standing};
-use crate::model::desired::DesiredPool;
+use super::rollout::{Holds, Move, Progress};
+use super::step::Pool;
+use super::{Inputs, brake, doubts, sizes};
 use crate::model::ids::{GroupName, InstanceId, PoolName};
-use crate::model::live::{Group, Instance, Live, Machine};
+use crate::model::live::{Instance, Live, Machine};
 use crate::model::marks;
+use crate::model::plan::Pending;
 use crate::model::status::{NodeStatus, PoolStatus, Size};
 use crate::rollout::{self, NodeIndex};
 
@@ -19,18 +22,31 @@ pub struct Seen<'a> {
     pub index: &'a NodeIndex<'a>,
 }
 
-pub fn of_pool(seen: Seen<'_>, desired: &DesiredPool) -> PoolStatus {
-    let status =
-        describe(seen, &desired.names.pool, &desired.names.group, |it| nodes::standing(seen.live, desired, it));
-    let rollout = seen.live.groups.get(&desired.names.group).and_then(|group| progress(desired, group, &status.nodes));
-    PoolStatus { rollout, ..status }
+/// The pools that the run includes, declared and then discovered.
+pub fn of_all(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
+    let pools: Vec<Pool> = inputs.pools.iter().map(|desired| Pool::new(inputs, desired)).collect();
+    let (holds, frozen) = (Holds::among(&pools), doubts::refused_deletion(inputs));
+    let of_pool = |pool: &Pool| {
+        let names = &pool.desired.names;
+        let status = describe(seen, &names.pool, &names.group, |it| nodes::standing(seen.live, pool.desired, it));
+        let rollout = Progress::of(pool).and_then(|progress| {
+            let stop = Move::new(&progress, &holds, frozen.as_ref()).stop().filter(|_| progress.rolls);
+            in_words(inputs, &progress, stop, &status.nodes)
+        });
+        PoolStatus { rollout, size_override: sizes::in_force(pool), ..status }
+    };
+    let declared = pools.iter().filter(|pool| inputs.options.includes(pool.name())).map(of_pool);
+    let found = discovered::found(inputs).into_iter().filter(|found| inputs.options.includes(&found.pool));
+    declared.chain(found.map(|found| of_discovered(inputs, seen, &found))).collect()
 }
 
-pub fn of_discovered(seen: Seen<'_>, found: &Found<'_>) -> PoolStatus {
+fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &Found<'_>) -> PoolStatus {
     let status = describe(seen, &found.pool, &found.group.name, |it| discovered::standing(seen.live, found.group, it));
     let outdated = status.nodes.iter().filter(|node| !node.reasons.is_empty()).count();
     let state = match discovered::rolled_by(found) {
         Err(why) => Some(format!("off ({why})")),
+        Ok(_) if brake::pause(inputs, found.group) == Some(marks::ABORT) => Some("aborted".to_owned()),
+        Ok(_) if brake::pause(inputs, found.group).is_some() => Some("paused".to_owned()),
         Ok(_) if status.nodes.iter().any(|node| node.stage.is_some()) => Some("under way".to_owned()),
         Ok(_) => (outdated > 0).then(|| "not started".to_owned()),
     };
@@ -64,6 +80,7 @@ fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&I
             os_version: node.map(|node| node.os_image.clone()),
             kubelet_version: node.map(|node| node.kubelet_version.clone()),
             stage: node.and_then(rollout::marks::stage).map(rollout::marks::Stage::name),
+            requested: node.is_some_and(rollout::marks::requested),
         }
     };
     let nodes: Vec<_> = group.iter().flat_map(|group| group.running()).map(describe).collect();
@@ -76,22 +93,29 @@ fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&I
             desired: group.desired_capacity,
             max: group.spec.max_size,
         }),
+        size_override: None,
         rollout: None,
         warm_instances: live.warm_instances.get(name).into_iter().flatten().map(describe).collect(),
         nodes,
     }
 }
 
-fn progress(desired: &DesiredPool, group: &Group, nodes: &[NodeStatus]) -> Option<String> {
-    let outdated = nodes.iter().filter(|node| !node.reasons.is_empty()).count();
-    let state = match (group.tag(marks::PAUSED), group.tag(marks::ROLLOUT)) {
-        _ if group.tag(marks::FAILED) == Some(&super::rollout::failure_key(desired)) => {
-            "turned back after a failed canary or an abort"
-        }
-        (Some(marks::ABORT), _) => "turning back",
-        (Some(_), _) => "paused",
-        (None, Some(_)) => "under way",
-        (None, None) if outdated > 0 => "not started",
+fn in_words(
+    inputs: Inputs<'_>,
+    progress: &Progress<'_>,
+    stop: Option<Pending>,
+    nodes: &[NodeStatus],
+) -> Option<String> {
+    let (group, outdated) = (progress.group, nodes.iter().filter(|node| !node.reasons.is_empty()).count());
+    let ours = inputs.marked_nodes.iter().filter(|node| rollout::marks::group(node) == Some(group.name.as_str()));
+    let harm = ours.filter_map(|node| rollout::marks::failure(node)).map(|failure| failure.why.to_owned()).next();
+    let state = match (group.tag(marks::PAUSED), stop.map(|it| it.message).or(harm)) {
+        (Some(marks::ABORT), _) => "turning back".to_owned(),
+        _ if progress.has_failed() => "turned back after a failed canary or an abort".to_owned(),
+        (Some(_), _) => "paused".to_owned(),
+        (None, Some(why)) => format!("held ({why})"),
+        (None, None) if progress.mark.is_some() => "under way".to_owned(),
+        (None, None) if outdated > 0 => "not started".to_owned(),
         (None, None) => return None,
     };
     Some(format!("{state}, {outdated} of {} outdated", nodes.len()))

@@ -7,8 +7,9 @@ use crate::model::ids::PoolName;
 use crate::model::job::Job;
 use crate::model::live::{Group, Live, Role, Version};
 use crate::model::plan::{Action, Change, Field, Kind, Nodes, Origin, Pending, Phase};
+use crate::model::sizes::Sizes;
 use crate::model::spec::Tags;
-use crate::model::work::Work;
+use crate::model::work::{Growth, Work};
 use crate::model::write::{GroupWrite, Write};
 use crate::rollout::forecast;
 
@@ -18,13 +19,22 @@ pub struct Pool<'a> {
     pub live: &'a Live,
     pub desired: &'a DesiredPool,
     pub group: Option<&'a Group>,
+    /// The file's, unless `scale` overrides them.
+    pub sizes: Sizes,
     pub digests: Digests,
 }
 
 impl<'a> Pool<'a> {
     pub fn new(inputs: Inputs<'a>, desired: &'a DesiredPool) -> Self {
         let group = inputs.live.groups.get(&desired.names.group);
-        Self { inputs, live: inputs.live, desired, group, digests: Digests::default() }
+        let pool =
+            Self { inputs, live: inputs.live, desired, group, sizes: Sizes::default(), digests: Digests::default() };
+        Self { sizes: super::sizes::wanted(&pool), ..pool }
+    }
+
+    /// One of the records on the pool's launch template.
+    pub fn recorded(&self, key: &str) -> Option<&'a str> {
+        self.live.templates.get(&self.desired.names.template)?.tags.get(key).map(String::as_str)
     }
 
     pub fn name(&self) -> &'a PoolName {
@@ -107,6 +117,11 @@ impl Step {
     pub fn job(mut self, job: Job, closing: impl IntoIterator<Item = Write>) -> Self {
         self.work.job = Some(job);
         self.work.closing.extend(closing);
+        self
+    }
+
+    pub fn growth(mut self, growth: Option<Growth>) -> Self {
+        self.work.growth = growth;
         self
     }
 

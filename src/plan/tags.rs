@@ -63,7 +63,7 @@ pub fn for_new_group(pool: &Pool<'_>) -> (Vec<GroupTags>, Vec<Field>) {
     let mut tags = wanted(pool);
     let shown = tags.iter().filter(|(key, _)| *key != marks::KEYS);
     let fields = shown.filter_map(|(key, tag)| field(key, None, Some(tag))).collect();
-    tags.extend(pool.inputs.commit.map(record::commit_tag));
+    tags.extend(record::commit_tag(pool.inputs));
     (batches(tags), fields)
 }
 

@@ -1,7 +1,9 @@
 //! A pool's launch template, and which of its versions the group should launch.
 
 use super::step::{Pool, Step};
+use super::{record, user_data};
 use crate::diff;
+use crate::model::desired::DesiredPool;
 use crate::model::fingerprint::Input;
 use crate::model::live::{Launch, Version, VersionRef};
 use crate::model::plan::{Action, Field, Kind, Phase};
@@ -21,7 +23,7 @@ pub fn target(pool: &Pool<'_>) -> Target {
     let fits = |version: &&Version| {
         version.template == *name
             && version.data == pool.desired.template
-            && version.stamp.as_ref() == Some(&pool.desired.stamp)
+            && version.stamp.as_ref().is_some_and(|stamp| stamp.agrees_with(&pool.desired.stamp))
     };
     let known = pool.live.versions.get(name).into_iter().flat_map(|versions| versions.values().rev());
     let existing = pool.launched_version().into_iter().chain(known).find(fits).map(|version| version.number);
@@ -46,7 +48,8 @@ pub fn step(pool: &Pool<'_>, target: &Target) -> Option<Step> {
     let (action, write) = if pool.live.templates.contains_key(name) {
         (Action::Update, TemplateWrite::AddVersion { data, description })
     } else {
-        (Action::Create, TemplateWrite::Create { data, description, tags: pool.ownership() })
+        let tags = pool.ownership().into_iter().chain(record::on_template(pool)).collect();
+        (Action::Create, TemplateWrite::Create { data, description, tags })
     };
     let mut step = pool.step(Phase::Templates, action, Kind::LaunchTemplate).fields(fields(pool, before));
     if let Some(before) = before.filter(|before| before.template == *name) {
@@ -56,24 +59,38 @@ pub fn step(pool: &Pool<'_>, target: &Target) -> Option<Step> {
     Some(step.writes([Write::Template(name.clone(), write)]))
 }
 
-/// How the desired version differs from `before`, with the fields that replace nodes marked.
+/// How the desired version differs from `before`, as this run may show it.
 pub fn fields(pool: &Pool<'_>, before: Option<&Version>) -> Vec<Field> {
-    let after = &pool.desired.template;
-    let settings = |data: &TemplateData| TemplateData { user_data: None, ..data.clone() };
-    let mut fields = diff::fields("", &before.map(|version| settings(&version.data)), &settings(after));
-    let user_data = before.and_then(|version| version.data.user_data.as_deref());
-    fields.extend(diff::document("userData", user_data, after.user_data.as_deref()));
+    let shown = |mut field: Field| {
+        if let Some(before) = before.filter(|_| field.path == Field::USER_DATA) {
+            field.keys = user_data::changed_keys(pool.desired, before);
+        }
+        if pool.inputs.options.show_user_data { field } else { field.concealed() }
+    };
+    differences(pool.desired, before).into_iter().map(shown).collect()
+}
 
+/// The same with the text of user data, and with the fields that replace nodes marked.
+pub fn differences(desired: &DesiredPool, before: Option<&Version>) -> Vec<Field> {
+    let mut fields = data_fields(before.map(|version| &version.data), &desired.template);
     let stamp = before.and_then(|version| version.stamp.as_ref());
-    let changed = stamp.map(|stamp| pool.desired.differences(stamp)).unwrap_or_default();
+    let changed = stamp.map(|stamp| desired.differences(stamp)).unwrap_or_default();
     for field in &mut fields {
-        field.replaces_nodes = inputs_behind(&field.path).iter().any(|input| changed.contains(input));
+        field.replaces_nodes = inputs_behind(field).iter().any(|input| changed.contains(input));
     }
     fields
 }
 
-fn inputs_behind(path: &str) -> &'static [Input] {
-    match path.split('.').next().unwrap_or_default() {
+pub fn data_fields(before: Option<&TemplateData>, after: &TemplateData) -> Vec<Field> {
+    let settings = |data: &TemplateData| TemplateData { user_data: None, ..data.clone() };
+    let mut fields = diff::fields("", &before.map(settings), &settings(after));
+    let user_data = before.and_then(|data| data.user_data.as_deref());
+    fields.extend(diff::document(Field::USER_DATA, user_data, after.user_data.as_deref()));
+    fields
+}
+
+fn inputs_behind(field: &Field) -> &'static [Input] {
+    match field.path.split('.').next().unwrap_or_default() {
         "imageId" => &[Input::Image],
         "instanceType" => &[Input::InstanceType],
         "instanceProfile" => &[Input::Role],
@@ -81,6 +98,8 @@ fn inputs_behind(path: &str) -> &'static [Input] {
         "volumes" => &[Input::Volumes],
         "userData" => &[Input::Labels, Input::Taints, Input::Boot],
         "tagSpecifications" | "hibernation" | "other" => &[],
+        // A fingerprint holds only whether these are set.
+        "spotPrice" | "efaInterfaces" if !field.before.is_null() && !field.after.is_null() => &[],
         _ => &[Input::Machine],
     }
 }

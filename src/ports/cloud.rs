@@ -20,6 +20,8 @@ use crate::model::write::{Write, Written};
 /// Which groups or templates to read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Select {
+    /// Every one in the region.
+    All,
     /// Those with every one of these tags; `None` takes any value.
     Tagged(Vec<(String, Option<String>)>),
     /// Those of these names that exist.
@@ -32,6 +34,7 @@ impl Select {
     /// Whether it takes what has this name and these tags. A service's own filters only narrow a search; this decides.
     pub fn finds<'a>(&self, name: &str, tag: impl Fn(&str) -> Option<&'a str>) -> bool {
         match self {
+            Self::All => true,
             Self::Named(names) => names.contains(name),
             Self::Prefixed { project, prefix } => {
                 let short = name.strip_prefix(&format!("projects/{project}/")).and_then(|path| path.rsplit('/').next());
@@ -63,6 +66,8 @@ pub trait CloudRead: Send + Sync {
     async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>>;
     /// Those of these machines that the cloud knows of. A new one can be missing for a while.
     async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>>;
+    /// The machines that have an instance profile of one of these names.
+    async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>>;
     /// The group's most recent launch, if it failed and was started at `since` or later.
     async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>>;
     /// The group's instances that are healthy in every one of its load balancers that is in use.
@@ -84,6 +89,8 @@ pub trait CloudRead: Send + Sync {
     async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>>;
     /// The profiles whose path is exactly `path`, without their tags.
     async fn profiles(&self, path: &str) -> Result<Vec<Profile>>;
+    /// The profiles, under any path, that hold one of these roles. Without their tags.
+    async fn profiles_holding(&self, roles: &BTreeSet<String>) -> Result<Vec<Profile>>;
     /// With its tags.
     async fn profile(&self, name: &str) -> Result<Option<Profile>>;
 

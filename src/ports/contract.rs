@@ -253,7 +253,11 @@ pub async fn every_template_field_reads_back_with_its_stamp(cloud: &impl Cloud, 
         capacity_reservation: Some(reserved),
         ..full.clone()
     };
-    let stamp = Stamp { fingerprint: Fingerprint::new(|input| input.name().into()), image_source: "abc".into() };
+    let stamp = Stamp {
+        fingerprint: Fingerprint::new(|input| input.name().into()),
+        image_source: "abc".into(),
+        boot_keys: "0123".into(),
+    };
     for (name, data) in [("plain", plain_data(seed)), ("full", full), ("adapters", with_adapters)] {
         let description = stamp.describe(&data);
         let create = TemplateWrite::Create { data: Box::new(data.clone()), description, tags: owner("us") };

@@ -13,8 +13,9 @@ pub use self::split::Split;
 use super::escape::{code, prose};
 use super::{View, markdown, phrases};
 use crate::diagnostic::Diagnostic;
+use crate::model::marks::Scope;
 use crate::model::outcome::{Report, Status};
-use crate::model::plan::{Change, Field, Plan};
+use crate::model::plan::{Change, Notice, Plan};
 use crate::model::words;
 
 /// Where a text goes.
@@ -73,23 +74,6 @@ impl Page<'_> {
     }
 }
 
-/// Replaces the text of user data, which can hold secrets, with its length.
-pub fn hide_user_data<'a>(changes: impl IntoIterator<Item = &'a mut Change>) {
-    let fields = changes.into_iter().flat_map(|change| &mut change.fields);
-    for field in fields.filter(|field| is_user_data(field)) {
-        for side in [&mut field.before, &mut field.after] {
-            if let Some(text) = side.as_str() {
-                *side = format!("({}, hidden)", words::count(text.lines().count(), "line")).into();
-            }
-        }
-        field.document = false;
-    }
-}
-
-fn is_user_data(field: &Field) -> bool {
-    field.path == "userData"
-}
-
 fn heading(what: &str, cluster: &str, region: &str) -> String {
     format!("### {what} {} ({})\n\n", code(cluster), prose(region))
 }
@@ -124,6 +108,16 @@ pub fn plan(plan: &Plan, split: Option<&Split>, page: Page<'_>) -> String {
             let _ = write!(out, "The base branch calls for {settled} that this pull request makes needless.\n\n");
         }
         out + &digest::notes(plan, detail)
+    })
+}
+
+/// What a change leaves with our tags and no file.
+pub fn left_behind(scope: &Scope, notices: &[Notice], page: Page<'_>) -> String {
+    let lead =
+        if notices.is_empty() { "Nothing is left behind." } else { "This change leaves resources running unmanaged." };
+    let head = format!("{}**{lead}**\n\n", heading("Left behind in", &scope.cluster, &scope.region));
+    page.fit(&head, None, |detail| {
+        detail.some(notices.iter().map(|it| format!("- {}", prose(&phrases::notice(it)))).collect())
     })
 }
 

@@ -63,6 +63,7 @@ fn aligned(action: Action, fields: &[Field]) -> Vec<Line> {
         };
         let text = escape::line(format!("{:width$}   {value}", field.path).trim_end());
         lines.push(Line { tone: Tone::Plain, nested: false, text, replaces_nodes: field.replaces_nodes });
+        lines.extend(field.keys.iter().filter(|_| !field.document).map(|key| Line::nested(Tone::Plain, key)));
         lines.extend(nested);
     }
     lines

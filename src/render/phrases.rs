@@ -1,6 +1,6 @@
 //! The wording that text and Markdown share. Nothing here is escaped yet.
 
-use crate::model::plan::{Action, Change, Kind, Notice, Origin, PendingReason, Plan, Summary};
+use crate::model::plan::{Action, Change, Field, Kind, Notice, Origin, PendingReason, Plan, Summary};
 use crate::model::words;
 
 pub fn title(plan: &Plan) -> String {
@@ -40,6 +40,13 @@ pub fn remarks(change: &Change) -> Vec<String> {
 pub fn cause(change: &Change) -> Option<String> {
     let nodes = change.nodes.as_ref().filter(|nodes| change.kind == Kind::Nodes && !nodes.reasons.is_empty())?;
     Some(format!("because of {}", nodes.reasons.join(", ")))
+}
+
+/// A field's name, and for user data the keys behind it.
+pub fn field(field: &Field) -> String {
+    let mut keys: Vec<&str> = field.keys.iter().filter_map(|key| key.split(':').next()).collect();
+    keys.dedup();
+    if keys.is_empty() { field.path.clone() } else { format!("{} ({})", field.path, keys.join(", ")) }
 }
 
 pub fn verb(action: Action) -> &'static str {

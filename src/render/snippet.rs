@@ -3,7 +3,7 @@
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::escape;
-use crate::diagnostic::{Diagnostic, Location, Severity};
+use crate::diagnostic::{BootText, Diagnostic, Location, Severity};
 
 /// Each diagnostic with its line of source and its hint, a blank line between them.
 pub fn diagnostics(diagnostics: &[Diagnostic]) -> String {
@@ -26,6 +26,10 @@ fn render(Diagnostic { severity, message, location, hint }: &Diagnostic) -> Stri
     let (file, line) = (escape::line(&location.file), location.line);
     if line == 0 {
         return finish(group.element(Origin::path(file)));
+    }
+    if location.source_line.is_empty() && location.boot_text != BootText::None {
+        let note = Level::NOTE.message("the line is not shown, since it may hold boot text; --show-user-data shows it");
+        return finish(group.element(Origin::path(file).line(line).char_column(location.column)).element(note));
     }
     let (source, underlined) = excerpt(location);
     let counted = source.get(..underlined.start).map_or(0, |before| before.chars().count()) + 1;
@@ -57,7 +61,14 @@ mod tests {
     use super::*;
 
     fn plain(source_line: &str, column: usize, width: usize) -> String {
-        let location = Location { file: "c.yaml".into(), line: 7, column, width, source_line: source_line.into() };
+        let location = Location {
+            file: "c.yaml".into(),
+            line: 7,
+            column,
+            width,
+            source_line: source_line.into(),
+            ..Location::default()
+        };
         let text = diagnostics(&[Diagnostic::error("bad").at(location).hint("mend it")]);
         anstream::adapter::strip_str(&text).to_string()
     }

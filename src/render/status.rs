@@ -50,8 +50,9 @@ fn summary(pool: &PoolStatus) -> String {
         .map(|count| format!(", {count} warm"))
         .unwrap_or_default();
     let rollout = pool.rollout.as_ref().map(|rollout| format!("; rollout {rollout}")).unwrap_or_default();
+    let scaled = pool.size_override.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
     format!(
-        "{} in {discovered}{} (min {}, desired {}, max {}){warm}{rollout}",
+        "{} in {discovered}{} (min {}, desired {}, max {}){warm}{scaled}{rollout}",
         words::count(pool.nodes.len(), "node"),
         pool.group,
         size.min,
@@ -68,7 +69,9 @@ fn table(pool: &PoolStatus) -> Table {
 fn row(node: &NodeStatus) -> Vec<String> {
     let ready = node.ready.map(|ready| if ready { "Ready" } else { "NotReady" });
     let cordoned = (node.cordoned == Some(true)).then_some("cordoned");
-    let state: Vec<&str> = [Some(node.state.as_str()), ready, cordoned, node.stage].into_iter().flatten().collect();
+    let requested = node.requested.then_some("requested");
+    let state: Vec<&str> =
+        [Some(node.state.as_str()), ready, cordoned, node.stage, requested].into_iter().flatten().collect();
     let reasons = if node.reasons.is_empty() { String::new() } else { format!(": {}", node.reasons.join(", ")) };
     vec![
         node.instance.to_string(),

@@ -149,8 +149,8 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
         // The version counts as proven only once the mark is written, so a write that fails is made again.
         match &replacement.retreat {
             Some(retreat) => {
-                let mark = RolloutMark { good: retreat.good.clone(), proven: replacement.target.clone() };
-                turn.actions.push(Action::Group(mark.write()));
+                let (good, proven) = (retreat.good.clone(), replacement.target.clone());
+                turn.actions.push(Action::Group(RolloutMark { good, proven, asked: retreat.asked }.write()));
             }
             None => (turn.memory.written.proven, turn.phase) = (true, Phase::Rolling),
         }

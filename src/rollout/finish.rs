@@ -96,7 +96,8 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
         && let Some(write) = unpoint(turn)
     {
         turn.actions.push(Action::Group(write));
-        reasons.push("no node has proven the new version, so the group launches the old one again".to_owned());
+        let unproven = if turn.phase.is_unproven() { "no node has proven the new version, so " } else { "" };
+        reasons.push(format!("{unproven}the group launches the old one again"));
     }
     Some(match ending {
         End::Done if !troubled => End::Done,
@@ -126,15 +127,18 @@ impl Turn<'_> {
             (!spared && !ours).then(|| format!("in an earlier run, at {}, {}; {NOT_AGAIN}", member.name(), failure.why))
         };
         if let Some(why) = self.members.iter().find_map(on_record).filter(|_| self.count(NodeState::is_queued) > 0) {
+            self.memory.harmed_before = true;
             self.end(End::Stopped(why));
         }
     }
 }
 
-/// An unproven version must not serve scale-ups while the rollout is stopped.
+/// A version that is unproven, or has failed in another pool, must not serve scale-ups while the rollout is stopped.
 fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
     let in_use = turn.members.iter().any(|member| turn.is_new(member) && capacity::is_capacity(turn, member));
-    turn.replacement()?.retreat.as_ref()?.unpoint.clone().filter(|_| turn.phase.is_unproven() && !in_use)
+    let failed_elsewhere = matches!(turn.snapshot.held, Some(End::Stopped(_)));
+    let unpoint = turn.replacement()?.retreat.as_ref()?.unpoint.clone();
+    unpoint.filter(|_| failed_elsewhere || (turn.phase.is_unproven() && !in_use))
 }
 
 /// Whether an earlier run marked `member`, and may have sent it to Standby without reads showing that yet. Without
@@ -203,7 +207,8 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
     // An outdated record still says whose doing it is that a workload is short.
     let kept = marks::failure(node).filter(|_| !baseline.is_empty() && !state.is_cordoned() && !turn.job.retry);
     // Once the group says that the version has failed, the node need not.
-    let superseded = turn.job.turns_back() && !turn.job.foreign && baseline.is_empty();
+    let is_over = turn.job.turns_back() && !turn.job.only_holds();
+    let superseded = is_over && !turn.job.foreign && baseline.is_empty();
     let asked = turn.replacement().is_some_and(|it| it.requested.contains(member.id()));
     let lasting = Marks {
         stage,
@@ -213,7 +218,7 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
             .filter(|_| stage == Some(Stage::Returning)),
         baseline,
         failure: fresh.or_else(|| turn.failure_of(member)).or(kept).filter(|_| !superseded),
-        requested: !turn.job.turns_back() && (asked || marks::requested(node)),
+        requested: asked || (!is_over && marks::requested(node)),
         shield: stage.is_some(),
         ..Marks::default()
     };

@@ -37,6 +37,7 @@ pub fn set_max(turn: &mut Turn<'_>, max_size: u32) {
 pub fn make(turn: &mut Turn<'_>, owed: usize) {
     let spec = &turn.snapshot.group.spec;
     let own = turn.memory.own_sizes.map_or(spec.max_size, |(_, max_size)| max_size);
+    let own = turn.job.newer_sizes(&turn.snapshot.group).map_or(own, |newer| newer.max.max(own));
     let standby = turn.members.iter().filter(|member| member.in_standby()).count();
     let raised = own.saturating_add(standby as u32);
     let full = owed > 0

@@ -23,6 +23,8 @@ const WORKLOADS: &str = "poolwright/workloads";
 const FAILED: &str = "poolwright/failed";
 /// What release 0.1.0 wrote in place of [`WORKLOADS`]: each controller's Pending pods before the drain, by its uid.
 const BACKLOG: &str = "poolwright/backlog";
+/// On the nodes of a group that is not ours, and so bears no tag: the group, a space, and the value that the tag would have.
+const PAUSED: &str = "poolwright/paused";
 /// Which of the shield, the cordon and the exclusion are ours.
 const SET: &str = "poolwright/set";
 
@@ -93,6 +95,27 @@ pub fn requested(node: &Node) -> bool {
 /// The group whose rollout has marked `node`.
 pub fn group(node: &Node) -> Option<&str> {
     node.annotations.get(GROUP).map(String::as_str)
+}
+
+/// How `group` has been paused, if `node` says that it has.
+pub fn pause<'n>(node: &'n Node, group: &GroupName) -> Option<&'n str> {
+    node.annotations.get(PAUSED)?.strip_prefix(group.as_str())?.strip_prefix(' ')
+}
+
+/// What pauses `group` with `value`, or lifts the pause.
+pub fn set_pause(group: &GroupName, value: Option<&str>) -> NodePatch {
+    let annotations = [(PAUSED.to_owned(), value.map(|value| format!("{group} {value}")))].into();
+    NodePatch { annotations, ..NodePatch::default() }
+}
+
+/// Whether a plan has to look at `node`.
+pub fn has_any(node: &Node) -> bool {
+    node.annotations.contains_key(GROUP) || node.annotations.contains_key(PAUSED)
+}
+
+/// Whether a run has left `node` out of service, or one of its workloads short.
+pub fn is_unsettled(node: &Node) -> bool {
+    has_passing_marks(node) || [WORKLOADS, BACKLOG].iter().any(|key| node.annotations.contains_key(*key))
 }
 
 pub fn shielded(node: &Node) -> bool {

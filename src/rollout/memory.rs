@@ -47,6 +47,9 @@ pub struct Memory {
     /// Why `ExitStandby` is of no use to this run.
     pub(super) may_not_return: Option<String>,
     pub(super) fault: Option<Fault>,
+    pub(super) aborted: bool,
+    /// The job stops for a drain that cost a workload pods in an earlier run.
+    pub(super) harmed_before: bool,
     /// The job only puts the sizes back that an earlier one changed.
     pub(super) restores_sizes: bool,
     /// The group's own minimum and maximum, once the job has changed the maximum.
@@ -162,6 +165,10 @@ impl Memory {
             own_sizes.filter(|_| !written.oversized)?,
             Self { written, may_not_surge, restores_sizes: true, ..Self::default() },
         ))
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.aborted
     }
 
     pub fn is_proven(&self) -> bool {

@@ -13,6 +13,8 @@ use crate::model::digest;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Lifecycle};
 use crate::model::marks::{self, PROTECTED, TAG_VALUE_LIMIT};
+use crate::model::plan::Pending;
+use crate::model::sizes::Sizes;
 use crate::model::write::{GroupUpdate, GroupWrite, PROTECTIONS_PER_CALL};
 
 /// The mark lists the instances that somebody else had protected, by digests of this length.
@@ -40,9 +42,15 @@ pub fn may_have_marked_nodes(group: &Group) -> bool {
     group.tag(PROTECTED).is_some_and(|mark| mark.ends_with(MARK_SUFFIX))
 }
 
+/// The sizes to be left with, unless the group is being emptied. Growth that came after the plan is never taken back.
+fn sizes(turn: &Turn<'_>) -> Option<Sizes> {
+    let Goal::Resize { min_size: min, max_size: max } = turn.job.goal else { return None };
+    Some(Sizes { min, max }.at_least(turn.job.newer_sizes(&turn.snapshot.group).unwrap_or_default()))
+}
+
 /// Says which members have to go.
 pub fn choose(turn: &mut Turn<'_>) {
-    let Goal::Resize { max_size, .. } = turn.job.goal else {
+    let Some(Sizes { max: max_size, .. }) = sizes(turn) else {
         turn.members.iter_mut().for_each(|member| member.wanted = true);
         return;
     };
@@ -74,6 +82,8 @@ pub fn choose(turn: &mut Turn<'_>) {
 
 /// Takes a resize one step further, and says whether it is done.
 pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool, Need> {
+    let planned = Sizes { min: min_size, max: max_size };
+    let wanted @ Sizes { min: min_size, max: max_size } = sizes(turn).unwrap_or(planned);
     choose(turn);
     continue_drains(turn)?;
     let spec = &turn.snapshot.group.spec;
@@ -97,7 +107,11 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
         let rolling = turn.snapshot.group.tag(marks::ROLLOUT).is_some()
             && turn.memory.written.terminated.is_empty()
             && !turn.memory.restores_sizes;
-        return Ok((rolling || workloads::recovered(turn)?) && lift_protection(turn));
+        let done = (rolling || workloads::recovered(turn)?) && lift_protection(turn);
+        if done && wanted != planned && !turn.memory.restores_sizes {
+            turn.end(End::Deferred("the pool was given higher sizes after this run was planned".to_owned()));
+        }
+        return Ok(done);
     }
     let group = &turn.snapshot.group;
     let width = turn.job.policy.allowance(group.desired_capacity, group.balanced()).width();
@@ -137,6 +151,9 @@ fn may_drain(turn: &mut Turn<'_>) -> bool {
         turn.end(End::Stopped(
             "the group has grown, and nodes have to be drained; apply with access to Kubernetes".to_owned(),
         ));
+    }
+    if turn.job.keeps_nodes {
+        turn.end(End::Deferred(Pending::UNATTENDED.to_owned()));
     }
     if let Some(End::Deferred(why) | End::RollBack(why)) = turn.on_hold() {
         turn.end(End::Deferred(why));

@@ -137,6 +137,7 @@ fn describe_wait(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
 fn heed_holds(turn: &mut Turn<'_>, tally: &Tally) -> bool {
     turn.stop_for_recorded_failure();
     let Some(hold) = turn.on_hold() else { return true };
+    turn.memory.aborted |= matches!(hold, End::RollBack(_));
     // A canary that went in place cannot be returned, so it gets its verdict even now.
     let awaits_verdict = turn.phase.is_unproven() && turn.memory.written.replaced && tally.awaiting();
     if matches!(hold, End::RollBack(_)) || (turn.count(NodeState::is_queued) > 0 && !awaits_verdict) {

@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub moved: Arc<BTreeMap<WorkloadId, Timestamp>>,
     /// Another pool of this run has a job under way, which is not itself waiting for other pools.
     pub others_at_work: bool,
+    /// How the job has to end because its change has failed or was paused in another pool of this run.
+    pub held: Option<super::End>,
     /// This and the next are read when a [`super::Need`] asks.
     pub fallbacks: Option<Vec<Group>>,
     pub hosts: Option<Hosts>,

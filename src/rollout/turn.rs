@@ -206,9 +206,10 @@ impl<'a> Turn<'a> {
 
     /// An instance without a node is taken to hold no pods, which is false of one that has joined another cluster.
     pub fn is_elsewhere(&self) -> bool {
-        let never_seen =
-            self.memory.existing.iter().all(BTreeSet::is_empty) && self.memory.written.terminated.is_empty();
-        self.job.foreign && never_seen && !self.members.is_empty() && self.members.iter().all(|it| it.node.is_none())
+        let is_doubted = |id: &InstanceId| self.job.foreign || self.job.inherited.contains(id);
+        let seen = self.memory.existing.iter().flatten().chain(&self.memory.written.terminated).any(is_doubted);
+        let doubted = || self.members.iter().filter(|member| is_doubted(member.id()));
+        self.snapshot.has_cluster && !seen && doubted().next().is_some() && doubted().all(|it| it.node.is_none())
     }
 
     pub fn since(&self, then: Timestamp) -> Duration {
@@ -267,11 +268,15 @@ impl<'a> Turn<'a> {
 
     /// Why nothing new may be started now, though nothing has gone wrong.
     pub fn on_hold(&self) -> Option<End> {
-        match self.snapshot.group.tag(PAUSED) {
-            _ if self.job.turns_back() => None,
+        if self.job.turns_back() {
+            return None;
+        }
+        let on_nodes = || self.members.iter().find_map(|member| marks::pause(member.node?, &self.job.group));
+        let pause = self.snapshot.group.tag(PAUSED).or_else(|| self.job.foreign.then(on_nodes).flatten());
+        match pause {
             Some(ABORT) => Some(End::RollBack("the rollout was aborted".to_owned())),
-            Some(_) => Some(End::Deferred(Pending::PAUSED.to_owned())),
-            None => self.job.policy.closed(self.snapshot.now).map(End::Deferred),
+            Some(_) if !self.job.despite_pause => Some(End::Deferred(Pending::PAUSED.to_owned())),
+            _ => self.snapshot.held.clone().or_else(|| self.job.policy.closed(self.snapshot.now).map(End::Deferred)),
         }
     }
 

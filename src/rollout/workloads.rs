@@ -167,13 +167,14 @@ pub fn recovered(turn: &mut Turn<'_>) -> Result<bool, Need> {
     let waited = turn.stalled_for(turn.job.policy.ready_timeout);
     if waited && let Some(blamed) = short.iter().find(|it| canary::is_blamed_for(turn, it)) {
         canary::fail_for_pod(turn, &format!("gave up waiting for {blamed}"));
-    } else if waited || (on_record && !turn.job.turns_back()) {
+    } else if waited || (on_record && (!turn.job.turns_back() || turn.job.only_holds())) {
         let why = format!("a drain has left a workload short: {first}");
         let bearers = turn
             .members
             .iter()
             .filter(|it| it.node.is_some_and(|it| marks::baseline(it).contains_key(&first.workload)));
         turn.memory.failures.extend(bearers.filter(|_| !on_record).map(|member| (member.id().clone(), why.clone())));
+        turn.memory.harmed_before |= on_record;
         turn.end(End::Stopped(why));
     }
     short.into_iter().for_each(|it| turn.wait(Wait::Workload(it)));

@@ -11,7 +11,7 @@ use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
 use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
-    AccessEntryDetails, Group, Instance, LaunchFailure, Lifecycle, Machine, Profile, Role, Template, Version,
+    AccessEntryDetails, Group, Instance, LaunchFailure, Lifecycle, Machine, Profile, Role, Template, Version, iam_name,
 };
 use crate::model::spec::Hooks;
 use crate::model::write::{Write, Written};
@@ -82,6 +82,13 @@ impl CloudRead for Sim {
         })
     }
 
+    async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
+        self.read("ec2:DescribeInstances", |world| {
+            let machines = world.servers.iter().map(|(id, server)| (id.clone(), server.machine.clone()));
+            machines.filter(|(_, it)| it.profile.as_deref().is_some_and(|it| names.contains(iam_name(it)))).collect()
+        })
+    }
+
     async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
         self.read("autoscaling:DescribeScalingActivities", |world| {
             world.failures.get(group).filter(|(started, _)| *started >= since).map(|(_, failure)| failure.clone())
@@ -146,6 +153,13 @@ impl CloudRead for Sim {
         self.read("iam:ListInstanceProfiles", |world| {
             let profiles = world.live.profiles.values().filter(|profile| profile.path == path);
             profiles.map(|profile| Profile { tags: None, ..profile.clone() }).collect()
+        })
+    }
+
+    async fn profiles_holding(&self, roles: &BTreeSet<String>) -> Result<Vec<Profile>> {
+        self.read("iam:ListInstanceProfiles", |world| {
+            let holders = world.live.profiles.values().filter(|it| it.role_name().is_some_and(|it| roles.contains(it)));
+            holders.map(|profile| Profile { tags: None, ..profile.clone() }).collect()
         })
     }
 

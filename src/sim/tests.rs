@@ -279,7 +279,8 @@ async fn a_copy_keeps_its_budgets_slack_and_launches_nodes_like_the_old_ones() {
     assert_eq!(sim.evict(&pods[0].id, None).await.unwrap(), Eviction::Accepted);
     assert_ne!(sim.evict(&pods[1].id, None).await.unwrap(), Eviction::Accepted);
 
-    let stamp = Stamp { fingerprint: Fingerprint::new(|_| 1.into()), image_source: "a".into() };
+    let stamp =
+        Stamp { fingerprint: Fingerprint::new(|_| 1.into()), image_source: "a".into(), boot_keys: String::new() };
     let taints = vec![Taint { key: "gpu".into(), value: String::new(), effect: "NoSchedule".into() }];
     sim.shape(&stamp.fingerprint, [("team".into(), "a".into())].into(), taints.clone());
     let data = Box::<TemplateData>::default();

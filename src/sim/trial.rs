@@ -184,6 +184,11 @@ impl Sim {
     }
 
     /// The node of an instance, with or without a providerID.
+    /// `None` once its template is gone.
+    pub fn image_in(&self, launch: &Launch) -> Option<String> {
+        self.world().live.version(launch)?.data.image_id.clone()
+    }
+
     pub fn node_on(&self, id: &InstanceId) -> Option<Arc<Node>> {
         Some(self.world().kubelet_of(id)?.node.clone())
     }

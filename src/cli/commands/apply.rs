@@ -9,12 +9,12 @@ use crate::cli::error::{Exit, Result};
 use crate::cli::execute;
 use crate::cli::session;
 use crate::cli::ui::Ui;
-use crate::plan::saved;
+use crate::plan::{Options, saved};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     #[command(flatten)]
     access: AccessArgs,
     #[command(flatten)]
@@ -24,12 +24,16 @@ pub struct Args {
     /// Go on only if the changes are among those that `plan --save` wrote to this file
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     plan: Option<PathBuf>,
+    /// Apply this commit though a later one has been applied, as after a force-push
+    #[arg(long)]
+    allow_older: bool,
 }
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
     let read = |path: &PathBuf| Result::Ok(saved::parse(&path.display().to_string(), &context::read(path)?)?);
     let saved = args.plan.as_ref().map(read).transpose()?;
-    let sessions = session::open_all(&args.config, &args.access, &args.scope.options(&args.config), ui).await?;
+    let options = Options { allow_older: args.allow_older, ..args.scope.options(&args.config) };
+    let sessions = session::open_all(&args.config, &args.access, &options, ui).await?;
     execute::all(sessions, saved.map(Into::into), args.run.yes, deadline, args.config.output, ui).await
 }

@@ -7,6 +7,7 @@ mod history;
 mod inputs;
 mod job;
 mod log;
+mod orphans;
 mod review;
 mod tally;
 
@@ -43,6 +44,11 @@ async fn work(event: Event, log: &Log, tally: &mut Tally) -> Result<()> {
     let branch = branch.unwrap_or_default();
     let task = choice::task(inputs.command, &event, &branch)?;
     let job = Job { inputs, event, repository, log };
+    if let Err(error) = job.inputs.unmatched() {
+        // The change may have deleted the last such file.
+        orphans::of_missing_files(&job).await;
+        return Err(error);
+    }
     match task {
         Task::Plan => review::run(&job, tally).await,
         Task::Apply => apply::run(&job, &branch, tally).await,

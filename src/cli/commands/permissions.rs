@@ -25,7 +25,7 @@ pub struct Args {
     /// Print this alone, ready for aws, gcloud or kubectl [default: all of them, under headings]
     document: Option<Name>,
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     /// The AWS account [default: the file's]
     #[arg(long, value_name = "ID", value_parser = account_id)]
     account_id: Option<String>,

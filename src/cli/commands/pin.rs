@@ -21,7 +21,7 @@ const FORMAT_VERSION: u32 = 1;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     /// The AWS profile [default: the standard AWS_* variables and files]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,

@@ -1,6 +1,9 @@
 //! `plan`: the dry run.
 
-use std::path::PathBuf;
+use std::fs::{File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 use futures::future::join_all;
@@ -19,7 +22,7 @@ use crate::render::{self, View};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     #[command(flatten)]
     access: AccessArgs,
     /// Exit with 2 if there are changes
@@ -38,8 +41,9 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let options = args.scope.options(&args.config);
     let plans = if args.base.given() { offline(args, &options, ui)? } else { live(args, &options, ui).await? };
     if let Some(path) = &args.save {
-        let text: String = plans.iter().map(|plan| render::json(plan) + "\n").collect();
-        std::fs::write(path, text).map_err(|cause| {
+        let saved = |plan: &Plan| if args.config.show_user_data { plan.clone() } else { plan.clone().concealed() };
+        let text: String = plans.iter().map(|plan| render::json(&saved(plan)) + "\n").collect();
+        write_privately(path, &text).map_err(|cause| {
             Error::with_hint(
                 format!("could not write {}: {cause}", path.display()),
                 "give --save a path that you can write",
@@ -51,6 +55,16 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     }
     let differs = plans.iter().any(|plan| !plan.changes.is_empty());
     Ok(if args.exit_code && differs { Exit::Differences } else { Exit::Done })
+}
+
+/// For this user alone, whatever mode a file of that name had. It may be a pipe or a device, which keeps its own.
+fn write_privately(path: &Path, text: &str) -> std::io::Result<()> {
+    const MODE: u32 = 0o600;
+    let mut file = File::options().write(true).create(true).truncate(true).mode(MODE).open(path)?;
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(MODE))?;
+    }
+    file.write_all(text.as_bytes())
 }
 
 async fn live(args: &Args, options: &Options, ui: &Ui) -> Result<Vec<Plan>> {

@@ -27,7 +27,7 @@ use crate::{render, sim};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     #[command(flatten)]
     access: AccessArgs,
     #[command(flatten)]
@@ -89,7 +89,7 @@ fn rehearse(args: &Args, world: &World, source: &Source, options: &Options) -> R
 
         let recorder = Recorder { started: Instant::now(), pools: Mutex::default() };
         let mut report = execute::one(&mut run, &recorder, pin!(pending())).await?;
-        report.plan.notices.extend(world.caveats(&program));
+        report.plan.notices.extend(world.caveats(config, &program));
         let pools = recorder.pools.into_inner().unwrap_or_default().into_iter().filter_map(|(pool, nodes)| {
             let (group, at_start) = groups.get(&pool)?;
             Some(PoolTimeline {

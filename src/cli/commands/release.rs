@@ -10,7 +10,7 @@ use crate::plan::Options;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     #[command(flatten)]
     access: AccessArgs,
     #[command(flatten)]

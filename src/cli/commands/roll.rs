@@ -1,26 +1,32 @@
 //! `roll`: a rollout alone, and the means to pause, resume or abort one.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 
-use crate::cli::context::{AccessArgs, ConfigArgs, RunArgs};
+use crate::cli::context::{AccessArgs, ConfigArgs, Output, RunArgs};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::execute;
+use crate::cli::progress::Lines;
 use crate::cli::session::{self, Session};
+use crate::cli::stop::{self, Deadline};
 use crate::cli::ui::Ui;
+use crate::diagnostic::Diagnostic;
+use crate::engine::run::{NotRun, problems};
 use crate::model::ids::InstanceId;
 use crate::model::live::Group;
+use crate::model::outcome::{Report, Status};
 use crate::model::plan::Notice;
-use crate::model::write::{GroupWrite, Write};
 use crate::model::{marks, words};
+use crate::plan::brake::Brake;
 use crate::plan::{Options, Request};
-use crate::ports::{CloudRead, CloudWrite, ClusterRead, ClusterWrite};
+use crate::ports::{CloudRead, ClusterRead, ClusterWrite};
 use crate::render::escape;
 use crate::rollout::{self, NodeIndex};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     #[command(flatten)]
     access: AccessArgs,
     #[command(flatten)]
@@ -37,43 +43,50 @@ pub struct Args {
     /// Try again a version that failed or was aborted, or a drain that cost a workload pods
     #[arg(long)]
     retry: bool,
+    /// Wait for no window; with --node, replace it though the pool is paused
+    #[arg(long)]
+    now: bool,
     /// Have every run, now or later, finish the drains that it has begun and start no more
-    #[arg(long, conflicts_with_all = ["all", "nodes", "skipped", "retry", "resume", "abort"])]
+    #[arg(long, conflicts_with_all = ["all", "nodes", "skipped", "retry", "now", "resume", "abort"])]
     pause: bool,
     /// Lift a pause, and go on
     #[arg(long)]
     resume: bool,
     /// Point the group back at its previous version; nodes that were already replaced stay
-    #[arg(long, conflicts_with_all = ["all", "nodes", "skipped", "retry", "resume"])]
+    #[arg(long, conflicts_with_all = ["all", "nodes", "skipped", "retry", "now", "resume"])]
     abort: bool,
 }
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
-    let options = Options { pools_only: true, ..args.config.options() };
+    // A brake has to work whatever a plan would refuse.
+    let options = Options { pools_only: true, only_read: true, ..args.config.options() };
     let mut sessions = session::open_all(&args.config, &args.access, &options, ui).await?;
     // Before any mark is written, so that a mistyped name changes nothing.
     let (nodes, spared) =
         (instances(&args.nodes, &mut sessions).await?, instances(&args.skipped, &mut sessions).await?);
-    if args.abort {
-        sessions = under_way(sessions)?;
-    }
-    for session in &mut sessions {
-        signal(args, session, ui).await?;
-    }
-    if args.retry {
-        for session in &mut sessions {
-            forget_failed_drains(session).await?;
-        }
+    let brakes = [(args.pause, Brake::Pause), (args.resume, Brake::Resume), (args.abort, Brake::Abort)];
+    if let Some((_, brake)) = brakes.into_iter().find(|(asked, _)| *asked) {
+        sessions = signal(brake, sessions, ui).await?;
     }
     if args.pause {
         return Ok(Exit::Done);
     }
+    let Args { all, retry, now, abort, .. } = *args;
     for session in &mut sessions {
+        if retry {
+            forget_failed_drains(session).await?;
+            session.forget_aborts().await?;
+        }
+        session.options.only_read = false;
         session.options.request =
-            Some(Request { all: args.all, nodes: nodes.clone(), spared: spared.clone(), retry: args.retry });
-        session.program = session.plan()?;
-        if session.program.plan.changes.is_empty() {
+            Some(Request { all, nodes: nodes.clone(), spared: spared.clone(), retry, now, abort });
+        if args.resume || abort {
+            session.plan_again().await?;
+        } else {
+            session.program = session.plan()?;
+        }
+        if session.program.plan.changes.is_empty() && !abort {
             let looked_at = session.survey.looked_at(&session.options);
             session.program.plan.notices.push(Notice::note(
                 None,
@@ -81,44 +94,75 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
             ));
         }
     }
+    if abort {
+        return finish_abort(sessions, deadline, args.config.output, ui).await;
+    }
     execute::all(sessions, None, args.run.yes, deadline, args.config.output, ui).await
 }
 
-/// Narrows the sessions to the pools that have a rollout to abort, so that no other pool starts one.
-fn under_way(mut sessions: Vec<Session>) -> Result<Vec<Session>> {
-    sessions.retain_mut(|session| {
-        let rolling = session.survey.groups(&session.options).filter(|(_, group)| group.tag(marks::ROLLOUT).is_some());
-        session.options.only = rolling.map(|(pool, _)| pool.clone()).collect();
-        !session.options.only.is_empty()
-    });
-    if sessions.is_empty() {
-        return Err(Error::with_hint("no rollout is under way", "`poolwright roll --pause` keeps one from starting"));
+/// Sets or lifts the marks in every cluster that can be reached. Gives the sessions that have something left to do.
+async fn signal(brake: Brake, sessions: Vec<Session>, ui: &Ui) -> Result<Vec<Session>> {
+    let verb = match brake {
+        Brake::Pause => "paused",
+        Brake::Resume => "resumed",
+        Brake::Abort => "aborted",
+    };
+    let (mut left, mut problems) = (Vec::new(), Vec::new());
+    for mut session in sessions {
+        match session.brake(brake).await {
+            Ok(pools) if pools.is_empty() && brake == Brake::Abort => {}
+            Ok(pools) => {
+                let which = if pools.is_empty() { "no pool needed it".to_owned() } else { words::some_of(&pools) };
+                ui.status(&escape::line(&format!("{verb} in cluster {}: {which}", session.survey.scope.cluster)));
+                left.push(session);
+            }
+            Err(error) => {
+                let cluster = &session.survey.scope.cluster;
+                problems.push(Diagnostic::error(format!(
+                    "not every pool of cluster {cluster} could be {verb}; any other is"
+                )));
+                problems.extend(error.diagnostics());
+            }
+        }
     }
-    Ok(sessions)
+    match (problems.is_empty(), left.is_empty()) {
+        (true, true) => {
+            Err(Error::with_hint("no rollout is under way", "`poolwright roll --pause` keeps one from starting"))
+        }
+        (true, false) => Ok(left),
+        (false, _) => Err(problems.into()),
+    }
 }
 
-/// Sets or lifts the mark that a running rollout looks for. It takes no Lease, since that run holds it.
-async fn signal(args: &Args, session: &mut Session, ui: &Ui) -> Result<()> {
-    let (verb, write): (_, fn(&Group) -> Option<GroupWrite>) = match args {
-        Args { pause: true, .. } => {
-            ("paused", |group| group.tag(marks::PAUSED).is_none().then(|| marks::put(marks::PAUSED, "true")))
-        }
-        Args { resume: true, .. } => {
-            ("resumed", |group| group.tag(marks::PAUSED).map(|_| marks::remove(marks::PAUSED)))
-        }
-        Args { abort: true, .. } => ("aborted", |_| Some(marks::put(marks::PAUSED, marks::ABORT))),
-        _ => return Ok(()),
-    };
-    let mut changed = BTreeSet::new();
-    for (pool, group) in session.survey.groups(&session.options) {
-        if let Some(write) = write(group) {
-            session.cloud.write(&Write::Group(group.name.clone(), write)).await?;
-            changed.insert(pool.clone());
-        }
+/// The groups are pointed back already. Their nodes are returned to service here, or by the run that holds the Lease.
+async fn finish_abort(sessions: Vec<Session>, deadline: Deadline, output: Output, ui: &Ui) -> Result<Exit> {
+    let (mut stop, mut exit) = (pin!(stop::listen(deadline)?), Exit::Done);
+    for mut session in sessions {
+        let ran = match session.prepare(None).await {
+            Ok(()) => session.apply(&execute::holder(), &Lines::new(*ui), stop.as_mut()).await,
+            Err(error) => Err(error.into()),
+        };
+        let left = |session: &Session, status: Status| {
+            Report::new(session.program.plan.clone(), vec![status; session.program.plan.changes.len()])
+        };
+        let report = match ran {
+            Ok(report) => report,
+            Err(NotRun::LeaseHeld(holder)) => {
+                left(&session, Status::Deferred { message: format!("the run {holder} is at work, and does this") })
+            }
+            Err(NotRun::Overtaken) => {
+                left(&session, Status::Blocked { message: "the cloud has changed; run this again".to_owned() })
+            }
+            Err(NotRun::Failed(error)) => left(
+                &session,
+                Status::Blocked { message: format!("nodes may be left out of service: {}", Error::from(error)) },
+            ),
+        };
+        ui.result(&output.report(&report))?;
+        ui.diagnostics(&problems(&report));
+        exit = exit.max(report.outcome.into());
     }
-    let which = if changed.is_empty() { "no pool needed it".to_owned() } else { words::some_of(&changed) };
-    ui.status(&escape::line(&format!("{verb} in cluster {}: {which}", session.survey.scope.cluster)));
-    if args.pause { Ok(()) } else { Ok(session.plan_again().await?) }
+    Ok(exit)
 }
 
 /// Lets the next `apply` try a shrink or a deletion again, which `roll` itself never does.

@@ -15,13 +15,13 @@ const FORMAT_VERSION: u32 = 1;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     #[command(flatten)]
     access: AccessArgs,
 }
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
-    let options = Options { all_warm_instances: true, pools_only: true, ..args.config.options() };
+    let options = Options { all_warm_instances: true, pools_only: true, only_read: true, ..args.config.options() };
     for mut session in session::open_all(&args.config, &args.access, &options, ui).await? {
         let status = read(&mut session).await?;
         ui.result(&match args.config.output {
@@ -38,6 +38,7 @@ async fn read(session: &mut Session) -> Result<ClusterStatus> {
         Ok(kube) => (kube.nodes().await?, Vec::new()),
         Err(why) => (Vec::new(), vec![format!("nodes are not shown: {why}")]),
     };
+    session.survey.nodes = Some(nodes.clone());
     let survey = &session.survey;
     let instances = survey
         .live
@@ -47,15 +48,12 @@ async fn read(session: &mut Session) -> Result<ClusterStatus> {
         .chain(survey.live.warm_instances.values().flatten());
     let machines = session.cloud.machines(&instances.map(|instance| instance.id.clone()).collect()).await?;
     let index = NodeIndex::new(&nodes);
-    let pools = survey.pools.iter().filter(|pool| session.options.includes(&pool.names.pool));
     let seen = status::Seen { live: &survey.live, machines: &machines, index: &index };
-    let discovered = survey.discovered(&session.options);
-    let discovered = discovered.iter().map(|found| status::of_discovered(seen, found));
     Ok(ClusterStatus {
         format_version: FORMAT_VERSION,
         cluster: survey.scope.cluster.clone(),
         region: survey.scope.region.clone(),
-        pools: pools.map(|pool| status::of_pool(seen, pool)).chain(discovered).collect(),
+        pools: survey.with_inputs(None, &session.options, |inputs| status::of_all(inputs, seen)),
         notices,
     })
 }

@@ -11,7 +11,7 @@ use crate::cli::error::{Error, Exit, Result};
 use crate::cli::session;
 use crate::cli::source::Files;
 use crate::cli::ui::Ui;
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::diagnostic::{self, Diagnostic, Severity};
 use crate::model::words;
 use crate::render::escape;
 use crate::{config, desired};
@@ -19,7 +19,7 @@ use crate::{config, desired};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    config: ConfigArgs,
+    pub config: ConfigArgs,
     /// A JSON Schema, in JSON or YAML, that the resolved config must meet; repeat it for several
     #[arg(long = "policy", value_name = "FILE", value_hint = ValueHint::FilePath)]
     policies: Vec<PathBuf>,
@@ -44,6 +44,11 @@ pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     // A broken file may hold the pool that was asked for.
     if valid {
         select(&mut reports, &args.config)?;
+    }
+    if args.config.output != Output::Text {
+        reports
+            .iter_mut()
+            .for_each(|it| it.diagnostics = diagnostic::shown(&it.diagnostics, args.config.show_user_data));
     }
     match args.config.output {
         Output::Json => ui.result(&format!("{:#}", json!({"formatVersion": 1, "valid": valid, "files": reports})))?,

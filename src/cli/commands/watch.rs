@@ -63,7 +63,7 @@ pub struct Args {
     /// Report drift, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Delete the pools that the file no longer has
+    /// Delete the pools that the file no longer has, and remove the policies, attachments and hooks that others added
     #[arg(long)]
     allow_delete: bool,
     /// The form of the log on standard error
@@ -86,7 +86,13 @@ impl Args {
 
     fn options(&self) -> Options {
         let only = self.pools.iter().map(|name| name.as_str().into()).collect();
-        Options { only, allow_delete: self.allow_delete, thorough: self.dry_run, ..Options::default() }
+        Options {
+            only,
+            allow_delete: self.allow_delete,
+            thorough: self.dry_run,
+            at_tip: self.repo.is_some(),
+            ..Options::default()
+        }
     }
 }
 

@@ -77,6 +77,9 @@ pub struct AutoscalerIam {
     /// The ARN of a managed policy that caps the permissions of the role that poolwright makes.
     #[schemars(regex(pattern = POLICY_ARN))]
     pub permissions_boundary: Option<String>,
+    /// Policies on that role that are somebody else's to keep. Each is a name or an ARN, in which `*` stands for any
+    /// text.
+    pub ignore: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -111,6 +111,10 @@ pub struct Pool {
     /// The nodes' AWS identity and permissions.
     #[serde(default)]
     pub iam: Iam,
+    /// Policies on the pool's role, and target groups, load balancers and lifecycle hooks on its group, that are
+    /// somebody else's to keep. Each is a name or an ARN, in which `*` stands for any text.
+    #[serde(default)]
+    pub ignore: Vec<String>,
     /// How nodes are replaced.
     #[serde(default)]
     pub rollout: Rollout,

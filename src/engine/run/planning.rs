@@ -28,6 +28,7 @@ impl<T: Target> Run<T> {
             program,
             unforecast: Vec::new(),
             saved: None,
+            grown: Default::default(),
         };
         if run.complete_survey().await? {
             run.program = run.plan()?;
@@ -114,12 +115,13 @@ impl<T: Target> Run<T> {
         self.warn().await;
     }
 
-    /// Plans again with what only the nodes show: objects that instances have left behind, and a rollout that
-    /// was cut short in a group that is not ours.
+    /// Plans again with what only the nodes show: objects that instances have left behind, requests on record,
+    /// and what an interrupted run has left.
     pub async fn read_nodes(&mut self) {
-        let tidies = self.options.request.is_none() && self.survey.groups(&self.options).next().is_some();
-        let matter = tidies || self.program.involves_nodes() || self.survey.depends_on_nodes(&self.options);
-        if self.options.skip_rollout || !matter {
+        let is_about_sizes = self.options.only_grow || self.options.scale.is_some();
+        let has_groups =
+            self.survey.groups(&self.options).next().is_some() || self.survey.depends_on_nodes(&self.options);
+        if self.options.skip_rollout || !(self.program.involves_nodes() || (has_groups && !is_about_sizes)) {
             return;
         }
         let Ok(cluster) = self.try_cluster().await else { return };
@@ -131,7 +133,7 @@ impl<T: Target> Run<T> {
 
     async fn plan_with_nodes(&mut self, cluster: &dyn ClusterRead) -> Result<(), Error> {
         let nodes = cluster.nodes().await?;
-        if self.options.request.is_none() {
+        if self.options.applies_file() {
             let groups: Vec<_> = self.survey.groups(&self.options).map(|(_, group)| group).collect();
             self.survey.live.stale_nodes = stale_nodes::among(&self.cloud, &groups, &nodes).await?;
         }
@@ -185,5 +187,5 @@ fn readable<C: ClusterRead>(cluster: &Result<Arc<C>, String>) -> Result<&dyn Clu
 }
 
 fn in_words(error: Error) -> String {
-    words::some_of(error.diagnostics().iter().map(|diagnostic| &diagnostic.message))
+    words::some_of(error.diagnostics().iter().map(|diagnostic| diagnostic.concealed().message))
 }

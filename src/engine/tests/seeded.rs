@@ -6,6 +6,7 @@
 
 mod history;
 mod pools;
+mod stops;
 mod upsets;
 mod workloads;
 

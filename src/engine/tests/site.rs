@@ -22,6 +22,7 @@ use crate::model::plan::{Commit, Kind, Plan};
 use crate::model::spec::GroupTag;
 use crate::model::write::{GroupWrite, Write};
 use crate::plan::Options;
+use crate::plan::brake::Brake;
 use crate::ports::{Clock, Event, Progress};
 use crate::sim::trial::{NONE, Workload};
 use crate::sim::{Call, Settings, Sim};
@@ -33,7 +34,7 @@ const START: &str = "2026-01-05T12:00:00Z";
 const TRIES: usize = 5;
 
 /// A file outside git.
-pub struct Given(Config);
+pub struct Given(pub Config);
 
 impl Target for Given {
     type Cloud = Sim;
@@ -45,10 +46,6 @@ impl Target for Given {
 
     fn commit(&self) -> Option<&Commit> {
         None
-    }
-
-    fn is_older_than(&self, _id: &str, _time: i64) -> bool {
-        false
     }
 
     async fn connect(&self, cloud: &Sim, _: &Survey) -> Result<Sim, survey::Error> {
@@ -166,12 +163,16 @@ impl Site {
 
     /// Observes and plans, as every command starts by doing.
     pub async fn open(&self, pools: &[Pool]) -> Result<Run<Given>, survey::Error> {
+        self.open_with(pools, &self.options).await
+    }
+
+    pub async fn open_with(&self, pools: &[Pool], options: &Options) -> Result<Run<Given>, survey::Error> {
         let config = file::load_with(self.order, pools, self.more);
         let mut facts = desired::assumed_facts(&config);
         facts.instance_types.entry(LARGE.to_owned()).and_modify(|large| large.vcpus = 8);
         self.sim.learn(&facts);
         self.sim.learn(&self.published);
-        let run = Run::open(Given(config), self.sim.clone(), &self.options, self.sim.clock()).await?;
+        let run = Run::open(Given(config), self.sim.clone(), options, self.sim.clock()).await?;
         for (written, desired) in run.target.0.file.worker.node_pools.iter().zip(&run.survey.pools) {
             self.sim.shape(&desired.stamp.fingerprint, written.labels(), vec![]);
         }
@@ -190,8 +191,36 @@ impl Site {
         self.try_apply(pools).await.unwrap()
     }
 
+    pub async fn apply_with(&self, pools: &[Pool], options: Options) -> Report {
+        self.try_apply_with(pools, &options).await.unwrap()
+    }
+
+    /// What `roll --pause`, `--resume` or `--abort` does first, with `pools` as the file at hand.
+    pub async fn brake(&self, pools: &[Pool], brake: Brake, only: Option<&str>) -> Result<(), survey::Error> {
+        let options = Options { only: only.into_iter().map(Into::into).collect(), only_read: true, ..Options::default() };
+        self.note(&format!("{brake:?} of {only:?}"));
+        self.open_with(pools, &options).await?.brake(brake).await.map(drop)
+    }
+
+    /// Ends when a node next reaches `milestone`.
+    pub async fn until(&self, milestone: Milestone) {
+        let before = self.moments(milestone).len();
+        while self.moments(milestone).len() == before {
+            wait(1).await;
+        }
+    }
+
+    /// The image that a pool's group launches.
+    pub fn launches(&self, pool: &str) -> String {
+        self.sim.image_in(&self.sim.group(&group(pool)).launch.unwrap()).unwrap()
+    }
+
     /// One run. An error is the reason why it did not start, or the name of the run that holds the Lease.
     pub async fn try_apply(&self, pools: &[Pool]) -> Result<Report, String> {
+        self.try_apply_with(pools, &self.options).await
+    }
+
+    pub async fn try_apply_with(&self, pools: &[Pool], options: &Options) -> Result<Report, String> {
         let holder = {
             let mut record = self.record.lock().unwrap();
             record.runs += 1;
@@ -199,7 +228,7 @@ impl Site {
         };
         self.note(&holder);
         for _ in 0..TRIES {
-            match self.run(pools, &holder).await {
+            match self.run(pools, options, &holder).await {
                 Ok(report) => return Ok(report),
                 Err(NotRun::Overtaken) => self.note("the plan was overtaken"),
                 Err(NotRun::LeaseHeld(other)) => return Err(other),
@@ -209,8 +238,8 @@ impl Site {
         Err("the plan was overtaken every time".to_owned())
     }
 
-    async fn run(&self, pools: &[Pool], holder: &str) -> Result<Report, NotRun> {
-        let mut run = self.open(pools).await?;
+    async fn run(&self, pools: &[Pool], options: &Options, holder: &str) -> Result<Report, NotRun> {
+        let mut run = self.open_with(pools, options).await?;
         run.prepare(None).await?;
         run.apply(holder, self, pending()).await
     }

@@ -3,12 +3,14 @@
 use super::{Addon, Part, is_ours};
 use crate::diagnostic::Diagnostic;
 use crate::diff;
-use crate::model::addon::{self, Association, NAME, NAMESPACE};
+use crate::model::addon::{Association, NAME, NAMESPACE};
 use crate::model::iam::RoleSpec;
 use crate::model::live::Role;
-use crate::model::plan::{Action, Kind, Notice, Phase};
+use crate::model::marks;
+use crate::model::plan::{Action, Kind, Pending, Phase};
 use crate::model::write::Write;
-use crate::plan::role;
+use crate::plan::others::Record;
+use crate::plan::role::{self, Policies};
 use crate::plan::step::Step;
 
 impl Addon<'_> {
@@ -46,11 +48,29 @@ pub(super) fn refusals(addon: &Addon<'_>) -> Vec<Diagnostic> {
 pub(super) fn steps(addon: &Addon<'_>) -> Vec<Step> {
     let (role, association) = (role_step(addon), association_step(addon));
     let in_order = if addon.desired.role.is_some() { [role, association] } else { [association, role] };
-    in_order.into_iter().flatten().collect()
+    let theirs = policies(addon).and_then(|policies| {
+        let step = addon.step(Part::Identity, Phase::Cleanup, Action::Update, Kind::Role, &addon.name);
+        policies.removal(step, "addons.clusterAutoscaler.iam.ignore", addon.inputs.options.allow_delete)
+    });
+    in_order.into_iter().flatten().chain(theirs).collect()
 }
 
-pub(super) fn notice(addon: &Addon<'_>) -> Option<Notice> {
-    addon.desired.role.as_ref().and_then(|_| role::foreign_policies(addon.inputs.live, &addon::pool(), &addon.name))
+/// Of a role that exists and stays.
+pub(super) fn policies<'a>(addon: &'a Addon<'_>) -> Option<Policies<'a>> {
+    let (live, desired) =
+        (addon.role().filter(|role| is_ours(addon.inputs.scope, &role.tags))?, addon.desired.role.as_ref()?);
+    let is_as_applied = || addon.recorded(Part::Identity) == Some(&addon.identity_digest(Some(&live.spec)));
+    let record = Record::new(live.tags.get(marks::POLICIES).map(String::as_str), is_as_applied);
+    Some(Policies::new(addon.inputs.live, live, desired, record, &addon.desired.ignored))
+}
+
+/// A role with `iam.scopeTag` is made for other clusters too, and nothing here shows whether they still use it.
+fn shared(addon: &Addon<'_>, role: &Role) -> Option<Pending> {
+    let [_, own_tag] = addon.inputs.scope.discovery_keys();
+    let policy = role.spec.inline_policy.to_text().to_lowercase();
+    let is_shared = policy.contains("aws:resourcetag/") && !policy.contains(&format!("/{}\"", own_tag.to_lowercase()));
+    let why = "other clusters may use this role, since it was made with iam.scopeTag; deleting it needs --allow-delete";
+    (is_shared && !addon.inputs.options.allow_delete).then(|| Pending::blocked(why))
 }
 
 fn role_step(addon: &Addon<'_>) -> Option<Step> {
@@ -64,12 +84,15 @@ fn role_step(addon: &Addon<'_>) -> Option<Step> {
         (Some(live), Some(desired)) => {
             // IAM cannot move a role, and only one that was made again by hand is elsewhere.
             let before = RoleSpec { path: desired.path.clone(), ..live.spec.clone() };
-            (Phase::Identity, Action::Update, role::fields(&before, desired), role::writes_between(&before, desired))
+            let after = policies(addon)?.applied();
+            (Phase::Identity, Action::Update, role::fields(&before, &after), role::writes_between(&before, &after))
         }
         (Some(live), None) => (Phase::Cleanup, Action::Delete, Vec::new(), role::deletion(addon.inputs.live, live)),
     };
     let step = addon.step(Part::Identity, phase, action, Kind::Role, &addon.name).fields(fields);
-    (!writes.is_empty()).then(|| step.writes(writes.into_iter().map(|write| addon.write(write))))
+    let step = step.pending(live.filter(|_| action == Action::Delete).and_then(|role| shared(addon, role)));
+    let record = policies(addon).and_then(|policies| policies.record_after());
+    (!writes.is_empty()).then(|| step.writes(writes.into_iter().map(|write| addon.write(write))).writes(record))
 }
 
 fn association_step(addon: &Addon<'_>) -> Option<Step> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Detail, is_user_data};
+use super::Detail;
 use crate::model::ids::PoolName;
 use crate::model::plan::{Action, Change, Field, Kind, Level, Notice, Phase, Plan, Summary};
 use crate::model::words;
@@ -139,8 +139,9 @@ fn items(change: &Change) -> Vec<(u8, String)> {
 
 fn field(change: &Change, field: &Field) -> String {
     let plain = matches!(change.kind, Kind::LaunchTemplate | Kind::AutoScalingGroup);
-    let name = if plain { prose(&field.path) } else { format!("{} {}", change.kind.name(), prose(&field.path)) };
-    match value(&field.before).zip(value(&field.after)).filter(|_| !field.document && !is_user_data(field)) {
+    let name =
+        if plain { prose(&phrases::field(field)) } else { format!("{} {}", change.kind.name(), prose(&field.path)) };
+    match value(&field.before).zip(value(&field.after)).filter(|_| !field.document && field.path != Field::USER_DATA) {
         Some((before, after)) => format!("{name} {before} → {after}"),
         None => format!("{name} changes"),
     }

@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 
 use super::job::Job;
 use super::log::failure_text;
+use super::orphans;
 use super::tally::{Tally, Verdict};
 use crate::cli::error::{Error, Exit, Result};
 use crate::cli::session::Session;
@@ -16,6 +17,7 @@ use crate::desired;
 use crate::engine::run::problems;
 use crate::github::Marker;
 use crate::model::outcome::{Outcome, Report};
+use crate::plan::Options;
 use crate::render::comment::{self, Page};
 use crate::render::{View, text};
 
@@ -29,9 +31,10 @@ pub async fn run(job: &Job<'_>, branch: &str, tally: &mut Tally) -> Result<()> {
     let sources = match job.sources() {
         Ok(sources) => sources,
         Err(error) => {
-            if let Some(pull) = merged_pull(job, None).await {
+            if let Some(pull) = job.merged_pull(None).await {
                 tell(job, pull, None, &Err(error.diagnostics.clone().into())).await;
             }
+            orphans::of_missing_files(job).await;
             return Err(error);
         }
     };
@@ -47,7 +50,8 @@ pub async fn run(job: &Job<'_>, branch: &str, tally: &mut Tally) -> Result<()> {
         }
     }
     // GitHub comes last, so that a rate limit holds up no cluster and a cancelled job still has its summary.
-    if let Some(pull) = merged_pull(job, commit).await {
+    orphans::report(job, &configs).await;
+    if let Some(pull) = job.merged_pull(commit).await {
         for (config, result) in configs.iter().zip(&results) {
             tell(job, pull, Some(config), result).await;
         }
@@ -70,15 +74,11 @@ async fn refuse_stale_rerun(job: &Job<'_>, branch: &str) -> Result<()> {
     ))
 }
 
-async fn merged_pull(job: &Job<'_>, commit: Option<String>) -> Option<u64> {
-    let commit = commit.or_else(|| job.event.sha.clone()).filter(|_| job.inputs.comment)?;
-    let found = job.repository.merged_pull(&commit).await;
-    found.inspect_err(|error| job.could_not("find the pull request that was merged", "pull-requests", error)).ok()?
-}
-
 /// Every check of every cluster comes before the first write to any.
 async fn prepare(job: &Job<'_>, sources: Vec<Source>) -> Result<Vec<Session>> {
-    let mut sessions = try_join_all(sources.into_iter().map(|source| job.open(source, &job.inputs.options))).await?;
+    let unattended = !matches!(job.event.name.as_str(), "push" | "workflow_dispatch");
+    let options = Options { unattended, at_tip: true, ..job.inputs.options.clone() };
+    let mut sessions = try_join_all(sources.into_iter().map(|source| job.open(source, &options))).await?;
     job.check_pools(sessions.iter())?;
     for session in &mut sessions {
         session.prepare(None).await?;

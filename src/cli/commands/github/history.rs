@@ -18,11 +18,11 @@ pub struct Versions {
 }
 
 /// One file's past: from git where the checkout has it, and else from GitHub.
-struct History<'a> {
-    job: &'a Job<'a>,
-    checkout: Option<Checkout>,
+pub struct History<'a> {
+    pub job: &'a Job<'a>,
+    pub checkout: Option<Checkout>,
     /// From the top of the repository.
-    path: String,
+    pub path: String,
 }
 
 pub async fn versions(job: &Job<'_>, pull: &Pull, path: &Path) -> Result<Versions> {
@@ -82,7 +82,7 @@ impl History<'_> {
         Lock::path_for(Path::new(&self.path)).display().to_string()
     }
 
-    async fn file_at(&self, commit: &str) -> Result<Option<Files>> {
+    pub async fn file_at(&self, commit: &str) -> Result<Option<Files>> {
         if let Some(Ok(files)) = self.checkout.as_ref().map(|checkout| Files::at(checkout, commit)) {
             return Ok(files);
         }

@@ -16,7 +16,7 @@ use crate::github::event::Event;
 use crate::github::{self, Marker, Note, Repository, runner, variable};
 use crate::model::plan::Plan;
 use crate::plan::Options;
-use crate::render::comment::{self, Page};
+use crate::render::comment::Page;
 use crate::{desired, ports};
 
 pub struct Job<'a> {
@@ -88,12 +88,9 @@ impl Job<'_> {
         Marker::new(purpose, subject.into_iter().chain(self.inputs.options.only.iter().map(|pool| pool.as_str())))
     }
 
-    /// The plan as everybody who can see the repository may read it.
+    /// The plan, under the commit that a reader knows.
     pub fn public(&self, plan: &Plan) -> Plan {
         let mut plan = plan.clone();
-        if !self.inputs.show_user_data {
-            comment::hide_user_data(&mut plan.changes);
-        }
         // The merge commit that a pull request's job checks out is in no history that a reviewer knows.
         if let Some((commit, head)) = plan.commit.as_mut().zip(self.event.pull.as_ref().and_then(|it| it.head.clone()))
         {
@@ -132,6 +129,17 @@ impl Job<'_> {
             }
             Err(error) => self.could_not("comment on the pull request", "pull-requests", &error),
         }
+    }
+
+    /// The pull request to tell of an apply.
+    pub async fn merged_pull(&self, commit: Option<String>) -> Option<u64> {
+        let commit = commit
+            .or_else(|| self.event.sha.clone())
+            .filter(|_| self.inputs.comment && !self.inputs.options.only_grow)?;
+        let found = self.repository.merged_pull(&commit).await;
+        found
+            .inspect_err(|error| self.could_not("find the pull request that was merged", "pull-requests", error))
+            .ok()?
     }
 
     pub fn could_not(&self, what: &str, permission: &str, error: &github::Error) {

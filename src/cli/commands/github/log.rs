@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::cli::error::Error;
 use crate::cli::ui::Ui;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{self, Diagnostic};
 use crate::github::runner;
 use crate::model::marks::Scope;
 use crate::model::plan::Plan;
@@ -54,14 +54,14 @@ impl Log {
         self.end_group();
     }
 
-    /// As annotations, and without their lines of source, which may be user data.
+    /// As annotations, and without anything that may be boot text.
     pub fn diagnostics(&self, diagnostics: &[Diagnostic]) {
         for diagnostic in diagnostics {
             // The log does not show where an annotation points.
             if let Some(at) = &diagnostic.location {
                 self.text(&line(&format!("at {}:{}:{}", at.file, at.line.max(1), at.column.max(1))));
             }
-            self.command(&runner::annotation(diagnostic));
+            self.command(&runner::annotation(&diagnostic.concealed()));
         }
     }
 
@@ -84,7 +84,7 @@ impl Log {
 
 pub fn failure_text(lead: &str, scope: Option<&Scope>, error: &Error, page: Page<'_>) -> String {
     let cluster = scope.map(|scope| (scope.cluster.as_str(), scope.region.as_str()));
-    comment::failure(lead, cluster, &error.diagnostics, page)
+    comment::failure(lead, cluster, &diagnostic::shown(&error.diagnostics, false), page)
 }
 
 impl Progress for Log {

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use super::history::{self, Versions};
 use super::job::{self, Job};
 use super::log::failure_text;
+use super::orphans;
 use super::tally::{Tally, Verdict};
 use crate::cli::context::AccessArgs;
 use crate::cli::error::{Error, Exit, Result};
@@ -39,9 +40,11 @@ struct Review {
 }
 
 pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
-    let (mut sources, mut bases) = (Vec::new(), Vec::new());
+    let (mut sources, mut bases, mut is_known) = (Vec::new(), Vec::new(), true);
     for path in &job.inputs.files {
         let (base, merged) = versions(job, path).await;
+        // A file that can be read and not understood may yet describe what it did.
+        let is_there = merged.is_ok();
         match merged.and_then(|merged| job.source(path, &merged, &sources)) {
             Ok(source) => {
                 sources.push(source);
@@ -49,11 +52,15 @@ pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
             }
             Err(error) => {
                 let known = if let Base::Changed(config) = &base { Some(config.as_ref()) } else { None };
+                is_known &= !is_there;
                 fail(job, known, &error, tally).await;
             }
         }
     }
     let configs: Vec<Config> = sources.iter().map(|source| source.config.clone()).collect();
+    if is_known {
+        orphans::report(job, &configs).await;
+    }
     let reviews = join_all(sources.into_iter().zip(bases).map(|(source, base)| review(job, source, base))).await;
     if reviews.iter().flatten().count() == job.inputs.files.len() {
         session::check_pools(&job.inputs.options, reviews.iter().flatten().flat_map(|it| it.survey.pool_names()))?;
@@ -138,14 +145,11 @@ fn offline(job: &Job<'_>, source: &Source, base: Base) -> Result<Review> {
     Ok(Review { survey, split: Split::of(&plan.changes, &[]), plan })
 }
 
-async fn publish(job: &Job<'_>, config: &Config, Review { plan, mut split, .. }: Review, tally: &mut Tally) {
+async fn publish(job: &Job<'_>, config: &Config, Review { plan, split, .. }: Review, tally: &mut Tally) {
     let changes = !plan.changes.is_empty();
     tally.add(&plan, changes);
     tally.conclude(if changes { Verdict::Planned } else { Verdict::Unchanged }, Exit::Done);
     let plan = job.public(&plan);
-    if !job.inputs.show_user_data {
-        comment::hide_user_data(split.own.iter_mut().chain(&mut split.earlier));
-    }
     job.log.plan(&plan, View::Plan);
     job.log.summary(&comment::plan(&plan, job.event.pull.as_ref().map(|_| &split), job.summary_page()));
     if let Some(pull) = &job.event.pull {

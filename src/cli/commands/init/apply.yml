@@ -4,7 +4,8 @@ name: poolwright apply
 on:
   push:
     branches: [{branch}]
-  # Finishes rollouts that waited for a window or were cancelled. It also undoes edits made by hand.
+  # Finishes rollouts that waited for a window or were cancelled. It also undoes edits made by hand, unless
+  # that would remove a node.
   schedule:
     - cron: "17 * * * *"
   workflow_dispatch:
@@ -12,16 +13,40 @@ on:
       allow-delete:
         description: Delete the pools that the file no longer has
         type: boolean
+      allow-older:
+        description: Apply this commit though a later one has been applied
+        type: boolean
 
 permissions: {}
 
-# One apply at a time. A newer one waits, so that a rollout is never cut short.
-concurrency:
-  group: poolwright-apply
-  cancel-in-progress: false
-
 jobs:
+  # Raises minimums and maximums at once, even while an earlier merge is still rolling.
+  grow:
+    if: github.event_name == 'push'
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      id-token: write # to assume the AWS role
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: {action}
+        with:
+          command: apply
+          only-grow: true
+          file: {file}
+          branch: {branch}
+          role-arn: ${{ vars.POOLWRIGHT_APPLY_ROLE }}
+
   apply:
+    needs: grow
+    if: ${{ !cancelled() }}
+    # One apply at a time. A newer one waits, so that a rollout is never cut short.
+    concurrency:
+      group: poolwright-apply
+      cancel-in-progress: false
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -39,4 +64,5 @@ jobs:
           branch: {branch}
           role-arn: ${{ vars.POOLWRIGHT_APPLY_ROLE }}
           allow-delete: ${{ inputs.allow-delete || false }}
+          allow-older: ${{ inputs.allow-older || false }}
           timeout: 340m # stop safely before GitHub's six hours are up

@@ -30,7 +30,7 @@ pub fn start(format: Format) {
 /// `kind` is the type that it counts under in the metrics, if it does.
 pub fn diagnostic(diagnostic: &Diagnostic, kind: Option<&str>) {
     let at = diagnostic.location.as_ref().map(|at| line(&format!("{}:{}:{}", at.file, at.line, at.column)));
-    let (message, hint) = (line(&diagnostic.message), diagnostic.hint.as_deref().map(line));
+    let (message, hint) = (line(&diagnostic.concealed().message), diagnostic.hint.as_deref().map(line));
     let (at, hint) = (at.as_deref(), hint.as_deref());
     match diagnostic.severity {
         Severity::Error => tracing::error!(kind, at, hint, "{message}"),
@@ -42,7 +42,7 @@ pub fn diagnostic(diagnostic: &Diagnostic, kind: Option<&str>) {
 /// A plan as lines for the log. Fields are named without their values, which user data can make long or secret.
 pub fn findings_of(plan: &Plan) -> impl Iterator<Item = Diagnostic> {
     let changes = plan.changes.iter().flat_map(|change| {
-        let fields = words::some_of(change.fields.iter().map(|field| &field.path));
+        let fields = words::some_of(change.fields.iter().map(phrases::field));
         let fields = if fields.is_empty() { fields } else { format!(" ({fields})") };
         let pending = change.pending.as_ref().map(|it| format!(": {}", it.message)).unwrap_or_default();
         let action = phrases::verb(change.action);

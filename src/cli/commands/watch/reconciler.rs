@@ -17,11 +17,15 @@ use super::{Args, Vitals, log};
 use crate::cli::error::{Error, Result};
 use crate::cli::execute::{self, Stop};
 use crate::cli::session::{self, Session};
+use crate::config::Config;
 use crate::diagnostic::Diagnostic;
+use crate::engine::left_behind;
 use crate::engine::run::{NotRun, problems};
 use crate::model::outcome::{Outcome, Report};
 use crate::model::words;
+use crate::plan::Options;
 use crate::render::escape::line;
+use crate::render::phrases;
 
 const PLAN_WITHIN: Duration = Duration::from_mins(15);
 const LAST_EVENTS_WITHIN: Duration = Duration::from_secs(2);
@@ -32,6 +36,8 @@ pub struct Reconciler<'a> {
     newest: watch::Receiver<Newest>,
     /// What the last run found, so that the log does not repeat it every interval.
     findings: Vec<Diagnostic>,
+    /// The last revision that had its run, and its files. The first one is not news: a restart is nobody's decision.
+    last: Option<(String, Vec<Config>)>,
 }
 
 /// Why a revision got no plan, and what that counts as unless its words say otherwise.
@@ -39,7 +45,7 @@ struct Unplanned(Error, Trouble);
 
 impl<'a> Reconciler<'a> {
     pub fn new(args: &'a Args, vitals: &'a Vitals, newest: watch::Receiver<Newest>) -> Self {
-        Self { args, vitals, newest, findings: Vec::new() }
+        Self { args, vitals, newest, findings: Vec::new(), last: None }
     }
 
     /// Goes on until `signal` gives a reason to stop.
@@ -78,6 +84,10 @@ impl<'a> Reconciler<'a> {
             }
         };
         self.vitals.metrics.planned(&sessions);
+        let configs: Vec<Config> = sessions.iter().map(|session| session.target.source.config.clone()).collect();
+        let orphaned =
+            self.last.iter().flat_map(|(_, before)| before).filter(|it| left_behind::is_orphaned(it, &configs));
+        findings.extend(orphaned.flat_map(left_behind::by_file).map(|it| Diagnostic::warning(phrases::notice(&it))));
         findings.extend(sessions.iter().flat_map(|session| log::findings_of(&session.program.plan)));
         findings.iter().filter(|it| !self.findings.contains(it)).for_each(|it| log::diagnostic(it, None));
         self.findings = findings;
@@ -85,9 +95,13 @@ impl<'a> Reconciler<'a> {
         for mut session in sessions.into_iter().filter(|_| !self.args.dry_run) {
             // Files are often given as staging, then production.
             if let Some(end) = self.apply(&mut session, revision, signal.as_mut()).await {
+                if end != End::StoodBy || self.last.is_none() {
+                    self.last = Some((revision.id.clone(), configs));
+                }
                 return end;
             }
         }
+        self.last = Some((revision.id.clone(), configs));
         self.vitals.metrics.succeeded((!self.args.dry_run).then_some(revision.id.as_str()), jiff::Timestamp::now());
         End::Settled
     }
@@ -97,7 +111,8 @@ impl<'a> Reconciler<'a> {
         let bad_config = |error| Unplanned(error, Trouble::BadConfig);
         let planning = async {
             let (sources, warnings) = revision.sources().map_err(bad_config)?;
-            let options = self.args.options();
+            let unattended = self.last.as_ref().is_none_or(|(last, _)| *last == revision.id);
+            let options = Options { unattended, ..self.args.options() };
             let opening = sources.into_iter().map(|source| session::open(source, &self.args.access, &options));
             let mut sessions = try_join_all(opening).await.map_err(bad_config)?;
             session::check_pools(&options, sessions.iter().flat_map(|it| it.survey.pool_names()))

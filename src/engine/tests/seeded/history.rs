@@ -1,6 +1,6 @@
 //! One history: a few troubled runs, and then one with nothing in its way.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -8,6 +8,8 @@ use fastrand::Rng;
 use jiff::Timestamp;
 
 use super::pools::{BYSTANDER, Choice, FLAWED, FLAWS, NAMES, Rules, WINDOW_CLOSES, commit, is_bad};
+use super::stops::Stops;
+use super::upsets::OVERRIDE_LASTS;
 use super::workloads::{self, Deployed, Setting};
 use super::{one_in, one_of};
 use crate::engine::tests::file::{BROKEN, NEW, NEWER, OLD, Pool, SILENT};
@@ -37,6 +39,9 @@ pub struct History {
     decremented: BTreeSet<InstanceId>,
     /// Something has happened that can keep a replacement from being given up for a node that returned.
     pub may_be_larger: Cell<bool>,
+    /// By pool: the maximum that `scale` last gave it, and when.
+    pub scaled: RefCell<BTreeMap<&'static str, (u32, Timestamp)>>,
+    stops: Stops,
 }
 
 #[derive(Debug)]
@@ -96,8 +101,9 @@ impl History {
             site.order,
             written(&first)
         ));
-        let (returned, decremented, may_be_larger) = Default::default();
-        let history = Self { site, rules, first, deployed, troubles, returned, decremented, may_be_larger };
+        let (returned, decremented, may_be_larger, scaled) = Default::default();
+        let stops = Stops::new(troubles.lag, troubles.error_rate > 0.0);
+        let history = Self { site, rules, first, deployed, troubles, returned, decremented, may_be_larger, scaled, stops };
         history.set_the_scene();
         history
     }
@@ -146,11 +152,12 @@ impl History {
 
     async fn troubled_run(&mut self, file: &[Choice], rng: &mut Rng) {
         let (began, inherited) = (self.begin_run(file), self.site.sim.left_behind());
+        let started = self.site.now();
         let (pools, writes, mut unready) = (written(file), one_of(rng, &[8, 20, 50, 400]), Vec::new());
         let outcome = tokio::select! {
             biased;
             outcome = self.site.apply_until_killed(&pools, rng.usize(2..writes)) => outcome,
-            () = self.upset(rng.fork(), &mut unready) => None,
+            () = self.upset(&pools, rng.fork(), &mut unready) => None,
         };
         self.site.note(if outcome.is_some() { "ended" } else { "killed" });
         self.check_writes(file, began);
@@ -161,14 +168,22 @@ impl History {
         // Failing calls, or a policy without ExitStandby, may keep a run from clearing up. It then has to say so.
         let hindered = self.troubles.error_rate > 0.0 || self.troubles.first_iam_policy;
         if let Some(Ok(report)) = outcome.filter(|it| !hindered || it.iter().all(|it| it.outcome <= Outcome::Applied)) {
-            let left: Vec<_> = sim.left_behind().into_iter().filter(|it| !inherited.contains(it)).collect();
+            // One that exits with 0 answers for what the runs before it left too, as far as reads show that.
+            let is_excused = |it: &String| (report.outcome > Outcome::Deferred || self.troubles.lag > 0) && inherited.contains(it);
+            let left: Vec<_> = sim.left_behind().into_iter().filter(|it| !is_excused(it)).collect();
             assert!(
                 left.is_empty(),
                 "a run that ended by itself left something behind\n{left:?}\n{}",
                 reasons(&report)
             );
+            for (name, (max, _)) in self.scaled.borrow().iter().filter(|(_, (_, at))| *at >= started && self.troubles.lag == 0) {
+                assert!(sim.group(&group(name)).spec.max_size >= *max, "a run took an override back\n{name}");
+            }
         }
-        self.edit_tags(|tags| tags.retain(|key, tag| key != PAUSED || tag.value == ABORT));
+        if rng.bool() {
+            self.edit_tags(|tags| tags.retain(|key, tag| key != PAUSED || tag.value == ABORT));
+            NAMES.iter().for_each(|name| self.stops.lift_pause(&group(name)));
+        }
         sim.refuse_new_pods(false);
         for instance in &unready {
             sim.recover(instance);
@@ -176,7 +191,7 @@ impl History {
     }
 
     fn edit_tags(&self, edit: impl Fn(&mut GroupTags)) {
-        for name in NAMES.into_iter().map(group).filter(|name| self.site.sim.has_group(name)) {
+        for name in NAMES.into_iter().chain([BYSTANDER]).map(group).filter(|name| self.site.sim.has_group(name)) {
             self.site.sim.edit_group(&name, |group| edit(&mut group.tags));
         }
     }
@@ -212,7 +227,11 @@ impl History {
 
     /// With nothing in its way, one run finishes whatever the others left.
     async fn last_run(&mut self, file: &[Choice]) {
+        if !self.scaled.borrow().is_empty() {
+            wait(OVERRIDE_LASTS.as_secs()).await;
+        }
         self.clear_the_way().await;
+        self.stops.lift();
         let (began, pools) = (self.begin_run(file), written(file));
         let report = self.site.apply(&pools).await;
         self.check_writes(file, began);
@@ -268,7 +287,9 @@ impl History {
         let closes: Timestamp = WINDOW_CLOSES.parse().unwrap();
         for (at, call) in sim.writes().into_iter().skip(began) {
             let Call::Cloud(Write::Group(name, write)) = call else { continue };
-            assert!(name != group(BYSTANDER), "a pool that no commit changed was written to\n{write:?}");
+            self.stops.check(sim, file, (at, &name, &write));
+            let is_pause = matches!(&write, GroupWrite::PutTags(tags) if tags.keys().eq([PAUSED]));
+            assert!(name != group(BYSTANDER) || is_pause, "a pool that no commit changed was written to\n{write:?}");
             let Some(pool) = NAMES.into_iter().find(|pool| group(pool) == name) else { continue };
             let (returned, choice) =
                 (self.returned.entry(pool).or_default(), file.iter().find(|it| it.pool.name == pool));

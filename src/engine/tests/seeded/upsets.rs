@@ -1,17 +1,24 @@
 //! What others do while a run goes on.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 
 use super::history::History;
 use super::one_of;
 use super::pools::NAMES;
+use crate::engine::tests::file::Pool;
 use crate::engine::tests::site::{group, wait};
 use crate::model::ids::InstanceId;
-use crate::model::marks::ABORT;
+use crate::model::outcome::Outcome;
+use crate::plan::brake::Brake;
+use crate::plan::{Options, Scale};
+
+pub const OVERRIDE_LASTS: Duration = Duration::from_mins(15);
 
 impl History {
     /// It never ends. The instances whose nodes it leaves not Ready are added to `unready`.
-    pub async fn upset(&self, mut rng: Rng, unready: &mut Vec<InstanceId>) {
+    pub async fn upset(&self, file: &[Pool], mut rng: Rng, unready: &mut Vec<InstanceId>) {
         let (site, sim) = (&self.site, &self.site.sim);
         for _ in 0..rng.u8(..4) {
             wait(rng.u64(1..300)).await;
@@ -19,7 +26,7 @@ impl History {
             let Some(name) = rng.choice(present) else { continue };
             let Some(instance) = rng.choice(site.instances(name)) else { continue };
             let node = sim.node_on(&instance).map(|node| node.name.clone());
-            match (rng.u8(..9), &node) {
+            match (rng.u8(..11), &node) {
                 (0, Some(node)) => {
                     site.note(&format!("{node} is uncordoned"));
                     sim.uncordon(node);
@@ -33,10 +40,18 @@ impl History {
                     sim.set_ready(node, false);
                     unready.push(instance);
                 }
-                (4, _) => {
-                    let hold = one_of(&mut rng, &["true", ABORT]);
-                    site.note(&format!("{name} is held: {hold}"));
-                    site.hold(name, hold);
+                (4 | 9, _) => {
+                    // A call may fail, as any other.
+                    let only = Some(name).filter(|_| rng.bool());
+                    _ = site.brake(file, one_of(&mut rng, &[Brake::Pause, Brake::Abort]), only).await;
+                }
+                (10, _) if file.iter().any(|pool| pool.name == name) => {
+                    let max = sim.group(&group(name)).spec.max_size + rng.u32(1..4);
+                    let scale = Some(Scale::Set { min: None, max: Some(max), lasts: OVERRIDE_LASTS });
+                    site.note(&format!("{name} is scaled to at most {max}"));
+                    let options = Options { only: [name.into()].into(), scale, ..Options::default() };
+                    let scaled = site.try_apply_with(file, &options).await.is_ok_and(|it| it.outcome == Outcome::Applied);
+                    self.scaled.borrow_mut().insert(name, (if scaled { max } else { 0 }, site.now()));
                 }
                 (5, _) => {
                     let replicas = rng.u32(2..8);

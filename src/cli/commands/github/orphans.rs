@@ -1,0 +1,81 @@
+//! What a pull request or a merge leaves behind, by deleting a file or making it describe something else.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::history::History;
+use super::job::Job;
+use crate::cli::error::Result;
+use crate::cli::source::{Files, Source};
+use crate::config::Config;
+use crate::desired;
+use crate::diagnostic::Diagnostic;
+use crate::engine::left_behind;
+use crate::git::Checkout;
+use crate::model::plan::Notice;
+use crate::render::{comment, phrases};
+
+/// For a job that cannot go on because a file is not there. The others still say what is not left behind.
+pub async fn of_missing_files(job: &Job<'_>) {
+    let present = job.inputs.files.iter().filter_map(|path| Some((path, Files::read(path).ok()?)));
+    let now: Result<Vec<_>> = present.map(|(path, files)| Ok(Source::of(path, &files)?.0.config)).collect();
+    if let Ok(now) = now {
+        report(job, &now).await;
+    }
+}
+
+/// Names each resource that the event's commits leave without a file. `now` has the files that are left.
+pub async fn report(job: &Job<'_>, now: &[Config]) {
+    let event = &job.event;
+    let (base, head) = event.pull.as_ref().map_or((&event.before, &event.sha), |pull| (&pull.base, &pull.head));
+    let (Some(base), Some(head), false) = (base, head, job.inputs.options.only_grow) else { return };
+    let before = match files_before(job, base, head).await {
+        Ok(before) => before,
+        Err(error) => return job.log.text(&format!("Deleted files were not looked for: {error}")),
+    };
+    for source in before.values() {
+        let (config, scope) = (&source.config, desired::scope(&source.config));
+        let notices = if left_behind::is_orphaned(config, now) { resources(job, source).await } else { Vec::new() };
+        job.log.diagnostics(&Vec::from_iter(notices.iter().map(|it| Diagnostic::warning(phrases::notice(it)))));
+        let marker = job.marker(if job.event.pull.is_some() { "left-by-plan" } else { "left-by-apply" }, config);
+        if !notices.is_empty() {
+            job.log.summary(&comment::left_behind(&scope, &notices, job.summary_page()));
+        }
+        // An earlier commit of the pull request may have left something that this one does not.
+        let pull = match &event.pull {
+            Some(pull) => Some(pull.number),
+            None if notices.is_empty() => None,
+            None => job.merged_pull(None).await,
+        };
+        if let Some(pull) = pull {
+            let text = comment::left_behind(&scope, &notices, job.page(&marker));
+            job.comment(pull, &marker, &text, |existing| existing.is_some() || !notices.is_empty()).await;
+        }
+    }
+}
+
+/// The job's files as they were at `base`, of those that have changed since or are gone.
+async fn files_before(job: &Job<'_>, base: &str, head: &str) -> Result<BTreeMap<PathBuf, Source>> {
+    let here = Checkout::around(Path::new("."))?;
+    let folder = here.as_ref().map(|checkout| checkout.file().to_owned()).unwrap_or_default();
+    let changed = match here.as_ref().and_then(|checkout| checkout.changed_files(base, head)) {
+        Some(changed) => changed,
+        None => job.repository.changed_files(base, head).await?,
+    };
+    let mut sources = BTreeMap::new();
+    for inside in changed {
+        let Some(path) = job.inputs.name_for(&folder, Path::new(&inside)) else { continue };
+        let checkout = Checkout::around(Path::new("."))?.map(|checkout| checkout.for_file(Path::new(&inside)));
+        let files = History { job, checkout, path: inside }.file_at(base).await?;
+        // A file with errors may never have been applied, and says nothing that can be trusted.
+        sources.extend(files.and_then(|files| Source::of(&path, &files).ok()).map(|(source, _)| (path, source)));
+    }
+    Ok(sources)
+}
+
+async fn resources(job: &Job<'_>, source: &Source) -> Vec<Notice> {
+    let outside = job.event.pull.as_ref().is_some_and(|pull| pull.outside);
+    let live = async { left_behind::observe(&job.connect(source).await?, &desired::scope(&source.config)).await };
+    let live = if outside { None } else { live.await.ok() };
+    live.unwrap_or_else(|| left_behind::by_file(&source.config))
+}

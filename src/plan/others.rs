@@ -1,0 +1,112 @@
+//! What others have put on a role or a group of ours: policies, attachments and hooks.
+//!
+//! One rule holds for all of them. They are drift, they are removed only with `--allow-delete`, they hold nothing else
+//! up, and the file can declare or ignore them. Digests of the names that the file has declared tell ours from theirs.
+
+use std::collections::BTreeSet;
+
+use super::step::Step;
+use crate::model::digest;
+use crate::model::ignore::{self, Ignored};
+use crate::model::marks::TAG_VALUE_LIMIT;
+use crate::model::plan::{Origin, Pending};
+use crate::model::words;
+
+/// Five digits for each of the 50 that a group can have of one kind fit in a tag. A stored format.
+const DIGITS: usize = 5;
+
+const DETAIL: &str = "added by others";
+
+/// The names of one kind that a resource has or should have, by whose they are.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    pub declared: BTreeSet<String>,
+    /// Ours, and no longer in the file.
+    pub dropped: BTreeSet<String>,
+    pub theirs: BTreeSet<String>,
+    pub ignored: BTreeSet<String>,
+}
+
+/// What is known of the names that the file has declared before.
+#[derive(Clone, Copy)]
+pub enum Record<'a> {
+    Digests(&'a str),
+    /// There is no record, but the resource is exactly as it was last applied.
+    All,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(tag: Option<&'a str>, is_as_applied: impl FnOnce() -> bool) -> Self {
+        match tag {
+            None if is_as_applied() => Self::All,
+            tag => Self::Digests(tag.unwrap_or_default()),
+        }
+    }
+
+    fn has(self, name: &str) -> bool {
+        match self {
+            Self::Digests(digests) => {
+                digests.as_bytes().chunks(DIGITS).any(|it| it == digest::of_text(name, DIGITS).as_bytes())
+            }
+            Self::All => true,
+        }
+    }
+}
+
+impl Names {
+    pub fn sort<'n>(
+        live: impl IntoIterator<Item = &'n String>,
+        declared: impl IntoIterator<Item = &'n String>,
+        record: Record<'_>,
+        ignored: &Ignored,
+    ) -> Self {
+        let mut names = Self { declared: declared.into_iter().cloned().collect(), ..Self::default() };
+        for name in live {
+            let whose = match (names.declared.contains(name), record.has(name)) {
+                (true, _) => continue,
+                _ if ignored.covers(name) => &mut names.ignored,
+                (false, true) => &mut names.dropped,
+                (false, false) => &mut names.theirs,
+            };
+            whose.insert(name.clone());
+        }
+        names
+    }
+
+    /// What there is once the file is applied, and before anything of others' is removed.
+    pub fn applied(&self) -> BTreeSet<String> {
+        &self.kept() | &self.theirs
+    }
+
+    /// What there is after that too.
+    pub fn kept(&self) -> BTreeSet<String> {
+        &self.declared | &self.ignored
+    }
+
+    /// The record while what was dropped is still there.
+    pub fn record_before(&self) -> String {
+        digests(self.declared.iter().chain(&self.dropped))
+    }
+
+    pub fn record_after(&self) -> String {
+        digests(&self.declared)
+    }
+}
+
+fn digests<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
+    let digests = names.into_iter().map(|name| digest::of_text(name, DIGITS));
+    digests.take(TAG_VALUE_LIMIT / DIGITS).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// `step`, which removes `theirs`, as the rule has it. `key` is where the file ignores them.
+pub fn removal<'n>(step: Step, theirs: impl IntoIterator<Item = &'n String>, key: &str, allowed: bool) -> Option<Step> {
+    let names = words::some_of(theirs.into_iter().map(|name| ignore::name(name)));
+    let why = format!(
+        "poolwright did not add {names}; declare it in the file, list it under `{key}`, or remove it with --allow-delete"
+    );
+    step.origin(Origin::Edited).detail(DETAIL).pending((!allowed).then(|| Pending::deferred(why))).if_needed()
+}
+
+pub fn is_removal(step: &Step) -> bool {
+    step.change.detail.as_deref() == Some(DETAIL)
+}

@@ -1,0 +1,102 @@
+//! What one pool's rollout means for the others that get the same change: a stop there holds them, and a proof there
+//! lets those follow that have no canary of their own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Progress, change};
+use crate::model::fingerprint::Input;
+use crate::model::ids::PoolName;
+use crate::model::job::NodeChange;
+use crate::model::marks;
+use crate::model::plan::Pending;
+use crate::plan::nodes::{self, Standing};
+use crate::plan::step::Pool;
+
+/// Each by the parts of a change, and for every pool of the file, whether or not this run includes it.
+#[derive(Default)]
+pub struct Holds<'a> {
+    failed: BTreeMap<String, &'a PoolName>,
+    paused: BTreeMap<String, &'a PoolName>,
+    /// A pool that has yet to prove it, and whether that or another such pool rolls in this run.
+    unproven: BTreeMap<String, (&'a PoolName, bool)>,
+    proven: NodeChange,
+    /// The inputs of the nodes that run in pools with nothing left to replace.
+    running: BTreeSet<(Input, &'a str)>,
+}
+
+/// How a group without a canary comes to a new version.
+pub struct Follows {
+    /// What other pools have to prove in this run first.
+    pub awaits: NodeChange,
+    pub leader: Option<PoolName>,
+    pub pending: Option<Pending>,
+}
+
+impl<'a> Holds<'a> {
+    pub fn among(pools: &'a [Pool<'a>]) -> Self {
+        let mut holds = Self::default();
+        let mut rolling = Vec::new();
+        for progress in pools.iter().filter_map(Progress::of) {
+            let (name, change, options) = (progress.pool.name(), change::of(&progress), progress.pool.inputs.options);
+            let parts = || change.iter().map(|part| (part.clone(), name));
+            if progress.has_failed() && !(options.requests(|it| it.retry) && options.includes(name)) {
+                holds.failed.extend(parts());
+            } else if progress.mark.is_some() && progress.group.tag(marks::PAUSED).is_some() {
+                holds.paused.extend(parts());
+            }
+            let has_nodes = |standing: Standing| progress.standings.iter().any(|(_, it)| *it == standing);
+            if progress.is_proven() {
+                holds.proven.extend(change);
+            } else if progress.outdated().any(|it| !progress.is_spared(it)) && !options.skip_rollout {
+                rolling.push((progress, change));
+            } else if change.is_empty() && progress.mark.is_none() && has_nodes(Standing::Current) {
+                let fingerprint = &progress.pool.desired.stamp.fingerprint;
+                holds.running.extend(Input::ALL.map(|input| (input, fingerprint.digest(input))));
+            }
+        }
+        for (progress, change) in rolling {
+            let name = progress.pool.name();
+            let rolls = progress.pool.inputs.options.includes(name) && super::obstacle(&progress).is_none();
+            for part in change {
+                let leader = holds.unproven.entry(part).or_insert((name, rolls));
+                *leader = if leader.1 || !rolls { *leader } else { (name, true) };
+            }
+        }
+        holds
+    }
+
+    /// Why `change` may not go on in `pool`, for what became of it in another.
+    pub fn on(&self, pool: &Pool<'_>, change: &NodeChange) -> Option<Pending> {
+        let find = |stops: &BTreeMap<String, &'a PoolName>| {
+            change.iter().filter_map(|part| stops.get(part).copied()).find(|other| *other != pool.name())
+        };
+        let failed = find(&self.failed).filter(|_| !pool.inputs.options.requests(|it| it.retry));
+        failed.map(Pending::failed_in).or_else(|| find(&self.paused).map(Pending::paused_in))
+    }
+
+    /// Why a pool that has no group yet may not get one.
+    pub fn on_new_group(&self, pool: &Pool<'_>) -> Option<Pending> {
+        self.on(pool, &pool.desired.template.image_id.iter().map(|id| change::to_image(id)).collect())
+    }
+
+    pub fn follows(&self, pool: &Pool<'_>, change: &NodeChange) -> Follows {
+        let is_running =
+            |input: &Input| self.running.contains(&(*input, pool.desired.stamp.fingerprint.digest(*input)));
+        let runs_elsewhere = match nodes::of_version(pool.desired, pool.launched_version()) {
+            Standing::Outdated(inputs) => inputs.iter().all(is_running),
+            Standing::Current | Standing::Unknown | Standing::Superseded => false,
+        };
+        let open = change.iter().filter(|part| !runs_elsewhere && !self.proven.contains(*part));
+        let leaders: Vec<_> = open.filter_map(|part| Some((part, *self.unproven.get(part)?))).collect();
+        let later = leaders.iter().find(|(_, (_, rolls))| !rolls);
+        Follows {
+            pending: later.map(|(_, (leader, _))| {
+                Pending::deferred(format!(
+                    "it has no canary of its own, and waits until pool {leader} has proven the change"
+                ))
+            }),
+            leader: leaders.first().map(|(_, (leader, _))| (*leader).clone()),
+            awaits: leaders.into_iter().map(|(part, _)| part.clone()).collect(),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! A group's minimum and maximum: growth, which waits for nothing, shrinking, which drains, and `scale`.
+
+use std::time::Duration;
+
+use super::options::Scale;
+use super::step::{Pool, Step};
+use super::{group, jobs, record};
+use crate::diagnostic::Diagnostic;
+use crate::diff;
+use crate::model::job::{Goal, Job};
+use crate::model::live::Group;
+use crate::model::marks;
+use crate::model::plan::{Action, Field, Kind, Notice, Origin, Pending, Phase};
+use crate::model::sizes::{Override, Sizes};
+use crate::model::work::Growth;
+use crate::model::write::{GroupUpdate, GroupWrite};
+
+/// The sizes that a pool is to have: the file's, or those of an override.
+pub fn wanted(pool: &Pool<'_>) -> Sizes {
+    let file = Sizes::of(&pool.desired.group);
+    let set = match pool.inputs.options.scale {
+        Some(Scale::Set { min, max, lasts }) => pool.group.map(|group| new_override(pool, group, min, max, lasts)),
+        Some(Scale::Clear) => None,
+        None => in_force(pool),
+    };
+    set.map_or(file, |it| it.sizes)
+}
+
+pub fn in_force(pool: &Pool<'_>) -> Option<Override> {
+    Override::in_force(pool.group?, Sizes::of(&pool.desired.group), pool.inputs.now)
+}
+
+pub fn notice(pool: &Pool<'_>) -> Option<Notice> {
+    let file = Sizes::of(&pool.desired.group);
+    let message = format!("{}; the file has min {}, max {}", in_force(pool)?, file.min, file.max);
+    Some(Notice::warning(Some(pool.name()), message))
+}
+
+/// What the file said of the pool's sizes when they were last applied. After `scale` it may have been either of two.
+pub fn last_in_file(pool: &Pool<'_>, group: &Group) -> Vec<Sizes> {
+    let applied = pool.recorded(marks::SIZES).and_then(Sizes::parse).unwrap_or(Sizes::of(&group.spec));
+    Override::read(group).filter(|it| it.sizes == applied).map_or(vec![applied], |it| it.file)
+}
+
+fn new_override(pool: &Pool<'_>, group: &Group, min: Option<u32>, max: Option<u32>, lasts: Duration) -> Override {
+    let live = Sizes::of(&group.spec);
+    let min = min.unwrap_or(live.min.min(max.unwrap_or(u32::MAX)));
+    let mut file = last_in_file(pool, group);
+    let own = Sizes::of(&pool.desired.group);
+    file.truncate(1);
+    file.extend((!file.contains(&own)).then_some(own));
+    let until = pool.inputs.now.as_second().saturating_add_unsigned(lasts.as_secs());
+    let until = jiff::Timestamp::from_second(until).unwrap_or(jiff::Timestamp::MAX);
+    Override { sizes: Sizes { min, max: max.unwrap_or(live.max.max(min)) }, until, file }
+}
+
+/// Who is behind a difference in the sizes.
+pub fn origin(pool: &Pool<'_>) -> Origin {
+    match pool.recorded(marks::SIZES).and_then(Sizes::parse) {
+        Some(applied) if applied == pool.sizes => Origin::Edited,
+        Some(_) => Origin::Unapplied,
+        None if pool.group.and_then(Override::read).is_some() => Origin::Unapplied,
+        None => record::origin(pool, record::Section::Group),
+    }
+}
+
+fn fields(before: Sizes, after: Sizes) -> Vec<Field> {
+    let (min, max) = (diff::field("minSize", &before.min, &after.min), diff::field("maxSize", &before.max, &after.max));
+    max.into_iter().chain(min).collect()
+}
+
+/// The part of the change in sizes that raises them.
+pub fn growth(pool: &Pool<'_>, group: &Group) -> Option<Growth> {
+    let live = Sizes::of(&group.spec);
+    let grown = live.at_least(pool.sizes);
+    let raised = |before: u32, after: u32| (after > before).then_some(after);
+    let update = GroupUpdate {
+        min_size: raised(live.min, grown.min),
+        max_size: raised(live.max, grown.max),
+        ..GroupUpdate::default()
+    };
+    let expired = Override { sizes: pool.sizes, until: pool.inputs.now, file: vec![pool.sizes] };
+    let notice = (in_force(pool).is_none() && pool.inputs.options.scale.is_none()).then(|| expired.write());
+    let writes = notice.into_iter().chain([GroupWrite::Update(update)]).map(|write| pool.group_write(write));
+    let record = (grown == pool.sizes).then(|| record::sizes(pool)).flatten();
+    (grown != live && group.tag(marks::POOL).is_some())
+        .then(|| Growth { writes: writes.chain(record).collect(), fields: fields(live, grown) })
+}
+
+/// The job for a lower maximum or for protection left behind, and how many nodes it has to drain.
+///
+/// AWS answers a maximum below the group's size by terminating the excess, undrained. cluster-autoscaler can
+/// bring that about at any moment, so a lower maximum is a job even while the group is small enough.
+pub fn resize(pool: &Pool<'_>, group: &Group) -> Option<(Job, usize)> {
+    let Sizes { min: min_size, max: max_size } = pool.sizes;
+    let size = group.counted();
+    let lowers = max_size < group.spec.max_size && (size > 0 || group.desired_capacity > 0);
+    let protected = group.tag(marks::PROTECTED).is_some();
+    let stays = if protected { group.desired_capacity.clamp(min_size, max_size.max(min_size)) } else { max_size };
+    let keeps_nodes = lowers && pool.inputs.options.unattended && origin(pool) == Origin::Edited;
+    let job = || Job { keeps_nodes, ..jobs::for_pool(pool, group, Goal::Resize { min_size, max_size }) };
+    (lowers || protected).then(|| (job(), size.saturating_sub(stays as usize)))
+}
+
+pub fn shrink(pool: &Pool<'_>, group: &Group, job: Job, excess: usize) -> Step {
+    let (grown, wanted) = (Sizes::of(&group.spec).at_least(pool.sizes), pool.sizes);
+    pool.step(Phase::Cleanup, Action::Update, Kind::AutoScalingGroup)
+        .origin(origin(pool))
+        .fields(diff::field("minSize", &grown.min, &wanted.min))
+        .fields(diff::field("maxSize", &grown.max, &wanted.max))
+        .fields(group::protection_field(group))
+        .removes_nodes(excess, job.policy.allowance(wanted.max, group.balanced()).width())
+        .pending(job.keeps_nodes.then(|| Pending::deferred(Pending::UNATTENDED)))
+        .pending(jobs::cannot_remove(pool.inputs, group, &job.policy))
+        .job(job, record::sizes(pool))
+}
+
+/// The one step of `apply --only-grow`.
+pub fn only_growth(pool: &Pool<'_>) -> Option<Step> {
+    let growth = growth(pool, pool.group?)?;
+    let step = pool.step(Phase::Groups, Action::Update, Kind::AutoScalingGroup).origin(origin(pool));
+    Some(step.fields(growth.fields.clone()).writes(growth.writes.clone()).growth(Some(growth)))
+}
+
+/// The steps of `scale`. The override and any growth need no Lease; a lower size is a change like any other.
+pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
+    let group = pool.group.filter(|group| group.tag(marks::POOL).is_some()).ok_or_else(|| {
+        Diagnostic::error(format!("pool {} has no group yet", pool.name())).hint("run `poolwright apply` first")
+    })?;
+    let (set, detail) = match scale {
+        Scale::Set { min, max, lasts } => {
+            let set = new_override(pool, group, min, max, lasts);
+            (Some(set.clone()), format!("overrides the file's sizes until {}", set.until))
+        }
+        Scale::Clear if group.tag(marks::SCALE).is_none() => return Ok(Vec::new()),
+        Scale::Clear => (None, "goes back to the file's sizes".to_owned()),
+    };
+    let mark = set.as_ref().map_or_else(|| marks::remove(marks::SCALE), Override::write);
+    let (live, grown) = (Sizes::of(&group.spec), Sizes::of(&group.spec).at_least(pool.sizes));
+    let unchanged =
+        Growth { writes: Vec::from_iter(record::sizes(pool).filter(|_| live == pool.sizes)), fields: Vec::new() };
+    let mut first = growth(pool, group).unwrap_or(unchanged);
+    first.writes.insert(0, pool.group_write(mark));
+    let step = |phase| pool.step(phase, Action::Update, Kind::AutoScalingGroup).origin(Origin::Unapplied);
+    let mut resized = resize(pool, group).filter(|_| pool.sizes.max < live.max);
+    resized.iter_mut().for_each(|(job, _)| job.known_overrides.extend(set.clone()));
+    let Sizes { min: min_size, max: max_size } = pool.sizes;
+    let lowered = step(Phase::Groups).fields(fields(grown, pool.sizes));
+    let second = match resized {
+        Some((job, 0)) => Some(lowered.job(job, record::sizes(pool))),
+        Some((job, excess)) => Some(shrink(pool, group, job, excess).origin(Origin::Unapplied)),
+        None => {
+            let update = GroupUpdate { min_size: Some(min_size), max_size: Some(max_size), ..GroupUpdate::default() };
+            lowered.writes([pool.group_write(GroupWrite::Update(update))]).writes(record::sizes(pool)).if_needed()
+        }
+    };
+    let first = step(Phase::Groups)
+        .detail(detail)
+        .fields(first.fields.clone())
+        .writes(first.writes.clone())
+        .growth(Some(first));
+    Ok([first].into_iter().chain(second).collect())
+}
