@@ -164,7 +164,11 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
 fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
     steps.sort_by_key(|step| step.change.phase);
     jobs::order(inputs, &mut steps);
-    steps.sort_by_key(|step| (step.change.phase, step.work.wave == usize::MAX));
+    let last = steps.iter().filter(|step| step.work.wave == usize::MAX);
+    let last: BTreeSet<PoolName> = last.map(|step| step.change.pool.clone()).collect();
+    steps.sort_by_key(|Step { change, .. }| {
+        (change.phase, change.phase == Phase::Rollout && last.contains(&change.pool))
+    });
     steps.iter_mut().for_each(waivers::flag);
     let (changes, work): (Vec<_>, _) = steps.into_iter().map(|step| (step.change, step.work)).unzip();
     let plan = Plan {

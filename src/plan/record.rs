@@ -99,13 +99,16 @@ fn recorded<'a>(pool: &Pool<'a>, section: Section) -> Option<&'a str> {
     pool.recorded(marks::SPEC)?.split('.').nth(section as usize)
 }
 
-/// The write that puts `records` on the pool's template, unless there are none.
-pub fn put(pool: &Pool<'_>, records: Tags) -> Option<Write> {
-    (!records.is_empty()).then(|| Write::Template(pool.desired.names.template.clone(), TemplateWrite::Tag(records)))
+/// The writes that put `records` on the pool's template. An empty one is taken off.
+pub fn put(pool: &Pool<'_>, records: Tags) -> Vec<Write> {
+    let (empty, filled): (Tags, Tags) = records.into_iter().partition(|(_, value)| value.is_empty());
+    let tag = (!filled.is_empty()).then_some(TemplateWrite::Tag(filled));
+    let untag = (!empty.is_empty()).then(|| TemplateWrite::Untag(empty.into_keys().collect()));
+    tag.into_iter().chain(untag).map(|write| Write::Template(pool.desired.names.template.clone(), write)).collect()
 }
 
 fn put_if_new(pool: &Pool<'_>, key: &str, value: String) -> Option<Write> {
-    put(pool, Tags::from_iter((pool.recorded(key) != Some(&value)).then(|| (key.to_owned(), value))))
+    put(pool, Tags::from_iter((pool.recorded(key) != Some(&value)).then(|| (key.to_owned(), value)))).pop()
 }
 
 /// Made once the group has the pool's sizes.
@@ -170,14 +173,13 @@ pub fn for_growth(pool: &Pool<'_>) -> Records {
 }
 
 fn known(pool: &Pool<'_>) -> Vec<Write> {
-    let records = on_template(pool);
-    let is_superseded = pool.recorded(marks::NODES).is_some_and(|it| *it != rollout::nodes_key(pool.desired));
-    let superseded = (is_superseded && !records.contains_key(marks::NODES)).then(|| {
-        Write::Template(pool.desired.names.template.clone(), TemplateWrite::Untag([marks::NODES.to_owned()].into()))
-    });
+    let mut records = on_template(pool);
+    if pool.recorded(marks::NODES).is_some_and(|it| *it != rollout::nodes_key(pool.desired)) {
+        records.entry(marks::NODES.to_owned()).or_default();
+    }
     let role = pool.role().zip(pool.desired.role.as_ref());
     let policies = role.and_then(|(live, desired)| Policies::of_pool(pool, live, desired).record_before());
-    [put(pool, records), superseded, policies].into_iter().flatten().collect()
+    put(pool, records).into_iter().chain(policies).collect()
 }
 
 fn our_groups<'a>(scope: &'a Scope, live: &'a Live) -> impl Iterator<Item = (PoolName, &'a Group)> {

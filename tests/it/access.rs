@@ -45,5 +45,5 @@ fn an_entry_from_elsewhere_that_admits_no_node_gets_a_warning() {
     cluster.configure(&file([pool("web", 0, 1)]));
 
     cluster.apply(&[]).exits(0).prints("is not ours and has type STANDARD, where nodes need EC2_LINUX");
-    cluster.assert_no_writes();
+    assert!(cluster.aws.take_writes().iter().all(|write| write.service != "eks"));
 }

@@ -220,7 +220,7 @@ fn each_way_to_get_credentials_gives_way_to_the_next() {
     let cluster = Cluster::applied(&with(json!({}), web(0)));
     let change_to = |config: Value| {
         cluster.configure(&config);
-        cluster.apply(&[]).exits(0);
+        cluster.apply(&["--allow-delete"]).exits(0);
         cluster.assert_converged();
     };
 

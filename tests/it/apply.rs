@@ -151,7 +151,7 @@ fn a_newly_published_image_changes_nothing() {
 }
 
 #[test]
-fn a_new_commit_alone_is_no_change() {
+fn a_new_commit_alone_is_recorded_once_and_is_no_change() {
     let cluster = Cluster::new(&file([pool("web", 1, 2)]));
     cluster.workspace.commit();
     cluster.apply(&[]).exits(0);
@@ -159,6 +159,10 @@ fn a_new_commit_alone_is_no_change() {
 
     cluster.workspace.write("README.md", "Our pools");
     cluster.workspace.commit();
+    cluster.run(&["plan", "--exit-code"]).exits(0);
+    cluster.apply(&[]).exits(0);
+    let writes = cluster.aws.take_writes();
+    assert_eq!(Vec::from_iter(writes.iter().map(|it| &it.params["Tags"][0]["Key"])), ["poolwright/commit"]);
     cluster.apply(&[]).exits(0);
     cluster.assert_no_writes();
 }

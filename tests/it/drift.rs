@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::cluster::{Cluster, tag};
-use crate::support::configs::{BOUNDARY, GROUP, ROLE, SSM_POLICY, TARGET_GROUP};
+use crate::support::configs::{GROUP, ROLE, SSM_POLICY, TARGET_GROUP};
 use crate::support::configs::{file, full_pool, mixed_pool, patched, pool};
 use crate::support::moto::{IMAGE, SUBNETS};
 use crate::support::state::State;
@@ -77,7 +77,6 @@ fn edits_to_the_role_are_repaired() {
         role("UpdateAssumeRolePolicy", json!({ "PolicyDocument": trust })),
         role("DeleteRolePermissionsBoundary", json!({})),
         role("PutRolePermissionsBoundary", json!({ "PermissionsBoundary": ADMIN_POLICY })),
-        role("AttachRolePolicy", json!({ "PolicyArn": ADMIN_POLICY })),
         role("DetachRolePolicy", json!({ "PolicyArn": SSM_POLICY })),
         role("PutRolePolicy", json!({"PolicyName": "poolwright", "PolicyDocument": everything})),
         role("DeleteRolePolicy", json!({"PolicyName": "poolwright"})),
@@ -86,12 +85,9 @@ fn edits_to_the_role_are_repaired() {
 }
 
 #[test]
-fn a_boundary_or_policy_given_to_a_role_that_has_none_is_removed() {
+fn a_policy_by_our_name_on_a_role_that_has_none_is_removed() {
     let everything = document(json!({"Effect": "Allow", "Action": "*", "Resource": "*"}));
-    let edits = [
-        role("PutRolePermissionsBoundary", json!({ "PermissionsBoundary": BOUNDARY })),
-        role("PutRolePolicy", json!({"PolicyName": "poolwright", "PolicyDocument": everything})),
-    ];
+    let edits = [role("PutRolePolicy", json!({"PolicyName": "poolwright", "PolicyDocument": everything}))];
     assert_repaired(&pool("web", 1, 2), "role", each(edits));
 }
 

@@ -1,6 +1,7 @@
 //! `poolwright github`, with a runner's environment, against moto and a mock of GitHub.
 
 mod faults;
+mod left_behind;
 mod merge;
 mod mock;
 mod pull_request;

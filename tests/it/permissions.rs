@@ -190,7 +190,7 @@ fn a_pool_is_created_rolled_shrunk_and_deleted_under_exactly_what_is_printed() {
     assert!(requests.iter().any(|request| request.resource == "pods/eviction"));
     assert_eq!(plane.lost_undrained(), Vec::<String>::new());
 
-    cluster.configure(&file([pool("spare", 1, 2)]));
+    cluster.configure(&file([pool("spare", 0, 1)]));
     run("apply-policy", &reader, &["apply", "--yes"]).exits(1).says("leases");
 }
 
@@ -243,7 +243,8 @@ fn a_policy_stops_an_apply_that_goes_beyond_the_file_it_was_printed_for() {
         cluster.configure(config);
         let outcome = run_as(&cluster, key, &APPLY).exits(1);
         assert!(outcome.to_string().contains(&format!("not authorized to perform: {what}")), "{outcome}");
-        assert!(cluster.aws.take_writes().iter().all(|write| write.error.is_some()));
+        let is_record = |action: &str| matches!(action, "CreateTags" | "TagRole");
+        assert!(cluster.aws.take_writes().iter().all(|write| write.error.is_some() || is_record(&write.action)));
     };
     let grown = with(json!({"autoScalingGroup": {"maxSize": 2}}));
     let statement = json!({"actions": ["s3:GetObject"], "resources": ["*"]});

@@ -11,6 +11,16 @@ fn field<'a>(changes: &'a [Value], path: &str) -> &'a Value {
 }
 
 #[test]
+fn a_spot_price_is_not_marked_as_replacing_nodes_when_another_key_is() {
+    let spot = |price, key| file([patched(pool("web", 1, 1), json!({"spotPrice": price, "keyName": key}))]);
+    let cluster = Cluster::applied(&spot("0.1", "one"));
+    cluster.configure(&spot("0.2", "two"));
+    let fields = cluster.plan()[0]["fields"].take();
+    let marked = fields.as_array().unwrap().iter().map(|it| json!([it["path"], it["replacesNodes"]]));
+    assert_eq!(Value::from_iter(marked), json!([["keyName", true], ["spotPrice", false]]));
+}
+
+#[test]
 fn plan_and_drift_write_nothing() {
     let cluster = Cluster::applied(&file([full_pool(1), pool("old", 0, 1)]));
     cluster.configure(&file([pool("web", 1, 9), pool("new", 1, 1)]));

@@ -144,6 +144,30 @@ fn commits_are_applied_edits_repaired_and_every_kind_of_trouble_is_survived() {
 }
 
 #[test]
+fn the_interval_removes_no_node_to_undo_an_edit_and_a_new_commit_does_and_the_log_holds_no_boot_text() {
+    let Some(plane) = ControlPlane::start() else { return };
+    let site = Site::start(plane, &file([web(1, 0, json!({}))]), json!({}), 1);
+    let workspace = &site.cluster.workspace;
+    site.cluster.edit_group(GROUP, "UpdateAutoScalingGroup", json!({"MaxSize": 2, "DesiredCapacity": 2}));
+    workspace.commit();
+    let replica = Replica::following(&file_url(workspace), site.command(&WATCH), workspace);
+    replica.says("an unattended run removes no node");
+    replica.reaches("runs_total", 2);
+    assert_eq!((site.instances().len(), replica.metric(&format!("drift{WEB}"))), (2, Some(1)));
+
+    replica.applies(workspace.commit());
+    assert_eq!(site.instances().len(), 1);
+
+    workspace.write(
+        "cluster.yaml",
+        workspace.read("cluster.yaml").replace("\"amiId\"", "\"preBootstrapCommands\": \"login hunter2\", \"amiId\""),
+    );
+    workspace.commit();
+    replica.says("must be a list");
+    assert!(!replica.process.said().contains("hunter2"));
+}
+
+#[test]
 fn a_rollout_outlasts_a_broken_commit_yields_to_a_good_one_and_is_finished_by_the_next_leader() {
     let Some(plane) = ControlPlane::start() else { return };
     let site = Site::start(plane, &file([web(2, 0, json!({}))]), json!({}), 2);

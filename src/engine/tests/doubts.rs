@@ -31,7 +31,11 @@ async fn no_cut_of_an_example_takes_nodes_away_unless_it_reads_as_an_ordinary_ed
     for path in glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/**/*.yaml")).unwrap() {
         let text = std::fs::read_to_string(path.unwrap()).unwrap();
         let Some(whole) = config::load("cluster.yaml", text.as_bytes()).config else { continue };
-        let sim = Sim::new(Clock::starting_at(jiff::Timestamp::UNIX_EPOCH), &desired::assumed_facts(&whole), Settings::default());
+        let sim = Sim::new(
+            Clock::starting_at(jiff::Timestamp::UNIX_EPOCH),
+            &desired::assumed_facts(&whole),
+            Settings::default(),
+        );
         let mut run = open(&text, &sim).await.unwrap();
         run.prepare(None).await.unwrap();
         run.apply("first", &Silent, pending()).await.unwrap();
@@ -41,7 +45,9 @@ async fn no_cut_of_an_example_takes_nodes_away_unless_it_reads_as_an_ordinary_ed
         sim.settle();
         let last = &run.survey.pools.last().unwrap().names.pool;
         for cut in (text.find("nodePools:").unwrap()..text.len()).filter(|cut| text.is_char_boundary(*cut)) {
-            let Some(Plan { changes, .. }) = open(&text[..cut], &sim).await.map(|run| run.program.plan) else { continue };
+            let Some(Plan { changes, .. }) = open(&text[..cut], &sim).await.map(|run| run.program.plan) else {
+                continue;
+            };
             let takes_nodes = || changes.iter().filter_map(|change| Some((change, change.nodes.as_ref()?)));
             refused += takes_nodes().filter(|(change, _)| change.pending.is_some()).count();
             for (change, nodes) in takes_nodes().filter(|(change, _)| change.pending.is_none()) {
@@ -58,14 +64,17 @@ async fn no_cut_of_an_example_takes_nodes_away_unless_it_reads_as_an_ordinary_ed
 
 #[tokio::test(start_paused = true)]
 async fn while_a_deletion_is_refused_nothing_else_takes_nodes_away_and_growth_goes_on() {
-    let mut site = Site::busy(&[pool("rolled", 2, 2), pool("shrunk", 3, 3), pool("grown", 1, 1), pool("gone", 0, 1)]).await;
+    let mut site =
+        Site::busy(&[pool("rolled", 2, 2), pool("shrunk", 3, 3), pool("grown", 1, 1), pool("gone", 0, 1)]).await;
     let file = [pool("rolled", 2, 2).on(NEW), pool("shrunk", 1, 1), pool("grown", 2, 2)];
     site.options.allow_delete = false;
     for only in [vec![], vec!["rolled".into()]] {
         site.options.only = only.into_iter().collect();
         assert!(reasons(&site.apply(&file).await).contains("the deletion of pool gone is refused"));
     }
-    assert!(site.moments(Terminated).is_empty() && site.launches("rolled") == OLD && site.instances("grown").len() == 2);
+    assert!(
+        site.moments(Terminated).is_empty() && site.launches("rolled") == OLD && site.instances("grown").len() == 2
+    );
     site.options = Options { allow_delete: true, ..Options::default() };
     site.converge(&file).await;
 }
@@ -80,13 +89,19 @@ async fn a_group_whose_instances_are_no_nodes_here_is_neither_adopted_nor_draine
             site.sim.delete_node(&node.name).await.unwrap();
         }
         if is_adopted {
-            site.apply_with(&[base.clone(), legacy.clone()], Options { skip_rollout: true, ..Options::default() }).await;
+            site.apply_with(&[base.clone(), legacy.clone()], Options { skip_rollout: true, ..Options::default() })
+                .await;
         }
         super::site::wait(3600).await;
         let theirs = site.instances("legacy");
-        for changed in [Some(legacy.sized(0, 1)), Some(legacy.on(NEW)), None].into_iter().take(2 + usize::from(is_adopted)) {
+        for changed in
+            [Some(legacy.sized(0, 1)), Some(legacy.on(NEW)), None].into_iter().take(2 + usize::from(is_adopted))
+        {
             let report = site.apply(&Vec::from_iter([base.clone()].into_iter().chain(changed))).await;
-            assert!(report.outcome == Outcome::Stopped && reasons(&report).contains("a node of this cluster"), "{report:?}");
+            assert!(
+                report.outcome == Outcome::Stopped && reasons(&report).contains("a node of this cluster"),
+                "{report:?}"
+            );
             assert_eq!(site.instances("legacy"), theirs);
             assert_ne!(site.launches("legacy"), NEW);
         }

@@ -197,7 +197,8 @@ impl Site {
 
     /// What `roll --pause`, `--resume` or `--abort` does first, with `pools` as the file at hand.
     pub async fn brake(&self, pools: &[Pool], brake: Brake, only: Option<&str>) -> Result<(), survey::Error> {
-        let options = Options { only: only.into_iter().map(Into::into).collect(), only_read: true, ..Options::default() };
+        let options =
+            Options { only: only.into_iter().map(Into::into).collect(), only_read: true, ..Options::default() };
         self.note(&format!("{brake:?} of {only:?}"));
         self.open_with(pools, &options).await?.brake(brake).await.map(drop)
     }

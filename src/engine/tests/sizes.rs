@@ -30,7 +30,9 @@ impl Site {
     }
 
     fn grow_by_hand(&self, min: u32, max: u32) {
-        self.sim.edit_group(&group("web"), |it| (it.spec.min_size, it.spec.max_size, it.desired_capacity) = (min, max, min));
+        self.sim.edit_group(&group("web"), |it| {
+            (it.spec.min_size, it.spec.max_size, it.desired_capacity) = (min, max, min)
+        });
         self.sim.settle();
     }
 }
@@ -58,7 +60,8 @@ async fn growth_waits_for_no_run_and_no_run_takes_it_back() {
                 assert_eq!(site.apply_with(file, scaling(6, 9)).await.outcome, Outcome::Applied);
             }
             let updates = site.group_writes("web").split_off(writes).into_iter();
-            let mut updates = updates.filter_map(|(at, it)| if let GroupWrite::Update(it) = it { Some((at, it)) } else { None });
+            let mut updates =
+                updates.filter_map(|(at, it)| if let GroupWrite::Update(it) = it { Some((at, it)) } else { None });
             let (at, update) = updates.find(|(_, it)| it.min_size == Some(6)).unwrap();
             assert!(at == began && update.launch.is_none());
         };
@@ -89,7 +92,9 @@ async fn an_override_holds_until_it_expires_or_a_commit_changes_the_sizes() {
         let file = [web.on(NEW)];
         site.converge(&file).await;
         assert_eq!(site.sizes(), (5, 5, 8));
-        assert!(site.plan(&file).await.notices.iter().any(|it| it.message.contains("min 5, max 8 until 2026-01-05T16:0")));
+        assert!(
+            site.plan(&file).await.notices.iter().any(|it| it.message.contains("min 5, max 8 until 2026-01-05T16:0"))
+        );
 
         match ends_by {
             "time" => wait(4 * 3600).await,

@@ -95,7 +95,10 @@ async fn a_failed_canary_or_an_abort_holds_every_pool_with_that_change_until_a_c
         for only in [vec![], vec!["two".into(), "idle".into()]] {
             let options = Options { only: only.into_iter().collect(), ..Options::default() };
             let report = site.apply_with(&file, options).await;
-            assert!(report.outcome == Outcome::Stopped && reasons(&report).contains("aborted in pool one"), "{report:?}");
+            assert!(
+                report.outcome == Outcome::Stopped && reasons(&report).contains("aborted in pool one"),
+                "{report:?}"
+            );
             assert_eq!(site.launches_all(&file), [OLD; 3], "{}", site.log());
         }
         assert_eq!((site.moments(Surged).len(), site.moments(Terminated).len()), (surged, surged), "{}", site.log());
@@ -114,7 +117,8 @@ async fn a_failed_canary_or_an_abort_holds_every_pool_with_that_change_until_a_c
 
 #[tokio::test(start_paused = true)]
 async fn a_change_is_the_same_in_pools_whose_other_settings_differ_and_another_change_is_not_held() {
-    let before = [pool("one", 1, 2), pool("two", 1, 2).with("preBootstrapCommands: [mount /data]"), pool("other", 1, 2)];
+    let before =
+        [pool("one", 1, 2), pool("two", 1, 2).with("preBootstrapCommands: [mount /data]"), pool("other", 1, 2)];
     let site = Site::busy(&before).await;
     let file = [
         pool("one", 1, 2).with("preBootstrapCommands: [harden]"),
@@ -163,7 +167,10 @@ async fn a_pool_without_a_canary_follows_one_that_has_proven_the_change() {
 
     let alone = [file[0].on(NEWER), file[1].clone(), file[2].clone()];
     let plan = site.plan(&alone).await;
-    assert!(plan.changes.iter().any(|it| it.pending.is_none() && it.warnings.concat().contains("unproven")), "{plan:?}");
+    assert!(
+        plan.changes.iter().any(|it| it.pending.is_none() && it.warnings.concat().contains("unproven")),
+        "{plan:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -201,7 +208,8 @@ async fn a_node_left_in_mid_drain_is_put_back_whatever_holds_the_work() {
             "window" => held[1] = held[1].clone().rollout(CLOSED),
             _ => site.options.allow_delete = false,
         }
-        let is_unexpected = |plan: &crate::model::plan::Plan| plan.changes.iter().any(|it| it.kind == Kind::Nodes && it.is_drift());
+        let is_unexpected =
+            |plan: &crate::model::plan::Plan| plan.changes.iter().any(|it| it.kind == Kind::Nodes && it.is_drift());
         assert!(is_unexpected(&site.plan(&held).await), "{hold}");
         site.apply(&held).await;
         assert_eq!([site.sim.left_behind(), site.sim.violations()].concat(), NONE, "{hold}\n{}", site.log());
@@ -214,7 +222,8 @@ async fn a_request_outside_the_window_is_met_by_the_first_run_inside_it() {
     let file = [pool("web", 3, 6).rollout(CLOSED), pool("other", 1, 2)];
     let site = Site::busy(&file).await;
     let old = site.instances("web");
-    let request = |place: usize, now| rolling(Request { nodes: [old[place].clone()].into(), now, ..Request::default() });
+    let request =
+        |place: usize, now| rolling(Request { nodes: [old[place].clone()].into(), now, ..Request::default() });
     let unapplied = [file[0].clone(), file[1].on(NEW).sized(1, 5)];
     assert_eq!(site.apply_with(&unapplied, request(0, false)).await.outcome, Outcome::Deferred);
     assert_eq!(site.apply_with(&unapplied, request(1, true)).await.outcome, Outcome::Applied);

@@ -26,7 +26,7 @@ fn the_comment_leads_with_nodes_and_deletions_and_sets_earlier_drift_apart() {
     let (own, earlier) = comment.split_once("Drift from before").unwrap();
     assert_has(
         own,
-        &["replaces 3 nodes and creates 1 pool. Once it is allowed to, it also deletes 1 pool and removes 1 node."],
+        &["creates 1 pool and replaces no nodes. Once it is allowed to, it also replaces 3 nodes, deletes 1 pool and"],
     );
     assert_has(own, &["instanceType `m6i.large` → `m7i.large`", "minSize `3` → `2`", "**deleted**", "<details>"]);
     assert_lacks(own, "9 → 5");

@@ -42,6 +42,7 @@ impl Workspace {
         let repository = Repository::init(self.folder()).unwrap();
         let mut index = repository.index().unwrap();
         index.add_all(["*"], IndexAddOption::DEFAULT, None).unwrap();
+        index.update_all(["*"], None).unwrap();
         index.write().unwrap();
         let tree = repository.find_tree(index.write_tree().unwrap()).unwrap();
         let parent = repository.head().and_then(|head| head.peel_to_commit()).ok();

@@ -33,15 +33,18 @@ pub async fn report(job: &Job<'_>, now: &[Config]) {
         Ok(before) => before,
         Err(error) => return job.log.text(&format!("Deleted files were not looked for: {error}")),
     };
-    for source in before.values() {
-        let (config, scope) = (&source.config, desired::scope(&source.config));
-        let notices = if left_behind::is_orphaned(config, now) { resources(job, source).await } else { Vec::new() };
+    let mut orphans = Vec::new();
+    for source in before.values().filter(|source| left_behind::is_orphaned(&source.config, now)) {
+        orphans.push((&source.config, resources(job, source).await));
+    }
+    // An earlier commit of a pull request may have left behind what one of these files describes again.
+    for (config, notices) in orphans.into_iter().chain(now.iter().map(|config| (config, Vec::new()))) {
+        let scope = desired::scope(config);
         job.log.diagnostics(&Vec::from_iter(notices.iter().map(|it| Diagnostic::warning(phrases::notice(it)))));
         let marker = job.marker(if job.event.pull.is_some() { "left-by-plan" } else { "left-by-apply" }, config);
         if !notices.is_empty() {
             job.log.summary(&comment::left_behind(&scope, &notices, job.summary_page()));
         }
-        // An earlier commit of the pull request may have left something that this one does not.
         let pull = match &event.pull {
             Some(pull) => Some(pull.number),
             None if notices.is_empty() => None,

@@ -58,9 +58,6 @@ pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
         }
     }
     let configs: Vec<Config> = sources.iter().map(|source| source.config.clone()).collect();
-    if is_known {
-        orphans::report(job, &configs).await;
-    }
     let reviews = join_all(sources.into_iter().zip(bases).map(|(source, base)| review(job, source, base))).await;
     if reviews.iter().flatten().count() == job.inputs.files.len() {
         session::check_pools(&job.inputs.options, reviews.iter().flatten().flat_map(|it| it.survey.pool_names()))?;
@@ -70,6 +67,9 @@ pub async fn run(job: &Job<'_>, tally: &mut Tally) -> Result<()> {
             Ok(review) => publish(job, config, review, tally).await,
             Err(error) => fail(job, Some(config), &error, tally).await,
         }
+    }
+    if is_known {
+        orphans::report(job, &configs).await;
     }
     Ok(())
 }

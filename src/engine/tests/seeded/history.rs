@@ -103,7 +103,8 @@ impl History {
         ));
         let (returned, decremented, may_be_larger, scaled) = Default::default();
         let stops = Stops::new(troubles.lag, troubles.error_rate > 0.0);
-        let history = Self { site, rules, first, deployed, troubles, returned, decremented, may_be_larger, scaled, stops };
+        let history =
+            Self { site, rules, first, deployed, troubles, returned, decremented, may_be_larger, scaled, stops };
         history.set_the_scene();
         history
     }
@@ -169,14 +170,17 @@ impl History {
         let hindered = self.troubles.error_rate > 0.0 || self.troubles.first_iam_policy;
         if let Some(Ok(report)) = outcome.filter(|it| !hindered || it.iter().all(|it| it.outcome <= Outcome::Applied)) {
             // One that exits with 0 answers for what the runs before it left too, as far as reads show that.
-            let is_excused = |it: &String| (report.outcome > Outcome::Deferred || self.troubles.lag > 0) && inherited.contains(it);
+            let is_excused =
+                |it: &String| (report.outcome > Outcome::Deferred || self.troubles.lag > 0) && inherited.contains(it);
             let left: Vec<_> = sim.left_behind().into_iter().filter(|it| !is_excused(it)).collect();
             assert!(
                 left.is_empty(),
                 "a run that ended by itself left something behind\n{left:?}\n{}",
                 reasons(&report)
             );
-            for (name, (max, _)) in self.scaled.borrow().iter().filter(|(_, (_, at))| *at >= started && self.troubles.lag == 0) {
+            for (name, (max, _)) in
+                self.scaled.borrow().iter().filter(|(_, (_, at))| *at >= started && self.troubles.lag == 0)
+            {
                 assert!(sim.group(&group(name)).spec.max_size >= *max, "a run took an override back\n{name}");
             }
         }

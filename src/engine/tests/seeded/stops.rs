@@ -63,7 +63,9 @@ impl Stops {
         }
         match write {
             GroupWrite::Update(GroupUpdate { launch: Some((launch, _)), .. }) => {
-                self.tried.extend(sim.image_in(launch).filter(|image| asked(name) == Some(image)).map(|it| (name.clone(), it)));
+                self.tried.extend(
+                    sim.image_in(launch).filter(|image| asked(name) == Some(image)).map(|it| (name.clone(), it)),
+                );
                 self.launched.insert(name.clone(), launch.clone());
             }
             GroupWrite::PutTags(tags) if tags.contains_key(PAUSED) => _ = self.paused.entry(name.clone()).or_insert(at),
