@@ -108,7 +108,7 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
         let records = chosen.iter().map(|pool| (pool.name().clone(), record::for_growth(pool))).collect();
         return Ok(Program { records, ..program(inputs, steps.collect()) });
     }
-    whole(inputs, &chosen, &Holds::among(&pools))
+    whole(inputs, &chosen, &Holds::among(inputs, &pools))
 }
 
 fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<Program, Vec<Diagnostic>> {
@@ -132,7 +132,7 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
         steps.extend(own);
         steps.extend(stale_nodes::steps(pool));
     }
-    let mut discovered = discovered::steps(inputs, &mut notices);
+    let mut discovered = discovered::steps(inputs, holds, &mut notices);
     doubts::freeze(&mut discovered, frozen.as_ref());
     steps.extend(discovered);
     for step in migration::undo::steps(inputs).into_iter().chain(removal::steps(inputs, &steps)) {

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::nodes::Standing;
-use super::rollout::{REQUEST, change};
+use super::rollout::{Holds, REQUEST, change};
 use super::step::Step;
 use super::{Inputs, brake, interrupted, jobs};
 use crate::diff;
 use crate::model::discovery::{Rule, Search};
 use crate::model::fingerprint::Input;
 use crate::model::ids::{InstanceId, PoolName};
-use crate::model::job::{Goal, Job, Replacement, Which};
+use crate::model::job::{Goal, Job, NodeChange, Replacement, Which};
 use crate::model::live::{Group, Instance, Launch, Lifecycle, Live};
 use crate::model::plan::{Action, Kind, Nodes, Notice, Origin, Pending, Phase};
 use crate::model::policy::{Policy, Strategy};
@@ -69,7 +69,7 @@ pub fn standing(live: &Live, group: &Group, instance: &Instance) -> Standing {
     }
 }
 
-pub fn steps(inputs: Inputs<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
+pub fn steps(inputs: Inputs<'_>, holds: &Holds<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
     let found = found(inputs);
     for (rule, names) in inputs.rules.iter().zip(&inputs.live.discovered) {
         if names.is_empty() && inputs.options.only.is_empty() && !inputs.options.simulated {
@@ -98,7 +98,7 @@ pub fn steps(inputs: Inputs<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
         notices
             .extend(unknown.map(|name| Notice::warning(Some(&it.pool), format!("fallback pool {name} was not found"))));
         steps.extend(out_of_bounds(inputs, it));
-        steps.extend(policy.ok().and_then(|policy| roll(inputs, &found, it, policy, outdated)));
+        steps.extend(policy.ok().and_then(|policy| roll(inputs, holds, &found, it, policy, outdated)));
     }
     steps
 }
@@ -124,6 +124,37 @@ pub fn rolled_by<'a>(it: &Found<'a>) -> Result<&'a Policy, &'static str> {
     }
 }
 
+/// What the group's outdated nodes lack of what it launches.
+pub fn change(inputs: Inputs<'_>, group: &Group) -> NodeChange {
+    let outdated = outdated(inputs.live, group, group.running());
+    let version = |launch: &Option<Launch>| inputs.live.version(launch.as_ref()?);
+    let launches: BTreeSet<_> = group.running().filter(|it| outdated.contains(&it.id)).map(|it| &it.launch).collect();
+    launches
+        .into_iter()
+        .filter_map(|it| Some(change::between(version(it)?, version(&group.launch)?)))
+        .flatten()
+        .collect()
+}
+
+pub enum Stop {
+    Failed,
+    Paused,
+}
+
+/// What has stopped the group's rollout, as its nodes have it on record.
+pub fn stop(inputs: Inputs<'_>, it: &Found<'_>) -> Option<Stop> {
+    let name = it.group.name.as_str();
+    let marked: Vec<_> = inputs.marked_nodes.iter().filter(|node| rollout::marks::group(node) == Some(name)).collect();
+    let revision = jobs::revision(inputs, &it.pool, it.group);
+    let has_failed = marked.iter().filter_map(|node| rollout::marks::failure(node)).any(|it| it.revision == revision);
+    let pause = brake::pause(inputs, it.group);
+    if has_failed || pause == Some(marks::ABORT) {
+        Some(Stop::Failed)
+    } else {
+        (pause.is_some() && !marked.is_empty()).then_some(Stop::Paused)
+    }
+}
+
 /// A managed instance group has no bounds but those in the file, and poolwright never resizes it.
 fn out_of_bounds(inputs: Inputs<'_>, it: &Found<'_>) -> Option<Step> {
     let Search::Prefix { min, max, .. } = it.rule.search else { return None };
@@ -136,6 +167,7 @@ fn out_of_bounds(inputs: Inputs<'_>, it: &Found<'_>) -> Option<Step> {
 
 fn roll(
     inputs: Inputs<'_>,
+    holds: &Holds<'_>,
     all: &[Found<'_>],
     it: &Found<'_>,
     policy: &Policy,
@@ -154,10 +186,9 @@ fn roll(
     if leaving == 0 && marked().next().is_none() {
         return None;
     }
-    let version = |launch: &Option<Launch>| inputs.live.version(launch.as_ref()?);
-    let launches: BTreeSet<_> = group.running().filter(|it| outdated.contains(&it.id)).map(|it| &it.launch).collect();
-    let changes = launches.into_iter().filter_map(|it| Some(change::between(version(it)?, version(&group.launch)?)));
-    let change = changes.flatten().collect();
+    let change = if outdated.is_empty() { NodeChange::new() } else { change(inputs, group) };
+    // Nodes that a run has marked are put back or finished, whatever became of the change elsewhere.
+    let held = holds.on(inputs, &it.pool, &change).filter(|_| marked().next().is_none());
     let reasons = [(&outdated, "what the group now launches"), (&requested, REQUEST)];
     let reasons = reasons.iter().filter(|(ids, _)| !ids.is_empty()).map(|(_, why)| (*why).to_owned()).collect();
     // The warm pool is not ours to drop, so its stale instances are replaced as they come into service.
@@ -190,6 +221,7 @@ fn roll(
         .pending(jobs::skipped(inputs))
         .pending(obstacle(group).filter(|_| leaving > 0).map(Pending::blocked))
         .pending(aborted)
+        .pending(held)
         .pending(jobs::on_hold(inputs, group, policy))
         .job(job, []);
     if leaving == 0 {

@@ -50,7 +50,7 @@ pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &Policy, 
 }
 
 /// It changes with the file, with the image that the lock file gives the pool, and with what a discovered group launches.
-fn revision(inputs: Inputs<'_>, pool: &PoolName, group: &Group) -> String {
+pub fn revision(inputs: Inputs<'_>, pool: &PoolName, group: &Group) -> String {
     let asked = match inputs.pools.iter().find(|it| it.names.pool == *pool) {
         Some(desired) => Some(desired.stamp.fingerprint.to_string()),
         None => group.launch.as_ref().map(|launch| {

@@ -88,6 +88,10 @@ fn obstacle(Progress { pool, group, .. }: &Progress<'_>) -> Option<Pending> {
 }
 
 impl<'a> Move<'a> {
+    fn hold(&self) -> Option<Pending> {
+        self.holds.on(self.progress.pool.inputs, self.progress.pool.name(), &self.change)
+    }
+
     pub fn new(progress: &'a Progress<'a>, holds: &'a Holds<'a>, frozen: Option<&'a Pending>) -> Self {
         Self { progress, holds, change: change::of(progress), frozen }
     }
@@ -172,7 +176,7 @@ impl<'a> Move<'a> {
         let why = "this version failed its canary or was aborted; change the file, or run `poolwright roll --retry`";
         let changes_nodes = progress.rolls || options.requests(|it| it.all);
         (failed.then(|| Pending::blocked(why)))
-            .or_else(|| self.holds.on(progress.pool, &self.change))
+            .or_else(|| self.hold())
             .or_else(|| self.frozen.filter(|_| changes_nodes).cloned())
             .or_else(|| {
                 (options.unattended && progress.is_undone_by_hand()).then(|| Pending::deferred(Pending::UNATTENDED))
@@ -201,8 +205,7 @@ impl<'a> Move<'a> {
             let launch = retreat.good.clone().or_else(|| group.launch.clone());
             return (vec![self.turn_back(retreat)], launch);
         }
-        let failed = progress.has_failed()
-            || self.holds.on(progress.pool, &self.change).is_some_and(|it| it.reason == PendingReason::Blocked);
+        let failed = progress.has_failed() || self.hold().is_some_and(|it| it.reason == PendingReason::Blocked);
         let good = match mark {
             Some(mark) if failed || mark.proven.as_ref() != progress.launched() => mark.good.clone(),
             None if failed && progress.launched() == Some(&progress.target.launch) => progress.good(),

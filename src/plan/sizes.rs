@@ -132,15 +132,16 @@ pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
             let set = new_override(pool, group, min, max, lasts);
             (Some(set.clone()), format!("overrides the file's sizes until {}", set.until))
         }
-        Scale::Clear if group.tag(marks::SCALE).is_none() => return Ok(Vec::new()),
         Scale::Clear => (None, "goes back to the file's sizes".to_owned()),
     };
-    let mark = set.as_ref().map_or_else(|| marks::remove(marks::SCALE), Override::write);
+    let mark =
+        set.as_ref().map(Override::write).or_else(|| group.tag(marks::SCALE).map(|_| marks::remove(marks::SCALE)));
+    let is_marked = mark.is_some();
     let (live, grown) = (Sizes::of(&group.spec), Sizes::of(&group.spec).at_least(pool.sizes));
     let unchanged =
         Growth { writes: Vec::from_iter(record::sizes(pool).filter(|_| live == pool.sizes)), fields: Vec::new() };
     let mut first = growth(pool, group).unwrap_or(unchanged);
-    first.writes.insert(0, pool.group_write(mark));
+    first.writes.splice(..0, mark.map(|mark| pool.group_write(mark)));
     let step = |phase| pool.step(phase, Action::Update, Kind::AutoScalingGroup).origin(Origin::Unapplied);
     let mut resized = resize(pool, group).filter(|_| pool.sizes.max < live.max);
     resized.iter_mut().for_each(|(job, _)| job.known_overrides.extend(set.clone()));
@@ -159,5 +160,5 @@ pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
         .fields(first.fields.clone())
         .writes(first.writes.clone())
         .growth(Some(first));
-    Ok([first].into_iter().chain(second).collect())
+    Ok(if is_marked { Some(first) } else { first.if_needed() }.into_iter().chain(second).collect())
 }

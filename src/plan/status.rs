@@ -25,7 +25,7 @@ pub struct Seen<'a> {
 /// The pools that the run includes, declared and then discovered.
 pub fn of_all(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
     let pools: Vec<Pool> = inputs.pools.iter().map(|desired| Pool::new(inputs, desired)).collect();
-    let (holds, frozen) = (Holds::among(&pools), doubts::refused_deletion(inputs));
+    let (holds, frozen) = (Holds::among(inputs, &pools), doubts::refused_deletion(inputs));
     let of_pool = |pool: &Pool| {
         let names = &pool.desired.names;
         let status = describe(seen, &names.pool, &names.group, |it| nodes::standing(seen.live, pool.desired, it));

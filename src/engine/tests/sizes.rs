@@ -65,7 +65,7 @@ async fn growth_waits_for_no_run_and_no_run_takes_it_back() {
             let (at, update) = updates.find(|(_, it)| it.min_size == Some(6)).unwrap();
             assert!(at == began && update.launch.is_none());
         };
-        site.during(site.apply(file), grow).await;
+        tokio::join!(site.apply(file), grow);
         assert_eq!(site.sizes(), (6, 6, 9), "{}", site.log());
         site.converge(if by_commit { &grown } else { file }).await;
         assert_eq!(site.sizes(), (6, 6, 9));

@@ -256,17 +256,32 @@ async fn one_node_is_replaced_on_the_good_version_while_the_change_is_held() {
     }
 }
 
+async fn with_discovered_groups_on(image: &str, file: &[Pool]) -> Site {
+    let mut site = Site::new(file).await;
+    site.more = "discover: [{name: prod-a, rollout: {}}, {name: prod-b, rollout: {}}]";
+    for name in ["a", "b"] {
+        let group = site.sim.add_group(group(name).as_str(), 3, 6);
+        site.sim.edit_group(&group, |group| _ = group.spec.suspended_processes.insert("AZRebalance".into()));
+        site.sim.repoint(&group, image);
+    }
+    site
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_canary_in_a_discovered_group_holds_the_others_with_that_change() {
+    let file = [pool("spare", 0, 1)];
+    let site = with_discovered_groups_on(SILENT, &file).await;
+    for _ in 0..3 {
+        assert_eq!(site.apply(&file).await.outcome, Outcome::Stopped);
+    }
+    assert_eq!(site.moments(Surged).len(), 1, "{}", site.log());
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_pause_or_an_abort_holds_groups_that_bear_no_tag_of_ours() {
     for brake in [Brake::Pause, Brake::Abort] {
         let file = [pool("spare", 0, 1)];
-        let mut site = Site::new(&file).await;
-        site.more = "discover: [{name: prod-a, rollout: {}}, {name: prod-b, rollout: {}}]";
-        for name in ["a", "b"] {
-            let group = site.sim.add_group(group(name).as_str(), 3, 6);
-            site.sim.edit_group(&group, |group| _ = group.spec.suspended_processes.insert("AZRebalance".into()));
-            site.sim.repoint(&group, NEW);
-        }
+        let site = with_discovered_groups_on(NEW, &file).await;
         let stop = async {
             site.until(Surged).await;
             site.brake(&file, brake, None).await.unwrap();

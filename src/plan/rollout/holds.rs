@@ -9,14 +9,16 @@ use crate::model::ids::PoolName;
 use crate::model::job::NodeChange;
 use crate::model::marks;
 use crate::model::plan::Pending;
+use crate::plan::Inputs;
+use crate::plan::discovered::{self, Stop};
 use crate::plan::nodes::{self, Standing};
 use crate::plan::step::Pool;
 
 /// Each by the parts of a change, and for every pool of the file, whether or not this run includes it.
 #[derive(Default)]
 pub struct Holds<'a> {
-    failed: BTreeMap<String, &'a PoolName>,
-    paused: BTreeMap<String, &'a PoolName>,
+    failed: BTreeMap<String, PoolName>,
+    paused: BTreeMap<String, PoolName>,
     /// A pool that has yet to prove it, and whether that or another such pool rolls in this run.
     unproven: BTreeMap<String, (&'a PoolName, bool)>,
     proven: NodeChange,
@@ -33,12 +35,20 @@ pub struct Follows {
 }
 
 impl<'a> Holds<'a> {
-    pub fn among(pools: &'a [Pool<'a>]) -> Self {
+    pub fn among(inputs: Inputs<'_>, pools: &'a [Pool<'a>]) -> Self {
         let mut holds = Self::default();
+        for found in discovered::found(inputs).iter().filter(|found| discovered::rolled_by(found).is_ok()) {
+            let stops = match discovered::stop(inputs, found) {
+                Some(Stop::Failed) => &mut holds.failed,
+                Some(Stop::Paused) => &mut holds.paused,
+                None => continue,
+            };
+            stops.extend(discovered::change(inputs, found.group).into_iter().map(|part| (part, found.pool.clone())));
+        }
         let mut rolling = Vec::new();
         for progress in pools.iter().filter_map(Progress::of) {
             let (name, change, options) = (progress.pool.name(), change::of(&progress), progress.pool.inputs.options);
-            let parts = || change.iter().map(|part| (part.clone(), name));
+            let parts = || change.iter().map(|part| (part.clone(), name.clone()));
             if progress.has_failed() && !(options.requests(|it| it.retry) && options.includes(name)) {
                 holds.failed.extend(parts());
             } else if progress.mark.is_some() && progress.group.tag(marks::PAUSED).is_some() {
@@ -66,17 +76,17 @@ impl<'a> Holds<'a> {
     }
 
     /// Why `change` may not go on in `pool`, for what became of it in another.
-    pub fn on(&self, pool: &Pool<'_>, change: &NodeChange) -> Option<Pending> {
-        let find = |stops: &BTreeMap<String, &'a PoolName>| {
-            change.iter().filter_map(|part| stops.get(part).copied()).find(|other| *other != pool.name())
-        };
-        let failed = find(&self.failed).filter(|_| !pool.inputs.options.requests(|it| it.retry));
-        failed.map(Pending::failed_in).or_else(|| find(&self.paused).map(Pending::paused_in))
+    pub fn on(&self, inputs: Inputs<'_>, pool: &PoolName, change: &NodeChange) -> Option<Pending> {
+        let [failed, paused] = [&self.failed, &self.paused]
+            .map(|stops| change.iter().filter_map(|part| stops.get(part)).find(|other| *other != pool));
+        let failed = failed.filter(|_| !inputs.options.requests(|it| it.retry));
+        failed.map(Pending::failed_in).or_else(|| paused.map(Pending::paused_in))
     }
 
     /// Why a pool that has no group yet may not get one.
     pub fn on_new_group(&self, pool: &Pool<'_>) -> Option<Pending> {
-        self.on(pool, &pool.desired.template.image_id.iter().map(|id| change::to_image(id)).collect())
+        let change = pool.desired.template.image_id.iter().map(|id| change::to_image(id)).collect();
+        self.on(pool.inputs, pool.name(), &change)
     }
 
     pub fn follows(&self, pool: &Pool<'_>, change: &NodeChange) -> Follows {

@@ -7,7 +7,7 @@ use crate::model::digest;
 use crate::model::fingerprint::Fingerprint;
 use crate::model::ids::InstanceId;
 use crate::model::job::Retreat;
-use crate::model::live::{Group, Instance, Launch, Lifecycle, Version, VersionRef};
+use crate::model::live::{Group, Instance, Launch, Lifecycle, Version};
 use crate::model::marks::{self, RolloutMark};
 use crate::model::policy::Strategy;
 use crate::model::spec::MixedInstances;
@@ -79,9 +79,14 @@ impl<'a> Progress<'a> {
 
     /// Whether a node without a fingerprint was there before a change that the file has since given up.
     fn predates_change(&self, instance: &Instance) -> bool {
-        let first = Launch { template: self.target.launch.template.clone(), version: VersionRef::Number(1) };
-        let as_adopted = || nodes::of_version(self.pool.desired, self.pool.live.version(&first)) == Standing::Current;
-        self.target_is_earlier() || (nodes::is_inherited(self.pool.inputs, instance) && as_adopted())
+        let versions = self.pool.live.versions.get(&self.target.launch.template).into_iter().flat_map(|it| it.values());
+        // The group's own template is adopted with it if it has our name, and then our first version is not version 1.
+        let Some(first) = versions.into_iter().find(|it| it.stamp.is_some()) else { return self.target_is_earlier() };
+        let version = instance.launch.as_ref().and_then(|launch| self.pool.live.version(launch));
+        let is_inherited =
+            nodes::is_inherited(self.pool.inputs, instance) || version.is_some_and(|it| it.number < first.number);
+        self.target_is_earlier()
+            || (is_inherited && nodes::of_version(self.pool.desired, Some(first)) == Standing::Current)
     }
 
     pub fn outdated(&self) -> impl Iterator<Item = &'a Instance> {

@@ -30,8 +30,11 @@ fn a_deleted_file_gets_a_comment_that_names_its_resources_and_a_moved_one_does_n
     let named =
         ["group prod-data, with 2 nodes", "launch template prod-data", "role prod-us-west-2-data", "release --all"];
     assert_has(&repo.github.only_comment(), &named);
-    repo.run("pull_request", &pull(base, base, "acme/infra"), &TEAMS, 0);
+    fs::copy(workspace.folder().join("data.txt"), teams.join("data.yaml")).unwrap();
+    repo.run("pull_request", &pull(base, workspace.commit(), "acme/infra"), &TEAMS, 0);
     assert_has(&repo.github.only_comment(), &["Nothing is left behind."]);
+    fs::remove_file(teams.join("data.yaml")).unwrap();
+    let deleted = workspace.commit();
     repo.run("pull_request", &pull(base, deleted, "acme/infra"), &TEAMS, 0);
     assert_has(&repo.github.only_comment(), &named);
     let merge = [TEAMS[0], TEAMS[1], ("GITHUB_SHA", &deleted.to_string()), ("INPUT_COMMENT", "false")];
