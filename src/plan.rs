@@ -144,7 +144,7 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
     notices.extend(addon.notices);
     records.insert(crate::model::addon::pool(), addon.records);
     if let Some(request) = &inputs.options.request {
-        steps = if request.abort { steps } else { nodes_only(steps)? };
+        steps = if request.abort { steps } else { nodes_only(steps, request.resume)? };
         records.clear();
     } else {
         let starts = |step: &Step| step.change.pending.is_none() && records.contains_key(&step.change.pool);
@@ -186,7 +186,7 @@ fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
 }
 
 /// The steps of `roll`. New nodes need all that comes before the rollout phase, and only `apply` makes that.
-fn nodes_only(mut steps: Vec<Step>) -> Result<Vec<Step>, Vec<Diagnostic>> {
+fn nodes_only(mut steps: Vec<Step>, resume: bool) -> Result<Vec<Step>, Vec<Diagnostic>> {
     let rolling: BTreeSet<PoolName> =
         steps.iter().filter(|step| step.change.phase == Phase::Rollout).map(|step| step.change.pool.clone()).collect();
     let unapplied =
@@ -194,7 +194,7 @@ fn nodes_only(mut steps: Vec<Step>) -> Result<Vec<Step>, Vec<Diagnostic>> {
     let unapplied: Vec<(PoolName, String)> =
         unapplied.map(|it| (it.pool.clone(), format!("{} is not as the file describes it", it.subject()))).collect();
     let hint = "run `poolwright apply`, which also replaces the nodes";
-    if !unapplied.is_empty() && rolling.iter().all(|pool| unapplied.iter().any(|(it, _)| it == pool)) {
+    if !resume && !unapplied.is_empty() && rolling.iter().all(|pool| unapplied.iter().any(|(it, _)| it == pool)) {
         return Err(unapplied
             .iter()
             .map(|(pool, why)| Diagnostic::error(format!("pool {pool}: {why}")).hint(hint))
@@ -206,8 +206,9 @@ fn nodes_only(mut steps: Vec<Step>) -> Result<Vec<Step>, Vec<Diagnostic>> {
     });
     for step in steps.iter_mut().filter(|step| !step.work.turns_back()) {
         let why = unapplied.iter().find(|(pool, _)| *pool == step.change.pool);
+        let why = why.map(|(_, why)| format!("{why}; {hint}"));
         step.change.pending =
-            why.map(|(_, why)| Pending::blocked(format!("{why}; {hint}"))).or(step.change.pending.take());
+            why.map(if resume { Pending::deferred } else { Pending::blocked }).or(step.change.pending.take());
     }
     Ok(steps)
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use crate::diagnostic::BootText;
 
 /// In lower case. A key that holds one of these starts boot text.
-const KEYS: [&str; 6] = ["bootstrap", "command", "userdata", "user_data", "kubelet", "bottlerocket"];
+const KEYS: [&str; 8] =
+    ["bootstrap", "command", "userdata", "user_data", "kubelet", "bottlerocket", "customfiles", "systemdunits"];
 
 /// By their numbers, from 1.
 #[derive(Clone, Debug, Default)]

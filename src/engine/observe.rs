@@ -134,12 +134,16 @@ pub async fn launches(
         .map(|version| (version.template.as_str(), 1))
         .collect();
     // The nodes that a group was adopted with are judged by our first version.
-    let is_own = |it: &Launch| own.contains(&it.template);
+    let template = |launch: &Option<Launch>| launch.as_ref().map(|it| it.template.clone());
     let adopted =
-        live.groups.values().filter(|group| !group.running().all(|it| it.launch.as_ref().is_some_and(is_own)));
+        live.groups.values().filter(|group| group.running().any(|it| template(&it.launch) != template(&group.launch)));
     let launched = adopted.filter_map(|group| live.templates.get(&group.launch.as_ref()?.template));
     let launched: Vec<_> = launched.filter(|it| own.contains(&it.name) && it.latest_version > 1).collect();
     oldest.extend(launched.into_iter().map(|template| (template.name.as_str(), 1)));
+    // What a failed version held keeps pools without a canary from taking the same.
+    let failed = live.groups.values().filter(|group| group.tag(marks::FAILED).is_some());
+    let failed = failed.filter_map(|group| live.templates.get(&group.launch.as_ref()?.template));
+    oldest.extend(failed.map(|template| (template.name.as_str(), 1)));
     for launch in in_use(live) {
         let Some(template) = live.templates.get(&launch.template) else { continue };
         let number = template.resolve(launch.version);

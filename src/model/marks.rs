@@ -20,6 +20,8 @@ pub const SPEC: &str = "poolwright/spec";
 pub const SIZES: &str = "poolwright/sizes";
 /// On a launch template: a digest of what all the pool's nodes have been brought to.
 pub const NODES: &str = "poolwright/nodes";
+/// On a launch template: the same digest for each earlier kind of node that the whole pool has run, the latest last.
+pub const EARLIER: &str = "poolwright/earlier";
 /// On a launch template, these three: digests of the names that the file has put on the pool's group.
 pub const HOOKS: &str = "poolwright/hooks";
 pub const TARGET_GROUPS: &str = "poolwright/target-groups";

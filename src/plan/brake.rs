@@ -29,7 +29,7 @@ impl Brake {
         }
     }
 
-    /// Whether it changes a mark that has this value. A pause does not take the place of an abort.
+    /// Whether it changes a node's mark that has this value. That is the only record of an abort, so a pause leaves it.
     pub fn changes(self, value: Option<&str>) -> bool {
         match self {
             Self::Pause => value.is_none(),
@@ -53,13 +53,19 @@ pub fn writes(inputs: Inputs<'_>, brake: Brake) -> Vec<(PoolName, Vec<Write>)> {
         let mut aborted: Vec<_> =
             pools.iter().filter_map(Progress::of).filter(|it| ours(it) && it.is_under_way()).collect();
         // Where a rollout has begun, the abort is about its change, and that holds the others that get it.
-        let has_begun = aborted.iter().any(|it| it.mark.is_some());
-        aborted.retain(|it| it.mark.is_some() || !has_begun);
-        let writes = |it: &Progress| [mark(it.group)].into_iter().chain(it.retreat_on_abort().writes).collect();
+        let how_far = |it: &Progress| (it.mark.is_some(), it.mark.is_some() || it.target.exists);
+        let furthest = aborted.iter().map(how_far).max();
+        aborted.retain(|it| Some(how_far(it)) == furthest);
+        // A run removes the mark of an abort once it has met it. A pause has to outlast that, and stops a run as well.
+        let is_paused = |it: &Progress| it.group.tag(marks::PAUSED).is_some() && !it.is_aborted();
+        let writes = |it: &Progress| {
+            (!is_paused(it)).then(|| mark(it.group)).into_iter().chain(it.retreat_on_abort().writes).collect()
+        };
         return aborted.iter().map(|it| (it.pool.name().clone(), writes(it))).collect();
     }
     let successors = migration::successors(inputs);
-    let groups = inputs.live.groups.values().filter(|group| !group.deleting && brake.changes(group.tag(marks::PAUSED)));
+    let groups =
+        inputs.live.groups.values().filter(|group| !group.deleting && group.tag(marks::PAUSED) != brake.value());
     let ours = groups.filter_map(|group| Some((inputs.scope.pool_of(&group.plain_tags())?, group)));
     let is_included = |pool: &PoolName| {
         inputs.options.includes(pool) || successors.get(pool).is_some_and(|it| inputs.options.includes(it))

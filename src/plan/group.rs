@@ -149,6 +149,10 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     if main.change.fields.iter().all(|field| matches!(field.path.as_str(), "minSize" | "maxSize")) {
         main = main.origin(sizes::origin(pool));
     }
+    if group.tag(marks::PROTECTED).is_some() && now.suspended_processes != live.suspended_processes {
+        // A deletion that was interrupted suspended them, and nobody's hand.
+        main = main.origin(Origin::Unapplied);
+    }
     let main = match guard {
         Some(job) => main.fields(protection_field(group)).job(job, sized),
         None => main.writes(sized),

@@ -51,6 +51,8 @@ pub struct Request {
     pub now: bool,
     /// Replace nothing, and finish turning back what was aborted.
     pub abort: bool,
+    /// The pause has been lifted, which was the point: a pool with unapplied changes is left for `apply`.
+    pub resume: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -174,6 +174,7 @@ pub fn for_growth(pool: &Pool<'_>) -> Records {
 
 fn known(pool: &Pool<'_>) -> Vec<Write> {
     let mut records = on_template(pool);
+    records.extend(Progress::of(pool).and_then(|it| it.earlier()).map(|keys| (marks::EARLIER.to_owned(), keys)));
     if pool.recorded(marks::NODES).is_some_and(|it| *it != rollout::nodes_key(pool.desired)) {
         records.entry(marks::NODES.to_owned()).or_default();
     }

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::step::Step;
 use super::{Inputs, access, jobs, migration, role};
-use crate::model::addon;
 use crate::model::ids::PoolName;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Launch, Profile, iam_name};
@@ -14,6 +13,7 @@ use crate::model::plan::{Action, Change, Kind, Pending, Phase};
 use crate::model::spec::Tags;
 use crate::model::words;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
+use crate::model::{addon, ignore};
 use crate::rollout::may_have_marked_nodes;
 
 /// While a group is emptied. With a minimum of zero, a scaling policy or a schedule could take nodes before they are
@@ -70,11 +70,23 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
         // A role that gave way to another is a revocation, not a deleted pool.
         let pending = unconfirmed().filter(|_| gone);
         let pending = pending.or_else(|| needs.profiles.get(profile.name.as_str()).cloned());
+        let pending =
+            pending.or_else(|| others_policies(inputs, &pool, &profile.name).filter(|_| !options.allow_delete));
         let users = live.outsiders.of_roles.get(&profile.name);
         let deletions = delete_identity(inputs, &pool, profile).into_iter();
         steps.extend(deletions.map(|step| in_use(step.pending(pending.clone()), users, gone)));
     }
     steps
+}
+
+/// Why a role that gave way to another stays: deleting it would remove policies that poolwright did not put on it.
+fn others_policies(inputs: Inputs<'_>, pool: &PoolName, role: &str) -> Option<Pending> {
+    let successor = inputs.pools.iter().find(|it| it.names.pool == *pool).and_then(|it| it.role.clone());
+    let theirs = role::others_policies(inputs.live, inputs.live.roles.get(role)?, &successor.unwrap_or_default());
+    let names = words::some_of(theirs.iter().map(|name| ignore::name(name)));
+    (!theirs.is_empty()).then(|| {
+        Pending::deferred(format!("poolwright did not add {names} to role {role}, so deleting it needs --allow-delete"))
+    })
 }
 
 /// Keeps what `users` outside the file depend on. A plan without `--allow-delete` warns of them.

@@ -148,6 +148,13 @@ pub fn creation(desired: &RoleSpec, mut tags: Tags) -> Vec<IamWrite> {
 }
 
 /// IAM deletes only a role that has no policies left.
+/// The policies that others have put on `role`, which gives way to `successor`.
+pub fn others_policies(live: &Live, role: &Role, successor: &RoleSpec) -> BTreeSet<String> {
+    let record = Record::Digests(role.tags.get(marks::POLICIES).map_or("", String::as_str));
+    let policies = Policies::new(live, role, successor, record, &Ignored::default());
+    &policies.managed.theirs | &policies.inline.theirs
+}
+
 pub fn deletion(live: &Live, role: &Role) -> Vec<IamWrite> {
     let managed = role.spec.managed_policies.iter().cloned().map(IamWrite::DetachPolicy);
     let inline = live.inline_policy_names.get(&role.name).into_iter().flatten().cloned();

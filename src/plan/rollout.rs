@@ -192,7 +192,13 @@ impl<'a> Move<'a> {
             }
             point => (self.step_back(None).0, point),
         };
-        back.into_iter().chain([self.replace(point, leaving).pending(Some(obstacle))]).collect()
+        // Only `roll --retry` comes here with a failed version. The run that goes on later will not have that flag.
+        let pool = self.progress.pool;
+        let retry = self.progress.has_failed().then(|| {
+            let step = pool.step(Phase::Rollout, Action::Update, Kind::Nodes).detail("forget that this version failed");
+            step.writes([pool.group_write(marks::remove(marks::FAILED))])
+        });
+        back.into_iter().chain(retry).chain([self.replace(point, leaving).pending(Some(obstacle))]).collect()
     }
 
     /// What leaves the group safe for as long as it is held, and what it launches afterwards.
@@ -233,9 +239,11 @@ impl<'a> Move<'a> {
         let follows = self.holds.follows(progress.pool, &self.change);
         (step.work.unproven, step.work.awaits) = (self.change.clone(), follows.awaits);
         step.work.paused_by = Some(progress.group.name.clone());
+        let unproven = follows.unproven.then_some("unproven: no canary has booted from this version");
+        let step = step.pending(follows.pending).warning(unproven);
         match follows.leader {
-            Some(leader) => step.detail(format!("once pool {leader} has proven the change")).pending(follows.pending),
-            None => step.warning(Some("unproven: no canary has booted from this version")),
+            Some(leader) => step.detail(format!("once pool {leader} has proven the change")),
+            None => step,
         }
     }
 

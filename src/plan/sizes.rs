@@ -12,8 +12,11 @@ use crate::model::live::Group;
 use crate::model::marks;
 use crate::model::plan::{Action, Field, Kind, Notice, Origin, Pending, Phase};
 use crate::model::sizes::{Override, Sizes};
+use crate::model::spec::GroupSpec;
 use crate::model::work::Growth;
 use crate::model::write::{GroupUpdate, GroupWrite};
+
+const LAUNCH: &str = "Launch";
 
 /// The sizes that a pool is to have: the file's, or those of an override.
 pub fn wanted(pool: &Pool<'_>) -> Sizes {
@@ -142,6 +145,12 @@ pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
         Growth { writes: Vec::from_iter(record::sizes(pool).filter(|_| live == pool.sizes)), fields: Vec::new() };
     let mut first = growth(pool, group).unwrap_or(unchanged);
     first.writes.splice(..0, mark.map(|mark| pool.group_write(mark)));
+    // A deletion that was given up leaves this suspended, and then the group would not grow.
+    let suspends_launch = |spec: &GroupSpec| spec.suspended_processes.contains(LAUNCH);
+    if suspends_launch(&group.spec) && !suspends_launch(&pool.desired.group) && grown != live {
+        first.writes.push(pool.group_write(GroupWrite::ResumeProcesses([LAUNCH.to_owned()].into())));
+        first.fields.extend(diff::field("suspendedProcesses", &[LAUNCH], &Vec::<String>::new()));
+    }
     let step = |phase| pool.step(phase, Action::Update, Kind::AutoScalingGroup).origin(Origin::Unapplied);
     let mut resized = resize(pool, group).filter(|_| pool.sizes.max < live.max);
     resized.iter_mut().for_each(|(job, _)| job.known_overrides.extend(set.clone()));

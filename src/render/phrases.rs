@@ -99,6 +99,12 @@ pub fn drift_totals(plan: &Plan) -> String {
     match (found.is_empty(), plan.changes.is_empty()) {
         (true, true) => "No drift.".to_owned(),
         (true, false) => "No drift: what is left was deferred.".to_owned(),
+        (false, _) if plan.changes.iter().any(|change| change.is_drift() && change.pending.is_some()) => {
+            format!(
+                "Drift: {}. `poolwright apply` repairs what is not marked as deferred or refused.",
+                found.join("; ")
+            )
+        }
         (false, _) => format!("Drift: {}. `poolwright apply` makes the cloud equal to the file.", found.join("; ")),
     }
 }

@@ -165,3 +165,16 @@ fn a_running_pool_does_not_fall_to_a_built_in_default() {
         cluster.assert_no_writes();
     }
 }
+
+#[test]
+fn a_role_that_gives_way_to_another_keeps_what_others_added_until_allow_delete() {
+    let cluster = Cluster::applied(&file([pool("web", 0, 2)]));
+    add_theirs(&cluster);
+    cluster.aws.take_calls();
+    cluster.configure(&file([patched(pool("web", 0, 2), json!({"iam": {"role": {"name": "next"}}}))]));
+    let deletes_role = || cluster.aws.take_writes().iter().any(|write| write.action == "DeleteRole");
+    cluster.apply(&[]).exits(0).prints("did not add AdministratorAccess").prints("their-admin");
+    assert!(!deletes_role());
+    cluster.apply(&["--allow-delete"]).exits(0);
+    assert!(deletes_role());
+}

@@ -113,6 +113,7 @@ fn an_error_quotes_no_boot_text() {
     }}}}}}});
     workspace.write("policy.json", policy.to_string());
     for (top, keys) in [
+        ("", "      customFiles: [{path: /a, content: hunter2}]\n"),
         ("", "      preBootstrapCommands: login hunter2\n"),
         ("", "      preBootstrapCommands: [login hunter2]\n"),
         ("", "      preBootstrapCommand: [login hunter2]\n"),

@@ -72,7 +72,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     if args.pause {
         return Ok(Exit::Done);
     }
-    let Args { all, retry, now, abort, .. } = *args;
+    let Args { all, retry, now, abort, resume, .. } = *args;
     for session in &mut sessions {
         if retry {
             forget_failed_drains(session).await?;
@@ -80,8 +80,8 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
         }
         session.options.only_read = false;
         session.options.request =
-            Some(Request { all, nodes: nodes.clone(), spared: spared.clone(), retry, now, abort });
-        if args.resume || abort {
+            Some(Request { all, nodes: nodes.clone(), spared: spared.clone(), retry, now, abort, resume });
+        if resume || abort {
             session.plan_again().await?;
         } else {
             session.program = session.plan()?;

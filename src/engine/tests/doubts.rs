@@ -119,7 +119,8 @@ async fn a_change_that_was_reverted_before_its_rollout_replaces_no_adopted_node(
     site.sim.operator_sets_desired(&group("legacy"), 4);
     site.sim.settle();
 
-    assert_eq!(site.plan(&file).await.summary.nodes_replaced, 1);
+    let plan = site.plan(&file).await;
+    assert_eq!(plan.summary.nodes_replaced, 1, "{plan:#?}");
     site.apply(&file).await;
     assert!(site.instances("legacy").starts_with(&adopted) && site.images("legacy")[3] == OLD);
     assert_eq!(site.plan(&file).await.changes, []);

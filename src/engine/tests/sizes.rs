@@ -65,7 +65,8 @@ async fn growth_waits_for_no_run_and_no_run_takes_it_back() {
             let (at, update) = updates.find(|(_, it)| it.min_size == Some(6)).unwrap();
             assert!(at == began && update.launch.is_none());
         };
-        tokio::join!(site.apply(file), grow);
+        let both = tokio::time::timeout(Duration::from_hours(3), async { tokio::join!(grow, site.apply(file)) });
+        assert!(both.await.is_ok(), "{}", site.log());
         assert_eq!(site.sizes(), (6, 6, 9), "{}", site.log());
         site.converge(if by_commit { &grown } else { file }).await;
         assert_eq!(site.sizes(), (6, 6, 9));
@@ -151,4 +152,14 @@ async fn an_unattended_run_does_what_git_asks_and_leaves_a_rollback_by_hand() {
     assert!(site.apply_with(&file, unattended()).await.plan.has_drift());
     assert_eq!((site.images("web"), site.moments(Terminated).len()), (vec![OLD.to_owned(); 2], terminated));
     site.converge(&file).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn scale_grows_a_group_whose_launches_were_left_suspended() {
+    let file = [pool("web", 2, 3)];
+    let site = Site::busy(&file).await;
+    site.sim.edit_group(&group("web"), |group| _ = group.spec.suspended_processes.insert("Launch".into()));
+    site.apply_with(&file, scaling(5, 6)).await;
+    site.sim.settle();
+    assert_eq!(site.instances("web").len(), 5);
 }

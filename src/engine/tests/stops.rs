@@ -296,3 +296,76 @@ async fn a_pause_or_an_abort_holds_groups_that_bear_no_tag_of_ours() {
         assert_eq!([site.images("a"), site.images("b")], [[NEW; 3]; 2]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_revert_of_a_finished_rollout_points_every_group_back_under_a_pause_or_outside_a_window() {
+    for is_paused in [true, false] {
+        let site = Site::busy(&three(OLD)).await;
+        site.converge(&three(NEW)).await;
+        let closed = |image| three(image).map(|it| if is_paused { it } else { it.rollout(CLOSED) });
+        if is_paused {
+            site.brake(&three(NEW), Brake::Pause, None).await.unwrap();
+        }
+        for _ in 0..2 {
+            assert_eq!(site.apply(&closed(OLD)).await.outcome, Outcome::Deferred);
+            assert_eq!(site.launches_all(&three(OLD)), [OLD; 3], "{}", site.log());
+        }
+        assert_eq!(site.images("one"), [NEW; 2]);
+        site.apply(&closed(NEWER)).await;
+        assert_eq!(site.launches("one"), OLD);
+
+        site.brake(&three(OLD), Brake::Resume, None).await.unwrap();
+        site.converge(&three(OLD)).await;
+        assert_eq!(site.images("one"), [OLD; 2]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_outlasts_an_abort_in_either_order_and_a_retry_under_it_is_kept() {
+    for brakes in [[Brake::Pause, Brake::Abort], [Brake::Abort, Brake::Pause]] {
+        let (site, file) = (Site::busy(&three(OLD)).await, three(NEW));
+        site.kill_in_mid_drain(&file).await;
+        for brake in brakes {
+            site.brake(&file, brake, None).await.unwrap();
+        }
+        assert_eq!(site.apply(&file).await.outcome, Outcome::Stopped);
+        let surged = site.moments(Surged).len();
+        site.apply(&three(NEWER)).await;
+        site.apply_with(&file, rolling(Request { retry: true, ..Request::default() })).await;
+        assert_eq!((site.moments(Surged).len(), site.launches_all(&file)), (surged, vec![OLD.to_owned(); 3]));
+
+        site.brake(&file, Brake::Resume, None).await.unwrap();
+        site.converge(&file).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_abort_stops_a_commit_that_no_run_has_seen_and_never_the_revert_of_one() {
+    let (site, file) = (Site::busy(&three(OLD)).await, three(NEW));
+    site.brake(&file, Brake::Abort, None).await.unwrap();
+    for _ in 0..2 {
+        assert_eq!(site.apply(&file).await.outcome, Outcome::Stopped);
+    }
+    assert_eq!((site.moments(Surged).len(), site.launches_all(&file)), (0, vec![OLD.to_owned(); 3]));
+
+    site.converge(&three(NEWER)).await;
+    site.brake(&three(OLD), Brake::Abort, None).await.unwrap();
+    site.converge(&three(OLD)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_at_size_zero_does_not_take_what_failed_in_a_pool_that_has_since_given_it_up() {
+    for key in ["", "keyName: admin"] {
+        let changed = |pool: Pool| if key.is_empty() { pool } else { pool.with(key) };
+        let [one, _, idle] = three(OLD);
+        let site = Site::busy(&[one.clone(), idle.clone()]).await;
+        site.apply(&[one.on(SILENT), idle.on(SILENT)]).await;
+        let file = [changed(one), changed(idle.on(SILENT))];
+        for _ in 0..2 {
+            assert_eq!(site.apply(&file).await.outcome, Outcome::Stopped);
+            assert_eq!(site.launches("idle"), OLD, "{}", site.log());
+        }
+        site.apply_with(&file, rolling(Request { retry: true, ..Request::default() })).await;
+        assert_eq!(site.launches("idle"), SILENT);
+    }
+}

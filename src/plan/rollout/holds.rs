@@ -24,6 +24,8 @@ pub struct Holds<'a> {
     proven: NodeChange,
     /// The inputs of the nodes that run in pools with nothing left to replace.
     running: BTreeSet<(Input, &'a str)>,
+    /// The inputs of versions that failed in a pool, and that no pool with nodes asks for any more.
+    given_up: BTreeMap<(Input, &'a str), &'a PoolName>,
 }
 
 /// How a group without a canary comes to a new version.
@@ -32,6 +34,8 @@ pub struct Follows {
     pub awaits: NodeChange,
     pub leader: Option<PoolName>,
     pub pending: Option<Pending>,
+    /// No pool has proven some part of the change, and none is going to.
+    pub unproven: bool,
 }
 
 impl<'a> Holds<'a> {
@@ -45,7 +49,7 @@ impl<'a> Holds<'a> {
             };
             stops.extend(discovered::change(inputs, found.group).into_iter().map(|part| (part, found.pool.clone())));
         }
-        let mut rolling = Vec::new();
+        let (mut rolling, mut asked_for) = (Vec::new(), BTreeSet::new());
         for progress in pools.iter().filter_map(Progress::of) {
             let (name, change, options) = (progress.pool.name(), change::of(&progress), progress.pool.inputs.options);
             let parts = || change.iter().map(|part| (part.clone(), name.clone()));
@@ -54,16 +58,19 @@ impl<'a> Holds<'a> {
             } else if progress.mark.is_some() && progress.group.tag(marks::PAUSED).is_some() {
                 holds.paused.extend(parts());
             }
+            let inputs = Input::ALL.map(|input| (input, progress.pool.desired.stamp.fingerprint.digest(input)));
+            holds.given_up.extend(progress.given_up().into_iter().map(|input| (input, name)));
+            asked_for.extend(inputs.into_iter().filter(|_| !progress.standings.is_empty()));
             let has_nodes = |standing: Standing| progress.standings.iter().any(|(_, it)| *it == standing);
             if progress.is_proven() {
                 holds.proven.extend(change);
             } else if progress.outdated().any(|it| !progress.is_spared(it)) && !options.skip_rollout {
                 rolling.push((progress, change));
             } else if change.is_empty() && progress.mark.is_none() && has_nodes(Standing::Current) {
-                let fingerprint = &progress.pool.desired.stamp.fingerprint;
-                holds.running.extend(Input::ALL.map(|input| (input, fingerprint.digest(input))));
+                holds.running.extend(inputs);
             }
         }
+        holds.given_up.retain(|input, _| !asked_for.contains(input));
         for (progress, change) in rolling {
             let name = progress.pool.name();
             let rolls = progress.pool.inputs.options.includes(name) && super::obstacle(&progress).is_none();
@@ -90,21 +97,24 @@ impl<'a> Holds<'a> {
     }
 
     pub fn follows(&self, pool: &Pool<'_>, change: &NodeChange) -> Follows {
-        let is_running =
-            |input: &Input| self.running.contains(&(*input, pool.desired.stamp.fingerprint.digest(*input)));
-        let runs_elsewhere = match nodes::of_version(pool.desired, pool.launched_version()) {
-            Standing::Outdated(inputs) => inputs.iter().all(is_running),
-            Standing::Current | Standing::Unknown | Standing::Superseded => false,
+        let outdated = match nodes::of_version(pool.desired, pool.launched_version()) {
+            Standing::Outdated(inputs) => inputs,
+            Standing::Current | Standing::Unknown | Standing::Superseded => Vec::new(),
         };
-        let open = change.iter().filter(|part| !runs_elsewhere && !self.proven.contains(*part));
-        let leaders: Vec<_> = open.filter_map(|part| Some((part, *self.unproven.get(part)?))).collect();
-        let later = leaders.iter().find(|(_, (_, rolls))| !rolls);
+        let new = Vec::from_iter(outdated.into_iter().map(|it| (it, pool.desired.stamp.fingerprint.digest(it))));
+        let runs_elsewhere = !new.is_empty() && new.iter().all(|input| self.running.contains(input));
+        let open = Vec::from_iter(change.iter().filter(|part| !runs_elsewhere && !self.proven.contains(*part)));
+        let leaders: Vec<_> = open.iter().filter_map(|part| Some((*part, *self.unproven.get(*part)?))).collect();
+        let failed = new.iter().filter_map(|input| self.given_up.get(input)).find(|other| **other != pool.name());
+        let failed = failed.filter(|_| !pool.inputs.options.requests(|it| it.retry));
+        let later = leaders.iter().find(|(_, (_, rolls))| !rolls).map(|(_, (leader, _))| {
+            Pending::deferred(format!(
+                "it has no canary of its own, and waits until pool {leader} has proven the change"
+            ))
+        });
         Follows {
-            pending: later.map(|(_, (leader, _))| {
-                Pending::deferred(format!(
-                    "it has no canary of its own, and waits until pool {leader} has proven the change"
-                ))
-            }),
+            pending: failed.map(|other| Pending::failed_in(other)).or(later),
+            unproven: leaders.is_empty() || leaders.len() < open.len(),
             leader: leaders.first().map(|(_, (leader, _))| (*leader).clone()),
             awaits: leaders.into_iter().map(|(part, _)| part.clone()).collect(),
         }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::model::desired::DesiredPool;
 use crate::model::digest;
-use crate::model::fingerprint::Fingerprint;
+use crate::model::fingerprint::{Fingerprint, Input};
 use crate::model::ids::InstanceId;
 use crate::model::job::Retreat;
-use crate::model::live::{Group, Instance, Launch, Lifecycle, Version};
+use crate::model::live::{Group, Instance, Launch, Lifecycle, Version, VersionRef};
 use crate::model::marks::{self, RolloutMark};
 use crate::model::policy::Strategy;
 use crate::model::spec::MixedInstances;
@@ -17,6 +17,7 @@ use crate::plan::template::{self, Target};
 use crate::plan::{interrupted, launch};
 
 const KEY_DIGITS: usize = 16;
+const EARLIER_KEYS: usize = 10;
 
 /// What stands for the nodes that a file asks for, whichever version number holds them.
 pub fn nodes_key(desired: &DesiredPool) -> String {
@@ -74,19 +75,47 @@ impl<'a> Progress<'a> {
     pub fn is_reverted(&self) -> bool {
         let is_target = |launch: &Option<Launch>| launch.as_ref() == Some(&self.target.launch);
         let in_use = || self.group.running().any(|instance| is_target(&instance.launch));
-        self.target_is_earlier() && self.mark.as_ref().map_or_else(in_use, |mark| is_target(&mark.good))
+        match &self.mark {
+            Some(mark) => self.target_is_earlier() && is_target(&mark.good),
+            None => {
+                (self.target_is_earlier() && in_use()) || (self.launches_another_kind() && self.ran_target_before())
+            }
+        }
+    }
+
+    fn ran_target_before(&self) -> bool {
+        self.pool.recorded(marks::EARLIER).is_some_and(|keys| keys.contains(&nodes_key(self.pool.desired)))
+    }
+
+    /// The record of earlier kinds of node, with the present one added, if the file now asks for another.
+    pub fn earlier(&self) -> Option<String> {
+        let launched = self.pool.launched_version()?;
+        let all_run_it = self.group.running().all(|instance| instance.launch.as_ref() == Some(&launched.launch()));
+        let present = key(&launched.stamp.as_ref()?.fingerprint, self.group.spec.mixed_instances.as_ref());
+        let mut keys = Vec::from_iter(self.pool.recorded(marks::EARLIER).unwrap_or_default().split_whitespace());
+        (all_run_it && self.mark.is_none() && self.launches_another_kind() && !keys.contains(&&*present)).then(|| {
+            keys.push(&present);
+            keys[keys.len().saturating_sub(EARLIER_KEYS)..].join(" ")
+        })
+    }
+
+    /// What the version that is on record as failed has, and the file no longer asks for.
+    pub fn given_up(&self) -> Vec<(Input, &'a str)> {
+        let versions = self.pool.live.versions.get(&self.target.launch.template).into_iter().flat_map(|it| it.values());
+        let (failed, mixed) = (self.group.tag(marks::FAILED), self.group.spec.mixed_instances.as_ref());
+        let mut fingerprints = versions.filter_map(|version| Some(&version.stamp.as_ref()?.fingerprint));
+        let Some(failed) = failed.and_then(|failed| fingerprints.find(|it| key(it, mixed) == failed)) else {
+            return Vec::new();
+        };
+        let inputs = failed.differences(&self.pool.desired.stamp.fingerprint);
+        inputs.into_iter().map(|input| (input, failed.digest(input))).collect()
     }
 
     /// Whether a node without a fingerprint was there before a change that the file has since given up.
     fn predates_change(&self, instance: &Instance) -> bool {
-        let versions = self.pool.live.versions.get(&self.target.launch.template).into_iter().flat_map(|it| it.values());
-        // The group's own template is adopted with it if it has our name, and then our first version is not version 1.
-        let Some(first) = versions.into_iter().find(|it| it.stamp.is_some()) else { return self.target_is_earlier() };
-        let version = instance.launch.as_ref().and_then(|launch| self.pool.live.version(launch));
-        let is_inherited =
-            nodes::is_inherited(self.pool.inputs, instance) || version.is_some_and(|it| it.number < first.number);
-        self.target_is_earlier()
-            || (is_inherited && nodes::of_version(self.pool.desired, Some(first)) == Standing::Current)
+        let first = Launch { template: self.target.launch.template.clone(), version: VersionRef::Number(1) };
+        let as_adopted = || nodes::of_version(self.pool.desired, self.pool.live.version(&first)) == Standing::Current;
+        self.target_is_earlier() || (nodes::is_inherited(self.pool.inputs, instance) && as_adopted())
     }
 
     pub fn outdated(&self) -> impl Iterator<Item = &'a Instance> {
@@ -139,9 +168,9 @@ impl<'a> Progress<'a> {
         aborted.as_deref().or(self.group.tag(marks::FAILED)) == Some(&nodes_key(self.pool.desired))
     }
 
-    /// Whether the file's change has been applied up to the nodes, and has not reached them all.
+    /// Whether a change has yet to reach all the nodes. A file from before the pool's present nodes is no such change.
     pub fn is_under_way(&self) -> bool {
-        self.mark.is_some() || (self.rolls && self.target.exists && !self.target_is_earlier())
+        self.mark.is_some() || (self.rolls && !self.target_is_earlier() && !self.is_reverted())
     }
 
     /// The version to go back to: the last that is known to have worked.

@@ -106,7 +106,8 @@ fn normalised(value: Value) -> Value {
             .map(|(key, value)| if key == "Overrides" { (key, value) } else { (key, normalised(value)) })
             .collect(),
         Value::Array(items) => {
-            let is_record = |item: &Value| item["Key"] == "poolwright/commit" || item["Key"] == "poolwright/spec";
+            let is_record =
+                |item: &Value| ["commit", "spec", "earlier"].iter().any(|it| item["Key"] == format!("poolwright/{it}"));
             let mut items: Vec<_> = items.into_iter().filter(|item| !is_record(item)).map(normalised).collect();
             items.sort_by_cached_key(Value::to_string);
             items.into()
