@@ -112,7 +112,8 @@ pub async fn launches(
     mut wanted: BTreeSet<String>,
     all_warm: bool,
 ) -> Result<()> {
-    let own = wanted.clone();
+    // Those that are read already bear our tags. An adopted group's may have another name than its pool would give it.
+    let own: BTreeSet<String> = wanted.iter().chain(live.templates.keys()).cloned().collect();
     wanted.extend(in_use(live).map(|launch| launch.template.clone()));
     wanted.retain(|name| !live.templates.contains_key(name));
     let templates = cloud.templates(&Select::Named(wanted)).await?;
