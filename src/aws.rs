@@ -1,12 +1,11 @@
 //! AWS behind the cloud ports, through the official SDK.
 //!
-//! There is a file per service. Every request goes through [`call`], which bounds and paces it ([`gate`]) and
+//! There is a file per subject. Every request goes through [`call`], which bounds and paces it ([`gate`]) and
 //! tries again as [`retry`] decides. SDK types end in [`group_shape`] and [`template_shape`].
 
 mod autoscaling;
 mod balancers;
 mod call;
-mod cloudformation;
 mod connect;
 mod credentials;
 mod ec2;
@@ -18,13 +17,12 @@ mod group_shape;
 mod group_writes;
 mod http;
 mod iam;
+mod lookups;
 mod members;
 mod number;
 mod pod_identity;
 mod retry;
 mod same_account;
-mod ssm;
-mod sts;
 mod template_shape;
 mod templates;
 #[cfg(test)]
@@ -52,8 +50,7 @@ use crate::model::live::{
 };
 use crate::model::spec::{Hooks, Tags};
 use crate::model::write::{Write, Written};
-use crate::ports::{CloudRead, CloudWrite, Result, Select, Tokens};
-pub use members::tells_of_no_capacity;
+use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Lookups, Result, Select, Tokens};
 
 /// One region of one account.
 pub struct Aws {
@@ -77,58 +74,55 @@ impl Aws {
     }
 }
 
-#[async_trait]
 impl CloudRead for Aws {
-    async fn account(&self) -> Result<Account> {
-        self.sts.account().await.inspect(|account| self.same_account.hold_to(&account.id))
+    fn lookups(&self) -> &dyn Lookups {
+        self
     }
 
-    async fn cluster(&self, name: &str) -> Result<Option<ClusterFacts>> {
-        self.eks.cluster(name).await
+    fn auto_scaling(&self) -> &dyn AutoScaling {
+        self
     }
 
-    async fn exports(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
-        self.cloudformation.exports(names).await
+    fn iam(&self) -> &dyn Iam {
+        &self.iam
     }
 
-    async fn parameters(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
-        self.ssm.parameters(names).await
+    fn eks(&self) -> &dyn Eks {
+        &self.eks
     }
+}
 
-    async fn subnet_zones(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
-        self.ec2.subnet_zones(ids).await
-    }
-
-    async fn instance_types(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, InstanceType>> {
-        self.ec2.instance_types(names).await
-    }
-
-    async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
-        self.ec2.images(ids).await
-    }
-
+#[async_trait]
+impl Groups for Aws {
     async fn groups(&self, select: &Select) -> Result<Vec<Group>> {
         self.autoscaling.groups(select).await
-    }
-
-    async fn hooks(&self, group: &GroupName) -> Result<Hooks> {
-        self.autoscaling.hooks(group).await
-    }
-
-    async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>> {
-        self.autoscaling.warm_instances(group).await
     }
 
     async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>> {
         self.ec2.machines(ids).await
     }
 
-    async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
-        self.ec2.machines_with_profiles(names).await
-    }
-
     async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
         self.autoscaling.launch_failure(group, since).await
+    }
+
+    async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
+        self.ec2.templates(select).await
+    }
+
+    async fn latest_versions(&self, templates: &BTreeSet<String>) -> Result<Vec<Version>> {
+        self.ec2.latest_versions(templates).await
+    }
+}
+
+#[async_trait]
+impl AutoScaling for Aws {
+    async fn hooks(&self, group: &GroupName) -> Result<Hooks> {
+        self.autoscaling.hooks(group).await
+    }
+
+    async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>> {
+        self.autoscaling.warm_instances(group).await
     }
 
     async fn healthy_targets(&self, group: &Group) -> Result<BTreeSet<InstanceId>> {
@@ -142,66 +136,15 @@ impl CloudRead for Aws {
         Ok(healthy)
     }
 
-    async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
-        self.ec2.templates(select).await
-    }
-
-    async fn latest_versions(&self, templates: &BTreeSet<String>) -> Result<Vec<Version>> {
-        self.ec2.latest_versions(templates).await
-    }
-
     async fn versions(&self, template: &str, from: u64) -> Result<Vec<Version>> {
         self.ec2.versions(template, from).await
     }
 
-    async fn role(&self, name: &str) -> Result<Option<Role>> {
-        self.iam.role(name).await
-    }
-
-    async fn foreign_role(&self, name: &str) -> Result<Option<Role>> {
-        self.iam.foreign_role(name).await
-    }
-
-    async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>> {
-        self.iam.inline_policy_names(role).await
-    }
-
-    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>> {
-        self.iam.inline_policy(role, name).await
-    }
-
-    async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>> {
-        self.iam.managed_policy(arn).await
-    }
-
-    async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
-        self.iam.profiles(path).await
-    }
-
-    async fn profiles_holding(&self, roles: &BTreeSet<String>) -> Result<Vec<Profile>> {
-        self.iam.profiles_holding(roles).await
-    }
-
-    async fn profile(&self, name: &str) -> Result<Option<Profile>> {
-        self.iam.profile(name).await
-    }
-
-    async fn associated_role(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {
-        Ok(self.eks.association_of(cluster, namespace, account).await?.map(|it| it.role_arn))
-    }
-
-    async fn association(&self, cluster: &str) -> Result<Option<Association>> {
-        self.eks.association(cluster).await
-    }
-
-    async fn access_entries(&self, cluster: &str) -> Result<BTreeSet<String>> {
-        self.eks.access_entries(cluster).await
-    }
-
-    async fn access_entry(&self, cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>> {
-        self.eks.access_entry(cluster, principal).await
+    async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
+        self.ec2.machines_with_profiles(names).await
     }
 }
+
 
 #[async_trait]
 impl CloudWrite for Aws {

@@ -106,15 +106,13 @@ impl Loaded {
         self.diagnostics.iter().any(Diagnostic::is_error)
     }
 
-    /// Nothing is lost without an error, so a wrong guess here only delays a message to the next run.
+    /// Whether a rule may only have fired because a bad value was dropped. If it holds all the same, the next run says so.
     fn is_echo(&self, diagnostic: &Diagnostic) -> bool {
         let Some(location) = diagnostic.location.as_deref() else { return false };
-        let names = |key: &str| {
-            let mut words = diagnostic.message.split(|character: char| !character.is_alphanumeric());
-            words.any(|word| word.trim_end_matches('s') == key.trim_end_matches('s'))
+        let is_lost = |(key, lines): &(String, RangeInclusive<usize>)| {
+            lines.contains(&location.line) && diagnostic.depends_on.contains(key)
         };
-        self.flawed.contains(location)
-            || self.lost.iter().any(|(key, lines)| lines.contains(&location.line) && names(key))
+        self.flawed.contains(location) || self.lost.iter().any(is_lost)
     }
 
     fn refused(fault: Diagnostic) -> Self {

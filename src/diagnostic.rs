@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::model::error_type::ErrorType;
+
 /// Whether a [`Diagnostic`] stops the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -60,11 +62,16 @@ pub struct Diagnostic {
     pub location: Option<Box<Location>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    #[serde(skip)]
+    pub error_type: Option<ErrorType>,
+    /// The keys whose absence can cause it. A key with a bad value is read as absent, and has its own error.
+    #[serde(skip)]
+    pub depends_on: Vec<String>,
 }
 
 impl Diagnostic {
     fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), location: None, hint: None }
+        Self { severity, message: message.into(), location: None, hint: None, error_type: None, depends_on: Vec::new() }
     }
 
     pub fn error(message: impl Into<String>) -> Self {
@@ -81,7 +88,12 @@ impl Diagnostic {
 
     #[must_use]
     pub fn at(self, location: Location) -> Self {
-        Self { location: Some(Box::new(location)), ..self }
+        Self { location: Some(Box::new(location)), ..self }.of_type(ErrorType::BadConfig)
+    }
+
+    #[must_use]
+    pub fn of_type(self, error_type: ErrorType) -> Self {
+        Self { error_type: Some(error_type), ..self }
     }
 
     #[must_use]

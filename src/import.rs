@@ -47,7 +47,7 @@ pub fn from_file(name: &str, bytes: &[u8]) -> Result<Imported, Vec<Diagnostic>> 
         let hint = "import the groups that exist with `poolwright import --cluster-name NAME --region REGION`";
         return Err(refuse(Diagnostic::error("the file has no node groups").hint(hint)));
     }
-    Ok(finish(origin, draft))
+    finish(origin, draft).map_err(refuse)
 }
 
 /// Refuses a file that would pass a config's limits once each pool has its copy of the `shared` values.
@@ -61,11 +61,11 @@ fn check_size(root: &Value, pool_lists: &[&str], shared: &[&str]) -> Result<(), 
     copies.fold(Weight::of_json(root), Weight::plus).check()
 }
 
-fn finish(origin: &str, mut draft: Draft) -> Imported {
+fn finish(origin: &str, mut draft: Draft) -> Result<Imported, Diagnostic> {
     draft.note("if poolwright has other pools in this cluster, merge this into their file or set `owner`: else it plans to delete them");
     let (document, notes, blanks) = draft.into_parts();
     let mut text = format!("# Imported from {origin}. Read the notes at the end before you apply it.\n");
-    text.push_str(&yaml::write(&document));
+    text.push_str(&yaml::write(&document)?);
     let printable = |lines: Vec<String>| lines.iter().map(|line| config::printable(line)).collect::<Vec<_>>();
     let faults = faults(&text, !blanks.is_empty());
     let (to_do, notes) = (printable([blanks, faults].concat()), printable(notes));
@@ -75,7 +75,7 @@ fn finish(origin: &str, mut draft: Draft) -> Imported {
             text.extend(lines.iter().map(|line| format!("# - {line}\n")));
         }
     }
-    Imported { text, notes, to_do }
+    Ok(Imported { text, notes, to_do })
 }
 
 /// What `validate` would refuse, apart from the blanks. Values are carried over unchecked, so that this finds them.

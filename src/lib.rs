@@ -24,6 +24,7 @@ mod permissions;
 mod plan;
 mod ports;
 mod render;
+mod retry;
 mod rollout;
 mod sim;
 

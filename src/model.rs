@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod desired;
 pub mod digest;
 pub mod discovery;
+pub mod error_type;
 pub mod facts;
 pub mod fingerprint;
 pub mod history;

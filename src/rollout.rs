@@ -31,6 +31,7 @@ mod workloads;
 
 use std::sync::Arc;
 
+use crate::model::error_type::ErrorType;
 pub use self::inventory::Need;
 pub use self::memory::Memory;
 pub use self::reasons::Wait;
@@ -84,9 +85,15 @@ pub enum End {
     Done,
     Deferred(String),
     /// Work is left, and somebody has to look.
-    Stopped(String),
+    Stopped(String, ErrorType),
     /// The new version has failed or was aborted, and has to be taken back.
-    RollBack(String),
+    RollBack(String, ErrorType),
+}
+
+impl End {
+    pub fn stopped(why: impl Into<String>) -> Self {
+        Self::Stopped(why.into(), ErrorType::Other)
+    }
 }
 
 pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision, Need> {
@@ -94,7 +101,7 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
     if turn.is_elsewhere() {
         let which = if job.foreign { "group's instances" } else { "instances that the group was adopted with" };
         let why = format!("none of the {which} is a node of this cluster, so they cannot be drained from here");
-        turn.end(End::Stopped(why));
+        turn.end(End::stopped(why));
         return finish::decide(turn, false);
     }
     workloads::review(&mut turn)?;
@@ -109,10 +116,10 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
 /// How the jobs of other pools with the same change have to end, given how far this one has come.
 pub fn hold_on_others(job: &Job, group: &Group, memory: &Memory) -> Option<End> {
     let pool = &job.pool;
-    if matches!(memory.ending, Some(End::RollBack(_))) {
-        Some(End::Stopped(Pending::failed_in(pool).message))
+    if matches!(memory.ending, Some(End::RollBack(..))) {
+        Some(End::Stopped(Pending::failed_in(pool).message, ErrorType::FailedCanary))
     } else if memory.harmed_before || !memory.failures.is_empty() {
-        Some(End::Stopped(format!("the same change cost a workload pods in pool {pool}")))
+        Some(End::Stopped(format!("the same change cost a workload pods in pool {pool}"), ErrorType::BlockedDrain))
     } else {
         let paused = group.tag(PAUSED).is_some() && !job.despite_pause;
         paused.then(|| End::Deferred(Pending::paused_in(pool).message))

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use aws_credential_types::credential_fn::provide_credentials_fn;
 use aws_config::identity::IdentityCache;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
@@ -62,6 +63,14 @@ impl Aws {
         let session = Session::new(SharedCredentialsProvider::new(source));
         session.credentials().await?;
         Ok(Self { same_account, ..Self::new(Box::pin(load(settings, &http)).await, http, &session) })
+    }
+
+    /// For a file that names nothing on AWS. It reads no credentials, and so every call fails before it is sent.
+    pub fn unused() -> Self {
+        let none = provide_credentials_fn(|| async { Err(CredentialsError::provider_error("the file names nothing on AWS")) });
+        let config = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).build();
+        let http = aws_smithy_http_client::Builder::new().build_http();
+        Self::new(config, http, &Session::new(SharedCredentialsProvider::new(none)))
     }
 
     fn new(config: SdkConfig, http: SharedHttpClient, session: &Session) -> Self {

@@ -1,4 +1,8 @@
 //! One set of credentials for every client, fetched once and again as it expires.
+//!
+//! The SDK's identity cache fails the tests in `tests/it/faults/credentials.rs`. It goes on using keys from a file or a
+//! process after AWS has called them expired (EC2's `RequestExpired`, for one), although another tool has renewed them.
+//! Nor can it lend its keys to sign an EKS token, so a `credential_process` would ask for a second factor again.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -2,21 +2,53 @@
 
 use std::collections::BTreeSet;
 
+use async_trait::async_trait;
 use aws_sdk_eks::Client;
 use aws_sdk_eks::types::{AuthenticationMode, Cluster, IpFamily};
 
+use crate::model::addon::{Association, NAME, NAMESPACE};
 use super::call::{Failure, Service, client_token, found, once_visible, required};
 use super::{bears, text};
 use crate::model::desired::AccessEntry;
 use crate::model::facts::ClusterFacts;
 use crate::model::live::AccessEntryDetails;
 use crate::model::spec::Tags;
-use crate::ports::{Error, ErrorKind, Result};
+use crate::ports::{Eks, Error, ErrorKind, Result};
 
 const DESCRIBE_CLUSTER: &str = "eks:DescribeCluster";
 
 pub fn absent(failure: &Failure) -> bool {
     failure.is("ResourceNotFoundException")
+}
+
+#[async_trait]
+impl Eks for Service<Client> {
+    async fn access_entries(&self, cluster: &str) -> Result<BTreeSet<String>> {
+        const ACTION: &str = "eks:ListAccessEntries";
+        let request = self.client.list_access_entries().cluster_name(cluster).max_results(100);
+        let send = |token| request.clone().set_next_token(token).send();
+        // Any JSON parses as a page, so only the list's presence shows that EKS sent it.
+        let pages = self.list(ACTION, send, |page| (Some(vec![page.access_entries]), page.next_token)).await?;
+        let pages: Option<Vec<_>> = pages.into_iter().collect();
+        Ok(required(ACTION, "list of entries", pages)?.into_iter().flatten().collect())
+    }
+
+    async fn access_entry(&self, cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>> {
+        const ACTION: &str = "eks:DescribeAccessEntry";
+        let request = self.client.describe_access_entry().cluster_name(cluster).principal_arn(principal);
+        let Some(reply) = found(self.call(ACTION, &|| request.clone().send()).await, absent)? else { return Ok(None) };
+        let entry = required(ACTION, "access entry", reply.access_entry)?;
+        let kind = entry.r#type.unwrap_or_else(|| "STANDARD".to_owned());
+        Ok(Some(AccessEntryDetails { kind, tags: entry.tags.into_iter().flatten().collect() }))
+    }
+
+    async fn association(&self, cluster: &str) -> Result<Option<Association>> {
+        self.association_of(cluster, NAMESPACE, NAME).await
+    }
+
+    async fn associated_role(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {
+        Ok(self.association_of(cluster, namespace, account).await?.map(|it| it.role_arn))
+    }
 }
 
 impl Service<Client> {
@@ -28,25 +60,6 @@ impl Service<Client> {
             Error::new(ErrorKind::Refused, DESCRIBE_CLUSTER, message)
         })?;
         Ok(Some(facts))
-    }
-
-    pub async fn access_entries(&self, cluster: &str) -> Result<BTreeSet<String>> {
-        const ACTION: &str = "eks:ListAccessEntries";
-        let request = self.client.list_access_entries().cluster_name(cluster).max_results(100);
-        let send = |token| request.clone().set_next_token(token).send();
-        // Any JSON parses as a page, so only the list's presence shows that EKS sent it.
-        let pages = self.list(ACTION, send, |page| (Some(vec![page.access_entries]), page.next_token)).await?;
-        let pages: Option<Vec<_>> = pages.into_iter().collect();
-        Ok(required(ACTION, "list of entries", pages)?.into_iter().flatten().collect())
-    }
-
-    pub async fn access_entry(&self, cluster: &str, principal: &str) -> Result<Option<AccessEntryDetails>> {
-        const ACTION: &str = "eks:DescribeAccessEntry";
-        let request = self.client.describe_access_entry().cluster_name(cluster).principal_arn(principal);
-        let Some(reply) = found(self.call(ACTION, &|| request.clone().send()).await, absent)? else { return Ok(None) };
-        let entry = required(ACTION, "access entry", reply.access_entry)?;
-        let kind = entry.r#type.unwrap_or_else(|| "STANDARD".to_owned());
-        Ok(Some(AccessEntryDetails { kind, tags: entry.tags.into_iter().flatten().collect() }))
     }
 
     pub async fn create_entry(&self, cluster: &str, entry: &AccessEntry, tags: &Tags) -> Result<()> {

@@ -3,6 +3,9 @@
 //! AWS throttles by rate, from a bucket of tokens that the whole account shares. Fewer calls at once would still take
 //! each token as it appears. So the rate is halved at a refusal and climbs back slowly, which lets the bucket refill
 //! for cluster-autoscaler.
+//!
+//! The SDK's adaptive retry fails `a_long_run_leaves_tokens_in_the_bucket_for_cluster_autoscaler`: it climbs back to the
+//! limit within seconds, and nearly a quarter of the autoscaler's calls are then refused.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use async_trait::async_trait;
 use aws_sdk_iam::Client;
 use aws_sdk_iam::types::{self as sdk, Tag};
 use percent_encoding::percent_decode_str;
@@ -12,7 +13,7 @@ use crate::model::iam::{INLINE_POLICY, Policy, RoleSpec};
 use crate::model::live::{Profile, Role};
 use crate::model::spec::Tags;
 use crate::model::write::IamWrite;
-use crate::ports::{Error, ErrorKind, Result};
+use crate::ports::{Error, ErrorKind, Iam, Result};
 
 const PAGE: i32 = 1000;
 const GET_ROLE: &str = "iam:GetRole";
@@ -21,15 +22,61 @@ fn absent(failure: &Failure) -> bool {
     failure.is("NoSuchEntity")
 }
 
-impl Service<Client> {
-    pub async fn role(&self, name: &str) -> Result<Option<Role>> {
+#[async_trait]
+impl Iam for Service<Client> {
+    async fn role(&self, name: &str) -> Result<Option<Role>> {
         self.role_with(name, self.inline_policy(name, INLINE_POLICY)).await
     }
 
-    pub async fn foreign_role(&self, name: &str) -> Result<Option<Role>> {
+    async fn foreign_role(&self, name: &str) -> Result<Option<Role>> {
         self.role_with(name, async { Ok(None) }).await
     }
 
+    async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>> {
+        let request = self.client.list_role_policies().role_name(role).max_items(PAGE);
+        let send = |marker| request.clone().set_marker(marker).send();
+        let names = self.list("iam:ListRolePolicies", send, |page| (Some(page.policy_names), page.marker)).await;
+        Ok(found(names, absent)?.into_iter().flatten().collect())
+    }
+
+    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>> {
+        const ACTION: &str = "iam:GetRolePolicy";
+        let request = self.client.get_role_policy().role_name(role).policy_name(name);
+        let reply = found(self.call(ACTION, &|| request.clone().send()).await, absent)?;
+        reply.map(|reply| read_policy(ACTION, &format!("a policy of role {role}"), &reply.policy_document)).transpose()
+    }
+
+    async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>> {
+        const FIND: &str = "iam:GetPolicy";
+        const READ: &str = "iam:GetPolicyVersion";
+        let reply = self.call(FIND, &|| self.client.get_policy().policy_arn(arn).send()).await;
+        let Some(reply) = found(reply, absent)? else { return Ok(None) };
+        let version = required(FIND, "default version", reply.policy.and_then(|policy| policy.default_version_id))?;
+        let request = self.client.get_policy_version().policy_arn(arn).version_id(version);
+        let Some(reply) = found(self.call(READ, &|| request.clone().send()).await, absent)? else { return Ok(None) };
+        let document = required(READ, "document", reply.policy_version.and_then(|version| version.document))?;
+        read_policy(READ, arn, &document).map(Some)
+    }
+
+    async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
+        Ok(self.profiles_below(path).await?.into_iter().filter(|profile| profile.path == path).collect())
+    }
+
+    async fn profiles_holding(&self, roles: &BTreeSet<String>) -> Result<Vec<Profile>> {
+        let all = if roles.is_empty() { Vec::new() } else { self.profiles_below("/").await? };
+        Ok(all.into_iter().filter(|profile| profile.role_name().is_some_and(|role| roles.contains(role))).collect())
+    }
+
+    async fn profile(&self, name: &str) -> Result<Option<Profile>> {
+        const ACTION: &str = "iam:GetInstanceProfile";
+        let request = self.client.get_instance_profile().instance_profile_name(name);
+        let Some(reply) = found(self.call(ACTION, &|| request.clone().send()).await, absent)? else { return Ok(None) };
+        let profile = required(ACTION, "instance profile", reply.instance_profile)?;
+        Ok(Some(read_profile(&profile, Some(read_tags(profile.tags())))))
+    }
+}
+
+impl Service<Client> {
     async fn role_with(
         &self,
         name: &str,
@@ -62,54 +109,11 @@ impl Service<Client> {
         Ok(found(attached.await, absent)?.map(|all| all.into_iter().filter_map(|policy| policy.policy_arn).collect()))
     }
 
-    pub async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>> {
-        const ACTION: &str = "iam:GetRolePolicy";
-        let request = self.client.get_role_policy().role_name(role).policy_name(name);
-        let reply = found(self.call(ACTION, &|| request.clone().send()).await, absent)?;
-        reply.map(|reply| read_policy(ACTION, &format!("a policy of role {role}"), &reply.policy_document)).transpose()
-    }
-
-    pub async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>> {
-        const FIND: &str = "iam:GetPolicy";
-        const READ: &str = "iam:GetPolicyVersion";
-        let reply = self.call(FIND, &|| self.client.get_policy().policy_arn(arn).send()).await;
-        let Some(reply) = found(reply, absent)? else { return Ok(None) };
-        let version = required(FIND, "default version", reply.policy.and_then(|policy| policy.default_version_id))?;
-        let request = self.client.get_policy_version().policy_arn(arn).version_id(version);
-        let Some(reply) = found(self.call(READ, &|| request.clone().send()).await, absent)? else { return Ok(None) };
-        let document = required(READ, "document", reply.policy_version.and_then(|version| version.document))?;
-        read_policy(READ, arn, &document).map(Some)
-    }
-
-    pub async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>> {
-        let request = self.client.list_role_policies().role_name(role).max_items(PAGE);
-        let send = |marker| request.clone().set_marker(marker).send();
-        let names = self.list("iam:ListRolePolicies", send, |page| (Some(page.policy_names), page.marker)).await;
-        Ok(found(names, absent)?.into_iter().flatten().collect())
-    }
-
-    pub async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {
-        Ok(self.profiles_below(path).await?.into_iter().filter(|profile| profile.path == path).collect())
-    }
-
-    pub async fn profiles_holding(&self, roles: &BTreeSet<String>) -> Result<Vec<Profile>> {
-        let all = if roles.is_empty() { Vec::new() } else { self.profiles_below("/").await? };
-        Ok(all.into_iter().filter(|profile| profile.role_name().is_some_and(|role| roles.contains(role))).collect())
-    }
-
     async fn profiles_below(&self, path: &str) -> Result<Vec<Profile>> {
         let request = self.client.list_instance_profiles().path_prefix(path).max_items(PAGE);
         let send = |marker| request.clone().set_marker(marker).send();
         let below = self.list("iam:ListInstanceProfiles", send, |page| (Some(page.instance_profiles), page.marker));
         Ok(below.await?.iter().map(|profile| read_profile(profile, None)).collect())
-    }
-
-    pub async fn profile(&self, name: &str) -> Result<Option<Profile>> {
-        const ACTION: &str = "iam:GetInstanceProfile";
-        let request = self.client.get_instance_profile().instance_profile_name(name);
-        let Some(reply) = found(self.call(ACTION, &|| request.clone().send()).await, absent)? else { return Ok(None) };
-        let profile = required(ACTION, "instance profile", reply.instance_profile)?;
-        Ok(Some(read_profile(&profile, Some(read_tags(profile.tags())))))
     }
 
     pub async fn write(&self, name: &str, write: &IamWrite) -> Result<()> {

@@ -26,7 +26,7 @@ const NO_CAPACITY: [&str; 7] = [
     "vcpu limit",
 ];
 
-pub fn tells_of_no_capacity(message: &str) -> bool {
+fn tells_of_no_capacity(message: &str) -> bool {
     let message = message.to_lowercase();
     NO_CAPACITY.iter().any(|words| message.contains(words))
 }

@@ -7,13 +7,9 @@ use super::call::{Service, client_token, found, once_visible, required};
 use super::eks::absent;
 use crate::model::addon::{Association, NAME, NAMESPACE};
 use crate::model::spec::Tags;
-use crate::ports::Result;
+use crate::ports::{Eks as _, Result};
 
 impl Service<Client> {
-    pub async fn association(&self, cluster: &str) -> Result<Option<Association>> {
-        self.association_of(cluster, NAMESPACE, NAME).await
-    }
-
     pub async fn association_of(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<Association>> {
         const ACTION: &str = "eks:DescribePodIdentityAssociation";
         let Some(id) = self.association_id(cluster, namespace, account).await? else { return Ok(None) };

@@ -1,4 +1,7 @@
 //! Whether a failed attempt is worth another, and when. Nothing here reads a clock.
+//!
+//! The SDK's retries are off. They count attempts where these waits need deadlines, from 2 s for a wrong endpoint to
+//! 5 min for a scaling activity, and they do not tell the caller that an attempt may have taken effect unseen.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

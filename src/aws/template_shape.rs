@@ -73,6 +73,7 @@ pub fn read(data: &sdk::ResponseLaunchTemplateData) -> TemplateData {
     let inner_groups = interfaces.first().map_or(&[][..], |first| first.groups());
     let market = data.instance_market_options();
     let mut other = foreign::settings(data, &interfaces);
+    other.retain(|path, _| !has_field(path));
     let user_data = text(data.user_data()).and_then(|encoded| {
         let decoded = BASE64.decode(&encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
         if decoded.is_none() {
@@ -99,6 +100,13 @@ pub fn read(data: &sdk::ResponseLaunchTemplateData) -> TemplateData {
         user_data,
         other,
     }
+}
+
+/// Whether [`TemplateData`] has a field for the setting at `path`, such as `metadataOptions.httpTokens`.
+fn has_field(path: &str) -> bool {
+    let fields = serde_json::json!(TemplateData::default());
+    // A field that is a struct in an `Option` shows no fields of its own here, and stands for them all.
+    path.split('.').try_fold(&fields, |field, name| if field.is_null() { Some(field) } else { field.get(name) }).is_some()
 }
 
 pub fn write_tags(tags: &Tags) -> Option<Vec<sdk::Tag>> {

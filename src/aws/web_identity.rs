@@ -3,15 +3,17 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
+use backon::Retryable as _;
 use aws_config::SdkConfig;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, future};
 
+use crate::retry;
 use super::fault::{self, Fault};
 
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(20);
-const TOKEN_ATTEMPTS: u32 = 3;
+const TOKEN_ATTEMPTS: usize = 3;
 
 /// A role, and where the runner hands out the tokens that it trusts.
 #[derive(Clone)]
@@ -49,17 +51,9 @@ impl Exchange {
     }
 
     async fn token(&self) -> Result<String, String> {
-        let mut attempt = 1;
-        let reply = loop {
-            match self.ask_runner().await {
-                Ok(reply) => break reply,
-                Err(error) if attempt >= TOKEN_ATTEMPTS || error.status().is_some_and(|it| it.is_client_error()) => {
-                    return Err(format!("the runner gave no OIDC token: {}", fault::causes(&error.without_url())));
-                }
-                Err(_) => tokio::time::sleep(Duration::from_millis(500) * attempt).await,
-            }
-            attempt += 1;
-        };
+        let attempts = (|| self.ask_runner()).retry(retry::backoff(TOKEN_ATTEMPTS));
+        let reply = attempts.when(|error| !error.status().is_some_and(|status| status.is_client_error())).await;
+        let reply = reply.map_err(|error| format!("the runner gave no OIDC token: {}", fault::causes(&error.without_url())))?;
         let token = reply["value"].as_str().filter(|token| !token.is_empty());
         Ok(token.ok_or("the runner's reply holds no OIDC token")?.to_owned())
     }

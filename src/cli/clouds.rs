@@ -18,10 +18,11 @@ use crate::model::live::{
 };
 use crate::model::spec::Hooks;
 use crate::model::write::{Write, Written};
-use crate::ports::{CloudRead, CloudWrite, Error, ErrorKind, Result, Select};
+use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Lookups, Error, ErrorKind, Result, Select};
 
 pub struct Clouds {
-    aws: Option<Aws>,
+    pub aws: Aws,
+    uses_aws: bool,
     gce: Option<Gce>,
 }
 
@@ -37,15 +38,12 @@ impl Clouds {
 
     /// For a command that discovers nothing.
     pub async fn without_gce(file: &File, aws: impl Future<Output = Result<Aws>>) -> Result<Self> {
-        Ok(Self { aws: if file.uses_aws() { Some(aws.await?) } else { None }, gce: None })
-    }
-
-    pub fn aws(&self) -> Result<&Aws> {
-        self.aws.as_ref().ok_or_else(|| unnamed("AWS"))
+        let uses_aws = file.uses_aws();
+        Ok(Self { aws: if uses_aws { aws.await? } else { Aws::unused() }, uses_aws, gce: None })
     }
 
     fn gce(&self) -> Result<&Gce> {
-        self.gce.as_ref().ok_or_else(|| unnamed("Compute Engine"))
+        self.gce.as_ref().ok_or_else(|| Error::new(ErrorKind::Refused, "calling Compute Engine", "the file names nothing there"))
     }
 
     fn is_on_gce(&self, name: &str) -> bool {
@@ -59,58 +57,30 @@ impl Clouds {
     }
 }
 
-fn unnamed(cloud: &str) -> Error {
-    Error::new(ErrorKind::Refused, format!("calling {cloud}"), "the file names nothing there")
-}
-
-/// Implements [`CloudRead`] with the methods that only AWS has, and then those that are written out.
-macro_rules! cloud_read {
-    (aws { $(fn $name:ident($($argument:ident: $kind:ty),*) -> $answer:ty;)* } $($routed:tt)*) => {
-        #[async_trait]
-        impl CloudRead for Clouds {
-            $(async fn $name(&self, $($argument: $kind),*) -> Result<$answer> {
-                self.aws()?.$name($($argument),*).await
-            })*
-            $($routed)*
-        }
-    };
-}
-
-cloud_read! {
-    aws {
-        fn account() -> Account;
-        fn cluster(name: &str) -> Option<ClusterFacts>;
-        fn exports(names: &BTreeSet<String>) -> BTreeMap<String, String>;
-        fn parameters(names: &BTreeSet<String>) -> BTreeMap<String, String>;
-        fn subnet_zones(ids: &BTreeSet<String>) -> BTreeMap<String, String>;
-        fn instance_types(names: &BTreeSet<String>) -> BTreeMap<String, InstanceType>;
-        fn hooks(group: &GroupName) -> Hooks;
-        fn warm_instances(group: &GroupName) -> Vec<Instance>;
-        fn healthy_targets(group: &Group) -> BTreeSet<InstanceId>;
-        fn versions(template: &str, from: u64) -> Vec<Version>;
-        fn role(name: &str) -> Option<Role>;
-        fn inline_policy_names(role: &str) -> BTreeSet<String>;
-        fn profiles(path: &str) -> Vec<Profile>;
-        fn profiles_holding(roles: &BTreeSet<String>) -> Vec<Profile>;
-        fn machines_with_profiles(names: &BTreeSet<String>) -> BTreeMap<InstanceId, Machine>;
-        fn profile(name: &str) -> Option<Profile>;
-        fn access_entries(cluster: &str) -> BTreeSet<String>;
-        fn access_entry(cluster: &str, principal: &str) -> Option<AccessEntryDetails>;
-        fn association(cluster: &str) -> Option<Association>;
-        fn associated_role(cluster: &str, namespace: &str, account: &str) -> Option<String>;
-        fn foreign_role(name: &str) -> Option<Role>;
-        fn inline_policy(role: &str, name: &str) -> Option<Policy>;
-        fn managed_policy(arn: &str) -> Option<Policy>;
+impl CloudRead for Clouds {
+    fn lookups(&self) -> &dyn Lookups {
+        &self.aws
     }
 
-    async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
-        if ids.is_empty() { Ok(BTreeMap::new()) } else { self.aws()?.images(ids).await }
+    fn auto_scaling(&self) -> &dyn AutoScaling {
+        &self.aws
     }
 
+    fn iam(&self) -> &dyn Iam {
+        self.aws.iam()
+    }
+
+    fn eks(&self) -> &dyn Eks {
+        self.aws.eks()
+    }
+}
+
+#[async_trait]
+impl Groups for Clouds {
     async fn groups(&self, select: &Select) -> Result<Vec<Group>> {
         let [gce, aws] = match select {
             Select::Prefixed { project, prefix } => return self.gce()?.groups_with_prefix(project, prefix).await,
-            Select::All | Select::Tagged(_) => return self.aws()?.groups(select).await,
+            Select::All | Select::Tagged(_) => return self.aws.groups(select).await,
             Select::Named(names) => self.split(names),
         };
         let mut found = Vec::new();
@@ -118,19 +88,19 @@ cloud_read! {
             found.extend(self.gce()?.groups_named(names).await?);
         }
         if let Some(names) = aws {
-            found.extend(self.aws()?.groups(&Select::Named(names)).await?);
+            found.extend(self.aws.groups(&Select::Named(names)).await?);
         }
         Ok(found)
     }
 
     async fn templates(&self, select: &Select) -> Result<Vec<Template>> {
-        let Select::Named(names) = select else { return self.aws()?.templates(select).await };
+        let Select::Named(names) = select else { return self.aws.templates(select).await };
         let ([gce, aws], mut found) = (self.split(names), Vec::new());
         if let Some(names) = gce {
             found.extend(self.gce()?.templates(names).await?);
         }
         if let Some(names) = aws {
-            found.extend(self.aws()?.templates(&Select::Named(names)).await?);
+            found.extend(self.aws.templates(&Select::Named(names)).await?);
         }
         Ok(found)
     }
@@ -141,7 +111,7 @@ cloud_read! {
             found.extend(self.gce()?.latest_versions(names).await?);
         }
         if let Some(names) = aws {
-            found.extend(self.aws()?.latest_versions(&names).await?);
+            found.extend(self.aws.latest_versions(&names).await?);
         }
         Ok(found)
     }
@@ -153,8 +123,8 @@ cloud_read! {
         if let Some(gce) = &self.gce {
             found.extend(gce.machines(on_gce).await?);
         }
-        if let Some(aws) = &self.aws {
-            found.extend(aws.machines(&on_aws).await?);
+        if self.uses_aws {
+            found.extend(self.aws.machines(&on_aws).await?);
         }
         Ok(found)
     }
@@ -163,7 +133,7 @@ cloud_read! {
         if self.is_on_gce(group.as_str()) {
             self.gce()?.launch_failure(group).await
         } else {
-            self.aws()?.launch_failure(group, since).await
+            self.aws.launch_failure(group, since).await
         }
     }
 }
@@ -175,7 +145,7 @@ impl CloudWrite for Clouds {
             Write::Group(group, write) if self.is_on_gce(group.as_str()) => {
                 self.gce()?.write(group, write).await.map(|()| Written::Done)
             }
-            _ => self.aws()?.write(write).await,
+            _ => self.aws.write(write).await,
         }
     }
 }

@@ -18,10 +18,10 @@ pub async fn connect(target: &Real, cloud: &Clouds, survey: &Survey) -> Result<K
     let settings = k8s::Settings {
         kubeconfig: target.access.kubeconfig.clone(),
         context: target.access.context.clone(),
-        eks: eks.zip(cloud.aws().ok()).map(|(eks, aws)| k8s::Eks {
+        eks: eks.map(|eks| k8s::Eks {
             endpoint: eks.endpoint.clone(),
             certificate_authority: eks.certificate_authority.clone(),
-            token: Arc::new(aws.eks_tokens(&file.region, &file.cluster_name)),
+            token: Arc::new(cloud.aws.eks_tokens(&file.region, &file.cluster_name)),
         }),
     };
     let kube = Kube::connect(&settings).await?;

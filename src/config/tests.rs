@@ -47,17 +47,33 @@ fn a_path_leads_to_where_its_value_was_written() {
 }
 
 #[test]
+fn any_other_encoding_is_refused_with_the_way_out() {
+    let text = ANCHORS.replace("inherited", "größe");
+    let marked = format!("\u{FEFF}{text}");
+    let forms: [Vec<u8>; 6] = [
+        text.chars().map(|character| character as u8).collect(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        ANCHORS.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).chain([b'\n']).collect(),
+        marked.chars().flat_map(|character| u32::from(character).to_le_bytes()).collect(),
+        marked.chars().flat_map(|character| u32::from(character).to_be_bytes()).collect(),
+    ];
+    for form in forms {
+        let found = load("cluster.yaml", &form).diagnostics;
+        assert!(found.len() == 1 && found[0].hint.as_ref().unwrap().starts_with("save it as UTF-8"), "{found:?}");
+    }
+}
+
+#[test]
 fn files_read_alike_however_they_were_saved() {
     let text = ANCHORS.replace("inherited", "größe 数");
     let expected = valid(&text).file;
     let marked = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
-    let forms: [Vec<u8>; 9] = [
+    let forms: [Vec<u8>; 7] = [
         marked.clone().into(),
         text.replace('\n', "\r").into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        marked.chars().flat_map(|character| u32::from(character).to_le_bytes()).collect(),
         format!("%YAML 1.1\n{text}...\n---\n# nothing more\n").into(),
         serde_json::to_vec(&expected).unwrap(),
         serde_json::to_string_pretty(&expected).unwrap().replace("  ", "\t").into(),

@@ -36,17 +36,11 @@ pub fn of(pool: &Pool, data: &TemplateData, image: &Chosen) -> Fingerprint {
             "bottlerocket": as_text(&pool.bottlerocket.settings),
             "userData": pool.user_data,
         }),
-        // A spot price is only a ceiling, and hibernation belongs to the warm pool.
-        Input::Machine => json!({
-            "keyName": data.key_name,
-            "httpTokens": data.metadata_options.http_tokens,
-            "hopLimit": data.metadata_options.http_put_response_hop_limit,
-            "placementGroup": data.placement_group,
-            "tenancy": data.tenancy,
-            "spot": data.spot,
-            "capacityReservation": data.capacity_reservation,
-            "efa": pool.efa,
-        }),
+        Input::Machine => {
+            let mut settings = data.machine_settings();
+            settings["efa"] = json!(pool.efa);
+            settings
+        }
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::image::Chosen;
 use super::{Context, family, hardware, user_data};
-use crate::config::file::{Family, Pool, PoolState, RootVolume, Tenancy, VolumeType, spelling};
+use crate::config::file::{self, Family, Pool, PoolState, RootVolume, Tenancy, VolumeType, spelling};
 use crate::model::desired::PoolNames;
 use crate::model::spec::{self, CapacityReservation, MetadataOptions, TemplateData, Volume};
 
@@ -13,14 +13,58 @@ const GP3_IOPS: u32 = 3000;
 const GP3_THROUGHPUT: u32 = 125;
 
 pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) -> TemplateData {
-    let handed_profile = pool.iam.instance_profile.as_ref().map(|profile| profile.arn.clone());
+    // In full, so that a new key does not compile until it is given a place.
+    let Pool {
+        // The template, directly.
+        key_name,
+        root_volume,
+        metadata_options,
+        spot_price,
+        capacity_reservation,
+        placement,
+        tenancy,
+        iam,
+        // The template, through the look-ups and methods below.
+        instance_type: _,
+        image: _,
+        ami_id: _,
+        kubernetes_version: _,
+        security_group_ids: _,
+        additional_volumes: _,
+        efa: _,
+        warm_pool: _,
+        // Its user data.
+        node_labels: _,
+        taints: _,
+        pre_bootstrap_commands: _,
+        kubelet: _,
+        bottlerocket: _,
+        user_data: _,
+        // Not the template.
+        name: _,
+        count: _,
+        subnets: _,
+        capacity_rebalance: _,
+        auto_scaling_group: _,
+        autoscaling: _,
+        cluster_autoscaler_support: _,
+        target_group: _,
+        load_balancer: _,
+        instance_tags: _,
+        user_data_has_gate: _,
+        ignore: _,
+        rollout: _,
+        adopt: _,
+        replaces: _,
+    } = pool;
+    let handed_profile = iam.instance_profile.as_ref().map(|profile| profile.arn.clone());
     let mut security_group_ids = pool.security_groups();
     security_group_ids.extend(context.cluster.security_group.cloned());
     let mut volumes = additional_volumes(pool);
-    volumes.insert(image.root_device.clone(), volume(&pool.root_volume));
+    volumes.insert(image.root_device.clone(), volume(root_volume));
     if pool.image.family == Family::Bottlerocket {
         // Its system disk holds its settings, and is encrypted only if the template says so. It keeps the image's size.
-        let RootVolume { encrypted, kms_key_id, .. } = pool.root_volume.clone();
+        let RootVolume { encrypted, kms_key_id, .. } = root_volume.clone();
         let system = volume(&RootVolume { encrypted, kms_key_id, ..RootVolume::default() });
         volumes.entry(family::LINUX_ROOT.to_owned()).or_insert(Volume { size: None, ..system });
     }
@@ -29,18 +73,18 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         instance_type: Some(pool.first_instance_type().to_owned()),
         instance_profile: handed_profile.or_else(|| names.role.clone()),
         security_group_ids,
-        key_name: pool.key_name.clone().filter(|name| !name.is_empty()),
+        key_name: key_name.clone().filter(|name| !name.is_empty()),
         volumes,
         metadata_options: MetadataOptions {
-            http_tokens: Some(spelling(pool.metadata_options.http_tokens)),
-            http_put_response_hop_limit: Some(pool.metadata_options.http_put_response_hop_limit),
+            http_tokens: Some(spelling(metadata_options.http_tokens)),
+            http_put_response_hop_limit: Some(metadata_options.http_put_response_hop_limit),
             http_endpoint: Some("enabled".to_owned()),
         },
-        placement_group: pool.placement.as_ref().map(|placement| placement.group_name.clone()),
-        tenancy: (pool.tenancy != Tenancy::Default).then(|| spelling(pool.tenancy)),
-        spot: pool.spot_price.is_some(),
-        spot_price: pool.spot_price.as_deref().map(spec::price),
-        capacity_reservation: capacity_reservation(pool),
+        placement_group: placement.as_ref().map(|placement| placement.group_name.clone()),
+        tenancy: (*tenancy != Tenancy::Default).then(|| spelling(tenancy)),
+        spot: spot_price.is_some(),
+        spot_price: spot_price.as_deref().map(spec::price),
+        capacity_reservation: capacity_reservation.as_ref().and_then(reservation),
         efa_interfaces: hardware::efa_interfaces(pool, context.facts),
         hibernation: pool.warm().is_some_and(|warm| warm.pool_state == PoolState::Hibernated),
         // A group's tags reach its instances, but never their volumes.
@@ -71,8 +115,7 @@ pub fn additional_volumes(pool: &Pool) -> BTreeMap<String, Volume> {
         .collect()
 }
 
-fn capacity_reservation(pool: &Pool) -> Option<CapacityReservation> {
-    let written = pool.capacity_reservation.as_ref()?;
+fn reservation(written: &file::CapacityReservation) -> Option<CapacityReservation> {
     let target = written.capacity_reservation_target.clone().unwrap_or_default();
     let reservation = CapacityReservation {
         preference: written.capacity_reservation_preference.map(spelling),

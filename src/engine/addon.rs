@@ -24,10 +24,10 @@ pub async fn observe(
         return Ok(());
     }
     let association =
-        async { if facts.cluster.is_some() { cloud.association(&scope.cluster).await } else { Ok(None) } };
-    let (marker, role, association) = try_join!(cloud.profile(&name), cloud.role(&name), association)?;
+        async { if facts.cluster.is_some() { cloud.eks().association(&scope.cluster).await } else { Ok(None) } };
+    let (marker, role, association) = try_join!(cloud.iam().profile(&name), cloud.iam().role(&name), association)?;
     if role.is_some() && (options.reads_inline_policies() || desired.is_none_or(|desired| desired.role.is_none())) {
-        live.inline_policy_names.insert(name.clone(), cloud.inline_policy_names(&name).await?);
+        live.inline_policy_names.insert(name.clone(), cloud.iam().inline_policy_names(&name).await?);
     }
     live.profiles.remove(&name);
     live.profiles.extend(marker.map(|marker| (name.clone(), marker)));
@@ -36,7 +36,7 @@ pub async fn observe(
     let handed = desired.filter(|desired| desired.role.is_none()).and_then(|desired| desired.association.as_ref());
     let next = handed.filter(|arn| !options.simulated && association.as_ref().is_some_and(|it| it.role_arn != **arn));
     if let Some(name) = next.map(|arn| iam_name(arn)) {
-        live.roles.extend(cloud.foreign_role(name).await?.map(|role| (name.to_owned(), role)));
+        live.roles.extend(cloud.iam().foreign_role(name).await?.map(|role| (name.to_owned(), role)));
     }
     live.association = association;
     Ok(())

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 
+use crate::model::error_type::ErrorType;
 use super::Ports;
 use super::roll::{Jobs, roll};
 use crate::model::ids::PoolName;
@@ -200,10 +201,10 @@ impl Run<'_> {
             match roll(self.ports, &self.jobs, &job).await? {
                 End::Done => {}
                 End::Deferred(message) => return Ok(Status::Deferred { message }),
-                End::Stopped(message) => return Ok(Status::Blocked { message }),
-                End::RollBack(message) => {
+                End::Stopped(message, error_type) => return Ok(Status::Blocked { message, error_type }),
+                End::RollBack(message, error_type) => {
                     self.state.borrow_mut().failed_canary.get_or_insert_with(|| pool.clone());
-                    return Ok(Status::Blocked { message });
+                    return Ok(Status::Blocked { message, error_type });
                 }
             }
         }
@@ -233,11 +234,11 @@ impl Run<'_> {
         let held =
             self.jobs.hold_on(&change.pool, &work.unproven).or_else(|| self.jobs.hold_on(&change.pool, &job?.change));
         Ok(match (pause.as_deref(), held) {
-            (Some(marks::ABORT), _) => Some(Status::Blocked { message: "the rollout was aborted".to_owned() }),
+            (Some(marks::ABORT), _) => Some(Status::Blocked { message: "the rollout was aborted".to_owned(), error_type: ErrorType::FailedCanary }),
             (Some(_), _) if !job.is_some_and(|job| job.despite_pause) => {
                 Some(Status::Deferred { message: Pending::PAUSED.to_owned() })
             }
-            (_, Some(End::Stopped(message))) => Some(Status::Blocked { message }),
+            (_, Some(End::Stopped(message, error_type))) => Some(Status::Blocked { message, error_type }),
             (_, Some(End::Deferred(message))) => Some(Status::Deferred { message }),
             _ => job
                 .and_then(|job| job.policy.closed(self.ports.clock.now()))
@@ -283,5 +284,5 @@ impl Run<'_> {
 }
 
 fn failed(error: ports::Error) -> Status {
-    Status::Failed { message: error.to_string(), hint: error.hint() }
+    Status::Failed { message: error.to_string(), hint: error.hint(), error_type: error.error_type() }
 }

@@ -28,7 +28,7 @@ pub async fn read(cloud: &dyn CloudRead, cluster: &str, region: &str, selections
     let images = launched().filter_map(|data| data.image_id.clone()).filter(|id| id.starts_with("ami-")).collect();
     let subnets = groups.iter().flat_map(|found| found.group.spec.subnets.clone()).collect();
     let (account, eks, images, subnet_zones) =
-        try_join!(cloud.account(), cloud.cluster(cluster), cloud.images(&images), cloud.subnet_zones(&subnets))?;
+        try_join!(cloud.lookups().account(), cloud.lookups().cluster(cluster), cloud.lookups().images(&images), cloud.lookups().subnet_zones(&subnets))?;
     let profiles = profiles(cloud, &account, launched().filter_map(|data| data.instance_profile.clone()).collect());
     let profiles = profiles.await?;
     let facts = Facts { account, cluster: eks, images, subnet_zones, ..Facts::default() };
@@ -36,7 +36,7 @@ pub async fn read(cloud: &dyn CloudRead, cluster: &str, region: &str, selections
 }
 
 async fn details(cloud: &dyn CloudRead, group: Group, templates: &[Template]) -> Result<Found> {
-    let (hooks, template) = try_join!(cloud.hooks(&group.name), launched(cloud, &group, templates))?;
+    let (hooks, template) = try_join!(cloud.auto_scaling().hooks(&group.name), launched(cloud, &group, templates))?;
     let unexplained = group.running().filter(|_| template.is_none()).map(|instance| instance.id.clone()).collect();
     let newest = cloud.machines(&unexplained).await?.into_values().max_by_key(|machine| machine.launched);
     Ok(Found { group, hooks, template, running_image: newest.map(|machine| machine.image_id) })
@@ -46,7 +46,7 @@ async fn launched(cloud: &dyn CloudRead, group: &Group, templates: &[Template]) 
     let Some(launch) = &group.launch else { return Ok(None) };
     let Some(template) = templates.iter().find(|it| it.name == launch.template) else { return Ok(None) };
     let number = template.resolve(launch.version);
-    let versions = cloud.versions(&template.name, number).await?;
+    let versions = cloud.auto_scaling().versions(&template.name, number).await?;
     Ok(versions.into_iter().find(|version| version.number == number).map(|version| version.data))
 }
 
@@ -58,7 +58,7 @@ async fn profiles(
 ) -> Result<BTreeMap<String, String>> {
     let mut arns = BTreeMap::new();
     for name in named.into_iter().filter(|name| !name.starts_with("arn:")) {
-        if let Some(profile) = cloud.profile(&name).await? {
+        if let Some(profile) = cloud.iam().profile(&name).await? {
             let Account { id, partition } = account;
             arns.insert(name, format!("arn:{partition}:iam::{id}:instance-profile{}{}", profile.path, profile.name));
         }

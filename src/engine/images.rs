@@ -12,7 +12,7 @@ use crate::rollout::NodeIndex;
 pub async fn describe(cloud: &dyn CloudRead, facts: &mut Facts, mut ids: BTreeSet<String>) -> Result<()> {
     ids.retain(|id| id.starts_with("ami-") && !facts.images.contains_key(id));
     if !ids.is_empty() {
-        facts.images.extend(cloud.images(&ids).await?);
+        facts.images.extend(cloud.lookups().images(&ids).await?);
     }
     Ok(())
 }

@@ -82,7 +82,7 @@ async fn compute(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
 
     let chosen: Vec<_> =
         subject.chosen().map(|names| names.group.clone()).filter(|name| live.groups.contains_key(name)).collect();
-    let hooks = each(chosen, |name| async move { cloud.hooks(&name).await });
+    let hooks = each(chosen, |name| async move { cloud.auto_scaling().hooks(&name).await });
     let wanted = subject.chosen().map(|names| names.template.clone()).collect();
     let (hooks, ()) = try_join!(hooks, launches(cloud, &mut live, wanted, subject.options.all_warm_instances))?;
     Ok(Live { hooks, ..live })
@@ -126,7 +126,7 @@ pub async fn launches(
         .filter(|group| (all_warm && group.warm_pool.is_some()) || may_hold_stale_warm(live, group))
         .map(|group| group.name.clone())
         .collect();
-    live.warm_instances = each(suspect, |name| async move { cloud.warm_instances(&name).await }).await?;
+    live.warm_instances = each(suspect, |name| async move { cloud.auto_scaling().warm_instances(&name).await }).await?;
 
     // Behind a latest version that is not ours, any older one may hold the image that we last applied.
     let mut oldest: BTreeMap<&str, u64> = versions
@@ -152,13 +152,13 @@ pub async fn launches(
             oldest.entry(&template.name).and_modify(|from| *from = number.min(*from)).or_insert(number);
         }
     }
-    let older = each(oldest, |(template, from)| cloud.versions(template, from)).await?;
+    let older = each(oldest, |(template, from)| cloud.auto_scaling().versions(template, from)).await?;
     let mut older: Vec<_> = older.into_values().flatten().collect();
     // A revert can go back to before a version that somebody else wrote.
     let edited = older.iter().filter(|it| it.stamp.is_none() && own.contains(&it.template));
     let mut edited: BTreeSet<String> = edited.map(|version| version.template.clone()).collect();
     edited.retain(|name| !older.iter().any(|it| it.template == *name && it.number == 1));
-    older.extend(each(edited, |name| async move { cloud.versions(&name, 1).await }).await?.into_values().flatten());
+    older.extend(each(edited, |name| async move { cloud.auto_scaling().versions(&name, 1).await }).await?.into_values().flatten());
     versions.extend(older);
     for version in versions {
         live.versions.entry(version.template.clone()).or_default().insert(version.number, version);
@@ -191,9 +191,9 @@ async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
     let marker = addon::identity_name(subject.scope);
     let declared: BTreeSet<&String> = subject.names.iter().filter_map(|it| it.role.as_ref()).chain([&marker]).collect();
     let chosen: BTreeSet<String> = subject.chosen().filter_map(|names| names.role.clone()).collect();
-    let read_roles = |names| each(names, |name: String| async move { cloud.role(&name).await });
+    let read_roles = |names| each(names, |name: String| async move { cloud.iam().role(&name).await });
     let path = subject.scope.profile_path();
-    let (listed, mut roles) = try_join!(cloud.profiles(&path), read_roles(chosen.clone()))?;
+    let (listed, mut roles) = try_join!(cloud.iam().profiles(&path), read_roles(chosen.clone()))?;
     let mut profiles: BTreeMap<_, _> = listed.into_iter().map(|profile| (profile.name.clone(), profile)).collect();
 
     // Under our own path and holding its own role, a profile needs no write, and so no proof of ownership.
@@ -201,7 +201,7 @@ async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
         |name: &String| !subject.options.release && profiles.get(name).and_then(Profile::role_name) == Some(name);
     let left_over = profiles.keys().filter(|name| !declared.contains(name));
     let doubtful: Vec<String> = chosen.iter().filter(|name| !settled(name)).chain(left_over).cloned().collect();
-    for (name, profile) in each(doubtful, |name| async move { cloud.profile(&name).await }).await? {
+    for (name, profile) in each(doubtful, |name| async move { cloud.iam().profile(&name).await }).await? {
         profiles.remove(&name);
         profiles.extend(profile.map(|profile| (name, profile)));
     }
@@ -211,7 +211,7 @@ async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
     let roles: BTreeMap<_, _> = roles.into_iter().filter_map(|(name, role)| Some((name, role?))).collect();
     let in_full =
         roles.keys().filter(|name| subject.options.reads_inline_policies() || left_over.contains(*name)).cloned();
-    let inline_policy_names = each(in_full, |name| async move { cloud.inline_policy_names(&name).await }).await?;
+    let inline_policy_names = each(in_full, |name| async move { cloud.iam().inline_policy_names(&name).await }).await?;
     Ok(Live { roles, profiles, inline_policy_names, ..Live::default() })
 }
 
@@ -230,7 +230,7 @@ pub async fn access_entries(
     if wanted.is_empty() && marked.is_empty() {
         return Ok(());
     }
-    let mut listed = cloud.access_entries(&scope.cluster).await?;
+    let mut listed = cloud.eks().access_entries(&scope.cluster).await?;
     listed.retain(|principal| wanted.contains_key(principal) || marked.contains_key(principal));
     let settled = |principal: &String| {
         !describe_all
@@ -241,7 +241,7 @@ pub async fn access_entries(
     };
     let (settled, doubtful): (Vec<_>, Vec<_>) = listed.into_iter().partition(settled);
     let details =
-        each(doubtful, |principal| async move { cloud.access_entry(&scope.cluster, &principal).await }).await?;
+        each(doubtful, |principal| async move { cloud.eks().access_entry(&scope.cluster, &principal).await }).await?;
     live.access_entries.extend(settled.into_iter().map(|principal| (principal, None)));
     live.access_entries.extend(details.into_iter().filter(|(_, details)| details.is_some()));
     Ok(())

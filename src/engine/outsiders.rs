@@ -28,7 +28,7 @@ pub async fn observe(cloud: &dyn CloudRead, scope: &Scope, pools: &[DesiredPool]
     if templates.is_empty() && roles.is_empty() {
         return Ok(outsiders);
     }
-    let (groups, holders) = try_join!(cloud.groups(&Select::All), cloud.profiles_holding(&roles))?;
+    let (groups, holders) = try_join!(cloud.groups(&Select::All), cloud.iam().profiles_holding(&roles))?;
     // A role reaches instances through its own profile, or through one that somebody else has put it in.
     let mut role_of: BTreeMap<&str, &str> = roles.iter().map(|role| (role.as_str(), role.as_str())).collect();
     let mut uses_role =
@@ -42,7 +42,7 @@ pub async fn observe(cloud: &dyn CloudRead, scope: &Scope, pools: &[DesiredPool]
     let others = groups.into_iter().filter(|group| !live.groups.contains_key(&group.name));
     let mut others = Live { groups: others.map(|group| (group.name.clone(), group)).collect(), ..Live::default() };
     let (machines, ()) =
-        try_join!(cloud.machines_with_profiles(&names), observe::launches(cloud, &mut others, BTreeSet::new(), false))?;
+        try_join!(cloud.auto_scaling().machines_with_profiles(&names), observe::launches(cloud, &mut others, BTreeSet::new(), false))?;
 
     for (id, machine) in machines.iter().filter(|(_, machine)| !machine.gone) {
         let group = machine.group.as_ref();

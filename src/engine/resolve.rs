@@ -19,7 +19,7 @@ pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
     if !file.uses_aws() {
         return Ok(Facts::default());
     }
-    let mut facts = Facts { account: cloud.account().await?, ..Facts::default() };
+    let mut facts = Facts { account: cloud.lookups().account().await?, ..Facts::default() };
     // Another account is not ours to read, and its refusals would hide the cause.
     if lookups::is_wrong_account(file, &facts) {
         return Ok(facts);
@@ -27,23 +27,23 @@ pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
 
     let (exports, types) = (lookups::exports(file), lookups::instance_types(file));
     (facts.cluster, facts.exports, facts.instance_types, facts.profile_roles) =
-        try_join!(cluster(cloud, file), cloud.exports(&exports), cloud.instance_types(&types), roles(cloud, file))?;
+        try_join!(cluster(cloud, file), cloud.lookups().exports(&exports), cloud.lookups().instance_types(&types), roles(cloud, file))?;
 
     let (subnets, parameters) = (lookups::subnet_ids(file, &facts), lookups::parameters(file, &facts));
-    (facts.subnet_zones, facts.parameters) = try_join!(cloud.subnet_zones(&subnets), cloud.parameters(&parameters))?;
+    (facts.subnet_zones, facts.parameters) = try_join!(cloud.lookups().subnet_zones(&subnets), cloud.lookups().parameters(&parameters))?;
 
-    facts.images = cloud.images(&lookups::images(config, &facts)).await?;
+    facts.images = cloud.lookups().images(&lookups::images(config, &facts)).await?;
     Ok(facts)
 }
 
 async fn cluster(cloud: &dyn CloudRead, file: &File) -> Result<Option<ClusterFacts>> {
-    if file.api_server.is_some() { Ok(None) } else { cloud.cluster(&file.cluster_name).await }
+    if file.api_server.is_some() { Ok(None) } else { cloud.lookups().cluster(&file.cluster_name).await }
 }
 
 /// The role in each profile that needs an access entry.
 async fn roles(cloud: &dyn CloudRead, file: &File) -> Result<BTreeMap<String, String>> {
     let wanted = lookups::profiles(file);
-    let reads: Vec<_> = wanted.values().map(|profile| cloud.profile(profile.name())).collect();
+    let reads: Vec<_> = wanted.values().map(|profile| cloud.iam().profile(profile.name())).collect();
     let found: Vec<_> = stream::iter(reads).buffered(PROFILE_READS).try_collect().await?;
     Ok(wanted.into_keys().zip(found).filter_map(|(arn, found)| Some((arn.to_owned(), found?.role_arn?))).collect())
 }

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::model::error_type::ErrorType;
 use super::Ports;
 use super::snapshot::Reader;
 use crate::model::cluster::Eviction;
@@ -59,7 +60,7 @@ impl Jobs {
     pub fn hold_on(&self, pool: &PoolName, change: &NodeChange) -> Option<End> {
         let holds = self.holds.borrow();
         let same = holds.iter().filter(|(other, (stopped, _))| *other != pool && !stopped.is_disjoint(change));
-        same.map(|(_, (_, end))| end).max_by_key(|end| matches!(end, End::Stopped(_))).cloned()
+        same.map(|(_, (_, end))| end).max_by_key(|end| matches!(end, End::Stopped(..))).cloned()
     }
 
     pub fn have_proven(&self, change: &NodeChange) -> bool {
@@ -119,15 +120,15 @@ pub async fn roll(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
     let end = roll_and_restore(ports, jobs, job).await;
     jobs.at_work.borrow_mut().remove(&job.group);
     match (end, jobs.undo(ports, Some(&job.group)).await) {
-        (Err(error), Some(left)) => Ok(End::Stopped(format!("{error}; {left}"))),
+        (Err(error), Some(left)) => Ok(End::Stopped(format!("{error}; {left}"), error.error_type())),
         (end, _) => end,
     }
 }
 
 async fn roll_and_restore(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
     let (mut end, mut memory) = Loop::new(ports, jobs, job, Memory::default()).run().await?;
-    if let (Ok(End::RollBack(why)), Goal::Replace(replacement)) = (&end, &job.goal) {
-        (end, memory) = roll_back(ports, jobs, (job, replacement), why, memory).await?;
+    if let (Ok(End::RollBack(why, error_type)), Goal::Replace(replacement)) = (&end, &job.goal) {
+        (end, memory) = roll_back(ports, jobs, (job, replacement), (why, *error_type), memory).await?;
     }
     let Some(((min_size, max_size), memory)) = memory.for_restoring_sizes() else { return end };
     let restore = Job { goal: Goal::Resize { min_size, max_size }, change: NodeChange::new(), ..job.clone() };
@@ -139,7 +140,7 @@ async fn roll_back(
     ports: Ports<'_>,
     jobs: &Jobs,
     (job, replacement): (&Job, &Replacement),
-    why: &str,
+    (why, error_type): (&str, ErrorType),
     memory: Memory,
 ) -> Result<(Result<End>, Memory)> {
     let retreat = replacement.retreat.clone().unwrap_or_default();
@@ -167,10 +168,10 @@ async fn roll_back(
             why
         }
         Ok(End::Done) => why,
-        Ok(End::Deferred(left) | End::Stopped(left) | End::RollBack(left)) => format!("{why}; {left}"),
+        Ok(End::Deferred(left) | End::Stopped(left, _) | End::RollBack(left, _)) => format!("{why}; {left}"),
         Err(error) => format!("{why}; going back was cut short: {error}"),
     };
-    Ok((Ok(End::RollBack(why)), memory))
+    Ok((Ok(End::RollBack(why, error_type)), memory))
 }
 
 /// Whether trying again cannot help. A refusal is mostly a state that has changed under us, which the next look shows.
@@ -205,7 +206,7 @@ impl<'a> Loop<'a> {
         };
         self.memory.abandon(error.to_string());
         match self.run_to_end().await {
-            Ok(end @ End::RollBack(_)) => Ok((Ok(end), self.memory)),
+            Ok(end @ End::RollBack(..)) => Ok((Ok(end), self.memory)),
             Ok(_) => Ok((Err(error), self.memory)),
             Err(_) => Err(error),
         }
@@ -244,7 +245,7 @@ impl<'a> Loop<'a> {
             return Ok(Some(if expected {
                 End::Done
             } else {
-                End::Stopped(format!("group {} no longer exists", job.group))
+                End::stopped(format!("group {} no longer exists", job.group))
             }));
         };
         let mut snapshot = self.observe_cloud(group).await?;
@@ -302,7 +303,7 @@ impl<'a> Loop<'a> {
                 snapshot.launch_failure = cloud.launch_failure(&group.name, since).await?;
             }
             if group.balanced() {
-                snapshot.healthy_targets = Some(cloud.healthy_targets(&group).await?);
+                snapshot.healthy_targets = Some(cloud.auto_scaling().healthy_targets(&group).await?);
             }
         }
         Ok(Snapshot { group, ..snapshot })

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
+use crate::model::error_type::ErrorType;
 use super::apply::Stop;
 use super::survey::{Error, Survey};
 use super::{Ports, lease};
@@ -255,7 +256,7 @@ impl<T: Target> Run<T> {
             Diagnostic::error(format!("commit {head} {relation} {id}, which has been applied to cluster {cluster}"));
         let hint =
             format!("{newest}; to go back, commit a revert and apply that, or run `poolwright apply --allow-older`");
-        Err(Error::Refused(vec![older.hint(hint)]))
+        Err(Error::Refused(vec![older.hint(hint).of_type(ErrorType::OlderCommit)]))
     }
 }
 
@@ -264,10 +265,10 @@ pub fn problems(report: &Report) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     for (change, status) in report.left() {
         let problem = match status {
-            Status::Failed { message, hint } => {
-                Diagnostic { hint: hint.clone(), ..Diagnostic::error(format!("pool {}: {message}", change.pool)) }
+            Status::Failed { message, hint, error_type } => {
+                Diagnostic { hint: hint.clone(), ..Diagnostic::error(format!("pool {}: {message}", change.pool)) }.of_type(*error_type)
             }
-            Status::Blocked { message } => Diagnostic::warning(format!("pool {}: {message}", change.pool)),
+            Status::Blocked { message, error_type } => Diagnostic::warning(format!("pool {}: {message}", change.pool)).of_type(*error_type),
             Status::Done | Status::Deferred { .. } | Status::Skipped { .. } => continue,
         };
         if problems.last() != Some(&problem) {

@@ -43,7 +43,7 @@ pub enum Error {
 impl Error {
     pub fn diagnostics(self) -> Vec<Diagnostic> {
         match self {
-            Self::Read(error) => vec![Diagnostic { hint: error.hint(), ..Diagnostic::error(error.to_string()) }],
+            Self::Read(error) => vec![Diagnostic { hint: error.hint(), ..Diagnostic::error(error.to_string()) }.of_type(error.error_type())],
             Self::Refused(diagnostics) => diagnostics,
         }
     }
@@ -146,7 +146,7 @@ impl Survey {
                 return Ok(());
             }
         };
-        let followed = cloud.parameters(&follow::parameters(&config.file, facts, live)).await?;
+        let followed = cloud.lookups().parameters(&follow::parameters(&config.file, facts, live)).await?;
         let kept =
             self.pools.iter().filter(|pool| pool.image.floats).filter_map(|pool| pool.template.image_id.as_ref());
         images::describe(cloud, facts, kept.chain(followed.values()).cloned().collect()).await?;

@@ -3,6 +3,7 @@
 mod canary;
 mod doubts;
 mod drains;
+mod error_types;
 mod file;
 mod fleets;
 mod images;

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use backon::Retryable as _;
 use reqwest::{Method, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
+use crate::retry;
 use super::token::Tokens;
 use super::wire::{Operation, Page, Refusal};
 use crate::ports::{Error, ErrorKind, Result};
@@ -22,9 +24,8 @@ pub const UPDATE_GROUP: &str = "compute.instanceGroupManagers.update";
 
 const REQUESTS_AT_ONCE: usize = 16;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-/// The pauses double, and come to a minute at most: the period of Compute Engine's rate quotas.
-const RETRIES: u32 = 8;
+/// Their pauses come to about a minute, which is the period of Compute Engine's rate quotas.
+const ATTEMPTS: usize = 9;
 const RETRY_WITHIN: Duration = Duration::from_mins(2);
 const OPERATION_POLL: Duration = Duration::from_millis(500);
 const OPERATION_TIMEOUT: Duration = Duration::from_mins(3);
@@ -83,28 +84,21 @@ impl Client {
 
     /// `None` if there is no such resource.
     pub async fn send<T: DeserializeOwned>(&self, call: &Call) -> Result<Option<T>> {
-        let (started, mut retries, mut renewed) = (Instant::now(), 0, false);
-        loop {
-            match self.attempt(call).await {
-                Err(Error { kind: ErrorKind::Throttled | ErrorKind::Unavailable, .. })
-                    if retries < RETRIES && started.elapsed() < RETRY_WITHIN => {}
-                // A token can end early, and a request that is turned away for that has had no effect.
-                Err(Error { kind: ErrorKind::Credentials, .. }) if !renewed => {
-                    self.tokens.renew().await?;
-                    renewed = true;
-                    continue;
-                }
-                Err(error) => return Err(error),
-                Ok(None) => return Ok(None),
-                Ok(Some(body)) => {
-                    return serde_json::from_slice(&body).map(Some).map_err(|cause| {
-                        call.error(ErrorKind::Unavailable, format!("the reply is not Compute Engine's: {cause}"))
-                    });
-                }
+        let started = Instant::now();
+        let passes = |error: &Error| {
+            matches!(error.kind, ErrorKind::Throttled | ErrorKind::Unavailable) && started.elapsed() < RETRY_WITHIN
+        };
+        let attempts = || (|| self.attempt(call)).retry(retry::backoff(ATTEMPTS)).when(passes);
+        let body = match attempts().await {
+            // A token can end early, and a request that is turned away for that has had no effect.
+            Err(Error { kind: ErrorKind::Credentials, .. }) => {
+                self.tokens.renew().await?;
+                attempts().await?
             }
-            sleep((FIRST_PAUSE * 2u32.pow(retries)).mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-            retries += 1;
-        }
+            body => body?,
+        };
+        let reply = body.map(|body| serde_json::from_slice(&body)).transpose();
+        reply.map_err(|cause| call.error(ErrorKind::Unavailable, format!("the reply is not Compute Engine's: {cause}")))
     }
 
     /// Every page; `None` if what is listed does not exist.

@@ -3,19 +3,21 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use backon::Retryable as _;
 use reqwest::header::{ACCEPT, HeaderMap};
 use reqwest::{Method, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::retry;
 use super::{Error, ErrorKind, Result, limits};
 use crate::model::words;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// For all the rate limits that one request meets. The hourly limit can ask for far more, which is no use to a job.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
-const ATTEMPTS: u32 = 6;
-pub const ATTEMPTS_AT_A_FAULT: u32 = 3;
+const ATTEMPTS: usize = 6;
+pub const ATTEMPTS_AT_A_FAULT: usize = 3;
 /// A workflow's token has 1,000 requests an hour.
 const MOST_PAGES: usize = 1000;
 
@@ -73,7 +75,7 @@ impl Client {
         self.signed(Method::POST, url, body, 1).await
     }
 
-    async fn signed(&self, method: Method, url: &Url, body: &Value, attempts: u32) -> Result<Value> {
+    async fn signed(&self, method: Method, url: &Url, body: &Value, attempts: usize) -> Result<Value> {
         if self.token.is_none() {
             return Err(Error { message: "there is no github-token".to_owned(), kind: ErrorKind::Forbidden });
         }
@@ -95,46 +97,29 @@ impl Client {
         Ok(items)
     }
 
-    async fn send(&self, method: Method, url: &Url, body: Option<&Value>, attempts_at_a_fault: u32) -> Result<Reply> {
-        let failed = |kind, why: String| Error { message: format!("{method} {} failed: {why}", url.path()), kind };
-        let (mut attempt, mut waited) = (0, Duration::ZERO);
-        loop {
-            attempt += 1;
-            let fault = match self.attempt(method.clone(), url, body).await {
-                Ok(Reply { status: 200 | 201, body: Value::Null, .. }) => "the reply is not JSON".to_owned(),
-                Ok(reply) if (200..300).contains(&reply.status) => return Ok(reply),
-                Ok(Reply { status, headers, body }) => {
-                    let message = body["message"].as_str().unwrap_or_default();
-                    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-                    if let Some(wait) = limits::wait(status, &headers, message, now) {
-                        waited = waited.saturating_add(wait);
-                        if waited > LONGEST_WAIT || attempt >= ATTEMPTS {
-                            let why = format!("the rate limit lasts another {}", words::span(wait.as_secs()));
-                            return Err(failed(ErrorKind::RateLimited, why));
-                        }
-                        tokio::time::sleep(wait).await;
-                        continue;
-                    }
-                    let why = format!("HTTP {status} {message}").trim_end().to_owned();
-                    match status {
-                        401 => {
-                            let why = format!("{why}; github-token has expired or is not valid");
-                            return Err(failed(ErrorKind::Unauthorized, why));
-                        }
-                        403 => return Err(failed(ErrorKind::Forbidden, why)),
-                        404 | 410 => return Err(failed(ErrorKind::NotFound, why)),
-                        500.. => why,
-                        _ => return Err(failed(ErrorKind::Other, why)),
-                    }
-                }
-                Err(cause) if cause.is_timeout() => format!("no answer within {} s", REQUEST_TIMEOUT.as_secs()),
-                Err(cause) => root_cause(&cause),
-            };
-            if attempt >= attempts_at_a_fault {
-                return Err(failed(ErrorKind::Unavailable, fault));
+    async fn send(&self, method: Method, url: &Url, body: Option<&Value>, attempts_at_a_fault: usize) -> Result<Reply> {
+        let (mut faults, mut waited) = (0, Duration::ZERO);
+        let pause = |refusal: &Refusal, backoff: Option<Duration>| match refusal {
+            Refusal::RateLimit(wait) => {
+                waited = waited.saturating_add(*wait);
+                backoff.and(Some(*wait)).filter(|_| waited <= LONGEST_WAIT)
             }
-            tokio::time::sleep(Duration::from_millis(400) * attempt).await;
-        }
+            Refusal::Other(ErrorKind::Unavailable, _) => {
+                faults += 1;
+                backoff.filter(|_| faults < attempts_at_a_fault)
+            }
+            Refusal::Other(..) => None,
+        };
+        let attempt = || async { accept(self.attempt(method.clone(), url, body).await) };
+        attempt.retry(retry::backoff(ATTEMPTS)).adjust(pause).await.map_err(|refusal| {
+            let (kind, why) = match refusal {
+                Refusal::RateLimit(wait) => {
+                    (ErrorKind::RateLimited, format!("the rate limit lasts another {}", words::span(wait.as_secs())))
+                }
+                Refusal::Other(kind, why) => (kind, why),
+            };
+            Error { message: format!("{method} {} failed: {why}", url.path()), kind }
+        })
     }
 
     async fn attempt(&self, method: Method, url: &Url, body: Option<&Value>) -> reqwest::Result<Reply> {
@@ -149,6 +134,37 @@ impl Client {
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Ok(Reply { status, headers, body: serde_json::from_slice(&response.bytes().await?).unwrap_or_default() })
     }
+}
+
+/// Why one attempt gave no reply that can be used.
+enum Refusal {
+    RateLimit(Duration),
+    Other(ErrorKind, String),
+}
+
+fn accept(reply: reqwest::Result<Reply>) -> std::result::Result<Reply, Refusal> {
+    let (kind, why) = match reply {
+        Ok(Reply { status: 200 | 201, body: Value::Null, .. }) => (ErrorKind::Unavailable, "the reply is not JSON".to_owned()),
+        Ok(reply) if (200..300).contains(&reply.status) => return Ok(reply),
+        Ok(Reply { status, headers, body }) => {
+            let message = body["message"].as_str().unwrap_or_default();
+            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+            if let Some(wait) = limits::wait(status, &headers, message, now) {
+                return Err(Refusal::RateLimit(wait));
+            }
+            let why = format!("HTTP {status} {message}").trim_end().to_owned();
+            match status {
+                401 => (ErrorKind::Unauthorized, format!("{why}; github-token has expired or is not valid")),
+                403 => (ErrorKind::Forbidden, why),
+                404 | 410 => (ErrorKind::NotFound, why),
+                500.. => (ErrorKind::Unavailable, why),
+                _ => (ErrorKind::Other, why),
+            }
+        }
+        Err(cause) if cause.is_timeout() => (ErrorKind::Unavailable, format!("no answer within {} s", REQUEST_TIMEOUT.as_secs())),
+        Err(cause) => (ErrorKind::Unavailable, root_cause(&cause)),
+    };
+    Err(Refusal::Other(kind, why))
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {

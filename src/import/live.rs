@@ -68,7 +68,7 @@ pub fn convert(fleet: &Fleet) -> Result<Imported, Vec<Diagnostic>> {
         "health checks, termination and scaling policies, scheduled actions and notifications are not read: an \
          adopted group keeps them, and a new group has none",
     );
-    Ok(super::finish("live groups", file))
+    super::finish("live groups", file).map_err(|fault| vec![fault])
 }
 
 fn left_out(group: &Group) -> Option<&'static str> {

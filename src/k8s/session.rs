@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable as _;
 use futures::{StreamExt as _, TryStreamExt as _};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::retry;
 use super::failure::Failure;
 use crate::ports::{self, ErrorKind, Tokens};
 
@@ -23,7 +25,7 @@ const CONNECT: Duration = Duration::from_secs(5);
 pub const REQUEST: Duration = Duration::from_secs(30);
 /// Long enough for an exec plugin that opens a browser.
 const SIGN_IN: Duration = Duration::from_secs(120);
-pub const ATTEMPTS: u32 = 5;
+pub const ATTEMPTS: usize = 5;
 /// A page of nodes is some megabytes until it is converted.
 pub const PAGE: u32 = 250;
 const MOST_PAGES: usize = 10_000;
@@ -91,14 +93,8 @@ impl Session {
         F: Future<Output = Result<T, Failure>>,
     {
         let started = Instant::now();
-        let mut attempt = 1;
-        loop {
-            match self.signed_in(&requests).await {
-                Err(failure) => sleep(pause(&failure, attempt, started.elapsed()).ok_or(failure)?).await,
-                done => return done,
-            }
-            attempt += 1;
-        }
+        let attempts = (|| self.signed_in(&requests)).retry(retry::backoff(ATTEMPTS));
+        attempts.adjust(|failure, backoff| pause(failure, backoff?, started.elapsed())).await
     }
 
     /// Every match in every namespace, converted a page at a time, and the snapshot's resourceVersion.
@@ -276,12 +272,9 @@ fn server_of(config: &Config) -> String {
 }
 
 /// How long to wait before another attempt, if one is worth making.
-fn pause(failure: &Failure, attempt: u32, spent: Duration) -> Option<Duration> {
-    if attempt >= ATTEMPTS || spent >= REQUEST {
-        return None;
-    }
-    let backoff = Duration::from_millis(fastrand::u64(100..150) << attempt);
+fn pause(failure: &Failure, backoff: Duration, spent: Duration) -> Option<Duration> {
     match failure {
+        _ if spent >= REQUEST => None,
         Failure::Status(status) if matches!(status.code, 429 | 500 | 502..=504) => {
             let asked = status.details.as_ref().map_or(0, |details| details.retry_after_seconds.min(10));
             Some(backoff.max(Duration::from_secs(asked.into())))

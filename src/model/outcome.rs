@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::error_type::ErrorType;
 use super::plan::{Change, Pending, PendingReason, Plan};
 
 /// A plan, and the result of each of its changes.
@@ -36,11 +37,15 @@ pub enum Status {
     },
     Blocked {
         message: String,
+        #[serde(skip)]
+        error_type: ErrorType,
     },
     Failed {
         message: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         hint: Option<String>,
+        #[serde(skip)]
+        error_type: ErrorType,
     },
     /// Not tried, because of what became of another change.
     Skipped {
@@ -53,15 +58,19 @@ impl From<&Pending> for Status {
         let message = pending.message.clone();
         match pending.reason {
             PendingReason::Deferred => Self::Deferred { message },
-            PendingReason::Blocked => Self::Blocked { message },
+            PendingReason::Blocked => Self::Blocked { message, error_type: pending.error_type },
         }
     }
 }
 
 impl Status {
+    pub fn blocked(message: impl Into<String>) -> Self {
+        Self::Blocked { message: message.into(), error_type: ErrorType::Other }
+    }
+
     /// Of a change that a run did not finish because it was stopped for `reason`.
     pub fn unfinished(change: &Change, reason: &str) -> Self {
-        change.pending.as_ref().map_or_else(|| Self::Blocked { message: reason.to_owned() }, Self::from)
+        change.pending.as_ref().map_or_else(|| Self::blocked(reason), Self::from)
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -78,7 +87,7 @@ impl Status {
         match self {
             Self::Done => ("done", None),
             Self::Deferred { message } => ("deferred", Some(message)),
-            Self::Blocked { message } => ("stopped", Some(message)),
+            Self::Blocked { message, .. } => ("stopped", Some(message)),
             Self::Failed { message, .. } => ("failed", Some(message)),
             Self::Skipped { message } => ("skipped", Some(message)),
         }

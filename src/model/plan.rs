@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::error_type::ErrorType;
 use super::digest;
 use super::ids::PoolName;
 use super::image::ImageMove;
@@ -224,6 +225,8 @@ pub struct Pending {
     pub reason: PendingReason,
     /// What it waits for, and what to do about that.
     pub message: String,
+    #[serde(skip)]
+    pub error_type: ErrorType,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -243,7 +246,7 @@ impl Pending {
         or undo it with a new commit or `poolwright apply`";
 
     pub fn failed_in(pool: &PoolName) -> Self {
-        Self::blocked(format!(
+        Self::failed(format!(
             "the same change failed its canary or was aborted in pool {pool}; change the file, or run `poolwright roll --retry`"
         ))
     }
@@ -253,11 +256,16 @@ impl Pending {
     }
 
     pub fn deferred(message: impl Into<String>) -> Self {
-        Self { reason: PendingReason::Deferred, message: message.into() }
+        Self { reason: PendingReason::Deferred, message: message.into(), error_type: ErrorType::Other }
     }
 
     pub fn blocked(message: impl Into<String>) -> Self {
-        Self { reason: PendingReason::Blocked, message: message.into() }
+        Self { reason: PendingReason::Blocked, ..Self::deferred(message) }
+    }
+
+    /// Blocked by a failed canary or an abort.
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { error_type: ErrorType::FailedCanary, ..Self::blocked(message) }
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 /// Plain tags, by key.
 pub type Tags = BTreeMap<String, String>;
@@ -33,7 +34,8 @@ impl GroupTag {
 
 /// The contents of one launch template version.
 ///
-/// Its serialised form is digested into each version's description, so a field is never renamed.
+/// Its serialised form is digested into each version's description, so a field is never renamed. A new field
+/// takes the name that EC2 gives it, and then the adapter no longer reports that setting under `other`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TemplateData {
@@ -63,6 +65,45 @@ pub struct TemplateData {
     pub user_data: Option<String>,
     /// Settings that poolwright never writes, described in words. Only an edit by hand fills this.
     pub other: BTreeMap<String, String>,
+}
+
+impl TemplateData {
+    /// The settings whose change replaces nodes, of those that have no part of the fingerprint to themselves.
+    ///
+    /// A stored format. A new one goes under its field's name, and is null, false or empty for a pool that does not set
+    /// it: digests leave those out, so no existing node becomes outdated.
+    pub fn machine_settings(&self) -> Value {
+        let Self {
+            key_name,
+            metadata_options: MetadataOptions { http_tokens, http_put_response_hop_limit, http_endpoint: _ },
+            placement_group,
+            tenancy,
+            spot,
+            capacity_reservation,
+            // These are in the fingerprint by the keys of the file that they come from.
+            image_id: _,
+            instance_type: _,
+            instance_profile: _,
+            security_group_ids: _,
+            volumes: _,
+            efa_interfaces: _,
+            user_data: _,
+            // These replace no node. A spot price is only a ceiling, and hibernation belongs to the warm pool.
+            spot_price: _,
+            hibernation: _,
+            tag_specifications: _,
+            other: _,
+        } = self;
+        json!({
+            "keyName": key_name,
+            "httpTokens": http_tokens,
+            "hopLimit": http_put_response_hop_limit,
+            "placementGroup": placement_group,
+            "tenancy": tenancy,
+            "spot": spot,
+            "capacityReservation": capacity_reservation,
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

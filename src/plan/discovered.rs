@@ -214,7 +214,7 @@ fn roll(
     );
 
     let aborted = (brake::pause(inputs, group) == Some(marks::ABORT))
-        .then(|| Pending::blocked("its rollout was aborted; `poolwright roll --retry` goes on"));
+        .then(|| Pending::failed("its rollout was aborted; `poolwright roll --retry` goes on"));
     let action = if leaving > 0 { Action::Replace } else { Action::Update };
     let mut step = Step::new(Phase::Rollout, &it.pool, action, Kind::Nodes, group.name.as_str())
         .origin(Origin::Superseded)

@@ -175,7 +175,7 @@ impl<'a> Move<'a> {
         let failed = progress.has_failed() && (progress.is_aborted() || !options.requests(|it| it.retry));
         let why = "this version failed its canary or was aborted; change the file, or run `poolwright roll --retry`";
         let changes_nodes = progress.rolls || options.requests(|it| it.all);
-        (failed.then(|| Pending::blocked(why)))
+        (failed.then(|| Pending::failed(why)))
             .or_else(|| self.hold())
             .or_else(|| self.frozen.filter(|_| changes_nodes).cloned())
             .or_else(|| {

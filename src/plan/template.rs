@@ -97,9 +97,10 @@ fn inputs_behind(field: &Field) -> &'static [Input] {
         "securityGroupIds" => &[Input::SecurityGroups],
         "volumes" => &[Input::Volumes],
         "userData" => &[Input::Labels, Input::Taints, Input::Boot],
-        "tagSpecifications" | "hibernation" | "other" => &[],
+        "metadataOptions" => &[Input::Machine],
         // A fingerprint holds only whether these are set.
-        "spotPrice" | "efaInterfaces" if !field.before.is_null() && !field.after.is_null() => &[],
-        _ => &[Input::Machine],
+        "spotPrice" | "efaInterfaces" if field.before.is_null() || field.after.is_null() => &[Input::Machine],
+        name if TemplateData::default().machine_settings().get(name).is_some() => &[Input::Machine],
+        _ => &[],
     }
 }

@@ -4,6 +4,7 @@ mod members;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Cloud;
 pub use self::members::*;
 use super::{CloudRead, CloudWrite, ErrorKind, Select};
 use crate::model::desired::AccessEntry;
@@ -55,9 +56,6 @@ macro_rules! cloud_contract {
 }
 pub(crate) use cloud_contract;
 
-pub trait Cloud: CloudRead + CloudWrite {}
-
-impl<T: CloudRead + CloudWrite> Cloud for T {}
 
 /// What exists in the cloud beforehand, beside the instance types `m6i.large` and `m5.large`.
 pub struct Seed {
@@ -140,7 +138,7 @@ pub fn create_group(seed: &Seed, name: &str, owned_by: &str) -> Write {
 /// One of each thing that can be created, all named `web`, in an order that works.
 pub async fn creations(cloud: &impl Cloud, seed: &Seed) -> [Write; 5] {
     let (path, tags, trust_policy) = ("/".to_owned(), owner("us"), trust("ec2.amazonaws.com"));
-    let principal = format!("arn:aws:iam::{}:role/web", cloud.account().await.unwrap().id);
+    let principal = format!("arn:aws:iam::{}:role/web", cloud.lookups().account().await.unwrap().id);
     let role =
         IamWrite::CreateRole { path: path.clone(), trust_policy, permissions_boundary: None, tags: tags.clone() };
     [
@@ -161,7 +159,7 @@ pub async fn populate(cloud: &impl Cloud, seed: &Seed) -> String {
     for write in creations(cloud, seed).await {
         cloud.write(&write).await.unwrap();
     }
-    cloud.role("web").await.unwrap().unwrap().arn
+    cloud.iam().role("web").await.unwrap().unwrap().arn
 }
 
 async fn iam(cloud: &impl Cloud, name: &str, write: IamWrite) {
@@ -176,32 +174,32 @@ async fn change(cloud: &impl Cloud, write: GroupWrite) -> Group {
 
 pub async fn what_does_not_exist_is_absent(cloud: &impl Cloud, seed: &Seed) {
     let names = set(&["nothing"]);
-    assert_eq!(cloud.cluster("nothing").await, Ok(None));
-    assert_eq!(cloud.exports(&names).await, Ok(BTreeMap::new()));
-    assert_eq!(cloud.parameters(&names).await, Ok(BTreeMap::new()));
+    assert_eq!(cloud.lookups().cluster("nothing").await, Ok(None));
+    assert_eq!(cloud.lookups().exports(&names).await, Ok(BTreeMap::new()));
+    assert_eq!(cloud.lookups().parameters(&names).await, Ok(BTreeMap::new()));
     assert_eq!(cloud.groups(&Select::Named(names.clone())).await, Ok(vec![]));
-    assert_eq!(cloud.hooks(&"nothing".into()).await, Ok(Hooks::new()));
-    assert_eq!(cloud.warm_instances(&"nothing".into()).await, Ok(vec![]));
+    assert_eq!(cloud.auto_scaling().hooks(&"nothing".into()).await, Ok(Hooks::new()));
+    assert_eq!(cloud.auto_scaling().warm_instances(&"nothing".into()).await, Ok(vec![]));
     assert_eq!(cloud.templates(&Select::Named(names.clone())).await, Ok(vec![]));
     assert_eq!(cloud.latest_versions(&names).await, Ok(vec![]));
-    assert_eq!(cloud.versions("nothing", 1).await, Ok(vec![]));
-    assert_eq!(cloud.role("nothing").await, Ok(None));
-    assert_eq!(cloud.inline_policy_names("nothing").await, Ok(BTreeSet::new()));
-    assert_eq!(cloud.profile("nothing").await, Ok(None));
-    assert_eq!(cloud.access_entry(&seed.cluster, "arn:aws:iam::123456789012:role/nothing").await, Ok(None));
+    assert_eq!(cloud.auto_scaling().versions("nothing", 1).await, Ok(vec![]));
+    assert_eq!(cloud.iam().role("nothing").await, Ok(None));
+    assert_eq!(cloud.iam().inline_policy_names("nothing").await, Ok(BTreeSet::new()));
+    assert_eq!(cloud.iam().profile("nothing").await, Ok(None));
+    assert_eq!(cloud.eks().access_entry(&seed.cluster, "arn:aws:iam::123456789012:role/nothing").await, Ok(None));
 }
 
 pub async fn the_seed_can_be_looked_up(cloud: &impl Cloud, seed: &Seed) {
-    assert_eq!(cloud.account().await.unwrap().partition, "aws");
-    let cluster = cloud.cluster(&seed.cluster).await.unwrap().unwrap();
+    assert_eq!(cloud.lookups().account().await.unwrap().partition, "aws");
+    let cluster = cloud.lookups().cluster(&seed.cluster).await.unwrap().unwrap();
     assert!(cluster.access_entries && cluster.service_cidr.is_some() && cluster.endpoint.starts_with("https://"));
 
     let [a, b] = &seed.subnets;
-    let zones = cloud.subnet_zones(&set(&[a, b, "subnet-0badbad0"])).await.unwrap();
+    let zones = cloud.lookups().subnet_zones(&set(&[a, b, "subnet-0badbad0"])).await.unwrap();
     assert!(zones.len() == 2 && zones[a] != zones[b]);
-    let images = cloud.images(&set(&[&seed.image, "ami-0badbad0"])).await.unwrap();
+    let images = cloud.lookups().images(&set(&[&seed.image, "ami-0badbad0"])).await.unwrap();
     assert_eq!(Vec::from_iter(images.keys()), [&seed.image]);
-    let types = cloud.instance_types(&set(&["m6i.large", "nothing"])).await.unwrap();
+    let types = cloud.lookups().instance_types(&set(&["m6i.large", "nothing"])).await.unwrap();
     let large = &types["m6i.large"];
     assert_eq!((types.len(), large.arch.as_str(), large.vcpus, large.memory_mib), (1, "x86_64", 2, 8192));
 }
@@ -276,7 +274,7 @@ pub async fn a_new_version_inherits_nothing(cloud: &impl Cloud, seed: &Seed) {
         let add = TemplateWrite::AddVersion { data: Box::new(data), description: "next".into() };
         assert_eq!(cloud.write(&Write::Template("web".into(), add)).await, Ok(Written::Version(number)));
     }
-    let versions = cloud.versions("web", 2).await.unwrap();
+    let versions = cloud.auto_scaling().versions("web", 2).await.unwrap();
     assert_eq!(Vec::from_iter(versions.into_iter().map(|version| (version.number, version.data))), contents);
     let template = cloud.templates(&Select::Named(set(&["web"]))).await.unwrap().pop().unwrap();
     assert_eq!((template.latest_version, template.default_version, template.tags), (4, 1, owner("us")));
@@ -328,7 +326,7 @@ pub async fn a_group_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
         assert!(matches!(instance.state, Lifecycle::Pending | Lifecycle::InService));
         assert_eq!(instance.launch, group.launch);
     }
-    assert_eq!(cloud.hooks(&group.name).await, Ok(hooks));
+    assert_eq!(cloud.auto_scaling().hooks(&group.name).await, Ok(hooks));
 
     let more: GroupTags = (0..TAGS_PER_CALL).map(|n| (format!("more-{n}"), GroupTag::group_only(""))).collect();
     tags.extend(more.clone());
@@ -397,10 +395,10 @@ pub async fn a_hook_can_lose_a_field(cloud: &impl Cloud, seed: &Seed) {
     };
     for hook in [notifying, Hook { notification_metadata: None, heartbeat_timeout: 60, ..hook() }] {
         change(cloud, GroupWrite::PutHook("drain".into(), hook.clone())).await;
-        assert_eq!(cloud.hooks(&"web".into()).await, Ok([("drain".to_owned(), hook)].into()));
+        assert_eq!(cloud.auto_scaling().hooks(&"web".into()).await, Ok([("drain".to_owned(), hook)].into()));
     }
     change(cloud, GroupWrite::DeleteHook("drain".into())).await;
-    assert_eq!(cloud.hooks(&"web".into()).await, Ok(Hooks::new()));
+    assert_eq!(cloud.auto_scaling().hooks(&"web".into()).await, Ok(Hooks::new()));
 }
 
 pub async fn a_warm_pool_is_replaced_whole(cloud: &impl Cloud, seed: &Seed) {
@@ -413,7 +411,7 @@ pub async fn a_warm_pool_is_replaced_whole(cloud: &impl Cloud, seed: &Seed) {
         assert_eq!((group.warm_pool.unwrap().spec, group.instances), (spec, vec![]));
     }
     assert_eq!(change(cloud, GroupWrite::DeleteWarmPool).await.warm_pool, None);
-    assert_eq!(cloud.warm_instances(&"web".into()).await, Ok(vec![]));
+    assert_eq!(cloud.auto_scaling().warm_instances(&"web".into()).await, Ok(vec![]));
 }
 
 pub async fn a_group_with_instances_is_not_deleted(cloud: &impl Cloud, seed: &Seed) {
@@ -436,16 +434,16 @@ pub async fn a_role_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
     iam(cloud, "web", IamWrite::PutInlinePolicy(inline_policy.clone())).await;
     iam(cloud, "web", IamWrite::TagRole(team.clone())).await;
     iam(cloud, "web", IamWrite::UntagRole(set(&["poolwright/owner"]))).await;
-    let role = cloud.role("web").await.unwrap().unwrap();
+    let role = cloud.iam().role("web").await.unwrap().unwrap();
     let (permissions_boundary, managed_policies) = (some(WORKER_POLICY), set(&[WORKER_POLICY]));
     assert_eq!(role.spec, RoleSpec { permissions_boundary, managed_policies, inline_policy, ..bare.clone() });
     assert_eq!(role.tags, team);
-    assert_eq!(cloud.inline_policy_names("web").await, Ok(set(&[INLINE_POLICY])));
+    assert_eq!(cloud.iam().inline_policy_names("web").await, Ok(set(&[INLINE_POLICY])));
 
     iam(cloud, "web", IamWrite::SetBoundary(None)).await;
     iam(cloud, "web", IamWrite::DetachPolicy(WORKER_POLICY.into())).await;
     iam(cloud, "web", IamWrite::DeleteInlinePolicy(INLINE_POLICY.into())).await;
-    assert_eq!(cloud.role("web").await.unwrap().unwrap().spec, bare);
+    assert_eq!(cloud.iam().role("web").await.unwrap().unwrap().spec, bare);
 }
 
 pub async fn profiles_are_listed_by_their_exact_path(cloud: &impl Cloud, seed: &Seed) {
@@ -454,20 +452,20 @@ pub async fn profiles_are_listed_by_their_exact_path(cloud: &impl Cloud, seed: &
         iam(cloud, name, IamWrite::CreateProfile { path: path.into(), tags: owner("us") }).await;
     }
     iam(cloud, "ours", IamWrite::AddRoleToProfile("web".into())).await;
-    let mut profile = cloud.profile("ours").await.unwrap().unwrap();
+    let mut profile = cloud.iam().profile("ours").await.unwrap().unwrap();
     assert_eq!((profile.tags.take(), &profile.role_arn), (Some(owner("us")), &Some(role)));
-    assert_eq!(cloud.profiles("/pools/").await, Ok(vec![profile]));
+    assert_eq!(cloud.iam().profiles("/pools/").await, Ok(vec![profile]));
     iam(cloud, "ours", IamWrite::RemoveRoleFromProfile("web".into())).await;
-    assert_eq!(cloud.profile("ours").await.unwrap().unwrap().role_arn, None);
+    assert_eq!(cloud.iam().profile("ours").await.unwrap().unwrap().role_arn, None);
 }
 
 pub async fn an_access_entry_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
     let (principal, cluster) = (populate(cloud, seed).await, &seed.cluster);
     let details = AccessEntryDetails { kind: "EC2_LINUX".into(), tags: owner("us") };
-    assert_eq!(cloud.access_entry(cluster, &principal).await, Ok(Some(details)));
-    assert!(cloud.access_entries(cluster).await.unwrap().contains(&principal));
+    assert_eq!(cloud.eks().access_entry(cluster, &principal).await, Ok(Some(details)));
+    assert!(cloud.eks().access_entries(cluster).await.unwrap().contains(&principal));
     cloud.write(&Write::DeleteAccessEntry { cluster: cluster.clone(), principal: principal.clone() }).await.unwrap();
-    assert!(!cloud.access_entries(cluster).await.unwrap().contains(&principal));
+    assert!(!cloud.eks().access_entries(cluster).await.unwrap().contains(&principal));
 }
 
 pub async fn an_association_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
@@ -475,11 +473,11 @@ pub async fn an_association_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
     let create = Write::CreateAssociation { cluster: cluster.clone(), role_arn: role_arn.clone(), tags: owner("us") };
     cloud.write(&create).await.unwrap();
     assert_eq!(cloud.write(&create).await.map_err(|error| error.kind), Err(ErrorKind::Refused));
-    let found = cloud.association(cluster).await.unwrap().unwrap();
+    let found = cloud.eks().association(cluster).await.unwrap().unwrap();
     assert_eq!((found.role_arn, found.tags), (role_arn, owner("us")));
     let delete = Write::DeleteAssociation { cluster: cluster.clone(), id: found.id };
     assert_eq!([cloud.write(&delete).await, cloud.write(&delete).await], [Ok(Written::Done), Ok(Written::Done)]);
-    assert_eq!(cloud.association(cluster).await, Ok(None));
+    assert_eq!(cloud.eks().association(cluster).await, Ok(None));
 }
 
 pub async fn creating_what_exists_is_refused(cloud: &impl Cloud, seed: &Seed) {
@@ -517,5 +515,5 @@ pub async fn removing_what_is_gone_succeeds(cloud: &impl Cloud, seed: &Seed) {
     }
     let web = Select::Named(set(&["web"]));
     assert_eq!((cloud.groups(&web).await, cloud.templates(&web).await), (Ok(vec![]), Ok(vec![])));
-    assert_eq!((cloud.role("web").await, cloud.profile("web").await), (Ok(None), Ok(None)));
+    assert_eq!((cloud.iam().role("web").await, cloud.iam().profile("web").await), (Ok(None), Ok(None)));
 }

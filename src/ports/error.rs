@@ -1,5 +1,6 @@
 //! How a call through a port fails.
 
+use crate::model::error_type::ErrorType;
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// How the action of a call to the Kubernetes API starts.
@@ -44,6 +45,15 @@ impl Error {
     }
 
     /// Whether the call was to Google Cloud.
+    pub fn error_type(&self) -> ErrorType {
+        match self.kind {
+            ErrorKind::Credentials | ErrorKind::Denied => ErrorType::Denied,
+            ErrorKind::Throttled => ErrorType::Throttled,
+            ErrorKind::Unavailable => ErrorType::Unavailable,
+            ErrorKind::Refused => ErrorType::Other,
+        }
+    }
+
     pub fn is_from_google(&self) -> bool {
         self.action == GOOGLE_SIGN_IN || self.action.starts_with("compute.")
     }

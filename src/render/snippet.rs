@@ -10,7 +10,7 @@ pub fn diagnostics(diagnostics: &[Diagnostic]) -> String {
     diagnostics.iter().map(|diagnostic| render(diagnostic) + "\n").collect::<Vec<_>>().join("\n")
 }
 
-fn render(Diagnostic { severity, message, location, hint }: &Diagnostic) -> String {
+fn render(Diagnostic { severity, message, location, hint, .. }: &Diagnostic) -> String {
     let level = match severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::model::error_type::ErrorType;
 use super::capacity::{self, Tally};
 use super::memory::{Boot, Fault};
 use super::reasons::{Cause, NoRoomKind, Obstacle, Shortfall, Wait};
@@ -36,7 +37,8 @@ pub fn fail(turn: &mut Turn<'_>, why: &str) {
         let bearer = turn.members.iter().filter(|it| it.wanted && it.node.is_some()).max_by_key(|it| it.in_standby());
         turn.memory.failures.extend(bearer.map(|member| (member.id().clone(), why.clone())));
     }
-    turn.end(End::RollBack(why));
+    let error_type = if turn.lacks_capacity() { ErrorType::NoCapacity } else { ErrorType::FailedCanary };
+    turn.end(End::RollBack(why, error_type));
 }
 
 pub fn fail_for_pod(turn: &mut Turn<'_>, why: &str) {

@@ -378,7 +378,7 @@ pub fn give_up<'a>(turn: &mut Turn<'a>, member: &Member<'a>, wait: Wait) {
     // Skipping is for a pod that will not leave. Where pods have not come back, going on would cost more of them.
     let goes_on = turn.job.policy.on_drain_timeout == OnDrainTimeout::Skip && matches!(wait, Wait::Drain(..));
     if !(goes_on || drain.surplus || turn.job.turns_back()) {
-        turn.end(End::Stopped(obstacle.to_string()));
+        turn.end(obstacle.end());
     }
     turn.skip(member, obstacle);
 }

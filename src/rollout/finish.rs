@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::error_type::ErrorType;
 use super::marks::{self, Failure, Marks, Stage};
 use super::reasons::{Lack, Obstacle, Wait};
 use super::state::{NodeState, Phase};
@@ -69,7 +70,8 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     if done {
         turn.end(End::Done);
     } else if turn.stalled_for(patience(turn)) && turn.count(|state| state == NodeState::Returning) == 0 {
-        turn.end(End::Stopped(turn.timed_out()));
+        let error_type = if turn.lacks_capacity() { ErrorType::NoCapacity } else { ErrorType::Other };
+        turn.end(End::Stopped(turn.timed_out(), error_type));
     }
     let ending = turn.memory.ending.clone()?;
     // Ending can itself make nodes return.
@@ -83,7 +85,7 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
         return None;
     }
     let mut reasons: Vec<String> = turn.memory.skipped.values().map(Obstacle::to_string).collect();
-    if let End::Deferred(why) | End::Stopped(why) = &ending {
+    if let End::Deferred(why) | End::Stopped(why, _) = &ending {
         reasons.retain(|reason| reason != why);
         reasons.insert(0, why.clone());
     }
@@ -99,10 +101,13 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
         let unproven = if turn.phase.is_unproven() { "no node has proven the new version, so " } else { "" };
         reasons.push(format!("{unproven}the group launches the old one again"));
     }
+    let own = if let End::Stopped(_, it) | End::RollBack(_, it) = ending { it } else { ErrorType::Other };
+    let harm = (!turn.memory.failures.is_empty()).then_some(ErrorType::BlockedDrain);
+    let error_type = turn.memory.skipped.values().map(Obstacle::error_type).chain(harm).fold(own, Ord::min);
     Some(match ending {
         End::Done if !troubled => End::Done,
         End::Deferred(_) if !troubled => End::Deferred(reasons.join("; ")),
-        End::Done | End::Deferred(_) | End::Stopped(_) | End::RollBack(_) => End::Stopped(reasons.join("; ")),
+        End::Done | End::Deferred(_) | End::Stopped(..) | End::RollBack(..) => End::Stopped(reasons.join("; "), error_type),
     })
 }
 
@@ -128,7 +133,7 @@ impl Turn<'_> {
         };
         if let Some(why) = self.members.iter().find_map(on_record).filter(|_| self.count(NodeState::is_queued) > 0) {
             self.memory.harmed_before = true;
-            self.end(End::Stopped(why));
+            self.end(End::Stopped(why, ErrorType::BlockedDrain));
         }
     }
 }
@@ -136,7 +141,7 @@ impl Turn<'_> {
 /// A version that is unproven, or has failed in another pool, must not serve scale-ups while the rollout is stopped.
 fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
     let in_use = turn.members.iter().any(|member| turn.is_new(member) && capacity::is_capacity(turn, member));
-    let failed_elsewhere = matches!(turn.snapshot.held, Some(End::Stopped(_)));
+    let failed_elsewhere = matches!(turn.snapshot.held, Some(End::Stopped(..)));
     let unpoint = turn.replacement()?.retreat.as_ref()?.unpoint.clone();
     unpoint.filter(|_| failed_elsewhere || (turn.phase.is_unproven() && !in_use))
 }

@@ -223,7 +223,7 @@ impl Memory {
     pub fn abandon(&mut self, why: String) {
         self.owed.clear();
         self.drains.clear();
-        self.ending = Some(End::Stopped(why));
+        self.ending = Some(End::stopped(why));
     }
 
     /// The instances that this run has terminated, which reads may still list.

@@ -3,6 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
+use crate::model::error_type::ErrorType;
+use super::End;
 use crate::model::cluster::PodId;
 use crate::model::words;
 use crate::model::workload::WorkloadId;
@@ -145,6 +147,19 @@ pub enum Cause {
 pub enum Obstacle {
     NoRoom(String, NoRoom),
     TimedOut(Wait),
+}
+
+impl Obstacle {
+    pub fn error_type(&self) -> ErrorType {
+        match self {
+            Self::NoRoom(..) => ErrorType::Other,
+            Self::TimedOut(_) => ErrorType::BlockedDrain,
+        }
+    }
+
+    pub fn end(&self) -> End {
+        End::Stopped(self.to_string(), self.error_type())
+    }
 }
 
 impl Display for Wait {

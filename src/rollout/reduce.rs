@@ -148,14 +148,14 @@ fn continue_drains(turn: &mut Turn<'_>) -> Result<(), Need> {
 fn may_drain(turn: &mut Turn<'_>) -> bool {
     turn.stop_for_recorded_failure();
     if !turn.snapshot.has_cluster {
-        turn.end(End::Stopped(
+        turn.end(End::stopped(
             "the group has grown, and nodes have to be drained; apply with access to Kubernetes".to_owned(),
         ));
     }
     if turn.job.keeps_nodes {
         turn.end(End::Deferred(Pending::UNATTENDED.to_owned()));
     }
-    if let Some(End::Deferred(why) | End::RollBack(why)) = turn.on_hold() {
+    if let Some(End::Deferred(why) | End::RollBack(why, _)) = turn.on_hold() {
         turn.end(End::Deferred(why));
     }
     turn.memory.ending.is_none()
@@ -221,7 +221,7 @@ pub fn protect(turn: &mut Turn<'_>) -> bool {
     let mark = format!("{MARK_PREFIX}{theirs}{}", if turn.snapshot.has_cluster { MARK_SUFFIX } else { "" });
     if mark.len() > TAG_VALUE_LIMIT {
         let why = "too many instances are protected from scale-in by others to tell theirs from ours afterwards";
-        turn.end(End::Stopped(format!("{why}; protect all of the group's instances, or fewer")));
+        turn.end(End::stopped(format!("{why}; protect all of the group's instances, or fewer")));
     } else {
         turn.memory.written.began_protecting = true;
         turn.actions.push(Action::Group(marks::put(PROTECTED, mark)));

@@ -52,7 +52,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     }
     // Every node that could have sent the version a pod has been skipped, so the kept ones go back.
     if turn.phase == Phase::Canary(Lacking::PodOnNewNode) && turn.count(NodeState::is_queued) == 0 {
-        turn.end(End::Stopped("no pod could be moved to a new node, so the version is unproven".to_owned()));
+        turn.end(End::stopped("no pod could be moved to a new node, so the version is unproven".to_owned()));
         return Ok(false);
     }
     let idle = turn.memory.drains.is_empty() && turn.count(NodeState::is_queued) == 0;
@@ -137,10 +137,10 @@ fn describe_wait(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
 fn heed_holds(turn: &mut Turn<'_>, tally: &Tally) -> bool {
     turn.stop_for_recorded_failure();
     let Some(hold) = turn.on_hold() else { return true };
-    turn.memory.aborted |= matches!(hold, End::RollBack(_));
+    turn.memory.aborted |= matches!(hold, End::RollBack(..));
     // A canary that went in place cannot be returned, so it gets its verdict even now.
     let awaits_verdict = turn.phase.is_unproven() && turn.memory.written.replaced && tally.awaiting();
-    if matches!(hold, End::RollBack(_)) || (turn.count(NodeState::is_queued) > 0 && !awaits_verdict) {
+    if matches!(hold, End::RollBack(..)) || (turn.count(NodeState::is_queued) > 0 && !awaits_verdict) {
         turn.end(hold);
     }
     false
@@ -202,7 +202,7 @@ pub fn on_target(turn: &mut Turn<'_>, replacement: &Replacement) -> bool {
     if turn.since(since) > 2 * READ_LAG {
         let what = if repointed { "what the group launches" } else { "the group's minimum" };
         turn.memory.drains.retain(|_, drain| drain.emptied_at.is_none());
-        turn.end(End::Stopped(format!("somebody else has changed {what}; plan again")));
+        turn.end(End::stopped(format!("somebody else has changed {what}; plan again")));
     } else {
         turn.progress();
     }
@@ -278,6 +278,6 @@ fn wait_for_room(turn: &mut Turn<'_>, member: &Member<'_>, why: NoRoom, awaiting
 
 /// Whether the pool has to go on without replacements, on the room in its fallback pools.
 pub fn falls_back(turn: &Turn<'_>, tally: &Tally) -> bool {
-    let no_capacity = turn.snapshot.launch_failure.as_ref().is_some_and(|failure| failure.no_capacity);
+    let no_capacity = turn.lacks_capacity();
     no_capacity && tally.owed > 0 && tally.booting == 0 && !turn.job.fallbacks.is_empty()
 }

@@ -103,7 +103,7 @@ fn give_up_waiting<'a>(turn: &mut Turn<'a>, waiting: &[Member<'a>], others_left:
             turn.memory.without_room.remove(member.id());
         } else {
             let obstacle = turn.skip_without_room(member, why);
-            others_left.then(|| turn.end(End::Stopped(obstacle.to_string())));
+            others_left.then(|| turn.end(obstacle.end()));
         }
     }
     Ok(())
@@ -113,7 +113,7 @@ pub fn skip_for_lack_of_room(turn: &mut Turn<'_>, member: &Member<'_>, why: NoRo
     let obstacle = turn.skip_without_room(member, why);
     let for_room = |it: &&Obstacle| matches!(it, Obstacle::NoRoom(_, why) if why.kind == NoRoomKind::Other);
     if turn.memory.skipped.values().filter(for_room).count() >= MOST_WITHOUT_ROOM {
-        turn.end(End::Stopped(obstacle.to_string()));
+        turn.end(obstacle.end());
     }
 }
 

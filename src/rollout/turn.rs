@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::model::error_type::ErrorType;
 use super::inventory::Inventory;
 use super::marks::{self, Failure, Stage};
 use super::reasons::{Lack, NoRoom, Obstacle, Wait};
@@ -212,6 +213,11 @@ impl<'a> Turn<'a> {
         self.snapshot.has_cluster && !seen && doubted().next().is_some() && doubted().all(|it| it.node.is_none())
     }
 
+    /// Whether the group's last launch failed because the cloud had no instance to give.
+    pub fn lacks_capacity(&self) -> bool {
+        self.snapshot.launch_failure.as_ref().is_some_and(|failure| failure.no_capacity)
+    }
+
     pub fn since(&self, then: Timestamp) -> Duration {
         self.snapshot.now.duration_since(then).try_into().unwrap_or_default()
     }
@@ -257,13 +263,13 @@ impl<'a> Turn<'a> {
     /// Starts nothing more, and ends the job this way once its drains and returns are over. A rollback does not wait.
     pub fn end(&mut self, end: End) {
         match end {
-            End::RollBack(_) if !self.rolls_back() => self.memory.ending = Some(end),
+            End::RollBack(..) if !self.rolls_back() => self.memory.ending = Some(end),
             _ => _ = self.memory.ending.get_or_insert(end),
         }
     }
 
     pub fn rolls_back(&self) -> bool {
-        matches!(self.memory.ending, Some(End::RollBack(_)))
+        matches!(self.memory.ending, Some(End::RollBack(..)))
     }
 
     /// Why nothing new may be started now, though nothing has gone wrong.
@@ -274,7 +280,7 @@ impl<'a> Turn<'a> {
         let on_nodes = || self.members.iter().find_map(|member| marks::pause(member.node?, &self.job.group));
         let pause = self.snapshot.group.tag(PAUSED).or_else(|| self.job.foreign.then(on_nodes).flatten());
         match pause {
-            Some(ABORT) => Some(End::RollBack("the rollout was aborted".to_owned())),
+            Some(ABORT) => Some(End::RollBack("the rollout was aborted".to_owned(), ErrorType::FailedCanary)),
             Some(_) if !self.job.despite_pause => Some(End::Deferred(Pending::PAUSED.to_owned())),
             _ => self.snapshot.held.clone().or_else(|| self.job.policy.closed(self.snapshot.now).map(End::Deferred)),
         }

@@ -1,5 +1,6 @@
 //! Whether workloads serve, and whether they are back at the Ready count that they had before a drain.
 
+use crate::model::error_type::ErrorType;
 use super::marks::{self, Baseline};
 use super::reasons::{Cause, Shortfall, Wait};
 use super::state::Phase;
@@ -175,7 +176,7 @@ pub fn recovered(turn: &mut Turn<'_>) -> Result<bool, Need> {
             .filter(|it| it.node.is_some_and(|it| marks::baseline(it).contains_key(&first.workload)));
         turn.memory.failures.extend(bearers.filter(|_| !on_record).map(|member| (member.id().clone(), why.clone())));
         turn.memory.harmed_before |= on_record;
-        turn.end(End::Stopped(why));
+        turn.end(End::Stopped(why, ErrorType::BlockedDrain));
     }
     short.into_iter().for_each(|it| turn.wait(Wait::Workload(it)));
     Ok(false)

@@ -15,14 +15,32 @@ use crate::model::live::{
 };
 use crate::model::spec::Hooks;
 use crate::model::write::{Write, Written};
-use crate::ports::{CloudRead, CloudWrite, Result, Select};
+use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Lookups, Result, Select};
 
 fn pick<T: Clone>(known: &BTreeMap<String, T>, keys: &BTreeSet<String>) -> BTreeMap<String, T> {
     keys.iter().filter_map(|key| Some((key.clone(), known.get(key)?.clone()))).collect()
 }
 
-#[async_trait]
 impl CloudRead for Sim {
+    fn lookups(&self) -> &dyn Lookups {
+        self
+    }
+
+    fn auto_scaling(&self) -> &dyn AutoScaling {
+        self
+    }
+
+    fn iam(&self) -> &dyn Iam {
+        self
+    }
+
+    fn eks(&self) -> &dyn Eks {
+        self
+    }
+}
+
+#[async_trait]
+impl Lookups for Sim {
     async fn account(&self) -> Result<Account> {
         self.read("sts:GetCallerIdentity", |world| world.facts.account.clone())
     }
@@ -54,7 +72,10 @@ impl CloudRead for Sim {
     async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
         self.read("ec2:DescribeImages", |world| pick(&world.facts.images, ids))
     }
+}
 
+#[async_trait]
+impl Groups for Sim {
     async fn groups(&self, select: &Select) -> Result<Vec<Group>> {
         self.read("autoscaling:DescribeAutoScalingGroups", |world| {
             let groups = &world.live.groups;
@@ -64,46 +85,15 @@ impl CloudRead for Sim {
         })
     }
 
-    async fn hooks(&self, group: &GroupName) -> Result<Hooks> {
-        self.read("autoscaling:DescribeLifecycleHooks", |world| {
-            world.live.hooks.get(group).cloned().unwrap_or_default()
-        })
-    }
-
-    async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>> {
-        self.read("autoscaling:DescribeWarmPool", |world| {
-            world.live.warm_instances.get(group).cloned().unwrap_or_default()
-        })
-    }
-
     async fn machines(&self, ids: &BTreeSet<InstanceId>) -> Result<BTreeMap<InstanceId, Machine>> {
         self.read("ec2:DescribeInstances", |world| {
             ids.iter().filter_map(|id| Some((id.clone(), world.servers.get(id)?.machine.clone()))).collect()
         })
     }
 
-    async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
-        self.read("ec2:DescribeInstances", |world| {
-            let machines = world.servers.iter().map(|(id, server)| (id.clone(), server.machine.clone()));
-            machines.filter(|(_, it)| it.profile.as_deref().is_some_and(|it| names.contains(iam_name(it)))).collect()
-        })
-    }
-
     async fn launch_failure(&self, group: &GroupName, since: Timestamp) -> Result<Option<LaunchFailure>> {
         self.read("autoscaling:DescribeScalingActivities", |world| {
             world.failures.get(group).filter(|(started, _)| *started >= since).map(|(_, failure)| failure.clone())
-        })
-    }
-
-    async fn healthy_targets(&self, group: &Group) -> Result<BTreeSet<InstanceId>> {
-        self.read("elasticloadbalancing:DescribeTargetHealth", |world| {
-            let healthy = |instance: &&Instance| {
-                instance.state == Lifecycle::InService
-                    && world.servers.get(&instance.id).is_some_and(|server| server.answers)
-                    && world.kubelet_of(&instance.id).is_none_or(|kubelet| kubelet.node.ready)
-            };
-            let instances = world.live.groups.get(&group.name).into_iter().flat_map(|group| &group.instances);
-            instances.filter(healthy).map(|instance| instance.id.clone()).collect()
         })
     }
 
@@ -119,6 +109,33 @@ impl CloudRead for Sim {
             templates.iter().filter_map(|name| world.live.versions.get(name)?.values().next_back().cloned()).collect()
         })
     }
+}
+
+#[async_trait]
+impl AutoScaling for Sim {
+    async fn hooks(&self, group: &GroupName) -> Result<Hooks> {
+        self.read("autoscaling:DescribeLifecycleHooks", |world| {
+            world.live.hooks.get(group).cloned().unwrap_or_default()
+        })
+    }
+
+    async fn warm_instances(&self, group: &GroupName) -> Result<Vec<Instance>> {
+        self.read("autoscaling:DescribeWarmPool", |world| {
+            world.live.warm_instances.get(group).cloned().unwrap_or_default()
+        })
+    }
+
+    async fn healthy_targets(&self, group: &Group) -> Result<BTreeSet<InstanceId>> {
+        self.read("elasticloadbalancing:DescribeTargetHealth", |world| {
+            let healthy = |instance: &&Instance| {
+                instance.state == Lifecycle::InService
+                    && world.servers.get(&instance.id).is_some_and(|server| server.answers)
+                    && world.kubelet_of(&instance.id).is_none_or(|kubelet| kubelet.node.ready)
+            };
+            let instances = world.live.groups.get(&group.name).into_iter().flat_map(|group| &group.instances);
+            instances.filter(healthy).map(|instance| instance.id.clone()).collect()
+        })
+    }
 
     async fn versions(&self, template: &str, from: u64) -> Result<Vec<Version>> {
         self.read("ec2:DescribeLaunchTemplateVersions", |world| {
@@ -127,6 +144,16 @@ impl CloudRead for Sim {
         })
     }
 
+    async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
+        self.read("ec2:DescribeInstances", |world| {
+            let machines = world.servers.iter().map(|(id, server)| (id.clone(), server.machine.clone()));
+            machines.filter(|(_, it)| it.profile.as_deref().is_some_and(|it| names.contains(iam_name(it)))).collect()
+        })
+    }
+}
+
+#[async_trait]
+impl Iam for Sim {
     async fn role(&self, name: &str) -> Result<Option<Role>> {
         self.read("iam:GetRole", |world| world.live.roles.get(name).cloned())
     }
@@ -166,17 +193,10 @@ impl CloudRead for Sim {
     async fn profile(&self, name: &str) -> Result<Option<Profile>> {
         self.read("iam:GetInstanceProfile", |world| world.profile(name))
     }
+}
 
-    async fn associated_role(&self, _cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {
-        let usual = (namespace, account) == (addon::NAMESPACE, addon::NAME);
-        let association = self.read("eks:ListPodIdentityAssociations", |world| world.live.association.clone())?;
-        Ok(association.filter(|_| usual).map(|it| it.role_arn))
-    }
-
-    async fn association(&self, _cluster: &str) -> Result<Option<Association>> {
-        self.read("eks:ListPodIdentityAssociations", |world| world.live.association.clone())
-    }
-
+#[async_trait]
+impl Eks for Sim {
     async fn access_entries(&self, _cluster: &str) -> Result<BTreeSet<String>> {
         self.read("eks:ListAccessEntries", |world| world.live.access_entries.keys().cloned().collect())
     }
@@ -186,7 +206,18 @@ impl CloudRead for Sim {
             world.live.access_entries.get(principal).cloned().map(Option::unwrap_or_default)
         })
     }
+
+    async fn association(&self, _cluster: &str) -> Result<Option<Association>> {
+        self.read("eks:ListPodIdentityAssociations", |world| world.live.association.clone())
+    }
+
+    async fn associated_role(&self, _cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {
+        let usual = (namespace, account) == (addon::NAMESPACE, addon::NAME);
+        let association = self.read("eks:ListPodIdentityAssociations", |world| world.live.association.clone())?;
+        Ok(association.filter(|_| usual).map(|it| it.role_arn))
+    }
 }
+
 
 #[async_trait]
 impl CloudWrite for Sim {

@@ -11,7 +11,7 @@ use crate::model::fingerprint::Stamp;
 use crate::model::live::{Group, Launch, Lifecycle, VersionRef};
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, TemplateWrite, Written};
-use crate::ports::{CloudRead, CloudWrite, ClusterRead, ClusterWrite, Select};
+use crate::ports::{Groups, CloudRead, CloudWrite, ClusterRead, ClusterWrite, Select};
 
 async fn budgets(sim: &Sim) -> Vec<Budget> {
     sim.budgets(&["default".to_owned()].into()).await.unwrap()
@@ -194,7 +194,7 @@ async fn a_warm_instance_joins_quickly_on_its_old_version() {
     wait(30).await;
     assert_eq!(ready(&sim, &group), 2);
     assert_eq!(sim.group(&group).instances[1].launch.as_ref().unwrap().version, VersionRef::Number(1));
-    assert_eq!(sim.warm_instances(&group).await.unwrap()[0].launch, Some(new));
+    assert_eq!(sim.auto_scaling().warm_instances(&group).await.unwrap()[0].launch, Some(new));
 }
 
 #[tokio::test(start_paused = true)]
@@ -204,7 +204,7 @@ async fn a_balancer_loses_a_standby_target_at_once_and_gains_one_after_it_is_rea
     write(&sim, &group, GroupWrite::EnterStandby(first(&sim, &group).0)).await.unwrap();
     for (seconds, healthy) in [(0, 0), (90, 0), (15, 1)] {
         wait(seconds).await;
-        assert_eq!(sim.healthy_targets(&sim.group(&group)).await.unwrap().len(), healthy);
+        assert_eq!(sim.auto_scaling().healthy_targets(&sim.group(&group)).await.unwrap().len(), healthy);
     }
     assert_eq!(sim.group(&group).instances[0].state, Lifecycle::EnteringStandby);
 }

@@ -1,7 +1,7 @@
 //! The launch template settings that poolwright never writes, so that an edit by hand shows.
 //!
 //! A value that only spells out EC2's default is no edit. The SDK's types cannot be destructured in full, so a
-//! setting that EC2 gains has to be added here.
+//! setting that EC2 gains has to be added here. One that `TemplateData` gains need not be taken out.
 
 use std::collections::BTreeMap;
 

@@ -17,8 +17,8 @@ async fn child() {
     let settings = Settings { region: REGION.into(), profile: setting("PROFILE"), assume_role_arn: setting("ROLE") };
     let outcome = async {
         let aws = Aws::connect(&settings).await?;
-        aws.role("web").await?;
-        aws.account().await
+        aws.iam().role("web").await?;
+        aws.lookups().account().await
     };
     println!("{:?}", outcome.await);
 }

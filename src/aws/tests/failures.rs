@@ -9,7 +9,7 @@ use super::script::{Reply, refusal, result, scripted};
 use crate::aws::Aws;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, Write, Written};
 use crate::ports::contract::set;
-use crate::ports::{CloudRead, CloudWrite, ErrorKind, Select};
+use crate::ports::{Groups, CloudRead, CloudWrite, ErrorKind, Select};
 
 fn update() -> Write {
     Write::Group("web".into(), GroupWrite::Update(GroupUpdate { max_size: Some(3), ..GroupUpdate::default() }))
@@ -96,15 +96,15 @@ async fn a_reply_that_is_not_the_services_own_is_never_absence() {
         let (aws, _) = scripted([Reply::Http(status, body.into())]);
         let failed = [
             aws.groups(&web).await.is_err(),
-            aws.hooks(&"web".into()).await.is_err(),
+            aws.auto_scaling().hooks(&"web".into()).await.is_err(),
             aws.templates(&web).await.is_err(),
             aws.latest_versions(&names).await.is_err(),
-            aws.images(&names).await.is_err(),
-            aws.role("web").await.is_err(),
-            aws.profiles("/").await.is_err(),
-            aws.cluster("prod").await.is_err(),
-            aws.access_entries("prod").await.is_err(),
-            aws.parameters(&names).await.is_err(),
+            aws.lookups().images(&names).await.is_err(),
+            aws.iam().role("web").await.is_err(),
+            aws.iam().profiles("/").await.is_err(),
+            aws.lookups().cluster("prod").await.is_err(),
+            aws.eks().access_entries("prod").await.is_err(),
+            aws.lookups().parameters(&names).await.is_err(),
         ];
         assert_eq!(failed, [true; 10], "{status} {body}");
     }
@@ -152,14 +152,14 @@ async fn a_create_whose_reply_was_lost_waits_until_reads_show_it() {
 #[tokio::test(start_paused = true)]
 async fn the_deadline_for_throttling_holds_for_a_crowd_of_calls() {
     let (aws, _) = scripted([refusal(400, "Throttling", "Rate exceeded")]);
-    let outcomes = timeout(Duration::from_secs(330), join_all((0..64).map(|_| aws.role("web")))).await.unwrap();
+    let outcomes = timeout(Duration::from_secs(330), join_all((0..64).map(|_| aws.iam().role("web")))).await.unwrap();
     assert!(outcomes.into_iter().all(|outcome| outcome.unwrap_err().kind == ErrorKind::Throttled));
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_error_never_quotes_a_credential() {
     let echo = "dummy-secret is wrong.\n\nThe Canonical String should have been x-amz-security-token:dummy-token";
-    let error = scripted([refusal(403, "SignatureDoesNotMatch", echo)]).0.account().await.unwrap_err();
+    let error = scripted([refusal(403, "SignatureDoesNotMatch", echo)]).0.lookups().account().await.unwrap_err();
     assert_eq!(error.message, "SignatureDoesNotMatch: [redacted] is wrong.");
 }
 
@@ -167,16 +167,16 @@ async fn an_error_never_quotes_a_credential() {
 async fn calls_in_flight_are_bounded_and_iam_gets_fewest() {
     let (aws, script) = scripted([Reply::Silence]);
     let (moment, web) = (Duration::from_secs(1), "web".into());
-    timeout(moment, join_all((0..50).map(|_| aws.role("web")))).await.unwrap_err();
+    timeout(moment, join_all((0..50).map(|_| aws.iam().role("web")))).await.unwrap_err();
     assert_eq!(script.requests().len(), 16);
-    timeout(moment, join_all((0..50).map(|_| aws.hooks(&web)))).await.unwrap_err();
+    timeout(moment, join_all((0..50).map(|_| aws.auto_scaling().hooks(&web)))).await.unwrap_err();
     assert_eq!(script.requests().len(), 16 + 20);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_throttling_service_is_soon_asked_little() {
     let (aws, script) = scripted([refusal(400, "Throttling", "Rate exceeded")]);
-    timeout(Duration::from_secs(2), join_all((0..500).map(|_| aws.role("web")))).await.unwrap_err();
+    timeout(Duration::from_secs(2), join_all((0..500).map(|_| aws.iam().role("web")))).await.unwrap_err();
     assert!(script.requests().len() < 70, "{}", script.requests().len());
 }
 
@@ -185,7 +185,7 @@ async fn an_endpoint_that_refuses_connections_is_given_up_on() {
     // Bound but not listening, so the port is ours and refuses.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let error = Aws::at(&format!("http://{}", socket.local_addr().unwrap()), "us-west-2").account().await.unwrap_err();
+    let error = Aws::at(&format!("http://{}", socket.local_addr().unwrap()), "us-west-2").lookups().account().await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Unavailable);
     assert!(error.message.starts_with("could not connect") && error.message.contains("refused"), "{error}");
 }

@@ -11,7 +11,7 @@ use crate::aws::Aws;
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write, Written};
 use crate::ports::contract::{Seed, cloud_contract, create_group, create_template, creations, populate, set};
-use crate::ports::{CloudRead, CloudWrite, ErrorKind, Select};
+use crate::ports::{Groups, CloudRead, CloudWrite, ErrorKind, Select};
 
 fn start() -> (Aws, Seed, Moto) {
     let moto = Moto::start();
@@ -46,7 +46,7 @@ async fn a_write_whose_reply_is_lost_succeeds_and_happens_once() {
         aws.write(write).await.unwrap();
         assert_eq!(moto.take_writes().len(), 2, "{write:?}");
     }
-    assert_eq!(aws.versions("web", 1).await.unwrap().len(), 2);
+    assert_eq!(aws.auto_scaling().versions("web", 1).await.unwrap().len(), 2);
 }
 
 #[tokio::test]
@@ -90,7 +90,7 @@ async fn deletions_return_only_when_aws_has_finished() {
     moto.call("autoscaling", "DeleteWarmPool", json!({"AutoScalingGroupName": "web", "ForceDelete": true}));
     assert!(aws.groups(&web).await.unwrap()[0].warm_pool.as_ref().unwrap().deleting);
     aws.write(&to_web(GroupWrite::PutWarmPool(pool))).await.unwrap();
-    assert_eq!(aws.warm_instances(&"web".into()).await.unwrap().len(), 1);
+    assert_eq!(aws.auto_scaling().warm_instances(&"web".into()).await.unwrap().len(), 1);
     aws.write(&to_web(GroupWrite::DeleteWarmPool)).await.unwrap();
     assert_eq!(aws.groups(&web).await.unwrap()[0].warm_pool, None);
     aws.write(&to_web(GroupWrite::Delete)).await.unwrap();
@@ -142,12 +142,12 @@ async fn many_pools_are_written_under_throttling_and_read_in_few_calls() {
 async fn exports_and_parameters_are_found_by_name() {
     let (aws, _, moto) = start();
     moto.seed(json!({"exports": {"wanted": "subnet-1", "other": "subnet-2"}}));
-    assert_eq!(aws.exports(&set(&["wanted", "missing"])).await, Ok([("wanted".into(), "subnet-1".into())].into()));
+    assert_eq!(aws.lookups().exports(&set(&["wanted", "missing"])).await, Ok([("wanted".into(), "subnet-1".into())].into()));
     let values: BTreeMap<_, _> = (0..12).map(|n| (format!("/images/{n}"), format!("ami-{n}"))).collect();
     for (name, value) in &values {
         moto.call("ssm", "PutParameter", json!({"Name": name, "Value": value, "Type": "String"}));
     }
-    assert_eq!(aws.parameters(&values.keys().cloned().collect()).await, Ok(values));
+    assert_eq!(aws.lookups().parameters(&values.keys().cloned().collect()).await, Ok(values));
 }
 
 #[tokio::test]
@@ -158,9 +158,9 @@ async fn a_denied_read_is_an_error_that_names_the_action() {
     moto.deny("DescribeLaunchTemplateVersions");
     moto.deny("DescribeCluster");
     for (error, action) in [
-        (aws.role("web").await.unwrap_err(), "iam:GetRolePolicy"),
-        (aws.versions("web", 1).await.unwrap_err(), "ec2:DescribeLaunchTemplateVersions"),
-        (aws.cluster(&seed.cluster).await.unwrap_err(), "eks:DescribeCluster"),
+        (aws.iam().role("web").await.unwrap_err(), "iam:GetRolePolicy"),
+        (aws.auto_scaling().versions("web", 1).await.unwrap_err(), "ec2:DescribeLaunchTemplateVersions"),
+        (aws.lookups().cluster(&seed.cluster).await.unwrap_err(), "eks:DescribeCluster"),
     ] {
         assert_eq!((error.kind, error.action.as_str()), (ErrorKind::Denied, action));
     }

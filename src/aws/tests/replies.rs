@@ -9,7 +9,7 @@ use crate::model::live::{Group, Lifecycle, VersionRef};
 use crate::model::spec::{MixedInstances, TemplateData, Volume};
 use crate::model::write::{GroupWrite, Write};
 use crate::ports::contract::set;
-use crate::ports::{CloudRead, CloudWrite, ErrorKind, Select};
+use crate::ports::{Groups, CloudRead, CloudWrite, ErrorKind, Select};
 
 fn groups(members: &[&str], token: &str) -> Reply {
     let sizes = "<MinSize>0</MinSize><MaxSize>9</MaxSize><DesiredCapacity>1</DesiredCapacity>";
@@ -36,7 +36,7 @@ fn versions(templates: &[&str], data: &str, token: &str) -> Reply {
 }
 
 async fn template(data: &str) -> TemplateData {
-    scripted([versions(&["web"], data, "")]).0.versions("web", 1).await.unwrap().remove(0).data
+    scripted([versions(&["web"], data, "")]).0.auto_scaling().versions("web", 1).await.unwrap().remove(0).data
 }
 
 #[tokio::test]
@@ -142,8 +142,8 @@ async fn given_nothing_it_asks_nothing() {
     for select in [Select::Named(set(&[])), Select::Tagged(vec![])] {
         futures::try_join!(aws.groups(&select), aws.templates(&select)).unwrap();
     }
-    futures::try_join!(aws.exports(&none), aws.parameters(&none), aws.latest_versions(&none)).unwrap();
-    futures::try_join!(aws.subnet_zones(&none), aws.instance_types(&none), aws.images(&none)).unwrap();
+    futures::try_join!(aws.lookups().exports(&none), aws.lookups().parameters(&none), aws.latest_versions(&none)).unwrap();
+    futures::try_join!(aws.lookups().subnet_zones(&none), aws.lookups().instance_types(&none), aws.lookups().images(&none)).unwrap();
     aws.write(&Write::Group("web".into(), GroupWrite::SuspendProcesses(none))).await.unwrap();
     assert_eq!(script.requests(), [""; 0]);
 }
@@ -192,7 +192,7 @@ async fn a_hook_is_made_anew_only_if_a_put_keeps_a_dropped_field() {
         let named = "<LifecycleHookName>drain</LifecycleHookName><LifecycleTransition>t</LifecycleTransition>";
         result("DescribeLifecycleHooks", &format!("<LifecycleHooks><member>{named}{extra}</member></LifecycleHooks>"))
     };
-    let wanted = scripted([hooks("")]).0.hooks(&"web".into()).await.unwrap().remove("drain").unwrap();
+    let wanted = scripted([hooks("")]).0.auto_scaling().hooks(&"web".into()).await.unwrap().remove("drain").unwrap();
     let (old, put) = ("<NotificationMetadata>old</NotificationMetadata>", result("PutLifecycleHook", ""));
     for (after_put, deleted) in [("", false), (old, true)] {
         let (aws, script) = scripted([hooks(old), put.clone(), hooks(after_put), put.clone()]);

@@ -85,7 +85,7 @@ async fn a_long_run_leaves_tokens_in_the_bucket_for_cluster_autoscaler() {
         };
         let pool = || async {
             for _ in 0..CALLS / 40 {
-                aws.hooks(&web).await?;
+                aws.auto_scaling().hooks(&web).await?;
             }
             crate::ports::Result::Ok(())
         };

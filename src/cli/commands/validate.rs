@@ -114,7 +114,7 @@ fn markdown(report: &Report) -> String {
     if !report.diagnostics.is_empty() {
         text.push_str("\n| severity | where | problem | hint |\n|---|---|---|---|\n");
     }
-    for Diagnostic { severity, message, location, hint } in &report.diagnostics {
+    for Diagnostic { severity, message, location, hint, .. } in &report.diagnostics {
         let place = location.as_ref().map(|location| match location.line {
             0 => escape::code(&location.file),
             line => escape::code(&format!("{}:{line}", location.file)),

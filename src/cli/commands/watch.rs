@@ -12,7 +12,6 @@ mod reconciler;
 mod reporter;
 mod revision;
 mod server;
-mod trouble;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

@@ -42,6 +42,7 @@ fn at(key: &str) -> String {
 }
 
 fn check_identity(file: &File, credentials: AutoscalerCredentials, top: &mut Section) {
+    let top = &mut top.depending_on(&["roleArn", "credentials", "enabled", "clusterAutoscalerSupport"]);
     let iam = &file.addons.cluster_autoscaler.iam;
     let on_nodes = credentials == AutoscalerCredentials::NodeRole;
     let needs_eks = !on_nodes && (credentials == AutoscalerCredentials::PodIdentity || iam.role_arn.is_none());
@@ -76,6 +77,7 @@ fn check_scope_tag(file: &File, top: &mut Section) {
 }
 
 fn check_place(file: &File, credentials: AutoscalerCredentials, top: &mut Section) {
+    let top = &mut top.depending_on(&["clusterAutoscalerSupport", "enabled", "minSize"]);
     let hosts: Vec<&Pool> = file.autoscaler_hosts().collect();
     if hosts.is_empty() && credentials == AutoscalerCredentials::NodeRole {
         let message = "cluster-autoscaler has nowhere to run: under NodeRole it needs a pool that lends its role";
@@ -89,6 +91,7 @@ fn check_place(file: &File, credentials: AutoscalerCredentials, top: &mut Sectio
 }
 
 fn check_host(file: &File, pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["clusterAutoscalerSupport", "enabled"]);
     if !pool.cluster_autoscaler_support.enabled {
         if pool.node_labels.contains_key(HOST_LABEL) {
             let message = format!("the label `{HOST_LABEL}` would draw cluster-autoscaler to this pool");
@@ -113,6 +116,7 @@ fn check_host(file: &File, pool: &Pool, section: &mut Section) {
 }
 
 fn check_container(file: &File, top: &mut Section) {
+    let top = &mut top.depending_on(&["kubernetesVersion", "image"]);
     let addon = &file.addons.cluster_autoscaler;
     if !addon.deploy {
         for key in

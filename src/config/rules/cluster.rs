@@ -36,6 +36,7 @@ pub fn check(file: &File, report: &mut Report) {
 }
 
 fn check_subnets(file: &File, top: &mut Section) {
+    let top = &mut top.depending_on(&["id", "idFromStackOutput"]);
     if file.subnets.is_empty() && !file.worker.node_pools.is_empty() {
         let hint = "list them at the top, as in `subnets: [{name: private-a, id: subnet-0a1b2c3d}]`";
         top.error("subnets", "there are no subnets to launch nodes in", hint);
@@ -56,6 +57,7 @@ fn check_subnets(file: &File, top: &mut Section) {
 }
 
 fn check_subnet_names(known: &BTreeSet<&str>, pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["subnets"]);
     for (index, subnet) in pool.subnets.iter().enumerate() {
         if !known.is_empty() && !known.contains(subnet.name.as_str()) {
             let (path, name) = (format!("subnets[{index}].name"), &subnet.name);
@@ -96,6 +98,7 @@ fn is_cidr(text: &str) -> bool {
 }
 
 fn check_without_eks(file: &File, pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["kubernetesVersion", "amiId"]);
     if pool.ami_id.is_none() && file.written_version(pool).is_none() {
         let message = "with apiServer, an image needs kubernetesVersion or amiId";
         section.error(

@@ -31,6 +31,7 @@ pub fn check(file: &File, report: &mut Report) {
 }
 
 fn check_entry(entry: &Discover, section: &mut Section) {
+    let section = &mut section.depending_on(&["match", "name", "project"]);
     if entry.spec.is_some() == entry.name.is_some() {
         section.error("", "a discover entry needs exactly one of match and name", "make each an entry of its own");
     }
@@ -76,6 +77,7 @@ fn check_entry(entry: &Discover, section: &mut Section) {
 }
 
 fn check_pool(pool: &Pool, declared: &BTreeSet<String>, section: &mut Section) {
+    let section = &mut section.depending_on(&["name"]);
     if pool.adopt && pool.auto_scaling_group.name.is_none() {
         section.error("adopt", "adopt needs the name of the group to take over", "add autoScalingGroup.name");
     }

@@ -19,6 +19,7 @@ const OWN_SETTINGS: [(&str, &str, &str); 6] = [
 ];
 
 pub fn check(pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["family"]);
     check_keys(pool, section);
     match pool.image.family {
         Family::Al2023 => {}
@@ -102,6 +103,7 @@ fn fits_toml(value: &Value) -> bool {
 }
 
 fn check_windows(pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["amiId"]);
     if pool.ami_id.is_none() && pool.root_volume.size < WINDOWS_DISK {
         let message = format!("a Windows image needs a root volume of {WINDOWS_DISK} GiB or more");
         section.error("rootVolume.size", message, "raise it: EC2 launches nothing on a disk smaller than its image");
@@ -109,6 +111,7 @@ fn check_windows(pool: &Pool, section: &mut Section) {
 }
 
 fn check_custom(pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["amiId", "userData", "userDataHasGate"]);
     if pool.ami_id.is_none() {
         section.error("image.family", "the family Custom needs amiId", "give the id of your image");
     }

@@ -34,6 +34,7 @@ pub fn check(pool: &Pool, section: &mut Section) {
 }
 
 fn check_sizes(pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["maxSize"]);
     let group = &pool.auto_scaling_group;
     let (min, max) = pool.sizes();
     // kube-aws's own files keep its default, `count: 1`, beside a range.
@@ -53,6 +54,7 @@ fn check_price(path: &str, price: Option<&str>, section: &mut Section) {
 }
 
 fn check_mixed(pool: &Pool, mixed: &MixedInstances, section: &mut Section) {
+    let section = &mut section.depending_on(&["maxSize", "spotAllocationStrategy", "onDemandPercentageAboveBaseCapacity"]);
     if pool.spot_price.is_some() {
         let hint = "use its spotMaxPrice and onDemandPercentageAboveBaseCapacity";
         section.error("spotPrice", "spotPrice cannot be used with mixedInstances", hint);
@@ -97,6 +99,7 @@ fn check_warm(pool: &Pool, warm: &WarmPool, section: &mut Section) {
 }
 
 fn check_hooks(pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["notificationTargetArn"]);
     let hooks = &pool.auto_scaling_group.lifecycle_hooks;
     let path = |index: usize, key: &str| format!("autoScalingGroup.lifecycleHooks[{index}].{key}");
     for (index, name) in repeats(hooks.iter().map(|hook| &hook.name)) {

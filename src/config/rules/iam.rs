@@ -77,6 +77,7 @@ fn check_handed_over(pool: &Pool, section: &mut Section) {
 }
 
 fn check_statement(path: &str, statement: &Statement, section: &mut Section) {
+    let section = &mut section.depending_on(&["actions", "notActions", "resources", "notResources"]);
     let actions = [("actions", &statement.actions), ("notActions", &statement.not_actions)];
     let resources = [("resources", &statement.resources), ("notResources", &statement.not_resources)];
     check_lists(path, actions, is_action, "an action is written like s3:GetObject, s3:Get* or \"*\"", section);

@@ -30,6 +30,7 @@ pub fn check(pool: &Pool, section: &mut Section) {
 }
 
 fn check_image(pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["family"]);
     let Some(version) = &pool.image.version else { return };
     let (is_release, example) = match pool.image.family {
         Family::Al2023 | Family::Al2 => {
@@ -78,6 +79,7 @@ fn iops(volume: &RootVolume) -> Option<RangeInclusive<u32>> {
 }
 
 fn check_volume(path: &str, volume: &RootVolume, section: &mut Section) {
+    let section = &mut section.depending_on(&["type", "size", "iops", "encrypted"]);
     let kind = spelling(volume.kind);
     let mut error = |key: &str, message: String, hint: &str| section.error(&format!("{path}.{key}"), message, hint);
     let sizes = sizes(volume.kind);
@@ -108,6 +110,7 @@ fn check_volume(path: &str, volume: &RootVolume, section: &mut Section) {
 }
 
 fn check_reservation(pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["capacityReservationId", "capacityReservationResourceGroupArn"]);
     const TARGET: &str = "capacityReservation.capacityReservationTarget";
     let Some(reservation) = &pool.capacity_reservation else { return };
     let Some(target) = &reservation.capacity_reservation_target else { return };

@@ -28,7 +28,7 @@ impl<'a> Report<'a> {
 
     /// The same, with paths that start at `prefix`.
     pub fn under(&mut self, prefix: String) -> Section<'_, 'a> {
-        Section { report: self, prefix, pool: None }
+        Section { report: self, prefix, pool: None, depends_on: &[] }
     }
 
     /// Visits each pool in order; paths start at the pool.
@@ -36,7 +36,7 @@ impl<'a> Report<'a> {
         let pools = self.config.file.worker.node_pools.iter().enumerate();
         pools
             .map(|(index, pool)| {
-                visit(pool, &mut Section { report: self, prefix: pool_path(index), pool: Some(&pool.name) })
+                visit(pool, &mut Section { report: self, prefix: pool_path(index), pool: Some(&pool.name), depends_on: &[] })
             })
             .collect()
     }
@@ -56,9 +56,15 @@ pub struct Section<'r, 'a> {
     report: &'r mut Report<'a>,
     prefix: String,
     pool: Option<&'a str>,
+    depends_on: &'static [&'static str],
 }
 
-impl Section<'_, '_> {
+impl<'a> Section<'_, 'a> {
+    /// For rules that can fire because one of `keys` is absent. A rule always depends on the key that it points at.
+    pub fn depending_on(&mut self, keys: &'static [&'static str]) -> Section<'_, 'a> {
+        Section { report: self.report, prefix: self.prefix.clone(), pool: self.pool, depends_on: keys }
+    }
+
     pub fn error(&mut self, path: &str, message: impl Into<String>, hint: impl Into<String>) {
         self.add_at(path, None, Diagnostic::error(message).hint(hint), identity);
     }
@@ -101,6 +107,8 @@ impl Section<'_, '_> {
         let config = self.report.config;
         let span = source::follow(&config.tree, source::steps(&self.full(path)).chain(key)).span;
         let problem = if span.is_some() { problem } else { problem.at(Location::whole_file(config.text.name())) };
+        let keys = path.rsplit('.').take(1).chain(self.depends_on.iter().copied());
+        let problem = Diagnostic { depends_on: keys.map(str::to_owned).collect(), ..problem };
         let position = self.report.problems.list(span, problem, complete);
         self.name_pool(position);
     }

@@ -17,6 +17,7 @@ pub fn check(config: &Config, report: &mut Report) {
 }
 
 fn check_pool(pool: &Pool, pools: &BTreeSet<&str>, section: &mut Section) {
+    let section = &mut section.depending_on(&["autoscaling", "clusterAutoscaler", "enabled", "name"]);
     let rollout = &pool.rollout;
     check_policy(rollout, section);
     if rollout.strategy == Strategy::Autoscaler && !pool.is_autoscaled() {
@@ -35,6 +36,7 @@ fn is_zero(amount: &str) -> bool {
 }
 
 pub fn check_policy(rollout: &Rollout, section: &mut Section) {
+    let section = &mut section.depending_on(&["strategy", "maxUnavailable"]);
     if rollout.strategy != Strategy::Autoscaler
         && rollout.max_surge.as_deref().is_some_and(is_zero)
         && rollout.max_unavailable.as_deref().is_none_or(is_zero)
@@ -47,6 +49,7 @@ pub fn check_policy(rollout: &Rollout, section: &mut Section) {
 
 /// What is wrong whatever the other keys say.
 fn check_values(rollout: &Rollout, section: &mut Section) {
+    let section = &mut section.depending_on(&["label", "daemonSet", "resource"]);
     for (key, timeout) in [("readyTimeout", &rollout.ready_timeout), ("drainTimeout", &rollout.drain_timeout)] {
         if timeout.as_deref().is_some_and(is_zero) {
             section.error(

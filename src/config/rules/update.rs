@@ -4,6 +4,7 @@ use super::Section;
 use crate::config::file::{Family, Pool, Update, spelling};
 
 pub fn check(pool: &Pool, section: &mut Section) {
+    let section = &mut section.depending_on(&["update", "family"]);
     let image = &pool.image;
     let mode = spelling(image.update);
     // Only a warning: a threshold in `defaults` may be meant for other pools.

@@ -136,7 +136,7 @@ impl<'a> Roles<'a> {
             return Ok(None);
         }
         if !usual {
-            return known(self.cloud.associated_role(&scope.cluster, namespace, account).await);
+            return known(self.cloud.eks().associated_role(&scope.cluster, namespace, account).await);
         }
         // The plan changes or removes an association of ours, and leaves any other.
         let foreign = live.association.as_ref().filter(|it| scope.pool_of(&it.tags).is_none());
@@ -201,7 +201,7 @@ impl<'a> Roles<'a> {
         let arn = arn.ok_or("it has no role of its own, and its node has no instance profile")?;
         let role = match self.survey.facts.profile_roles.get(arn) {
             Some(role) => Some(role.clone()),
-            None => known(self.cloud.profile(iam_name(arn)).await)?.and_then(|profile| profile.role_arn),
+            None => known(self.cloud.iam().profile(iam_name(arn)).await)?.and_then(|profile| profile.role_arn),
         };
         role.map(|arn| iam_name(&arn).to_owned()).ok_or_else(|| format!("the instance profile {arn} holds no role"))
     }
@@ -230,11 +230,11 @@ impl<'a> Roles<'a> {
             // Inline policies that others add to our roles stay, and only `drift` looks for them.
             Some(spec) => match live.inline_policy_names.get(name) {
                 Some(names) => (spec.clone(), Ok(names.clone())),
-                None if self.thorough => (spec.clone(), known(self.cloud.inline_policy_names(name).await)),
+                None if self.thorough => (spec.clone(), known(self.cloud.iam().inline_policy_names(name).await)),
                 None => (spec.clone(), Ok(BTreeSet::new())),
             },
-            None => match known(self.cloud.foreign_role(name).await)? {
-                Some(role) => (role.spec, known(self.cloud.inline_policy_names(name).await)),
+            None => match known(self.cloud.iam().foreign_role(name).await)? {
+                Some(role) => (role.spec, known(self.cloud.iam().inline_policy_names(name).await)),
                 None => return Ok(None),
             },
         };
@@ -242,7 +242,7 @@ impl<'a> Roles<'a> {
         policies.extend(inline.as_ref().err().cloned().map(Err));
         for policy in inline.iter().flatten().filter(|policy| planned.is_none() || *policy != INLINE_POLICY) {
             policies.push(match self.spend(1) {
-                Ok(()) => known(self.cloud.inline_policy(name, policy).await).map(Option::unwrap_or_default),
+                Ok(()) => known(self.cloud.iam().inline_policy(name, policy).await).map(Option::unwrap_or_default),
                 Err(why) => Err(why),
             });
         }
@@ -270,7 +270,7 @@ impl<'a> Roles<'a> {
             return policy.clone();
         }
         self.spend(2)?;
-        let read = known(self.cloud.managed_policy(arn).await);
+        let read = known(self.cloud.iam().managed_policy(arn).await);
         let policy = read.and_then(|policy| policy.ok_or_else(|| format!("there is no policy {arn}")));
         self.managed.entry(arn.to_owned()).or_insert(policy).clone()
     }

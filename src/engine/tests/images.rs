@@ -58,7 +58,7 @@ async fn the_template_follows_the_nodes_and_only_the_warm_pool_is_rebuilt() {
     site.converge(&pools).await;
     site.sim.settle();
     assert_eq!(site.instances("web"), instances);
-    let warm = site.sim.warm_instances(&group("web")).await.unwrap();
+    let warm = site.sim.auto_scaling().warm_instances(&group("web")).await.unwrap();
     assert_eq!(warm.iter().map(|it| site.sim.image_of(&it.id)).collect::<Vec<_>>(), ["ami-151"; 2]);
 
     // Every node rolls its update back.

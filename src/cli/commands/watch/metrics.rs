@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::log;
-use super::trouble::Trouble;
+use crate::model::error_type::ErrorType;
 use crate::cli::session::Session;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::ids::PoolName;
@@ -66,13 +66,13 @@ impl Metrics {
             registry,
         };
         // `increase` misses the first step of a series that did not start at zero.
-        for trouble in Trouble::ALL {
+        for trouble in ErrorType::ALL {
             metrics.errors_of(trouble);
         }
         metrics
     }
 
-    fn errors_of(&self, trouble: Trouble) -> Counter {
+    fn errors_of(&self, trouble: ErrorType) -> Counter {
         self.errors.get_or_create_owned(&[("type", trouble.label().to_owned())])
     }
 
@@ -82,11 +82,11 @@ impl Metrics {
     }
 
     /// Logs each problem, and counts each of their types once.
-    pub fn report(&self, problems: &[Diagnostic], classify: impl Fn(&Diagnostic) -> Trouble) {
+    pub fn report(&self, problems: &[Diagnostic], classify: impl Fn(&Diagnostic) -> ErrorType) {
         let mut troubles = BTreeSet::new();
         for problem in problems {
             let trouble = (problem.severity != Severity::Notice).then(|| classify(problem));
-            log::diagnostic(problem, trouble.map(Trouble::label));
+            log::diagnostic(problem, trouble.map(ErrorType::label));
             troubles.extend(trouble);
         }
         for trouble in troubles {

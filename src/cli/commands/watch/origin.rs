@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::pace::{self, Pace};
 use super::revision::Revision;
-use super::trouble::Trouble;
+use crate::model::error_type::ErrorType;
 use super::{Args, Vitals};
 use crate::cli::error::{Error, Result};
 use crate::git::remote::{Credentials, Mirror, Remote};
@@ -69,7 +69,7 @@ impl<'a> Origin<'a> {
                     publish.send_replace(Some(Arc::new(revision)));
                 }
                 Err(error) => {
-                    vitals.metrics.report(&error.diagnostics, |_| Trouble::Source);
+                    vitals.metrics.report(&error.diagnostics, |_| ErrorType::Source);
                     publish.send_if_modified(|newest| newest.take().is_some());
                     // The fault may be the clone's own, and a new one costs only a fetch.
                     self.mirror = None;

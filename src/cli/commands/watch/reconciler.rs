@@ -12,7 +12,7 @@ use super::origin::Newest;
 use super::pace::{self, End, Pace};
 use super::reporter::{LONGEST_SILENCE, Reporter};
 use super::revision::Revision;
-use super::trouble::Trouble;
+use crate::model::error_type::ErrorType;
 use super::{Args, Vitals, log};
 use crate::cli::error::{Error, Result};
 use crate::cli::execute::{self, Stop};
@@ -41,7 +41,7 @@ pub struct Reconciler<'a> {
 }
 
 /// Why a revision got no plan, and what that counts as unless its words say otherwise.
-struct Unplanned(Error, Trouble);
+struct Unplanned(Error, ErrorType);
 
 impl<'a> Reconciler<'a> {
     pub fn new(args: &'a Args, vitals: &'a Vitals, newest: watch::Receiver<Newest>) -> Self {
@@ -108,7 +108,7 @@ impl<'a> Reconciler<'a> {
 
     /// A session for each file, ready to apply, and the files' warnings.
     async fn plan(&self, revision: &Revision) -> std::result::Result<(Vec<Session>, Vec<Diagnostic>), Unplanned> {
-        let bad_config = |error| Unplanned(error, Trouble::BadConfig);
+        let bad_config = |error| Unplanned(error, ErrorType::BadConfig);
         let planning = async {
             let (sources, warnings) = revision.sources().map_err(bad_config)?;
             let unattended = self.last.as_ref().is_none_or(|(last, _)| *last == revision.id);
@@ -118,13 +118,13 @@ impl<'a> Reconciler<'a> {
             session::check_pools(&options, sessions.iter().flat_map(|it| it.survey.pool_names()))
                 .map_err(bad_config)?;
             for session in &mut sessions {
-                self.prepare(session).await.map_err(|error| Unplanned(error, Trouble::Other))?;
+                self.prepare(session).await.map_err(|error| Unplanned(error, ErrorType::Other))?;
             }
             Ok((sessions, warnings))
         };
         timeout(PLAN_WITHIN, planning).await.unwrap_or_else(|_| {
             let late = format!("gave up on reading the cloud after {}", words::span(PLAN_WITHIN.as_secs()));
-            Err(Unplanned(Error::new(late), Trouble::Unavailable))
+            Err(Unplanned(Error::new(late), ErrorType::Unavailable))
         })
     }
 
@@ -172,7 +172,7 @@ impl<'a> Reconciler<'a> {
             }
             Err(NotRun::Overtaken) => Some(End::StoodBy),
             Err(NotRun::Failed(error)) => {
-                self.complain(&error.diagnostics(), Trouble::Other);
+                self.complain(&error.diagnostics(), ErrorType::Other);
                 Some(End::Failed)
             }
         }
@@ -182,7 +182,7 @@ impl<'a> Reconciler<'a> {
         if had_work {
             tracing::info!(cluster = report.plan.cluster, revision = revision.id, "{}", report.headline());
         }
-        self.complain(&problems(report), Trouble::Other);
+        self.complain(&problems(report), ErrorType::Other);
         match report.outcome {
             Outcome::Unchanged | Outcome::Applied | Outcome::Deferred => None,
             // It waits for a person, and backing off would only delay the repair of other pools.
@@ -213,7 +213,7 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    fn complain(&self, problems: &[Diagnostic], otherwise: Trouble) {
-        self.vitals.metrics.report(problems, |problem| Trouble::of(problem, otherwise));
+    fn complain(&self, problems: &[Diagnostic], otherwise: ErrorType) {
+        self.vitals.metrics.report(problems, |problem| problem.error_type.unwrap_or(otherwise));
     }
 }
