@@ -41,13 +41,8 @@ use self::credentials::Session;
 use self::eks_token::EksTokens;
 use self::same_account::SameAccount;
 pub use self::web_identity::WebIdentity;
-use crate::model::addon::Association;
-use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
-use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
-use crate::model::live::{
-    AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version,
-};
+use crate::model::live::{Group, Instance, LaunchFailure, Machine, Template, Version};
 use crate::model::spec::{Hooks, Tags};
 use crate::model::write::{Write, Written};
 use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Lookups, Result, Select, Tokens};
@@ -144,7 +139,6 @@ impl AutoScaling for Aws {
         self.ec2.machines_with_profiles(names).await
     }
 }
-
 
 #[async_trait]
 impl CloudWrite for Aws {

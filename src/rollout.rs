@@ -31,7 +31,6 @@ mod workloads;
 
 use std::sync::Arc;
 
-use crate::model::error_type::ErrorType;
 pub use self::inventory::Need;
 pub use self::memory::Memory;
 pub use self::reasons::Wait;
@@ -40,6 +39,7 @@ pub use self::snapshot::{NodeIndex, Snapshot};
 pub use self::turn::READ_LAG;
 use self::turn::Turn;
 use crate::model::cluster::{NodePatch, Pod, PodId};
+use crate::model::error_type::ErrorType;
 use crate::model::ids::NodeName;
 use crate::model::job::{Goal, Job};
 use crate::model::live::Group;

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use aws_credential_types::credential_fn::provide_credentials_fn;
 use aws_config::identity::IdentityCache;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
@@ -12,6 +11,7 @@ use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::credential_fn::provide_credentials_fn;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{self, ProvideCredentials, SharedCredentialsProvider, future};
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -67,7 +67,8 @@ impl Aws {
 
     /// For a file that names nothing on AWS. It reads no credentials, and so every call fails before it is sent.
     pub fn unused() -> Self {
-        let none = provide_credentials_fn(|| async { Err(CredentialsError::provider_error("the file names nothing on AWS")) });
+        let none =
+            provide_credentials_fn(|| async { Err(CredentialsError::provider_error("the file names nothing on AWS")) });
         let config = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).build();
         let http = aws_smithy_http_client::Builder::new().build_http();
         Self::new(config, http, &Session::new(SharedCredentialsProvider::new(none)))

@@ -8,8 +8,6 @@ use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{self as sdk, Filter};
 
 use super::call::{Service, batches};
-use super::number::{unsigned, unsigned_long};
-use crate::model::facts::{Image, InstanceType};
 use crate::model::ids::InstanceId;
 use crate::model::live::{Machine, iam_name};
 use crate::ports::Result;

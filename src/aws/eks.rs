@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use aws_sdk_eks::Client;
 use aws_sdk_eks::types::{AuthenticationMode, Cluster, IpFamily};
 
-use crate::model::addon::{Association, NAME, NAMESPACE};
 use super::call::{Failure, Service, client_token, found, once_visible, required};
 use super::{bears, text};
+use crate::model::addon::{Association, NAME, NAMESPACE};
 use crate::model::desired::AccessEntry;
 use crate::model::facts::ClusterFacts;
 use crate::model::live::AccessEntryDetails;

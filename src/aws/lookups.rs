@@ -23,10 +23,7 @@ impl Lookups for Aws {
         let partition = caller.arn().and_then(|arn| arn.split(':').nth(1));
         let id = required(ACTION, "account", caller.account())?.to_owned();
         self.same_account.hold_to(&id);
-        Ok(Account {
-            id,
-            partition: required(ACTION, "ARN", partition)?.to_owned(),
-        })
+        Ok(Account { id, partition: required(ACTION, "ARN", partition)?.to_owned() })
     }
 
     async fn cluster(&self, name: &str) -> Result<Option<ClusterFacts>> {
@@ -39,7 +36,10 @@ impl Lookups for Aws {
         let mut values = BTreeMap::new();
         let mut cursor = Cursor::default();
         while values.len() < names.len() {
-            let page = self.cloudformation.call(ACTION, &|| self.cloudformation.client.list_exports().set_next_token(cursor.token()).send()).await?;
+            let page = self
+                .cloudformation
+                .call(ACTION, &|| self.cloudformation.client.list_exports().set_next_token(cursor.token()).send())
+                .await?;
             let exports = page.exports.into_iter().flatten().filter_map(|export| export.name.zip(export.value));
             values.extend(exports.filter(|(name, _)| names.contains(name)));
             if !cursor.advance(ACTION, page.next_token)? {
@@ -142,4 +142,3 @@ fn image(image: sdk::Image) -> Option<(String, Image)> {
     };
     Some((image.image_id?, facts))
 }
-

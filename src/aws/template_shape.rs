@@ -106,7 +106,9 @@ pub fn read(data: &sdk::ResponseLaunchTemplateData) -> TemplateData {
 fn has_field(path: &str) -> bool {
     let fields = serde_json::json!(TemplateData::default());
     // A field that is a struct in an `Option` shows no fields of its own here, and stands for them all.
-    path.split('.').try_fold(&fields, |field, name| if field.is_null() { Some(field) } else { field.get(name) }).is_some()
+    path.split('.')
+        .try_fold(&fields, |field, name| if field.is_null() { Some(field) } else { field.get(name) })
+        .is_some()
 }
 
 pub fn write_tags(tags: &Tags) -> Option<Vec<sdk::Tag>> {

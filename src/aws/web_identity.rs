@@ -3,14 +3,14 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use backon::Retryable as _;
 use aws_config::SdkConfig;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, future};
+use backon::Retryable as _;
 
-use crate::retry;
 use super::fault::{self, Fault};
+use crate::retry;
 
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(20);
 const TOKEN_ATTEMPTS: usize = 3;
@@ -53,7 +53,8 @@ impl Exchange {
     async fn token(&self) -> Result<String, String> {
         let attempts = (|| self.ask_runner()).retry(retry::backoff(TOKEN_ATTEMPTS));
         let reply = attempts.when(|error| !error.status().is_some_and(|status| status.is_client_error())).await;
-        let reply = reply.map_err(|error| format!("the runner gave no OIDC token: {}", fault::causes(&error.without_url())))?;
+        let reply =
+            reply.map_err(|error| format!("the runner gave no OIDC token: {}", fault::causes(&error.without_url())))?;
         let token = reply["value"].as_str().filter(|token| !token.is_empty());
         Ok(token.ok_or("the runner's reply holds no OIDC token")?.to_owned())
     }

@@ -9,16 +9,10 @@ use crate::aws::Aws;
 use crate::config::file::File;
 use crate::desired;
 use crate::gce::Gce;
-use crate::model::addon::Association;
-use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
-use crate::model::iam::Policy;
 use crate::model::ids::{GroupName, InstanceId};
-use crate::model::live::{
-    AccessEntryDetails, Group, Instance, LaunchFailure, Machine, Profile, Role, Template, Version,
-};
-use crate::model::spec::Hooks;
+use crate::model::live::{Group, LaunchFailure, Machine, Template, Version};
 use crate::model::write::{Write, Written};
-use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Lookups, Error, ErrorKind, Result, Select};
+use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Error, ErrorKind, Groups, Iam, Lookups, Result, Select};
 
 pub struct Clouds {
     pub aws: Aws,
@@ -43,7 +37,9 @@ impl Clouds {
     }
 
     fn gce(&self) -> Result<&Gce> {
-        self.gce.as_ref().ok_or_else(|| Error::new(ErrorKind::Refused, "calling Compute Engine", "the file names nothing there"))
+        self.gce
+            .as_ref()
+            .ok_or_else(|| Error::new(ErrorKind::Refused, "calling Compute Engine", "the file names nothing there"))
     }
 
     fn is_on_gce(&self, name: &str) -> bool {

@@ -30,7 +30,7 @@ use crate::model::words;
 use crate::model::work::Program;
 use crate::model::workload::PodQuery;
 use crate::plan::Options;
-use crate::ports::{Groups, Clock, CloudRead, ClusterRead, Silent};
+use crate::ports::{Clock, ClusterRead, Groups, Silent};
 use crate::rollout::NodeIndex;
 use crate::sim::{self, ClusterCopy, Sim};
 

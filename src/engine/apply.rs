@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 
-use crate::model::error_type::ErrorType;
 use super::Ports;
 use super::roll::{Jobs, roll};
+use crate::model::error_type::ErrorType;
 use crate::model::ids::PoolName;
 use crate::model::live::{Launch, VersionRef};
 use crate::model::marks;
@@ -234,7 +234,10 @@ impl Run<'_> {
         let held =
             self.jobs.hold_on(&change.pool, &work.unproven).or_else(|| self.jobs.hold_on(&change.pool, &job?.change));
         Ok(match (pause.as_deref(), held) {
-            (Some(marks::ABORT), _) => Some(Status::Blocked { message: "the rollout was aborted".to_owned(), error_type: ErrorType::FailedCanary }),
+            (Some(marks::ABORT), _) => Some(Status::Blocked {
+                message: "the rollout was aborted".to_owned(),
+                error_type: ErrorType::FailedCanary,
+            }),
             (Some(_), _) if !job.is_some_and(|job| job.despite_pause) => {
                 Some(Status::Deferred { message: Pending::PAUSED.to_owned() })
             }

@@ -27,8 +27,12 @@ pub async fn read(cloud: &dyn CloudRead, cluster: &str, region: &str, selections
     let launched = || groups.iter().filter_map(|found| found.template.as_ref());
     let images = launched().filter_map(|data| data.image_id.clone()).filter(|id| id.starts_with("ami-")).collect();
     let subnets = groups.iter().flat_map(|found| found.group.spec.subnets.clone()).collect();
-    let (account, eks, images, subnet_zones) =
-        try_join!(cloud.lookups().account(), cloud.lookups().cluster(cluster), cloud.lookups().images(&images), cloud.lookups().subnet_zones(&subnets))?;
+    let (account, eks, images, subnet_zones) = try_join!(
+        cloud.lookups().account(),
+        cloud.lookups().cluster(cluster),
+        cloud.lookups().images(&images),
+        cloud.lookups().subnet_zones(&subnets)
+    )?;
     let profiles = profiles(cloud, &account, launched().filter_map(|data| data.instance_profile.clone()).collect());
     let profiles = profiles.await?;
     let facts = Facts { account, cluster: eks, images, subnet_zones, ..Facts::default() };

@@ -23,7 +23,8 @@ pub fn is_orphaned<'a>(before: &Config, now: impl IntoIterator<Item = &'a Config
 /// A warning for each resource of `scope`.
 pub async fn observe(cloud: &dyn CloudRead, scope: &Scope) -> Result<Vec<Notice>> {
     let (ours, path) = (Subject::tagged(scope), scope.profile_path());
-    let (groups, templates, profiles) = try_join!(cloud.groups(&ours), cloud.templates(&ours), cloud.iam().profiles(&path))?;
+    let (groups, templates, profiles) =
+        try_join!(cloud.groups(&ours), cloud.templates(&ours), cloud.iam().profiles(&path))?;
     let groups = groups.iter().map(|group| {
         let nodes = words::count(group.running().count(), "node");
         (scope.pool_of(&group.plain_tags()), format!("auto scaling group {}, with {nodes},", group.name))

@@ -158,7 +158,12 @@ pub async fn launches(
     let edited = older.iter().filter(|it| it.stamp.is_none() && own.contains(&it.template));
     let mut edited: BTreeSet<String> = edited.map(|version| version.template.clone()).collect();
     edited.retain(|name| !older.iter().any(|it| it.template == *name && it.number == 1));
-    older.extend(each(edited, |name| async move { cloud.auto_scaling().versions(&name, 1).await }).await?.into_values().flatten());
+    older.extend(
+        each(edited, |name| async move { cloud.auto_scaling().versions(&name, 1).await })
+            .await?
+            .into_values()
+            .flatten(),
+    );
     versions.extend(older);
     for version in versions {
         live.versions.entry(version.template.clone()).or_default().insert(version.number, version);

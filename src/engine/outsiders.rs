@@ -41,8 +41,10 @@ pub async fn observe(cloud: &dyn CloudRead, scope: &Scope, pools: &[DesiredPool]
     let names = role_of.keys().map(|name| (*name).to_owned()).collect();
     let others = groups.into_iter().filter(|group| !live.groups.contains_key(&group.name));
     let mut others = Live { groups: others.map(|group| (group.name.clone(), group)).collect(), ..Live::default() };
-    let (machines, ()) =
-        try_join!(cloud.auto_scaling().machines_with_profiles(&names), observe::launches(cloud, &mut others, BTreeSet::new(), false))?;
+    let (machines, ()) = try_join!(
+        cloud.auto_scaling().machines_with_profiles(&names),
+        observe::launches(cloud, &mut others, BTreeSet::new(), false)
+    )?;
 
     for (id, machine) in machines.iter().filter(|(_, machine)| !machine.gone) {
         let group = machine.group.as_ref();

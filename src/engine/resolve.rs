@@ -26,11 +26,16 @@ pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
     }
 
     let (exports, types) = (lookups::exports(file), lookups::instance_types(file));
-    (facts.cluster, facts.exports, facts.instance_types, facts.profile_roles) =
-        try_join!(cluster(cloud, file), cloud.lookups().exports(&exports), cloud.lookups().instance_types(&types), roles(cloud, file))?;
+    (facts.cluster, facts.exports, facts.instance_types, facts.profile_roles) = try_join!(
+        cluster(cloud, file),
+        cloud.lookups().exports(&exports),
+        cloud.lookups().instance_types(&types),
+        roles(cloud, file)
+    )?;
 
     let (subnets, parameters) = (lookups::subnet_ids(file, &facts), lookups::parameters(file, &facts));
-    (facts.subnet_zones, facts.parameters) = try_join!(cloud.lookups().subnet_zones(&subnets), cloud.lookups().parameters(&parameters))?;
+    (facts.subnet_zones, facts.parameters) =
+        try_join!(cloud.lookups().subnet_zones(&subnets), cloud.lookups().parameters(&parameters))?;
 
     facts.images = cloud.lookups().images(&lookups::images(config, &facts)).await?;
     Ok(facts)

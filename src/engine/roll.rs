@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::model::error_type::ErrorType;
 use super::Ports;
 use super::snapshot::Reader;
 use crate::model::cluster::Eviction;
+use crate::model::error_type::ErrorType;
 use crate::model::ids::{GroupName, PoolName};
 use crate::model::job::{Goal, Job, NodeChange, Replacement};
 use crate::model::live::Group;

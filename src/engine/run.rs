@@ -17,12 +17,12 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use crate::model::error_type::ErrorType;
 use super::apply::Stop;
 use super::survey::{Error, Survey};
 use super::{Ports, lease};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
+use crate::model::error_type::ErrorType;
 use crate::model::history::{Behind, History};
 use crate::model::outcome::{Report, Status};
 use crate::model::plan::{Change, Commit, Plan};
@@ -266,9 +266,12 @@ pub fn problems(report: &Report) -> Vec<Diagnostic> {
     for (change, status) in report.left() {
         let problem = match status {
             Status::Failed { message, hint, error_type } => {
-                Diagnostic { hint: hint.clone(), ..Diagnostic::error(format!("pool {}: {message}", change.pool)) }.of_type(*error_type)
+                Diagnostic { hint: hint.clone(), ..Diagnostic::error(format!("pool {}: {message}", change.pool)) }
+                    .of_type(*error_type)
             }
-            Status::Blocked { message, error_type } => Diagnostic::warning(format!("pool {}: {message}", change.pool)).of_type(*error_type),
+            Status::Blocked { message, error_type } => {
+                Diagnostic::warning(format!("pool {}: {message}", change.pool)).of_type(*error_type)
+            }
             Status::Done | Status::Deferred { .. } | Status::Skipped { .. } => continue,
         };
         if problems.last() != Some(&problem) {

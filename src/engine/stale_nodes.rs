@@ -22,7 +22,12 @@ pub async fn among(cloud: &dyn CloudRead, groups: &[&Group], nodes: &[Arc<Node>]
     let ids: BTreeSet<InstanceId> = suspects.iter().map(|(_, instance)| (*instance).clone()).collect();
     let mut proven = BTreeMap::new();
     for group in groups.iter().filter(|group| reboots_warm_instances(group)) {
-        let warm = cloud.auto_scaling().warm_instances(&group.name).await?.into_iter().filter(|it| it.state == Lifecycle::Warm);
+        let warm = cloud
+            .auto_scaling()
+            .warm_instances(&group.name)
+            .await?
+            .into_iter()
+            .filter(|it| it.state == Lifecycle::Warm);
         proven.extend(warm.map(|instance| (instance.id, (group.name.clone(), Cause::Warm))));
     }
     for (id, machine) in cloud.machines(&ids).await?.into_iter().filter(|(_, machine)| machine.gone) {

@@ -43,7 +43,9 @@ pub enum Error {
 impl Error {
     pub fn diagnostics(self) -> Vec<Diagnostic> {
         match self {
-            Self::Read(error) => vec![Diagnostic { hint: error.hint(), ..Diagnostic::error(error.to_string()) }.of_type(error.error_type())],
+            Self::Read(error) => vec![
+                Diagnostic { hint: error.hint(), ..Diagnostic::error(error.to_string()) }.of_type(error.error_type()),
+            ],
             Self::Refused(diagnostics) => diagnostics,
         }
     }

@@ -11,10 +11,10 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use crate::retry;
 use super::token::Tokens;
 use super::wire::{Operation, Page, Refusal};
 use crate::ports::{Error, ErrorKind, Result};
+use crate::retry;
 
 /// gcloud's own setting. Its value ends in the API's version, as the default does.
 const OVERRIDE: &str = "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE";

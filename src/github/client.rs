@@ -9,9 +9,9 @@ use reqwest::{Method, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::retry;
 use super::{Error, ErrorKind, Result, limits};
 use crate::model::words;
+use crate::retry;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// For all the rate limits that one request meets. The hourly limit can ask for far more, which is no use to a job.
@@ -144,7 +144,9 @@ enum Refusal {
 
 fn accept(reply: reqwest::Result<Reply>) -> std::result::Result<Reply, Refusal> {
     let (kind, why) = match reply {
-        Ok(Reply { status: 200 | 201, body: Value::Null, .. }) => (ErrorKind::Unavailable, "the reply is not JSON".to_owned()),
+        Ok(Reply { status: 200 | 201, body: Value::Null, .. }) => {
+            (ErrorKind::Unavailable, "the reply is not JSON".to_owned())
+        }
         Ok(reply) if (200..300).contains(&reply.status) => return Ok(reply),
         Ok(Reply { status, headers, body }) => {
             let message = body["message"].as_str().unwrap_or_default();
@@ -161,7 +163,9 @@ fn accept(reply: reqwest::Result<Reply>) -> std::result::Result<Reply, Refusal> 
                 _ => (ErrorKind::Other, why),
             }
         }
-        Err(cause) if cause.is_timeout() => (ErrorKind::Unavailable, format!("no answer within {} s", REQUEST_TIMEOUT.as_secs())),
+        Err(cause) if cause.is_timeout() => {
+            (ErrorKind::Unavailable, format!("no answer within {} s", REQUEST_TIMEOUT.as_secs()))
+        }
         Err(cause) => (ErrorKind::Unavailable, root_cause(&cause)),
     };
     Err(Refusal::Other(kind, why))

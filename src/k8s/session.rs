@@ -15,11 +15,11 @@ use kube::core::{ObjectList, Request};
 use kube::{Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, oneshot};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
-use crate::retry;
 use super::failure::Failure;
 use crate::ports::{self, ErrorKind, Tokens};
+use crate::retry;
 
 const CONNECT: Duration = Duration::from_secs(5);
 pub const REQUEST: Duration = Duration::from_secs(30);

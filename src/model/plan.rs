@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::error_type::ErrorType;
 use super::digest;
+use super::error_type::ErrorType;
 use super::ids::PoolName;
 use super::image::ImageMove;
 

@@ -4,8 +4,8 @@ mod members;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Cloud;
 pub use self::members::*;
+use super::Cloud;
 use super::{CloudRead, CloudWrite, ErrorKind, Select};
 use crate::model::desired::AccessEntry;
 use crate::model::fingerprint::{Fingerprint, Stamp};
@@ -55,7 +55,6 @@ macro_rules! cloud_contract {
     )*};
 }
 pub(crate) use cloud_contract;
-
 
 /// What exists in the cloud beforehand, beside the instance types `m6i.large` and `m5.large`.
 pub struct Seed {

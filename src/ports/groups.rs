@@ -66,4 +66,3 @@ pub trait AutoScaling: Send + Sync {
     /// The machines that have an instance profile of one of these names.
     async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>>;
 }
-

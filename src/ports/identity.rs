@@ -39,4 +39,3 @@ pub trait Eks: Send + Sync {
     /// The ARN of the role that Pod Identity gives any service account, in at most two calls.
     async fn associated_role(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<String>>;
 }
-

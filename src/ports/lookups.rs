@@ -19,4 +19,3 @@ pub trait Lookups: Send + Sync {
     async fn instance_types(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, InstanceType>>;
     async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>>;
 }
-

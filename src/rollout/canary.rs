@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::model::error_type::ErrorType;
 use super::capacity::{self, Tally};
 use super::memory::{Boot, Fault};
 use super::reasons::{Cause, NoRoomKind, Obstacle, Shortfall, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
 use super::{Action, End, Need, drain, marks, settle};
+use crate::model::error_type::ErrorType;
 use crate::model::job::Replacement;
 use crate::model::marks::RolloutMark;
 use crate::model::milestone::Milestone;

@@ -14,7 +14,7 @@ use super::reasons::{Blocker, Cause, Lack, NoRoom, NoRoomKind, Obstacle, Shortfa
 use super::room::{self, Room, Verdict};
 use super::state::Phase;
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, canary, flux, replace, settle};
+use super::{Action, Need, canary, flux, replace, settle};
 use crate::model::cluster::Pod;
 use crate::model::job::Goal;
 use crate::model::live::Group;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::error_type::ErrorType;
 use super::marks::{self, Failure, Marks, Stage};
 use super::reasons::{Lack, Obstacle, Wait};
 use super::state::{NodeState, Phase};
 use super::turn::{Member, READ_LAG, Turn};
 use super::{Action, Decision, End, Need, Undo, capacity, headroom, reduce, returning, settle};
 use crate::model::cluster::{Node, Pod};
+use crate::model::error_type::ErrorType;
 use crate::model::job::Goal;
 use crate::model::live::Lifecycle;
 use crate::model::policy::OldNodes;
@@ -107,7 +107,9 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     Some(match ending {
         End::Done if !troubled => End::Done,
         End::Deferred(_) if !troubled => End::Deferred(reasons.join("; ")),
-        End::Done | End::Deferred(_) | End::Stopped(..) | End::RollBack(..) => End::Stopped(reasons.join("; "), error_type),
+        End::Done | End::Deferred(_) | End::Stopped(..) | End::RollBack(..) => {
+            End::Stopped(reasons.join("; "), error_type)
+        }
     })
 }
 

@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
-use crate::model::error_type::ErrorType;
 use super::End;
 use crate::model::cluster::PodId;
+use crate::model::error_type::ErrorType;
 use crate::model::words;
 use crate::model::workload::WorkloadId;
 

@@ -8,7 +8,7 @@ use super::reasons::{NoRoom, NoRoomKind, Obstacle, Wait};
 use super::room::{Room, Verdict};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, canary, drain, flux, marks};
+use super::{Action, Need, canary, drain, flux, marks};
 use crate::model::live::Lifecycle;
 use crate::model::marks::AUTOSCALER_ENABLED;
 use crate::model::policy::{Allowance, Strategy};

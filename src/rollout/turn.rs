@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::error_type::ErrorType;
 use super::inventory::Inventory;
 use super::marks::{self, Failure, Stage};
 use super::reasons::{Lack, NoRoom, Obstacle, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::{Action, End, Memory, Need, NodeIndex, Snapshot, capacity};
 use crate::model::cluster::{Hosts, Node};
+use crate::model::error_type::ErrorType;
 use crate::model::ids::{InstanceId, NodeName};
 use crate::model::job::{Goal, Job, Replacement};
 use crate::model::live::{Instance, Lifecycle};

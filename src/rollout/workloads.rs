@@ -1,12 +1,12 @@
 //! Whether workloads serve, and whether they are back at the Ready count that they had before a drain.
 
-use crate::model::error_type::ErrorType;
 use super::marks::{self, Baseline};
 use super::reasons::{Cause, Shortfall, Wait};
 use super::state::Phase;
 use super::turn::{Member, Turn};
 use super::{End, Need, canary};
 use crate::model::cluster::Pod;
+use crate::model::error_type::ErrorType;
 use crate::model::ids::NodeName;
 use crate::model::workload::{PodQuery, WorkloadId, WorkloadSpec};
 

@@ -218,7 +218,6 @@ impl Eks for Sim {
     }
 }
 
-
 #[async_trait]
 impl CloudWrite for Sim {
     async fn write(&self, write: &Write) -> Result<Written> {

@@ -11,7 +11,7 @@ use crate::model::fingerprint::Stamp;
 use crate::model::live::{Group, Launch, Lifecycle, VersionRef};
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, TemplateWrite, Written};
-use crate::ports::{Groups, CloudRead, CloudWrite, ClusterRead, ClusterWrite, Select};
+use crate::ports::{CloudRead, CloudWrite, ClusterRead, ClusterWrite, Groups, Select};
 
 async fn budgets(sim: &Sim) -> Vec<Budget> {
     sim.budgets(&["default".to_owned()].into()).await.unwrap()

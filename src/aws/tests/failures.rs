@@ -9,7 +9,7 @@ use super::script::{Reply, refusal, result, scripted};
 use crate::aws::Aws;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, Write, Written};
 use crate::ports::contract::set;
-use crate::ports::{Groups, CloudRead, CloudWrite, ErrorKind, Select};
+use crate::ports::{CloudRead, CloudWrite, ErrorKind, Groups, Select};
 
 fn update() -> Write {
     Write::Group("web".into(), GroupWrite::Update(GroupUpdate { max_size: Some(3), ..GroupUpdate::default() }))
@@ -185,7 +185,11 @@ async fn an_endpoint_that_refuses_connections_is_given_up_on() {
     // Bound but not listening, so the port is ours and refuses.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let error = Aws::at(&format!("http://{}", socket.local_addr().unwrap()), "us-west-2").lookups().account().await.unwrap_err();
+    let error = Aws::at(&format!("http://{}", socket.local_addr().unwrap()), "us-west-2")
+        .lookups()
+        .account()
+        .await
+        .unwrap_err();
     assert_eq!(error.kind, ErrorKind::Unavailable);
     assert!(error.message.starts_with("could not connect") && error.message.contains("refused"), "{error}");
 }

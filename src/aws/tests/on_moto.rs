@@ -11,7 +11,7 @@ use crate::aws::Aws;
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write, Written};
 use crate::ports::contract::{Seed, cloud_contract, create_group, create_template, creations, populate, set};
-use crate::ports::{Groups, CloudRead, CloudWrite, ErrorKind, Select};
+use crate::ports::{CloudRead, CloudWrite, ErrorKind, Groups, Select};
 
 fn start() -> (Aws, Seed, Moto) {
     let moto = Moto::start();
@@ -142,7 +142,10 @@ async fn many_pools_are_written_under_throttling_and_read_in_few_calls() {
 async fn exports_and_parameters_are_found_by_name() {
     let (aws, _, moto) = start();
     moto.seed(json!({"exports": {"wanted": "subnet-1", "other": "subnet-2"}}));
-    assert_eq!(aws.lookups().exports(&set(&["wanted", "missing"])).await, Ok([("wanted".into(), "subnet-1".into())].into()));
+    assert_eq!(
+        aws.lookups().exports(&set(&["wanted", "missing"])).await,
+        Ok([("wanted".into(), "subnet-1".into())].into())
+    );
     let values: BTreeMap<_, _> = (0..12).map(|n| (format!("/images/{n}"), format!("ami-{n}"))).collect();
     for (name, value) in &values {
         moto.call("ssm", "PutParameter", json!({"Name": name, "Value": value, "Type": "String"}));

@@ -9,7 +9,7 @@ use crate::model::live::{Group, Lifecycle, VersionRef};
 use crate::model::spec::{MixedInstances, TemplateData, Volume};
 use crate::model::write::{GroupWrite, Write};
 use crate::ports::contract::set;
-use crate::ports::{Groups, CloudRead, CloudWrite, ErrorKind, Select};
+use crate::ports::{CloudRead, CloudWrite, ErrorKind, Groups, Select};
 
 fn groups(members: &[&str], token: &str) -> Reply {
     let sizes = "<MinSize>0</MinSize><MaxSize>9</MaxSize><DesiredCapacity>1</DesiredCapacity>";
@@ -142,8 +142,14 @@ async fn given_nothing_it_asks_nothing() {
     for select in [Select::Named(set(&[])), Select::Tagged(vec![])] {
         futures::try_join!(aws.groups(&select), aws.templates(&select)).unwrap();
     }
-    futures::try_join!(aws.lookups().exports(&none), aws.lookups().parameters(&none), aws.latest_versions(&none)).unwrap();
-    futures::try_join!(aws.lookups().subnet_zones(&none), aws.lookups().instance_types(&none), aws.lookups().images(&none)).unwrap();
+    futures::try_join!(aws.lookups().exports(&none), aws.lookups().parameters(&none), aws.latest_versions(&none))
+        .unwrap();
+    futures::try_join!(
+        aws.lookups().subnet_zones(&none),
+        aws.lookups().instance_types(&none),
+        aws.lookups().images(&none)
+    )
+    .unwrap();
     aws.write(&Write::Group("web".into(), GroupWrite::SuspendProcesses(none))).await.unwrap();
     assert_eq!(script.requests(), [""; 0]);
 }

@@ -19,7 +19,7 @@ use crate::model::plan::Notice;
 use crate::model::{marks, words};
 use crate::plan::brake::Brake;
 use crate::plan::{Options, Request};
-use crate::ports::{Groups, CloudRead, ClusterRead, ClusterWrite};
+use crate::ports::{ClusterRead, ClusterWrite, Groups};
 use crate::render::escape;
 use crate::rollout::{self, NodeIndex};
 
@@ -150,13 +150,10 @@ async fn finish_abort(sessions: Vec<Session>, deadline: Deadline, output: Output
             Err(NotRun::LeaseHeld(holder)) => {
                 left(&session, Status::Deferred { message: format!("the run {holder} is at work, and does this") })
             }
-            Err(NotRun::Overtaken) => {
-                left(&session, Status::blocked("the cloud has changed; run this again"))
+            Err(NotRun::Overtaken) => left(&session, Status::blocked("the cloud has changed; run this again")),
+            Err(NotRun::Failed(error)) => {
+                left(&session, Status::blocked(format!("nodes may be left out of service: {}", Error::from(error))))
             }
-            Err(NotRun::Failed(error)) => left(
-                &session,
-                Status::blocked(format!("nodes may be left out of service: {}", Error::from(error))),
-            ),
         };
         ui.result(&output.report(&report))?;
         ui.diagnostics(&problems(&report));

@@ -6,7 +6,7 @@ use crate::cli::session::{self, Session};
 use crate::cli::ui::Ui;
 use crate::model::status::ClusterStatus;
 use crate::plan::{Options, status};
-use crate::ports::{Groups, CloudRead, ClusterRead};
+use crate::ports::{ClusterRead, Groups};
 use crate::render;
 use crate::rollout::NodeIndex;
 

@@ -31,12 +31,20 @@ pub fn check(file: &File, pool: &Pool, section: &mut Section) {
     let autoscaler = &pool.autoscaling.cluster_autoscaler;
     if autoscaler.enabled && !file.addons.cluster_autoscaler.enabled {
         let message = "the pool is autoscaled, but addons.clusterAutoscaler is not enabled";
-        section.depending_on(&["addons", "clusterAutoscaler"]).error(ENABLED, message, "set addons.clusterAutoscaler.enabled to true");
+        section.depending_on(&["addons", "clusterAutoscaler"]).error(
+            ENABLED,
+            message,
+            "set addons.clusterAutoscaler.enabled to true",
+        );
     }
     let (min, max) = pool.sizes();
     if autoscaler.enabled && min == max {
         let message = format!("the pool is autoscaled, but its size is fixed at {min}");
-        section.depending_on(&["minSize", "maxSize"]).warning(ENABLED, message, "set autoScalingGroup.maxSize above minSize");
+        section.depending_on(&["minSize", "maxSize"]).warning(
+            ENABLED,
+            message,
+            "set autoScalingGroup.maxSize above minSize",
+        );
     }
     for (name, amount) in &autoscaler.resources {
         if !node::is_key(name) {

@@ -54,7 +54,8 @@ fn check_price(path: &str, price: Option<&str>, section: &mut Section) {
 }
 
 fn check_mixed(pool: &Pool, mixed: &MixedInstances, section: &mut Section) {
-    let section = &mut section.depending_on(&["maxSize", "spotAllocationStrategy", "onDemandPercentageAboveBaseCapacity"]);
+    let section =
+        &mut section.depending_on(&["maxSize", "spotAllocationStrategy", "onDemandPercentageAboveBaseCapacity"]);
     if pool.spot_price.is_some() {
         let hint = "use its spotMaxPrice and onDemandPercentageAboveBaseCapacity";
         section.error("spotPrice", "spotPrice cannot be used with mixedInstances", hint);

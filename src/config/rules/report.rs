@@ -36,7 +36,10 @@ impl<'a> Report<'a> {
         let pools = self.config.file.worker.node_pools.iter().enumerate();
         pools
             .map(|(index, pool)| {
-                visit(pool, &mut Section { report: self, prefix: pool_path(index), pool: Some(&pool.name), depends_on: &[] })
+                visit(
+                    pool,
+                    &mut Section { report: self, prefix: pool_path(index), pool: Some(&pool.name), depends_on: &[] },
+                )
             })
             .collect()
     }

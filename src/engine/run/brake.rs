@@ -10,7 +10,7 @@ use crate::engine::survey::Error;
 use crate::model::ids::PoolName;
 use crate::model::live::Group;
 use crate::plan::brake::{self, Brake};
-use crate::ports::{Groups, self, CloudRead, CloudWrite, ClusterRead, ClusterWrite};
+use crate::ports::{self, CloudWrite, ClusterRead, ClusterWrite, Groups};
 use crate::rollout::{NodeIndex, marks};
 
 impl<T: Target> Run<T> {

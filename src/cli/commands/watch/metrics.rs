@@ -9,9 +9,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::log;
-use crate::model::error_type::ErrorType;
 use crate::cli::session::Session;
 use crate::diagnostic::{Diagnostic, Severity};
+use crate::model::error_type::ErrorType;
 use crate::model::ids::PoolName;
 use crate::model::plan::{Action, Change, Origin};
 

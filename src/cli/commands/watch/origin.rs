@@ -11,10 +11,10 @@ use tokio::time::{sleep, timeout};
 
 use super::pace::{self, Pace};
 use super::revision::Revision;
-use crate::model::error_type::ErrorType;
 use super::{Args, Vitals};
 use crate::cli::error::{Error, Result};
 use crate::git::remote::{Credentials, Mirror, Remote};
+use crate::model::error_type::ErrorType;
 use crate::model::words;
 
 const READ_WITHIN: Duration = Duration::from_mins(5);
