@@ -1,6 +1,6 @@
 //! AWS behind the cloud ports, through the official SDK.
 //!
-//! There is a file per subject. Every request goes through [`call`], which bounds and paces it ([`gate`]) and
+//! There is a file per subject. Every request goes through [`call`], which bounds and paces it ([`rate_limiter`]) and
 //! tries again as [`retry`] decides. SDK types end in [`group_shape`] and [`template_shape`].
 
 mod autoscaling;
@@ -12,7 +12,6 @@ mod ec2;
 mod eks;
 mod eks_token;
 mod fault;
-mod gate;
 mod group_shape;
 mod group_writes;
 mod http;
@@ -21,6 +20,7 @@ mod lookups;
 mod members;
 mod number;
 mod pod_identity;
+mod rate_limiter;
 mod retry;
 mod same_account;
 mod template_shape;
@@ -37,7 +37,7 @@ use jiff::Timestamp;
 
 use self::call::Service;
 pub use self::connect::Settings;
-use self::credentials::Session;
+use self::credentials::CredentialCache;
 use self::eks_token::EksTokens;
 use self::same_account::SameAccount;
 pub use self::web_identity::WebIdentity;
@@ -58,14 +58,18 @@ pub struct Aws {
     sts: Service<aws_sdk_sts::Client>,
     classic_balancers: Service<aws_sdk_elasticloadbalancing::Client>,
     balancers: Service<aws_sdk_elasticloadbalancingv2::Client>,
-    session: Session,
+    credential_cache: CredentialCache,
     same_account: SameAccount,
 }
 
 impl Aws {
     /// Tokens for an EKS cluster, signed with whatever the credentials are when each is asked for.
     pub fn eks_tokens(&self, region: &str, cluster: &str) -> impl Tokens + use<> {
-        EksTokens { session: self.session.clone(), region: region.to_owned(), cluster: cluster.to_owned() }
+        EksTokens {
+            credential_cache: self.credential_cache.clone(),
+            region: region.to_owned(),
+            cluster: cluster.to_owned(),
+        }
     }
 }
 

@@ -1,27 +1,19 @@
 //! The command line: arguments in, an exit code out.
 
-mod clouds;
-mod cluster;
+pub mod args;
+pub mod base;
 mod commands;
-mod context;
-mod error;
 mod execute;
-#[cfg(test)]
-mod fuzz;
-mod lock_file;
 mod progress;
-mod session;
-mod simulate;
-mod source;
-mod stop;
-mod ui;
+mod sources;
+pub mod ui;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::error::Exit;
 use self::ui::Ui;
+use crate::session::error::{self, Exit};
 
 /// Keeps Kubernetes node pools equal to a cluster.yaml in git.
 #[derive(Debug, Parser)]

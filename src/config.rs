@@ -11,8 +11,10 @@ mod encoding;
 pub mod file;
 mod foreign;
 mod kube_aws;
+pub mod labels;
 pub mod limits;
 pub mod lock;
+pub mod paths;
 mod policy;
 mod problems;
 mod publish;
@@ -182,7 +184,7 @@ fn fill_in_for_discovery(root: &mut Node) -> bool {
     }
     let has_worker = root.entry("worker").is_some();
     if !has_worker {
-        root.set(defaults::POOLS_PATH, Node::list(span, Vec::new()));
+        root.set(paths::POOLS_PATH, Node::list(span, Vec::new()));
     }
     has_worker
 }

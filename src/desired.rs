@@ -1,46 +1,40 @@
 //! From a config and its look-ups to what should exist.
 
-pub mod addon;
 mod assumed;
-mod cluster;
+pub mod cluster;
+pub mod context;
 pub mod discovery;
-mod family;
 mod fingerprint;
-pub mod follow;
 mod group;
-mod hardware;
 mod iam;
-mod image;
 mod limits;
 pub mod lookups;
-mod names;
-mod node_template;
-pub mod pin;
-mod rollout;
+pub mod names;
+pub mod network;
 mod shape;
 mod tags;
 mod template;
 #[cfg(test)]
 mod tests;
 mod user_data;
-mod versions;
 
 pub use self::assumed::assumed_facts;
 use self::cluster::Cluster;
+use self::context::Context;
 pub use self::names::{names, role_prefix, scope};
-pub use self::rollout::{order, policy};
+use crate::autoscaler::{self, node_template};
 use crate::config::Config;
-use crate::config::file::{File, Pool};
-use crate::config::lock::Lock;
+use crate::config::file::Pool;
 use crate::config::rules::{Report, Section};
 use crate::diagnostic::Diagnostic;
-use crate::model::addon::DesiredAddon;
+use crate::image::{choice, family, hardware, lock, versions};
+use crate::model::cluster_autoscaler::DesiredAutoscaler;
 use crate::model::desired::{DesiredPool, WrittenKeys};
 use crate::model::facts::Facts;
 use crate::model::fingerprint::Stamp;
 use crate::model::ignore::Ignored;
 use crate::model::live::Live;
-use crate::model::marks::Scope;
+pub use crate::rollout::policy::{order, policy};
 
 /// The outcome of [`build`].
 #[derive(Debug)]
@@ -48,19 +42,8 @@ pub struct Built {
     /// One for each pool, in the file's order. They must not be applied if any diagnostic is an error.
     pub pools: Vec<DesiredPool>,
     /// `None` when it is off.
-    pub addon: Option<DesiredAddon>,
+    pub addon: Option<DesiredAutoscaler>,
     pub diagnostics: Vec<Diagnostic>,
-}
-
-/// What every pool is built from, besides its own settings.
-struct Context<'a> {
-    file: &'a File,
-    lock: &'a Lock,
-    scope: Scope,
-    facts: &'a Facts,
-    live: &'a Live,
-    cluster: Cluster<'a>,
-    subnets: lookups::Subnets<'a>,
 }
 
 /// What should exist. `live` is only asked which image each pool was last given, and what its nodes run.
@@ -76,15 +59,15 @@ pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
         subnets: lookups::Subnets::new(file, facts),
     };
     let mut report = Report::new(config);
-    cluster::check_network(&context, &mut report.top());
+    network::check_network(&context, &mut report.top());
     names::check(file, &mut report);
-    pin::warn(config, facts, &mut report.top());
+    lock::warn(config, facts, &mut report.top());
     let pools = report.each_pool(|pool, section| {
         let desired = build_pool(&context, pool, section);
         limits::check(&desired, section);
         desired
     });
-    let addon = addon::build(&context, &mut report.top());
+    let addon = autoscaler::desired::build(&context, &mut report.top());
     // In the wrong place every look-up fails, and only the cause is worth reading.
     let diagnostics = cluster::wrong_place(config, facts).map_or_else(|| report.finish(), |cause| vec![cause]);
     Built { pools, addon, diagnostics }
@@ -109,7 +92,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
 pub fn warnings(config: &Config) -> Vec<Diagnostic> {
     let mut report = Report::new(config);
     report.each_pool(group::warn);
-    pin::warn(config, &Facts::default(), &mut report.top());
+    lock::warn(config, &Facts::default(), &mut report.top());
     report.finish()
 }
 
@@ -122,7 +105,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
     node_template::check(pool, context.facts, section);
     group::warn(pool, section);
     group::check_zones(context, pool, section);
-    let image = image::choose(context, pool, &names, section);
+    let image = choice::choose(context, pool, &names, section);
     versions::check(context, pool, image.id.as_ref(), image.choice.origin, section);
     let template = template::build(context, pool, &names, &image);
     DesiredPool {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::iam::Policy;
+use crate::model::iam::PolicyDocument;
 use crate::model::plan::Field;
 
 /// The leaves that differ, under `prefix`. A list is one leaf, and an empty one is the same as none.
@@ -30,8 +30,8 @@ pub fn document(path: &str, before: Option<&str>, after: Option<&str>) -> Option
 }
 
 /// A policy's normalised text, if its meaning differs.
-pub fn policy(path: &str, before: &Policy, after: &Policy) -> Option<Field> {
-    let text = |policy: &Policy| (!policy.is_empty()).then(|| policy.to_text());
+pub fn policy(path: &str, before: &PolicyDocument, after: &PolicyDocument) -> Option<Field> {
+    let text = |policy: &PolicyDocument| (!policy.is_empty()).then(|| policy.to_text());
     if before == after { None } else { document(path, text(before).as_deref(), text(after).as_deref()) }
 }
 

@@ -1,6 +1,6 @@
 //! The repository that a config file sits in: its commit, its ancestry, and the file at a revision.
 
-mod address;
+pub mod address;
 pub mod remote;
 
 use std::path::{Path, PathBuf};

@@ -4,20 +4,20 @@ mod autoscalers;
 mod budgets;
 mod cache;
 mod config;
+mod connection;
 mod daemon_sets;
 mod events;
 mod eviction;
 mod failure;
 mod hosts;
 mod lease;
-mod nodes;
+pub mod nodes;
 mod objects;
 mod optional;
 mod pods;
 mod quantity;
 mod selector;
 mod services;
-mod session;
 mod surge;
 #[cfg(test)]
 mod tests;
@@ -31,23 +31,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use config::{Eks, Settings};
-
-use crate::model::agreement::Installation;
-use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
+pub use self::config::{Eks, Settings};
+use self::connection::Connection;
+use self::optional::Optional;
+use self::watch::Watched;
+use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId, Surged};
+use crate::model::cluster_autoscaler::installation::Installation;
 use crate::model::ids::NodeName;
 use crate::model::milestone::Milestone;
 use crate::model::object::{ObjectId, ObjectWrite};
 use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId};
-use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
+use crate::model::workload::{PodQuery, Service, Workload, WorkloadId};
 use crate::ports::{ClusterRead, ClusterWrite, Result};
-use optional::Optional;
-use session::Session;
-use watch::Watched;
 
 /// A connection to one cluster.
 pub struct Kube {
-    session: Arc<Session>,
+    connection: Arc<Connection>,
     optional: Optional,
     nodes: Watched,
     own: hosts::Own,
@@ -61,46 +60,46 @@ impl Kube {
 
     async fn connect_from(settings: &Settings, around: &config::Surroundings, own: hosts::Own) -> Result<Self> {
         let (config, tokens) = config::load(settings, around).await?;
-        let session = Arc::new(Session::open(config, tokens).await?);
-        Ok(Self { optional: Optional::new(session.clone()), session, nodes: Watched::default(), own })
+        let connection = Arc::new(Connection::open(config, tokens).await?);
+        Ok(Self { optional: Optional::new(connection.clone()), connection, nodes: Watched::default(), own })
     }
 
     /// Leaves an Event on a node. It asks once.
     pub async fn record_event(&self, node: &str, milestone: Milestone) -> Result<()> {
-        events::record(&self.session, node, milestone).await
+        events::record(&self.connection, node, milestone).await
     }
 
     /// The API server's URL, with no slash at the end.
     pub fn server(&self) -> &str {
-        self.session.server()
+        self.connection.server()
     }
 
     /// Whether the server's certificate is checked against this authority, and so whether it is that cluster's.
     pub fn trusts(&self, base64_pem_ca: &str) -> bool {
-        config::trusts(self.session.config(), base64_pem_ca)
+        config::trusts(self.connection.config(), base64_pem_ca)
     }
 }
 
 #[async_trait]
 impl ClusterRead for Kube {
     async fn nodes(&self) -> Result<Vec<Arc<Node>>> {
-        self.nodes.all(&self.session).await
+        self.nodes.all(&self.connection).await
     }
 
     async fn nodes_labelled(&self, key: &str) -> Result<Vec<Arc<Node>>> {
-        nodes::labelled(&self.session, key).await
+        nodes::labelled(&self.connection, key).await
     }
 
     async fn node(&self, name: &NodeName) -> Result<Option<Arc<Node>>> {
-        nodes::get(&self.session, &self.nodes.cache, name).await
+        nodes::get(&self.connection, &self.nodes.cache, name).await
     }
 
     async fn budgets(&self, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {
-        budgets::within(&self.session, namespaces).await
+        budgets::within(&self.connection, namespaces).await
     }
 
     async fn pods(&self, query: &PodQuery) -> Result<Vec<Arc<Pod>>> {
-        pods::read(&self.session, query).await
+        pods::read(&self.connection, query).await
     }
 
     async fn workloads(&self, ids: &BTreeSet<WorkloadId>) -> Result<BTreeMap<WorkloadId, Workload>> {
@@ -128,61 +127,61 @@ impl ClusterRead for Kube {
     }
 
     async fn hosts(&self) -> Result<Hosts> {
-        hosts::find(&self.session, &self.own).await
+        hosts::find(&self.connection, &self.own).await
     }
 
     async fn object(&self, id: &ObjectId) -> Result<Option<serde_json::Value>> {
-        objects::get(&self.session, id).await
+        objects::get(&self.connection, id).await
     }
 
     async fn autoscaler_deployments(&self) -> Result<BTreeSet<ObjectId>> {
-        objects::autoscaler_deployments(&self.session).await
+        objects::autoscaler_deployments(&self.connection).await
     }
 
     async fn autoscalers(&self) -> Result<Vec<Installation>> {
-        autoscalers::all(&self.session).await
+        autoscalers::all(&self.connection).await
     }
 
     async fn annotated_role(&self, namespace: &str, account: &str) -> Result<Option<String>> {
-        autoscalers::annotated_role(&self.session, namespace, account).await
+        autoscalers::annotated_role(&self.connection, namespace, account).await
     }
 
     async fn lease(&self, name: &str) -> Result<Lease> {
-        lease::get(&self.session, name).await
+        lease::get(&self.connection, name).await
     }
 }
 
 #[async_trait]
 impl ClusterWrite for Kube {
     async fn patch_node(&self, name: &NodeName, patch: &NodePatch) -> Result<()> {
-        nodes::patch(&self.session, &self.nodes.cache, name, patch).await
+        nodes::patch(&self.connection, &self.nodes.cache, name, patch).await
     }
 
     async fn delete_node(&self, name: &NodeName) -> Result<()> {
-        nodes::delete(&self.session, &self.nodes.cache, name).await
+        nodes::delete(&self.connection, &self.nodes.cache, name).await
     }
 
     async fn write_object(&self, write: &ObjectWrite) -> Result<()> {
-        objects::write(&self.session, write).await
+        objects::write(&self.connection, write).await
     }
 
     async fn evict(&self, pod: &PodId, grace: Option<Duration>) -> Result<Eviction> {
-        eviction::evict(&self.session, pod, grace).await
+        eviction::evict(&self.connection, pod, grace).await
     }
 
     async fn surge_pod(&self, pod: &PodId, surged: &Surged) -> Result<()> {
-        surge::start(&self.session, pod, surged).await
+        surge::start(&self.connection, pod, surged).await
     }
 
     async fn restore_pod(&self, pod: &PodId, surged: &Surged) -> Result<()> {
-        surge::undo(&self.session, pod, surged).await
+        surge::undo(&self.connection, pod, surged).await
     }
 
     async fn delete_pod(&self, pod: &PodId, grace: Option<Duration>) -> Result<()> {
-        eviction::delete(&self.session, pod, grace).await
+        eviction::delete(&self.connection, pod, grace).await
     }
 
     async fn put_lease(&self, name: &str, lease: &Lease) -> Result<Option<Lease>> {
-        lease::put(&self.session, name, lease).await
+        lease::put(&self.connection, name, lease).await
     }
 }

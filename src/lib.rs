@@ -4,19 +4,19 @@
 
 #![forbid(unsafe_code)]
 
+mod action;
+mod autoscaler;
 mod aws;
 mod cli;
 mod config;
 mod desired;
 mod diagnostic;
 mod diff;
-mod engine;
 mod export;
-#[cfg(test)]
-mod fuzz;
 mod gce;
 mod git;
 mod github;
+mod image;
 mod import;
 mod k8s;
 mod model;
@@ -26,7 +26,12 @@ mod ports;
 mod render;
 mod retry;
 mod rollout;
+mod run;
+mod session;
 mod sim;
+#[cfg(test)]
+mod testing;
+mod watch;
 
 /// Runs the command line of this process and gives its exit code.
 pub fn run() -> std::process::ExitCode {

@@ -1,8 +1,7 @@
 //! The values that every other module speaks in.
 
-pub mod addon;
-pub mod agreement;
 pub mod cluster;
+pub mod cluster_autoscaler;
 pub mod desired;
 pub mod digest;
 pub mod discovery;
@@ -15,6 +14,7 @@ pub mod ids;
 pub mod ignore;
 pub mod image;
 pub mod job;
+pub mod labels;
 pub mod live;
 pub mod marks;
 pub mod milestone;

@@ -1,87 +1,51 @@
 //! From what should be and what is, to the changes between them. A file for each kind of resource.
 
 mod access;
-pub mod addon;
-pub mod agreement;
-pub mod brake;
+pub mod bookkeeping;
+pub mod commits;
 pub mod discovered;
-mod doubts;
+pub mod emptying;
 mod group;
-mod image;
-mod interrupted;
-mod jobs;
-mod launch;
-mod migration;
+pub mod inputs;
+pub mod launch;
+pub mod migration;
 pub mod nodes;
-mod options;
-mod others;
-mod ownership;
+pub mod options;
+pub mod others;
+pub mod ownership;
+pub mod pool;
 pub mod record;
 mod release;
 mod removal;
-mod role;
-mod rollout;
+pub mod role;
+mod safeguards;
 pub mod saved;
+pub mod section;
 mod sizes;
 mod stale_nodes;
 pub mod status;
-mod step;
+pub mod step;
 mod tags;
 mod template;
 mod user_data;
-mod waivers;
+pub mod version;
 mod warm_pool;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use jiff::Timestamp;
-
+pub use self::inputs::Inputs;
 pub use self::options::{Options, Request, Scale};
-use self::rollout::{Holds, Move, Progress};
-use self::step::{Pool, Step};
+use self::pool::Pool;
+use self::step::Step;
 pub use self::tags::after as tags_after;
 use crate::diagnostic::Diagnostic;
-use crate::model::addon::DesiredAddon;
-use crate::model::cluster::Node;
-use crate::model::desired::DesiredPool;
-use crate::model::discovery::Rule;
-use crate::model::facts::Facts;
-use crate::model::history::Applied;
 use crate::model::ids::PoolName;
-use crate::model::live::Live;
-use crate::model::marks::Scope;
-use crate::model::plan::{Action, Commit, FORMAT_VERSION, Kind, Notice, Pending, Phase, Plan, Summary};
-use crate::model::policy::{Policy, PoolOrder};
+use crate::model::plan::{Action, FORMAT_VERSION, Kind, Notice, Pending, Phase, Plan, Summary};
 use crate::model::work::{Program, Records};
-
-/// Everything that a plan depends on.
-#[derive(Clone, Copy)]
-pub struct Inputs<'a> {
-    pub scope: &'a Scope,
-    pub pools: &'a [DesiredPool],
-    /// `None` when it is off.
-    pub addon: Option<&'a DesiredAddon>,
-    pub facts: &'a Facts,
-    pub live: &'a Live,
-    pub commit: Option<&'a Commit>,
-    /// A digest of what the file says.
-    pub file_digest: &'a str,
-    pub options: &'a Options,
-    pub now: Timestamp,
-    pub order: PoolOrder,
-    /// For draining a pool that has left the file.
-    pub default_policy: &'a Policy,
-    /// Whether what is ours and not among `pools` has to go.
-    pub manages_pools: bool,
-    pub rules: &'a [Rule],
-    /// The cluster's nodes, where the plan depends on them and they could be read.
-    pub nodes: Option<&'a [Arc<Node>]>,
-    /// Those of them that bear a mark of ours.
-    pub marked_nodes: &'a [&'a Node],
-    /// The commits that are recorded on our groups.
-    pub applied: &'a [Applied],
-}
+use crate::rollout::plan::holds::Holds;
+use crate::rollout::plan::progress::RolloutProgress;
+use crate::rollout::plan::{Move, interrupted, jobs, waivers};
+use crate::{autoscaler, image, rollout};
 
 /// The changes that make the cloud equal to the file, or every reason why no write would be safe.
 pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
@@ -104,8 +68,8 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
     }
     if options.only_grow {
         let steps =
-            chosen.iter().filter(|pool| doubts::about(pool).is_none()).filter_map(|pool| sizes::only_growth(pool));
-        let records = chosen.iter().map(|pool| (pool.name().clone(), record::for_growth(pool))).collect();
+            chosen.iter().filter(|pool| safeguards::about(pool).is_none()).filter_map(|pool| sizes::only_growth(pool));
+        let records = chosen.iter().map(|pool| (pool.name().clone(), bookkeeping::for_growth(pool))).collect();
         return Ok(Program { records, ..program(inputs, steps.collect()) });
     }
     whole(inputs, &chosen, &Holds::among(inputs, &pools))
@@ -114,47 +78,47 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
 fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<Program, Vec<Diagnostic>> {
     let (mut steps, mut notices, mut image_moves) = (Vec::new(), Vec::new(), Vec::new());
     let mut records: BTreeMap<PoolName, Records> = BTreeMap::new();
-    let frozen = doubts::refused_deletion(inputs);
+    let frozen = safeguards::refused_deletion(inputs);
     for pool in chosen {
-        let moved = image::movement(pool);
-        notices.extend(moved.iter().map(image::notice).chain(sizes::notice(pool)));
+        let moved = image::plan::movement(pool);
+        notices.extend(moved.iter().map(image::plan::notice).chain(sizes::notice(pool)));
         image_moves.extend(moved);
-        let refusal = doubts::about(pool).or_else(|| holds.on_new_group(pool).filter(|_| pool.group.is_none()));
+        let refusal = safeguards::about(pool).or_else(|| holds.on_new_group(pool).filter(|_| pool.group.is_none()));
         let mut own = pool_steps(pool, holds, refusal.as_ref().or(frozen.as_ref()), &mut notices);
-        doubts::freeze(&mut own, frozen.as_ref());
+        safeguards::freeze(&mut own, frozen.as_ref());
         match refusal {
-            Some(refusal) => doubts::refuse(&mut own, &refusal),
+            Some(refusal) => safeguards::refuse(&mut own, &refusal),
             None if inputs.options.applies_file() => {
-                _ = records.insert(pool.name().clone(), record::for_pool(pool, &own))
+                _ = records.insert(pool.name().clone(), bookkeeping::for_pool(pool, &own))
             }
             None => {}
         }
         steps.extend(own);
         steps.extend(stale_nodes::steps(pool));
     }
-    let mut discovered = discovered::steps(inputs, holds, &mut notices);
-    doubts::freeze(&mut discovered, frozen.as_ref());
+    let mut discovered = rollout::plan::discovered::steps(inputs, holds, &mut notices);
+    safeguards::freeze(&mut discovered, frozen.as_ref());
     steps.extend(discovered);
     for step in migration::undo::steps(inputs).into_iter().chain(removal::steps(inputs, &steps)) {
-        records.entry(step.change.pool.clone()).or_insert_with(|| record::for_removal(inputs));
+        records.entry(step.change.pool.clone()).or_insert_with(|| commits::for_removal(inputs));
         steps.push(step);
     }
-    let addon = addon::plan(inputs)?;
+    let addon = autoscaler::plan::plan(inputs)?;
     steps.extend(addon.steps);
     notices.extend(addon.notices);
-    records.insert(crate::model::addon::pool(), addon.records);
+    records.insert(crate::model::cluster_autoscaler::pool(), addon.records);
     if let Some(request) = &inputs.options.request {
         steps = if request.abort { steps } else { nodes_only(steps, request.resume)? };
         records.clear();
     } else {
         let starts = |step: &Step| step.change.pending.is_none() && records.contains_key(&step.change.pool);
-        for (pool, write) in record::commit_alone(inputs, steps.iter().any(starts)) {
+        for (pool, write) in commits::commit_alone(inputs, steps.iter().any(starts)) {
             records.entry(pool).or_default().known.push(write);
         }
     }
     interrupted::complete(inputs, &mut steps);
     if inputs.options.requests(|it| it.abort) {
-        steps.retain(|step| step.work.turns_back());
+        steps.retain(|step| step.work.is_rollback());
     }
     let Program { plan, work, .. } = program(inputs, steps);
     Ok(Program { plan: Plan { image_moves, notices, ..plan }, work, records })
@@ -204,7 +168,7 @@ fn nodes_only(mut steps: Vec<Step>, resume: bool) -> Result<Vec<Step>, Vec<Diagn
         let rebuilds = change.kind == Kind::WarmPool && change.action == Action::Replace;
         change.phase == Phase::Rollout || (rebuilds && rolling.contains(&change.pool))
     });
-    for step in steps.iter_mut().filter(|step| !step.work.turns_back()) {
+    for step in steps.iter_mut().filter(|step| !step.work.is_rollback()) {
         let why = unapplied.iter().find(|(pool, _)| *pool == step.change.pool);
         let why = why.map(|(_, why)| format!("{why}; {hint}"));
         step.change.pending =
@@ -214,7 +178,7 @@ fn nodes_only(mut steps: Vec<Step>, resume: bool) -> Result<Vec<Step>, Vec<Diagn
 }
 
 fn pool_steps(pool: &Pool<'_>, holds: &Holds<'_>, frozen: Option<&Pending>, notices: &mut Vec<Notice>) -> Vec<Step> {
-    let (target, progress) = (template::target(pool), Progress::of(pool));
+    let (target, progress) = (version::target(pool), RolloutProgress::of(pool));
     let the_move = progress.as_ref().map(|progress| Move::new(progress, holds, frozen));
     let rollout = the_move.as_ref().map(|it| it.plan(notices)).unwrap_or_default();
     let mut steps = Vec::new();
@@ -239,13 +203,13 @@ fn pool_steps(pool: &Pool<'_>, holds: &Holds<'_>, frozen: Option<&Pending>, noti
     }
     // New nodes would boot without what the refused change was to give them.
     let refused = steps.iter().any(|step| step.change.phase == Phase::Identity && step.change.pending.is_some());
-    for step in steps.iter_mut().filter(|it| refused && it.change.phase >= Phase::Rollout && !it.work.turns_back()) {
+    for step in steps.iter_mut().filter(|it| refused && it.change.phase >= Phase::Rollout && !it.work.is_rollback()) {
         step.change.pending = Some(Pending::blocked("waits for the refused change to the pool's identity"));
     }
     if pool.inputs.options.request.is_none() {
         launch::point_before_filling(pool, &mut steps);
     }
-    rollout::await_sizes(&mut steps);
+    rollout::plan::await_sizes(&mut steps);
     // What others added goes last, so that a failure to remove it holds nothing else up.
     steps.sort_by_key(others::is_removal);
     steps

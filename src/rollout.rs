@@ -6,19 +6,23 @@
 mod canary;
 mod capacity;
 mod drain;
+pub mod failure;
 mod finish;
-mod flux;
 pub mod forecast;
-mod headroom;
 pub mod inventory;
 pub mod marks;
+mod max_size;
 mod memory;
 mod moves;
+mod passing_shortage;
 pub mod placement;
+pub mod plan;
 mod pods;
+pub mod policy;
 mod reasons;
 mod reduce;
 mod replace;
+pub mod retire;
 mod returning;
 mod rollback;
 mod room;
@@ -26,6 +30,7 @@ mod settle;
 mod snapshot;
 mod state;
 mod surge;
+pub mod transitions;
 mod turn;
 mod workloads;
 
@@ -38,7 +43,7 @@ pub use self::reduce::may_have_marked_nodes;
 pub use self::snapshot::{NodeIndex, Snapshot};
 pub use self::turn::READ_LAG;
 use self::turn::Turn;
-use crate::model::cluster::{NodePatch, Pod, PodId};
+use crate::model::cluster::{NodePatch, Pod, PodId, Surged};
 use crate::model::error_type::ErrorType;
 use crate::model::ids::NodeName;
 use crate::model::job::{Goal, Job};
@@ -46,7 +51,6 @@ use crate::model::live::Group;
 use crate::model::marks::PAUSED;
 use crate::model::milestone::Milestone;
 use crate::model::plan::Pending;
-use crate::model::workload::Surged;
 use crate::model::write::GroupWrite;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,6 +102,7 @@ impl End {
 
 pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision, Need> {
     let mut turn = Turn::new(job, snapshot, memory.clone())?;
+    capacity::apply_gates(&mut turn)?;
     if turn.is_elsewhere() {
         let which = if job.foreign { "group's instances" } else { "instances that the group was adopted with" };
         let why = format!("none of the {which} is a node of this cluster, so they cannot be drained from here");

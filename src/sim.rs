@@ -5,20 +5,19 @@
 
 mod cloud;
 mod cluster;
-mod controllers;
+pub mod controllers;
 mod groups;
 mod load;
-mod nodes;
-mod pods;
+pub mod nodes;
+pub mod pods;
 mod resources;
-mod scaling;
-mod scheduler;
+pub mod scaling;
+pub mod scheduler;
 #[cfg(test)]
 mod tests;
-#[cfg(test)]
-pub mod trial;
 mod volumes;
-mod world;
+pub mod workload;
+pub mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,10 +25,11 @@ use std::time::Duration;
 
 pub use self::load::ClusterCopy;
 use self::world::{Shape, World};
-use crate::model::cluster::{Labels, Lease, NodePatch, PodId, Taint};
+use crate::model::cluster::{Lease, NodePatch, PodId};
 use crate::model::facts::Facts;
 use crate::model::fingerprint::Fingerprint;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
+use crate::model::labels::{Labels, Taint};
 use crate::model::live::{Live, Machine};
 use crate::model::object::ObjectWrite;
 use crate::model::write::Write;
@@ -77,7 +77,7 @@ pub enum Call {
 /// A handle on one simulated world; its clones share that world.
 #[derive(Clone)]
 pub struct Sim {
-    clock: Clock,
+    pub clock: Clock,
     world: Arc<Mutex<World>>,
 }
 
@@ -141,7 +141,7 @@ impl Sim {
     }
 
     /// The world as it is now.
-    fn world(&self) -> MutexGuard<'_, World> {
+    pub fn world(&self) -> MutexGuard<'_, World> {
         let mut world = self.world.lock().unwrap_or_else(PoisonError::into_inner);
         world.catch_up(self.clock.now());
         world

@@ -10,10 +10,10 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::credentials::Session;
+use super::credentials::CredentialCache;
 use super::fault::Fault;
-use super::gate::Gate;
-use super::retry::{self, Patience, Wait};
+use super::rate_limiter::RateLimiter;
+use super::retry::{self, RetryBudget, Wait};
 use crate::ports::{Error, ErrorKind, Result};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,8 +27,8 @@ const PAGE_LIMIT: usize = 10_000;
 /// An SDK client, with what bounds and signs its calls.
 pub struct Service<C> {
     pub client: C,
-    gate: Gate,
-    session: Session,
+    rate_limiter: RateLimiter,
+    credential_cache: CredentialCache,
     has_answered: AtomicBool,
 }
 
@@ -63,8 +63,13 @@ where
 }
 
 impl<C> Service<C> {
-    pub fn new(client: C, session: &Session, width: usize) -> Self {
-        Self { client, gate: Gate::new(width), session: session.clone(), has_answered: AtomicBool::new(false) }
+    pub fn new(client: C, credential_cache: &CredentialCache, width: usize) -> Self {
+        Self {
+            client,
+            rate_limiter: RateLimiter::new(width),
+            credential_cache: credential_cache.clone(),
+            has_answered: AtomicBool::new(false),
+        }
     }
 
     /// Sends `request` until it succeeds, or fails in a way that waiting has not cured.
@@ -84,13 +89,13 @@ impl<C> Service<C> {
         request: &dyn Request<T>,
         worthwhile: fn(Wait) -> bool,
     ) -> Outcome<T> {
-        let mut patience = Patience::default();
+        let mut budget = RetryBudget::default();
         let mut uncertain = false;
         loop {
             let queued = Instant::now();
-            let slot = self.gate.enter().await;
+            let slot = self.rate_limiter.enter().await;
             let credentials =
-                self.session.credentials().await.map_err(|error| Failure { error, fault: None, uncertain })?;
+                self.credential_cache.credentials().await.map_err(|error| Failure { error, fault: None, uncertain })?;
             let started = Instant::now();
             let fault = match timeout(ATTEMPT_TIMEOUT, request.attempt()).await {
                 Ok(Ok(reply)) => {
@@ -116,7 +121,7 @@ impl<C> Service<C> {
             let Some(wait) = wait.filter(|&wait| worthwhile(wait)) else {
                 return Err(Failure::new(action, fault, "", uncertain));
             };
-            let pause = patience.pause(wait, since.elapsed(), fastrand::f64()).map_err(|spent| {
+            let pause = budget.pause(wait, since.elapsed(), fastrand::f64()).map_err(|spent| {
                 let waited = format!(" (waited {}s for {})", spent.as_secs().max(1), wait.awaited());
                 Failure::new(action, fault.clone(), &waited, uncertain)
             })?;
@@ -125,7 +130,7 @@ impl<C> Service<C> {
                 tracing::warn!("{action} is waiting for {} ({fault})", wait.awaited());
             }
             if wait == Wait::FreshCredentials {
-                self.session.discard(&credentials).await;
+                self.credential_cache.discard(&credentials).await;
             }
             sleep(pause).await;
         }
@@ -219,10 +224,10 @@ pub fn found<T>(outcome: Outcome<T>, absent: fn(&Failure) -> bool) -> Result<Opt
 
 /// What `read` finds of something that is known to exist. A service's reads can lag behind its writes.
 pub async fn once_visible<T, F: Future<Output = Result<Option<T>>>>(read: impl Fn() -> F) -> Result<Option<T>> {
-    let mut patience = Patience::default();
+    let mut budget = RetryBudget::default();
     loop {
         let seen = read().await?;
-        match patience.pause(Wait::Consistency, Duration::ZERO, fastrand::f64()) {
+        match budget.pause(Wait::Consistency, Duration::ZERO, fastrand::f64()) {
             Ok(pause) if seen.is_none() => sleep(pause).await,
             _ => return Ok(seen),
         }

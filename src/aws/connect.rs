@@ -19,7 +19,7 @@ use aws_smithy_runtime_api::client::http::SharedHttpClient;
 
 use super::Aws;
 use super::call::Service;
-use super::credentials::Session;
+use super::credentials::CredentialCache;
 use super::http::Http;
 use super::same_account::SameAccount;
 use super::web_identity::{Exchange, WebIdentity};
@@ -60,9 +60,9 @@ impl Aws {
             http: http.clone(),
             same_account: same_account.clone(),
         };
-        let session = Session::new(SharedCredentialsProvider::new(source));
-        session.credentials().await?;
-        Ok(Self { same_account, ..Self::new(Box::pin(load(settings, &http)).await, http, &session) })
+        let credential_cache = CredentialCache::new(SharedCredentialsProvider::new(source));
+        credential_cache.credentials().await?;
+        Ok(Self { same_account, ..Self::new(Box::pin(load(settings, &http)).await, http, &credential_cache) })
     }
 
     /// For a file that names nothing on AWS. It reads no credentials, and so every call fails before it is sent.
@@ -71,14 +71,14 @@ impl Aws {
             provide_credentials_fn(|| async { Err(CredentialsError::provider_error("the file names nothing on AWS")) });
         let config = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).build();
         let http = aws_smithy_http_client::Builder::new().build_http();
-        Self::new(config, http, &Session::new(SharedCredentialsProvider::new(none)))
+        Self::new(config, http, &CredentialCache::new(SharedCredentialsProvider::new(none)))
     }
 
-    fn new(config: SdkConfig, http: SharedHttpClient, session: &Session) -> Self {
+    fn new(config: SdkConfig, http: SharedHttpClient, credential_cache: &CredentialCache) -> Self {
         // Retries, deadlines and the caching of credentials are ours, so the SDK's are off.
         let config = config
             .into_builder()
-            .credentials_provider(SharedCredentialsProvider::new(session.clone()))
+            .credentials_provider(SharedCredentialsProvider::new(credential_cache.clone()))
             .http_client(WholeReplies(http))
             .identity_cache(IdentityCache::no_cache())
             .retry_config(RetryConfig::disabled())
@@ -86,16 +86,20 @@ impl Aws {
             .timeout_config(timeouts())
             .build();
         Self {
-            autoscaling: Service::new(aws_sdk_autoscaling::Client::new(&config), session, WIDTH),
-            cloudformation: Service::new(aws_sdk_cloudformation::Client::new(&config), session, WIDTH),
-            ec2: Service::new(aws_sdk_ec2::Client::new(&config), session, WIDTH),
-            eks: Service::new(aws_sdk_eks::Client::new(&config), session, WIDTH),
-            iam: Service::new(aws_sdk_iam::Client::new(&config), session, IAM_WIDTH),
-            ssm: Service::new(aws_sdk_ssm::Client::new(&config), session, WIDTH),
-            sts: Service::new(aws_sdk_sts::Client::new(&config), session, WIDTH),
-            classic_balancers: Service::new(aws_sdk_elasticloadbalancing::Client::new(&config), session, WIDTH),
-            balancers: Service::new(aws_sdk_elasticloadbalancingv2::Client::new(&config), session, WIDTH),
-            session: session.clone(),
+            autoscaling: Service::new(aws_sdk_autoscaling::Client::new(&config), credential_cache, WIDTH),
+            cloudformation: Service::new(aws_sdk_cloudformation::Client::new(&config), credential_cache, WIDTH),
+            ec2: Service::new(aws_sdk_ec2::Client::new(&config), credential_cache, WIDTH),
+            eks: Service::new(aws_sdk_eks::Client::new(&config), credential_cache, WIDTH),
+            iam: Service::new(aws_sdk_iam::Client::new(&config), credential_cache, IAM_WIDTH),
+            ssm: Service::new(aws_sdk_ssm::Client::new(&config), credential_cache, WIDTH),
+            sts: Service::new(aws_sdk_sts::Client::new(&config), credential_cache, WIDTH),
+            classic_balancers: Service::new(
+                aws_sdk_elasticloadbalancing::Client::new(&config),
+                credential_cache,
+                WIDTH,
+            ),
+            balancers: Service::new(aws_sdk_elasticloadbalancingv2::Client::new(&config), credential_cache, WIDTH),
+            credential_cache: credential_cache.clone(),
             same_account: SameAccount::default(),
         }
     }
@@ -179,6 +183,6 @@ impl Aws {
             .behavior_version(BehaviorVersion::latest())
             .region(Region::new(region.to_owned()))
             .endpoint_url(endpoint);
-        Self::new(config.build(), http, &Session::new(SharedCredentialsProvider::new(keys)))
+        Self::new(config.build(), http, &CredentialCache::new(SharedCredentialsProvider::new(keys)))
     }
 }

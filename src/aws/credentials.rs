@@ -30,7 +30,7 @@ const SHORTEST_KEEP: Duration = Duration::from_secs(5);
 const LONGEST_KEEP: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Clone, Debug)]
-pub struct Session {
+pub struct CredentialCache {
     source: SharedCredentialsProvider,
     held: Arc<Mutex<Option<Held>>>,
 }
@@ -44,7 +44,7 @@ struct Held {
     called_expired: bool,
 }
 
-impl Session {
+impl CredentialCache {
     pub fn new(source: SharedCredentialsProvider) -> Self {
         Self { source, held: Arc::default() }
     }
@@ -89,7 +89,7 @@ impl Session {
     }
 }
 
-impl ProvideCredentials for Session {
+impl ProvideCredentials for CredentialCache {
     fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
     where
         Self: 'a,
@@ -139,50 +139,50 @@ mod tests {
         }
     }
 
-    fn session(supply: usize) -> (Session, Arc<AtomicUsize>) {
+    fn credential_cache(supply: usize) -> (CredentialCache, Arc<AtomicUsize>) {
         let asked = Arc::<AtomicUsize>::default();
-        (Session::new(SharedCredentialsProvider::new(Source { asked: asked.clone(), supply })), asked)
+        (CredentialCache::new(SharedCredentialsProvider::new(Source { asked: asked.clone(), supply })), asked)
     }
 
-    async fn key_after(session: &Session, minutes: u64) -> String {
+    async fn key_after(credential_cache: &CredentialCache, minutes: u64) -> String {
         tokio::time::advance(Duration::from_secs(minutes * 60)).await;
-        session.credentials().await.unwrap().access_key_id().to_owned()
+        credential_cache.credentials().await.unwrap().access_key_id().to_owned()
     }
 
     #[tokio::test(start_paused = true)]
     async fn credentials_are_renewed_before_they_expire_and_outlive_a_failed_renewal() {
-        let (session, asked) = session(2);
+        let (credential_cache, asked) = credential_cache(2);
         for (minutes, key) in [(0, "key-0"), (54, "key-0"), (2, "key-1"), (56, "key-1")] {
-            assert_eq!(key_after(&session, minutes).await, key);
+            assert_eq!(key_after(&credential_cache, minutes).await, key);
         }
         assert_eq!(asked.load(Ordering::Relaxed), 3);
     }
 
     #[tokio::test(start_paused = true)]
     async fn credentials_that_aws_calls_expired_are_fetched_again_once() {
-        let (session, _) = session(9);
-        let expired = session.credentials().await.unwrap();
+        let (credential_cache, _) = credential_cache(9);
+        let expired = credential_cache.credentials().await.unwrap();
         for _ in 0..2 {
-            session.discard(&expired).await;
-            assert_eq!(key_after(&session, 0).await, "key-1");
+            credential_cache.discard(&expired).await;
+            assert_eq!(key_after(&credential_cache, 0).await, "key-1");
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_source_that_gives_the_expired_keys_again_is_left_alone_for_a_while() {
         let keys = Credentials::new("stale", "secret", None, None, "test");
-        let session = Session::new(SharedCredentialsProvider::new(keys));
+        let credential_cache = CredentialCache::new(SharedCredentialsProvider::new(keys));
         for wait in [Duration::ZERO, SHORTEST_KEEP] {
-            session.discard(&session.credentials().await.unwrap()).await;
-            assert_eq!(session.held.lock().await.as_ref().unwrap().until, Instant::now() + wait);
+            credential_cache.discard(&credential_cache.credentials().await.unwrap()).await;
+            assert_eq!(credential_cache.held.lock().await.as_ref().unwrap().until, Instant::now() + wait);
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn having_none_is_found_out_once() {
-        let (session, asked) = session(0);
+        let (credential_cache, asked) = credential_cache(0);
         for _ in 0..3 {
-            assert_eq!(session.credentials().await.unwrap_err().kind, ErrorKind::Credentials);
+            assert_eq!(credential_cache.credentials().await.unwrap_err().kind, ErrorKind::Credentials);
         }
         assert_eq!(asked.load(Ordering::Relaxed), 1);
     }
@@ -193,7 +193,8 @@ mod tests {
             [("hush\n", "hush", "hush"), ("hush", "hush\r\n", "hush"), ("hush", "hush", "hu\nsh")]
         {
             let keys = Credentials::new(id, secret, Some(token.to_owned()), None, "test");
-            let said = Session::new(SharedCredentialsProvider::new(keys)).credentials().await.unwrap_err().to_string();
+            let said =
+                CredentialCache::new(SharedCredentialsProvider::new(keys)).credentials().await.unwrap_err().to_string();
             assert!(said.contains("line break") && !said.contains("hush"), "{said}");
         }
     }

@@ -8,8 +8,9 @@ use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{self as sdk, Filter};
 
 use super::call::{Service, batches};
+use crate::model::iam::iam_name;
 use crate::model::ids::InstanceId;
-use crate::model::live::{Machine, iam_name};
+use crate::model::live::Machine;
 use crate::ports::Result;
 
 /// EC2's limit on the filter values of one call.

@@ -8,10 +8,10 @@ use aws_sdk_eks::types::{AuthenticationMode, Cluster, IpFamily};
 
 use super::call::{Failure, Service, client_token, found, once_visible, required};
 use super::{bears, text};
-use crate::model::addon::{Association, NAME, NAMESPACE};
+use crate::model::cluster_autoscaler::{NAME, NAMESPACE};
 use crate::model::desired::AccessEntry;
 use crate::model::facts::ClusterFacts;
-use crate::model::live::AccessEntryDetails;
+use crate::model::live::{AccessEntryDetails, Association};
 use crate::model::spec::Tags;
 use crate::ports::{Eks, Error, ErrorKind, Result};
 

@@ -9,7 +9,7 @@ use aws_sigv4::sign::v4::SigningParams;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::credentials::Session;
+use super::credentials::CredentialCache;
 use crate::ports::{Error, ErrorKind, Result, Tokens};
 
 /// EKS takes a token for 15 minutes from its signing, whatever the URL says; the reference client renews at 14.
@@ -17,7 +17,7 @@ const LIFETIME: Duration = Duration::from_mins(14);
 const STATED_EXPIRY: Duration = Duration::from_mins(1);
 
 pub struct EksTokens {
-    pub(super) session: Session,
+    pub(super) credential_cache: CredentialCache,
     pub(super) region: String,
     pub(super) cluster: String,
 }
@@ -25,7 +25,7 @@ pub struct EksTokens {
 #[async_trait]
 impl Tokens for EksTokens {
     async fn token(&self) -> Result<(String, Duration)> {
-        let credentials = self.session.credentials().await?;
+        let credentials = self.credential_cache.credentials().await?;
         let now = SystemTime::now();
         // A token dies with the credentials that signed it.
         let left = credentials.expiry().map_or(LIFETIME, |expiry| expiry.duration_since(now).unwrap_or_default());

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 
 use super::call::{Failure, Request, Service, found, once_visible, required};
 use super::{bears, non_empty, text};
-use crate::model::iam::{INLINE_POLICY, Policy, RoleSpec};
+use crate::model::iam::{INLINE_POLICY, PolicyDocument, RoleSpec};
 use crate::model::live::{Profile, Role};
 use crate::model::spec::Tags;
 use crate::model::write::IamWrite;
@@ -39,14 +39,14 @@ impl Iam for Service<Client> {
         Ok(found(names, absent)?.into_iter().flatten().collect())
     }
 
-    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>> {
+    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<PolicyDocument>> {
         const ACTION: &str = "iam:GetRolePolicy";
         let request = self.client.get_role_policy().role_name(role).policy_name(name);
         let reply = found(self.call(ACTION, &|| request.clone().send()).await, absent)?;
         reply.map(|reply| read_policy(ACTION, &format!("a policy of role {role}"), &reply.policy_document)).transpose()
     }
 
-    async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>> {
+    async fn managed_policy(&self, arn: &str) -> Result<Option<PolicyDocument>> {
         const FIND: &str = "iam:GetPolicy";
         const READ: &str = "iam:GetPolicyVersion";
         let reply = self.call(FIND, &|| self.client.get_policy().policy_arn(arn).send()).await;
@@ -80,7 +80,7 @@ impl Service<Client> {
     async fn role_with(
         &self,
         name: &str,
-        inline: impl Future<Output = Result<Option<Policy>>>,
+        inline: impl Future<Output = Result<Option<PolicyDocument>>>,
     ) -> Result<Option<Role>> {
         let Some(role) = self.bare_role(name).await? else { return Ok(None) };
         let (managed, inline_policy) = futures::try_join!(self.managed_policies(name), inline)?;
@@ -190,7 +190,7 @@ impl Service<Client> {
         &self,
         name: &str,
         path: &str,
-        trust: &Policy,
+        trust: &PolicyDocument,
         boundary: Option<&str>,
         tags: &Tags,
     ) -> Result<()> {
@@ -235,13 +235,13 @@ impl Service<Client> {
     }
 }
 
-fn document(policy: &Policy) -> String {
+fn document(policy: &PolicyDocument) -> String {
     policy.to_json().to_string()
 }
 
 /// IAM percent-encodes documents as in a URL's path, not as a form: `+` is a plus.
-fn read_policy(action: &str, what: &str, encoded: &str) -> Result<Policy> {
-    Policy::parse(&percent_decode_str(encoded).decode_utf8_lossy())
+fn read_policy(action: &str, what: &str, encoded: &str) -> Result<PolicyDocument> {
+    PolicyDocument::parse(&percent_decode_str(encoded).decode_utf8_lossy())
         .map_err(|error| Error::new(ErrorKind::Refused, action, format!("{what} is {error}")))
 }
 

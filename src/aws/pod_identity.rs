@@ -5,7 +5,8 @@ use aws_sdk_eks::Client;
 use super::bears;
 use super::call::{Service, client_token, found, once_visible, required};
 use super::eks::absent;
-use crate::model::addon::{Association, NAME, NAMESPACE};
+use crate::model::cluster_autoscaler::{NAME, NAMESPACE};
+use crate::model::live::Association;
 use crate::model::spec::Tags;
 use crate::ports::{Eks as _, Result};
 

@@ -141,7 +141,7 @@ pub fn kind(action: &str, fault: &Fault) -> ErrorKind {
 
 /// What one call has spent on each thing that it waited for.
 #[derive(Debug, Default)]
-pub struct Patience(BTreeMap<Wait, Spent>);
+pub struct RetryBudget(BTreeMap<Wait, Spent>);
 
 #[derive(Debug, Default)]
 struct Spent {
@@ -149,7 +149,7 @@ struct Spent {
     time: Duration,
 }
 
-impl Patience {
+impl RetryBudget {
     /// The pause after an attempt that lasted `took`, or else the time spent in all. `jitter` is from 0 to 1.
     ///
     /// There is always a second attempt, even when the first used up the limit by timing out.

@@ -4,7 +4,6 @@ mod apply;
 mod completions;
 mod drift;
 mod export;
-mod github;
 mod import;
 mod init;
 mod permissions;
@@ -17,12 +16,13 @@ mod scale;
 mod schema;
 mod status;
 mod validate;
-mod watch;
 
 use clap::Subcommand;
 
-use super::error::{Exit, Result};
 use super::ui::Ui;
+use crate::action;
+use crate::session::error::{Exit, Result};
+use crate::watch::{self, args};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -50,7 +50,7 @@ pub enum Command {
     /// variable such as INPUT_ALLOW_DELETE.
     Github,
     /// Keep applying a git branch or a mounted folder, and serve health and metrics
-    Watch(watch::Args),
+    Watch(args::Args),
     /// Print the IAM policies and the RBAC that poolwright itself needs
     Permissions(permissions::Args),
     /// Write each pool's newest published image to the lock file
@@ -107,7 +107,7 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
         Command::Status(args) => status::run(&args, ui).await,
         Command::Roll(args) => roll::run(&args, ui).await,
         Command::Scale(args) => scale::run(&args, ui).await,
-        Command::Github => github::run(ui).await,
+        Command::Github => action::run().await,
         Command::Watch(args) => watch::run(&args).await,
         Command::Permissions(args) => permissions::run(&args, ui),
         Command::Pin(args) => pin::run(&args, ui).await,

@@ -1,22 +1,18 @@
 //! From planned sessions to reports: what `apply` and `roll` share.
 
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 
-use super::context::Output;
-use super::error::{Error, Exit, Result};
+use super::args::Output;
 use super::progress::Lines;
-use super::session::Session;
-use super::stop::{self, Deadline};
 use super::ui::Ui;
-use crate::engine::run::{NotRun, Run, Target, problems};
-use crate::model::outcome::Report;
 use crate::model::plan::Plan;
-use crate::ports::Progress;
 use crate::render::{self, View};
-
-/// Yields the reason to stop early.
-pub type Stop<'a> = Pin<&'a mut dyn Future<Output = String>>;
+use crate::run::sequence::problems;
+use crate::session::Session;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::execute::one;
+use crate::session::stop::{self, Deadline};
 
 /// Prints the plans, asks, and applies one after another.
 pub async fn all(
@@ -74,27 +70,4 @@ async fn confirm(yes: bool, ui: &Ui) -> Result<()> {
     } else {
         Err(Error::new("cancelled; nothing was applied"))
     }
-}
-
-/// Applies a prepared session. A Lease that is held counts as work left, and an overtaken plan as an error.
-pub async fn one(session: &mut Run<impl Target>, progress: &dyn Progress, stop: Stop<'_>) -> Result<Report> {
-    match session.apply(&holder(), progress, stop).await {
-        Ok(report) => Ok(report),
-        Err(NotRun::LeaseHeld(other)) => Ok(session.not_started(&lease_held(&other))),
-        Err(NotRun::Overtaken) => Err(Error::with_hint(
-            "the cloud has changed since the plan was printed, so nothing was applied",
-            "run this again",
-        )),
-        Err(NotRun::Failed(error)) => Err(error.into()),
-    }
-}
-
-pub fn lease_held(holder: &str) -> String {
-    format!("another run holds the cluster's Lease: {holder}; wait for it to end")
-}
-
-/// Who holds the Lease, as others will see it.
-pub fn holder() -> String {
-    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "poolwright".to_owned());
-    format!("{host}-{}-{:04x}", std::process::id(), fastrand::u16(..))
 }

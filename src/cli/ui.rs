@@ -4,9 +4,9 @@ use std::io::{ErrorKind, IsTerminal, Write};
 
 use tracing_subscriber::EnvFilter;
 
-use super::error::{Error, Result};
 use crate::diagnostic::{self, Diagnostic};
 use crate::render;
+use crate::session::error::{Error, Result};
 
 /// The process's streams. Styles are stripped from whatever is not a terminal, and under `NO_COLOR`.
 #[derive(Clone, Copy, Debug)]

@@ -31,7 +31,7 @@ impl BootLines {
                 block.end = number + 1;
             } else {
                 // Text under an anchor can be used as boot text anywhere.
-                let starts = names_key || line.starts_with(super::check::EXTENSION) || line.contains(": &");
+                let starts = names_key || line.starts_with(super::paths::EXTENSION) || line.contains(": &");
                 open = starts.then(|| line.len() - line.trim_start_matches([' ', '-']).len());
                 blocks.extend(starts.then_some(number..number + 1));
             }

@@ -6,17 +6,12 @@ use serde_json::Value;
 
 use super::kube_aws::{self, Skipped};
 use super::limits::TEXT_BYTES;
+use super::paths::{EXTENSION, POOL};
 use super::problems::{Problems, quoted};
 use super::shape::{self, Bounds, Form, Section, Shape};
 use super::tree::{Entry, Kind, Node, Span};
 use super::{scalar, selector, suggest};
 use crate::diagnostic::Diagnostic;
-
-/// The path of a pool, and so of `worker.defaults`, which reads like one.
-pub const POOL: &str = "worker.nodePools[]";
-
-/// Top-level keys with this prefix are the user's own, usually to hold anchors.
-pub const EXTENSION: &str = "x-";
 
 /// A value that was dropped, after which the rules see a default that the user never meant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use super::file::{AutoscalerCredentials, File, WINDOWS_DISK};
 use super::limits::{DISCOVER_ENTRIES, POOLS, SUBNETS, Weight};
+use super::paths::POOLS_PATH;
 use super::problems::Problems;
 use super::shape::{self, Shape};
 use super::tree::{Entry, Node};
 use crate::diagnostic::Diagnostic;
-use crate::model::addon::HOST_LABEL;
-
-pub const POOLS_PATH: &str = "worker.nodePools";
+use crate::model::cluster_autoscaler::HOST_LABEL;
 
 /// Takes `worker.defaults` out of the tree, merges it into each pool, and returns it.
 pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Option<Entry>, Diagnostic> {

@@ -2,7 +2,7 @@
 //!
 //! Defaults that reach a node are part of its fingerprint: changing one would replace users' nodes.
 
-mod addon;
+mod autoscaler;
 mod discover;
 mod group;
 mod iam;
@@ -10,15 +10,16 @@ mod machine;
 mod pool;
 mod rollout;
 
-pub use addon::*;
-pub use discover::*;
-pub use group::*;
-pub use iam::*;
-pub use machine::*;
-pub use pool::*;
-pub use rollout::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use self::autoscaler::*;
+pub use self::discover::*;
+pub use self::group::*;
+pub use self::iam::*;
+pub use self::machine::*;
+pub use self::pool::*;
+pub use self::rollout::*;
 
 /// The region of a file that has nothing on AWS.
 pub const NO_REGION: &str = "global";

@@ -5,10 +5,10 @@ pub mod keys;
 use std::collections::BTreeSet;
 
 use self::keys::Fate;
-use super::defaults::{self, POOLS_PATH};
+use super::paths::POOLS_PATH;
 use super::problems::Problems;
-use super::suggest;
 use super::tree::{Entry, Node, Span};
+use super::{defaults, suggest};
 use crate::diagnostic::Diagnostic;
 
 /// Top-level keys that every pool inherits, each with its name in a pool.

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::check::EXTENSION;
 use super::kube_aws::keys::{self, Fate};
+use super::paths::EXTENSION;
 use super::shape::{self, Bounds, Form, Section, Shape};
 use super::{kube_aws, limits};
 

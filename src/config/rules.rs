@@ -1,6 +1,6 @@
 //! Rules of meaning: what has the right shape, but AWS or a kubelet would refuse or silently ignore.
 
-mod addon;
+mod autoscaled_pool;
 mod autoscaler;
 mod cluster;
 mod discover;
@@ -18,7 +18,6 @@ mod update;
 
 use std::collections::BTreeSet;
 
-pub use self::node::{is_key as is_label_key, is_value as is_label_value};
 pub use self::report::{Report, Section};
 use super::Config;
 use crate::diagnostic::Diagnostic;
@@ -36,11 +35,11 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
         update::check(pool, section);
         node::check(pool, section);
         tags::check(file, pool, section);
-        autoscaler::check(file, pool, section);
+        autoscaled_pool::check(file, pool, section);
         iam::check(file, pool, section);
     });
     rollout::check(config, &mut report);
-    addon::check(file, &mut report);
+    autoscaler::check(file, &mut report);
     report.finish()
 }
 

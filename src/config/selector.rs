@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::labels::{is_key as is_label_key, is_value as is_label_value};
 use super::problems::quoted;
-use super::rules::{is_label_key, is_label_value};
 use super::tree::Node;
-use crate::model::cluster::{LabelTest, Selector};
+use crate::model::labels::{LabelTest, Selector};
 
 pub const SELECTOR_HINT: &str = "write tests with commas between them: `key=value`, `key!=value`, `key in (a,b)`, `key notin (a,b)`, `key` or `!key`";
 

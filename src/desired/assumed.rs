@@ -2,9 +2,10 @@
 //!
 //! Each answer follows from its question alone, so two files that ask the same thing agree.
 
-use super::{family, hardware, image, lookups, pin};
+use super::lookups;
 use crate::config::Config;
 use crate::config::file::{File, Variant, spelling};
+use crate::image::{self, architecture, choice, family, lock};
 use crate::model::digest;
 use crate::model::facts::{Account, ClusterFacts, Facts, Image, InstanceType};
 
@@ -31,12 +32,12 @@ pub fn assumed_facts(config: &Config) -> Facts {
     };
     // A zone each, so that removing a subnet is treated with the care that removing a zone needs.
     facts.subnet_zones = answer(lookups::subnet_ids(file, &facts), |subnet| format!("zone-of-{subnet}"));
-    facts.parameters = answer(lookups::parameters(file, &facts), |name| id("ami", name));
+    facts.parameters = answer(image::lookups::parameters(file, &facts), |name| id("ami", name));
     for pool in &file.worker.node_pools {
-        let published = || facts.parameters.get(&image::parameter(file, pool, &facts)?).cloned();
+        let published = || facts.parameters.get(&choice::parameter(file, pool, &facts)?).cloned();
         let unnamed = pool.ami_id.clone().or_else(published).map(|id| (id, String::new()));
-        let locked = pin::locked(file, &config.lock, pool, &facts).map(|entry| (entry.id.clone(), entry.name.clone()));
-        let arch = hardware::arch(pool, &facts);
+        let locked = lock::locked(file, &config.lock, pool, &facts).map(|entry| (entry.id.clone(), entry.name.clone()));
+        let arch = architecture::arch(pool, &facts);
         let root_device = family::usual_root(pool).to_owned();
         for (id, name) in unnamed.into_iter().chain(locked) {
             facts.images.insert(id, Image { name, arch: arch.clone(), root_device: root_device.clone() });
@@ -85,11 +86,11 @@ fn cluster(file: &File) -> ClusterFacts {
 /// Able and small, so that a guess never refuses a pool that EC2 would take.
 fn instance_type(name: &str) -> InstanceType {
     InstanceType {
-        arch: spelling(hardware::arch_by_name(name)),
+        arch: spelling(architecture::arch_by_name(name)),
         vcpus: 2,
         memory_mib: 4096,
-        nvidia_gpus: u32::from(hardware::accelerator_by_name(name) == Some(Variant::Nvidia)),
-        neuron_devices: u32::from(hardware::accelerator_by_name(name) == Some(Variant::Neuron)),
+        nvidia_gpus: u32::from(architecture::accelerator_by_name(name) == Some(Variant::Nvidia)),
+        neuron_devices: u32::from(architecture::accelerator_by_name(name) == Some(Variant::Neuron)),
         addresses_per_interface: 2,
         efa_interfaces: 1,
         hibernates: true,

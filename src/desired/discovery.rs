@@ -1,8 +1,8 @@
 //! The file's `discover` entries as rules.
 
-use super::rollout;
 use crate::config::file::File;
 use crate::model::discovery::{self, Rule, Search};
+use crate::rollout;
 
 /// Names come first, since a name wins over a match. What does not parse was refused when the file was read.
 pub fn rules(file: &File) -> Vec<Rule> {
@@ -17,7 +17,7 @@ pub fn rules(file: &File) -> Vec<Rule> {
             project: entry.project.clone().unwrap_or_default(),
             exclude: entry.exclude.iter().filter_map(|pattern| glob::Pattern::new(pattern).ok()).collect(),
             exclude_tags: entry.exclude_tags.iter().filter_map(|tag| discovery::tag_test(tag).ok()).collect(),
-            policy: entry.rollout.as_ref().map(rollout::policy),
+            policy: entry.rollout.as_ref().map(rollout::policy::policy),
         })
     });
     let mut rules: Vec<Rule> = rules.collect();

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::image::Chosen;
 use super::template;
 use crate::config::file::{Family, Pool};
+use crate::image::choice::Chosen;
 use crate::model::digest;
 use crate::model::fingerprint::{BOOT_KEY_DIGITS, BOOT_KEYS, Fingerprint, Input};
 use crate::model::spec::TemplateData;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Context;
+use super::context::Context;
 use crate::config::file::{self, GROUP_METRICS, Pool, Process, SpotStrategy, spelling};
 use crate::config::rules::Section;
 use crate::model::spec::{self, GroupSpec, Hook, Hooks, MixedInstances, WarmPoolSpec};

@@ -2,24 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Context, addon, family};
+use super::context::Context;
+use crate::autoscaler;
 use crate::config::file::{self, Effect, NODE_POLICIES, Pool};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
+use crate::image::family;
 use crate::model::desired::{AccessEntry, PoolNames};
 use crate::model::facts::Account;
-use crate::model::iam::{Caseless, Named, Policy, RoleSpec, Statement};
+use crate::model::iam::{Caseless, Named, PolicyDocument, RoleSpec, Statement};
 
 pub fn role(context: &Context, pool: &Pool) -> RoleSpec {
     let (role, account) = (&pool.iam.role, &context.facts.account);
-    let lent = context.file.lends_role_to_autoscaler(pool).then(|| addon::policy::statements(context));
+    let lent = context.file.lends_role_to_autoscaler(pool).then(|| autoscaler::desired::policy::statements(context));
     let needed = NODE_POLICIES.map(|name| format!("arn:{}:iam::aws:policy/{name}", account.partition));
     RoleSpec {
         path: path(pool).to_owned(),
         trust_policy: trust_in_ec2(account),
         permissions_boundary: role.permissions_boundary.clone(),
         managed_policies: role.managed_policies.iter().map(|policy| policy.arn.clone()).chain(needed).collect(),
-        inline_policy: Policy::new(pool.iam.policy.statements.iter().map(statement).chain(lent.into_iter().flatten())),
+        inline_policy: PolicyDocument::new(
+            pool.iam.policy.statements.iter().map(statement).chain(lent.into_iter().flatten()),
+        ),
     }
 }
 
@@ -27,9 +31,9 @@ fn path(pool: &Pool) -> &str {
     pool.iam.role.path.as_deref().unwrap_or("/")
 }
 
-fn trust_in_ec2(account: &Account) -> Policy {
+fn trust_in_ec2(account: &Account) -> PolicyDocument {
     let service = if account.partition == "aws-cn" { "ec2.amazonaws.com.cn" } else { "ec2.amazonaws.com" };
-    Policy::new([Statement {
+    PolicyDocument::new([Statement {
         principals: Named::from([("Service".to_owned(), BTreeSet::from([service.to_owned()]))]),
         actions: BTreeSet::from(["sts:AssumeRole".into()]),
         ..Statement::default()

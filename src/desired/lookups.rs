@@ -2,11 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{image, names};
-use crate::config::Config;
-use crate::config::file::{File, InstanceProfile, Pool, Subnet, Update};
+use crate::config::file::{File, InstanceProfile, Pool, Subnet};
 use crate::model::facts::Facts;
-use crate::model::live::Live;
 
 /// Whether the credentials are for another account than the file names.
 pub fn is_wrong_account(file: &File, facts: &Facts) -> bool {
@@ -35,25 +32,6 @@ pub fn subnet_ids(file: &File, facts: &Facts) -> BTreeSet<String> {
     used_subnets(file).filter_map(|(_, subnet)| subnet_id(subnet, facts)).cloned().collect()
 }
 
-/// Needs the cluster and the instance types.
-pub fn parameters(file: &File, facts: &Facts) -> BTreeSet<String> {
-    let unpinned = file.worker.node_pools.iter().filter(|pool| pool.ami_id.is_none());
-    unpinned.filter_map(|pool| image::parameter(file, pool, facts)).collect()
-}
-
-/// Needs the parameters.
-pub fn images(Config { file, lock, .. }: &Config, facts: &Facts) -> BTreeSet<String> {
-    let locked = lock.entries().map(|(entry, _)| &entry.id);
-    let pinned = file.worker.node_pools.iter().filter_map(|pool| pool.ami_id.as_ref());
-    pinned.chain(locked).chain(facts.parameters.values()).cloned().collect()
-}
-
-/// The images that `Pinned` pools may keep. Only an image's name tells which Kubernetes version it has.
-pub fn kept_images(file: &File, live: &Live) -> BTreeSet<String> {
-    let pools = file.worker.node_pools.iter().filter(|pool| pool.image.update == Update::Pinned);
-    pools.filter_map(|pool| image::applied(live, &names::beside(live, names::of_pool(file, pool)))).cloned().collect()
-}
-
 /// The subnets that some pool launches in, each with its place in the file's list.
 pub(super) fn used_subnets(file: &File) -> impl Iterator<Item = (usize, &Subnet)> {
     let pools = &file.worker.node_pools;
@@ -67,7 +45,7 @@ pub(super) fn subnet_id<'a>(subnet: &'a Subnet, facts: &'a Facts) -> Option<&'a 
 }
 
 /// The ids of the file's subnets, by name.
-pub(super) struct Subnets<'a>(BTreeMap<&'a String, &'a String>);
+pub struct Subnets<'a>(BTreeMap<&'a String, &'a String>);
 
 impl<'a> Subnets<'a> {
     pub fn new(file: &'a File, facts: &'a Facts) -> Self {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::config::Config;
 use crate::config::file::{File, Pool};
 use crate::config::rules::Report;
-use crate::model::addon;
+use crate::model::cluster_autoscaler;
 use crate::model::desired::PoolNames;
 use crate::model::iam::{self, HASH_DIGITS, ROLE_NAME_LIMIT};
 use crate::model::live::Live;
@@ -33,7 +33,7 @@ pub fn role_prefix(file: &File) -> String {
     format!("{}-{}-", file.cluster_name, file.region).chars().take(ROLE_NAME_LIMIT - HASH_DIGITS - 1).collect()
 }
 
-pub(super) fn of_pool(file: &File, pool: &Pool) -> PoolNames {
+pub fn of_pool(file: &File, pool: &Pool) -> PoolNames {
     let template = format!("{}-{}", file.cluster_name, pool.name);
     // IAM names are global, so two regions' clusters of one name need the region to tell them apart.
     let role = format!("{}-{}-{}", file.cluster_name, file.region, pool.iam.role.name.as_ref().unwrap_or(&pool.name));
@@ -49,7 +49,7 @@ pub(super) fn of_pool(file: &File, pool: &Pool) -> PoolNames {
 
 /// An adopted group's own template may have the name that ours would. Other groups may launch from it, so it is
 /// left alone and ours gets another name, which it then keeps.
-pub(super) fn beside(live: &Live, names: PoolNames) -> PoolNames {
+pub fn beside(live: &Live, names: PoolNames) -> PoolNames {
     let other = format!("{}.adopted", names.template);
     let owner = |name: &str| live.templates.get(name).map(|template| template.tags.get(marks::POOL));
     let in_the_way = names.adopt && owner(&names.template) == Some(None);
@@ -72,7 +72,7 @@ pub(super) fn check(file: &File, report: &mut Report) {
             section.error("autoScalingGroup.name", message, "give each pool an autoScalingGroup.name of its own");
         }
         let Some(role) = role else { return };
-        if role.eq_ignore_ascii_case(&addon::identity_name(&scope_of(file))) {
+        if role.eq_ignore_ascii_case(&cluster_autoscaler::identity_name(&scope_of(file))) {
             section.error("iam.role.name", format!("the role name {role} is cluster-autoscaler's"), "choose another");
         }
         let first = *roles.entry(role.to_ascii_lowercase()).or_insert(&pool.name);

@@ -1,9 +1,10 @@
 //! What a pool's next node registers with, so that a rollout can tell whether pods would fit on it.
 
-use super::{hardware, node_template};
+use crate::autoscaler::node_template;
 use crate::config::file::{Pool, spelling};
-use crate::model::cluster::{Resources, Taint};
+use crate::image::architecture;
 use crate::model::facts::Facts;
+use crate::model::labels::{Resources, Taint};
 use crate::model::quantity::thousandths;
 use crate::model::scheduling::{INSTANCE_TYPE, NodeShape};
 
@@ -12,7 +13,7 @@ pub fn of(pool: &Pool, facts: &Facts) -> NodeShape {
     let smallest = known.filter(|(_, it)| it.vcpus > 0).min_by_key(|(_, it)| (it.vcpus, it.memory_mib));
     let instance_type = smallest.map_or(pool.first_instance_type(), |(name, _)| name);
 
-    let arch = if hardware::arch(pool, facts) == "arm64" { "arm64" } else { "amd64" };
+    let arch = if architecture::arch(pool, facts) == "arm64" { "arm64" } else { "amd64" };
     let os = if pool.is_windows() { "windows" } else { "linux" };
     let own = [
         ("kubernetes.io/arch", arch),

@@ -1,6 +1,7 @@
 //! A group's tags: for the cluster, for people, and for cluster-autoscaler.
 
-use super::{Context, node_template};
+use super::context::Context;
+use crate::autoscaler::node_template;
 use crate::config::file::Pool;
 use crate::model::desired::PoolNames;
 use crate::model::marks::NODE_TEMPLATE;

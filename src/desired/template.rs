@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::image::Chosen;
-use super::{Context, family, hardware, user_data};
+use super::context::Context;
+use super::user_data;
 use crate::config::file::{self, Family, Pool, PoolState, RootVolume, Tenancy, VolumeType, spelling};
+use crate::image::choice::Chosen;
+use crate::image::{family, hardware};
 use crate::model::desired::PoolNames;
 use crate::model::spec::{self, CapacityReservation, MetadataOptions, TemplateData, Volume};
 

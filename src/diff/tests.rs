@@ -78,23 +78,23 @@ proptest! {
 
     #[test]
     fn no_spelling_of_a_policy_is_a_difference(statements in vec(statement(), 1..4), seed: u64) {
-        let ours = Policy::new(statements);
+        let ours = PolicyDocument::new(statements);
         let theirs = respell("", &ours.to_json(), &mut fastrand::Rng::with_seed(seed));
-        prop_assert_eq!(policy("policy", &Policy::parse(&theirs.to_string()).unwrap(), &ours), None);
+        prop_assert_eq!(policy("policy", &PolicyDocument::parse(&theirs.to_string()).unwrap(), &ours), None);
     }
 
     #[test]
     fn any_other_statement_is_a_difference(statements in vec(statement(), 0..3), extra in statement()) {
         prop_assume!(!statements.contains(&extra));
-        let before = Policy::new(statements.clone());
-        let after = Policy::parse(&Policy::new(statements.into_iter().chain([extra])).to_json().to_string()).unwrap();
+        let before = PolicyDocument::new(statements.clone());
+        let after = PolicyDocument::parse(&PolicyDocument::new(statements.into_iter().chain([extra])).to_json().to_string()).unwrap();
         prop_assert!(policy("policy", &before, &after).is_some());
     }
 
     #[test]
     fn no_text_makes_the_policy_parser_panic(text in r#"\{"Statement":[\[\]{}":,a-zA-Z0-9*]{0,40}"#) {
-        if let Ok(policy) = Policy::parse(&text) {
-            prop_assert_eq!(Policy::parse(&policy.to_json().to_string()), Ok(policy));
+        if let Ok(policy) = PolicyDocument::parse(&text) {
+            prop_assert_eq!(PolicyDocument::parse(&policy.to_json().to_string()), Ok(policy));
         }
     }
 }
@@ -102,7 +102,7 @@ proptest! {
 #[test]
 fn an_account_id_and_its_root_are_one_principal() {
     let trusting = |principal: &str| {
-        Policy::parse(&json!({"Statement": {"Effect": "Allow", "Principal": {"AWS": principal}}}).to_string())
+        PolicyDocument::parse(&json!({"Statement": {"Effect": "Allow", "Principal": {"AWS": principal}}}).to_string())
     };
     assert_eq!(trusting("123456789012"), trusting("arn:aws-cn:iam::123456789012:root"));
     assert_ne!(trusting("123456789012"), trusting("arn:aws:iam::123456789012:role/root"));

@@ -1,8 +1,5 @@
 //! A remote's URL, with the credentials taken out of it.
 
-#[cfg(test)]
-mod fuzz;
-
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 

@@ -72,7 +72,7 @@ impl Draft {
         if pool.get("autoscaling.clusterAutoscaler.enabled") == Some(&json!(true)) {
             self.set("addons.clusterAutoscaler.enabled", true);
         }
-        let name = pool.get("name").and_then(super::input::text).unwrap_or_default();
+        let name = pool.get("name").and_then(text).unwrap_or_default();
         let pool = self.absorb(&format!("pool {name}"), pool);
         self.pools.push(pool);
     }
@@ -126,4 +126,13 @@ fn insert(map: &mut Map<String, Value>, path: &str, value: Value) {
 /// How a pool refers to top-level subnets.
 pub fn subnet_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Value {
     names.into_iter().map(|name| json!({ "name": name })).collect()
+}
+
+/// A scalar as it was written.
+pub fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+    }
 }

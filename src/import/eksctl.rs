@@ -7,8 +7,8 @@ mod network;
 use serde_json::{Map, Value, json};
 
 use self::network::Network;
-use super::draft::Draft;
-use super::input::{Input, Renames, text};
+use super::draft::{Draft, text};
+use super::input::{Input, Renames};
 
 pub const POOL_LISTS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
 /// What each pool may get a copy of.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::draft::Draft;
+use super::draft::{Draft, text};
 use crate::diagnostic::abridged;
 
 #[derive(Debug)]
@@ -120,14 +120,5 @@ fn remove(value: &mut Value, path: &str) {
         if inner.as_object().is_some_and(Map::is_empty) {
             map.remove(key);
         }
-    }
-}
-
-/// A scalar as it was written.
-pub fn text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
-        Value::Null | Value::Array(_) | Value::Object(_) => None,
     }
 }

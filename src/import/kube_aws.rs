@@ -5,8 +5,8 @@ mod pool;
 use serde_json::Value;
 
 use self::pool::Shared;
-use super::draft::Draft;
-use super::input::{Input, text};
+use super::draft::{Draft, text};
+use super::input::Input;
 use crate::config::kube_aws_keys::{self as keys, Fate};
 
 pub const POOL_LIST: &str = "worker.nodePools";

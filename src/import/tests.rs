@@ -3,10 +3,10 @@ use serde_json::{Map, Value, json};
 
 use super::live::{self, Fleet, Found};
 use super::{Imported, from_file, yaml};
-use crate::fuzz::generate::pointers;
-use crate::fuzz::seeded;
 use crate::model::live::Group;
 use crate::model::spec::{GroupTag, TemplateData};
+use crate::testing::fuzz::generate::pointers;
+use crate::testing::fuzz::seeded;
 use crate::{config, desired};
 
 const FILES: [&str; 2] = [

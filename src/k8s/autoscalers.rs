@@ -8,17 +8,17 @@ use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ServiceAccount};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
+use super::connection::Connection;
 use super::failure::found;
 use super::hosts;
-use super::session::Session;
-use crate::model::agreement::Installation;
+use crate::model::cluster_autoscaler::installation::Installation;
 use crate::ports::Result;
 
 const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 
-pub async fn all(session: &Session) -> Result<Vec<Installation>> {
-    let deployments = hosts::AUTOSCALER.map(|labels| session.list(ListParams::default().labels(labels), |it| it));
-    let (deployments, pods) = futures::try_join!(try_join_all(deployments), hosts::autoscaler_pods(session))?;
+pub async fn all(connection: &Connection) -> Result<Vec<Installation>> {
+    let deployments = hosts::AUTOSCALER.map(|labels| connection.list(ListParams::default().labels(labels), |it| it));
+    let (deployments, pods) = futures::try_join!(try_join_all(deployments), hosts::autoscaler_pods(connection))?;
     Ok(convert(deployments.into_iter().flat_map(|(listed, _)| listed), &pods))
 }
 
@@ -70,9 +70,9 @@ fn installation((namespace, name): (String, String), spec: &PodSpec) -> Option<I
     })
 }
 
-pub async fn annotated_role(session: &Session, namespace: &str, name: &str) -> Result<Option<String>> {
+pub async fn annotated_role(connection: &Connection, namespace: &str, name: &str) -> Result<Option<String>> {
     let request = |client| async move { Api::<ServiceAccount>::namespaced(client, namespace).get(name).await };
-    let account = found(session.retrying(request).await).map_err(|failure| failure.during("get serviceaccounts"))?;
+    let account = found(connection.retrying(request).await).map_err(|failure| failure.during("get serviceaccounts"))?;
     Ok(account.and_then(|account| account.annotations().get(ROLE_ANNOTATION).cloned()).filter(|arn| !arn.is_empty()))
 }
 

@@ -6,14 +6,14 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ListParams;
 
+use super::connection::Connection;
 use super::quantity::percentage;
 use super::selector;
-use super::session::Session;
 use crate::model::cluster::Budget;
 use crate::ports::Result;
 
-pub async fn within(session: &Session, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {
-    session.list_within(namespaces, ListParams::default(), convert).await
+pub async fn within(connection: &Connection, namespaces: &BTreeSet<String>) -> Result<Vec<Budget>> {
+    connection.list_within(namespaces, ListParams::default(), convert).await
 }
 
 pub fn convert(budget: PodDisruptionBudget) -> Budget {

@@ -8,7 +8,7 @@ use crate::model::ids::NodeName;
 
 /// One node at one moment.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct VersionedNode {
     pub node: Arc<Node>,
     pub uid: String,
     pub version: u64,
@@ -25,11 +25,11 @@ pub struct Cache(Mutex<State>);
 #[derive(Default)]
 struct State {
     /// As the list and its watch have them.
-    nodes: BTreeMap<NodeName, Sighting>,
+    nodes: BTreeMap<NodeName, VersionedNode>,
     /// The latest version among those.
     reached: u64,
     /// The replies that are later still. Once the watch has passed one, it knows better.
-    ahead: BTreeMap<NodeName, Sighting>,
+    ahead: BTreeMap<NodeName, VersionedNode>,
     /// The UIDs of nodes that we know to be gone, and that older events may still speak of.
     gone: BTreeSet<String>,
 }
@@ -68,19 +68,19 @@ impl Cache {
     }
 
     /// Replies that came while the list was read stay, if they are newer.
-    pub fn listed(&self, nodes: Vec<Sighting>) {
+    pub fn listed(&self, nodes: Vec<VersionedNode>) {
         let mut state = self.state();
         state.reach(nodes.iter().map(|seen| seen.version).max().unwrap_or_default());
         state.nodes = nodes.into_iter().map(|seen| (seen.node.name.clone(), seen)).collect();
     }
 
-    pub fn watched(&self, seen: Sighting) {
+    pub fn watched(&self, seen: VersionedNode) {
         let mut state = self.state();
         state.reach(seen.version);
         state.nodes.insert(seen.node.name.clone(), seen);
     }
 
-    pub fn watched_deletion(&self, seen: &Sighting) {
+    pub fn watched_deletion(&self, seen: &VersionedNode) {
         let mut state = self.state();
         state.reach(seen.version);
         state.gone.remove(&seen.uid);
@@ -88,7 +88,7 @@ impl Cache {
     }
 
     /// A reply that the watch has overtaken is dropped, or it could bring a deleted node back.
-    pub fn replied(&self, seen: Sighting) {
+    pub fn replied(&self, seen: VersionedNode) {
         let mut state = self.state();
         if seen.version > state.ahead.get(&seen.node.name).map_or(state.reached, |reply| reply.version) {
             state.ahead.insert(seen.node.name.clone(), seen);

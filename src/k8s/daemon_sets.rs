@@ -5,7 +5,8 @@ use k8s_openapi::api::core::v1 as api;
 use kube::api::ObjectMeta;
 
 use super::pods;
-use crate::model::cluster::{CORDON_TAINT, Controller, LabelTest, NODE_NAME, Pod, Selector, Toleration};
+use crate::model::cluster::{CORDON_TAINT, Controller, NODE_NAME, Pod, Toleration};
+use crate::model::labels::{LabelTest, Selector};
 
 /// What the DaemonSet controller has each of its pods tolerate.
 const TOLERATED: [(&str, &str); 6] = [

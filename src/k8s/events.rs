@@ -6,17 +6,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
-use super::session::Session;
+use super::connection::Connection;
 use crate::model::milestone::Milestone;
 use crate::ports::Result;
 
 /// The server takes events about an object that has no namespace only here.
 const NAMESPACE: &str = "default";
 
-pub async fn record(session: &Session, node: &str, milestone: Milestone) -> Result<()> {
+pub async fn record(connection: &Connection, node: &str, milestone: Milestone) -> Result<()> {
     let (event, params) = (&event(node, milestone, Timestamp::now()), &PostParams::default());
     let request = |client| async move { Api::namespaced(client, NAMESPACE).create(params, event).await };
-    session.once(request).await.map(drop).map_err(|failure| failure.during("create events"))
+    connection.once(request).await.map(drop).map_err(|failure| failure.during("create events"))
 }
 
 fn event(node: &str, milestone: Milestone, now: Timestamp) -> api::Event {

@@ -7,25 +7,25 @@ use kube::Api;
 use kube::api::{DeleteParams, EvictParams, Preconditions};
 use kube::core::Status;
 
+use super::connection::Connection;
 use super::failure::{self, Failure};
-use super::session::Session;
 use crate::model::cluster::{Eviction, PodId};
 use crate::ports::Result;
 
-pub async fn evict(session: &Session, pod: &PodId, grace: Option<Duration>) -> Result<Eviction> {
+pub async fn evict(connection: &Connection, pod: &PodId, grace: Option<Duration>) -> Result<Eviction> {
     let params = &EvictParams { delete_options: Some(options(pod, grace)), ..EvictParams::default() };
     let request = |client| async move { Api::<Pod>::namespaced(client, &pod.namespace).evict(&pod.name, params).await };
-    match session.once(request).await {
+    match connection.once(request).await {
         Ok(_) => Ok(Eviction::Accepted),
         Err(failure) => verdict(&failure).ok_or_else(|| failure.during("create pods/eviction")),
     }
 }
 
-pub async fn delete(session: &Session, pod: &PodId, grace: Option<Duration>) -> Result<()> {
+pub async fn delete(connection: &Connection, pod: &PodId, grace: Option<Duration>) -> Result<()> {
     let params = &options(pod, grace);
     let request =
         |client| async move { Api::<Pod>::namespaced(client, &pod.namespace).delete(&pod.name, params).await };
-    match session.retrying(request).await {
+    match connection.retrying(request).await {
         Err(failure) if verdict(&failure) != Some(Eviction::Accepted) => Err(failure.during("delete pods")),
         _ => Ok(()),
     }

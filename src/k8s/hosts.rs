@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::ListParams;
 
+use super::connection::Connection;
 use super::failure::found;
-use super::session::Session;
 use super::{config, pods};
 use crate::model::cluster::Hosts;
 use crate::model::ids::NodeName;
@@ -48,8 +48,8 @@ impl Own {
     }
 }
 
-pub async fn find(session: &Session, own: &Own) -> Result<Hosts> {
-    let (autoscalers, pod) = futures::try_join!(autoscaler_pods(session), own_pod(session, own))?;
+pub async fn find(connection: &Connection, own: &Own) -> Result<Hosts> {
+    let (autoscalers, pod) = futures::try_join!(autoscaler_pods(connection), own_pod(connection, own))?;
     Ok(Hosts {
         own_node: pod.as_ref().and_then(node_of).or_else(|| own.node.clone()),
         own_pod: pod.map(|pod| pods::convert(pod).id),
@@ -57,17 +57,17 @@ pub async fn find(session: &Session, own: &Own) -> Result<Hosts> {
     })
 }
 
-pub async fn autoscaler_pods(session: &Session) -> Result<Vec<Pod>> {
+pub async fn autoscaler_pods(connection: &Connection) -> Result<Vec<Pod>> {
     let running = |labels| ListParams::default().labels(labels).fields(pods::UNFINISHED);
-    let lists = try_join_all(AUTOSCALER.map(|labels| session.list(running(labels), |pod| pod))).await?;
+    let lists = try_join_all(AUTOSCALER.map(|labels| connection.list(running(labels), |pod| pod))).await?;
     Ok(lists.into_iter().flat_map(|(pods, _)| pods).collect())
 }
 
 /// `None` too when this is a pod of another cluster.
-async fn own_pod(session: &Session, own: &Own) -> Result<Option<Pod>> {
+async fn own_pod(connection: &Connection, own: &Own) -> Result<Option<Pod>> {
     let (Some(namespace), Some(name)) = (&own.namespace, &own.pod) else { return Ok(None) };
     let request = |client| async move { Api::namespaced(client, namespace).get(name).await };
-    found(session.retrying(request).await).map_err(|failure| failure.during("get pods"))
+    found(connection.retrying(request).await).map_err(|failure| failure.during("get pods"))
 }
 
 pub fn node_of(pod: &Pod) -> Option<NodeName> {

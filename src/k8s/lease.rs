@@ -5,20 +5,20 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
+use super::connection::Connection;
 use super::failure::found;
-use super::session::Session;
 use crate::model::cluster::Lease;
 use crate::ports::Result;
 
 const NAMESPACE: &str = "kube-system";
 
-pub async fn get(session: &Session, name: &str) -> Result<Lease> {
+pub async fn get(connection: &Connection, name: &str) -> Result<Lease> {
     let request = |client| async move { Api::namespaced(client, NAMESPACE).get(name).await };
-    let lease = found(session.retrying(request).await).map_err(|failure| failure.during("get leases"))?;
+    let lease = found(connection.retrying(request).await).map_err(|failure| failure.during("get leases"))?;
     Ok(lease.map(convert).unwrap_or_default())
 }
 
-pub async fn put(session: &Session, name: &str, lease: &Lease) -> Result<Option<Lease>> {
+pub async fn put(connection: &Connection, name: &str, lease: &Lease) -> Result<Option<Lease>> {
     let (object, params) = (&object(name, lease), &PostParams::default());
     let exists = lease.version.is_some();
     let request = |client| async move {
@@ -26,7 +26,7 @@ pub async fn put(session: &Session, name: &str, lease: &Lease) -> Result<Option<
         if exists { leases.replace(name, params, object).await } else { leases.create(params, object).await }
     };
     // A second attempt after a lost reply would conflict with the first, and look like a rival.
-    match session.once(request).await {
+    match connection.once(request).await {
         Ok(written) => Ok(Some(convert(written))),
         Err(failure) if failure.is_conflict() || (exists && failure.is_not_found()) => Ok(None),
         Err(failure) => Err(failure.during(if exists { "update leases" } else { "create leases" })),

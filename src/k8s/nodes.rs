@@ -1,8 +1,5 @@
 //! Reading, patching and deleting one node.
 
-#[cfg(test)]
-mod fuzz;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,39 +8,40 @@ use kube::Api;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 use serde_json::{Value, json};
 
-use super::cache::{self, Cache, Sighting};
+use super::cache::{self, Cache, VersionedNode};
+use super::connection::Connection;
 use super::failure::{Failure, found};
 use super::quantity;
-use super::session::Session;
-use crate::model::cluster::{Node, NodePatch, Taint};
+use crate::model::cluster::{Node, NodePatch};
 use crate::model::ids::{InstanceId, NodeName};
+use crate::model::labels::Taint;
 use crate::ports::Result;
 
 /// Other annotations can be kilobytes a node, and nothing reads them.
 const KEPT_ANNOTATIONS: [&str; 3] = ["poolwright/", "cluster-autoscaler.kubernetes.io/", "karpenter.sh/"];
 const CONFLICTS: u64 = 10;
 
-pub async fn get(session: &Session, cache: &Cache, name: &NodeName) -> Result<Option<Arc<Node>>> {
+pub async fn get(connection: &Connection, cache: &Cache, name: &NodeName) -> Result<Option<Arc<Node>>> {
     let known = cache.uid(name);
-    Ok(remember(cache, known, fetch(session, name).await?))
+    Ok(remember(cache, known, fetch(connection, name).await?))
 }
 
-pub async fn labelled(session: &Session, key: &str) -> Result<Vec<Arc<Node>>> {
-    Ok(session.list(ListParams::default().labels(&format!("{key}=true")), |node| sighting(node).node).await?.0)
+pub async fn labelled(connection: &Connection, key: &str) -> Result<Vec<Arc<Node>>> {
+    Ok(connection.list(ListParams::default().labels(&format!("{key}=true")), |node| versioned(node).node).await?.0)
 }
 
-pub async fn patch(session: &Session, cache: &Cache, name: &NodeName, patch: &NodePatch) -> Result<()> {
+pub async fn patch(connection: &Connection, cache: &Cache, name: &NodeName, patch: &NodePatch) -> Result<()> {
     let known = cache.uid(name);
     let mut conflicts = 0;
     let reply = loop {
         let mut body = merge_patch(patch);
         if !patch.taints.is_empty() {
             // Taints can only be replaced as a whole, so the write has to be against the list that was read.
-            let Some(current) = fetch(session, name).await? else { break None };
+            let Some(current) = fetch(connection, name).await? else { break None };
             body["metadata"]["resourceVersion"] = json!(current.metadata.resource_version);
             body["spec"]["taints"] = json!(taints_after(current.spec.and_then(|spec| spec.taints), patch));
         }
-        match found(send_patch(session, name, body).await) {
+        match found(send_patch(connection, name, body).await) {
             Err(failure) if failure.is_conflict() && conflicts < CONFLICTS => conflicts += 1,
             other => break other.map_err(|failure| failure.during("patch nodes"))?,
         }
@@ -53,13 +51,13 @@ pub async fn patch(session: &Session, cache: &Cache, name: &NodeName, patch: &No
     Ok(())
 }
 
-pub async fn delete(session: &Session, cache: &Cache, name: &NodeName) -> Result<()> {
+pub async fn delete(connection: &Connection, cache: &Cache, name: &NodeName) -> Result<()> {
     let known = cache.uid(name);
     // Addresses, and so names, are reused: a second attempt must not take the node that has the name by then.
     let preconditions = known.clone().map(|uid| Preconditions { uid: Some(uid), resource_version: None });
     let params = &DeleteParams { preconditions, ..DeleteParams::default() };
     let request = |client| async move { Api::<api::Node>::all(client).delete(name.as_str(), params).await };
-    let reply = match found(session.retrying(request).await) {
+    let reply = match found(connection.retrying(request).await) {
         Err(failure) if failure.is_about_a_namesake() => None,
         reply => reply.map_err(|failure| failure.during("delete nodes"))?,
     };
@@ -70,7 +68,7 @@ pub async fn delete(session: &Session, cache: &Cache, name: &NodeName) -> Result
                     return node.metadata.uid;
                 }
                 // A finalizer keeps it for now.
-                cache.replied(sighting(node));
+                cache.replied(versioned(node));
                 None
             },
             |status| status.details.map(|details| details.uid).or_else(|| known.clone()),
@@ -80,20 +78,20 @@ pub async fn delete(session: &Session, cache: &Cache, name: &NodeName) -> Result
     Ok(())
 }
 
-async fn fetch(session: &Session, name: &NodeName) -> Result<Option<api::Node>> {
+async fn fetch(connection: &Connection, name: &NodeName) -> Result<Option<api::Node>> {
     let request = |client| async move { Api::<api::Node>::all(client).get(name.as_str()).await };
-    found(session.retrying(request).await).map_err(|failure| failure.during("get nodes"))
+    found(connection.retrying(request).await).map_err(|failure| failure.during("get nodes"))
 }
 
-async fn send_patch(session: &Session, name: &NodeName, body: Value) -> std::result::Result<api::Node, Failure> {
+async fn send_patch(connection: &Connection, name: &NodeName, body: Value) -> std::result::Result<api::Node, Failure> {
     let params = &PatchParams { field_manager: Some("poolwright".to_owned()), ..PatchParams::default() };
     let body = &Patch::Merge(body);
-    session.retrying(|client| async move { Api::all(client).patch(name.as_str(), params, body).await }).await
+    connection.retrying(|client| async move { Api::all(client).patch(name.as_str(), params, body).await }).await
 }
 
 /// `known` is the UID from before the request: a node that has taken the name since is not the one that is gone.
 fn remember(cache: &Cache, known: Option<String>, reply: Option<api::Node>) -> Option<Arc<Node>> {
-    let Some(seen) = reply.map(sighting) else {
+    let Some(seen) = reply.map(versioned) else {
         cache.gone(known);
         return None;
     };
@@ -121,7 +119,7 @@ fn taints_after(current: Option<Vec<api::Taint>>, patch: &NodePatch) -> Vec<api:
     others.chain(ours).collect()
 }
 
-pub fn sighting(node: api::Node) -> Sighting {
+pub fn versioned(node: api::Node) -> VersionedNode {
     let (meta, spec, status) = (node.metadata, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
     let info = status.node_info.unwrap_or_default();
     let addresses = status.addresses.into_iter().flatten();
@@ -147,11 +145,11 @@ pub fn sighting(node: api::Node) -> Sighting {
         kubelet_version: info.kubelet_version,
     };
     let version = cache::version(&meta.resource_version.unwrap_or_default());
-    Sighting { node: Arc::new(node), uid: meta.uid.unwrap_or_default(), version }
+    VersionedNode { node: Arc::new(node), uid: meta.uid.unwrap_or_default(), version }
 }
 
 /// The machine that a providerID names.
-fn instance(provider_id: &str) -> Option<InstanceId> {
+pub fn instance(provider_id: &str) -> Option<InstanceId> {
     if let Some(path) = provider_id.strip_prefix("gce://") {
         let (_project, id) = path.split_once('/')?;
         let (zone, name) = id.split_once('/')?;

@@ -8,10 +8,10 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, Pat
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
+use super::connection::Connection;
 use super::failure::found;
 use super::hosts::AUTOSCALER;
-use super::session::Session;
-use crate::model::addon::MANAGER;
+use crate::model::cluster_autoscaler::MANAGER;
 use crate::model::object::{Manifest, ObjectId, ObjectKind, ObjectWrite};
 use crate::ports::Result;
 
@@ -33,30 +33,30 @@ fn call(verb: &str, id: &ObjectId) -> String {
     format!("{verb} {}", id.kind.resource())
 }
 
-pub async fn get(session: &Session, id: &ObjectId) -> Result<Option<Value>> {
+pub async fn get(connection: &Connection, id: &ObjectId) -> Result<Option<Value>> {
     let request = |client| async move { api(client, id).get(&id.name).await };
-    let object = found(session.retrying(request).await).map_err(|failure| failure.during(&call("get", id)))?;
+    let object = found(connection.retrying(request).await).map_err(|failure| failure.during(&call("get", id)))?;
     Ok(object.map(|object| serde_json::to_value(object).unwrap_or_default()))
 }
 
-pub async fn write(session: &Session, write: &ObjectWrite) -> Result<()> {
+pub async fn write(connection: &Connection, write: &ObjectWrite) -> Result<()> {
     match write {
         ObjectWrite::Apply(Manifest { id, body }) => {
             let (params, patch) = (&PatchParams::apply(MANAGER).force(), &Patch::Apply(body));
             let request = |client| async move { api(client, id).patch(&id.name, params, patch).await };
-            session.retrying(request).await.map(drop).map_err(|failure| failure.during(&call("patch", id)))
+            connection.retrying(request).await.map(drop).map_err(|failure| failure.during(&call("patch", id)))
         }
         ObjectWrite::Delete(id) => {
             let params = &DeleteParams::background();
             let request = |client| async move { api(client, id).delete(&id.name, params).await };
-            found(session.retrying(request).await).map(drop).map_err(|failure| failure.during(&call("delete", id)))
+            found(connection.retrying(request).await).map(drop).map_err(|failure| failure.during(&call("delete", id)))
         }
     }
 }
 
-pub async fn autoscaler_deployments(session: &Session) -> Result<BTreeSet<ObjectId>> {
+pub async fn autoscaler_deployments(connection: &Connection) -> Result<BTreeSet<ObjectId>> {
     let id =
         |it: Deployment| ObjectId::new(ObjectKind::Deployment, &it.namespace().unwrap_or_default(), &it.name_any());
-    let lists = AUTOSCALER.map(|labels| session.list(ListParams::default().labels(labels), id));
+    let lists = AUTOSCALER.map(|labels| connection.list(ListParams::default().labels(labels), id));
     Ok(try_join_all(lists).await?.into_iter().flat_map(|(ids, _)| ids).collect())
 }

@@ -9,8 +9,8 @@ use kube::core::Request;
 use kube::{Client, ResourceExt as _};
 use tokio::time::Instant;
 
+use super::connection::{Connection, Object};
 use super::failure::found;
-use super::session::{Object, Session};
 use crate::ports::{ErrorKind, Result};
 
 /// A drain would ask every two seconds and fill the audit log, but a role that is widened has to be noticed.
@@ -18,14 +18,14 @@ const REMEMBERED: Duration = Duration::from_secs(300);
 
 /// Each method gives `None` for a read that is forbidden.
 pub struct Optional {
-    pub session: Arc<Session>,
+    pub connection: Arc<Connection>,
     /// When each call was forbidden, by verb and path: a role may hold in some namespaces only.
     forbidden: Mutex<BTreeMap<String, Instant>>,
 }
 
 impl Optional {
-    pub fn new(session: Arc<Session>) -> Self {
-        Self { session, forbidden: Mutex::default() }
+    pub fn new(connection: Arc<Connection>) -> Self {
+        Self { connection, forbidden: Mutex::default() }
     }
 
     /// What `keep` makes of the objects in one namespace, or with `None` in the cluster.
@@ -35,7 +35,7 @@ impl Optional {
         keep: impl Fn(K) -> Option<T>,
     ) -> Result<Option<Vec<T>>> {
         let call = format!("list {}", K::url_path(&(), namespace));
-        self.unless_forbidden(call, self.session.select(namespace, ListParams::default(), keep)).await
+        self.unless_forbidden(call, self.connection.select(namespace, ListParams::default(), keep)).await
     }
 
     /// Those of `names` that exist. More than `most_gets` are picked from one list.
@@ -72,7 +72,7 @@ impl Optional {
                 .request(Request::new(path).get(name, &GetParams::default()).map_err(kube::Error::BuildRequest)?)
                 .await
         };
-        found(self.session.retrying(request).await).map_err(|it| it.during(&format!("get {}", K::plural(&()))))
+        found(self.connection.retrying(request).await).map_err(|it| it.during(&format!("get {}", K::plural(&()))))
     }
 
     async fn unless_forbidden<T>(&self, call: String, read: impl Future<Output = Result<T>>) -> Result<Option<T>> {

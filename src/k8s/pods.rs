@@ -9,10 +9,11 @@ use k8s_openapi::api::core::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ListParams;
 
-use super::session::Session;
+use super::connection::Connection;
 use super::{quantity, selector, surge};
-use crate::model::cluster::{Controller, Pod, PodId, PodPhase, Resources, Selector, Toleration};
+use crate::model::cluster::{Controller, Pod, PodId, PodPhase, Toleration};
 use crate::model::ids::NodeName;
+use crate::model::labels::{Resources, Selector};
 use crate::model::scheduling::HOSTNAME;
 use crate::model::workload::{DEPLOYMENT, JOB, PodQuery, TEMPLATE_HASH};
 use crate::ports::Result;
@@ -23,28 +24,31 @@ const PER_NODE: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 const OWN_KINDS: [(&str, &str); 4] =
     [(DEPLOYMENT, "apps"), ("StatefulSet", "apps"), ("ReplicaSet", "apps"), (JOB, "batch")];
 
-pub async fn read(session: &Session, query: &PodQuery) -> Result<Vec<Arc<Pod>>> {
+pub async fn read(connection: &Connection, query: &PodQuery) -> Result<Vec<Arc<Pod>>> {
     let any = &Selector::default();
     match query {
         PodQuery::OnNode(node) => {
             let params = ListParams::default().fields(&format!("spec.nodeName={node},{UNFINISHED}"));
-            session.select(None, params, |pod| Some(Arc::new(convert(pod)))).await
+            connection.select(None, params, |pod| Some(Arc::new(convert(pod)))).await
         }
-        PodQuery::Matching { namespace, selector } => matching(session, namespace.as_deref(), selector, |_| true).await,
+        PodQuery::Matching { namespace, selector } => {
+            matching(connection, namespace.as_deref(), selector, |_| true).await
+        }
         PodQuery::WithWideAntiAffinity { namespace } => {
             let is_wide = |pod: &Pod| pod.constraints.anti_affinity.iter().any(|term| term.topology_key != HOSTNAME);
-            matching(session, namespace.as_deref(), any, is_wide).await
+            matching(connection, namespace.as_deref(), any, is_wide).await
         }
         PodQuery::OwnedBy(uids) if uids.is_empty() => Ok(Vec::new()),
         PodQuery::OwnedBy(uids) => {
-            matching(session, None, any, |pod| pod.controller.as_ref().is_some_and(|it| uids.contains(&it.uid))).await
+            matching(connection, None, any, |pod| pod.controller.as_ref().is_some_and(|it| uids.contains(&it.uid)))
+                .await
         }
     }
 }
 
 /// The unfinished pods that match `selector` and are `wanted`.
 pub async fn matching(
-    session: &Session,
+    connection: &Connection,
     namespace: Option<&str>,
     selector: &Selector,
     wanted: impl Fn(&Pod) -> bool,
@@ -55,7 +59,7 @@ pub async fn matching(
     let label_selector = Some(selector::query(selector)).filter(|query| !query.is_empty());
     let params = ListParams { label_selector, ..ListParams::default() }.fields(UNFINISHED);
     let keep = |pod| Some(convert(pod)).filter(|pod| selector.matches(&pod.labels) && wanted(pod)).map(Arc::new);
-    session.select(namespace, params, keep).await
+    connection.select(namespace, params, keep).await
 }
 
 pub fn convert(pod: api::Pod) -> Pod {

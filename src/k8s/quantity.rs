@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use crate::model::cluster::Resources;
+use crate::model::labels::Resources;
 use crate::model::quantity::thousandths;
 
 pub fn resources(quantities: Option<&BTreeMap<String, Quantity>>) -> Resources {

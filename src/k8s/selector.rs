@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorTerm, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::model::cluster::{LabelTest, Labels, NODE_NAME, Selector};
+use crate::model::cluster::NODE_NAME;
+use crate::model::labels::{LabelTest, Labels, Selector};
 
 const LONGEST_VALUE: usize = 63;
 

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec};
 use k8s_openapi::api::storage::v1::{CSINode, VolumeAttachment};
 
+use super::connection::few_at_a_time;
 use super::optional::Optional;
 use super::quantity::count;
 use super::selector;
-use super::session::few_at_a_time;
-use crate::model::cluster::{LabelTest, Labels, Selector};
 use crate::model::ids::NodeName;
+use crate::model::labels::{LabelTest, Labels, Selector};
 use crate::model::scheduling::{Attachment, Claim, ClaimId, Volume, ZONE};
 use crate::ports::Result;
 

@@ -15,10 +15,10 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::cache::{Cache, Sighting};
+use super::cache::{Cache, VersionedNode};
+use super::connection::{ATTEMPTS, Connection, PAGE, REQUEST};
 use super::failure::Failure;
-use super::nodes::sighting;
-use super::session::{ATTEMPTS, PAGE, REQUEST, Session};
+use super::nodes::versioned;
 use crate::model::cluster::Node;
 use crate::ports;
 
@@ -38,23 +38,23 @@ pub struct Watched {
 
 impl Watched {
     /// Without a live watch, it lists again or fails.
-    pub async fn all(&self, session: &Session) -> ports::Result<Vec<Arc<Node>>> {
+    pub async fn all(&self, connection: &Connection) -> ports::Result<Vec<Arc<Node>>> {
         let mut watch = self.watch.lock().await;
         watch.try_join_next();
         if watch.is_empty() {
             self.cache.listing();
-            let (nodes, events) = start(session).await.map_err(|failure| failure.during("list nodes"))?;
+            let (nodes, events) = start(connection).await.map_err(|failure| failure.during("list nodes"))?;
             self.cache.listed(nodes);
-            watch.spawn(follow(events, self.cache.clone(), session.server().to_owned()));
+            watch.spawn(follow(events, self.cache.clone(), connection.server().to_owned()));
         }
         Ok(self.cache.nodes())
     }
 }
 
-async fn start(session: &Session) -> Result<(Vec<Sighting>, Events), Failure> {
+async fn start(connection: &Connection) -> Result<(Vec<VersionedNode>, Events), Failure> {
     let mut restarts = 0;
     loop {
-        match session.retrying_untimed(|client| list(client, session.server())).await {
+        match connection.retrying_untimed(|client| list(client, connection.server())).await {
             Err(failure) if failure.code() == Some(410) && restarts < ATTEMPTS => restarts += 1,
             other => return other,
         }
@@ -62,13 +62,13 @@ async fn start(session: &Session) -> Result<(Vec<Sighting>, Events), Failure> {
 }
 
 /// Runs a new watcher to the end of its list. Whole nodes are held a page at a time.
-async fn list(client: Client, server: &str) -> Result<(Vec<Sighting>, Events), Failure> {
+async fn list(client: Client, server: &str) -> Result<(Vec<VersionedNode>, Events), Failure> {
     let mut events = watcher(Api::all(client), watcher::Config::default().page_size(PAGE)).boxed();
     let (mut nodes, mut names, started) = (Vec::new(), BTreeSet::new(), Instant::now());
     loop {
         match next(&mut events, REQUEST, server).await? {
             Event::InitApply(node) => {
-                let seen = sighting(node);
+                let seen = versioned(node);
                 if !names.insert(seen.node.name.clone()) || started.elapsed() > LONGEST_LIST {
                     return Err(Failure::endless_pages(server));
                 }
@@ -85,8 +85,8 @@ async fn follow(mut events: Events, cache: Arc<Cache>, server: String) {
     let (mut heard, mut was_cut) = (Instant::now(), false);
     let failure = loop {
         match next(&mut events, LONGEST_SILENCE.saturating_sub(heard.elapsed()), &server).await {
-            Ok(Event::Apply(node)) => cache.watched(sighting(node)),
-            Ok(Event::Delete(node)) => cache.watched_deletion(&sighting(node)),
+            Ok(Event::Apply(node)) => cache.watched(versioned(node)),
+            Ok(Event::Delete(node)) => cache.watched_deletion(&versioned(node)),
             Ok(Event::Init | Event::InitApply(_) | Event::InitDone) => {
                 break Failure::Transport("the watch lost its place".to_owned());
             }

@@ -5,14 +5,15 @@ pub mod specs;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use self::specs::Owner;
+use super::connection::few_at_a_time;
 use super::optional::Optional;
 use super::quantity::count;
-use super::session::few_at_a_time;
 use super::{pods, selector};
-use crate::model::cluster::{Pod, Selector};
+use crate::model::cluster::Pod;
+use crate::model::labels::Selector;
 use crate::model::workload::{DEPLOYMENT, JOB, Workload, WorkloadId, WorkloadSpec};
 use crate::ports::Result;
-use specs::Owner;
 
 /// More controllers of one kind in one namespace are read by a list.
 const MOST_GETS: usize = 4;
@@ -38,7 +39,7 @@ async fn within(reads: &Optional, namespace: &str, ids: &[&WorkloadId]) -> Resul
     let mut pods = BTreeMap::<WorkloadId, Vec<Arc<Pod>>>::new();
     for (selector, ids) in lists(ids, &owners) {
         let wanted = |pod: &Pod| pod.workload().is_some_and(|id| ids.contains(&id));
-        for pod in pods::matching(&reads.session, Some(namespace), &selector, wanted).await? {
+        for pod in pods::matching(&reads.connection, Some(namespace), &selector, wanted).await? {
             if let Some(id) = pod.workload() {
                 pods.entry(id).or_default().push(pod);
             }

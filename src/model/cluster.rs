@@ -6,19 +6,14 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::ids::{InstanceId, NodeName};
+use super::labels::{Labels, Resources, Selector, Taint};
 use super::scheduling::{ClaimId, Constraints};
-use super::workload::Surged;
 
 /// The taint of a cordoned node.
 pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 /// The key under which a node selector's term tests the node's name. No label can have it.
 pub const NODE_NAME: &str = ".metadata.name";
-
-pub type Labels = BTreeMap<String, String>;
-
-/// Quantities in thousandths, by resource name. A pod asks for one of `pods`.
-pub type Resources = BTreeMap<String, i64>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -40,13 +35,6 @@ pub struct Node {
     /// Such as `Bottlerocket OS 1.30.0 (aws-k8s-1.34)`.
     pub os_image: String,
     pub kubelet_version: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Taint {
-    pub key: String,
-    pub value: String,
-    pub effect: String,
 }
 
 /// A change to a node that leaves the rest of it alone. In the maps, `None` removes the key.
@@ -197,45 +185,6 @@ impl Pod {
     }
 }
 
-/// Tests by label key, all of which have to hold.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Selector(pub Vec<(String, LabelTest)>);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum LabelTest {
-    In(BTreeSet<String>),
-    NotIn(BTreeSet<String>),
-    Exists,
-    DoesNotExist,
-    GreaterThan(i64),
-    LessThan(i64),
-}
-
-impl Selector {
-    pub fn matches(&self, labels: &Labels) -> bool {
-        self.holds_for(|key| labels.get(key).map(String::as_str))
-    }
-
-    pub fn has_key(&self, key: &str) -> bool {
-        self.0.iter().any(|(tested, _)| tested == key)
-    }
-
-    fn holds_for<'v>(&self, value_of: impl Fn(&str) -> Option<&'v str>) -> bool {
-        self.0.iter().all(|(key, test)| {
-            let value = value_of(key);
-            let number = || value.and_then(|value| value.parse::<i64>().ok());
-            match test {
-                LabelTest::In(values) => value.is_some_and(|value| values.contains(value)),
-                LabelTest::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
-                LabelTest::Exists => value.is_some(),
-                LabelTest::DoesNotExist => value.is_none(),
-                LabelTest::GreaterThan(bound) => number().is_some_and(|number| number > *bound),
-                LabelTest::LessThan(bound) => number().is_some_and(|number| number < *bound),
-            }
-        })
-    }
-}
-
 /// A PodDisruptionBudget.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Budget {
@@ -303,4 +252,12 @@ pub struct Lease {
     pub renewed: Option<Timestamp>,
     /// The resourceVersion; `None` for a Lease that does not exist yet.
     pub version: Option<String>,
+}
+
+/// How a pod was taken out of its ReplicaSet, so that the ReplicaSet starts another while this one serves on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Surged {
+    pub deployment: String,
+    /// The value that [`TEMPLATE_HASH`] had.
+    pub hash: String,
 }

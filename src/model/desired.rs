@@ -5,7 +5,7 @@ use super::iam::RoleSpec;
 use super::ids::{GroupName, PoolName};
 use super::ignore::Ignored;
 use super::image::ImageChoice;
-use super::policy::Policy;
+use super::policy::RolloutPolicy;
 use super::scheduling::NodeShape;
 use super::spec::{GroupSpec, GroupTags, Hooks, TemplateData, WarmPoolSpec};
 
@@ -23,7 +23,7 @@ pub struct DesiredPool {
     pub tags: GroupTags,
     pub hooks: Hooks,
     pub warm_pool: Option<WarmPoolSpec>,
-    pub policy: Policy,
+    pub policy: RolloutPolicy,
     /// It follows from the rest, so it is in no fingerprint or digest.
     pub shape: NodeShape,
     pub ignored: Ignored,

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use regex_lite::Regex;
 
 use super::live::Group;
-use super::policy::Policy;
+use super::policy::RolloutPolicy;
 
 /// One entry of `discover`.
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub struct Rule {
     pub exclude: Vec<glob::Pattern>,
     pub exclude_tags: Vec<TagTest>,
     /// Its groups are rolled only if there is one.
-    pub policy: Option<Policy>,
+    pub policy: Option<RolloutPolicy>,
 }
 
 /// A key, and the value that it must have, if any.

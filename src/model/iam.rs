@@ -32,17 +32,17 @@ pub fn role_name(name: String) -> String {
 #[serde(rename_all = "camelCase")]
 pub struct RoleSpec {
     pub path: String,
-    pub trust_policy: Policy,
+    pub trust_policy: PolicyDocument,
     pub permissions_boundary: Option<String>,
     /// By ARN.
     pub managed_policies: BTreeSet<String>,
     /// The policy named [`INLINE_POLICY`]; without statements where there is none.
-    pub inline_policy: Policy,
+    pub inline_policy: PolicyDocument,
 }
 
 /// A policy document. Whitespace, order, `Sid`s and a list of one against its scalar do not count.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Policy {
+pub struct PolicyDocument {
     version: String,
     pub statements: BTreeSet<Statement>,
 }
@@ -110,13 +110,13 @@ impl Serialize for Caseless {
 #[error("not a policy document: {0}")]
 pub struct PolicyError(String);
 
-impl Default for Policy {
+impl Default for PolicyDocument {
     fn default() -> Self {
         Self::new([])
     }
 }
 
-impl Policy {
+impl PolicyDocument {
     pub fn new(statements: impl IntoIterator<Item = Statement>) -> Self {
         Self { version: CURRENT_VERSION.to_owned(), statements: statements.into_iter().collect() }
     }
@@ -290,13 +290,18 @@ fn bare_account(principal: String) -> String {
     }
 }
 
+/// The name of a role or an instance profile, which ends its ARN after any path.
+pub fn iam_name(arn_or_name: &str) -> &str {
+    arn_or_name.rsplit('/').next().unwrap_or(arn_or_name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_document_is_never_read_as_granting_more_than_it_says() {
-        assert!(Policy::parse(r#"{"Statement": {"Action": "*", "Resource": "*"}}"#).is_err());
+        assert!(PolicyDocument::parse(r#"{"Statement": {"Action": "*", "Resource": "*"}}"#).is_err());
         assert_eq!(bare_account("arn:aws:iam::*:root".into()), "arn:aws:iam::*:root");
     }
 }

@@ -20,7 +20,7 @@ pub fn name(name_or_arn: &str) -> &str {
     match name_or_arn.split_once(":targetgroup/") {
         _ if !name_or_arn.starts_with("arn:") => name_or_arn,
         Some((_, rest)) => rest.split('/').next().unwrap_or(rest),
-        None => super::live::iam_name(name_or_arn),
+        None => super::iam::iam_name(name_or_arn),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::ids::{GroupName, InstanceId, PoolName};
 use super::live::{Group, Instance, Launch};
-use super::policy::Policy;
+use super::policy::RolloutPolicy;
 use super::scheduling::NodeShape;
 use super::sizes::{Override, Sizes};
 use super::write::{GroupWrite, Write};
@@ -13,7 +13,7 @@ use super::write::{GroupWrite, Write};
 pub struct Job {
     pub pool: PoolName,
     pub group: GroupName,
-    pub policy: Policy,
+    pub policy: RolloutPolicy,
     /// Groups that can take pods for which this one has no room.
     pub fallbacks: BTreeSet<GroupName>,
     pub goal: Goal,
@@ -69,7 +69,7 @@ pub struct Replacement {
     /// Nodes to leave though they are.
     pub spared: BTreeSet<InstanceId>,
     /// What to do if the canary fails.
-    pub retreat: Option<Retreat>,
+    pub rollback: Option<Rollback>,
     /// The job is not done until every instance that the group wants serves.
     pub awaits_all: bool,
     /// It turns back only for as long as a hold lasts, so the nodes keep their requests and their records.
@@ -95,7 +95,7 @@ pub enum Which {
 
 /// The way back to the version that was good.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Retreat {
+pub struct Rollback {
     /// `None` where none is known, and the group stays on the target.
     pub good: Option<Launch>,
     /// The version that is left behind, if going back changes it.
@@ -110,7 +110,7 @@ pub struct Retreat {
 
 impl Job {
     /// Turning back cannot wait for a window: until it is done, every scale-up may launch a broken node.
-    pub fn turns_back(&self) -> bool {
+    pub fn is_rollback(&self) -> bool {
         matches!(&self.goal, Goal::Replace(replacement) if matches!(replacement.which, Which::Failed { .. }))
     }
 
@@ -126,17 +126,17 @@ impl Job {
     /// Where it names the target version.
     pub fn launches_mut(&mut self) -> Vec<&mut Launch> {
         let Goal::Replace(replacement) = &mut self.goal else { return Vec::new() };
-        let Replacement { target, retreat, .. } = replacement.as_mut();
-        target.iter_mut().chain(retreat.iter_mut().flat_map(|retreat| &mut retreat.failed)).collect()
+        let Replacement { target, rollback, .. } = replacement.as_mut();
+        target.iter_mut().chain(rollback.iter_mut().flat_map(|rollback| &mut rollback.failed)).collect()
     }
 }
 
 impl Replacement {
-    /// What is left to do once `retreat`'s writes are made, for a group that launched `before`.
-    pub fn retreating(retreat: &Retreat, before: Option<Launch>, unproven: bool) -> Self {
+    /// What is left to do once `rollback`'s writes are made, for a group that launched `before`.
+    pub fn rolling_back(rollback: &Rollback, before: Option<Launch>, unproven: bool) -> Self {
         Self {
-            target: retreat.good.clone().or(before),
-            which: Which::Failed { version: retreat.failed.clone(), unproven },
+            target: rollback.good.clone().or(before),
+            which: Which::Failed { version: rollback.failed.clone(), unproven },
             ..Self::default()
         }
     }

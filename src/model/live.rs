@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::addon::{Association, Installed};
 use super::fingerprint::Stamp;
-use super::iam::RoleSpec;
+use super::iam::{RoleSpec, iam_name};
 use super::ids::{GroupName, InstanceId};
+use super::object::ObjectId;
 use super::spec::{GroupSpec, GroupTags, Hooks, Tags, TemplateData, WarmPoolSpec};
 use super::stale::StaleNode;
 
@@ -38,12 +38,12 @@ pub struct Live {
     /// The operating system that each Ready node reports. Read only for groups whose image follows their nodes.
     pub running_systems: BTreeMap<GroupName, Vec<String>>,
     /// Read only when something of ours is to be deleted.
-    pub outsiders: Outsiders,
+    pub outside_users: OutsideUsers,
 }
 
 /// The groups, instances and profiles outside the file that use something of ours, each in words.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Outsiders {
+pub struct OutsideUsers {
     pub of_templates: BTreeMap<String, BTreeSet<String>>,
     /// By the name of the role and its profile.
     pub of_roles: BTreeMap<String, BTreeSet<String>>,
@@ -240,11 +240,6 @@ impl Version {
     }
 }
 
-/// The name of a role or an instance profile, which ends its ARN after any path.
-pub fn iam_name(arn_or_name: &str) -> &str {
-    arn_or_name.rsplit('/').next().unwrap_or(arn_or_name)
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Role {
     pub name: String,
@@ -273,4 +268,23 @@ impl Profile {
 pub struct AccessEntryDetails {
     pub kind: String,
     pub tags: Tags,
+}
+
+/// An EKS Pod Identity association.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Association {
+    pub id: String,
+    pub role_arn: String,
+    pub tags: Tags,
+}
+
+/// What Kubernetes holds of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Installed {
+    /// Those with our names that exist, whoever made them, and the Pod Identity Agent if it is needed and there.
+    pub objects: BTreeMap<ObjectId, serde_json::Value>,
+    /// Deployments of cluster-autoscaler under other names.
+    pub rivals: BTreeSet<ObjectId>,
+    /// The Ready, uncordoned nodes with [`HOST_LABEL`], by instance; `None` for one that names no instance.
+    pub host_nodes: BTreeSet<Option<InstanceId>>,
 }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::cluster::{Pod, Selector};
+use super::cluster::Pod;
 use super::ids::PoolName;
+use super::labels::Selector;
 use super::window::Window;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Policy {
+pub struct RolloutPolicy {
     pub strategy: Strategy,
     pub max_surge: Amount,
     pub max_unavailable: Amount,
@@ -22,7 +23,7 @@ pub struct Policy {
     pub fallback_pools: Vec<PoolName>,
     /// Empty for any time.
     pub windows: Vec<Window>,
-    pub readiness_gates: Vec<Gate>,
+    pub readiness_gates: Vec<ReadinessGate>,
     /// Whether to evict pods that no controller would make again.
     pub evict_bare_pods: bool,
     /// Whether to evict pods that lose an `emptyDir` by it.
@@ -38,7 +39,7 @@ pub struct Policy {
     pub deregistration_delay: Option<Duration>,
 }
 
-impl Default for Policy {
+impl Default for RolloutPolicy {
     fn default() -> Self {
         Self {
             strategy: Strategy::Surge,
@@ -132,7 +133,7 @@ pub enum DrainAction {
 
 /// What a new node needs, besides being Ready, before it counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Gate {
+pub enum ReadinessGate {
     /// `None` takes any value.
     Label { key: String, value: Option<String> },
     /// A Ready pod of this DaemonSet.
@@ -165,7 +166,7 @@ impl Allowance {
     }
 }
 
-impl Policy {
+impl RolloutPolicy {
     /// Surge rounds up and unavailability down, but not so far that nothing could move.
     ///
     /// Standby takes a node out of its group's load balancers at once, so a `balanced` group surges singly.
@@ -213,7 +214,8 @@ mod tests {
     use super::*;
 
     fn allowance(max_surge: Amount, max_unavailable: Amount, desired: u32) -> (usize, usize) {
-        let allowance = Policy { max_surge, max_unavailable, ..Policy::default() }.allowance(desired, false);
+        let allowance =
+            RolloutPolicy { max_surge, max_unavailable, ..RolloutPolicy::default() }.allowance(desired, false);
         (allowance.surge, allowance.unavailable)
     }
 
@@ -230,6 +232,6 @@ mod tests {
 
     #[test]
     fn a_load_balanced_group_surges_one_node_at_a_time() {
-        assert_eq!(Policy::default().allowance(100, true).surge, 1);
+        assert_eq!(RolloutPolicy::default().allowance(100, true).surge, 1);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cluster::{Labels, Resources, Selector, Taint};
 use super::ids::NodeName;
+use super::labels::{Labels, Resources, Selector, Taint};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";

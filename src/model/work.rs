@@ -72,8 +72,8 @@ impl Work {
     }
 
     /// Whether it takes a rollout back. Nothing holds that up.
-    pub fn turns_back(&self) -> bool {
-        self.job.as_ref().is_some_and(Job::turns_back)
+    pub fn is_rollback(&self) -> bool {
+        self.job.as_ref().is_some_and(Job::is_rollback)
     }
 
     /// Whether it cannot be done without Kubernetes.

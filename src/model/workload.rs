@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::cluster::{Pod, Selector};
+use super::cluster::Pod;
 use super::ids::NodeName;
+use super::labels::Selector;
 
 /// The label by which a Deployment's ReplicaSet owns its pods.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
@@ -42,14 +43,6 @@ pub struct WorkloadSpec {
     pub ordered: bool,
     /// How many more of a Job's pods can be evicted before the Job fails.
     pub spare_failures: u32,
-}
-
-/// How a pod was taken out of its ReplicaSet, so that the ReplicaSet starts another while this one serves on.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Surged {
-    pub deployment: String,
-    /// The value that [`TEMPLATE_HASH`] had.
-    pub hash: String,
 }
 
 /// Which pods to read. Finished ones are never among them.

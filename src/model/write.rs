@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::desired::AccessEntry;
-use super::iam::Policy;
+use super::iam::PolicyDocument;
 use super::ids::{GroupName, InstanceId};
 use super::live::Launch;
 use super::spec::{GroupSpec, GroupTags, Hook, Hooks, MixedInstances, Tags, TemplateData, WarmPoolSpec};
@@ -56,17 +56,17 @@ pub enum Write {
 pub enum IamWrite {
     CreateRole {
         path: String,
-        trust_policy: Policy,
+        trust_policy: PolicyDocument,
         permissions_boundary: Option<String>,
         tags: Tags,
     },
-    SetTrustPolicy(Policy),
+    SetTrustPolicy(PolicyDocument),
     /// `None` removes it.
     SetBoundary(Option<String>),
     AttachPolicy(String),
     DetachPolicy(String),
     /// Writes the policy named [`super::iam::INLINE_POLICY`].
-    PutInlinePolicy(Policy),
+    PutInlinePolicy(PolicyDocument),
     /// By name.
     DeleteInlinePolicy(String),
     TagRole(Tags),

@@ -4,7 +4,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Statement, Subject, set};
+use super::subject::Subject;
+use super::{Statement, set};
 use crate::config::file::{NODE_POLICIES, Pool};
 use crate::desired;
 use crate::diagnostic::Diagnostic;

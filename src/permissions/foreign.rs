@@ -1,7 +1,8 @@
 //! Writes to groups that bear none of our tags: those that the file adopts, replaces or rolls.
 
+use super::Statement;
 use super::apply::{CHANGE_GROUPS, literal};
-use super::{Statement, Subject};
+use super::subject::Subject;
 use crate::desired;
 use crate::model::discovery::Search;
 

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Access, Subject};
+use super::Access;
+use super::subject::Subject;
 
 const READ: [&str; 4] = [
     "compute.instanceGroupManagers.get",

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Access, Subject, addon};
+use super::Access;
+use super::subject::Subject;
+use crate::autoscaler;
 use crate::config::file::OnDrainTimeout;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -29,7 +31,7 @@ pub fn manifests(subject: &Subject, access: Access, account: Option<&ServiceAcco
         None => json!({"apiGroup": RBAC, "kind": "Group", "name": name}),
     };
     let mut manifests = Vec::from(bound("ClusterRole", &json!({"name": name}), &rules(subject, access), &holder));
-    let mut in_namespace = addon::rules(subject, access, true);
+    let mut in_namespace = autoscaler::permissions::rules(subject, access, true);
     if access == Access::Apply {
         let mut ours = rule("coordination.k8s.io", "leases", &["get", "update"]);
         ours["resourceNames"] = json!([lease]);
@@ -73,7 +75,7 @@ fn rules(subject: &Subject, access: Access) -> Vec<Value> {
         rules.push(rule("", "pods", &["patch"]));
         rules.extend(forces.then(|| rule("", "pods", &["delete"])));
     }
-    rules.extend(addon::rules(subject, access, false));
+    rules.extend(autoscaler::permissions::rules(subject, access, false));
     rules
 }
 

@@ -1,6 +1,7 @@
 //! The statements that both identities have. None of them allows a write.
 
-use super::{Statement, Subject};
+use super::Statement;
+use super::subject::Subject;
 
 /// IAM has no way to narrow these to a resource.
 const DESCRIBE: [&str; 13] = [

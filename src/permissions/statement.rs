@@ -9,12 +9,12 @@ use crate::model::marks::{self, Scope};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Policy {
+pub struct PrintedPolicy {
     version: &'static str,
     statement: Vec<Statement>,
 }
 
-impl Policy {
+impl PrintedPolicy {
     /// Leaves out a statement that the file gives no resource or no action.
     pub(super) fn new(mut statements: Vec<Statement>) -> Self {
         statements.retain(|it| {

@@ -1,6 +1,7 @@
 //! Which of a GitHub repository's jobs may assume each role.
 
-use super::{Access, Policy, Statement, Subject};
+use super::subject::Subject;
+use super::{Access, PrintedPolicy, Statement};
 
 const ISSUER: &str = "token.actions.githubusercontent.com";
 
@@ -14,7 +15,7 @@ pub struct Workflows<'a> {
 }
 
 /// `None` without an account, since a principal takes no wildcard.
-pub fn policy(subject: &Subject, access: Access, workflows: &Workflows) -> Option<Policy> {
+pub fn policy(subject: &Subject, access: Access, workflows: &Workflows) -> Option<PrintedPolicy> {
     let provider = format!("arn:{}:iam::{}:oidc-provider/{ISSUER}", subject.partition, subject.account?);
     let branch = format!("ref:refs/heads/{}", workflows.branch);
     let contexts = match (access, workflows.environment) {
@@ -27,5 +28,5 @@ pub fn policy(subject: &Subject, access: Access, workflows: &Workflows) -> Optio
         .for_provider(provider)
         .when("StringEquals", &format!("{ISSUER}:aud"), ["sts.amazonaws.com"])
         .when("StringEquals", &format!("{ISSUER}:sub"), subjects);
-    Some(Policy::new(vec![statement]))
+    Some(PrintedPolicy::new(vec![statement]))
 }

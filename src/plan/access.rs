@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::removal;
-use super::rollout::OldNodes;
-use super::step::{Pool, Step};
+use super::others;
+use super::pool::Pool;
+use super::step::Step;
 use crate::diff;
 use crate::model::desired::{AccessEntry, DesiredPool};
 use crate::model::live::Live;
@@ -12,6 +12,7 @@ use crate::model::marks::{self, Scope};
 use crate::model::plan::{Action, Kind, Notice, Pending, Phase};
 use crate::model::spec::Tags;
 use crate::model::write::{IamWrite, Write};
+use crate::rollout::plan::OldNodes;
 
 /// The write that deletes `principal`'s entry, if there is one and we made it.
 pub fn delete_if_ours(scope: &Scope, live: &Live, principal: &str) -> Option<Write> {
@@ -110,6 +111,6 @@ fn revoke(pool: &Pool<'_>, old_nodes: &OldNodes) -> Option<Step> {
     let warning =
         delete.as_ref().map(|_| "the pool's nodes are locked out of the cluster unless aws-auth maps this role");
     let step = step(pool, Phase::Cleanup, Action::Delete, &role.arn).warning(warning).pending(old_nodes.wait());
-    let users = pool.live.outsiders.of_roles.get(&role.name).filter(|_| delete.is_some());
-    Some(removal::in_use(step, users, false).writes(delete.into_iter().chain([unmark])))
+    let users = pool.live.outside_users.of_roles.get(&role.name).filter(|_| delete.is_some());
+    Some(others::in_use(step, users, false).writes(delete.into_iter().chain([unmark])))
 }

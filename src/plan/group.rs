@@ -3,24 +3,19 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use super::launch::USE_A_NEW_POOL;
 use super::others::{self, Names, Record};
-use super::step::{Pool, Step};
-use super::{record, sizes, tags};
+use super::pool::Pool;
+use super::sizes::{self, protection_field};
+use super::step::Step;
+use super::{record, tags};
 use crate::diff;
 use crate::model::live::{Group, Launch};
-use crate::model::marks;
-use crate::model::plan::{Action, Field, Kind, Origin, Pending, Phase};
+use crate::model::plan::{Action, Kind, Origin, Pending, Phase};
 use crate::model::sizes::Sizes;
 use crate::model::spec::{GroupSpec, Hooks};
-use crate::model::words;
 use crate::model::write::{BALANCERS_PER_CALL, GroupUpdate, GroupWrite};
-
-/// The way round a change that AWS would make by terminating nodes.
-pub const USE_A_NEW_POOL: &str =
-    "add a pool with the new settings under another name, with `replaces:` naming this one, and remove this one";
-
-/// Our own protection, which a saved plan need not have foreseen.
-pub const PROTECTION_FIELD: &str = "protectedByPoolwright";
+use crate::model::{marks, words};
 
 pub fn steps(pool: &Pool<'_>, launch: &Launch) -> Vec<Step> {
     match pool.group {
@@ -167,11 +162,6 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     let theirs = attachments.kinds().into_iter().flat_map(|(_, names)| &names.theirs);
     steps.extend(others::removal(removal, theirs, "ignore", pool.inputs.options.allow_delete));
     main.if_needed().into_iter().chain(steps).collect()
-}
-
-/// Shows the scale-in protection that an interrupted run left.
-pub fn protection_field(group: &Group) -> Option<Field> {
-    diff::field(PROTECTION_FIELD, &group.tag(marks::PROTECTED).is_some(), &false)
 }
 
 /// AWS replaces the instances of a zone that a group loses, undrained.

@@ -1,10 +1,10 @@
 //! What a group launches: the template version, and the mix of instances.
 
-use super::group::USE_A_NEW_POOL;
-use super::nodes::{self, Standing};
-use super::record::{self, Section};
-use super::step::{Pool, Step};
-use super::template::{self, Target};
+use super::nodes::{self, Freshness};
+use super::pool::{self, Pool};
+use super::section::Section;
+use super::step::Step;
+use super::version::{self, Target};
 use crate::diff;
 use crate::model::live::{Group, Launch};
 use crate::model::plan::{Action, Kind, Pending, Phase};
@@ -22,7 +22,7 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
     let before = pool.live.launch_of(group);
     let repoints = before != Some(&target.launch) || !target.exists;
     let (phase, section) = if repoints { (Phase::Rollout, Section::Template) } else { (Phase::Groups, Section::Group) };
-    let mut step = pool.step(phase, Action::Update, Kind::AutoScalingGroup).origin(record::origin(pool, section));
+    let mut step = pool.step(phase, Action::Update, Kind::AutoScalingGroup).origin(pool::origin(pool, section));
     if repoints {
         let source = before.map(|launch| &launch.template).or(group.launch_configuration.as_ref());
         let version = before.map(|launch| launch.version.to_string());
@@ -33,7 +33,7 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
         ));
         if target.exists {
             // No template change in this plan shows what the move amounts to.
-            step = step.fields(template::fields(pool, pool.launched_version()));
+            step = step.fields(version::fields(pool, pool.launched_version()));
         }
     }
     let mut mix = diff::fields("mixedInstances", &group.spec.mixed_instances, mixed);
@@ -60,7 +60,7 @@ pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
     let fills = pool.group.is_some_and(|group| {
         let held = group.spec.suspended_processes.contains("Launch");
         let min_size = pool.sizes.min;
-        group.running().all(|it| nodes::standing(pool.live, pool.desired, it) == Standing::Current)
+        group.running().all(|it| nodes::freshness(pool.live, pool.desired, it) == Freshness::Current)
             && (min_size > group.spec.min_size || (held && min_size > 0))
     });
     let first_in = |phase| {
@@ -87,3 +87,7 @@ fn changed_spot_mix(group: &Group, desired: Option<&MixedInstances>) -> Option<P
     (mix(group.spec.mixed_instances.as_ref()) != mix(desired) && group.running().next().is_some())
         .then(|| Pending::blocked(format!("for a new spot mix AWS would terminate nodes undrained; {USE_A_NEW_POOL}")))
 }
+
+/// The way round a change that AWS would make by terminating nodes.
+pub const USE_A_NEW_POOL: &str =
+    "add a pool with the new settings under another name, with `replaces:` naming this one, and remove this one";

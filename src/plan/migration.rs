@@ -6,9 +6,11 @@ pub mod undo;
 use std::collections::BTreeMap;
 
 use self::before::Before;
-use super::step::{Pool, Step};
-use super::template::Target;
-use super::{Inputs, jobs, removal};
+use super::emptying;
+use super::inputs::Inputs;
+use super::pool::Pool;
+use super::step::Step;
+use super::version::Target;
 use crate::diff;
 use crate::model::desired::DesiredPool;
 use crate::model::ids::PoolName;
@@ -17,6 +19,7 @@ use crate::model::live::Group;
 use crate::model::plan::{Action, Kind, Notice, Origin, Pending, Phase};
 use crate::model::write::{GroupUpdate, GroupWrite, Write};
 use crate::model::{marks, words};
+use crate::rollout::plan::jobs;
 
 /// The group that `pool` replaces: that of our pool of that name, or else the one of that name.
 pub fn predecessor<'a>(inputs: Inputs<'a>, pool: &DesiredPool) -> Option<&'a Group> {
@@ -115,6 +118,6 @@ fn drain(pool: &Pool<'_>, old: &Group, ours: bool) -> Step {
         .removes_nodes(old.running().count(), width)
         .warning(stack)
         .writes(record)
-        .writes(removal::stop_growing(pool.inputs, old))
+        .writes(emptying::stop_growing(pool.inputs, old))
         .job(job, closing)
 }

@@ -1,12 +1,16 @@
 //! Whether an instance is what the file describes.
 
-use super::Inputs;
+use std::collections::BTreeSet;
+
+use super::inputs::Inputs;
 use crate::model::desired::DesiredPool;
-use crate::model::fingerprint::Input;
+use crate::model::digest;
+use crate::model::fingerprint::{Fingerprint, Input};
 use crate::model::live::{Instance, Live, Version};
+use crate::model::spec::MixedInstances;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Freshness {
     Current,
     /// It differs in these.
     Outdated(Vec<Input>),
@@ -16,7 +20,7 @@ pub enum Standing {
     Unknown,
 }
 
-impl Standing {
+impl Freshness {
     pub fn is_outdated(&self) -> bool {
         matches!(self, Self::Outdated(_))
     }
@@ -28,22 +32,34 @@ pub fn is_inherited(inputs: Inputs<'_>, instance: &Instance) -> bool {
     template.is_none_or(|template| inputs.scope.pool_of(&template.tags).is_none())
 }
 
-pub fn of_version(desired: &DesiredPool, version: Option<&Version>) -> Standing {
+pub fn of_version(desired: &DesiredPool, version: Option<&Version>) -> Freshness {
     let Some(stamp) = version.and_then(|version| version.stamp.as_ref()) else {
-        return Standing::Unknown;
+        return Freshness::Unknown;
     };
     let mut inputs = desired.differences(stamp);
     // With mixed instances the types are the group's and not the template's.
     inputs.retain(|input| *input != Input::InstanceType || desired.group.mixed_instances.is_none());
-    if inputs.is_empty() { Standing::Current } else { Standing::Outdated(inputs) }
+    if inputs.is_empty() { Freshness::Current } else { Freshness::Outdated(inputs) }
 }
 
-pub fn standing(live: &Live, desired: &DesiredPool, instance: &Instance) -> Standing {
+pub fn freshness(live: &Live, desired: &DesiredPool, instance: &Instance) -> Freshness {
     let unlisted =
         desired.group.mixed_instances.as_ref().is_some_and(|it| !it.instance_types.contains(&instance.instance_type));
     match of_version(desired, instance.launch.as_ref().and_then(|launch| live.version(launch))) {
-        Standing::Current if unlisted => Standing::Outdated(vec![Input::InstanceType]),
-        Standing::Outdated(inputs) if unlisted => Standing::Outdated([inputs, vec![Input::InstanceType]].concat()),
-        standing => standing,
+        Freshness::Current if unlisted => Freshness::Outdated(vec![Input::InstanceType]),
+        Freshness::Outdated(inputs) if unlisted => Freshness::Outdated([inputs, vec![Input::InstanceType]].concat()),
+        freshness => freshness,
     }
+}
+
+const KEY_DIGITS: usize = 16;
+
+/// What stands for the nodes that a file asks for, whichever version number holds them.
+pub fn nodes_key(desired: &DesiredPool) -> String {
+    key_of(&desired.stamp.fingerprint, desired.group.mixed_instances.as_ref())
+}
+
+pub fn key_of(fingerprint: &Fingerprint, mixed: Option<&MixedInstances>) -> String {
+    let types = mixed.map(|mixed| BTreeSet::from_iter(&mixed.instance_types));
+    digest::of_value(&(fingerprint, types), KEY_DIGITS)
 }

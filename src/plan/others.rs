@@ -6,11 +6,10 @@
 use std::collections::BTreeSet;
 
 use super::step::Step;
-use crate::model::digest;
 use crate::model::ignore::{self, Ignored};
 use crate::model::marks::TAG_VALUE_LIMIT;
 use crate::model::plan::{Origin, Pending};
-use crate::model::words;
+use crate::model::{digest, words};
 
 /// Five digits for each of the 50 that a group can have of one kind fit in a tag. A stored format.
 const DIGITS: usize = 5;
@@ -109,4 +108,18 @@ pub fn removal<'n>(step: Step, theirs: impl IntoIterator<Item = &'n String>, key
 
 pub fn is_removal(step: &Step) -> bool {
     step.change.detail.as_deref() == Some(DETAIL)
+}
+
+/// Keeps what `users` outside the file depend on. A plan without `--allow-delete` warns of them.
+pub fn in_use(step: Step, users: Option<&BTreeSet<String>>, blocks: bool) -> Step {
+    let Some(users) = users.map(words::some_of) else { return step };
+    let why = format!("it is still used outside this file, by {users}");
+    match (&step.change.pending, blocks) {
+        (Some(_), _) => step.warning(Some(why)),
+        (None, true) => {
+            let release = format!("`poolwright release --pool {}`", step.change.pool);
+            step.pending(Some(Pending::blocked(format!("{why}; move those off it, or give it up with {release}"))))
+        }
+        (None, false) => step.pending(Some(Pending::deferred(why))),
+    }
 }

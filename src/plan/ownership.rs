@@ -1,6 +1,6 @@
 //! What stops a whole plan: a name that is somebody else's, or a change that AWS cannot make.
 
-use super::step::Pool;
+use super::pool::Pool;
 use crate::diagnostic::Diagnostic;
 use crate::model::marks;
 use crate::model::spec::Tags;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Inputs;
+use super::inputs::Inputs;
 use super::step::Step;
 use crate::diagnostic::Diagnostic;
 use crate::diff;

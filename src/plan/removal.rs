@@ -4,21 +4,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::emptying::stop_growing;
+use super::inputs::Inputs;
+use super::others::in_use;
 use super::step::Step;
-use super::{Inputs, access, jobs, migration, role};
+use super::{access, migration, role};
+use crate::model::iam::iam_name;
 use crate::model::ids::PoolName;
 use crate::model::job::Goal;
-use crate::model::live::{Group, Launch, Profile, iam_name};
+use crate::model::live::{Group, Launch, Profile};
 use crate::model::plan::{Action, Change, Kind, Pending, Phase};
 use crate::model::spec::Tags;
-use crate::model::words;
-use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write};
-use crate::model::{addon, ignore};
+use crate::model::write::{GroupWrite, IamWrite, TemplateWrite, Write};
+use crate::model::{cluster_autoscaler, ignore, words};
 use crate::rollout::may_have_marked_nodes;
-
-/// While a group is emptied. With a minimum of zero, a scaling policy or a schedule could take nodes before they are
-/// protected.
-pub const SUSPENDED: [&str; 3] = ["AlarmNotification", "Launch", "ScheduledActions"];
+use crate::rollout::plan::jobs;
 
 const PROTECTED: &str = "it has deletion protection; lift that in AWS, or put the pool back in the file";
 
@@ -35,7 +35,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     let profiles: BTreeSet<_> =
         pools.iter().filter_map(|pool| pool.template.instance_profile.as_deref()).map(iam_name).collect();
     let owner = |tags: &Tags| {
-        let pool = scope.pool_of(tags).filter(|pool| *pool != addon::pool())?;
+        let pool = scope.pool_of(tags).filter(|pool| *pool != cluster_autoscaler::pool())?;
         let gone = !declared.contains(&pool);
         Some((successors.get(&pool).cloned().unwrap_or(pool), gone)).filter(|(pool, _)| options.includes(pool))
     };
@@ -62,7 +62,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
         let Some((pool, _)) = owner(&template.tags) else { continue };
         let step = delete(&pool, Kind::LaunchTemplate, &template.name).pending(unconfirmed());
         let step = step.pending(needs.templates.get(template.name.as_str()).cloned());
-        let step = in_use(step, live.outsiders.of_templates.get(&template.name), true);
+        let step = in_use(step, live.outside_users.of_templates.get(&template.name), true);
         steps.push(step.writes([Write::Template(template.name.clone(), TemplateWrite::Delete)]));
     }
     for profile in live.profiles.values().filter(|profile| !profiles.contains(profile.name.as_str())) {
@@ -72,7 +72,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
         let pending = pending.or_else(|| needs.profiles.get(profile.name.as_str()).cloned());
         let pending =
             pending.or_else(|| others_policies(inputs, &pool, &profile.name).filter(|_| !options.allow_delete));
-        let users = live.outsiders.of_roles.get(&profile.name);
+        let users = live.outside_users.of_roles.get(&profile.name);
         let deletions = delete_identity(inputs, &pool, profile).into_iter();
         steps.extend(deletions.map(|step| in_use(step.pending(pending.clone()), users, gone)));
     }
@@ -89,43 +89,10 @@ fn others_policies(inputs: Inputs<'_>, pool: &PoolName, role: &str) -> Option<Pe
     })
 }
 
-/// Keeps what `users` outside the file depend on. A plan without `--allow-delete` warns of them.
-pub fn in_use(step: Step, users: Option<&BTreeSet<String>>, blocks: bool) -> Step {
-    let Some(users) = users.map(words::some_of) else { return step };
-    let why = format!("it is still used outside this file, by {users}");
-    match (&step.change.pending, blocks) {
-        (Some(_), _) => step.warning(Some(why)),
-        (None, true) => {
-            let release = format!("`poolwright release --pool {}`", step.change.pool);
-            step.pending(Some(Pending::blocked(format!("{why}; move those off it, or give it up with {release}"))))
-        }
-        (None, false) => step.pending(Some(Pending::deferred(why))),
-    }
-}
-
 fn delete(pool: &PoolName, kind: Kind, name: &str) -> Step {
     let mut step = Step::new(Phase::Cleanup, pool, Action::Delete, kind, name);
     step.work.deletes_pool = true;
     step
-}
-
-/// The writes that keep a group from launching anything while it is emptied.
-pub fn stop_growing(inputs: Inputs<'_>, group: &Group) -> Vec<Write> {
-    let discovery: BTreeSet<String> =
-        inputs.scope.discovery_keys().into_iter().filter(|key| group.tags.contains_key(key)).collect();
-    let writes = [
-        (!discovery.is_empty()).then_some(GroupWrite::DeleteTags(discovery)),
-        Some(GroupWrite::SuspendProcesses(SUSPENDED.map(str::to_owned).into())),
-        group.warm_pool.as_ref().map(|_| GroupWrite::DeleteWarmPool),
-        (group.spec.min_size > 0)
-            .then(|| GroupWrite::Update(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),
-    ];
-    writes
-        .into_iter()
-        .flatten()
-        .filter(|_| !group.deleting)
-        .map(|write| Write::Group(group.name.clone(), write))
-        .collect()
 }
 
 fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, refused: Option<Pending>) -> Step {

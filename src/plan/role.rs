@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 
 use super::others::{self, Names, Record};
+use super::pool::Pool;
 use super::record;
-use super::rollout::OldNodes;
-use super::step::{Pool, Step};
+use super::step::Step;
 use crate::diff;
-use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, Policy, RoleSpec};
+use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, PolicyDocument, RoleSpec};
 use crate::model::ignore::Ignored;
 use crate::model::live::{Live, Role};
 use crate::model::marks;
 use crate::model::plan::{Action, Field, Kind, Pending, Phase};
 use crate::model::spec::Tags;
 use crate::model::write::{IamWrite, Write};
+use crate::rollout::plan::OldNodes;
 
 pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes) -> Vec<Step> {
     let (Some(name), Some(desired)) = (&pool.desired.names.role, &pool.desired.role) else {
@@ -136,7 +137,8 @@ pub fn creation(desired: &RoleSpec, mut tags: Tags) -> Vec<IamWrite> {
     let record =
         declared(desired.managed_policies.clone()) + &declared(desired.permissions_boundary.iter().cloned().collect());
     tags.extend((!record.is_empty()).then(|| (marks::POLICIES.to_owned(), record)));
-    let bare = RoleSpec { managed_policies: Default::default(), inline_policy: Policy::default(), ..desired.clone() };
+    let bare =
+        RoleSpec { managed_policies: Default::default(), inline_policy: PolicyDocument::default(), ..desired.clone() };
     let mut writes = vec![IamWrite::CreateRole {
         path: desired.path.clone(),
         trust_policy: desired.trust_policy.clone(),
@@ -189,11 +191,11 @@ fn update(pool: &Pool<'_>, live: &Role, policies: &Policies<'_>, old_nodes: &Old
 /// A policy under which nodes can do what either policy lets them.
 ///
 /// A new Deny takes permissions away, so it waits, and the Deny that it may stand in for stays until then.
-fn both(old: &Policy, new: &Policy) -> Policy {
-    let denies = |policy: &Policy| policy.statements.iter().filter(|s| s.deny).cloned().collect::<Vec<_>>();
+fn both(old: &PolicyDocument, new: &PolicyDocument) -> PolicyDocument {
+    let denies = |policy: &PolicyDocument| policy.statements.iter().filter(|s| s.deny).cloned().collect::<Vec<_>>();
     let adds_deny = denies(new).iter().any(|statement| !old.statements.contains(statement));
     let allows = old.statements.iter().chain(&new.statements).filter(|statement| !statement.deny).cloned();
-    Policy::new(allows.chain(denies(if adds_deny { old } else { new })))
+    PolicyDocument::new(allows.chain(denies(if adds_deny { old } else { new })))
 }
 
 pub fn fields(before: &RoleSpec, after: &RoleSpec) -> Vec<Field> {

@@ -114,7 +114,7 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
     let unseen = change
         .fields
         .iter()
-        .filter(|field| field.path != super::group::PROTECTION_FIELD)
+        .filter(|field| field.path != super::sizes::PROTECTION_FIELD)
         .find(|field| !related().any(|saved| saved.fields.iter().any(|known| covers(saved, known, field))));
     unseen.filter(|_| !rebuilt).map(|field| format!("its change to {} is not the one that was saved", field.path))
 }
@@ -122,7 +122,8 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::plan::{Pending, Summary};
+    use crate::model::plan::Pending;
+    use crate::model::plan::Summary;
     use crate::plan::step::Step;
 
     fn change(phase: Phase, action: Action, kind: Kind) -> Change {

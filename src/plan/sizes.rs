@@ -1,10 +1,9 @@
 //! A group's minimum and maximum: growth, which waits for nothing, shrinking, which drains, and `scale`.
 
-use std::time::Duration;
-
 use super::options::Scale;
-use super::step::{Pool, Step};
-use super::{group, jobs, record};
+use super::pool::{self, Pool, new_override, override_in_force};
+use super::step::Step;
+use super::{record, section};
 use crate::diagnostic::Diagnostic;
 use crate::diff;
 use crate::model::job::{Goal, Job};
@@ -15,46 +14,14 @@ use crate::model::sizes::{Override, Sizes};
 use crate::model::spec::GroupSpec;
 use crate::model::work::Growth;
 use crate::model::write::{GroupUpdate, GroupWrite};
+use crate::rollout::plan::jobs;
 
 const LAUNCH: &str = "Launch";
 
-/// The sizes that a pool is to have: the file's, or those of an override.
-pub fn wanted(pool: &Pool<'_>) -> Sizes {
-    let file = Sizes::of(&pool.desired.group);
-    let set = match pool.inputs.options.scale {
-        Some(Scale::Set { min, max, lasts }) => pool.group.map(|group| new_override(pool, group, min, max, lasts)),
-        Some(Scale::Clear) => None,
-        None => in_force(pool),
-    };
-    set.map_or(file, |it| it.sizes)
-}
-
-pub fn in_force(pool: &Pool<'_>) -> Option<Override> {
-    Override::in_force(pool.group?, Sizes::of(&pool.desired.group), pool.inputs.now)
-}
-
 pub fn notice(pool: &Pool<'_>) -> Option<Notice> {
     let file = Sizes::of(&pool.desired.group);
-    let message = format!("{}; the file has min {}, max {}", in_force(pool)?, file.min, file.max);
+    let message = format!("{}; the file has min {}, max {}", override_in_force(pool)?, file.min, file.max);
     Some(Notice::warning(Some(pool.name()), message))
-}
-
-/// What the file said of the pool's sizes when they were last applied. After `scale` it may have been either of two.
-pub fn last_in_file(pool: &Pool<'_>, group: &Group) -> Vec<Sizes> {
-    let applied = pool.recorded(marks::SIZES).and_then(Sizes::parse).unwrap_or(Sizes::of(&group.spec));
-    Override::read(group).filter(|it| it.sizes == applied).map_or(vec![applied], |it| it.file)
-}
-
-fn new_override(pool: &Pool<'_>, group: &Group, min: Option<u32>, max: Option<u32>, lasts: Duration) -> Override {
-    let live = Sizes::of(&group.spec);
-    let min = min.unwrap_or(live.min.min(max.unwrap_or(u32::MAX)));
-    let mut file = last_in_file(pool, group);
-    let own = Sizes::of(&pool.desired.group);
-    file.truncate(1);
-    file.extend((!file.contains(&own)).then_some(own));
-    let until = pool.inputs.now.as_second().saturating_add_unsigned(lasts.as_secs());
-    let until = jiff::Timestamp::from_second(until).unwrap_or(jiff::Timestamp::MAX);
-    Override { sizes: Sizes { min, max: max.unwrap_or(live.max.max(min)) }, until, file }
 }
 
 /// Who is behind a difference in the sizes.
@@ -63,7 +30,7 @@ pub fn origin(pool: &Pool<'_>) -> Origin {
         Some(applied) if applied == pool.sizes => Origin::Edited,
         Some(_) => Origin::Unapplied,
         None if pool.group.and_then(Override::read).is_some() => Origin::Unapplied,
-        None => record::origin(pool, record::Section::Group),
+        None => pool::origin(pool, section::Section::Group),
     }
 }
 
@@ -83,7 +50,7 @@ pub fn growth(pool: &Pool<'_>, group: &Group) -> Option<Growth> {
         ..GroupUpdate::default()
     };
     let expired = Override { sizes: pool.sizes, until: pool.inputs.now, file: vec![pool.sizes] };
-    let notice = (in_force(pool).is_none() && pool.inputs.options.scale.is_none()).then(|| expired.write());
+    let notice = (override_in_force(pool).is_none() && pool.inputs.options.scale.is_none()).then(|| expired.write());
     let writes = notice.into_iter().chain([GroupWrite::Update(update)]).map(|write| pool.group_write(write));
     let record = (grown == pool.sizes).then(|| record::sizes(pool)).flatten();
     (grown != live && group.tag(marks::POOL).is_some())
@@ -111,7 +78,7 @@ pub fn shrink(pool: &Pool<'_>, group: &Group, job: Job, excess: usize) -> Step {
         .origin(origin(pool))
         .fields(diff::field("minSize", &grown.min, &wanted.min))
         .fields(diff::field("maxSize", &grown.max, &wanted.max))
-        .fields(group::protection_field(group))
+        .fields(protection_field(group))
         .removes_nodes(excess, job.policy.allowance(wanted.max, group.balanced()).width())
         .pending(job.keeps_nodes.then(|| Pending::deferred(Pending::UNATTENDED)))
         .pending(jobs::cannot_remove(pool.inputs, group, &job.policy))
@@ -170,4 +137,12 @@ pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
         .writes(first.writes.clone())
         .growth(Some(first));
     Ok(if is_marked { Some(first) } else { first.if_needed() }.into_iter().chain(second).collect())
+}
+
+/// Our own protection, which a saved plan need not have foreseen.
+pub const PROTECTION_FIELD: &str = "protectedByPoolwright";
+
+/// Shows the scale-in protection that an interrupted run left.
+pub fn protection_field(group: &Group) -> Option<Field> {
+    diff::field(PROTECTION_FIELD, &group.tag(marks::PROTECTED).is_some(), &false)
 }

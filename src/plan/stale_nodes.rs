@@ -1,6 +1,7 @@
 //! The Node objects that a pool's warm and terminated instances have left in the cluster.
 
-use super::step::{Pool, Step};
+use super::pool::Pool;
+use super::step::Step;
 use crate::model::plan::{Action, Kind, Phase};
 use crate::model::stale::{Cause, StaleNode};
 

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::discovered::{self, Found};
-use super::nodes::{self, Standing};
-use super::rollout::{Holds, Move, Progress};
-use super::step::Pool;
-use super::{Inputs, brake, doubts, sizes};
+use super::discovered::{self, DiscoveredGroup};
+use super::inputs::Inputs;
+use super::nodes::{self, Freshness};
+use super::pool::{self, Pool};
+use super::safeguards;
 use crate::model::ids::{GroupName, InstanceId, PoolName};
 use crate::model::live::{Instance, Live, Machine};
 use crate::model::marks;
 use crate::model::plan::Pending;
 use crate::model::status::{NodeStatus, PoolStatus, Size};
+use crate::rollout::plan::holds::Holds;
+use crate::rollout::plan::progress::RolloutProgress;
+use crate::rollout::plan::{Move, jobs};
 use crate::rollout::{self, NodeIndex};
 
 /// What all pools' statuses are read from.
@@ -25,28 +28,28 @@ pub struct Seen<'a> {
 /// The pools that the run includes, declared and then discovered.
 pub fn of_all(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
     let pools: Vec<Pool> = inputs.pools.iter().map(|desired| Pool::new(inputs, desired)).collect();
-    let (holds, frozen) = (Holds::among(inputs, &pools), doubts::refused_deletion(inputs));
+    let (holds, frozen) = (Holds::among(inputs, &pools), safeguards::refused_deletion(inputs));
     let of_pool = |pool: &Pool| {
         let names = &pool.desired.names;
-        let status = describe(seen, &names.pool, &names.group, |it| nodes::standing(seen.live, pool.desired, it));
-        let rollout = Progress::of(pool).and_then(|progress| {
+        let status = describe(seen, &names.pool, &names.group, |it| nodes::freshness(seen.live, pool.desired, it));
+        let rollout = RolloutProgress::of(pool).and_then(|progress| {
             let stop = Move::new(&progress, &holds, frozen.as_ref()).stop().filter(|_| progress.rolls);
             in_words(inputs, &progress, stop, &status.nodes)
         });
-        PoolStatus { rollout, size_override: sizes::in_force(pool), ..status }
+        PoolStatus { rollout, size_override: pool::override_in_force(pool), ..status }
     };
     let declared = pools.iter().filter(|pool| inputs.options.includes(pool.name())).map(of_pool);
     let found = discovered::found(inputs).into_iter().filter(|found| inputs.options.includes(&found.pool));
     declared.chain(found.map(|found| of_discovered(inputs, seen, &found))).collect()
 }
 
-fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &Found<'_>) -> PoolStatus {
-    let status = describe(seen, &found.pool, &found.group.name, |it| discovered::standing(seen.live, found.group, it));
+fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &DiscoveredGroup<'_>) -> PoolStatus {
+    let status = describe(seen, &found.pool, &found.group.name, |it| discovered::freshness(seen.live, found.group, it));
     let outdated = status.nodes.iter().filter(|node| !node.reasons.is_empty()).count();
     let state = match discovered::rolled_by(found) {
         Err(why) => Some(format!("off ({why})")),
-        Ok(_) if brake::pause(inputs, found.group) == Some(marks::ABORT) => Some("aborted".to_owned()),
-        Ok(_) if brake::pause(inputs, found.group).is_some() => Some("paused".to_owned()),
+        Ok(_) if jobs::pause(inputs, found.group) == Some(marks::ABORT) => Some("aborted".to_owned()),
+        Ok(_) if jobs::pause(inputs, found.group).is_some() => Some("paused".to_owned()),
         Ok(_) if status.nodes.iter().any(|node| node.stage.is_some()) => Some("under way".to_owned()),
         Ok(_) => (outdated > 0).then(|| "not started".to_owned()),
     };
@@ -54,15 +57,15 @@ fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &Found<'_>) -> PoolS
     PoolStatus { rollout, discovered: true, ..status }
 }
 
-fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&Instance) -> Standing) -> PoolStatus {
+fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&Instance) -> Freshness) -> PoolStatus {
     let Seen { live, machines, index } = seen;
     let group = live.groups.get(name);
     let describe = |instance: &Instance| {
-        let (standing, reasons) = match judge(instance) {
-            Standing::Superseded => ("outdated", vec!["what the group now launches"]),
-            Standing::Current => ("current", Vec::new()),
-            Standing::Outdated(inputs) => ("outdated", inputs.into_iter().map(|input| input.name()).collect()),
-            Standing::Unknown => ("unknown", Vec::new()),
+        let (freshness, reasons) = match judge(instance) {
+            Freshness::Superseded => ("outdated", vec!["what the group now launches"]),
+            Freshness::Current => ("current", Vec::new()),
+            Freshness::Outdated(inputs) => ("outdated", inputs.into_iter().map(|input| input.name()).collect()),
+            Freshness::Unknown => ("unknown", Vec::new()),
         };
         let node = index.node(&instance.id, machines);
         NodeStatus {
@@ -72,7 +75,7 @@ fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&I
             state: format!("{:?}", instance.state),
             template_version: instance.launch.as_ref().map(|launch| launch.version.to_string()),
             image: machines.get(&instance.id).map(|machine| machine.image_id.clone()),
-            standing,
+            standing: freshness,
             reasons,
             node: node.map(|node| node.name.clone()),
             ready: node.map(|node| node.ready),
@@ -102,7 +105,7 @@ fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&I
 
 fn in_words(
     inputs: Inputs<'_>,
-    progress: &Progress<'_>,
+    progress: &RolloutProgress<'_>,
     stop: Option<Pending>,
     nodes: &[NodeStatus],
 ) -> Option<String> {

@@ -1,82 +1,11 @@
-//! What the planner of each resource works from, and what it gives back.
+//! One change, with the work that makes it.
 
-use super::Inputs;
-use super::record::{self, Digests, Section};
-use crate::model::desired::DesiredPool;
 use crate::model::ids::PoolName;
 use crate::model::job::Job;
-use crate::model::live::{Group, Live, Role, Version};
 use crate::model::plan::{Action, Change, Field, Kind, Nodes, Origin, Pending, Phase};
-use crate::model::sizes::Sizes;
-use crate::model::spec::Tags;
 use crate::model::work::{Growth, Work};
-use crate::model::write::{GroupWrite, Write};
+use crate::model::write::Write;
 use crate::rollout::forecast;
-
-/// One pool of the file, beside its live resources.
-pub struct Pool<'a> {
-    pub inputs: Inputs<'a>,
-    pub live: &'a Live,
-    pub desired: &'a DesiredPool,
-    pub group: Option<&'a Group>,
-    /// The file's, unless `scale` overrides them.
-    pub sizes: Sizes,
-    pub digests: Digests,
-}
-
-impl<'a> Pool<'a> {
-    pub fn new(inputs: Inputs<'a>, desired: &'a DesiredPool) -> Self {
-        let group = inputs.live.groups.get(&desired.names.group);
-        let pool =
-            Self { inputs, live: inputs.live, desired, group, sizes: Sizes::default(), digests: Digests::default() };
-        Self { sizes: super::sizes::wanted(&pool), ..pool }
-    }
-
-    /// One of the records on the pool's launch template.
-    pub fn recorded(&self, key: &str) -> Option<&'a str> {
-        self.live.templates.get(&self.desired.names.template)?.tags.get(key).map(String::as_str)
-    }
-
-    pub fn name(&self) -> &'a PoolName {
-        &self.desired.names.pool
-    }
-
-    pub fn ownership(&self) -> Tags {
-        self.inputs.scope.tags(self.name())
-    }
-
-    pub fn role(&self) -> Option<&'a Role> {
-        self.live.roles.get(self.desired.names.role.as_ref()?)
-    }
-
-    /// The template version that the group launches now.
-    pub fn launched_version(&self) -> Option<&'a Version> {
-        self.live.version(self.live.launch_of(self.group?)?)
-    }
-
-    pub fn group_write(&self, write: GroupWrite) -> Write {
-        Write::Group(self.desired.names.group.clone(), write)
-    }
-
-    /// A step on one of this pool's resources, with nothing in it yet.
-    pub fn step(&self, phase: Phase, action: Action, kind: Kind) -> Step {
-        let names = &self.desired.names;
-        let (name, section) = match kind {
-            Kind::Role | Kind::InstanceProfile | Kind::AccessEntry | Kind::PodIdentityAssociation => {
-                (names.role.clone().unwrap_or_default(), Section::Identity)
-            }
-            Kind::LaunchTemplate => (names.template.clone(), Section::Template),
-            Kind::Nodes => (names.group.to_string(), Section::Template),
-            Kind::AutoScalingGroup | Kind::InstanceGroup | Kind::NodeObject | Kind::KubernetesObject => {
-                (names.group.to_string(), Section::Group)
-            }
-            Kind::WarmPool => (names.group.to_string(), Section::WarmPool),
-        };
-        // Nodes are outdated by a change in git, and stay so after the template has caught up with it.
-        let origin = if kind == Kind::Nodes { Origin::Unapplied } else { record::origin(self, section) };
-        Step::new(phase, self.name(), action, kind, name).origin(origin)
-    }
-}
 
 /// A change, with the work that makes it.
 #[derive(Clone, Debug)]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::record;
-use super::step::Pool;
+use super::commits;
+use super::pool::Pool;
 use crate::diff;
 use crate::model::desired::DesiredPool;
 use crate::model::digest;
@@ -63,7 +63,7 @@ pub fn for_new_group(pool: &Pool<'_>) -> (Vec<GroupTags>, Vec<Field>) {
     let mut tags = wanted(pool);
     let shown = tags.iter().filter(|(key, _)| *key != marks::KEYS);
     let fields = shown.filter_map(|(key, tag)| field(key, None, Some(tag))).collect();
-    tags.extend(record::commit_tag(pool.inputs));
+    tags.extend(commits::commit_tag(pool.inputs));
     (batches(tags), fields)
 }
 

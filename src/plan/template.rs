@@ -1,40 +1,11 @@
 //! A pool's launch template, and which of its versions the group should launch.
 
-use super::step::{Pool, Step};
-use super::{record, user_data};
-use crate::diff;
-use crate::model::desired::DesiredPool;
-use crate::model::fingerprint::Input;
-use crate::model::live::{Launch, Version, VersionRef};
-use crate::model::plan::{Action, Field, Kind, Phase};
-use crate::model::spec::TemplateData;
+use super::bookkeeping;
+use super::pool::Pool;
+use super::step::Step;
+use super::version::{Target, fields};
+use crate::model::plan::{Action, Kind, Phase};
 use crate::model::write::{TemplateWrite, Write};
-
-/// The version that holds what the file describes.
-pub struct Target {
-    pub launch: Launch,
-    pub number: u64,
-    pub exists: bool,
-}
-
-/// The group's own version comes first, so that a change reverted before its rollout writes nothing.
-pub fn target(pool: &Pool<'_>) -> Target {
-    let name = &pool.desired.names.template;
-    let fits = |version: &&Version| {
-        version.template == *name
-            && version.data == pool.desired.template
-            && version.stamp.as_ref().is_some_and(|stamp| stamp.agrees_with(&pool.desired.stamp))
-    };
-    let known = pool.live.versions.get(name).into_iter().flat_map(|versions| versions.values().rev());
-    let existing = pool.launched_version().into_iter().chain(known).find(fits).map(|version| version.number);
-    let next = pool.live.templates.get(name).map_or(0, |template| template.latest_version).saturating_add(1);
-    let number = existing.unwrap_or(next);
-    Target {
-        launch: Launch { template: name.clone(), version: VersionRef::Number(number) },
-        number,
-        exists: existing.is_some(),
-    }
-}
 
 pub fn step(pool: &Pool<'_>, target: &Target) -> Option<Step> {
     if target.exists {
@@ -48,7 +19,7 @@ pub fn step(pool: &Pool<'_>, target: &Target) -> Option<Step> {
     let (action, write) = if pool.live.templates.contains_key(name) {
         (Action::Update, TemplateWrite::AddVersion { data, description })
     } else {
-        let tags = pool.ownership().into_iter().chain(record::on_template(pool)).collect();
+        let tags = pool.ownership().into_iter().chain(bookkeeping::on_template(pool)).collect();
         (Action::Create, TemplateWrite::Create { data, description, tags })
     };
     let mut step = pool.step(Phase::Templates, action, Kind::LaunchTemplate).fields(fields(pool, before));
@@ -57,50 +28,4 @@ pub fn step(pool: &Pool<'_>, target: &Target) -> Option<Step> {
     }
     step.work.new_version = Some(target.number);
     Some(step.writes([Write::Template(name.clone(), write)]))
-}
-
-/// How the desired version differs from `before`, as this run may show it.
-pub fn fields(pool: &Pool<'_>, before: Option<&Version>) -> Vec<Field> {
-    let shown = |mut field: Field| {
-        if let Some(before) = before.filter(|_| field.path == Field::USER_DATA) {
-            field.keys = user_data::changed_keys(pool.desired, before);
-        }
-        if pool.inputs.options.show_user_data { field } else { field.concealed() }
-    };
-    differences(pool.desired, before).into_iter().map(shown).collect()
-}
-
-/// The same with the text of user data, and with the fields that replace nodes marked.
-pub fn differences(desired: &DesiredPool, before: Option<&Version>) -> Vec<Field> {
-    let mut fields = data_fields(before.map(|version| &version.data), &desired.template);
-    let stamp = before.and_then(|version| version.stamp.as_ref());
-    let changed = stamp.map(|stamp| desired.differences(stamp)).unwrap_or_default();
-    for field in &mut fields {
-        field.replaces_nodes = inputs_behind(field).iter().any(|input| changed.contains(input));
-    }
-    fields
-}
-
-pub fn data_fields(before: Option<&TemplateData>, after: &TemplateData) -> Vec<Field> {
-    let settings = |data: &TemplateData| TemplateData { user_data: None, ..data.clone() };
-    let mut fields = diff::fields("", &before.map(settings), &settings(after));
-    let user_data = before.and_then(|data| data.user_data.as_deref());
-    fields.extend(diff::document(Field::USER_DATA, user_data, after.user_data.as_deref()));
-    fields
-}
-
-fn inputs_behind(field: &Field) -> &'static [Input] {
-    match field.path.split('.').next().unwrap_or_default() {
-        "imageId" => &[Input::Image],
-        "instanceType" => &[Input::InstanceType],
-        "instanceProfile" => &[Input::Role],
-        "securityGroupIds" => &[Input::SecurityGroups],
-        "volumes" => &[Input::Volumes],
-        "userData" => &[Input::Labels, Input::Taints, Input::Boot],
-        "metadataOptions" => &[Input::Machine],
-        // A fingerprint holds only whether these are set.
-        "spotPrice" | "efaInterfaces" if field.before.is_null() || field.after.is_null() => &[Input::Machine],
-        name if TemplateData::default().machine_settings().get(name).is_some() => &[Input::Machine],
-        _ => &[],
-    }
 }

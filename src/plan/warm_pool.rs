@@ -1,8 +1,8 @@
 //! A group's warm pool. Its instances keep the version they launched from, so a stale one is rebuilt.
 
-use super::nodes::{self, Standing};
-use super::rollout::Rollout;
-use super::step::{Pool, Step};
+use super::nodes::{self, Freshness};
+use super::pool::Pool;
+use super::step::Step;
 use crate::diff;
 use crate::model::fingerprint::Input;
 use crate::model::image::ALIAS;
@@ -10,6 +10,7 @@ use crate::model::marks::RolloutMark;
 use crate::model::plan::{Action, Kind, Phase};
 use crate::model::words;
 use crate::model::write::GroupWrite;
+use crate::rollout::plan::Rollout;
 
 pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
     let live = pool.group.and_then(|group| group.warm_pool.as_ref()).filter(|warm| !warm.deleting);
@@ -30,9 +31,9 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
         // Only our own versions keep a warming instance out of the cluster, and a user's own gate is a boot setting.
         (None, Some(_)) => {
             let ungated = match nodes::of_version(pool.desired, pool.launched_version()) {
-                Standing::Current => false,
-                Standing::Outdated(inputs) => inputs.contains(&Input::Boot),
-                Standing::Unknown | Standing::Superseded => true,
+                Freshness::Current => false,
+                Freshness::Outdated(inputs) => inputs.contains(&Input::Boot),
+                Freshness::Unknown | Freshness::Superseded => true,
             };
             // AWS refuses a warm pool while the group still looks its image up at launch.
             let image = pool.launched_version().and_then(|version| version.data.image_id.as_ref());
@@ -62,5 +63,5 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
 
 fn has_stale_instances(pool: &Pool<'_>) -> bool {
     let mut instances = pool.live.warm_instances.get(&pool.desired.names.group).into_iter().flatten();
-    instances.any(|instance| nodes::standing(pool.live, pool.desired, instance) != Standing::Current)
+    instances.any(|instance| nodes::freshness(pool.live, pool.desired, instance) != Freshness::Current)
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::Result;
-use crate::model::agreement::Installation;
-use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId};
+use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId, Surged};
+use crate::model::cluster_autoscaler::installation::Installation;
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
 use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId};
-use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
+use crate::model::workload::{PodQuery, Service, Workload, WorkloadId};
 
 #[async_trait]
 pub trait ClusterRead: Send + Sync {

@@ -1,6 +1,7 @@
 //! How a call through a port fails.
 
 use crate::model::error_type::ErrorType;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// How the action of a call to the Kubernetes API starts.

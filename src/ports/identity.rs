@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 
 use super::Result;
-use crate::model::addon::Association;
-use crate::model::iam::Policy;
-use crate::model::live::{AccessEntryDetails, Profile, Role};
+use crate::model::iam::PolicyDocument;
+use crate::model::live::{AccessEntryDetails, Association, Profile, Role};
 
 /// Roles, their policies, and instance profiles.
 #[async_trait]
@@ -17,9 +16,9 @@ pub trait Iam: Send + Sync {
     /// In two calls, without any inline policy.
     async fn foreign_role(&self, name: &str) -> Result<Option<Role>>;
     async fn inline_policy_names(&self, role: &str) -> Result<BTreeSet<String>>;
-    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>>;
+    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<PolicyDocument>>;
     /// The version in force. Two calls.
-    async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>>;
+    async fn managed_policy(&self, arn: &str) -> Result<Option<PolicyDocument>>;
     /// The profiles whose path is exactly `path`, without their tags.
     async fn profiles(&self, path: &str) -> Result<Vec<Profile>>;
     /// The profiles, under any path, that hold one of these roles. Without their tags.

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::table::Table;
-use super::text::BOLD;
-use super::{View, escape, markdown, text};
+use super::text::{self, BOLD};
+use super::{View, escape, markdown};
 use crate::model::milestone::Milestone;
 use crate::model::outcome::{Outcome, Report};
 use crate::model::rehearsal::{NodeTimeline, PoolTimeline, Rehearsal, Simulation};

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::capacity::{self, Tally};
+use super::capacity::{self, Capacity};
+use super::failure::fail;
 use super::memory::{Boot, Fault};
-use super::reasons::{Cause, NoRoomKind, Obstacle, Shortfall, Wait};
+use super::reasons::{NoRoomKind, Obstacle, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, drain, marks, settle};
-use crate::model::error_type::ErrorType;
+use super::{Action, Need, drain, marks, room, settle};
 use crate::model::job::Replacement;
 use crate::model::marks::RolloutMark;
 use crate::model::milestone::Milestone;
@@ -27,35 +27,10 @@ const SLOWEST_BOOT: Duration = Duration::from_mins(5);
 const SEARCHED: usize = 48;
 const READ_AT_ONCE: usize = 8;
 
-/// Fails the version, which ends the job at once so that it can be taken back.
-pub fn fail(turn: &mut Turn<'_>, why: &str) {
-    let verdict =
-        if turn.phase.is_unproven() { "the canary failed" } else { "the new version failed after its canary" };
-    let why = format!("{verdict}: {why}");
-    // A group that is not ours bears no tag of ours, so a node has to remember.
-    if turn.job.foreign && !turn.rolls_back() {
-        let bearer = turn.members.iter().filter(|it| it.wanted && it.node.is_some()).max_by_key(|it| it.in_standby());
-        turn.memory.failures.extend(bearer.map(|member| (member.id().clone(), why.clone())));
-    }
-    let error_type = if turn.lacks_capacity() { ErrorType::NoCapacity } else { ErrorType::FailedCanary };
-    turn.end(End::RollBack(why, error_type));
-}
-
-pub fn fail_for_pod(turn: &mut Turn<'_>, why: &str) {
-    turn.memory.fault = Some(Fault::PodsDoNotStart);
-    fail(turn, why);
-}
-
-/// Whether a workload is short because its pod does not start on the version that is on trial.
-pub fn is_blamed_for(turn: &Turn<'_>, short: &Shortfall) -> bool {
-    let Cause::NotReady { node, .. } = &short.cause else { return false };
-    !turn.job.turns_back() && turn.members.iter().any(|member| member.name() == node && turn.is_new(member))
-}
-
 /// Follows each new instance from its launch, and fails the version if one does not come to serve, or stops.
-pub fn watch_new_nodes(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
+pub fn watch_new_nodes(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
     let now = turn.snapshot.now;
-    let mut failure = vanished(turn).or_else(|| failed_launch(turn, tally));
+    let mut failure = vanished(turn).or_else(|| failed_launch(turn, capacity));
     for member in turn.members.clone().iter().filter(|member| turn.is_new(member)).collect::<Vec<_>>() {
         let (serves, booting) = (capacity::is_capacity(turn, member), capacity::is_booting(turn, member));
         let first_seen = Boot { seen: now, joined: false, served: false, lost: None };
@@ -104,15 +79,15 @@ fn vanished(turn: &mut Turn<'_>) -> Option<String> {
     Some(format!("{id} was terminated before it joined the cluster{cause}"))
 }
 
-fn failed_launch(turn: &mut Turn<'_>, tally: &Tally) -> Option<String> {
+fn failed_launch(turn: &mut Turn<'_>, capacity: &Capacity) -> Option<String> {
     let group = &turn.snapshot.group;
-    let failure = turn.snapshot.launch_failure.as_ref().filter(|_| tally.booting == 0);
+    let failure = turn.snapshot.launch_failure.as_ref().filter(|_| capacity.booting == 0);
     let broken = failure.is_some_and(|failure| !failure.no_capacity);
     let since = &mut turn.memory.since.launch_failing;
     *since = since.or(Some(turn.snapshot.now)).filter(|_| broken);
     let hopeless = since.is_some_and(|at| turn.since(at) >= LAUNCH_FAILURE_GRACE);
     // No room is made for a launch while a node returns.
-    let awaited = tally.owed > 0 && turn.count(|state| state == NodeState::Returning) == 0;
+    let awaited = capacity.owed > 0 && turn.count(|state| state == NodeState::Returning) == 0;
     let stalled = awaited && turn.stalled_for(turn.job.policy.ready_timeout);
     if hopeless || (stalled && (broken || turn.phase.is_unproven())) {
         turn.memory.fault = failure.filter(|it| it.no_capacity).map(|_| Fault::NoCapacity);
@@ -124,9 +99,9 @@ fn failed_launch(turn: &mut Turn<'_>, tally: &Tally) -> Option<String> {
     // Between runs it may as well have been scaled in, empty and sound. So another canary is tried, if there can be one.
     let is_last_try = turn.count(|state| matches!(state, NodeState::Outdated | NodeState::Marked)) == 0;
     let lowered = lowered.any(|it| is_last_try || turn.memory.claimed.contains(it.id()));
-    let none_new = tally.owed == 0 && !turn.members.iter().any(|member| turn.is_new(member));
+    let none_new = capacity.owed == 0 && !turn.members.iter().any(|member| turn.is_new(member));
     // A node that was surged before this run repointed the group was waiting for another version.
-    let repointed = turn.replacement().and_then(|it| it.retreat.as_ref()).is_some_and(|it| it.unpoint.is_some());
+    let repointed = turn.replacement().and_then(|it| it.rollback.as_ref()).is_some_and(|it| it.unpoint.is_some());
     (turn.phase.is_unproven() && lowered && none_new && !repointed)
         .then(|| "the replacement was terminated before it could prove the version".to_owned())
 }
@@ -149,10 +124,10 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
         (turn.phase, turn.memory.since.first_soak) = (Phase::Canary(Lacking::ReturnedPod), None);
     } else if soaked {
         // The version counts as proven only once the mark is written, so a write that fails is made again.
-        match &replacement.retreat {
-            Some(retreat) => {
-                let (good, proven) = (retreat.good.clone(), replacement.target.clone());
-                turn.actions.push(Action::Group(RolloutMark { good, proven, asked: retreat.asked }.write()));
+        match &replacement.rollback {
+            Some(rollback) => {
+                let (good, proven) = (rollback.good.clone(), replacement.target.clone());
+                turn.actions.push(Action::Group(RolloutMark { good, proven, asked: rollback.asked }.write()));
             }
             None => (turn.memory.written.proven, turn.phase) = (true, Phase::Rolling),
         }
@@ -199,7 +174,7 @@ fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
         && turn.count(|state| state == NodeState::Returning) == 0;
     for member in turn.being_drained() {
         let Some(drain) = turn.memory.drains.get(member.id()).filter(|drain| !drain.surplus) else { continue };
-        moved = moved && drain.emptied_at.is_some() && settle::unmoved(turn, &member, drain)?.is_empty();
+        moved = moved && drain.emptied_at.is_some() && room::unmoved(turn, &member, drain)?.is_empty();
     }
     if !moved {
         return Ok(Some(Lacking::MovedPods));

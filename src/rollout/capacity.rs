@@ -8,7 +8,7 @@ use super::turn::{Member, Turn};
 use super::{Need, marks};
 use crate::model::cluster::{Node, Pod};
 use crate::model::live::Lifecycle;
-use crate::model::policy::{Allowance, Gate};
+use crate::model::policy::{Allowance, ReadinessGate};
 
 /// A node this old says nothing about the version that it came from.
 const ESTABLISHED: Duration = Duration::from_hours(24);
@@ -17,7 +17,7 @@ const ESTABLISHED: Duration = Duration::from_hours(24);
 const REFERENCE_NODES: usize = 3;
 
 /// The group's capacity, counted once a step.
-pub struct Tally {
+pub struct Capacity {
     pub allowance: Allowance,
     /// The fewest nodes that the pool may be left with.
     floor: usize,
@@ -28,7 +28,7 @@ pub struct Tally {
     pub booting: usize,
 }
 
-impl Tally {
+impl Capacity {
     pub fn of(turn: &Turn<'_>) -> Self {
         let group = &turn.snapshot.group;
         let count = |test: &dyn Fn(&Member) -> bool| turn.members.iter().filter(|member| test(member)).count();
@@ -54,8 +54,8 @@ impl Tally {
 
     /// For a group that is to be left with a desired capacity of `size`.
     pub fn at_size(turn: &Turn<'_>, size: u32) -> Self {
-        let tally = Self::of(turn);
-        Self { floor: tally.floor.saturating_sub(own_size(turn).saturating_sub(size) as usize), ..tally }
+        let capacity = Self::of(turn);
+        Self { floor: capacity.floor.saturating_sub(own_size(turn).saturating_sub(size) as usize), ..capacity }
     }
 
     /// As many of `members`, from the first, as can be drained with enough left serving.
@@ -127,7 +127,7 @@ pub fn apply_gates(turn: &mut Turn<'_>) -> Result<(), Need> {
 
 fn needs_pods(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     !is_established(turn, member)
-        || turn.job.policy.readiness_gates.iter().any(|gate| matches!(gate, Gate::DaemonSet { .. }))
+        || turn.job.policy.readiness_gates.iter().any(|gate| matches!(gate, ReadinessGate::DaemonSet { .. }))
 }
 
 /// What keeps a new node from counting as ready.
@@ -141,14 +141,14 @@ fn lack(turn: &Turn<'_>, member: &Member<'_>) -> Result<Option<Lack>, Need> {
     }
     for gate in &turn.job.policy.readiness_gates {
         let lack = match gate {
-            Gate::Label { key, value } => {
+            ReadinessGate::Label { key, value } => {
                 let has = node.labels.get(key).is_some_and(|actual| value.as_ref().is_none_or(|value| value == actual));
                 (!has).then(|| Lack::Label(key.clone()))
             }
-            Gate::Resource(name) => {
+            ReadinessGate::Resource(name) => {
                 node.allocatable.get(name).is_none_or(|amount| *amount <= 0).then(|| Lack::Resource(name.clone()))
             }
-            Gate::DaemonSet { namespace, name } => (!runs(turn, node, (namespace, name))?)
+            ReadinessGate::DaemonSet { namespace, name } => (!runs(turn, node, (namespace, name))?)
                 .then(|| Lack::DaemonSet { namespace: namespace.clone(), name: name.clone() }),
         };
         if lack.is_some() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::capacity::Tally;
+use super::capacity::Capacity;
 use super::marks::{self, Stage};
 use super::memory::Drain;
 use super::moves::{self, Next, Spent};
@@ -14,7 +14,7 @@ use super::reasons::{Blocker, Cause, Lack, NoRoom, NoRoomKind, Obstacle, Shortfa
 use super::room::{self, Room, Verdict};
 use super::state::Phase;
 use super::turn::{Member, Turn};
-use super::{Action, Need, canary, flux, replace, settle};
+use super::{Action, Need, failure, passing_shortage};
 use crate::model::cluster::Pod;
 use crate::model::job::Goal;
 use crate::model::live::Group;
@@ -87,8 +87,8 @@ pub fn start_each<'a>(
             (Verdict::NoRoom(why), false) => {
                 // A Standby node that needs its zone stands aside, so that the others can roll.
                 let stands_aside = member.in_standby() && why.kind == NoRoomKind::Zonal;
-                if !(flux::awaits_change(turn, member, &why)?
-                    || (!stands_aside && flux::awaits_other_pools(turn, member, &why)))
+                if !(passing_shortage::awaits_change(turn, member, &why)?
+                    || (!stands_aside && passing_shortage::awaits_other_pools(turn, member, &why)))
                 {
                     without_room.push((*member, why));
                 }
@@ -113,9 +113,9 @@ pub fn advance(turn: &mut Turn<'_>) -> Result<(), Need> {
     turn.need_pods_of(&members)?;
     turn.cluster.need_workloads(turn.memory.drains.values().flat_map(|drain| drain.baseline.keys().cloned()))?;
     let is_rolling = !members.is_empty() && !matches!(turn.phase, Phase::RollingBack | Phase::Reducing);
-    let tally = is_rolling.then(|| Tally::of(turn));
-    let pool_is_short = tally.is_some_and(|tally| tally.is_short() && !replace::falls_back(turn, &tally));
-    let mut step = Step { spent: Spent::default(), room: None, pool_is_short };
+    let capacity = is_rolling.then(|| Capacity::of(turn));
+    let pool_is_short = capacity.is_some_and(|capacity| capacity.is_short() && !room::falls_back(turn, &capacity));
+    let mut step = DrainStep { spent: Spent::default(), room: None, pool_is_short };
     for member in members {
         let Some(mut drain) = turn.memory.drains.get(member.id()).cloned() else { continue };
         let outcome = step.advance(turn, &member, &mut drain)?;
@@ -126,7 +126,7 @@ pub fn advance(turn: &mut Turn<'_>) -> Result<(), Need> {
 }
 
 /// What the drains of one step share.
-struct Step<'a> {
+struct DrainStep<'a> {
     spent: Spent,
     /// Made when the first pod is about to move.
     room: Option<Room<'a>>,
@@ -134,7 +134,7 @@ struct Step<'a> {
     pool_is_short: bool,
 }
 
-impl<'a> Step<'a> {
+impl<'a> DrainStep<'a> {
     /// Gives what the drain waited for if it has now waited too long.
     fn advance(&mut self, turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> Result<Option<Wait>, Need> {
         let (policy, now) = (&turn.job.policy, turn.snapshot.now);
@@ -163,7 +163,7 @@ impl<'a> Step<'a> {
         (drain.emptied_at, drain.kept) = (None, false);
 
         // A node that is not Ready is no way back for its pods.
-        let mut short = if member.is_live() { settle::unmoved(turn, member, drain)? } else { Vec::new() };
+        let mut short = if member.is_live() { room::unmoved(turn, member, drain)? } else { Vec::new() };
         let blockers = if may_come_back(turn, member, drain) {
             turn.wait(member.lacks(Lack::ReadyOrDead));
             return Ok(None);
@@ -287,7 +287,7 @@ impl<'a> Step<'a> {
 
 /// Whether `member` is an old node that is not Ready and not yet dead, so that its pods may still be serving.
 pub fn may_come_back(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> bool {
-    !(member.is_live() || turn.is_dead(member) || turn.job.turns_back() || drain.surplus)
+    !(member.is_live() || turn.is_dead(member) || turn.job.is_rollback() || drain.surplus)
 }
 
 /// Whether `action` is the first attempt to move a pod of `member`.
@@ -355,7 +355,7 @@ pub fn await_workloads(turn: &mut Turn<'_>, drain: &mut Drain, mut short: Vec<Sh
         let moved = turn.snapshot.moved.get(&it.workload).map_or(since, |at| since.max(*at));
         turn.since(moved) >= if turned_down { timeout.min(UNSCHEDULABLE_FOR) } else { timeout }
     };
-    short.sort_by_key(|it| (!canary::is_blamed_for(turn, it), it.surged));
+    short.sort_by_key(|it| (!failure::is_blamed_for(turn, it), it.surged));
     let late = short.iter().find(|it| is_late(turn, it)).cloned();
     short.into_iter().for_each(|it| turn.wait(Wait::Workload(it)));
     late.map(Wait::Workload)
@@ -366,8 +366,8 @@ pub fn give_up<'a>(turn: &mut Turn<'a>, member: &Member<'a>, wait: Wait) {
     let Some(drain) = turn.memory.drains.get(member.id()).cloned() else { return };
     let obstacle = Obstacle::TimedOut(wait.clone());
     let short = if let Wait::Workload(short) = &wait { Some(short).filter(|_| drain.disturbed) } else { None };
-    if short.is_some_and(|it| canary::is_blamed_for(turn, it)) && !drain.surplus {
-        return canary::fail_for_pod(turn, &obstacle.to_string());
+    if short.is_some_and(|it| failure::is_blamed_for(turn, it)) && !drain.surplus {
+        return failure::fail_for_pod(turn, &obstacle.to_string());
     }
     // A surged pod has served all along.
     let is_unserved = |(id, before)| turn.health(id).is_ok_and(|it| it.serving() < it.target(before));
@@ -377,7 +377,7 @@ pub fn give_up<'a>(turn: &mut Turn<'a>, member: &Member<'a>, wait: Wait) {
     }
     // Skipping is for a pod that will not leave. Where pods have not come back, going on would cost more of them.
     let goes_on = turn.job.policy.on_drain_timeout == OnDrainTimeout::Skip && matches!(wait, Wait::Drain(..));
-    if !(goes_on || drain.surplus || turn.job.turns_back()) {
+    if !(goes_on || drain.surplus || turn.job.is_rollback()) {
         turn.end(obstacle.end());
     }
     turn.skip(member, obstacle);

@@ -7,7 +7,7 @@ use super::marks::{self, Failure, Marks, Stage};
 use super::reasons::{Lack, Obstacle, Wait};
 use super::state::{NodeState, Phase};
 use super::turn::{Member, READ_LAG, Turn};
-use super::{Action, Decision, End, Need, Undo, capacity, headroom, reduce, returning, settle};
+use super::{Action, Decision, End, Need, Undo, capacity, max_size, reduce, returning, settle};
 use crate::model::cluster::{Node, Pod};
 use crate::model::error_type::ErrorType;
 use crate::model::job::Goal;
@@ -69,14 +69,14 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     let returning = turn.count(|state| matches!(state, NodeState::Returning | NodeState::Marked)) > 0;
     if done {
         turn.end(End::Done);
-    } else if turn.stalled_for(patience(turn)) && turn.count(|state| state == NodeState::Returning) == 0 {
+    } else if turn.stalled_for(time_limit(turn)) && turn.count(|state| state == NodeState::Returning) == 0 {
         let error_type = if turn.lacks_capacity() { ErrorType::NoCapacity } else { ErrorType::Other };
         turn.end(End::Stopped(turn.timed_out(), error_type));
     }
     let ending = turn.memory.ending.clone()?;
     // Ending can itself make nodes return.
     let returning = returning || turn.count(|state| state == NodeState::Returning) > 0;
-    let unsure = turn.members.iter().any(|member| may_be_in_standby(turn, member)) || headroom::is_unseen(turn);
+    let unsure = turn.members.iter().any(|member| may_be_in_standby(turn, member)) || max_size::is_unseen(turn);
     if unsure {
         turn.wait(Wait::ReadsToCatchUp);
     }
@@ -114,7 +114,7 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
 }
 
 /// How long nothing may move. A job that only waits for its own writes to show gets the time that they may take.
-fn patience(turn: &Turn<'_>) -> Duration {
+fn time_limit(turn: &Turn<'_>) -> Duration {
     let for_reads = |wait: &Wait| {
         matches!(wait, Wait::NewSizes | Wait::Protection(_) | Wait::ProtectionLifted | Wait::Node(_, Lack::Shutdown))
     };
@@ -144,7 +144,7 @@ impl Turn<'_> {
 fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
     let in_use = turn.members.iter().any(|member| turn.is_new(member) && capacity::is_capacity(turn, member));
     let failed_elsewhere = matches!(turn.snapshot.held, Some(End::Stopped(..)));
-    let unpoint = turn.replacement()?.retreat.as_ref()?.unpoint.clone();
+    let unpoint = turn.replacement()?.rollback.as_ref()?.unpoint.clone();
     unpoint.filter(|_| failed_elsewhere || (turn.phase.is_unproven() && !in_use))
 }
 
@@ -214,7 +214,7 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
     // An outdated record still says whose doing it is that a workload is short.
     let kept = marks::failure(node).filter(|_| !baseline.is_empty() && !state.is_cordoned() && !turn.job.retry);
     // Once the group says that the version has failed, the node need not.
-    let is_over = turn.job.turns_back() && !turn.job.only_holds();
+    let is_over = turn.job.is_rollback() && !turn.job.only_holds();
     let superseded = is_over && !turn.job.foreign && baseline.is_empty();
     let asked = turn.replacement().is_some_and(|it| it.requested.contains(member.id()));
     let lasting = Marks {
@@ -226,7 +226,7 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         baseline,
         failure: fresh.or_else(|| turn.failure_of(member)).or(kept).filter(|_| !superseded),
         requested: asked || (!is_over && marks::requested(node)),
-        shield: stage.is_some(),
+        scale_down_disabled: stage.is_some(),
         ..Marks::default()
     };
     // No node is marked before its group is, or a later run would not know to look.
@@ -244,11 +244,11 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
             // A node that waits for room, or that a workload is short for, may be what its pods need.
             let needed = turn.memory.without_room.contains_key(member.id()) || !lasting.baseline.is_empty();
             let cordon = certain && old_nodes == OldNodes::Cordon && turn.on_hold().is_none() && !needed;
-            Marks { shield: true, avoid: certain && old_nodes == OldNodes::Avoid, cordon, ..lasting }
+            Marks { scale_down_disabled: true, avoid: certain && old_nodes == OldNodes::Avoid, cordon, ..lasting }
         }
         // An empty new node is just what cluster-autoscaler looks for.
         NodeState::Staying if !over && turn.replacement().is_some() && !turn.existed(member) => {
-            Marks { shield: !member.autoscaler_is_deleting(), ..lasting }
+            Marks { scale_down_disabled: !member.autoscaler_is_deleting(), ..lasting }
         }
         _ => lasting,
     })

@@ -8,11 +8,11 @@ use super::moves::{self, Next, Spent};
 use super::reasons::NoRoomKind;
 use super::room::{self, Room, Verdict};
 use super::turn::{Member, Turn};
-use super::{Memory, Need, Snapshot, reduce, replace};
+use super::{Memory, Need, Snapshot, capacity, reduce, replace};
 use crate::model::cluster::Pod;
 use crate::model::job::{Goal, Job};
 use crate::model::live::Group;
-use crate::model::policy::{DrainAction, Policy};
+use crate::model::policy::{DrainAction, RolloutPolicy};
 use crate::model::scheduling::Claim;
 use crate::model::words;
 use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET, WorkloadId};
@@ -24,7 +24,7 @@ pub const BOOT: Duration = Duration::from_secs(90);
 const DRAIN: Duration = Duration::from_secs(60);
 
 /// How `count` nodes of `group` are replaced, in words, and in how many seconds.
-pub fn replacing(count: usize, group: &Group, policy: &Policy, canary: bool) -> (String, u64) {
+pub fn replacing(count: usize, group: &Group, policy: &RolloutPolicy, canary: bool) -> (String, u64) {
     let width = policy.allowance(group.desired_capacity, group.balanced()).width();
     let rest = count.saturating_sub(usize::from(canary));
     let rounds = usize::from(canary) + rest.div_ceil(width);
@@ -56,6 +56,7 @@ pub struct Forecast {
 /// What `job` would meet if it began now. With `room_may_come`, other changes may add nodes before it does.
 pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<Forecast, Need> {
     let mut turn = Turn::new(job, snapshot, Memory::default())?;
+    capacity::apply_gates(&mut turn)?;
     match &job.goal {
         Goal::Replace(replacement) => replace::choose(&mut turn, replacement)?,
         Goal::Resize { .. } | Goal::Empty { .. } => reduce::choose(&mut turn),

@@ -4,9 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::cluster::{Node, NodePatch, Taint};
+use crate::model::cluster::{Node, NodePatch};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::image::OPERATOR_LABEL;
+use crate::model::labels::Taint;
 use crate::model::workload::WorkloadId;
 
 /// On every node that bears any mark, so that it can be traced after its instance has gone.
@@ -72,7 +73,7 @@ pub struct Marks<'a> {
     /// Somebody asked for it to be replaced.
     pub requested: bool,
     /// From cluster-autoscaler's scale-down.
-    pub shield: bool,
+    pub scale_down_disabled: bool,
     pub avoid: bool,
     pub cordon: bool,
     /// From load balancers.
@@ -118,7 +119,7 @@ pub fn is_unsettled(node: &Node) -> bool {
     has_passing_marks(node) || [WORKLOADS, BACKLOG].iter().any(|key| node.annotations.contains_key(*key))
 }
 
-pub fn shielded(node: &Node) -> bool {
+pub fn scale_down_disabled(node: &Node) -> bool {
     node.annotations.get(SCALE_DOWN_DISABLED).is_some_and(|value| value == "true")
 }
 
@@ -218,7 +219,7 @@ impl Marks<'_> {
             (wanted != is_on && (wanted || was_ours)).then_some(wanted)
         };
         let flag = |on: bool| on.then(|| "true".to_owned());
-        if let Some(on) = turn("shield", self.shield, shielded(node)) {
+        if let Some(on) = turn("shield", self.scale_down_disabled, scale_down_disabled(node)) {
             patch.annotations.insert(SCALE_DOWN_DISABLED.to_owned(), flag(on));
         }
         patch.unschedulable = turn("cordon", self.cordon, node.unschedulable);
@@ -261,7 +262,7 @@ mod tests {
         Marks {
             stage: Some(Stage::Draining),
             requested: true,
-            shield: true,
+            scale_down_disabled: true,
             avoid: true,
             cordon: true,
             exclude: true,
@@ -279,7 +280,9 @@ mod tests {
     #[test]
     fn lifting_our_marks_leaves_the_node_as_it_was() {
         let marked = mark(&Node::default(), &draining());
-        assert!(marked.unschedulable && shielded(&marked) && marked.labels.contains_key(EXCLUDE_FROM_BALANCERS));
+        assert!(
+            marked.unschedulable && scale_down_disabled(&marked) && marked.labels.contains_key(EXCLUDE_FROM_BALANCERS)
+        );
         assert_eq!(draining().patch(&marked, &"prod-general".into()), None);
         assert_eq!(mark(&marked, &Marks::default()), Node::default());
     }

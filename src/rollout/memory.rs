@@ -80,7 +80,7 @@ pub(super) struct Since {
     pub off_target: Option<Timestamp>,
     /// When the next node's pods last had no room beside those of the drains under way.
     pub crowded: Option<Timestamp>,
-    pub shielded: BTreeMap<InstanceId, Timestamp>,
+    pub scale_down_disabled: BTreeMap<InstanceId, Timestamp>,
     /// The outdated nodes that have been given their time to be Ready again.
     pub unready: BTreeSet<InstanceId>,
 }

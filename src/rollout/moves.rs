@@ -7,10 +7,10 @@ use super::marks::Baseline;
 use super::reasons::Blocker;
 use super::turn::Turn;
 use super::workloads::Health;
-use crate::model::cluster::{Budget, Pod, PodPhase};
+use crate::model::cluster::{Budget, Pod, PodPhase, Surged};
 use crate::model::policy::{DrainAction, PodMoves};
 use crate::model::scheduling::Claim;
-use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET, Surged, TEMPLATE_HASH, WorkloadId};
+use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET, TEMPLATE_HASH, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Next {

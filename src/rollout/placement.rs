@@ -5,9 +5,9 @@
 
 mod affinity;
 mod future;
+mod node_info;
 mod obstacle;
 mod reads;
-mod site;
 mod spread;
 #[cfg(test)]
 mod tests;
@@ -19,8 +19,8 @@ use std::ops::Range;
 
 use self::affinity::Neighbours;
 pub use self::future::future_node;
+use self::node_info::{NodeInfo, Origin, PodInfo};
 use self::obstacle::Obstacle;
-use self::site::{Origin, Site, Tenant};
 use self::spread::{Skew, Tallies};
 use self::volumes::Volumes;
 pub use self::volumes::tie;
@@ -81,26 +81,26 @@ pub struct Placement<'a> {
 struct Layout<'a> {
     inventory: &'a Inventory,
     emptied: BTreeSet<NodeName>,
-    sites: Vec<Site<'a>>,
+    node_infos: Vec<NodeInfo<'a>>,
     holds: Vec<Hold<'a>>,
     /// The old pods of `holds`.
     moved: BTreeMap<&'a PodId, Move>,
-    /// The tenants of `sites` that repel pods from other nodes too and that no read shows, each with its site.
-    repellers: Vec<(Tenant<'a>, usize)>,
+    /// The tenants of `node_infos` that repel pods from other nodes too and that no read shows, each with its site.
+    repellers: Vec<(PodInfo<'a>, usize)>,
 }
 
 /// A place that is kept for a stand-in.
 struct Hold<'a> {
-    tenant: Tenant<'a>,
+    pod_info: PodInfo<'a>,
     how: Move,
     /// One candidate, or the sites of an [`Addition`].
-    sites: Range<usize>,
+    node_infos: Range<usize>,
 }
 
 /// One node that a pool would add, as a site in each zone where it may land.
 struct Addition {
     pool: usize,
-    sites: Range<usize>,
+    node_infos: Range<usize>,
     used: bool,
 }
 
@@ -115,7 +115,7 @@ struct Attempt<'a> {
 
 /// What a node has to meet in one attempt.
 struct Demands<'a, 'v> {
-    tenant: Tenant<'a>,
+    pod_info: PodInfo<'a>,
     volumes: &'v Volumes<'a>,
     neighbours: Neighbours<'a>,
     skews: Vec<Skew<'a>>,
@@ -131,14 +131,15 @@ impl<'a> Placement<'a> {
         emptied: BTreeSet<NodeName>,
         growth: Vec<Growth>,
     ) -> Self {
-        let site = |node: Cow<'a, Node>| {
+        let node_info = |node: Cow<'a, Node>| {
             let origin = if inventory.node(&node.name).is_some() { Origin::Existing } else { Origin::Coming };
-            Site::new(node, origin)
+            NodeInfo::new(node, origin)
         };
-        let sites: Vec<_> = candidates.into_iter().filter(|node| !emptied.contains(&node.name)).map(site).collect();
+        let node_infos: Vec<_> =
+            candidates.into_iter().filter(|node| !emptied.contains(&node.name)).map(node_info).collect();
         Self {
-            candidates: sites.len(),
-            layout: Layout { inventory, emptied, sites, holds: vec![], moved: BTreeMap::new(), repellers: vec![] },
+            candidates: node_infos.len(),
+            layout: Layout { inventory, emptied, node_infos, holds: vec![], moved: BTreeMap::new(), repellers: vec![] },
             growth,
             additions: Vec::new(),
             tallies: Tallies::default(),
@@ -172,16 +173,16 @@ impl<'a> Placement<'a> {
         let mut found = self.search(&demands, &allowed)?;
         if found.is_none() && how == Move::Evict && demands.involves_other_nodes() && !self.layout.emptied.is_empty() {
             let later = self.demands(Attempt { without_emptied: true, ..attempt }, &volumes)?;
-            found = self.search(&later, &allowed)?.map(|(sites, _)| (sites, Fit::OnceNodeIsGone));
+            found = self.search(&later, &allowed)?.map(|(node_infos, _)| (node_infos, Fit::OnceNodeIsGone));
         }
-        let Some((sites, fit)) = found else { return self.explain(&demands, &allowed).map(Fit::Nowhere) };
-        self.hold(Hold { tenant: demands.tenant, how, sites });
+        let Some((node_infos, fit)) = found else { return self.explain(&demands, &allowed).map(Fit::Nowhere) };
+        self.hold(Hold { pod_info: demands.pod_info, how, node_infos });
         Ok(pod.constraints.opaque.clone().or(volumes.doubt).map_or(fit, Fit::CannotTell))
     }
 
     fn demands<'v>(&mut self, attempt: Attempt<'a>, volumes: &'v Volumes<'a>) -> Result<Demands<'a, 'v>, Need> {
         Ok(Demands {
-            tenant: Tenant::standing_in_for(attempt.pod),
+            pod_info: PodInfo::standing_in_for(attempt.pod),
             volumes,
             neighbours: Neighbours::of(&self.layout, attempt)?,
             skews: self.tallies.skews(&self.layout, attempt)?,
@@ -194,35 +195,40 @@ impl<'a> Placement<'a> {
         allowed: &dyn Fn(&Node) -> bool,
     ) -> Result<Option<(Range<usize>, Fit)>, Need> {
         let inventory = self.layout.inventory;
-        let suits = |site: &Site<'a>| {
-            site.has_room_for(demands.tenant.pod) && allowed(&site.node) && demands.outside(site).is_none()
+        let suits = |node_info: &NodeInfo<'a>| {
+            node_info.has_room_for(demands.pod_info.pod)
+                && allowed(&node_info.node)
+                && demands.outside(node_info).is_none()
         };
         for index in 0..self.candidates {
-            let Some((site, rest)) = self.layout.sites[index..self.candidates].split_first_mut() else { break };
-            if !suits(site) {
+            let Some((node_info, rest)) = self.layout.node_infos[index..self.candidates].split_first_mut() else {
+                break;
+            };
+            if !suits(node_info) {
                 continue;
             }
-            if !site.is_known() {
+            if !node_info.is_known() {
                 let reads_left = (SEARCH_LIMIT + 2 * self.layout.emptied.len()).saturating_sub(self.searched_in_vain);
-                match inventory.pods_on(&site.node) {
-                    Ok(pods) => site.fill(pods.iter().map(AsRef::as_ref)),
+                match inventory.pods_on(&node_info.node) {
+                    Ok(pods) => node_info.fill(pods.iter().map(AsRef::as_ref)),
                     Err(_) if reads_left == 0 => continue,
                     Err(need) => {
                         // The decision is made again after each read, so each read is as large as all before it.
                         let batch = READ_AHEAD.max(self.layout.emptied.len()).max(self.searched).min(reads_left);
                         let ahead = rest.iter().filter(|other| !other.is_known() && suits(other));
-                        let nodes = [&*site].into_iter().chain(ahead).take(batch).map(|site| site.node.as_ref());
+                        let nodes =
+                            [&*node_info].into_iter().chain(ahead).take(batch).map(|node_info| node_info.node.as_ref());
                         return Err(inventory.need_pods_on(nodes).err().unwrap_or(need));
                     }
                 }
                 self.searched += 1;
                 self.searched_in_vain += 1;
             }
-            if demands.inside(site, inventory)?.is_none() {
+            if demands.inside(node_info, inventory)?.is_none() {
                 return Ok(Some((index..index + 1, Fit::Fits)));
             }
         }
-        Ok(self.grow(demands)?.map(|sites| (sites, Fit::OncePoolGrows)))
+        Ok(self.grow(demands)?.map(|node_infos| (node_infos, Fit::OncePoolGrows)))
     }
 
     /// Tries the nodes that pools would add for earlier pods, and then one more of each pool.
@@ -230,52 +236,57 @@ impl<'a> Placement<'a> {
         for (pool, growth) in self.growth.iter().enumerate().filter(|(_, growth)| !growth.models.is_empty()) {
             let added = || self.additions.iter().filter(|addition| addition.pool == pool);
             if added().all(|addition| addition.used) && added().count() < growth.headroom {
-                let start = self.layout.sites.len();
+                let start = self.layout.node_infos.len();
                 let nodes = growth.models.iter().zip(start..).map(|(model, number)| future::numbered(model, number));
-                self.layout.sites.extend(nodes.map(|node| Site::new(Cow::Owned(node), Origin::Possible)));
-                self.additions.push(Addition { pool, sites: start..self.layout.sites.len(), used: false });
+                self.layout.node_infos.extend(nodes.map(|node| NodeInfo::new(Cow::Owned(node), Origin::Possible)));
+                self.additions.push(Addition { pool, node_infos: start..self.layout.node_infos.len(), used: false });
             }
         }
-        self.layout.furnish(self.candidates..self.layout.sites.len(), demands.tenant.pod)?;
+        self.layout.furnish(self.candidates..self.layout.node_infos.len(), demands.pod_info.pod)?;
         let (used, unused): (Vec<_>, Vec<_>) = self.additions.iter().partition(|addition| addition.used);
         'additions: for addition in used.into_iter().chain(unused) {
-            for site in &self.layout.sites[addition.sites.clone()] {
-                if !site.has_room_for(demands.tenant.pod) || demands.obstacle(site, self.layout.inventory)?.is_some() {
+            for node_info in &self.layout.node_infos[addition.node_infos.clone()] {
+                if !node_info.has_room_for(demands.pod_info.pod)
+                    || demands.obstacle(node_info, self.layout.inventory)?.is_some()
+                {
                     continue 'additions;
                 }
             }
-            return Ok(Some(addition.sites.clone()));
+            return Ok(Some(addition.node_infos.clone()));
         }
         Ok(None)
     }
 
     fn hold(&mut self, hold: Hold<'a>) {
-        for index in hold.sites.clone() {
-            let site = &self.layout.sites[index];
-            if site.origin == Origin::Existing && !site.holds_any() {
+        for index in hold.node_infos.clone() {
+            let node_info = &self.layout.node_infos[index];
+            if node_info.origin == Origin::Existing && !node_info.holds_any() {
                 self.searched_in_vain = self.searched_in_vain.saturating_sub(1);
             }
-            self.layout.sites[index].hold(hold.tenant.clone());
-            self.layout.repellers.extend(hold.tenant.repels_widely().then(|| (hold.tenant.clone(), index)));
+            self.layout.node_infos[index].hold(hold.pod_info.clone());
+            self.layout.repellers.extend(hold.pod_info.repels_widely().then(|| (hold.pod_info.clone(), index)));
         }
-        self.additions.iter_mut().filter(|addition| addition.sites == hold.sites).for_each(|it| it.used = true);
-        self.layout.moved.insert(&hold.tenant.pod.id, hold.how);
+        self.additions
+            .iter_mut()
+            .filter(|addition| addition.node_infos == hold.node_infos)
+            .for_each(|it| it.used = true);
+        self.layout.moved.insert(&hold.pod_info.pod.id, hold.how);
         self.layout.holds.push(hold);
     }
 
     fn release(&mut self, pod: &'a Pod) {
         if self.layout.moved.remove(&pod.id).is_some() {
-            self.layout.holds.retain(|hold| hold.tenant.pod.id != pod.id);
-            self.layout.repellers.retain(|(tenant, _)| tenant.pod.id != pod.id);
-            self.layout.sites.iter_mut().for_each(|site| site.release(&pod.id));
+            self.layout.holds.retain(|hold| hold.pod_info.pod.id != pod.id);
+            self.layout.repellers.retain(|(pod_info, _)| pod_info.pod.id != pod.id);
+            self.layout.node_infos.iter_mut().for_each(|node_info| node_info.release(&pod.id));
             self.tallies = Tallies::default();
         }
     }
 
     fn explain(&self, demands: &Demands<'a, '_>, allowed: &dyn Fn(&Node) -> bool) -> Result<String, Need> {
         let mut obstacles = BTreeSet::new();
-        for site in self.layout.sites[..self.candidates].iter().filter(|site| allowed(&site.node)) {
-            obstacles.extend(demands.obstacle(site, self.layout.inventory)?);
+        for node_info in self.layout.node_infos[..self.candidates].iter().filter(|node_info| allowed(&node_info.node)) {
+            obstacles.extend(demands.obstacle(node_info, self.layout.inventory)?);
         }
         let growth = if self.growth.is_empty() { "" } else { ", and no pool is sure to add one that suits it" };
         Ok(format!("{}{growth}", obstacle::in_words(&obstacles, demands.volumes)))
@@ -287,30 +298,30 @@ impl<'a> Demands<'a, '_> {
         !self.skews.is_empty() || self.neighbours.repel_any()
     }
 
-    fn obstacle(&self, site: &Site<'a>, inventory: &'a Inventory) -> Result<Option<Obstacle<'a>>, Need> {
-        self.outside(site).map_or_else(|| self.inside(site, inventory), |obstacle| Ok(Some(obstacle)))
+    fn obstacle(&self, node_info: &NodeInfo<'a>, inventory: &'a Inventory) -> Result<Option<Obstacle<'a>>, Need> {
+        self.outside(node_info).map_or_else(|| self.inside(node_info, inventory), |obstacle| Ok(Some(obstacle)))
     }
 
     /// What can be told without reading the node's pods.
-    fn outside(&self, site: &Site<'a>) -> Option<Obstacle<'a>> {
-        let (pod, node) = (self.tenant.pod, site.node.as_ref());
+    fn outside(&self, node_info: &NodeInfo<'a>) -> Option<Obstacle<'a>> {
+        let (pod, node) = (self.pod_info.pod, node_info.node.as_ref());
         (self.volumes.out_of_reach(node).map(Obstacle::Volume))
             .or_else(|| (!node.matches_any(&pod.node_terms)).then_some(Obstacle::Selector))
-            .or_else(|| (!site::tolerates(pod, node, node.unschedulable)).then_some(Obstacle::Taint))
-            .or_else(|| (!self.neighbours.attract_to(site)).then_some(Obstacle::Affinity))
+            .or_else(|| (!node_info::tolerates(pod, node, node.unschedulable)).then_some(Obstacle::Taint))
+            .or_else(|| (!self.neighbours.attract_to(node_info)).then_some(Obstacle::Affinity))
             .or_else(|| self.neighbours.repel_from(node).then_some(Obstacle::AntiAffinity))
-            .or_else(|| self.skews.iter().find(|skew| !skew.allows(site)).map(|skew| Obstacle::Spread(skew.key())))
+            .or_else(|| self.skews.iter().find(|skew| !skew.allows(node_info)).map(|skew| Obstacle::Spread(skew.key())))
     }
 
-    fn inside(&self, site: &Site<'a>, inventory: &'a Inventory) -> Result<Option<Obstacle<'a>>, Need> {
-        let obstacle = (!site.has_room_for(self.tenant.pod))
+    fn inside(&self, node_info: &NodeInfo<'a>, inventory: &'a Inventory) -> Result<Option<Obstacle<'a>>, Need> {
+        let obstacle = (!node_info.has_room_for(self.pod_info.pod))
             .then_some(Obstacle::Room)
-            .or_else(|| (!site.is_known()).then_some(Obstacle::NotSearched))
-            .or_else(|| site.taken_port(self.tenant.pod).map(Obstacle::HostPort))
-            .or_else(|| affinity::clash_on(site, &self.tenant).then_some(Obstacle::AntiAffinity));
+            .or_else(|| (!node_info.is_known()).then_some(Obstacle::NotSearched))
+            .or_else(|| node_info.taken_port(self.pod_info.pod).map(Obstacle::HostPort))
+            .or_else(|| affinity::clash_on(node_info, &self.pod_info).then_some(Obstacle::AntiAffinity));
         match obstacle {
             Some(obstacle) => Ok(Some(obstacle)),
-            None => Ok(self.volumes.unattachable(site, inventory)?.map(Obstacle::Attachment)),
+            None => Ok(self.volumes.unattachable(node_info, inventory)?.map(Obstacle::Attachment)),
         }
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::Need;
 use super::reasons::Blocker;
 use super::turn::{Member, Turn};
-use crate::model::cluster::{LabelTest, NODE_NAME, Node, Pod};
+use crate::model::cluster::{NODE_NAME, Node, Pod};
+use crate::model::labels::LabelTest;
 use crate::model::policy::DrainAction;
 use crate::model::scheduling::HOSTNAME;
 use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET};
@@ -94,9 +95,9 @@ impl<'a> Turn<'a> {
     /// for want of this very pod. It serves nobody, so it goes down with the node and is made again elsewhere.
     pub fn is_trapped(&self, member: &Member<'_>, pod: &Pod) -> bool {
         let refused = self.memory.refusals.contains_key(&pod.id) && pod.deleted_at.is_none();
-        let patience = self.time_to_start();
-        let waited = self.memory.drains.get(member.id()).is_some_and(|drain| self.since(drain.since) >= patience);
-        let on_failed_node = self.job.turns_back() && member.wanted && self.is_new(member);
+        let time_limit = self.time_to_start();
+        let waited = self.memory.drains.get(member.id()).is_some_and(|drain| self.since(drain.since) >= time_limit);
+        let on_failed_node = self.job.is_rollback() && member.wanted && self.is_new(member);
         // Only a kubelet that answers can say that the pod is not serving.
         on_failed_node && member.is_live() && refused && waited && self.is_followed(pod) && !self.serves(pod)
     }

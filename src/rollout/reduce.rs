@@ -173,10 +173,11 @@ fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
         return Ok(turn.memory.drains.is_empty());
     }
     // An instance that is still booting may yet join and take pods.
-    let patience = turn.job.policy.ready_timeout;
+    let time_limit = turn.job.policy.ready_timeout;
     let settled = |member: &Member| {
         let machine = turn.snapshot.machines.get(member.id());
-        let joined = member.node.is_some() || machine.is_some_and(|it| it.gone || turn.since(it.launched) >= patience);
+        let joined =
+            member.node.is_some() || machine.is_some_and(|it| it.gone || turn.since(it.launched) >= time_limit);
         joined && matches!(member.state, Lifecycle::InService | Lifecycle::Standby) && !member.autoscaler_is_deleting()
     };
     let is_known = |member: &Member| member.is_live() || turn.is_dead(member);

@@ -3,12 +3,13 @@
 //! A surge is `EnterStandby` without a decrement. The group launches the replacement itself, so desired
 //! capacity is never written and cannot race with cluster-autoscaler.
 
-use super::capacity::{self, Tally};
+use super::capacity::{self, Capacity};
 use super::reasons::{NoRoom, NoRoomKind, Wait};
-use super::room::{self, Verdict};
+use super::retire::{on_target, retire};
+use super::room::{self, Verdict, falls_back};
 use super::state::{Lacking, NodeState, Phase};
-use super::turn::{Member, READ_LAG, Turn};
-use super::{End, Need, canary, drain, headroom, marks, returning, rollback, settle, surge, workloads};
+use super::turn::{Member, Turn};
+use super::{End, Need, canary, drain, marks, max_size, returning, rollback, settle, surge, workloads};
 use crate::model::job::{Replacement, Which};
 use crate::model::live::Lifecycle;
 use crate::model::policy::OldNodes;
@@ -16,13 +17,13 @@ use crate::model::policy::OldNodes;
 /// Takes the job one step further, and says whether it is done.
 pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
     choose(turn, replacement)?;
-    let tally = Tally::of(turn);
-    describe_wait(turn, &tally)?;
+    let capacity = Capacity::of(turn);
+    describe_wait(turn, &capacity)?;
     if turn.phase == Phase::RollingBack {
         return rollback::advance(turn, replacement);
     }
-    canary::watch_new_nodes(turn, &tally)?;
-    let may_start = heed_holds(turn, &tally);
+    canary::watch_new_nodes(turn, &capacity)?;
+    let may_start = heed_holds(turn, &capacity);
     if turn.rolls_back() {
         return Ok(false);
     }
@@ -34,7 +35,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     }
     let surplus = returning::advance(turn, &settled)?;
     for member in settled.iter().filter(|member| !surplus.contains(member.id())) {
-        retire(turn, &tally, member)?;
+        retire(turn, &capacity, member)?;
     }
     if turn.count(|state| state == NodeState::Returning) > 0 {
         return Ok(false);
@@ -44,8 +45,8 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
         return Ok(false);
     }
     // Only where a file says what the maximum is can the next run put it back.
-    if replacement.retreat.is_some() {
-        headroom::make(turn, tally.owed);
+    if replacement.rollback.is_some() {
+        max_size::make(turn, capacity.owed);
     }
     if may_start && turn.snapshot.group.launch == replacement.target && rollback::remove_leftovers(turn, replacement)? {
         return Ok(false);
@@ -57,16 +58,16 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     }
     let idle = turn.memory.drains.is_empty() && turn.count(NodeState::is_queued) == 0;
     if idle {
-        return is_done(turn, replacement, &tally);
+        return is_done(turn, replacement, &capacity);
     }
     // A drain that a killed run began is itself what its workloads wait for.
     let resumes =
         turn.members.iter().any(|it| turn.state(it).is_queued() && it.stage() == Some(marks::Stage::Draining));
     let blameless = turn.members.iter().any(|it| it.wanted && it.node.is_some_and(|it| marks::failure(it).is_some()));
     if may_start && on_target(turn, replacement) && (resumes || blameless || workloads::recovered(turn)?) {
-        remove_dead(turn, &tally)?;
-        drain_surged(turn, &tally)?;
-        surge::start_next(turn, &tally)?;
+        remove_dead(turn, &capacity)?;
+        drain_surged(turn, &capacity)?;
+        surge::start_next(turn, &capacity)?;
     }
     Ok(false)
 }
@@ -119,10 +120,10 @@ fn skip_tied_nodes(turn: &mut Turn<'_>) -> Result<(), Need> {
     Ok(())
 }
 
-fn describe_wait(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
-    if tally.owed > 0 {
+fn describe_wait(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
+    if capacity.owed > 0 {
         let failure = turn.snapshot.launch_failure.as_ref().map(|failure| failure.message.clone());
-        turn.wait(Wait::Launch { count: tally.owed, failure });
+        turn.wait(Wait::Launch { count: capacity.owed, failure });
     }
     for member in turn.members.clone() {
         let state = turn.state(&member);
@@ -134,89 +135,42 @@ fn describe_wait(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
 }
 
 /// Ends the job for a pause, an abort, a closed window or a drain on record. Says whether anything may be started.
-fn heed_holds(turn: &mut Turn<'_>, tally: &Tally) -> bool {
+fn heed_holds(turn: &mut Turn<'_>, capacity: &Capacity) -> bool {
     turn.stop_for_recorded_failure();
     let Some(hold) = turn.on_hold() else { return true };
     turn.memory.aborted |= matches!(hold, End::RollBack(..));
     // A canary that went in place cannot be returned, so it gets its verdict even now.
-    let awaits_verdict = turn.phase.is_unproven() && turn.memory.written.replaced && tally.awaiting();
+    let awaits_verdict = turn.phase.is_unproven() && turn.memory.written.replaced && capacity.awaiting();
     if matches!(hold, End::RollBack(..)) || (turn.count(NodeState::is_queued) > 0 && !awaits_verdict) {
         turn.end(hold);
     }
     false
 }
 
-/// Terminates a settled node, unless it is the way back from a version that has yet to be proven.
-pub fn retire<'a>(turn: &mut Turn<'a>, tally: &Tally, member: &Member<'a>) -> Result<(), Need> {
-    let Some(surplus) = turn.memory.drains.get(member.id()).map(|drain| drain.surplus) else { return Ok(()) };
-    let is_way_back = member.is_live() && !falls_back(turn, tally);
-    let kept = match turn.phase {
-        Phase::Soak | Phase::Canary(Lacking::MovedPods) => is_way_back,
-        // In place, only this node's end brings a new node, or lets the next one send it pods.
-        Phase::Canary(Lacking::NewNode) => is_way_back && (member.in_standby() || tally.awaiting()),
-        Phase::Canary(Lacking::PodOnNewNode) => is_way_back && member.in_standby(),
-        Phase::Canary(Lacking::ReturnedPod) => {
-            is_way_back && (turn.memory.ending.is_some() || !settle::holds_returned_pods(turn, member)?)
-        }
-        Phase::Rolling => is_way_back && canary::in_doubt(turn),
-        Phase::RollingBack | Phase::Reducing => false,
-    };
-    let hopeless = turn.memory.ending.is_some() && matches!(turn.phase, Phase::Canary(_)) && !is_moving_pods(turn);
-    if surplus || (kept && hopeless) {
-        turn.memory.drains.remove(member.id());
-    } else if !kept {
-        settle::terminate(turn, member, false)?;
-    } else if let Some(drain) = turn.memory.drains.get_mut(member.id()) {
-        drain.kept = true;
-    }
-    Ok(())
-}
-
-fn is_moving_pods(turn: &Turn<'_>) -> bool {
-    turn.memory.drains.values().any(|drain| drain.emptied_at.is_none() || drain.short_since.is_some())
-}
-
-fn is_done(turn: &mut Turn<'_>, replacement: &Replacement, tally: &Tally) -> Result<bool, Need> {
+fn is_done(turn: &mut Turn<'_>, replacement: &Replacement, capacity: &Capacity) -> Result<bool, Need> {
     let written = &turn.memory.written;
     let unseen = turn.snapshot.group.spec.min_size < replacement.min_size;
-    let changes_version = replacement.retreat.as_ref().is_some_and(|retreat| retreat.failed.is_some());
-    let has_new = tally.awaiting() || turn.members.iter().any(|it| turn.is_new(it) && capacity::is_capacity(turn, it));
+    let changes_version = replacement.rollback.as_ref().is_some_and(|rollback| rollback.failed.is_some());
+    let has_new =
+        capacity.awaiting() || turn.members.iter().any(|it| turn.is_new(it) && capacity::is_capacity(turn, it));
     let awaits_proof =
         turn.phase.is_unproven() && has_new && (written.replaced || changes_version || replacement.awaits_all);
-    let awaits_nodes = (written.replaced || replacement.awaits_all) && (tally.awaiting() || unseen);
-    let awaits = (awaits_proof || awaits_nodes) && !falls_back(turn, tally);
+    let awaits_nodes = (written.replaced || replacement.awaits_all) && (capacity.awaiting() || unseen);
+    let awaits = (awaits_proof || awaits_nodes) && !falls_back(turn, capacity);
     // A read from before the group was repointed lacks the instances that it launched just before.
-    Ok(workloads::recovered(turn)? && !awaits && (replacement.retreat.is_none() || on_target(turn, replacement)))
-}
-
-/// Whether reads show the group as this run has left it. A surge while it launches something else would only bring
-/// another outdated node.
-pub fn on_target(turn: &mut Turn<'_>, replacement: &Replacement) -> bool {
-    let group = &turn.snapshot.group;
-    let repointed = group.launch != replacement.target;
-    if !repointed && group.spec.min_size >= replacement.min_size {
-        turn.memory.since.off_target = None;
-        return true;
-    }
-    let since = *turn.memory.since.off_target.get_or_insert(turn.snapshot.now);
-    if turn.since(since) > 2 * READ_LAG {
-        let what = if repointed { "what the group launches" } else { "the group's minimum" };
-        turn.memory.drains.retain(|_, drain| drain.emptied_at.is_none());
-        turn.end(End::stopped(format!("somebody else has changed {what}; plan again")));
-    } else {
-        turn.progress();
-    }
-    false
+    Ok(workloads::recovered(turn)? && !awaits && (replacement.rollback.is_none() || on_target(turn, replacement)))
 }
 
 /// Dead outdated nodes go first and need no surge: they would keep the count short for ever.
-fn remove_dead(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
+fn remove_dead(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
     let dead = |state| turn.in_state(state).into_iter().filter(|member| turn.is_dead(member));
     let (unjoined, unready): (Vec<_>, Vec<_>) =
         dead(NodeState::Outdated).filter(|it| !it.in_standby()).partition(|member| member.node.is_none());
-    let idle = !turn.is_draining() && !tally.awaiting();
+    let idle = !turn.is_draining() && !capacity.awaiting();
     let at_once = match turn.phase {
-        Phase::Rolling => tally.allowance.width().saturating_sub(tally.owed + tally.booting + turn.memory.drains.len()),
+        Phase::Rolling => {
+            capacity.allowance.width().saturating_sub(capacity.owed + capacity.booting + turn.memory.drains.len())
+        }
         _ => usize::from(idle),
     };
     // A node that is not Ready may only be cut off, so those go singly.
@@ -235,7 +189,7 @@ fn remove_dead(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
 }
 
 /// Drains the Standby nodes that the pool can do without.
-fn drain_surged(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
+fn drain_surged(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
     let now = turn.snapshot.now;
     let mut surged = turn.in_state(NodeState::Standby);
     for member in &surged {
@@ -249,19 +203,19 @@ fn drain_surged(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
     });
     surged
         .sort_by_key(|it| (it.stage() != Some(marks::Stage::Draining), turn.memory.without_room.contains_key(it.id())));
-    let falling_back = falls_back(turn, tally);
+    let falling_back = falls_back(turn, capacity);
     let going = match turn.phase {
         _ if falling_back => surged.into_iter().take(usize::from(!turn.is_draining())).collect(),
-        Phase::Rolling if !canary::in_doubt(turn) => tally.spare(turn, surged),
-        Phase::Canary(Lacking::MovedPods | Lacking::PodOnNewNode) if !tally.awaiting() && !turn.is_draining() => {
+        Phase::Rolling if !canary::in_doubt(turn) => capacity.spare(turn, surged),
+        Phase::Canary(Lacking::MovedPods | Lacking::PodOnNewNode) if !capacity.awaiting() && !turn.is_draining() => {
             surged.truncate(1);
-            tally.spare(turn, surged)
+            capacity.spare(turn, surged)
         }
         Phase::Canary(_) | Phase::Soak | Phase::Rolling | Phase::RollingBack | Phase::Reducing => Vec::new(),
     };
     let within = falling_back.then(|| turn.snapshot.fallbacks.as_deref().ok_or(Need::Fallbacks)).transpose()?;
     for (member, why) in drain::start_each(turn, &going, within)? {
-        wait_for_room(turn, &member, why, tally.awaiting());
+        wait_for_room(turn, &member, why, capacity.awaiting());
     }
     Ok(())
 }
@@ -274,10 +228,4 @@ fn wait_for_room(turn: &mut Turn<'_>, member: &Member<'_>, why: NoRoom, awaiting
     } else {
         surge::skip_for_lack_of_room(turn, member, why);
     }
-}
-
-/// Whether the pool has to go on without replacements, on the room in its fallback pools.
-pub fn falls_back(turn: &Turn<'_>, tally: &Tally) -> bool {
-    let no_capacity = turn.lacks_capacity();
-    no_capacity && tally.owed > 0 && tally.booting == 0 && !turn.job.fallbacks.is_empty()
 }

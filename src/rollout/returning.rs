@@ -7,12 +7,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::capacity::{self, Tally};
+use super::capacity::{self, Capacity};
 use super::marks::{self, Stage};
 use super::reasons::{Lack, Wait};
 use super::state::{NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, Need, drain, headroom, reduce, settle};
+use super::{Action, Need, drain, max_size, reduce, settle};
 use crate::model::ids::InstanceId;
 use crate::model::live::Lifecycle;
 use crate::model::milestone::Milestone;
@@ -50,7 +50,7 @@ pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeS
     let unseen =
         turn.memory.written.surplus.as_ref().is_some_and(|id| turn.snapshot.group.running().any(|it| it.id == *id));
     match first.state {
-        _ if unseen || headroom::is_unseen(turn) => turn.wait(Wait::ReadsToCatchUp),
+        _ if unseen || max_size::is_unseen(turn) => turn.wait(Wait::ReadsToCatchUp),
         Lifecycle::Standby => exit_standby(turn, first, &surplus, settled)?,
         Lifecycle::InService => finish(turn, first, &surplus, settled)?,
         Lifecycle::EnteringStandby => turn.wait(first.lacks(Lack::Standby)),
@@ -147,7 +147,7 @@ fn exit_standby<'a>(
             }
         }
     } else if full {
-        headroom::set_max(turn, group.desired_capacity + 1);
+        max_size::set_max(turn, group.desired_capacity + 1);
     } else {
         turn.actions.push(Action::Group(GroupWrite::ExitStandby(member.id().clone())));
     }
@@ -188,9 +188,9 @@ fn finish<'a>(
     } else if unlaunched && !turn.job.foreign {
         // There is no instance to terminate. A lower maximum takes desired capacity with it, and protection keeps
         // AWS from picking a victim should the launch come after all.
-        let hopeless = turn.snapshot.launch_failure.is_some() || turn.stalled_for(headroom::LAUNCH_BEGINS_WITHIN);
+        let hopeless = turn.snapshot.launch_failure.is_some() || turn.stalled_for(max_size::LAUNCH_BEGINS_WITHIN);
         if (hopeless || reduce::may_have_marked_nodes(group)) && reduce::protect(turn) {
-            headroom::set_max(turn, group.desired_capacity - 1);
+            max_size::set_max(turn, group.desired_capacity - 1);
             turn.wait(Wait::NewSizes);
         }
     } else {
@@ -209,7 +209,7 @@ fn remove_one<'a>(turn: &mut Turn<'a>, surplus: &[Member<'a>], settled: &[Member
     let size = turn.in_state(NodeState::Returning).iter().map(|it| desired_after(turn, it)).min().unwrap_or(0);
     let (mut next, serving): (Vec<_>, Vec<_>) =
         next.into_iter().partition(|it| it.wanted || !capacity::is_capacity(turn, it));
-    let spare = Tally::at_size(turn, size).spare(turn, serving.clone());
+    let spare = Capacity::at_size(turn, size).spare(turn, serving.clone());
     if spare.len() < serving.len() {
         turn.wait(Wait::Capacity);
     }

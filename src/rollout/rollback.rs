@@ -1,12 +1,12 @@
 //! Taking a failed version back: the old nodes return, and those of its nodes that do not work are removed.
 
-use super::capacity::Tally;
+use super::capacity::Capacity;
 use super::marks::Stage;
 use super::memory::Fault;
 use super::reasons::{Lack, Wait};
 use super::state::NodeState;
 use super::turn::{Member, Turn};
-use super::{Need, drain, replace, returning, settle, surge, workloads};
+use super::{Need, drain, retire, returning, settle, surge, workloads};
 use crate::model::cluster::Pod;
 use crate::model::job::Replacement;
 
@@ -16,16 +16,16 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     let settled = settle::advance(turn)?;
     let surplus = returning::advance(turn, &settled)?;
     // The group would launch the failed version again in the place of one that went too soon.
-    let pointed_back = replace::on_target(turn, replacement);
-    let tally = Tally::of(turn);
+    let pointed_back = retire::on_target(turn, replacement);
+    let capacity = Capacity::of(turn);
     for member in settled.iter().filter(|member| pointed_back && !surplus.contains(member.id())) {
-        replace::retire(turn, &tally, member)?;
+        retire::retire(turn, &capacity, member)?;
     }
     surge::enter_standby(turn)?;
     // Pods can go back only to a node that is seen to be uncordoned.
     let reopened = turn.members.iter().all(|it| it.wanted || it.stage() != Some(Stage::Draining));
     if turn.memory.ending.is_none() && (reopened || turn.is_draining()) {
-        let going = going(turn, &tally)?;
+        let going = going(turn, &capacity)?;
         for (member, why) in drain::start_each(turn, &going, None)? {
             turn.skip_without_room(&member, why);
         }
@@ -60,7 +60,9 @@ pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
 /// An interrupted rollout may have left a moved pod stuck on a node of a version that the file has since given up. If
 /// nothing serves on that node, it goes before any other and without a surge. Says whether there is such a node.
 pub fn remove_leftovers(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
-    let Some(good) = replacement.retreat.as_ref().and_then(|retreat| retreat.good.as_ref()) else { return Ok(false) };
+    let Some(good) = replacement.rollback.as_ref().and_then(|rollback| rollback.good.as_ref()) else {
+        return Ok(false);
+    };
     let mut short = turn.shortfalls(&turn.memory.owed)?;
     for drain in turn.memory.drains.values() {
         short.extend(turn.shortfalls(&drain.baseline)?);
@@ -105,7 +107,7 @@ fn is_owed(turn: &Turn<'_>, pod: &Pod) -> bool {
 
 /// The nodes to drain now. A Ready one that the pool cannot spare is vetted again for as long as it may yet show that
 /// it works, or the cloud launches nothing that could take its place.
-fn going<'a>(turn: &mut Turn<'a>, tally: &Tally) -> Result<Vec<Member<'a>>, Need> {
+fn going<'a>(turn: &mut Turn<'a>, capacity: &Capacity) -> Result<Vec<Member<'a>>, Need> {
     let mut failed = turn.in_state(NodeState::Outdated);
     failed.extend(turn.in_state(NodeState::Standby));
     turn.need_pods_of(&failed)?;
@@ -115,15 +117,15 @@ fn going<'a>(turn: &mut Turn<'a>, tally: &Tally) -> Result<Vec<Member<'a>>, Need
         let is_young = member.node.is_some_and(|node| turn.since(node.created) < turn.time_to_start());
         let may_pass_gates = is_young && !member.ready && !serving.is_empty();
         let may_yet_work = !stuck.is_empty() && stuck.iter().all(|pod| is_starting(turn, pod));
-        let is_irreplaceable = tally.owed > 0 && !stuck.iter().any(|pod| is_owed(turn, pod));
+        let is_irreplaceable = capacity.owed > 0 && !stuck.iter().any(|pod| is_owed(turn, pod));
         let in_doubt = !member.in_standby() && (may_pass_gates || (member.ready && (may_yet_work || is_irreplaceable)));
         if in_doubt { doubtful.push(member) } else { going.push(member) }
     }
-    let spare = tally.spare(turn, [going.as_slice(), &doubtful].concat());
+    let spare = capacity.spare(turn, [going.as_slice(), &doubtful].concat());
     let (spare, held) = doubtful.split_at(spare.len().saturating_sub(going.len()));
     for member in held {
         turn.memory.vetted.remove(member.id());
-        turn.wait(if tally.owed > 0 || !member.ready { Wait::Capacity } else { member.lacks(Lack::ReadyPods) });
+        turn.wait(if capacity.owed > 0 || !member.ready { Wait::Capacity } else { member.lacks(Lack::ReadyPods) });
     }
     going.extend(spare);
     Ok(going)

@@ -5,14 +5,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::Need;
+use super::capacity::Capacity;
 use super::marks::{self, Baseline};
+use super::memory::Drain;
 use super::moves::{self, Next, Spent};
 use super::placement::{self, Fit, Growth, Move, Placement};
-use super::reasons::{NoRoom, NoRoomKind};
+use super::reasons::{NoRoom, NoRoomKind, Shortfall};
 use super::state::{NodeState, Phase};
 use super::turn::{Member, Turn};
-use crate::model::cluster::{Node, Pod, Taint};
+use crate::model::cluster::{Node, Pod};
 use crate::model::ids::NodeName;
+use crate::model::labels::Taint;
 use crate::model::live::Group;
 use crate::model::marks::{AUTOSCALER_ENABLED, NODE_TEMPLATE};
 use crate::model::scheduling::{HOSTNAME, ZONE};
@@ -307,4 +310,25 @@ fn promised(group: &Group, ours: &Node) -> Node {
         ready: true,
         ..Node::default()
     }
+}
+
+/// The drain's workloads that are not back. Pods that cannot be Ready until the node is gone are excused.
+pub fn unmoved(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> Result<Vec<Shortfall>, Need> {
+    let mut unmoved = Vec::new();
+    for short in turn.shortfalls(&drain.baseline)? {
+        let pods = turn.cluster.workload(&short.workload)?.pods.iter();
+        let is_here = |pod: &Pod| pod.node.as_ref() == member.node.map(|node| &node.name);
+        let mut excused = pods.clone().filter(|pod| is_here(pod) && turn.is_trapped(member, pod)).count() as u32;
+        for pod in pods.filter(|pod| pod.unschedulable.is_some() && pod.constraints.involves_other_pods()) {
+            excused += u32::from(Room::waits_for_emptied_node(turn, pod)?);
+        }
+        unmoved.extend(turn.shortfall(&short.workload, short.target, excused)?);
+    }
+    Ok(unmoved)
+}
+
+/// Whether the pool has to go on without replacements, on the room in its fallback pools.
+pub fn falls_back(turn: &Turn<'_>, capacity: &Capacity) -> bool {
+    let no_capacity = turn.lacks_capacity();
+    no_capacity && capacity.owed > 0 && capacity.booting == 0 && !turn.job.fallbacks.is_empty()
 }

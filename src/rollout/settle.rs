@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::drain::{self, await_workloads};
 use super::memory::Drain;
-use super::reasons::{Blocker, Lack, Shortfall, Wait};
-use super::room::Room;
+use super::reasons::{Blocker, Lack, Wait};
+use super::room::unmoved;
 use super::state::NodeState;
 use super::turn::{Member, Turn};
 use super::{Action, Need, marks};
@@ -30,21 +30,6 @@ pub fn deregistration_delay(turn: &Turn<'_>, member: &Member<'_>) -> Result<Dura
     }
     let targeted = turn.cluster.services()?.is_none_or(|all| all.iter().any(|service| service.targets_nodes));
     Ok(if targeted { DEREGISTRATION } else { Duration::ZERO })
-}
-
-/// The drain's workloads that are not back. Pods that cannot be Ready until the node is gone are excused.
-pub fn unmoved(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> Result<Vec<Shortfall>, Need> {
-    let mut unmoved = Vec::new();
-    for short in turn.shortfalls(&drain.baseline)? {
-        let pods = turn.cluster.workload(&short.workload)?.pods.iter();
-        let is_here = |pod: &Pod| pod.node.as_ref() == member.node.map(|node| &node.name);
-        let mut excused = pods.clone().filter(|pod| is_here(pod) && turn.is_trapped(member, pod)).count() as u32;
-        for pod in pods.filter(|pod| pod.unschedulable.is_some() && pod.constraints.involves_other_pods()) {
-            excused += u32::from(Room::waits_for_emptied_node(turn, pod)?);
-        }
-        unmoved.extend(turn.shortfall(&short.workload, short.target, excused)?);
-    }
-    Ok(unmoved)
 }
 
 /// Waits on each empty node, and gives those that nothing depends on any more.
@@ -99,12 +84,12 @@ fn wait_on<'a>(turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> R
         return Ok(Outcome::Waiting);
     }
     let volumes = attached(turn, node)?;
-    let (wait, patience) = match protected_pods(turn, member)? {
+    let (wait, time_limit) = match protected_pods(turn, member)? {
         blockers if !blockers.is_empty() => (Wait::Drain(name, blockers), turn.job.policy.drain_timeout),
         _ if !volumes.is_empty() => (Wait::Detach { node: name, volumes }, turn.job.policy.ready_timeout),
         _ => return Ok(Outcome::Settled),
     };
-    if turn.since(drain::last_move(turn, drain, drain.emptied_at.unwrap_or(now))) >= delay + patience {
+    if turn.since(drain::last_move(turn, drain, drain.emptied_at.unwrap_or(now))) >= delay + time_limit {
         return Ok(Outcome::Late(wait));
     }
     turn.wait(wait);
@@ -205,7 +190,7 @@ pub fn terminate<'a>(turn: &mut Turn<'a>, member: &Member<'a>, decrement: bool) 
     let mut late: BTreeSet<WorkloadId> = turn.shortfalls(&drain.baseline)?.into_iter().map(|it| it.workload).collect();
     late.extend(returned_pods(turn, member)?.into_iter().filter_map(Pod::workload));
     let owed: Vec<_> = drain.baseline.clone().into_iter().filter(|(id, _)| late.contains(id)).collect();
-    turn.memory.owed.extend(owed.into_iter().filter(|_| member.is_live() || !turn.job.turns_back()));
+    turn.memory.owed.extend(owed.into_iter().filter(|_| member.is_live() || !turn.job.is_rollback()));
     if matches!(turn.job.goal, Goal::Replace(_)) && !decrement {
         turn.memory.written.replaced = true;
     }

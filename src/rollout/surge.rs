@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::capacity::{self, Tally};
+use super::capacity::{self, Capacity};
 use super::reasons::{NoRoom, NoRoomKind, Obstacle, Wait};
 use super::room::{Room, Verdict};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, Need, canary, drain, flux, marks};
+use super::{Action, Need, canary, drain, marks, passing_shortage};
 use crate::model::live::Lifecycle;
 use crate::model::marks::AUTOSCALER_ENABLED;
 use crate::model::policy::{Allowance, Strategy};
@@ -27,7 +27,7 @@ const MOST_WITHOUT_ROOM: usize = 5;
 pub fn enter_standby(turn: &mut Turn<'_>) -> Result<(), Need> {
     for member in turn.in_state(NodeState::Marked) {
         let resends = turn.memory.written.maybe_in_standby.contains(member.id());
-        if resends || (member.node.and_then(marks::desired).is_some() && shield_has_settled(turn, &member)?) {
+        if resends || (member.node.and_then(marks::desired).is_some() && autoscaler_has_seen_mark(turn, &member)?) {
             turn.actions.push(Action::Group(GroupWrite::EnterStandby(member.id().clone())));
             turn.memory.written.maybe_in_standby.insert(member.id().clone());
         }
@@ -36,8 +36,8 @@ pub fn enter_standby(turn: &mut Turn<'_>) -> Result<(), Need> {
 }
 
 /// cluster-autoscaler deletes with a decrement, which on a Standby instance would cost the group another one.
-fn shield_has_settled(turn: &Turn<'_>, member: &Member<'_>) -> Result<bool, Need> {
-    let Some(at) = turn.memory.since.shielded.get(member.id()) else { return Ok(false) };
+fn autoscaler_has_seen_mark(turn: &Turn<'_>, member: &Member<'_>) -> Result<bool, Need> {
+    let Some(at) = turn.memory.since.scale_down_disabled.get(member.id()) else { return Ok(false) };
     if turn.since(*at) >= AUTOSCALER_SCAN {
         return Ok(true);
     }
@@ -46,18 +46,18 @@ fn shield_has_settled(turn: &Turn<'_>, member: &Member<'_>) -> Result<bool, Need
 }
 
 /// Fills the free slots with the next outdated nodes.
-pub fn start_next(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
+pub fn start_next(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
     if turn.memory.ending.is_some() || canary::in_doubt(turn) {
         return Ok(());
     }
-    let Allowance { surge, unavailable } = tally.allowance;
+    let Allowance { surge, unavailable } = capacity.allowance;
     let standby = turn.in_state(NodeState::Standby);
     let marked = turn.count(|state| state == NodeState::Marked);
     let (draining_surged, in_place): (Vec<_>, Vec<_>) = turn.being_drained().into_iter().partition(Member::in_standby);
     let surging = marked + standby.len() + draining_surged.len();
     let waiting = standby.iter().filter(|member| has_no_room(turn, member)).count();
     // Nothing that is under way will free a slot or bring room.
-    let quiet = marked == 0 && !turn.is_draining() && !tally.awaiting();
+    let quiet = marked == 0 && !turn.is_draining() && !capacity.awaiting();
     let stuck = quiet && waiting == standby.len();
     let mut next = in_order(turn)?;
     if stuck && waiting > 0 && (next.is_empty() || waiting >= surge + WAITING_BEYOND_SURGE) {
@@ -66,7 +66,7 @@ pub fn start_next(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
     let canary_surges = turn.job.policy.may_surge();
     let one = |may: bool| if canary_surges { (usize::from(may), 0) } else { (0, usize::from(may)) };
     let (surges, unsurged) = match turn.phase {
-        _ if super::replace::falls_back(turn, tally) => (usize::from(surging == 0), 0),
+        _ if super::room::falls_back(turn, capacity) => (usize::from(surging == 0), 0),
         // Nodes that an earlier commit left in Standby bring no node of this version.
         Phase::Canary(Lacking::NewNode) => one(quiet),
         Phase::Canary(Lacking::MovedPods | Lacking::PodOnNewNode) => one(stuck),
@@ -84,7 +84,7 @@ pub fn start_next(turn: &mut Turn<'_>, tally: &Tally) -> Result<(), Need> {
     }
     next.truncate(surges + unsurged);
     if surges == 0 {
-        return drain_in_place(turn, tally, next);
+        return drain_in_place(turn, capacity, next);
     }
     turn.need_pods_of(&next)?;
     next.iter().try_for_each(|member| claim(turn, member))
@@ -98,7 +98,7 @@ fn has_no_room(turn: &Turn<'_>, member: &Member<'_>) -> bool {
 fn give_up_waiting<'a>(turn: &mut Turn<'a>, waiting: &[Member<'a>], others_left: bool) -> Result<(), Need> {
     for member in waiting {
         let Some((_, why)) = turn.memory.without_room.get(member.id()).cloned() else { continue };
-        if flux::awaits_other_pools(turn, member, &why) {
+        if passing_shortage::awaits_other_pools(turn, member, &why) {
             // They may have made room by the time that they are done.
             turn.memory.without_room.remove(member.id());
         } else {
@@ -153,7 +153,9 @@ fn claim<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<(), Need> {
         // An earlier run may have sent it to Standby already, which reads do not show yet.
         && member.stage() != Some(marks::Stage::Surging)
     {
-        if !(flux::awaits_change(turn, member, &why)? || flux::awaits_other_pools(turn, member, &why)) {
+        if !(passing_shortage::awaits_change(turn, member, &why)?
+            || passing_shortage::awaits_other_pools(turn, member, &why))
+        {
             skip_for_lack_of_room(turn, member, why);
         }
     } else {
@@ -163,11 +165,11 @@ fn claim<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<(), Need> {
 }
 
 /// Drains nodes before their replacements exist, as far as `maxUnavailable` allows.
-fn drain_in_place<'a>(turn: &mut Turn<'a>, tally: &Tally, mut next: Vec<Member<'a>>) -> Result<(), Need> {
+fn drain_in_place<'a>(turn: &mut Turn<'a>, capacity: &Capacity, mut next: Vec<Member<'a>>) -> Result<(), Need> {
     next.retain(Member::is_live);
     let mut going = Vec::new();
-    for member in tally.spare(turn, next) {
-        if !shield_has_settled(turn, &member)? {
+    for member in capacity.spare(turn, next) {
+        if !autoscaler_has_seen_mark(turn, &member)? {
             break;
         }
         // Nobody would add a node for cluster-autoscaler's own pod.
@@ -182,7 +184,7 @@ fn drain_in_place<'a>(turn: &mut Turn<'a>, tally: &Tally, mut next: Vec<Member<'
     for (member, mut why) in drain::start_each(turn, &going, None)? {
         match (why.kind, turn.job.policy.strategy) {
             (NoRoomKind::TiedToNode, _) => skip_for_lack_of_room(turn, &member, why),
-            _ if tally.awaiting() => turn.wait(Wait::Room(member.name().to_owned(), why)),
+            _ if capacity.awaiting() => turn.wait(Wait::Room(member.name().to_owned(), why)),
             (_, Strategy::Autoscaler) => claim(turn, &member)?,
             (_, Strategy::Surge | Strategy::None) => {
                 why.why.push_str("; add nodes, or set rollout.maxSurge above 0");

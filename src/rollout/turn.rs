@@ -9,7 +9,7 @@ use super::inventory::Inventory;
 use super::marks::{self, Failure, Stage};
 use super::reasons::{Lack, NoRoom, Obstacle, Wait};
 use super::state::{Lacking, NodeState, Phase};
-use super::{Action, End, Memory, Need, NodeIndex, Snapshot, capacity};
+use super::{Action, End, Memory, Need, NodeIndex, Snapshot};
 use crate::model::cluster::{Hosts, Node};
 use crate::model::error_type::ErrorType;
 use crate::model::ids::{InstanceId, NodeName};
@@ -123,8 +123,8 @@ impl<'a> Turn<'a> {
         memory.since.job.get_or_insert(snapshot.now);
         memory.since.progress.get_or_insert(snapshot.now);
         memory.existing.get_or_insert_with(|| members.iter().filter(|it| it.ready).map(|it| it.id().clone()).collect());
-        for member in members.iter().filter(|member| member.node.is_some_and(marks::shielded)) {
-            memory.since.shielded.entry(member.id().clone()).or_insert(snapshot.now);
+        for member in members.iter().filter(|member| member.node.is_some_and(marks::scale_down_disabled)) {
+            memory.since.scale_down_disabled.entry(member.id().clone()).or_insert(snapshot.now);
         }
 
         let named: BTreeSet<&NodeName> = members.iter().filter_map(|member| Some(&member.node?.name)).collect();
@@ -132,19 +132,16 @@ impl<'a> Turn<'a> {
         let strays = strays.filter(|it| marks::group(it) == Some(job.group.as_str()) && !named.contains(&it.name));
         let phase = match &job.goal {
             Goal::Resize { .. } | Goal::Empty { .. } => Phase::Reducing,
-            Goal::Replace(_) if job.turns_back() => Phase::RollingBack,
+            Goal::Replace(_) if job.is_rollback() => Phase::RollingBack,
             Goal::Replace(replacement) => {
                 let proven = RolloutMark::read(&snapshot.group).and_then(|mark| mark.proven);
                 memory.written.proven |=
-                    replacement.retreat.is_some() && proven.is_some() && proven == replacement.target;
+                    replacement.rollback.is_some() && proven.is_some() && proven == replacement.target;
                 if memory.written.proven { Phase::Rolling } else { Phase::Canary(Lacking::NewNode) }
             }
         };
         let (strays, (actions, milestones, waiting)) = (strays.collect(), Default::default());
-        let mut turn =
-            Self { job, snapshot, cluster, index, members, strays, phase, memory, actions, milestones, waiting };
-        capacity::apply_gates(&mut turn)?;
-        Ok(turn)
+        Ok(Self { job, snapshot, cluster, index, members, strays, phase, memory, actions, milestones, waiting })
     }
 
     pub fn replacement(&self) -> Option<&'a Replacement> {
@@ -172,7 +169,7 @@ impl<'a> Turn<'a> {
     pub fn is_new(&self, member: &Member<'_>) -> bool {
         self.replacement().is_some_and(|it| {
             let requested = it.requested.contains(member.id()) || member.node.is_some_and(marks::requested);
-            if self.job.turns_back() {
+            if self.job.is_rollback() {
                 it.is_outdated(member.instance)
             } else {
                 !(it.is_outdated(member.instance)
@@ -274,7 +271,7 @@ impl<'a> Turn<'a> {
 
     /// Why nothing new may be started now, though nothing has gone wrong.
     pub fn on_hold(&self) -> Option<End> {
-        if self.job.turns_back() {
+        if self.job.is_rollback() {
             return None;
         }
         let on_nodes = || self.members.iter().find_map(|member| marks::pause(member.node?, &self.job.group));
@@ -286,9 +283,9 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Whether nothing has moved for `patience`. A drain has deadlines of its own.
-    pub fn stalled_for(&self, patience: Duration) -> bool {
-        !self.is_draining() && self.memory.since.progress.is_some_and(|at| self.since(at) >= patience)
+    /// Whether nothing has moved for `time_limit`. A drain has deadlines of its own.
+    pub fn stalled_for(&self, time_limit: Duration) -> bool {
+        !self.is_draining() && self.memory.since.progress.is_some_and(|at| self.since(at) >= time_limit)
     }
 
     pub fn timed_out(&self) -> String {

@@ -4,7 +4,7 @@ use super::marks::{self, Baseline};
 use super::reasons::{Cause, Shortfall, Wait};
 use super::state::Phase;
 use super::turn::{Member, Turn};
-use super::{End, Need, canary};
+use super::{End, Need, failure};
 use crate::model::cluster::Pod;
 use crate::model::error_type::ErrorType;
 use crate::model::ids::NodeName;
@@ -166,9 +166,9 @@ pub fn recovered(turn: &mut Turn<'_>) -> Result<bool, Need> {
     let Some(first) = short.first() else { return Ok(true) };
     let on_record = turn.members.iter().any(|member| member.node.and_then(marks::failure).is_some());
     let waited = turn.stalled_for(turn.job.policy.ready_timeout);
-    if waited && let Some(blamed) = short.iter().find(|it| canary::is_blamed_for(turn, it)) {
-        canary::fail_for_pod(turn, &format!("gave up waiting for {blamed}"));
-    } else if waited || (on_record && (!turn.job.turns_back() || turn.job.only_holds())) {
+    if waited && let Some(blamed) = short.iter().find(|it| failure::is_blamed_for(turn, it)) {
+        failure::fail_for_pod(turn, &format!("gave up waiting for {blamed}"));
+    } else if waited || (on_record && (!turn.job.is_rollback() || turn.job.only_holds())) {
         let why = format!("a drain has left a workload short: {first}");
         let bearers = turn
             .members

@@ -6,12 +6,13 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{Call, Sim};
-use crate::model::addon::{self, Association};
+use crate::model::cluster_autoscaler;
 use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
-use crate::model::iam::Policy;
+use crate::model::iam::{PolicyDocument, iam_name};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
-    AccessEntryDetails, Group, Instance, LaunchFailure, Lifecycle, Machine, Profile, Role, Template, Version, iam_name,
+    AccessEntryDetails, Association, Group, Instance, LaunchFailure, Lifecycle, Machine, Profile, Role, Template,
+    Version,
 };
 use crate::model::spec::Hooks;
 use crate::model::write::{Write, Written};
@@ -160,7 +161,7 @@ impl Iam for Sim {
 
     async fn foreign_role(&self, name: &str) -> Result<Option<Role>> {
         let mut role = self.role(name).await?;
-        role.iter_mut().for_each(|role| role.spec.inline_policy = Policy::default());
+        role.iter_mut().for_each(|role| role.spec.inline_policy = PolicyDocument::default());
         Ok(role)
     }
 
@@ -168,11 +169,11 @@ impl Iam for Sim {
         self.read("iam:ListRolePolicies", |world| world.inline_policy_names(role))
     }
 
-    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<Policy>> {
+    async fn inline_policy(&self, role: &str, name: &str) -> Result<Option<PolicyDocument>> {
         self.read("iam:GetRolePolicy", |world| world.inline_policy(role, name))
     }
 
-    async fn managed_policy(&self, arn: &str) -> Result<Option<Policy>> {
+    async fn managed_policy(&self, arn: &str) -> Result<Option<PolicyDocument>> {
         self.read("iam:GetPolicy", |world| world.policies.get(arn).cloned())
     }
 
@@ -212,7 +213,7 @@ impl Eks for Sim {
     }
 
     async fn associated_role(&self, _cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {
-        let usual = (namespace, account) == (addon::NAMESPACE, addon::NAME);
+        let usual = (namespace, account) == (cluster_autoscaler::NAMESPACE, cluster_autoscaler::NAME);
         let association = self.read("eks:ListPodIdentityAssociations", |world| world.live.association.clone())?;
         Ok(association.filter(|_| usual).map(|it| it.role_arn))
     }

@@ -9,12 +9,12 @@ use async_trait::async_trait;
 use super::pods::{AUTOSCALER_POD, OWN_POD};
 use super::world::World;
 use super::{Call, Sim};
-use crate::model::agreement::Installation;
-use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId, PodPhase};
+use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId, PodPhase, Surged};
+use crate::model::cluster_autoscaler::installation::Installation;
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
 use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId, HOSTNAME};
-use crate::model::workload::{PodQuery, Service, Surged, Workload, WorkloadId};
+use crate::model::workload::{PodQuery, Service, Workload, WorkloadId};
 use crate::ports::{ClusterRead, ClusterWrite, Error, ErrorKind, Result};
 
 #[async_trait]
@@ -164,11 +164,11 @@ impl World {
         self.kubelets.values().map(|kubelet| Arc::clone(&kubelet.node)).collect()
     }
 
-    pub(super) fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> {
+    pub fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> {
         self.kubelets.get(node).into_iter().flat_map(|kubelet| &kubelet.pods)
     }
 
-    pub(super) fn query(&self, query: &PodQuery) -> Vec<Arc<Pod>> {
+    pub fn query(&self, query: &PodQuery) -> Vec<Arc<Pod>> {
         match query {
             PodQuery::OnNode(node) => self.pods_on(node).filter(|it| it.phase != PodPhase::Finished).cloned().collect(),
             PodQuery::Matching { namespace, selector } => {

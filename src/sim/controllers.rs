@@ -2,46 +2,19 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::pods::{Pods, is_workload, requests};
+use super::pods::{is_workload, requests};
+use super::workload::{Controlled, Habits, is_stateful};
 use super::world::World;
-use crate::model::cluster::{Controller, Pod, PodId, PodPhase, Toleration};
+use crate::model::cluster::{Controller, Pod, PodId, PodPhase, Surged, Toleration};
 use crate::model::ids::NodeName;
-use crate::model::workload::{JOB, Surged, TEMPLATE_HASH, Workload, WorkloadId, WorkloadSpec};
+use crate::model::workload::{JOB, TEMPLATE_HASH, Workload, WorkloadId, WorkloadSpec};
 
 /// A replacement's uid is that of the first pod of its line, how many pods came before it, and a serial number.
 const GENERATION_MARK: char = '#';
 
 /// The hash of each Deployment that is made here.
 const HASH: &str = "5d8f7c9b6";
-
-/// A workload, as its controller sees it.
-#[derive(Default)]
-pub struct Controlled {
-    /// Without finished ones.
-    pub pods: Pods,
-    /// `None` for a kind that the ports do not know.
-    pub spec: Option<WorkloadSpec>,
-    /// How many pods it keeps. For a copy that is how many it had, since whatever held it there may still hold.
-    pub wanted: usize,
-    /// The pods that have left and have no successor yet.
-    pub vacancies: Vec<Arc<Pod>>,
-    pub habits: Habits,
-    /// It is a Job that has passed its backoff limit.
-    pub failed: bool,
-}
-
-/// How a workload's pods behave. Without a time of their own, they start and stop in the drain time.
-#[derive(Clone, Copy, Default)]
-pub struct Habits {
-    pub start: Option<Duration>,
-    pub shutdown: Option<Duration>,
-    /// After this long they have succeeded.
-    pub run_time: Option<Duration>,
-    /// They run and are never Ready.
-    pub crashes: bool,
-}
 
 /// The uid of the first pod of its line, and how many pods came before it.
 pub fn lineage(pod: &PodId) -> (&str, u32) {
@@ -62,23 +35,6 @@ pub fn deployment_pod(name: &str) -> Pod {
 fn replica_set(deployment: &str, hash: &str) -> Controller {
     let name = format!("{deployment}-{hash}");
     Controller { kind: "ReplicaSet".into(), uid: name.clone(), name }
-}
-
-/// A StatefulSet reuses the name, so it waits for the old pod to be gone.
-pub fn is_stateful(pod: &Pod) -> bool {
-    pod.controller.as_ref().is_some_and(|controller| controller.kind == "StatefulSet")
-}
-
-impl Controlled {
-    /// The pods that count toward its replicas.
-    pub fn active(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods.values().filter(|pod| pod.controller.is_some() && (pod.deleted_at.is_none() || is_stateful(pod)))
-    }
-
-    pub fn resize(&mut self, replicas: usize) {
-        self.wanted = replicas;
-        self.spec.iter_mut().for_each(|spec| spec.replicas = u32::try_from(replicas).unwrap_or(u32::MAX));
-    }
 }
 
 impl World {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::world::{Event, Kubelet, Shape, Sibling, World};
-use crate::model::cluster::{CORDON_TAINT, Labels, Node, NodePatch, Pod, PodPhase, Resources, Taint};
+use crate::model::cluster::{CORDON_TAINT, Node, NodePatch, Pod, PodPhase};
 use crate::model::facts::InstanceType;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
+use crate::model::labels::{Labels, Resources, Taint};
 use crate::model::live::Instance;
 use crate::model::marks;
 use crate::model::scheduling::{HOSTNAME, ZONE};

@@ -1,15 +1,14 @@
 //! A pod's life, from its binding to its removal, and the budgets that count it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::nodes::MIB;
+use super::workload::Pods;
 use super::world::{Event, World};
-use crate::model::cluster::{Eviction, Pod, PodId, PodPhase, Resources};
+use crate::model::cluster::{Eviction, Pod, PodId, PodPhase};
 use crate::model::ids::NodeName;
-
-pub type Pods = BTreeMap<PodId, Arc<Pod>>;
+use crate::model::labels::Resources;
 
 /// What the names contain of the pods that `hosts` reports.
 pub const OWN_POD: &str = "poolwright";

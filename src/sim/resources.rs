@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::world::World;
 use super::{refusal, refuse_if};
-use crate::model::addon::Association;
 use crate::model::fingerprint::Stamp;
-use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, Policy, RoleSpec};
-use crate::model::live::{AccessEntryDetails, Profile, Role, Template, Version};
+use crate::model::iam::{INLINE_POLICY, INLINE_POLICY_LIMIT, PolicyDocument, RoleSpec};
+use crate::model::live::{AccessEntryDetails, Association, Profile, Role, Template, Version};
 use crate::model::spec::{Tags, TemplateData};
 use crate::model::write::{IamWrite, TemplateWrite, Write, Written};
 use crate::ports::Result;
@@ -81,7 +80,7 @@ impl World {
         names
     }
 
-    pub fn inline_policy(&self, role: &str, name: &str) -> Option<Policy> {
+    pub fn inline_policy(&self, role: &str, name: &str) -> Option<PolicyDocument> {
         let ours = self.live.roles.get(role).filter(|_| name == INLINE_POLICY).map(|role| &role.spec.inline_policy);
         ours.filter(|policy| !policy.is_empty()).or_else(|| self.policies.get(&format!("{role}/{name}"))).cloned()
     }
@@ -127,7 +126,7 @@ impl World {
             IamWrite::DeleteInlinePolicy(policy) => {
                 self.live.inline_policy_names.entry(name.to_owned()).or_default().remove(&policy);
                 if policy == INLINE_POLICY {
-                    self.strip_role(name, |role| role.spec.inline_policy = Policy::default());
+                    self.strip_role(name, |role| role.spec.inline_policy = PolicyDocument::default());
                 }
             }
             IamWrite::TagRole(tags) => self.role_mut("iam:TagRole", name)?.tags.extend(tags),

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::world::{Kubelet, World};
-use crate::model::cluster::{Labels, Node, Pod, PodId, PodPhase, Resources};
+use crate::model::cluster::{Node, Pod, PodId, PodPhase};
 use crate::model::ids::NodeName;
+use crate::model::labels::{Labels, Resources};
 use crate::model::scheduling::{AffinityTerm, HostPort, Spread, Volume};
 
 /// How the cluster is to be taken to differ from what it is.

@@ -4,7 +4,6 @@ mod contract;
 mod naive;
 mod workloads;
 
-use super::trial::{IMAGE, INSTANCE_TYPE, NONE, Workload};
 use super::*;
 use crate::model::cluster::{Budget, Eviction};
 use crate::model::fingerprint::Stamp;
@@ -12,6 +11,7 @@ use crate::model::live::{Group, Launch, Lifecycle, VersionRef};
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, TemplateWrite, Written};
 use crate::ports::{CloudRead, CloudWrite, ClusterRead, ClusterWrite, Groups, Select};
+use crate::testing::trial::{IMAGE, INSTANCE_TYPE, NONE, Workload};
 
 async fn budgets(sim: &Sim) -> Vec<Budget> {
     sim.budgets(&["default".to_owned()].into()).await.unwrap()

@@ -7,13 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Settings;
-use super::controllers::Controlled;
-use super::pods::Pods;
-use crate::model::agreement::Installation;
-use crate::model::cluster::{Budget, Labels, Lease, Node, Pod, PodId, Resources, Taint};
+use super::workload::{Controlled, Pods};
+use crate::model::cluster::{Budget, Lease, Node, Pod, PodId};
+use crate::model::cluster_autoscaler::installation::Installation;
 use crate::model::facts::Facts;
-use crate::model::iam::Policy;
+use crate::model::iam::PolicyDocument;
 use crate::model::ids::{GroupName, InstanceId, NodeName};
+use crate::model::labels::{Labels, Resources, Taint};
 use crate::model::live::{Instance, LaunchFailure, Lifecycle, Live, Machine};
 use crate::model::scheduling::{Claim, ClaimId, Volume};
 use crate::model::workload::{Service, WorkloadId};
@@ -33,7 +33,7 @@ pub struct World {
     /// Profiles that loaded versions name, and that therefore exist though we have not seen them.
     pub unseen_profiles: BTreeSet<String>,
     /// Policies that are not ours: managed ones by ARN, and inline ones by `role/name`.
-    pub policies: BTreeMap<String, Policy>,
+    pub policies: BTreeMap<String, PolicyDocument>,
     pub servers: BTreeMap<InstanceId, Server>,
     /// Each group's latest launch, if it failed.
     pub failures: BTreeMap<GroupName, (Timestamp, LaunchFailure)>,
@@ -78,7 +78,7 @@ pub struct World {
     pub counted_with: BTreeMap<GroupName, BTreeSet<GroupName>>,
 
     #[cfg(test)]
-    pub trial: super::trial::Trial,
+    pub trial: crate::testing::trial::Trial,
 }
 
 /// What RBAC, admission or IAM refuses.
@@ -159,7 +159,7 @@ pub enum Event {
     #[cfg(test)]
     Autoscale,
     #[cfg(test)]
-    Mishap(super::trial::Mishap),
+    Mishap(crate::testing::trial::Mishap),
 }
 
 impl Event {

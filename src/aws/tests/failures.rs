@@ -8,8 +8,8 @@ use tokio::time::{Instant, timeout};
 use super::script::{Reply, refusal, result, scripted};
 use crate::aws::Aws;
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, Write, Written};
-use crate::ports::contract::set;
 use crate::ports::{CloudRead, CloudWrite, ErrorKind, Groups, Select};
+use crate::testing::contract::set;
 
 fn update() -> Write {
     Write::Group("web".into(), GroupWrite::Update(GroupUpdate { max_size: Some(3), ..GroupUpdate::default() }))

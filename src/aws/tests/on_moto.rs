@@ -10,8 +10,8 @@ use super::throttling::in_virtual_time;
 use crate::aws::Aws;
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write, Written};
-use crate::ports::contract::{Seed, cloud_contract, create_group, create_template, creations, populate, set};
 use crate::ports::{CloudRead, CloudWrite, ErrorKind, Groups, Select};
+use crate::testing::contract::{Seed, cloud_contract, create_group, create_template, creations, populate, set};
 
 fn start() -> (Aws, Seed, Moto) {
     let moto = Moto::start();

@@ -8,8 +8,8 @@ use super::script::{Reply, refusal, result, scripted};
 use crate::model::live::{Group, Lifecycle, VersionRef};
 use crate::model::spec::{MixedInstances, TemplateData, Volume};
 use crate::model::write::{GroupWrite, Write};
-use crate::ports::contract::set;
 use crate::ports::{CloudRead, CloudWrite, ErrorKind, Groups, Select};
+use crate::testing::contract::set;
 
 fn groups(members: &[&str], token: &str) -> Reply {
     let sizes = "<MinSize>0</MinSize><MaxSize>9</MaxSize><DesiredCapacity>1</DesiredCapacity>";

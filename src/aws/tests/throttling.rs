@@ -16,11 +16,11 @@ use super::moto::{self, Moto};
 use super::script::{refusal, result};
 use crate::aws::Aws;
 use crate::config;
-use crate::engine::survey::Survey;
-use crate::engine::{Ports, apply};
 use crate::model::outcome::Outcome;
 use crate::plan::Options;
 use crate::ports::{Clock, CloudRead, Silent};
+use crate::run::observed_state::ObservedState;
+use crate::run::{Ports, phases};
 
 const LATENCY: Duration = Duration::from_millis(50);
 
@@ -144,12 +144,13 @@ async fn a_hundred_pools_converge_with_a_third_of_all_calls_throttled() {
     let moto = Moto::for_config(&format!("{text:#}"));
     let aws = in_virtual_time(&moto);
     let (options, started) = (Options::default(), Instant::now());
-    let plan =
-        async || Survey::take(&aws, &config, &options, Timestamp::now()).await.unwrap().plan(None, &options).unwrap();
+    let plan = async || {
+        ObservedState::take(&aws, &config, &options, Timestamp::now()).await.unwrap().plan(None, &options).unwrap()
+    };
     moto.throttle(1.0 / 3.0);
 
     let ports = Ports { cloud: &aws, cluster: None, clock: Clock::starting_at(Timestamp::now()), progress: &Silent };
-    assert_eq!(apply::apply(ports, &plan().await, pending()).await.outcome, Outcome::Applied);
+    assert_eq!(phases::apply(ports, &plan().await, pending()).await.outcome, Outcome::Applied);
     let (calls, took) = (moto.take_calls(), started.elapsed());
     let is_throttling = |code: &String| ["Throttling", "RequestLimit", "TooMany"].iter().any(|it| code.starts_with(it));
     let throttled = calls.iter().filter(|call| call.error.iter().any(is_throttling)).count();

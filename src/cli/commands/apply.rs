@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 
-use crate::cli::context::{self, AccessArgs, ConfigArgs, RunArgs, ScopeArgs};
-use crate::cli::error::{Exit, Result};
-use crate::cli::execute;
-use crate::cli::session;
+use crate::cli::args::{ConfigArgs, RunArgs, ScopeArgs};
 use crate::cli::ui::Ui;
+use crate::cli::{execute, sources};
 use crate::plan::{Options, saved};
+use crate::session::access::AccessArgs;
+use crate::session::error::{Exit, Result};
+use crate::session::file;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -31,9 +32,9 @@ pub struct Args {
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
-    let read = |path: &PathBuf| Result::Ok(saved::parse(&path.display().to_string(), &context::read(path)?)?);
+    let read = |path: &PathBuf| Result::Ok(saved::parse(&path.display().to_string(), &file::read(path)?)?);
     let saved = args.plan.as_ref().map(read).transpose()?;
     let options = Options { allow_older: args.allow_older, ..args.scope.options(&args.config) };
-    let sessions = session::open_all(&args.config, &args.access, &options, ui).await?;
+    let sessions = sources::open_all(&args.config, &args.access, &options, ui).await?;
     execute::all(sessions, saved.map(Into::into), args.run.yes, deadline, args.config.output, ui).await
 }

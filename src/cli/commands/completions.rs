@@ -4,8 +4,8 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::cli::Cli;
-use crate::cli::error::{Exit, Result};
 use crate::cli::ui::Ui;
+use crate::session::error::{Exit, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -1,11 +1,12 @@
 //! `drift`: what differs, and who is behind it.
 
-use crate::cli::context::{AccessArgs, ConfigArgs};
-use crate::cli::error::{Exit, Result};
-use crate::cli::session;
+use crate::cli::args::ConfigArgs;
+use crate::cli::sources;
 use crate::cli::ui::Ui;
 use crate::plan::Options;
 use crate::render::View;
+use crate::session::access::AccessArgs;
+use crate::session::error::{Exit, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -18,7 +19,7 @@ pub struct Args {
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let options = Options { thorough: true, ..args.config.options() };
     let mut exit = Exit::Done;
-    for mut session in session::open_all(&args.config, &args.access, &options, ui).await? {
+    for mut session in sources::open_all(&args.config, &args.access, &options, ui).await? {
         session.forecast().await;
         let plan = &session.program.plan;
         ui.result(&args.config.output.plan(plan, View::Drift))?;

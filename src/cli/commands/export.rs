@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 
-use crate::cli::error::{Error, Exit, Result};
-use crate::cli::session;
-use crate::cli::source::Source;
 use crate::cli::ui::Ui;
 use crate::diagnostic::Diagnostic;
-use crate::engine::survey::Survey;
 use crate::plan::Options;
-use crate::{aws, export};
+use crate::run::observed_state::ObservedState;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::source::Source;
+use crate::{aws, export, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -36,9 +35,9 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     }
     let cloud = aws::Aws::connect(&session::settings(&source, args.profile.as_deref())).await?;
     // The live groups are read too, since a pool keeps the image that it was last given.
-    let survey = Survey::take(&cloud, &source.config, &options, jiff::Timestamp::now()).await?;
-    let pools: Vec<_> = survey.pools.iter().filter(|pool| options.includes(&pool.names.pool)).collect();
-    let mut exported = export::template(&survey.scope, &pools)?;
+    let observed = ObservedState::take(&cloud, &source.config, &options, jiff::Timestamp::now()).await?;
+    let pools: Vec<_> = observed.pools.iter().filter(|pool| options.includes(&pool.names.pool)).collect();
+    let mut exported = export::template(&observed.scope, &pools)?;
     if file.addons.cluster_autoscaler.enabled && file.addons.cluster_autoscaler.deploy {
         exported.warnings.push(Diagnostic::warning("cluster-autoscaler's deployment and own role are not exported"));
     }

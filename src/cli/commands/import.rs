@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 
 use crate::aws::{self, Aws};
-use crate::cli::context;
-use crate::cli::error::{Error, Exit, Result};
 use crate::cli::ui::Ui;
 use crate::diagnostic::Diagnostic;
-use crate::engine::fleet;
 use crate::import::{self, Imported};
 use crate::model::discovery::{Search, TagTest};
 use crate::ports::Select;
 use crate::render::escape;
+use crate::run::fleet;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::file;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -57,7 +57,7 @@ fn tag_match(text: &str) -> std::result::Result<TagMatch, String> {
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let imported = match &args.source {
-        Some(path) => import::from_file(&path.display().to_string(), &context::read(path)?)?,
+        Some(path) => import::from_file(&path.display().to_string(), &file::read(path)?)?,
         None => from_groups(args).await?,
     };
     match &args.file {

@@ -9,11 +9,11 @@ use clap::ValueHint;
 use serde_json::json;
 
 pub use self::workflows::branch;
-use crate::cli::error::{Error, Exit, Result};
 use crate::cli::ui::Ui;
 use crate::config;
 use crate::diagnostic::Diagnostic;
 use crate::render::escape;
+use crate::session::error::{Error, Exit, Result};
 
 const STARTER: &str = include_str!("starter.yaml");
 

@@ -7,18 +7,18 @@ use regex_lite::Regex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::cli::context::{ConfigArgs, Output};
-use crate::cli::error::{Error, Exit, Result};
-use crate::cli::session;
-use crate::cli::source::Source;
+use crate::cli::args::{ConfigArgs, Output};
 use crate::cli::ui::Ui;
-use crate::config;
 use crate::config::file::File;
 use crate::diagnostic::Diagnostic;
 use crate::permissions::rbac::{self, ServiceAccount};
+use crate::permissions::subject::Subject;
 use crate::permissions::trust::{self, Workflows};
-use crate::permissions::{self, Access, Policy, Subject, gce};
+use crate::permissions::{self, Access, PrintedPolicy, gce};
 use crate::render::{self, escape};
+use crate::session::error::{Error, Exit, Result};
+use crate::session::source::Source;
+use crate::{config, session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -85,7 +85,7 @@ impl Name {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Document {
-    Iam(Policy),
+    Iam(PrintedPolicy),
     GceRole(Value),
     /// A Kubernetes `List`.
     Manifests(Value),

@@ -3,18 +3,17 @@
 use futures::future::try_join_all;
 
 use crate::aws::Aws;
-use crate::cli::clouds::Clouds;
-use crate::cli::context::{ConfigArgs, Output};
-use crate::cli::error::{Error, Exit, Result};
-use crate::cli::lock_file;
-use crate::cli::session;
-use crate::cli::source::Source;
+use crate::cli::args::{ConfigArgs, Output};
 use crate::cli::ui::Ui;
 use crate::config::lock::Lock;
-use crate::desired::pin::{self, Pinning};
-use crate::engine::resolve::resolve;
+use crate::image::pin::{self, Pinning};
 use crate::model::image::Pins;
 use crate::render;
+use crate::run::resolve::resolve;
+use crate::session::clouds::Clouds;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::source::Source;
+use crate::session::{self, lock_file};
 
 const FORMAT_VERSION: u32 = 1;
 

@@ -8,16 +8,18 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 use futures::future::join_all;
 
-use crate::cli::context::{AccessArgs, ConfigArgs, ScopeArgs};
-use crate::cli::error::{Error, Exit, Result};
-use crate::cli::session::{self, Session};
-use crate::cli::simulate::{self, BaseArgs};
-use crate::cli::source::Source;
+use crate::cli::args::{ConfigArgs, ScopeArgs};
+use crate::cli::base::BaseArgs;
+use crate::cli::sources;
 use crate::cli::ui::Ui;
-use crate::engine::survey::Survey;
 use crate::model::plan::Plan;
 use crate::plan::Options;
 use crate::render::{self, View};
+use crate::run::observed_state::ObservedState;
+use crate::session::access::AccessArgs;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::source::Source;
+use crate::session::{self, Session, simulate};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -68,7 +70,7 @@ fn write_privately(path: &Path, text: &str) -> std::io::Result<()> {
 }
 
 async fn live(args: &Args, options: &Options, ui: &Ui) -> Result<Vec<Plan>> {
-    let mut sessions = session::open_all(&args.config, &args.access, options, ui).await?;
+    let mut sessions = sources::open_all(&args.config, &args.access, options, ui).await?;
     join_all(sessions.iter_mut().map(Session::forecast)).await;
     Ok(sessions.into_iter().map(|session| session.program.plan).collect())
 }
@@ -78,6 +80,6 @@ fn offline(args: &Args, options: &Options, ui: &Ui) -> Result<Vec<Plan>> {
     let planned =
         sources.iter().map(|source| simulate::plan(source, &args.base.world(source, sources.len())?, options));
     let (surveys, programs): (Vec<_>, Vec<_>) = planned.collect::<Result<_>>()?;
-    session::check_pools(options, surveys.iter().flat_map(Survey::pool_names))?;
+    session::check_pools(options, surveys.iter().flat_map(ObservedState::pool_names))?;
     Ok(programs.into_iter().map(|program| program.plan).collect())
 }

@@ -9,19 +9,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::cli::context::{AccessArgs, ConfigArgs, Output, ScopeArgs};
-use crate::cli::error::{Exit, Result};
-use crate::cli::execute;
-use crate::cli::session;
-use crate::cli::simulate::{self, BaseArgs, World};
-use crate::cli::source::Source;
-use crate::cli::stop::parse_duration;
+use crate::cli::args::{ConfigArgs, Output, ScopeArgs};
+use crate::cli::base::BaseArgs;
+use crate::cli::sources;
 use crate::cli::ui::Ui;
 use crate::diagnostic::Diagnostic;
 use crate::model::ids::PoolName;
 use crate::model::rehearsal::{Moment, NodeTimeline, PoolTimeline, Rehearsal, Simulation};
 use crate::plan::Options;
 use crate::ports::{Event, Progress};
+use crate::session::access::AccessArgs;
+use crate::session::error::{Exit, Result};
+use crate::session::simulate::{self, World};
+use crate::session::source::Source;
+use crate::session::stop::parse_duration;
+use crate::session::{self, execute};
 use crate::{render, sim};
 
 #[derive(Debug, clap::Args)]
@@ -53,7 +55,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
             worlds.push((args.base.world(&source, args.config.files.len())?, source));
         }
     } else {
-        for mut session in session::open_all(&args.config, &args.access, &options, ui).await? {
+        for mut session in sources::open_all(&args.config, &args.access, &options, ui).await? {
             ui.diagnostics(session.try_cluster().await.err().map(Diagnostic::warning).as_slice());
             worlds.push((World::copy_of(&session).await?, session.target.source));
         }
@@ -78,7 +80,7 @@ fn rehearse(args: &Args, world: &World, source: &Source, options: &Options) -> R
     simulate::in_virtual_time(args.at.unwrap_or_else(Timestamp::now), async |clock| {
         let mut run = world.open(config, commit, options, clock, settings).await?;
         run.prepare(None).await?;
-        let (sim, program, known) = (run.cloud.clone(), run.program.clone(), run.survey.pool_names());
+        let (sim, program, known) = (run.cloud.clone(), run.program.clone(), run.observed.pool_names());
         sim.reset_lowest();
         let jobs = || program.work.iter().filter_map(|work| work.job.as_ref());
         let mut of_pool: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();

@@ -1,11 +1,11 @@
 //! `release`: stop managing pools, and leave them running.
 
-use crate::cli::context::{AccessArgs, ConfigArgs, RunArgs};
-use crate::cli::error::{Error, Exit, Result};
-use crate::cli::execute;
-use crate::cli::session;
+use crate::cli::args::{ConfigArgs, RunArgs};
 use crate::cli::ui::Ui;
+use crate::cli::{execute, sources};
 use crate::plan::Options;
+use crate::session::access::AccessArgs;
+use crate::session::error::{Error, Exit, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     }
     let deadline = args.run.deadline();
     let options = Options { release: true, skip_rollout: true, ..args.config.options() };
-    let sessions = session::open_all(&args.config, &args.access, &options, ui).await?;
+    let sessions = sources::open_all(&args.config, &args.access, &options, ui).await?;
     let exit = execute::all(sessions, None, args.run.yes, deadline, args.config.output, ui).await?;
     if exit == Exit::Done {
         ui.status("Remove the released pools from the file: while they are in it, `apply` refuses them, or adopts them again.");

@@ -3,25 +3,26 @@
 use std::collections::BTreeSet;
 use std::pin::pin;
 
-use crate::cli::context::{AccessArgs, ConfigArgs, Output, RunArgs};
-use crate::cli::error::{Error, Exit, Result};
-use crate::cli::execute;
+use crate::cli::args::{ConfigArgs, Output, RunArgs};
 use crate::cli::progress::Lines;
-use crate::cli::session::{self, Session};
-use crate::cli::stop::{self, Deadline};
 use crate::cli::ui::Ui;
+use crate::cli::{execute, sources};
 use crate::diagnostic::Diagnostic;
-use crate::engine::run::{NotRun, problems};
 use crate::model::ids::InstanceId;
 use crate::model::live::Group;
 use crate::model::outcome::{Report, Status};
 use crate::model::plan::Notice;
 use crate::model::{marks, words};
-use crate::plan::brake::Brake;
 use crate::plan::{Options, Request};
 use crate::ports::{ClusterRead, ClusterWrite, Groups};
 use crate::render::escape;
+use crate::rollout::plan::brake::Brake;
 use crate::rollout::{self, NodeIndex};
+use crate::run::sequence::{NotRun, problems};
+use crate::session::access::AccessArgs;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::stop::{self, Deadline};
+use crate::session::{self, Session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -61,7 +62,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
     // A brake has to work whatever a plan would refuse.
     let options = Options { pools_only: true, only_read: true, ..args.config.options() };
-    let mut sessions = session::open_all(&args.config, &args.access, &options, ui).await?;
+    let mut sessions = sources::open_all(&args.config, &args.access, &options, ui).await?;
     // Before any mark is written, so that a mistyped name changes nothing.
     let (nodes, spared) =
         (instances(&args.nodes, &mut sessions).await?, instances(&args.skipped, &mut sessions).await?);
@@ -87,7 +88,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
             session.program = session.plan()?;
         }
         if session.program.plan.changes.is_empty() && !abort {
-            let looked_at = session.survey.looked_at(&session.options);
+            let looked_at = session.observed.looked_at(&session.options);
             session.program.plan.notices.push(Notice::note(
                 None,
                 format!("{looked_at}, and none is to be replaced; --all or --node replaces current ones"),
@@ -113,11 +114,11 @@ async fn signal(brake: Brake, sessions: Vec<Session>, ui: &Ui) -> Result<Vec<Ses
             Ok(pools) if pools.is_empty() && brake == Brake::Abort => {}
             Ok(pools) => {
                 let which = if pools.is_empty() { "no pool needed it".to_owned() } else { words::some_of(&pools) };
-                ui.status(&escape::line(&format!("{verb} in cluster {}: {which}", session.survey.scope.cluster)));
+                ui.status(&escape::line(&format!("{verb} in cluster {}: {which}", session.observed.scope.cluster)));
                 left.push(session);
             }
             Err(error) => {
-                let cluster = &session.survey.scope.cluster;
+                let cluster = &session.observed.scope.cluster;
                 problems.push(Diagnostic::error(format!(
                     "not every pool of cluster {cluster} could be {verb}; any other is"
                 )));
@@ -139,7 +140,7 @@ async fn finish_abort(sessions: Vec<Session>, deadline: Deadline, output: Output
     let (mut stop, mut exit) = (pin!(stop::listen(deadline)?), Exit::Done);
     for mut session in sessions {
         let ran = match session.prepare(None).await {
-            Ok(()) => session.apply(&execute::holder(), &Lines::new(*ui), stop.as_mut()).await,
+            Ok(()) => session.apply(&session::execute::holder(), &Lines::new(*ui), stop.as_mut()).await,
             Err(error) => Err(error.into()),
         };
         let left = |session: &Session, status: Status| {
@@ -164,9 +165,9 @@ async fn finish_abort(sessions: Vec<Session>, deadline: Deadline, output: Output
 
 /// Lets the next `apply` try a shrink or a deletion again, which `roll` itself never does.
 async fn forget_failed_drains(session: &mut Session) -> Result<()> {
-    let (scope, options) = (&session.survey.scope, &session.options);
+    let (scope, options) = (&session.observed.scope, &session.options);
     let included = |group: &&Group| scope.pool_of(&group.plain_tags()).is_none_or(|pool| options.includes(&pool));
-    let reduced = session.survey.live.groups.values().filter(|group| group.tag(marks::PROTECTED).is_some());
+    let reduced = session.observed.live.groups.values().filter(|group| group.tag(marks::PROTECTED).is_some());
     let groups: BTreeSet<String> = reduced.filter(included).map(|group| group.name.to_string()).collect();
     if groups.is_empty() {
         return Ok(());
@@ -202,7 +203,7 @@ async fn instances(names: &[String], sessions: &mut [Session]) -> Result<BTreeSe
 async fn instance(name: &str, session: &mut Session) -> Result<Option<InstanceId>> {
     let nodes = session.cluster().await?.nodes().await?;
     let index = NodeIndex::new(&nodes);
-    let groups = || session.survey.all_groups(&session.options);
+    let groups = || session.observed.all_groups(&session.options);
     let machines = session.cloud.machines(&groups().flat_map(|group| index.in_doubt(group)).collect()).await?;
     let is_named = |id: &&InstanceId| {
         id.as_str() == name || index.node(id, &machines).is_some_and(|node| node.name.as_str() == name)

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use clap::ArgGroup;
 
-use crate::cli::context::{AccessArgs, FileArgs, RunArgs};
-use crate::cli::error::{Error, Exit, Result};
+use crate::cli::args::{FileArgs, RunArgs};
 use crate::cli::ui::Ui;
-use crate::cli::{execute, session, stop};
+use crate::cli::{execute, sources};
 use crate::plan::{Options, Scale};
+use crate::session::access::AccessArgs;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::stop;
 
 /// As for a size in the file.
 const MOST_NODES: i64 = 100_000;
@@ -54,8 +56,8 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
     let scale = Some(if args.clear { Scale::Clear } else { Scale::Set { min, max, lasts } });
     let options = Options { only: [args.pool.as_str().into()].into(), scale, ..Options::default() };
-    let mut sessions = session::open_all(&args.file, &args.access, &options, ui).await?;
-    sessions.retain(|session| session.survey.pools.iter().any(|pool| options.includes(&pool.names.pool)));
+    let mut sessions = sources::open_all(&args.file, &args.access, &options, ui).await?;
+    sessions.retain(|session| session.observed.pools.iter().any(|pool| options.includes(&pool.names.pool)));
     let [session] = sessions.as_mut_slice() else {
         return Err(match sessions.len() {
             0 => Error::with_hint(

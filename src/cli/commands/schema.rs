@@ -1,8 +1,8 @@
 //! `schema`: the JSON Schemas of the config file and of a plan.
 
-use crate::cli::error::{Exit, Result};
 use crate::cli::ui::Ui;
 use crate::model::plan::Plan;
+use crate::session::error::{Exit, Result};
 use crate::{config, render};
 
 #[derive(Debug, clap::Args)]

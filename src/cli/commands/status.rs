@@ -1,14 +1,16 @@
 //! `status`: pools and their nodes.
 
-use crate::cli::context::{AccessArgs, ConfigArgs, Output};
-use crate::cli::error::{Exit, Result};
-use crate::cli::session::{self, Session};
+use crate::cli::args::{ConfigArgs, Output};
+use crate::cli::sources;
 use crate::cli::ui::Ui;
 use crate::model::status::ClusterStatus;
 use crate::plan::{Options, status};
 use crate::ports::{ClusterRead, Groups};
 use crate::render;
 use crate::rollout::NodeIndex;
+use crate::session::Session;
+use crate::session::access::AccessArgs;
+use crate::session::error::{Exit, Result};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -22,7 +24,7 @@ pub struct Args {
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let options = Options { all_warm_instances: true, pools_only: true, only_read: true, ..args.config.options() };
-    for mut session in session::open_all(&args.config, &args.access, &options, ui).await? {
+    for mut session in sources::open_all(&args.config, &args.access, &options, ui).await? {
         let status = read(&mut session).await?;
         ui.result(&match args.config.output {
             Output::Text => render::status::text(&status),
@@ -38,22 +40,22 @@ async fn read(session: &mut Session) -> Result<ClusterStatus> {
         Ok(kube) => (kube.nodes().await?, Vec::new()),
         Err(why) => (Vec::new(), vec![format!("nodes are not shown: {why}")]),
     };
-    session.survey.nodes = Some(nodes.clone());
-    let survey = &session.survey;
-    let instances = survey
+    session.observed.nodes = Some(nodes.clone());
+    let observed = &session.observed;
+    let instances = observed
         .live
         .groups
         .values()
         .flat_map(|group| group.running())
-        .chain(survey.live.warm_instances.values().flatten());
+        .chain(observed.live.warm_instances.values().flatten());
     let machines = session.cloud.machines(&instances.map(|instance| instance.id.clone()).collect()).await?;
     let index = NodeIndex::new(&nodes);
-    let seen = status::Seen { live: &survey.live, machines: &machines, index: &index };
+    let seen = status::Seen { live: &observed.live, machines: &machines, index: &index };
     Ok(ClusterStatus {
         format_version: FORMAT_VERSION,
-        cluster: survey.scope.cluster.clone(),
-        region: survey.scope.region.clone(),
-        pools: survey.with_inputs(None, &session.options, |inputs| status::of_all(inputs, seen)),
+        cluster: observed.scope.cluster.clone(),
+        region: observed.scope.region.clone(),
+        pools: observed.with_inputs(None, &session.options, |inputs| status::of_all(inputs, seen)),
         notices,
     })
 }

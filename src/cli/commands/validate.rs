@@ -6,14 +6,14 @@ use clap::ValueHint;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::context::{self, ConfigArgs, Output};
-use crate::cli::error::{Error, Exit, Result};
-use crate::cli::session;
-use crate::cli::source::Files;
+use crate::cli::args::{ConfigArgs, Output};
 use crate::cli::ui::Ui;
 use crate::diagnostic::{self, Diagnostic, Severity};
 use crate::model::words;
 use crate::render::escape;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::source::Files;
+use crate::session::{self, file};
 use crate::{config, desired};
 
 #[derive(Debug, clap::Args)]
@@ -37,7 +37,7 @@ struct Report {
 }
 
 pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
-    let policies = args.policies.iter().map(|path| Ok((path.display().to_string(), context::read(path)?)));
+    let policies = args.policies.iter().map(|path| Ok((path.display().to_string(), file::read(path)?)));
     let policies = policies.collect::<Result<Vec<_>>>()?;
     let mut reports: Vec<_> = args.config.files.iter().map(|path| examine(path, &policies)).collect();
     let valid = reports.iter().all(|report| report.valid);

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::POLICY_ARN;
-use crate::model::live::iam_name;
+use crate::model::iam::iam_name;
 
 /// The AWS managed policies that every role made for a pool gets, since an EKS node needs them.
 pub const NODE_POLICIES: [&str; 3] =

@@ -2,7 +2,9 @@
 //!
 //! A key is looked up here only when the typed file lacks it, so adding one to the types retires its entry.
 
-use crate::config::check::POOL;
+use Fate::{Moved, Refused, Skipped, Warned};
+
+use crate::config::paths::POOL;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -15,8 +17,6 @@ pub enum Fate {
     /// kube-aws itself dropped it for this key.
     Moved(&'static str),
 }
-
-use Fate::{Moved, Refused, Skipped, Warned};
 
 const BOOT: &str = "do it in `preBootstrapCommands`";
 const KUBELET: &str = "use `kubelet.flags` or `kubelet.config`, in a pool or in `worker.defaults`";

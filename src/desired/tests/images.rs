@@ -1,5 +1,6 @@
 use super::*;
 use crate::config::lock::Lock;
+use crate::image::pin;
 use crate::model::facts::Image;
 use crate::model::image::{OPERATOR_LABEL, PinState};
 use crate::model::live::{Instance, Lifecycle};

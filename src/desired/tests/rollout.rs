@@ -1,19 +1,19 @@
 use std::time::Duration;
 
 use super::{differences, pool};
-use crate::model::cluster::{LabelTest, Selector};
 use crate::model::desired::DesiredPool;
+use crate::model::labels::{LabelTest, Selector};
 use crate::model::policy::{
-    Amount, DrainAction, DrainRule, Gate, OldNodes, OnDrainTimeout, PodMoves, Policy, Strategy,
+    Amount, DrainAction, DrainRule, OldNodes, OnDrainTimeout, PodMoves, ReadinessGate, RolloutPolicy, Strategy,
 };
 
-fn policy(settings: &str) -> Policy {
+fn policy(settings: &str) -> RolloutPolicy {
     pool(&format!("rollout: {{{settings}}}")).policy
 }
 
 #[test]
 fn an_empty_section_is_the_default_policy() {
-    assert_eq!(policy(""), Policy::default());
+    assert_eq!(policy(""), RolloutPolicy::default());
 }
 
 #[test]
@@ -23,7 +23,7 @@ fn every_setting_reaches_the_policy_and_none_replaces_a_node() {
         emptyDirPods: Block, requireRoom: false, soak: 0, podMoves: Surge, deregistrationDelay: 5m,
         drainRules: [{namespace: ci, action: Wait}, {selector: 'app!=web', order: -2, waitForReady: false}],
         readinessGates: [{label: a}, {label: b=c}, {daemonSet: kube-system/cni}, {resource: nvidia.com/gpu}]";
-    let expected = Policy {
+    let expected = RolloutPolicy {
         strategy: Strategy::None,
         max_surge: Amount::Nodes(3),
         max_unavailable: Amount::Percent(10),
@@ -35,10 +35,10 @@ fn every_setting_reaches_the_policy_and_none_replaces_a_node() {
         fallback_pools: vec!["web".into()],
         windows: Vec::new(),
         readiness_gates: vec![
-            Gate::Label { key: "a".into(), value: None },
-            Gate::Label { key: "b".into(), value: Some("c".into()) },
-            Gate::DaemonSet { namespace: "kube-system".into(), name: "cni".into() },
-            Gate::Resource("nvidia.com/gpu".into()),
+            ReadinessGate::Label { key: "a".into(), value: None },
+            ReadinessGate::Label { key: "b".into(), value: Some("c".into()) },
+            ReadinessGate::DaemonSet { namespace: "kube-system".into(), name: "cni".into() },
+            ReadinessGate::Resource("nvidia.com/gpu".into()),
         ],
         evict_bare_pods: true,
         evict_empty_dir_pods: false,
@@ -66,7 +66,7 @@ fn every_setting_reaches_the_policy_and_none_replaces_a_node() {
     assert_eq!(policy(settings), expected);
     assert_eq!(differences("", &format!("rollout: {{{settings}}}")), []);
     // Fingerprints and the digests of a spec are made from the rest of the pool.
-    assert_eq!(DesiredPool { policy: Policy::default(), ..pool(&format!("rollout: {{{settings}}}")) }, pool(""));
+    assert_eq!(DesiredPool { policy: RolloutPolicy::default(), ..pool(&format!("rollout: {{{settings}}}")) }, pool(""));
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::import::draft::Draft;
-use crate::import::input::{Input, text};
+use crate::import::draft::{Draft, text};
+use crate::import::input::Input;
 
 const LISTS: [(&str, &str); 4] =
     [("Action", "actions"), ("NotAction", "notActions"), ("Resource", "resources"), ("NotResource", "notResources")];

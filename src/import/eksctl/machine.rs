@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::import::draft::Draft;
-use crate::import::input::{Input, Renames, text};
+use crate::import::draft::{Draft, text};
+use crate::import::input::{Input, Renames};
 
 const SAME: Renames = &[
     ("placement.groupName", "placement.groupName"),

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1 as api;
 
 use crate::k8s::quantity::count;
 use crate::k8s::selector;
-use crate::model::cluster::{LabelTest, Labels, Selector};
+use crate::model::labels::{LabelTest, Labels, Selector};
 use crate::model::scheduling::{AffinityTerm, Constraints, HostPort, Spread};
 
 pub fn of(spec: &api::PodSpec, namespace: &str, labels: &Labels) -> Constraints {

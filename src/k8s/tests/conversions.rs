@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use super::parse;
-use crate::k8s::cache::{Cache, Sighting};
+use crate::k8s::cache::{Cache, VersionedNode};
 use crate::k8s::failure::Failure;
 use crate::k8s::{budgets, eviction, nodes, pods};
-use crate::model::cluster::{Eviction, Node, PodPhase, Taint};
+use crate::model::cluster::{Eviction, Node, PodPhase};
+use crate::model::labels::Taint;
 use crate::model::quantity;
 use crate::ports::ErrorKind;
 
@@ -54,7 +55,7 @@ fn only_a_provider_id_that_names_a_machine_gives_an_instance() {
         ("alicloud://cn-hangzhou/i-0abc", None),
         ("", None),
     ] {
-        let node = nodes::sighting(parse(json!({ "spec": { "providerID": provider_id } }))).node;
+        let node = nodes::versioned(parse(json!({ "spec": { "providerID": provider_id } }))).node;
         assert_eq!(node.instance, expected.map(Into::into), "{provider_id}");
     }
 }
@@ -62,7 +63,7 @@ fn only_a_provider_id_that_names_a_machine_gives_an_instance() {
 #[test]
 fn a_node_keeps_only_the_annotations_that_are_read() {
     let annotations = json!({ "poolwright/a": "", "karpenter.sh/b": "", "csi.volume.kubernetes.io/nodeid": "" });
-    let node = nodes::sighting(parse(json!({ "metadata": { "annotations": annotations } }))).node;
+    let node = nodes::versioned(parse(json!({ "metadata": { "annotations": annotations } }))).node;
     assert_eq!(node.annotations.keys().collect::<Vec<_>>(), ["karpenter.sh/b", "poolwright/a"]);
     assert!(!node.ready);
 }
@@ -157,9 +158,9 @@ fn only_an_answer_about_the_pod_settles_an_eviction() {
     }
 }
 
-fn seen(uid: &str, version: u64, cordoned: bool) -> Sighting {
+fn seen(uid: &str, version: u64, cordoned: bool) -> VersionedNode {
     let metadata = json!({ "name": "a", "uid": uid, "resourceVersion": version.to_string() });
-    nodes::sighting(parse(json!({ "metadata": metadata, "spec": { "unschedulable": cordoned } })))
+    nodes::versioned(parse(json!({ "metadata": metadata, "spec": { "unschedulable": cordoned } })))
 }
 
 fn cordons(cache: &Cache) -> Vec<bool> {
@@ -183,7 +184,7 @@ fn a_reply_about_a_node_that_the_list_lacks_lasts_until_the_watch_has_passed_it(
     cache.listed(Vec::new());
     cache.replied(seen("1", 5, true));
     assert_eq!(cordons(&cache), [true]);
-    cache.watched(nodes::sighting(parse(json!({ "metadata": { "name": "b", "resourceVersion": "6" } }))));
+    cache.watched(nodes::versioned(parse(json!({ "metadata": { "name": "b", "resourceVersion": "6" } }))));
     assert_eq!(cordons(&cache), [false]);
 }
 

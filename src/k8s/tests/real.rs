@@ -15,7 +15,8 @@ use super::{connect, eks, eventually, from_file};
 use crate::k8s::Kube;
 use crate::k8s::config::Surroundings;
 use crate::k8s::hosts::Own;
-use crate::model::cluster::{Eviction, Lease, Node, NodePatch, PodId, Taint};
+use crate::model::cluster::{Eviction, Lease, Node, NodePatch, PodId};
+use crate::model::labels::Taint;
 use crate::model::workload::PodQuery;
 use crate::ports::{ClusterRead, ClusterWrite, ErrorKind};
 

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::parse;
 use crate::k8s::{budgets, daemon_sets, nodes, pods, selector, services, volumes};
-use crate::model::cluster::{LabelTest, Node, Pod, Selector, Taint};
+use crate::model::cluster::{Node, Pod};
+use crate::model::labels::{LabelTest, Selector, Taint};
 use crate::model::scheduling::ZONE;
 use crate::model::workload::{SURGED, TEMPLATE_HASH};
 
@@ -24,7 +25,8 @@ fn node(name: &str, labels: Value) -> Node {
 #[test]
 fn a_node_tells_since_when_it_is_ready_and_which_volumes_it_holds() {
     let later = "2026-01-02T00:00:00Z";
-    let with = |status| nodes::sighting(parse(json!({ "metadata": { "creationTimestamp": START }, "status": status })));
+    let with =
+        |status| nodes::versioned(parse(json!({ "metadata": { "creationTimestamp": START }, "status": status })));
     let node = with(json!({
         "conditions": [{ "type": "DiskPressure", "status": "True" }, { "type": "Ready", "status": "Unknown", "lastTransitionTime": later }],
         "volumesAttached": [{ "name": "a" }, { "name": "b" }],

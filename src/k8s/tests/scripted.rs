@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{connect, eks, eventually, from_file};
 use crate::k8s::config::{self, Surroundings};
-use crate::k8s::{Settings, session};
+use crate::k8s::{Settings, connection};
 use crate::model::cluster::{NodePatch, PodId};
 use crate::model::scheduling::{Claim, ClaimId};
 use crate::model::workload::PodQuery;
@@ -78,7 +78,7 @@ async fn a_token_is_used_until_it_is_due_or_turned_away() {
     }
     let tokens: Vec<_> = log.lock().unwrap().iter().map(|(_, token, _)| token.replace("Bearer ", "")).collect();
     assert_eq!(tokens, ["due", "good", "good", "good", "next"]);
-    assert_eq!(session::useful_life(Duration::from_secs(15 * 60)), Duration::from_secs(12 * 60));
+    assert_eq!(connection::useful_life(Duration::from_secs(15 * 60)), Duration::from_secs(12 * 60));
 }
 
 #[tokio::test]

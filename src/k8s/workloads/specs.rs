@@ -8,7 +8,7 @@ use kube::api::ObjectMeta;
 
 use crate::k8s::quantity::{count, percentage};
 use crate::k8s::selector;
-use crate::model::cluster::Selector;
+use crate::model::labels::Selector;
 use crate::model::workload::{DEPLOYMENT, TEMPLATE_HASH, WorkloadSpec};
 
 /// The spare failures of a Job that no eviction can fail. It leaves room to add to.

@@ -10,7 +10,7 @@ use crate::model::live::Group;
 use crate::model::marks::{self, Scope};
 use crate::model::spec::{GroupTag, GroupTags};
 use crate::model::write::GroupWrite;
-use crate::plan::removal::SUSPENDED;
+use crate::plan::emptying::SUSPENDED;
 
 /// With two values of this length, the longest record fits in a tag.
 const VALUE_LIMIT: usize = 32;

@@ -10,8 +10,10 @@ use crate::model::live::Group;
 use crate::model::plan::{Action, Kind, Pending, Phase};
 use crate::model::spec::GroupTags;
 use crate::model::write::{GroupWrite, Write};
+use crate::plan::inputs::Inputs;
 use crate::plan::step::Step;
-use crate::plan::{Inputs, group, jobs, tags};
+use crate::plan::{sizes, tags};
+use crate::rollout::plan::jobs;
 
 pub fn steps(inputs: Inputs<'_>) -> Vec<Step> {
     let Inputs { scope, live, pools, options, .. } = inputs;
@@ -47,7 +49,7 @@ fn step(inputs: Inputs<'_>, group: &Group, before: &Before) -> Step {
         .fields(diff::field("minSize", &live.min_size, &min_size))
         .fields(diff::field("suspendedProcesses", &live.suspended_processes, &(&live.suspended_processes - &resumed)))
         .fields(missing.iter().filter_map(|(key, tag)| tags::field(key, None, Some(tag))))
-        .fields(group::protection_field(group))
+        .fields(sizes::protection_field(group))
         .warning(
             before.had_warm_pool.then_some("its warm pool is not restored; make it again with the group's own tool"),
         );

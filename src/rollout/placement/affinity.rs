@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::site::{Origin, Site, Tenant};
+use super::node_info::{NodeInfo, Origin, PodInfo};
 use super::{Attempt, Layout, reads};
-use crate::model::cluster::{Labels, Node, Pod, Selector};
+use crate::model::cluster::{Node, Pod};
+use crate::model::labels::{Labels, Selector};
 use crate::model::scheduling::{AffinityTerm, HOSTNAME};
 use crate::model::workload::PodQuery;
 use crate::rollout::inventory::Need;
@@ -37,8 +38,8 @@ pub struct Neighbours<'a> {
 }
 
 /// A pod on a node.
-struct Sighting<'a, 'n> {
-    tenant: Tenant<'a>,
+struct PlacedPod<'a, 'n> {
+    pod_info: PodInfo<'a>,
     node: &'n Node,
     /// It is sure to be there when the scheduler looks.
     certain: bool,
@@ -46,7 +47,7 @@ struct Sighting<'a, 'n> {
 
 impl<'a> Neighbours<'a> {
     pub fn of(layout: &Layout<'a>, attempt: Attempt<'a>) -> Result<Self, Need> {
-        let stand_in = Tenant::standing_in_for(attempt.pod);
+        let stand_in = PodInfo::standing_in_for(attempt.pod);
         let constraints = &attempt.pod.constraints;
         let affinity = constraints.affinity.as_slice();
         let mut neighbours = Self {
@@ -57,8 +58,8 @@ impl<'a> Neighbours<'a> {
             closed: Domains::default(),
         };
         if let Some(first) = affinity.first() {
-            for seen in sightings(layout, attempt, reads::of_term(first))?.into_iter().chain(planned(layout, first)) {
-                let domains = match selected_by_all(affinity, &seen.tenant) {
+            for seen in placed_pods(layout, attempt, reads::of_term(first))?.into_iter().chain(planned(layout, first)) {
+                let domains = match selected_by_all(affinity, &seen.pod_info) {
                     Selected::No => continue,
                     Selected::Yes if seen.certain => &mut neighbours.partners,
                     Selected::Yes | Selected::Perhaps => &mut neighbours.possible_partners,
@@ -67,16 +68,19 @@ impl<'a> Neighbours<'a> {
             }
         }
         for term in constraints.anti_affinity.iter().filter(|term| term.topology_key != HOSTNAME) {
-            let seen = sightings(layout, attempt, reads::of_term(term))?.into_iter().chain(planned(layout, term));
-            for seen in seen.filter(|seen| selected(term, &seen.tenant) != Selected::No) {
+            let seen = placed_pods(layout, attempt, reads::of_term(term))?.into_iter().chain(planned(layout, term));
+            for seen in seen.filter(|seen| selected(term, &seen.pod_info) != Selected::No) {
                 neighbours.closed.add(term, seen.node);
             }
         }
         let read = layout.inventory.pods(layout.repellers_of(attempt.pod))?.iter().map(AsRef::as_ref);
         let read = read
             .filter(|pod: &&Pod| pod.constraints.anti_affinity.iter().any(|it| selected(it, &stand_in) != Selected::No))
-            .filter_map(|pod| Some((pod, sighting(layout, attempt, pod)?.node)));
-        let planned = layout.repellers.iter().map(|(tenant, site)| (tenant.pod, layout.sites[*site].node.as_ref()));
+            .filter_map(|pod| Some((pod, placed(layout, attempt, pod)?.node)));
+        let planned = layout
+            .repellers
+            .iter()
+            .map(|(pod_info, node_info)| (pod_info.pod, layout.node_infos[*node_info].node.as_ref()));
         for (pod, node) in read.chain(planned) {
             for term in pod.constraints.anti_affinity.iter().filter(|it| selected(it, &stand_in) != Selected::No) {
                 neighbours.closed.add(term, node);
@@ -85,14 +89,14 @@ impl<'a> Neighbours<'a> {
         Ok(neighbours)
     }
 
-    pub fn attract_to(&self, site: &Site<'_>) -> bool {
-        let node = site.node.as_ref();
+    pub fn attract_to(&self, node_info: &NodeInfo<'_>) -> bool {
+        let node = node_info.node.as_ref();
         if !self.affinity.iter().all(|term| node.labels.contains_key(&term.topology_key)) {
             return false;
         }
-        let is_partner = |tenant| selected_by_all(self.affinity, tenant) == Selected::Yes;
+        let is_partner = |pod_info| selected_by_all(self.affinity, pod_info) == Selected::Yes;
         self.affinity.iter().all(|term| self.partners.has(&term.topology_key, node))
-            || (site.origin == Origin::Possible && site.tenants().iter().any(is_partner))
+            || (node_info.origin == Origin::Possible && node_info.pod_infos().iter().any(is_partner))
             || (self.may_be_first && self.partners.0.is_empty() && self.possible_partners.are_all_around(node))
     }
 
@@ -105,13 +109,13 @@ impl<'a> Neighbours<'a> {
     }
 }
 
-/// Whether `stand_in` and a pod on `site` may not share a node, by the terms of either.
-pub fn clash_on(site: &Site<'_>, stand_in: &Tenant<'_>) -> bool {
-    let repels = |one: &Tenant<'_>, other: &Tenant<'_>| {
+/// Whether `stand_in` and a pod on `node_info` may not share a node, by the terms of either.
+pub fn clash_on(node_info: &NodeInfo<'_>, stand_in: &PodInfo<'_>) -> bool {
+    let repels = |one: &PodInfo<'_>, other: &PodInfo<'_>| {
         (one.pod.constraints.anti_affinity.iter())
-            .any(|term| selected(term, other) != Selected::No && site.node.labels.contains_key(&term.topology_key))
+            .any(|term| selected(term, other) != Selected::No && node_info.node.labels.contains_key(&term.topology_key))
     };
-    site.tenants().iter().any(|tenant| repels(stand_in, tenant) || repels(tenant, stand_in))
+    node_info.pod_infos().iter().any(|pod_info| repels(stand_in, pod_info) || repels(pod_info, stand_in))
 }
 
 impl<'a> Domains<'a> {
@@ -131,27 +135,27 @@ impl<'a> Domains<'a> {
 }
 
 /// The pods that `queries` have found, without those that have left by the time of `attempt`.
-fn sightings<'a>(
+fn placed_pods<'a>(
     layout: &Layout<'a>,
     attempt: Attempt<'a>,
     queries: Vec<PodQuery>,
-) -> Result<Vec<Sighting<'a, 'a>>, Need> {
+) -> Result<Vec<PlacedPod<'a, 'a>>, Need> {
     let mut found = Vec::new();
     for query in queries {
-        found.extend(layout.inventory.pods(query)?.iter().filter_map(|pod| sighting(layout, attempt, pod)));
+        found.extend(layout.inventory.pods(query)?.iter().filter_map(|pod| placed(layout, attempt, pod)));
     }
     Ok(found)
 }
 
-fn sighting<'a>(layout: &Layout<'a>, attempt: Attempt<'a>, pod: &'a Pod) -> Option<Sighting<'a, 'a>> {
+fn placed<'a>(layout: &Layout<'a>, attempt: Attempt<'a>, pod: &'a Pod) -> Option<PlacedPod<'a, 'a>> {
     let node = layout.inventory.node(pod.node.as_ref()?)?;
     let terminating = pod.deleted_at.is_some();
     let how = if pod.id == attempt.pod.id { Some(attempt.how) } else { layout.moved.get(&pod.id).copied() };
     let goes_with_node = (terminating || attempt.without_emptied) && layout.emptied.contains(&node.name);
-    let staying = how.map_or_else(|| Some(Tenant::as_it_is(pod)), |how| Tenant::left_by(pod, how));
+    let staying = how.map_or_else(|| Some(PodInfo::as_it_is(pod)), |how| PodInfo::left_by(pod, how));
     match staying.filter(|_| !goes_with_node) {
-        Some(tenant) => Some(Sighting { tenant, node, certain: !terminating }),
-        None => lingers(pod, attempt.pod).then(|| Sighting { tenant: Tenant::as_it_is(pod), node, certain: false }),
+        Some(pod_info) => Some(PlacedPod { pod_info, node, certain: !terminating }),
+        None => lingers(pod, attempt.pod).then(|| PlacedPod { pod_info: PodInfo::as_it_is(pod), node, certain: false }),
     }
 }
 
@@ -162,28 +166,28 @@ fn sighting<'a>(layout: &Layout<'a>, attempt: Attempt<'a>, pod: &'a Pod) -> Opti
 fn lingers(leaving: &Pod, moving: &Pod) -> bool {
     // A StatefulSet makes the next pod only once the old one has gone.
     let in_turn = leaving.id == moving.id && moving.controller.as_ref().is_some_and(|it| it.kind == "StatefulSet");
-    !in_turn && selected_by_all(&moving.constraints.anti_affinity, &Tenant::as_it_is(leaving)) != Selected::Yes
+    !in_turn && selected_by_all(&moving.constraints.anti_affinity, &PodInfo::as_it_is(leaving)) != Selected::Yes
 }
 
 /// The pods that `term` may select and that no read shows: stand-ins, and the DaemonSets' pods of coming nodes.
-fn planned<'a, 'n>(layout: &'n Layout<'a>, term: &'n AffinityTerm) -> impl Iterator<Item = Sighting<'a, 'n>> {
-    layout.sites.iter().flat_map(move |site| {
-        let tenants = if site.origin == Origin::Coming { site.tenants() } else { site.stand_ins() };
-        tenants.iter().filter(move |tenant| selected(term, tenant) != Selected::No).map(|tenant| Sighting {
-            tenant: tenant.clone(),
-            node: site.node.as_ref(),
-            certain: site.origin != Origin::Possible,
+fn planned<'a, 'n>(layout: &'n Layout<'a>, term: &'n AffinityTerm) -> impl Iterator<Item = PlacedPod<'a, 'n>> {
+    layout.node_infos.iter().flat_map(move |node_info| {
+        let pod_infos = if node_info.origin == Origin::Coming { node_info.pod_infos() } else { node_info.stand_ins() };
+        pod_infos.iter().filter(move |pod_info| selected(term, pod_info) != Selected::No).map(|pod_info| PlacedPod {
+            pod_info: pod_info.clone(),
+            node: node_info.node.as_ref(),
+            certain: node_info.origin != Origin::Possible,
         })
     })
 }
 
-fn selected_by_all(terms: &[AffinityTerm], tenant: &Tenant<'_>) -> Selected {
-    terms.iter().map(|term| selected(term, tenant)).min().unwrap_or(Selected::No)
+fn selected_by_all(terms: &[AffinityTerm], pod_info: &PodInfo<'_>) -> Selected {
+    terms.iter().map(|term| selected(term, pod_info)).min().unwrap_or(Selected::No)
 }
 
-fn selected(term: &AffinityTerm, tenant: &Tenant<'_>) -> Selected {
-    let namespace = &tenant.pod.id.namespace;
-    if !term.selector.as_ref().is_some_and(|selector| selector.matches(&tenant.labels)) {
+fn selected(term: &AffinityTerm, pod_info: &PodInfo<'_>) -> Selected {
+    let namespace = &pod_info.pod.id.namespace;
+    if !term.selector.as_ref().is_some_and(|selector| selector.matches(&pod_info.labels)) {
         return Selected::No;
     }
     if term.namespaces.contains(namespace) {

@@ -4,7 +4,8 @@
 //! costs a surge: no pod is evicted before the real node has been judged.
 
 use super::volumes::is_name_of;
-use crate::model::cluster::{Node, Resources, Taint};
+use crate::model::cluster::Node;
+use crate::model::labels::{Resources, Taint};
 use crate::model::marks::PREFIX;
 use crate::model::scheduling::{HOSTNAME, INSTANCE_TYPE, NodeShape, ZONE};
 

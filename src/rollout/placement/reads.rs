@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Layout;
-use super::site::Origin;
+use super::node_info::Origin;
 use crate::model::cluster::Pod;
 use crate::model::scheduling::{AffinityTerm, HOSTNAME, Spread};
 use crate::model::workload::PodQuery;
@@ -47,21 +47,21 @@ impl<'a> Layout<'a> {
         PodQuery::WithWideAntiAffinity { namespace: large.then(|| pod.id.namespace.clone()) }
     }
 
-    /// Puts the DaemonSets' pods on those of `sites` that do not exist yet.
-    pub(super) fn furnish(&mut self, sites: Range<usize>, pod: &Pod) -> Result<(), Need> {
-        for index in sites {
-            let site = &self.sites[index];
-            if site.origin == Origin::Existing || site.is_known() {
+    /// Puts the DaemonSets' pods on those of `node_infos` that do not exist yet.
+    pub(super) fn furnish(&mut self, node_infos: Range<usize>, pod: &Pod) -> Result<(), Need> {
+        for index in node_infos {
+            let node_info = &self.node_infos[index];
+            if node_info.origin == Origin::Existing || node_info.is_known() {
                 continue;
             }
             let daemons: Vec<&Pod> = match self.inventory.daemon_sets()? {
-                Some(daemons) => daemons.iter().filter(|daemon| daemon.may_run_on(&site.node)).collect(),
+                Some(daemons) => daemons.iter().filter(|daemon| daemon.may_run_on(&node_info.node)).collect(),
                 None => self.daemons_beside(pod)?,
             };
-            let site = &mut self.sites[index];
-            site.fill(daemons);
-            let repellers = site.tenants().iter().filter(|tenant| tenant.repels_widely());
-            self.repellers.extend(repellers.map(|tenant| (tenant.clone(), index)));
+            let node_info = &mut self.node_infos[index];
+            node_info.fill(daemons);
+            let repellers = node_info.pod_infos().iter().filter(|pod_info| pod_info.repels_widely());
+            self.repellers.extend(repellers.map(|pod_info| (pod_info.clone(), index)));
         }
         Ok(())
     }

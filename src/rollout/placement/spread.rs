@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::site::{self, Origin, Site, Tenant};
+use super::node_info::{self, NodeInfo, Origin, PodInfo};
 use super::{Attempt, Layout, Move, reads};
 use crate::model::cluster::{Node, Pod, PodId};
 use crate::model::scheduling::Spread;
@@ -15,9 +15,9 @@ type Counts = BTreeMap<String, usize>;
 
 /// Counting takes a pass over every node, so the pods of a workload share one count, which follows their moves.
 #[derive(Default)]
-pub struct Tallies<'a>(BTreeMap<PodQuery, Vec<Tally<'a>>>);
+pub struct Tallies<'a>(BTreeMap<PodQuery, Vec<DomainCounts<'a>>>);
 
-struct Tally<'a> {
+struct DomainCounts<'a> {
     /// The pod that it was made for, whose selectors and tolerations say which nodes count.
     pod: &'a Pod,
     spread: &'a Spread,
@@ -52,19 +52,19 @@ impl<'a> Tallies<'a> {
 
     fn skew(&mut self, layout: &Layout<'a>, attempt: Attempt<'a>, spread: &'a Spread) -> Result<Skew<'a>, Need> {
         let Some(query) = reads::of_spread(attempt.pod, spread) else {
-            return Ok(Tally::empty(attempt, spread).skew(attempt));
+            return Ok(DomainCounts::empty(attempt, spread).skew(attempt));
         };
         let tallies = self.0.entry(query.clone()).or_default();
-        let place = tallies.iter().position(|tally| tally.serves(attempt, spread)).unwrap_or(tallies.len());
+        let place = tallies.iter().position(|it| it.serves(attempt, spread)).unwrap_or(tallies.len());
         if place == tallies.len() {
-            tallies.push(Tally::count(layout, attempt, spread, query)?);
+            tallies.push(DomainCounts::count(layout, attempt, spread, query)?);
         }
         tallies[place].follow(layout);
         Ok(tallies[place].skew(attempt))
     }
 }
 
-impl<'a> Tally<'a> {
+impl<'a> DomainCounts<'a> {
     fn empty(attempt: Attempt<'a>, spread: &'a Spread) -> Self {
         Self {
             pod: attempt.pod,
@@ -81,8 +81,8 @@ impl<'a> Tally<'a> {
     fn count(layout: &Layout<'a>, attempt: Attempt<'a>, spread: &'a Spread, query: PodQuery) -> Result<Self, Need> {
         let inventory = layout.inventory;
         let mut tally = Self::empty(attempt, spread);
-        let coming = || layout.sites.iter().filter(|site| site.origin == Origin::Coming);
-        let nodes = inventory.nodes.iter().map(AsRef::as_ref).chain(coming().map(|site| site.node.as_ref()));
+        let coming = || layout.node_infos.iter().filter(|node_info| node_info.origin == Origin::Coming);
+        let nodes = inventory.nodes.iter().map(AsRef::as_ref).chain(coming().map(|node_info| node_info.node.as_ref()));
         tally.domains = nodes.filter_map(|node| tally.domain(layout, node)).collect::<BTreeSet<_>>().len();
         for pod in inventory.pods(query)?.iter().filter(|pod| pod.deleted_at.is_none()) {
             let node = pod.node.as_ref().and_then(|name| inventory.node(name));
@@ -91,8 +91,8 @@ impl<'a> Tally<'a> {
                 add(&mut tally.counts, domain);
             }
         }
-        for site in coming() {
-            site.own_tenants().iter().for_each(|daemon| tally.arrive(layout, daemon, site));
+        for node_info in coming() {
+            node_info.own_pods().iter().for_each(|daemon| tally.arrive(layout, daemon, node_info));
         }
         Ok(tally)
     }
@@ -111,33 +111,35 @@ impl<'a> Tally<'a> {
         let counts = !(self.without_emptied && emptied())
             && pod.constraints.spread.iter().all(|any| node.labels.contains_key(&any.topology_key))
             && (!spread.honors_affinity || node.matches_any(&pod.node_terms))
-            && (!spread.honors_taints || site::tolerates(pod, node, node.unschedulable || emptied()));
+            && (!spread.honors_taints || node_info::tolerates(pod, node, node.unschedulable || emptied()));
         node.labels.get(&spread.topology_key).filter(|_| counts).map(String::as_str)
     }
 
-    fn selects(&self, tenant: &Tenant<'_>) -> bool {
-        tenant.pod.id.namespace == self.pod.id.namespace
-            && self.spread.selector.as_ref().is_some_and(|selector| selector.matches(&tenant.labels))
+    fn selects(&self, pod_info: &PodInfo<'_>) -> bool {
+        pod_info.pod.id.namespace == self.pod.id.namespace
+            && self.spread.selector.as_ref().is_some_and(|selector| selector.matches(&pod_info.labels))
     }
 
-    fn arrive(&mut self, layout: &Layout<'_>, tenant: &Tenant<'_>, site: &Site<'_>) {
-        if let Some(domain) = self.selects(tenant).then(|| self.domain(layout, &site.node)).flatten() {
-            add(if site.origin == Origin::Possible { &mut self.possible } else { &mut self.counts }, domain);
+    fn arrive(&mut self, layout: &Layout<'_>, pod_info: &PodInfo<'_>, node_info: &NodeInfo<'_>) {
+        if let Some(domain) = self.selects(pod_info).then(|| self.domain(layout, &node_info.node)).flatten() {
+            add(if node_info.origin == Origin::Possible { &mut self.possible } else { &mut self.counts }, domain);
         }
     }
 
     /// The domain in which `pod` stops counting when it is moved.
     fn vacated(&self, pod: &'a Pod, how: Move) -> Option<&'a str> {
         let domain = self.counted.get(&pod.id).copied()?;
-        Tenant::left_by(pod, how).is_none_or(|left| !self.selects(&left)).then_some(domain)
+        PodInfo::left_by(pod, how).is_none_or(|left| !self.selects(&left)).then_some(domain)
     }
 
     fn follow(&mut self, layout: &Layout<'a>) {
         for hold in layout.holds.iter().skip(self.followed) {
-            if let Some(domain) = self.vacated(hold.tenant.pod, hold.how) {
+            if let Some(domain) = self.vacated(hold.pod_info.pod, hold.how) {
                 remove(&mut self.counts, domain);
             }
-            layout.sites[hold.sites.clone()].iter().for_each(|site| self.arrive(layout, &hold.tenant, site));
+            layout.node_infos[hold.node_infos.clone()]
+                .iter()
+                .for_each(|node_info| self.arrive(layout, &hold.pod_info, node_info));
         }
         self.followed = layout.holds.len();
     }
@@ -154,7 +156,7 @@ impl<'a> Tally<'a> {
             vacated,
             domains: self.domains,
             fewest: fewest.unwrap_or(0),
-            counts_itself: self.selects(&Tenant::standing_in_for(attempt.pod)),
+            counts_itself: self.selects(&PodInfo::standing_in_for(attempt.pod)),
         }
     }
 }
@@ -164,8 +166,8 @@ impl<'a> Skew<'a> {
         &self.spread.topology_key
     }
 
-    pub fn allows(&self, site: &Site<'_>) -> bool {
-        let Some(domain) = site.node.labels.get(self.key()) else { return false };
+    pub fn allows(&self, node_info: &NodeInfo<'_>) -> bool {
+        let Some(domain) = node_info.node.labels.get(self.key()) else { return false };
         let of = |counts: &Counts| counts.get(domain).copied().unwrap_or(0);
         let there = of(&self.counts).saturating_sub(usize::from(self.vacated == Some(domain))) + of(&self.possible);
         // With too few domains, the scheduler reckons with one more that is empty.

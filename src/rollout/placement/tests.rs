@@ -8,7 +8,8 @@ mod volumes;
 use std::sync::Arc;
 
 use super::*;
-use crate::model::cluster::{Controller, LabelTest, Labels, Resources, Selector, Taint};
+use crate::model::cluster::Controller;
+use crate::model::labels::{LabelTest, Labels, Resources, Selector, Taint};
 use crate::model::scheduling::{AffinityTerm, AttachLimits, Claim, ClaimId, HOSTNAME, Spread, ZONE};
 use crate::model::workload::PodQuery;
 use crate::rollout::inventory::Read;
@@ -98,7 +99,7 @@ impl World {
             PodQuery::OnNode(name) => pod.node.as_ref() == Some(name),
             PodQuery::Matching { namespace, selector } => within(namespace, pod) && selector.matches(&pod.labels),
             PodQuery::WithWideAntiAffinity { namespace } => {
-                within(namespace, pod) && Tenant::as_it_is(pod).repels_widely()
+                within(namespace, pod) && PodInfo::as_it_is(pod).repels_widely()
             }
             PodQuery::OwnedBy(_) => panic!("placement has no use for {query:?}"),
         };

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Move;
-use super::site::{Origin, Site};
-use crate::model::cluster::{LabelTest, NODE_NAME, Node, Pod, Selector};
+use super::node_info::{NodeInfo, Origin};
+use crate::model::cluster::{NODE_NAME, Node, Pod};
+use crate::model::labels::{LabelTest, Selector};
 use crate::model::scheduling::{Claim, ClaimId, HOSTNAME, Volume, ZONE};
 use crate::rollout::inventory::{Inventory, Need};
 
@@ -128,21 +129,21 @@ impl<'a> Volumes<'a> {
         }
     }
 
-    /// A CSI driver that cannot attach the pod's volumes to `site`.
-    pub fn unattachable(&self, site: &Site<'a>, inventory: &'a Inventory) -> Result<Option<&'a str>, Need> {
+    /// A CSI driver that cannot attach the pod's volumes to `node_info`.
+    pub fn unattachable(&self, node_info: &NodeInfo<'a>, inventory: &'a Inventory) -> Result<Option<&'a str>, Need> {
         if self.by_driver.is_empty() {
             return Ok(None);
         }
         let Some(limits) = inventory.attach_limits()? else { return Ok(None) };
         let at_home = self.home.and_then(|home| limits.get(&home.name));
-        let there = if site.origin == Origin::Existing { limits.get(&site.node.name) } else { at_home };
+        let there = if node_info.origin == Origin::Existing { limits.get(&node_info.node.name) } else { at_home };
         let Some(there) = there else { return Ok(None) };
         for (driver, claims) in &self.by_driver {
             let attachable = match there.get(*driver) {
                 // The scheduler would bind the pod to a node that lacks the driver, but it would never start.
                 None => !at_home.is_some_and(|drivers| drivers.contains_key(*driver)),
                 Some(None) => true,
-                Some(Some(limit)) => self.within(*limit as usize, driver, claims, site, inventory)?,
+                Some(Some(limit)) => self.within(*limit as usize, driver, claims, node_info, inventory)?,
             };
             if !attachable {
                 return Ok(Some(driver));
@@ -156,13 +157,15 @@ impl<'a> Volumes<'a> {
         limit: usize,
         driver: &str,
         wanted: &BTreeSet<ClaimId>,
-        site: &Site<'a>,
+        node_info: &NodeInfo<'a>,
         inventory: &Inventory,
     ) -> Result<bool, Need> {
-        let pods = || site.tenants().iter().map(|tenant| tenant.pod).chain([self.pod]);
-        let mut claims: BTreeSet<ClaimId> = site.tenants().iter().flat_map(|tenant| tenant.pod.claim_ids()).collect();
+        let pods = || node_info.pod_infos().iter().map(|pod_info| pod_info.pod).chain([self.pod]);
+        let mut claims: BTreeSet<ClaimId> =
+            node_info.pod_infos().iter().flat_map(|pod_info| pod_info.pod.claim_ids()).collect();
         let prefix = format!("kubernetes.io/csi/{driver}^");
-        let mut lingering: BTreeSet<&String> = site.node.volumes.iter().filter(|it| it.starts_with(&prefix)).collect();
+        let mut lingering: BTreeSet<&String> =
+            node_info.node.volumes.iter().filter(|it| it.starts_with(&prefix)).collect();
         // Most nodes are so far from the limit that their claims need not be read.
         if wanted.is_subset(&claims) || claims.len() + lingering.len() + wanted.len() <= limit {
             return Ok(true);

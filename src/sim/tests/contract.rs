@@ -2,8 +2,8 @@
 
 use crate::model::facts::{Account, ClusterFacts, Facts, Image, InstanceType};
 use crate::ports::Clock;
-use crate::ports::contract::{Seed, cloud_contract};
 use crate::sim::{Settings, Sim};
+use crate::testing::contract::{Seed, cloud_contract};
 
 fn start() -> (Sim, Seed, ()) {
     tokio::time::pause();

@@ -3,7 +3,7 @@
 use super::*;
 use crate::model::scheduling::HOSTNAME;
 use crate::sim::pods::is_workload;
-use crate::sim::trial::{Flaw, Promise};
+use crate::testing::trial::{Flaw, Promise};
 
 const NEW: &str = "ami-new";
 

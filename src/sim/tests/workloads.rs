@@ -1,9 +1,9 @@
 //! Controllers, the scheduler, volumes, and what a copy keeps of them.
 
 use super::*;
-use crate::model::cluster::Pod;
+use crate::model::cluster::{Pod, Surged};
 use crate::model::scheduling::{Claim, HOSTNAME, ZONE};
-use crate::model::workload::{PodQuery, Surged, TEMPLATE_HASH};
+use crate::model::workload::{PodQuery, TEMPLATE_HASH};
 
 pub fn surged(pod: &Pod) -> Surged {
     Surged { deployment: pod.workload().unwrap().name, hash: pod.labels[TEMPLATE_HASH].clone() }

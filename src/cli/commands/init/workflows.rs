@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::cli::error::{Error, Result};
+use crate::session::error::{Error, Result};
 
 const TEMPLATES: [(&str, &str); 3] = [
     ("poolwright-plan.yml", include_str!("plan.yml")),

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use crate::k8s::Kube;
 use crate::k8s::tests::kubernetes::ControlPlane;
 use crate::k8s::tests::{connect, eventually, from_file};
-use crate::model::cluster::{LabelTest, PodId, Selector};
+use crate::model::cluster::{PodId, Surged};
+use crate::model::labels::{LabelTest, Selector};
 use crate::model::scheduling::{Attachment, Claim, ClaimId, Volume, ZONE};
-use crate::model::workload::{PodQuery, Surged, TEMPLATE_HASH, Workload, WorkloadId};
+use crate::model::workload::{PodQuery, TEMPLATE_HASH, Workload, WorkloadId};
 use crate::ports::{ClusterRead, ClusterWrite, ErrorKind};
 
 const NODE: &str = "host";

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::*;
-use crate::model::workload::{Surged, TEMPLATE_HASH};
+use crate::model::cluster::Surged;
+use crate::model::workload::TEMPLATE_HASH;
 
 const REPELLED: &str = "no other node is left open by pod anti-affinity";
 

@@ -1,0 +1,153 @@
+//! The apply task: one cluster after another, with each outcome on the pull request that was merged.
+
+use std::pin::pin;
+
+use futures::future::try_join_all;
+
+use super::job::WorkflowJob;
+use super::log::failure_text;
+use super::orphans;
+use super::outputs::{Outputs, Verdict};
+use crate::config::Config;
+use crate::desired;
+use crate::github::Marker;
+use crate::model::outcome::{Outcome, Report};
+use crate::plan::Options;
+use crate::render::comment::{self, Page};
+use crate::render::{View, text};
+use crate::run::sequence::problems;
+use crate::session::error::{Error, Exit, Result};
+use crate::session::source::Source;
+use crate::session::{Session, execute, stop};
+
+const NOT_APPLIED: &str = "Nothing was applied.";
+
+/// Ends a comment whose work is not done, so that the run which finishes it knows to say so.
+const UNFINISHED: &str = "\n<!-- unfinished -->";
+
+pub async fn run(job: &WorkflowJob<'_>, branch: &str, outputs: &mut Outputs) -> Result<()> {
+    refuse_stale_rerun(job, branch).await?;
+    let sources = match job.sources() {
+        Ok(sources) => sources,
+        Err(error) => {
+            if let Some(pull) = job.merged_pull(None).await {
+                tell(job, pull, None, &Err(error.diagnostics.clone().into())).await;
+            }
+            orphans::of_missing_files(job).await;
+            return Err(error);
+        }
+    };
+    let configs: Vec<Config> = sources.iter().map(|source| source.config.clone()).collect();
+    let commit = sources.iter().find_map(|source| Some(source.commit.as_ref()?.id.clone()));
+    let mut results = Vec::new();
+    match prepare(job, sources).await {
+        Ok(sessions) => results = apply(job, sessions, outputs).await?,
+        Err(error) => {
+            job.log.failure(NOT_APPLIED, None, &error);
+            outputs.conclude(Verdict::Failed, Exit::Error);
+            results.resize_with(configs.len(), || Err(error.diagnostics.clone().into()));
+        }
+    }
+    // GitHub comes last, so that a rate limit holds up no cluster and a cancelled job still has its summary.
+    orphans::report(job, &configs).await;
+    if let Some(pull) = job.merged_pull(commit).await {
+        for (config, result) in configs.iter().zip(&results) {
+            tell(job, pull, Some(config), result).await;
+        }
+    }
+    Ok(())
+}
+
+/// The commits on the groups do not settle this: reverting a merge whose apply failed changes nothing, and so is
+/// recorded nowhere.
+async fn refuse_stale_rerun(job: &WorkflowJob<'_>, branch: &str) -> Result<()> {
+    let Some(commit) = job.event.sha.as_ref().filter(|_| job.event.rerun) else { return Ok(()) };
+    let why = match job.repository.tip(branch).await {
+        Ok(tip) if tip == *commit => return Ok(()),
+        Ok(tip) => format!("branch {branch} has moved on to {tip}"),
+        Err(error) => format!("the newest commit of branch {branch} is unknown ({error})"),
+    };
+    Err(Error::with_hint(
+        format!("this is a re-run of commit {commit} and {why}, so nothing was applied"),
+        "start a new run of the workflow; to go back, commit a revert",
+    ))
+}
+
+/// Every check of every cluster comes before the first write to any.
+async fn prepare(job: &WorkflowJob<'_>, sources: Vec<Source>) -> Result<Vec<Session>> {
+    let unattended = !matches!(job.event.name.as_str(), "push" | "workflow_dispatch");
+    let options = Options { unattended, at_tip: true, ..job.inputs.options.clone() };
+    let mut sessions = try_join_all(sources.into_iter().map(|source| job.open(source, &options))).await?;
+    job.check_pools(sessions.iter())?;
+    for session in &mut sessions {
+        session.prepare(None).await?;
+    }
+    Ok(sessions)
+}
+
+/// A result for each session. Files are often given as staging, then production, so the first to stop stops the rest.
+async fn apply(job: &WorkflowJob<'_>, sessions: Vec<Session>, outputs: &mut Outputs) -> Result<Vec<Result<Report>>> {
+    let mut stop = pin!(stop::listen(job.inputs.deadline)?);
+    let mut stopped_at: Option<String> = None;
+    let mut results = Vec::new();
+    for mut session in sessions {
+        let scope = session.observed.scope.clone();
+        outputs.add(&session.program.plan, !session.program.plan.changes.is_empty());
+        job.log.plan(&job.public(&session.program.plan), View::Plan);
+        let result = match &stopped_at {
+            Some(earlier) => {
+                Err(Error::new(format!("cluster {earlier} comes before {} and did not finish", scope.cluster)))
+            }
+            None => execute::one(&mut session, job.log, stop.as_mut()).await,
+        };
+        let result = result.map(|report| Report { plan: job.public(&report.plan), ..report });
+        job.log.end_group();
+        let outcome = match &result {
+            Ok(report) => {
+                job.log.text(&text::report(report));
+                job.log.diagnostics(&problems(report));
+                job.log.summary(&comment::report(report, job.summary_page()));
+                report.outcome
+            }
+            Err(error) => {
+                job.log.failure(NOT_APPLIED, Some(&scope), error);
+                if stopped_at.is_some() { Outcome::Stopped } else { Outcome::Failed }
+            }
+        };
+        outputs.conclude(verdict(outcome), outcome.into());
+        if Exit::from(outcome) != Exit::Done {
+            stopped_at.get_or_insert(scope.cluster);
+        }
+        results.push(result);
+    }
+    Ok(results)
+}
+
+fn verdict(outcome: Outcome) -> Verdict {
+    match outcome {
+        Outcome::Unchanged => Verdict::Unchanged,
+        Outcome::Applied => Verdict::Applied,
+        Outcome::Deferred => Verdict::Deferred,
+        Outcome::Stopped => Verdict::Stopped,
+        Outcome::Failed => Verdict::Failed,
+    }
+}
+
+/// The merge's own run starts the comment. Later runs only carry it on until its work is done.
+async fn tell(job: &WorkflowJob<'_>, pull: u64, config: Option<&Config>, result: &Result<Report>) {
+    // Files that cannot be read name no cluster.
+    let marker = config.map_or_else(|| Marker::new("apply", []), |config| job.marker("apply", config));
+    let page = Page { limit: marker.room().saturating_sub(UNFINISHED.len()), ..job.page(&marker) };
+    let (mut text, outcome) = match result {
+        Ok(report) => (comment::report(report, page), report.outcome),
+        Err(error) => (failure_text(NOT_APPLIED, config.map(desired::scope).as_ref(), error, page), Outcome::Failed),
+    };
+    if outcome > Outcome::Applied {
+        text.push_str(UNFINISHED);
+    }
+    let news = job.event.name == "push" && outcome != Outcome::Unchanged;
+    job.comment(pull, &marker, &text, |existing| {
+        existing.map_or(news, |it| it.body().trim_end().ends_with(UNFINISHED))
+    })
+    .await;
+}

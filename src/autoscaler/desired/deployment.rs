@@ -1,0 +1,119 @@
+//! cluster-autoscaler's Deployment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::Caller;
+use crate::config::file::{ContainerResources, File, spelling};
+use crate::desired::context::Context;
+use crate::model::cluster_autoscaler::{HOST_LABEL, IDENTITY_ANNOTATION, NAME};
+
+const REPOSITORY: &str = "registry.k8s.io/autoscaling/cluster-autoscaler";
+
+/// A published patch release for each minor version. Any other minor version gets its first release.
+const PATCHES: [(&str, u32); 4] = [("1.32", 7), ("1.33", 5), ("1.34", 4), ("1.35", 2)];
+
+/// Where it serves its health check and its metrics.
+const PORT: u16 = 8085;
+
+/// The user `nobody`.
+const USER: u32 = 65534;
+
+pub(super) fn build(context: &Context, identity: &Caller) -> Value {
+    let labels = json!({"app.kubernetes.io/name": NAME, "app.kubernetes.io/instance": "poolwright"});
+    // EKS gives a pod its credentials as it is created, so another identity has to bring a new pod.
+    let identity = match identity {
+        Caller::PodIdentity(arn) => format!("PodIdentity {arn}"),
+        Caller::Irsa(arn) => format!("IRSA {arn}"),
+        Caller::NodeRole => "NodeRole".to_owned(),
+    };
+    // It has no `safe-to-evict: "false"`, which our own drains honour: its node could never be replaced.
+    let annotations = json!({IDENTITY_ANNOTATION: identity});
+    json!({"spec": {
+        "replicas": 1,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod(context)},
+    }})
+}
+
+fn pod(context: &Context) -> Value {
+    let mut pod = json!({
+        "serviceAccountName": NAME,
+        "priorityClassName": "system-cluster-critical",
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "securityContext": {
+            "runAsNonRoot": true, "runAsUser": USER, "fsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container(context)],
+    });
+    if context.file.autoscaler_hosts().next().is_some() {
+        pod["nodeSelector"][HOST_LABEL] = json!("true");
+    }
+    let tolerations = tolerations(context.file);
+    if !tolerations.is_empty() {
+        pod["tolerations"] = json!(tolerations);
+    }
+    pod
+}
+
+/// One for each taint of the pools that host it, as its fields.
+pub(super) fn tolerations(file: &File) -> Vec<BTreeMap<&'static str, String>> {
+    let taints = file.autoscaler_hosts().flat_map(|pool| &pool.taints);
+    let taints: BTreeSet<_> = taints.map(|taint| (taint.key.clone(), taint.effect)).collect();
+    let tolerate =
+        |(key, effect)| BTreeMap::from([("key", key), ("operator", "Exists".to_owned()), ("effect", spelling(effect))]);
+    taints.into_iter().map(tolerate).collect()
+}
+
+fn container(context: &Context) -> Value {
+    let written = &context.file.addons.cluster_autoscaler;
+    json!({
+        "name": NAME,
+        "image": written.image.clone().unwrap_or_else(|| image(context)),
+        "command": ["./cluster-autoscaler"],
+        "args": arguments(context),
+        "env": [{"name": "AWS_REGION", "value": context.scope.region}],
+        "resources": resources(&written.resources),
+        "livenessProbe": {"httpGet": {"path": "/health-check", "port": PORT}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
+        },
+    })
+}
+
+/// It holds a copy of the scheduler, so it follows the control plane and not the nodes.
+fn image(context: &Context) -> String {
+    let minor = context.facts.cluster.as_ref().map_or_else(|| written_minor(context.file), |eks| eks.version.clone());
+    let patch = PATCHES.into_iter().find(|(known, _)| *known == minor).map_or(0, |(_, patch)| patch);
+    format!("{REPOSITORY}:v{minor}.{patch}")
+}
+
+fn written_minor(file: &File) -> String {
+    file.kubernetes_version.as_deref().map(crate::config::file::minor_version).unwrap_or_default()
+}
+
+fn arguments(context: &Context) -> Vec<String> {
+    let discovery = format!("asg:tag={}", context.scope.discovery_keys().join(","));
+    let ours = [
+        ("cloud-provider", "aws".to_owned()),
+        ("node-group-auto-discovery", discovery),
+        ("balance-similar-node-groups", "true".to_owned()),
+        ("expander", "least-waste".to_owned()),
+    ];
+    let mut flags: BTreeMap<&str, Vec<String>> = ours.into_iter().map(|(name, value)| (name, vec![value])).collect();
+    let written = &context.file.addons.cluster_autoscaler.options;
+    flags.extend(written.iter().map(|(name, values)| (name.as_str(), values.as_slice().to_vec())));
+    // Kubernetes expands `$(NAME)` in arguments, and reads `$$` as `$`.
+    let flag = |name: &str, value: &String| format!("--{name}={}", value.replace('$', "$$"));
+    flags.iter().flat_map(|(name, values)| values.iter().map(move |value| flag(name, value))).collect()
+}
+
+/// A limit alone is also the request, so a default request never goes over it.
+fn resources(ContainerResources { requests, limits }: &ContainerResources) -> Value {
+    let defaults = [("cpu", "100m"), ("memory", "600Mi")].into_iter().filter(|(name, _)| !limits.contains_key(*name));
+    let mut all: BTreeMap<&str, &str> = defaults.collect();
+    all.extend(requests.iter().map(|(name, amount)| (name.as_str(), amount.as_str())));
+    let parts = [("requests", json!(all)), ("limits", json!(limits))];
+    parts.into_iter().filter(|(_, amounts)| *amounts != json!({})).collect()
+}

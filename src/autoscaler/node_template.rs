@@ -1,0 +1,92 @@
+//! What a node of a pool would look like. With no node to copy, cluster-autoscaler knows nothing else.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::config::file::{Family, Pool, spelling};
+use crate::config::rules::Section;
+use crate::image::hardware;
+use crate::model::facts::{Facts, InstanceType};
+
+/// Types that are sold as the same size differ a little in memory: c5.large has 4 GiB, and c4.large 3.75.
+const MEMORY_TOLERANCE_PERCENT: u64 = 7;
+
+/// The tags, by their keys below `node-template/`.
+pub fn tags(pool: &Pool, facts: &Facts) -> BTreeMap<String, String> {
+    let autoscaler = &pool.autoscaling.cluster_autoscaler;
+    let mut tags = BTreeMap::new();
+    // cluster-autoscaler takes an empty group for Linux.
+    tags.extend(pool.is_windows().then(|| ("label/kubernetes.io/os".to_owned(), "windows".to_owned())));
+    let build = windows_build(pool.image.family);
+    tags.extend(build.map(|build| ("label/node.kubernetes.io/windows-build".to_owned(), build.to_owned())));
+    tags.extend(pool.labels().into_iter().map(|(key, value)| (format!("label/{key}"), value)));
+
+    // There is one tag for each key, so of a key's effects the strictest is written last.
+    let mut taints: Vec<_> = pool.taints.iter().collect();
+    taints.sort_by_key(|taint| taint.effect);
+    tags.extend(taints.iter().map(|it| (format!("taint/{}", it.key), format!("{}:{}", it.value, spelling(it.effect)))));
+
+    // On Bottlerocket too, where `rootVolume` describes the data disk.
+    tags.insert("resources/ephemeral-storage".to_owned(), format!("{}Gi", pool.root_volume.size));
+    let devices = devices(pool, facts).into_iter().filter(|(_, count)| *count > 0);
+    tags.extend(devices.map(|(name, count)| (format!("resources/{name}"), count.to_string())));
+    tags.extend(autoscaler.resources.iter().map(|(name, amount)| (format!("resources/{name}"), amount.clone())));
+
+    let options = autoscaler.options.iter();
+    tags.extend(options.map(|(name, it)| (format!("autoscaling-options/{}", name.to_ascii_lowercase()), it.clone())));
+    tags
+}
+
+/// The kubelet's label for the release, by which pods keep to a Windows that their image runs on.
+pub fn windows_build(family: Family) -> Option<&'static str> {
+    match family {
+        Family::Windows2019 => Some("10.0.17763"),
+        Family::Windows2022 => Some("10.0.20348"),
+        Family::Windows2025 => Some("10.0.26100"),
+        Family::Al2023 | Family::Al2 | Family::Bottlerocket | Family::Custom => None,
+    }
+}
+
+/// The extended resources of the first type, which is the one that cluster-autoscaler models.
+fn devices(pool: &Pool, facts: &Facts) -> [(&'static str, u32); 4] {
+    let first = facts.instance_types.get(pool.first_instance_type()).cloned().unwrap_or_default();
+    // On EKS every Windows pod asks for an address, and the node keeps the first of its one interface.
+    let addresses = if pool.is_windows() { first.addresses_per_interface.saturating_sub(1) } else { 0 };
+    [
+        ("nvidia.com/gpu", first.nvidia_gpus),
+        ("aws.amazon.com/neuron", first.neuron_devices),
+        ("vpc.amazonaws.com/efa", hardware::efa_interfaces(pool, facts).unwrap_or(0)),
+        ("vpc.amazonaws.com/PrivateIPv4Address", addresses),
+    ]
+}
+
+/// Where the tags cannot tell cluster-autoscaler the truth.
+pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
+    if !pool.is_autoscaled() {
+        return;
+    }
+    let first_name = pool.first_instance_type();
+    let Some(first) = facts.instance_types.get(first_name) else { return };
+    let mut seen = BTreeSet::new();
+    for (path, name) in hardware::types(pool).filter(|(_, name)| seen.insert(*name)) {
+        let Some(other) = facts.instance_types.get(name).filter(|other| !alike(first, other)) else { continue };
+        let message = format!(
+            "cluster-autoscaler takes every node of the pool for a {first_name} ({}), but {name} has {}",
+            size(first),
+            size(other)
+        );
+        section.warning(&path, message, "mix types of one size, or give each size a pool");
+    }
+}
+
+fn alike(one: &InstanceType, other: &InstanceType) -> bool {
+    let counts = |it: &InstanceType| (it.vcpus, it.nvidia_gpus, it.neuron_devices);
+    let tolerance = one.memory_mib.max(other.memory_mib) / 100 * MEMORY_TOLERANCE_PERCENT;
+    counts(one) == counts(other) && one.memory_mib.abs_diff(other.memory_mib) <= tolerance
+}
+
+fn size(known: &InstanceType) -> String {
+    let accelerators = known.nvidia_gpus.saturating_add(known.neuron_devices);
+    let accelerators =
+        (accelerators > 0).then(|| format!(", {}", crate::model::words::count(accelerators, "accelerator")));
+    format!("{} vCPU, {} MiB{}", known.vcpus, known.memory_mib, accelerators.unwrap_or_default())
+}

@@ -1,0 +1,13 @@
+//! Which image a pool runs: families, hardware, look-ups, pins and following.
+
+pub mod architecture;
+pub mod choice;
+pub mod family;
+pub mod follow;
+pub mod hardware;
+pub mod lock;
+pub mod lookups;
+pub mod observe;
+pub mod pin;
+pub mod plan;
+pub mod versions;

@@ -1,0 +1,29 @@
+//! The processor and the accelerator of a pool's instance types, which decide its image.
+
+use crate::config::file::{Arch, Pool, Variant, spelling};
+use crate::model::facts::Facts;
+
+/// The pool's architecture, as EC2 spells it.
+pub fn arch(pool: &Pool, facts: &Facts) -> String {
+    pool.image.arch.map_or_else(|| arch_of_type(pool.first_instance_type(), facts), spelling)
+}
+
+pub fn arch_of_type(name: &str, facts: &Facts) -> String {
+    facts.instance_types.get(name).map_or_else(|| spelling(arch_by_name(name)), |known| known.arch.clone())
+}
+
+/// Graviton families have a `g` just after the generation: `m7g`, `im4gn`, `g5g`. `a1` predates that.
+pub fn arch_by_name(name: &str) -> Arch {
+    let options = name.trim_start_matches(char::is_alphabetic).trim_start_matches(char::is_numeric);
+    if options.starts_with('g') || name.starts_with("a1.") { Arch::Arm64 } else { Arch::X86_64 }
+}
+
+/// The drivers that a type needs. This picks images, so another answer for an existing type would replace nodes.
+pub fn accelerator_by_name(name: &str) -> Option<Variant> {
+    match name.split(|character: char| character.is_ascii_digit()).next()? {
+        // The GPUs of g4ad are AMD's.
+        "g" | "gr" | "p" if !name.starts_with("g4ad.") => Some(Variant::Nvidia),
+        "inf" | "trn" => Some(Variant::Neuron),
+        _ => None,
+    }
+}

@@ -1,0 +1,108 @@
+//! What a pool's instance types can do.
+
+use super::architecture::{self, arch, arch_by_name, arch_of_type};
+use super::family;
+use crate::config::file::{Arch, Pool, PoolState, Variant};
+use crate::config::rules::Section;
+use crate::diagnostic::Diagnostic;
+use crate::model::facts::{Facts, InstanceType};
+
+/// EC2 hibernates no Linux instance with this much memory.
+const HIBERNATION_LIMIT_GIB: u64 = 150;
+/// Nor a Windows instance with more than this.
+const WINDOWS_HIBERNATION_GIB: u64 = 16;
+
+/// As many adapters as every one of the pool's types takes.
+pub fn efa_interfaces(pool: &Pool, facts: &Facts) -> Option<u32> {
+    let known = pool.instance_types().into_iter().filter_map(|name| facts.instance_types.get(name));
+    pool.efa.then(|| known.map(|known| known.efa_interfaces).min().unwrap_or(1))
+}
+
+/// Each of the pool's types, with where it is written.
+pub fn types(pool: &Pool) -> impl Iterator<Item = (String, &str)> {
+    let listed = pool.mixed().is_some_and(|mixed| !mixed.instance_types.is_empty());
+    let path = move |index| {
+        if listed { format!("autoScalingGroup.mixedInstances.instanceTypes[{index}]") } else { "instanceType".into() }
+    };
+    pool.instance_types().into_iter().enumerate().map(move |(index, name)| (path(index), name))
+}
+
+pub fn check_arch(pool: &Pool, facts: &Facts, section: &mut Section) {
+    let wanted = arch(pool, facts);
+    for (path, name) in types(pool) {
+        let actual = arch_of_type(name, facts);
+        if actual != wanted {
+            let message = format!("{name} is {actual}, but the pool's image is {wanted}");
+            let hint = "a pool has one architecture: change the type or image.arch, or split the pool";
+            section.error(&path, message, hint);
+        }
+    }
+}
+
+pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
+    check_arch(pool, facts, section);
+    for (path, name) in types(pool) {
+        let actual = arch_of_type(name, facts);
+        match facts.instance_types.get(name) {
+            Some(known) => check_abilities(pool, name, known, &path, section),
+            None => section.warning(
+                &path,
+                format!("EC2 does not describe the instance type {name}, so it is taken to be {actual}"),
+                "check the spelling, and that the region offers it: otherwise no node will launch",
+            ),
+        }
+    }
+}
+
+fn check_abilities(pool: &Pool, name: &str, known: &InstanceType, path: &str, section: &mut Section) {
+    if pool.efa && known.efa_interfaces == 0 {
+        section.error(path, format!("{name} takes no Elastic Fabric Adapter"), "choose another type, or remove efa");
+    }
+    let unchosen = pool.image.variant.is_none() && pool.ami_id.is_none();
+    if known.nvidia_gpus > 0 && unchosen && family::variant(pool) == Variant::Standard {
+        let warning = Diagnostic::warning(format!("{name} has NVIDIA GPUs, but the standard image has no drivers"));
+        section.add(warning.hint("set image.variant: to nvidia if there is one, or to standard if you install them"));
+    }
+    if pool.warm().is_none_or(|warm| warm.pool_state != PoolState::Hibernated) {
+        return;
+    }
+    let memory = known.memory_mib.div_ceil(1024);
+    if !known.hibernates || memory >= HIBERNATION_LIMIT_GIB || (pool.is_windows() && memory > WINDOWS_HIBERNATION_GIB) {
+        section.error(path, format!("{name} cannot hibernate"), "choose another type, or warmPool.poolState: Stopped");
+    } else if u64::from(pool.root_volume.size) <= memory {
+        let message = format!("the root volume cannot hold the {memory} GiB of memory of a hibernated {name}");
+        section.error("rootVolume.size", message, format!("add {memory} GiB to what the node itself needs"));
+    }
+}
+
+pub fn check_described(facts: &Facts, pool: &Pool, id: &str, section: &mut Section) {
+    let wanted = architecture::arch(pool, facts);
+    match facts.images.get(id) {
+        Some(image) if image.arch != wanted => section.error(
+            "amiId",
+            format!("the image {id} is {}, but {} needs {wanted}", image.arch, pool.first_instance_type()),
+            "choose an image and an instance type of one architecture",
+        ),
+        Some(_) => {}
+        None => section.warning(
+            "amiId",
+            format!("EC2 does not describe the image {id}"),
+            "check that it is in this region and shared with the account: otherwise no node will launch",
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_that_ec2_does_not_describe_gets_its_architecture_from_its_name() {
+        for name in ["m7g.large", "c6gn.xlarge", "im4gn.large", "g5g.xlarge", "a1.medium", "hpc7g.4xlarge"] {
+            assert_eq!(arch_by_name(name), Arch::Arm64, "{name}");
+        }
+        for name in ["m7i.large", "g4dn.xlarge", "g6.xlarge", "gr6.4xlarge", "m7i-flex.large", "u-6tb1.metal"] {
+            assert_eq!(arch_by_name(name), Arch::X86_64, "{name}");
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Which of a lock file's entries count.
+
+use std::collections::BTreeMap;
+
+use super::{architecture, family};
+use crate::config::Config;
+use crate::config::file::{File, Pool, Update, spelling};
+use crate::config::lock::{Entry, Lock, Settings};
+use crate::config::rules::Section;
+use crate::diagnostic::Diagnostic;
+use crate::model::facts::Facts;
+
+pub fn is_pinnable(pool: &Pool) -> bool {
+    pool.ami_id.is_none() && pool.image.update == Update::Pinned
+}
+
+/// The cluster's own version is left out, so that upgrading the control plane makes no entry stale.
+pub fn settings(file: &File, pool: &Pool, facts: &Facts) -> Settings {
+    Settings {
+        region: file.region.clone(),
+        family: spelling(pool.image.family),
+        arch: architecture::arch(pool, facts),
+        variant: spelling(family::variant(pool)),
+        version: pool.image.version.clone(),
+        kubernetes_version: file.written_version(pool),
+    }
+}
+
+/// The pool's entry, if it counts.
+pub fn locked<'a>(file: &File, lock: &'a Lock, pool: &Pool, facts: &Facts) -> Option<&'a Entry> {
+    let (entry, _) = lock.get(&pool.name)?;
+    (is_pinnable(pool) && entry.settings == settings(file, pool, facts)).then_some(entry)
+}
+
+/// A warning for each entry that does not count.
+pub fn warn(config: &Config, facts: &Facts, section: &mut Section) {
+    let pools: BTreeMap<_, _> = config.file.worker.node_pools.iter().map(|pool| (&pool.name, pool)).collect();
+    for (entry, location) in config.lock.entries() {
+        let why = match pools.get(&entry.pool) {
+            None => "the file has no such pool".to_owned(),
+            Some(pool) if pool.ami_id.is_some() => "the pool has amiId".to_owned(),
+            Some(pool) if !is_pinnable(pool) => format!("image.update is {}", spelling(pool.image.update)),
+            Some(pool) => entry.settings.changes(&settings(&config.file, pool, facts)).join(", "),
+        };
+        if !why.is_empty() {
+            let message = format!("the lock file's entry for pool {} is stale and is ignored: {why}", entry.pool);
+            section.add(Diagnostic::warning(message).at(location.clone()).hint("run `poolwright pin`"));
+        }
+    }
+}

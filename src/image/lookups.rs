@@ -1,0 +1,29 @@
+//! The SSM parameters and images that a file needs looked up.
+
+use std::collections::BTreeSet;
+
+use super::choice;
+use crate::config::Config;
+use crate::config::file::{File, Update};
+use crate::desired::names;
+use crate::model::facts::Facts;
+use crate::model::live::Live;
+
+/// Needs the cluster and the instance types.
+pub fn parameters(file: &File, facts: &Facts) -> BTreeSet<String> {
+    let unpinned = file.worker.node_pools.iter().filter(|pool| pool.ami_id.is_none());
+    unpinned.filter_map(|pool| choice::parameter(file, pool, facts)).collect()
+}
+
+/// Needs the parameters.
+pub fn images(Config { file, lock, .. }: &Config, facts: &Facts) -> BTreeSet<String> {
+    let locked = lock.entries().map(|(entry, _)| &entry.id);
+    let pinned = file.worker.node_pools.iter().filter_map(|pool| pool.ami_id.as_ref());
+    pinned.chain(locked).chain(facts.parameters.values()).cloned().collect()
+}
+
+/// The images that `Pinned` pools may keep. Only an image's name tells which Kubernetes version it has.
+pub fn kept_images(file: &File, live: &Live) -> BTreeSet<String> {
+    let pools = file.worker.node_pools.iter().filter(|pool| pool.image.update == Update::Pinned);
+    pools.filter_map(|pool| choice::applied(live, &names::beside(live, names::of_pool(file, pool)))).cloned().collect()
+}

@@ -1,0 +1,43 @@
+//! What a policy is printed for.
+
+use crate::config::Config;
+use crate::desired;
+use crate::model::marks::Scope;
+
+/// A file, and what ARNs need beyond it.
+pub struct Subject<'a> {
+    pub config: &'a Config,
+    pub scope: Scope,
+    pub partition: String,
+    /// `None` where neither the file nor the user names it.
+    pub account: Option<&'a str>,
+    /// The roles inside the instance profiles that the file hands us.
+    pub handed_roles: &'a [String],
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(config: &'a Config, account: Option<&'a str>, handed_roles: &'a [String]) -> Self {
+        let partition = desired::assumed_facts(config).account.partition;
+        Self { config, scope: desired::scope(config), partition, account, handed_roles }
+    }
+
+    pub fn arn(&self, service: &str, resource: &str) -> String {
+        let region = if service == "iam" { "" } else { &self.scope.region };
+        format!("arn:{}:{service}:{region}:{}:{resource}", self.partition, self.account.unwrap_or("*"))
+    }
+
+    /// `name` may hold wildcards.
+    pub fn group(&self, name: &str) -> String {
+        self.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{name}"))
+    }
+
+    /// The roles that have the name of one of ours, under whichever path.
+    pub fn any_role(&self) -> [String; 2] {
+        let prefix = desired::role_prefix(&self.config.file);
+        ["/", "/*/"].map(|path| self.arn("iam", &format!("role{path}{prefix}*")))
+    }
+
+    pub fn is_eks(&self) -> bool {
+        self.config.file.api_server.is_none()
+    }
+}

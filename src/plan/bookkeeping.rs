@@ -1,0 +1,76 @@
+//! Which records a run writes for a pool: before its changes, and after them.
+
+use super::commits::commit_write;
+use super::group::Attachments;
+use super::nodes;
+use super::pool::{self, Pool, digest_of};
+use super::record::{put, put_if_new};
+use super::role::Policies;
+use super::section::{Section, UNFINISHED};
+use super::step::Step;
+use crate::model::marks;
+use crate::model::sizes::{Override, Sizes};
+use crate::model::spec::Tags;
+use crate::model::work::Records;
+use crate::model::write::Write;
+use crate::rollout::plan::progress::RolloutProgress;
+
+/// What the template's records can say before this run has changed anything.
+pub fn on_template(pool: &Pool<'_>) -> Tags {
+    let is_sized = pool.group.is_none_or(|group| Sizes::of(&group.spec) == pool.sizes);
+    let is_settled = RolloutProgress::of(pool).is_none_or(|it| !it.rolls && it.mark.is_none());
+    let attachments = Attachments::of(pool);
+    let attachments = attachments.kinds().map(|(key, names)| (key, names.record_before()));
+    let records = [
+        is_sized.then(|| (marks::SIZES, pool.sizes.to_string())),
+        is_settled.then(|| (marks::NODES, nodes::nodes_key(pool.desired))),
+    ];
+    let records = records.into_iter().flatten().chain(attachments);
+    records
+        .filter(|(key, value)| pool.recorded(key).unwrap_or_default() != value)
+        .map(|(key, value)| (key.to_owned(), value))
+        .collect()
+}
+
+pub fn for_pool(pool: &Pool<'_>, steps: &[Step]) -> Records {
+    let open = |section| steps.iter().any(|step| Section::left_open_by(&step.change) == Some(section));
+    let digest = |section: Section| if open(section) { UNFINISHED } else { digest_of(pool, section) };
+    let spec = put_if_new(pool, marks::SPEC, Section::ALL.map(digest).join("."));
+    let changes = steps.iter().any(|step| step.change.pending.is_none());
+    let over = pool.group.and_then(Override::read).filter(|_| pool::override_in_force(pool).is_none());
+    // One that a commit has ended goes at once, or a revert would bring it back. An expired one may be all that tells
+    // another run of growth, so it waits for a run that changes the pool.
+    let (ended, expired) =
+        match over.map(|it| (it.until > pool.inputs.now, pool.group_write(marks::remove(marks::SCALE)))) {
+            Some((true, write)) => (Some(write), None),
+            other => (None, other.map(|(_, write)| write)),
+        };
+    let mut known = Vec::from_iter(ended);
+    if pool.live.templates.contains_key(&pool.desired.names.template) {
+        // Where nothing has changed since before there were such records, nothing is written.
+        let is_kept = pool.recorded(marks::SIZES).is_some() || changes || spec.is_some();
+        known.extend(self::known(pool).into_iter().filter(|_| is_kept));
+        known.extend(spec.clone().filter(|_| steps.iter().all(|step| step.change.is_deferred())));
+    }
+    let before = pool.group.and_then(|group| commit_write(pool.inputs, group));
+    Records { known, before: before.into_iter().collect(), after: spec.into_iter().chain(expired).collect() }
+}
+
+/// Growth alone leaves the rest of the commit to be applied.
+pub fn for_growth(pool: &Pool<'_>) -> Records {
+    Records {
+        before: Vec::from_iter(pool.group.and_then(|group| commit_write(pool.inputs, group))),
+        ..Records::default()
+    }
+}
+
+fn known(pool: &Pool<'_>) -> Vec<Write> {
+    let mut records = on_template(pool);
+    records.extend(RolloutProgress::of(pool).and_then(|it| it.earlier()).map(|keys| (marks::EARLIER.to_owned(), keys)));
+    if pool.recorded(marks::NODES).is_some_and(|it| *it != nodes::nodes_key(pool.desired)) {
+        records.entry(marks::NODES.to_owned()).or_default();
+    }
+    let role = pool.role().zip(pool.desired.role.as_ref());
+    let policies = role.and_then(|(live, desired)| Policies::of_pool(pool, live, desired).record_before());
+    put(pool, records).into_iter().chain(policies).collect()
+}

@@ -1,0 +1,30 @@
+//! What keeps a group from launching instances while it is emptied.
+
+use std::collections::BTreeSet;
+
+use super::inputs::Inputs;
+use crate::model::live::Group;
+use crate::model::write::{GroupUpdate, GroupWrite, Write};
+
+/// While a group is emptied. With a minimum of zero, a scaling policy or a schedule could take nodes before they are
+/// protected.
+pub const SUSPENDED: [&str; 3] = ["AlarmNotification", "Launch", "ScheduledActions"];
+
+/// The writes that keep a group from launching anything while it is emptied.
+pub fn stop_growing(inputs: Inputs<'_>, group: &Group) -> Vec<Write> {
+    let discovery: BTreeSet<String> =
+        inputs.scope.discovery_keys().into_iter().filter(|key| group.tags.contains_key(key)).collect();
+    let writes = [
+        (!discovery.is_empty()).then_some(GroupWrite::DeleteTags(discovery)),
+        Some(GroupWrite::SuspendProcesses(SUSPENDED.map(str::to_owned).into())),
+        group.warm_pool.as_ref().map(|_| GroupWrite::DeleteWarmPool),
+        (group.spec.min_size > 0)
+            .then(|| GroupWrite::Update(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),
+    ];
+    writes
+        .into_iter()
+        .flatten()
+        .filter(|_| !group.deleting)
+        .map(|write| Write::Group(group.name.clone(), write))
+        .collect()
+}

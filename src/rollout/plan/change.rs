@@ -1,0 +1,65 @@
+//! What a rollout changes on nodes, in parts that are the same for pools whose other settings differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::progress::RolloutProgress;
+use crate::model::fingerprint::Input;
+use crate::model::image::ImageOrigin;
+use crate::model::job::NodeChange;
+use crate::model::live::{Launch, Version};
+use crate::model::plan::Field;
+use crate::plan::nodes::{self, Freshness};
+use crate::plan::version;
+
+/// One release has an image for each architecture and variant, so their ids do not show that it is one change.
+const PUBLISHED_IMAGE: &str = "a published image";
+
+pub fn of(progress: &RolloutProgress<'_>) -> NodeChange {
+    let pool = progress.pool;
+    let launches: BTreeSet<&Launch> =
+        progress.outdated().filter_map(|instance| instance.launch.as_ref()).chain(progress.launched()).collect();
+    let mut change = NodeChange::new();
+    for version in launches.into_iter().filter_map(|launch| pool.live.version(launch)) {
+        let Freshness::Outdated(inputs) = nodes::of_version(pool.desired, Some(version)) else { continue };
+        let fields = version::differences(pool.desired, Some(version));
+        change.extend(fields.iter().filter(|field| field.replaces_nodes).flat_map(parts));
+        let is_published = inputs.contains(&Input::Image) && pool.desired.image.origin != ImageOrigin::AmiId;
+        change.extend(is_published.then(|| PUBLISHED_IMAGE.to_owned()));
+    }
+    if let Some(mixed) = &pool.desired.group.mixed_instances {
+        let types = progress.outdated().map(|instance| &instance.instance_type);
+        change.extend(types.filter(|it| !mixed.instance_types.contains(it)).map(|it| format!("instanceTypes -{it}")));
+    }
+    change
+}
+
+/// For a group that is not ours, whose versions have no fingerprints.
+pub fn between(before: &Version, after: &Version) -> NodeChange {
+    version::data_fields(Some(&before.data), &after.data).iter().flat_map(parts).collect()
+}
+
+/// The part that stands for a move to this image.
+pub fn to_image(id: &str) -> String {
+    format!("imageId {}", Value::from(id))
+}
+
+/// The new value of a single setting, and each word that joins or leaves a list or a text.
+fn parts(field: &Field) -> Vec<String> {
+    if !(field.document || field.before.is_array() || field.after.is_array()) {
+        return vec![format!("{} {}", field.path, field.after)];
+    }
+    let mut counts: BTreeMap<String, i64> = BTreeMap::new();
+    for (side, sign) in [(&field.before, -1), (&field.after, 1)].into_iter().filter(|(side, _)| !side.is_null()) {
+        let text = side.as_str().map_or_else(|| side.to_string(), str::to_owned);
+        for word in text.split(|it: char| !it.is_alphanumeric() && !"._/-".contains(it)) {
+            *counts.entry(word.to_owned()).or_default() += sign;
+        }
+    }
+    counts.retain(|word, count| *count != 0 && word.contains(char::is_alphanumeric));
+    counts
+        .into_iter()
+        .map(|(word, count)| format!("{} {}{word}", field.path, if count > 0 { '+' } else { '-' }))
+        .collect()
+}

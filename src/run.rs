@@ -1,0 +1,29 @@
+//! The effects of a run, in order, through the ports.
+
+pub mod fleet;
+pub mod forecast;
+pub mod lease;
+pub mod left_behind;
+pub mod observe;
+pub mod observed_state;
+mod outside_users;
+pub mod phases;
+pub mod resolve;
+mod rollout_loop;
+pub mod sequence;
+mod snapshot;
+mod stale_nodes;
+#[cfg(test)]
+mod tests;
+
+use crate::ports::{Clock, Cloud, Cluster, Progress};
+
+/// All that a run acts through.
+#[derive(Clone, Copy)]
+pub struct Ports<'a> {
+    pub cloud: &'a dyn Cloud,
+    /// `None` for a run that touches no node.
+    pub cluster: Option<&'a dyn Cluster>,
+    pub clock: Clock,
+    pub progress: &'a dyn Progress,
+}

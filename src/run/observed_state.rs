@@ -1,0 +1,315 @@
+//! A config beside its cloud: everything that has to be read before a plan can be made.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::try_join;
+use jiff::Timestamp;
+
+use super::observe::{self, Subject};
+use super::resolve::resolve;
+use super::{left_behind, outside_users};
+use crate::config::Config;
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::image::{self, follow};
+use crate::model::cluster::Node;
+use crate::model::cluster_autoscaler::{self, DesiredAutoscaler};
+use crate::model::desired::DesiredPool;
+use crate::model::discovery::Rule;
+use crate::model::facts::Facts;
+use crate::model::ids::PoolName;
+use crate::model::live::{Group, Live};
+use crate::model::marks::Scope;
+use crate::model::plan::{Commit, Notice};
+use crate::model::policy::{PoolOrder, RolloutPolicy};
+use crate::model::work::Program;
+use crate::model::{digest, words};
+use crate::plan::discovered::{self, DiscoveredGroup};
+use crate::plan::inputs::Inputs;
+use crate::plan::{self, Options, commits};
+use crate::ports::{self, CloudRead, ClusterRead};
+use crate::rollout::marks::has_any;
+use crate::{autoscaler, desired};
+
+const FILE_DIGITS: usize = 16;
+
+/// Why there is no plan, or none that may be applied.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Read(#[from] ports::Error),
+    #[error("the file cannot be applied")]
+    Refused(Vec<Diagnostic>),
+}
+
+impl Error {
+    pub fn diagnostics(self) -> Vec<Diagnostic> {
+        match self {
+            Self::Read(error) => vec![
+                Diagnostic { hint: error.hint(), ..Diagnostic::error(error.to_string()) }.of_type(error.error_type()),
+            ],
+            Self::Refused(diagnostics) => diagnostics,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ObservedState {
+    pub scope: Scope,
+    pub facts: Facts,
+    pub live: Live,
+    pub pools: Vec<DesiredPool>,
+    /// `None` when it is off.
+    pub addon: Option<DesiredAutoscaler>,
+    /// When the reading began.
+    pub taken: Timestamp,
+    /// The cluster's nodes, where the plan depends on them and they could be read.
+    pub nodes: Option<Vec<Arc<Node>>>,
+    file_digest: String,
+    rules: Vec<Rule>,
+    manages_pools: bool,
+    order: PoolOrder,
+    default_policy: RolloutPolicy,
+    notices: Vec<Notice>,
+}
+
+impl ObservedState {
+    /// Reads only: it is handed nothing that could write.
+    pub async fn take(
+        cloud: &dyn CloudRead,
+        config: &Config,
+        options: &Options,
+        now: Timestamp,
+    ) -> Result<Self, Error> {
+        let scope = desired::scope(config);
+        let names = desired::names(config);
+        let rules = desired::discovery::rules(&config.file);
+        let manages_pools = config.manages_pools && config.file.uses_aws();
+        let subject = Subject { scope: &scope, names: &names, options, rules: &rules, manages_pools };
+        let (mut facts, mut live) = try_join!(resolve(cloud, config), observe::observe(cloud, subject))?;
+        let (pools, addon, mut notices) = build(cloud, config, &mut facts, &live).await?;
+        if facts.cluster.as_ref().is_some_and(|cluster| cluster.access_entries) {
+            observe::access_entries(cloud, &scope, &pools, &mut live, options.release).await?;
+        }
+        crate::autoscaler::observe::observe(cloud, (&scope, &facts), addon.as_ref(), options, &mut live).await?;
+        if options.applies_file() && !options.only_read && manages_pools {
+            live.outside_users = outside_users::observe(cloud, &scope, &pools, &live).await?;
+        } else if options.applies_file() && !options.only_read && config.file.uses_aws() {
+            // A file for discovery alone needs no right to read what it does not manage.
+            notices.extend(left_behind::observe(cloud, &scope).await.unwrap_or_default());
+        }
+        let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
+        Ok(Self {
+            scope,
+            facts,
+            live,
+            pools,
+            addon,
+            taken: now,
+            nodes: None,
+            file_digest: digest::of_value(&config.file, FILE_DIGITS),
+            rules,
+            manages_pools,
+            order,
+            default_policy,
+            notices,
+        })
+    }
+
+    /// The groups whose image depends on what their nodes run. Only a run that applies the file changes a template.
+    pub fn followers(&self, config: &Config, options: &Options) -> Vec<&Group> {
+        let chosen = follow::followers(&config.file).filter(|(pool, _)| options.includes(&pool.name.as_str().into()));
+        let groups = chosen.filter_map(|(_, group)| self.live.groups.get(&group));
+        groups.filter(|group| options.applies_file() && group.running().next().is_some()).collect()
+    }
+
+    /// Lets the images of the [`Self::followers`] follow their nodes, or says why the cluster could not be asked.
+    pub async fn follow_nodes(
+        &mut self,
+        cloud: &dyn CloudRead,
+        cluster: Result<&dyn ClusterRead, String>,
+        config: &Config,
+        options: &Options,
+    ) -> Result<(), Error> {
+        let groups = self.followers(config, options);
+        if groups.is_empty() {
+            return Ok(());
+        }
+        let systems = match cluster {
+            Ok(cluster) => image::observe::running_systems(cloud, cluster, &groups).await?,
+            Err(why) => Err(why),
+        };
+        let Self { facts, live, .. } = self;
+        live.running_systems = match systems {
+            Ok(systems) => systems,
+            Err(why) => {
+                let message = format!(
+                    "pools with FollowNodes keep the image last applied, since their nodes could not be read: {why}"
+                );
+                self.notices.push(Notice::note(None, message));
+                return Ok(());
+            }
+        };
+        let followed = cloud.lookups().parameters(&follow::parameters(&config.file, facts, live)).await?;
+        let kept =
+            self.pools.iter().filter(|pool| pool.image.floats).filter_map(|pool| pool.template.image_id.as_ref());
+        image::observe::describe(cloud, facts, kept.chain(followed.values()).cloned().collect()).await?;
+        facts.parameters.extend(followed);
+        (self.pools, self.addon, self.notices) = build(cloud, config, facts, live).await?;
+        Ok(())
+    }
+
+    /// Whether the add-on has objects in Kubernetes that a whole plan has to look at.
+    pub fn involves_objects(&self, options: &Options) -> bool {
+        options.includes_addon() && autoscaler::plan::involves_kubernetes(&self.scope, self.addon.as_ref(), &self.live)
+    }
+
+    /// Adds the add-on's objects, or else a note on why they are left out. That is never an error.
+    pub async fn read_objects(&mut self, cluster: Result<&dyn ClusterRead, String>, options: &Options) {
+        if !self.involves_objects(options) {
+            return;
+        }
+        let cluster =
+            if options.skip_rollout { Err("--skip-rollout leaves Kubernetes alone".to_owned()) } else { cluster };
+        let read = async {
+            crate::autoscaler::observe::installed(cluster?, self.addon.as_ref()).await.map_err(|it| it.to_string())
+        };
+        match read.await {
+            Ok(installed) => self.live.installed = Some(installed),
+            Err(why) => {
+                let message =
+                    format!("cluster-autoscaler's objects in Kubernetes are neither checked nor changed: {why}");
+                self.notices.push(Notice::note(None, message));
+            }
+        }
+    }
+
+    /// The pools in the file, and those that have left it but not the cloud.
+    pub fn pool_names(&self) -> BTreeSet<PoolName> {
+        let tags = (self.live.groups.values().map(|group| group.plain_tags()))
+            .chain(self.live.templates.values().map(|template| template.tags.clone()))
+            .chain(self.live.profiles.values().filter_map(|profile| profile.tags.clone()));
+        let everything = Options::default();
+        let discovered = self.discovered(&everything).into_iter().map(|found| found.pool);
+        let declared = self.pools.iter().map(|pool| pool.names.pool.clone()).chain(discovered);
+        tags.filter_map(|tags| self.scope.pool_of(&tags))
+            .filter(|pool| *pool != cluster_autoscaler::pool())
+            .chain(declared)
+            .collect()
+    }
+
+    /// The live group of each pool that `options` includes.
+    pub fn groups<'a>(&'a self, options: &'a Options) -> impl Iterator<Item = (&'a PoolName, &'a Group)> {
+        let chosen = self.pools.iter().map(|pool| &pool.names).filter(|names| options.includes(&names.pool));
+        chosen.filter_map(|names| Some((&names.pool, self.live.groups.get(&names.group)?)))
+    }
+
+    /// The discovered groups that `options` includes.
+    pub fn discovered<'a>(&'a self, options: &'a Options) -> Vec<DiscoveredGroup<'a>> {
+        let mut found = discovered::found(self.inputs(None, options));
+        found.retain(|found| options.includes(&found.pool));
+        found
+    }
+
+    /// Declared and discovered alike.
+    pub fn all_groups<'a>(&'a self, options: &'a Options) -> impl Iterator<Item = &'a Group> {
+        self.groups(options)
+            .map(|(_, group)| group)
+            .chain(self.discovered(options).into_iter().map(|found| found.group))
+    }
+
+    /// A group that is not ours bears no tag of ours, so only its nodes show a rollout that was cut short.
+    pub fn depends_on_nodes(&self, options: &Options) -> bool {
+        self.discovered(options).iter().any(|found| discovered::rolled_by(found).is_ok())
+    }
+
+    fn inputs<'a>(&'a self, commit: Option<&'a Commit>, options: &'a Options) -> Inputs<'a> {
+        Inputs {
+            scope: &self.scope,
+            pools: &self.pools,
+            addon: self.addon.as_ref(),
+            facts: &self.facts,
+            live: &self.live,
+            commit,
+            file_digest: &self.file_digest,
+            options,
+            now: self.taken,
+            order: self.order,
+            default_policy: &self.default_policy,
+            manages_pools: self.manages_pools,
+            rules: &self.rules,
+            nodes: self.nodes.as_deref(),
+            marked_nodes: &[],
+            applied: &[],
+        }
+    }
+
+    /// Gives `decide` all that a plan depends on.
+    pub fn with_inputs<R>(
+        &self,
+        commit: Option<&Commit>,
+        options: &Options,
+        decide: impl FnOnce(Inputs<'_>) -> R,
+    ) -> R {
+        let marked: Vec<&Node> = self.nodes.iter().flatten().map(AsRef::as_ref).filter(|node| has_any(node)).collect();
+        let applied = commits::applied(&self.scope, &self.live);
+        decide(Inputs { marked_nodes: &marked, applied: &applied, ..self.inputs(commit, options) })
+    }
+
+    /// What was read, in words, so that "nothing to do" is not mistaken for "nothing found".
+    pub fn looked_at(&self, options: &Options) -> String {
+        let nodes: usize = self.all_groups(options).map(|group| group.running().count()).sum();
+        format!(
+            "looked at {} in {}",
+            words::count(nodes, "node"),
+            words::count(self.all_groups(options).count(), "pool")
+        )
+    }
+
+    pub fn plan(&self, commit: Option<&Commit>, options: &Options) -> Result<Program, Error> {
+        let mut program = self.with_inputs(commit, options, plan::plan).map_err(Error::Refused)?;
+        let uncommitted = commit.filter(|commit| commit.uncommitted).map(|commit| {
+            Notice::warning(
+                None,
+                format!("the file has uncommitted changes, so this is not the plan of {}", commit.short()),
+            )
+        });
+        program.plan.notices.splice(0..0, uncommitted.into_iter().chain(self.notices.iter().cloned()));
+        if program.plan.changes.is_empty() && options.request.is_none() && options.scale.is_none() {
+            program
+                .plan
+                .notices
+                .push(Notice::note(None, format!("{}, and found nothing to change", self.looked_at(options))));
+        }
+        Ok(program)
+    }
+}
+
+/// What should exist. An image that a group is about to leave is described too, so that the plan can name it.
+async fn build(
+    cloud: &dyn CloudRead,
+    config: &Config,
+    facts: &mut Facts,
+    live: &Live,
+) -> Result<(Vec<DesiredPool>, Option<DesiredAutoscaler>, Vec<Notice>), Error> {
+    image::observe::describe(cloud, facts, image::lookups::kept_images(&config.file, live)).await?;
+    let built = desired::build(config, facts, live);
+    if built.diagnostics.iter().any(Diagnostic::is_error) {
+        return Err(Error::Refused(built.diagnostics));
+    }
+    let left = built.pools.iter().filter_map(|pool| {
+        let launched = &live.version(live.groups.get(&pool.names.group)?.launch.as_ref()?)?.data.image_id;
+        launched.clone().filter(|_| *launched != pool.template.image_id)
+    });
+    image::observe::describe(cloud, facts, left.collect()).await?;
+    Ok((built.pools, built.addon, built.diagnostics.iter().map(notice).collect()))
+}
+
+fn notice(diagnostic: &Diagnostic) -> Notice {
+    let hint = diagnostic.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    let message = format!("{}{hint}", diagnostic.concealed().message);
+    match diagnostic.severity {
+        Severity::Error | Severity::Warning => Notice::warning(None, message),
+        Severity::Notice => Notice::note(None, message),
+    }
+}

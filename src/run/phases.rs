@@ -1,0 +1,291 @@
+//! Carries out a [`Program`]: phases in order, pools side by side within each.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+
+use super::Ports;
+use super::rollout_loop::{Jobs, roll};
+use crate::model::error_type::ErrorType;
+use crate::model::ids::PoolName;
+use crate::model::live::{Launch, VersionRef};
+use crate::model::marks;
+use crate::model::outcome::{Outcome, Report, Status};
+use crate::model::plan::{Change, Pending, Phase};
+use crate::model::work::{Program, Records, Work};
+use crate::model::write::Written;
+use crate::ports::{self, Event, Select};
+use crate::rollout::End;
+
+/// Pools at work at once. The adapter bounds each service more tightly.
+const POOLS_AT_ONCE: usize = 32;
+
+/// A change, its work and its place in the plan.
+type Item<'a> = (usize, (&'a Change, &'a Work));
+
+/// Why a run ends early.
+pub enum Stop {
+    /// A signal, a timeout or a newer commit. The run reopens the nodes that it was draining.
+    Asked(String),
+    /// Another run may be at work, so this one writes nothing more.
+    LeaseLost(String),
+}
+
+impl Stop {
+    pub fn reason(&self) -> &str {
+        let (Self::Asked(reason) | Self::LeaseLost(reason)) = self;
+        reason
+    }
+}
+
+/// Runs until all is done or `stop` yields a reason, and reports on every change either way.
+pub async fn apply(ports: Ports<'_>, program: &Program, stop: impl Future<Output = Stop>) -> Report {
+    let run = Run { ports, program, jobs: Jobs::default(), state: RefCell::default() };
+    let stopped = tokio::select! {
+        biased;
+        () = run.phases() => String::new(),
+        stop = stop => match stop {
+            Stop::Asked(reason) => format!("{reason}{}", also(run.jobs.undo(ports, None).await)),
+            Stop::LeaseLost(reason) => format!("{reason}{}", also(run.jobs.cordoned())),
+        },
+    };
+    let mut results = run.state.into_inner().results;
+    let changes = program.plan.changes.iter().enumerate();
+    let results =
+        changes.map(|(index, change)| results.remove(&index).unwrap_or_else(|| Status::unfinished(change, &stopped)));
+    Report::new(program.plan.clone(), results.collect())
+}
+
+fn also(left: Option<String>) -> String {
+    left.map(|left| format!("; {left}")).unwrap_or_default()
+}
+
+struct Run<'a> {
+    ports: Ports<'a>,
+    program: &'a Program,
+    jobs: Jobs,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    results: BTreeMap<usize, Status>,
+    /// Pools that have had a write, with the last change that each has started.
+    started: BTreeMap<PoolName, usize>,
+    /// Pools whose later changes are left out, with the phase and the end of the change that caused it.
+    halted: BTreeMap<PoolName, (Phase, Outcome)>,
+    /// The first pool whose canary failed.
+    failed_canary: Option<PoolName>,
+    /// Where EC2 numbered a new version otherwise than the plan expected.
+    versions: BTreeMap<(PoolName, u64), u64>,
+}
+
+impl Run<'_> {
+    async fn phases(&self) {
+        self.record_known().await;
+        let items = || self.program.steps().enumerate();
+        for phase in Phase::ALL {
+            let (deletions, others): (Vec<Item>, Vec<Item>) =
+                items().filter(|(_, (change, _))| change.phase == phase).partition(|(_, (_, work))| work.deletes_pool);
+            if deletions.iter().chain(&others).any(|(_, (change, _))| change.pending.is_none()) {
+                self.ports.progress.event(Event::Phase(phase));
+            }
+            self.in_waves(others).await;
+            self.in_waves(deletions).await;
+        }
+        self.record().await;
+    }
+
+    /// A record that is missing only makes a later run more careful, so a failure here stops nothing.
+    async fn record_known(&self) {
+        let record = async |(pool, records): (&PoolName, &Records)| {
+            for write in &records.known {
+                if let Err(error) = self.ports.cloud.write(write).await {
+                    self.ports.progress.event(Event::Warning(pool, &format!("a record was not written: {error}")));
+                }
+            }
+        };
+        stream::iter(&self.program.records).for_each_concurrent(POOLS_AT_ONCE, record).await;
+    }
+
+    async fn in_waves(&self, items: Vec<Item<'_>>) {
+        let mut pools: BTreeMap<&PoolName, Vec<Item>> = BTreeMap::new();
+        for item @ (_, (change, _)) in items {
+            pools.entry(&change.pool).or_default().push(item);
+        }
+        let mut waves: BTreeMap<usize, Vec<Vec<Item>>> = BTreeMap::new();
+        for items in pools.into_values() {
+            waves.entry(items.iter().map(|(_, (_, work))| work.wave).max().unwrap_or(0)).or_default().push(items);
+        }
+        let in_order = |items| async move {
+            for item in items {
+                self.step(item).await;
+            }
+        };
+        for wave in waves.into_values() {
+            stream::iter(wave).for_each_concurrent(POOLS_AT_ONCE, in_order).await;
+        }
+    }
+
+    async fn step(&self, (index, (change, work)): Item<'_>) {
+        let status = match self.reason_to_skip(change, work) {
+            Some(status) => status,
+            None => {
+                self.ports.progress.event(Event::Started(change));
+                let status = self.carry_out(index, change, work).await.unwrap_or_else(failed);
+                if status != Status::Done {
+                    self.state.borrow_mut().halted.insert(change.pool.clone(), (change.phase, status.outcome()));
+                }
+                self.ports.progress.event(Event::Finished(change, &status));
+                status
+            }
+        };
+        self.state.borrow_mut().results.insert(index, status);
+    }
+
+    fn reason_to_skip(&self, change: &Change, work: &Work) -> Option<Status> {
+        let state = self.state.borrow();
+        let skipped = |message| Some(Status::Skipped { message });
+        if let Some(pending) = &change.pending {
+            return Some(pending.into());
+        }
+        // A rollout that stops leaves its group on a version that works, and the warm pool is built from that.
+        let restores = |(phase, outcome): (Phase, Outcome)| {
+            change.phase == Phase::WarmPools
+                && phase == Phase::Rollout
+                && outcome != Outcome::Failed
+                && !work.needs_rollout
+        };
+        if state.halted.get(&change.pool).is_some_and(|halt| !restores(*halt)) {
+            return skipped("an earlier change to this pool is not done".to_owned());
+        }
+        let starts = change.phase == Phase::Rollout && !work.is_rollback() && !work.resumes;
+        if let Some(pool) = state.failed_canary.as_ref().filter(|pool| starts && **pool != change.pool) {
+            return skipped(format!("no rollout starts after the canary of pool {pool} has failed"));
+        }
+        if !self.jobs.have_proven(&work.awaits) {
+            return skipped("it has no canary of its own, and no other pool has proven the change".to_owned());
+        }
+        let (failed, _) =
+            state.halted.iter().find(|(_, (_, outcome))| work.deletes_pool && *outcome >= Outcome::Stopped)?;
+        skipped(format!("nothing is deleted in a run where pool {failed} did not finish"))
+    }
+
+    async fn carry_out(&self, index: usize, change: &Change, work: &Work) -> ports::Result<Status> {
+        let pool = &change.pool;
+        let hold = self.hold(change, work).await?;
+        // What an interrupted run left cannot wait. The job sees the hold too, and only puts nodes back in service.
+        if let Some(hold) = hold.clone().filter(|_| !work.resumes) {
+            return Ok(hold);
+        }
+        let first = self.state.borrow_mut().started.insert(pool.clone(), index).is_none();
+        let records = self.program.records.get(pool).filter(|_| first).into_iter().flat_map(|records| &records.before);
+        for write in records.chain(work.writes.iter().filter(|_| hold.is_none())) {
+            let mut write = write.clone();
+            self.renumber(pool, write.launch_mut());
+            if let (Written::Version(actual), Some(expected)) =
+                (self.ports.cloud.write(&write).await?, work.new_version)
+            {
+                self.state.borrow_mut().versions.insert((pool.clone(), expected), actual);
+            }
+        }
+        if let Some(write) = &work.object {
+            let Some(cluster) = self.ports.cluster else {
+                return Ok(Status::Deferred { message: "it needs the Kubernetes API".to_owned() });
+            };
+            cluster.write_object(write).await?;
+        }
+        if let Some(mut job) = work.job.clone() {
+            self.renumber(pool, job.launches_mut());
+            match roll(self.ports, &self.jobs, &job).await? {
+                End::Done => {}
+                End::Deferred(message) => return Ok(Status::Deferred { message }),
+                End::Stopped(message, error_type) => return Ok(Status::Blocked { message, error_type }),
+                End::RollBack(message, error_type) => {
+                    self.state.borrow_mut().failed_canary.get_or_insert_with(|| pool.clone());
+                    return Ok(Status::Blocked { message, error_type });
+                }
+            }
+        }
+        if let Some(hold) = hold {
+            return Ok(hold);
+        }
+        if let Some(node) = &work.stale_node {
+            super::stale_nodes::delete(self.ports, node).await?;
+        }
+        for write in &work.closing {
+            self.ports.cloud.write(write).await?;
+        }
+        Ok(Status::Done)
+    }
+
+    /// What has come to hold `change` since the plan was made, while earlier pools were at work.
+    async fn hold(&self, change: &Change, work: &Work) -> ports::Result<Option<Status>> {
+        if work.is_rollback() {
+            return Ok(None);
+        }
+        let job = work.job.as_ref().filter(|_| work.involves_nodes(change));
+        let mut pause = None;
+        if let Some(name) = &work.paused_by {
+            let group = self.ports.cloud.groups(&Select::Named([name.to_string()].into())).await?.pop();
+            pause = group.and_then(|group| group.tag(marks::PAUSED).map(str::to_owned));
+        }
+        let held =
+            self.jobs.hold_on(&change.pool, &work.unproven).or_else(|| self.jobs.hold_on(&change.pool, &job?.change));
+        Ok(match (pause.as_deref(), held) {
+            (Some(marks::ABORT), _) => Some(Status::Blocked {
+                message: "the rollout was aborted".to_owned(),
+                error_type: ErrorType::FailedCanary,
+            }),
+            (Some(_), _) if !job.is_some_and(|job| job.despite_pause) => {
+                Some(Status::Deferred { message: Pending::PAUSED.to_owned() })
+            }
+            (_, Some(End::Stopped(message, error_type))) => Some(Status::Blocked { message, error_type }),
+            (_, Some(End::Deferred(message))) => Some(Status::Deferred { message }),
+            _ => job
+                .and_then(|job| job.policy.closed(self.ports.clock.now()))
+                .map(|message| Status::Deferred { message }),
+        })
+    }
+
+    /// EC2 skips the numbers of deleted versions, and somebody else may have added one meanwhile.
+    fn renumber<'l>(&self, pool: &PoolName, launches: impl IntoIterator<Item = &'l mut Launch>) {
+        for launch in launches {
+            if let VersionRef::Number(number) = &mut launch.version {
+                *number = self.state.borrow().versions.get(&(pool.clone(), *number)).copied().unwrap_or(*number);
+            }
+        }
+    }
+
+    /// Records the spec of each pool that this run changed and left nothing amiss in.
+    async fn record(&self) {
+        let started = self.state.borrow().started.clone();
+        let amiss: BTreeSet<&PoolName> = {
+            let state = self.state.borrow();
+            let fine = |index| matches!(state.results.get(&index), Some(Status::Done | Status::Deferred { .. }));
+            self.program
+                .plan
+                .changes
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| !fine(*index))
+                .map(|(_, change)| &change.pool)
+                .collect()
+        };
+        let record = |(pool, last): (PoolName, usize)| async move {
+            for write in self.program.records.get(&pool).into_iter().flat_map(|records| &records.after) {
+                if let Err(error) = self.ports.cloud.write(write).await {
+                    self.state.borrow_mut().results.insert(last, failed(error));
+                }
+            }
+        };
+        stream::iter(started.into_iter().filter(|(pool, _)| !amiss.contains(pool)))
+            .for_each_concurrent(POOLS_AT_ONCE, record)
+            .await;
+    }
+}
+
+fn failed(error: ports::Error) -> Status {
+    Status::Failed { message: error.to_string(), hint: error.hint(), error_type: error.error_type() }
+}

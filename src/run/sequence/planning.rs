@@ -1,0 +1,193 @@
+//! The reading half of a run, which is all that `plan`, `drift` and `status` do.
+
+use std::sync::Arc;
+
+use super::{Run, Target};
+use crate::autoscaler;
+use crate::config::Config;
+use crate::model::plan::Notice;
+use crate::model::words;
+use crate::model::work::Program;
+use crate::plan::Options;
+use crate::ports::{Clock, ClusterRead};
+use crate::run::observed_state::{Error, ObservedState};
+use crate::run::{forecast, stale_nodes};
+
+impl<T: Target> Run<T> {
+    /// Observes and plans. Kubernetes is asked only if an image follows its nodes, or the add-on has objects.
+    pub async fn open(target: T, cloud: T::Cloud, options: &Options, clock: Clock) -> Result<Self, Error> {
+        let observed = ObservedState::take(&cloud, target.config(), options, clock.now()).await?;
+        let program = observed.plan(target.commit(), options)?;
+        let mut run = Self {
+            target,
+            options: options.clone(),
+            clock,
+            cloud,
+            cluster: None,
+            unreachable: None,
+            observed,
+            program,
+            unforecast: Vec::new(),
+            saved: None,
+            grown: Default::default(),
+        };
+        if run.complete_survey().await? {
+            run.program = run.plan()?;
+        }
+        Ok(run)
+    }
+
+    /// The plan for what has been read, under the options as they stand.
+    pub fn plan(&self) -> Result<Program, Error> {
+        self.observed.plan(self.target.commit(), &self.options)
+    }
+
+    /// Adds what only Kubernetes knows of the file's own resources, and says whether there is any such thing.
+    async fn complete_survey(&mut self) -> Result<bool, Error> {
+        let follows = !self.observed.followers(self.target.config(), &self.options).is_empty();
+        if follows {
+            let cluster = self.try_cluster().await;
+            self.observed.follow_nodes(&self.cloud, readable(&cluster), self.target.config(), &self.options).await?;
+        }
+        let objects = self.observed.involves_objects(&self.options);
+        if objects {
+            // Out of reach is a note, which the survey words.
+            let cluster = match self.target.shows_objects() {
+                true if self.options.skip_rollout => self.known_cluster(),
+                true => self.try_cluster().await,
+                false => Err("they could not be read".to_owned()),
+            };
+            self.observed.read_objects(readable(&cluster), &self.options).await;
+        }
+        Ok(follows || objects)
+    }
+
+    /// Another file's survey of the same cluster.
+    pub async fn survey_of(&self, config: &Config) -> Result<ObservedState, Error> {
+        let mut observed = ObservedState::take(&self.cloud, config, &self.options, self.observed.taken).await?;
+        let cluster = self.known_cluster();
+        if cluster.is_ok() {
+            observed.follow_nodes(&self.cloud, readable(&cluster), config, &self.options).await?;
+        }
+        observed.read_objects(readable(&cluster), &self.options).await;
+        Ok(observed)
+    }
+
+    /// Reads the cloud afresh, and the nodes if the plan goes by them.
+    pub async fn plan_again(&mut self) -> Result<(), Error> {
+        let fresh = ObservedState::take(&self.cloud, self.target.config(), &self.options, self.clock.now()).await?;
+        let before = std::mem::replace(&mut self.observed, fresh);
+        // Each is checked again before it is deleted, and one that has turned stale since can wait for the next run.
+        self.observed.live.stale_nodes = before.live.stale_nodes;
+        let needs_nodes = before.nodes.is_some() || self.observed.depends_on_nodes(&self.options);
+        if let Some(cluster) = self.cluster.as_ref().filter(|_| needs_nodes && !self.options.skip_rollout) {
+            self.observed.nodes = Some(cluster.nodes().await?);
+        }
+        self.complete_survey().await?;
+        self.program = self.plan()?;
+        Ok(())
+    }
+
+    pub async fn cluster(&mut self) -> Result<Arc<T::Cluster>, Error> {
+        let cluster = match &self.cluster {
+            Some(cluster) => Arc::clone(cluster),
+            None => Arc::new(self.target.connect(&self.cloud, &self.observed).await?),
+        };
+        Ok(Arc::clone(self.cluster.insert(cluster)))
+    }
+
+    /// For commands that do without Kubernetes, which is often out of a hosted runner's reach.
+    pub async fn try_cluster(&mut self) -> Result<Arc<T::Cluster>, String> {
+        if self.unreachable.is_none() {
+            self.unreachable = self.cluster().await.err().map(in_words);
+        }
+        self.known_cluster()
+    }
+
+    fn known_cluster(&self) -> Result<Arc<T::Cluster>, String> {
+        let why_not = || self.unreachable.clone().unwrap_or_else(|| "Kubernetes was not asked".to_owned());
+        self.cluster.clone().ok_or_else(why_not)
+    }
+
+    /// Adds to the plan what the nodes show and which drains would be blocked, or says what was not checked.
+    pub async fn forecast(&mut self) {
+        // It may plan again, which drops the notices that were added before.
+        self.read_nodes().await;
+        self.warn().await;
+    }
+
+    /// Plans again with what only the nodes show: objects that instances have left behind, requests on record,
+    /// and what an interrupted run has left.
+    pub async fn read_nodes(&mut self) {
+        let is_about_sizes = self.options.only_grow || self.options.scale.is_some();
+        let has_groups =
+            self.observed.groups(&self.options).next().is_some() || self.observed.depends_on_nodes(&self.options);
+        if self.options.skip_rollout || !(self.program.involves_nodes() || (has_groups && !is_about_sizes)) {
+            return;
+        }
+        let Ok(cluster) = self.try_cluster().await else { return };
+        if let Err(error) = self.plan_with_nodes(cluster.as_ref()).await {
+            let note = Notice::note(None, format!("Node objects were not checked: {}", in_words(error)));
+            self.program.plan.notices.push(note);
+        }
+    }
+
+    async fn plan_with_nodes(&mut self, cluster: &dyn ClusterRead) -> Result<(), Error> {
+        let nodes = cluster.nodes().await?;
+        if self.options.applies_file() {
+            let groups: Vec<_> = self.observed.groups(&self.options).map(|(_, group)| group).collect();
+            self.observed.live.stale_nodes = stale_nodes::among(&self.cloud, &groups, &nodes).await?;
+        }
+        self.observed.nodes = Some(nodes);
+        let mut program = self.plan()?;
+        // A command may have added a notice of its own, which stands for as long as the changes do.
+        if program.plan.changes == self.program.plan.changes {
+            let mut own = std::mem::take(&mut self.program.plan.notices);
+            own.retain(|notice| !program.plan.notices.contains(notice));
+            program.plan.notices.extend(own);
+        }
+        self.program = program;
+        Ok(())
+    }
+
+    /// Adds warnings and notices, and no change.
+    pub(super) async fn warn(&mut self) {
+        self.unforecast = self.program.plan.changes.clone();
+        self.check_autoscaler().await;
+        if !self.program.involves_nodes() {
+            return;
+        }
+        let checked = match self.try_cluster().await {
+            Ok(cluster) => {
+                let (live, now) = (&self.observed.live, self.clock.now());
+                let warned = forecast::warn_of_obstacles(&self.cloud, cluster.as_ref(), live, &mut self.program, now);
+                warned.await.map_err(|error| error.to_string())
+            }
+            Err(why) => Err(why),
+        };
+        let unchecked = checked.err().map(|why| format!("disruption budgets and pods were not checked: {why}"));
+        self.program.plan.notices.extend(unchecked.map(|message| Notice::note(None, message)));
+    }
+
+    /// Adds to the plan where cluster-autoscaler's flags, its role and the groups' tags disagree.
+    async fn check_autoscaler(&mut self) {
+        if self.observed.addon.is_none() || !self.options.includes_addon() || !self.target.shows_autoscaler() {
+            return;
+        }
+        let (cluster, file) = (self.try_cluster().await, &self.target.config().file);
+        let found =
+            autoscaler::gather::check(&self.cloud, readable(&cluster), &self.observed, file, &self.options).await;
+        self.program.plan.notices.extend(found);
+    }
+}
+
+fn readable<C: ClusterRead>(cluster: &Result<Arc<C>, String>) -> Result<&dyn ClusterRead, String> {
+    match cluster {
+        Ok(cluster) => Ok(cluster.as_ref()),
+        Err(why) => Err(why.clone()),
+    }
+}
+
+fn in_words(error: Error) -> String {
+    words::some_of(error.diagnostics().iter().map(|diagnostic| diagnostic.concealed().message))
+}

@@ -1,0 +1,518 @@
+//! What every implementation of the cloud ports must do. [`cloud_contract`] makes a test of each behaviour.
+
+mod members;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::members::*;
+use crate::model::desired::AccessEntry;
+use crate::model::fingerprint::{Fingerprint, Stamp};
+use crate::model::iam::{INLINE_POLICY, PolicyDocument, RoleSpec};
+use crate::model::live::{AccessEntryDetails, Group, Launch, Lifecycle, VersionRef};
+use crate::model::spec::{
+    CapacityReservation, GroupSpec, GroupTag, GroupTags, Hook, Hooks, MetadataOptions, MixedInstances, Tags,
+    TemplateData, Volume, WarmPoolSpec,
+};
+use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TAGS_PER_CALL, TemplateWrite, Write, Written};
+use crate::ports::{Cloud, CloudRead, CloudWrite, ErrorKind, Select};
+
+/// Declares the tests. `$start` gives a fresh `(cloud, seed, whatever must live as long as the test)`.
+macro_rules! cloud_contract {
+    ($start:expr) => {
+        $crate::testing::contract::cloud_contract!($start;
+            what_does_not_exist_is_absent
+            the_seed_can_be_looked_up
+            every_template_field_reads_back_with_its_stamp
+            a_new_version_inherits_nothing
+            tags_select_exactly
+            a_group_reads_back_as_written
+            a_group_is_updated_field_by_field
+            an_empty_set_changes_nothing
+            a_hook_can_lose_a_field
+            a_warm_pool_is_replaced_whole
+            a_group_with_instances_is_not_deleted
+            a_role_reads_back_as_written
+            profiles_are_listed_by_their_exact_path
+            an_access_entry_comes_and_goes
+            an_association_comes_and_goes
+            creating_what_exists_is_refused
+            removing_what_is_gone_succeeds
+            standby_brings_one_replacement_however_often_it_is_asked_for
+            leaving_standby_adds_one_to_capacity_once_and_only_within_the_maximum
+            terminating_a_standby_instance_launches_nothing
+            a_terminated_instance_is_replaced_unless_it_is_decremented
+            protected_instances_outlast_a_lower_maximum
+            a_machine_tells_its_image_its_address_and_its_end
+        );
+    };
+    ($start:expr; $($behaviour:ident)*) => {$(
+        #[tokio::test]
+        async fn $behaviour() {
+            let (cloud, seed, _alive) = $start;
+            $crate::testing::contract::$behaviour(&cloud, &seed).await;
+        }
+    )*};
+}
+pub(crate) use cloud_contract;
+
+/// What exists in the cloud beforehand, beside the instance types `m6i.large` and `m5.large`.
+pub struct Seed {
+    /// In different zones.
+    pub subnets: [String; 2],
+    pub security_group: String,
+    pub image: String,
+    /// An EKS cluster that takes access entries.
+    pub cluster: String,
+}
+
+const WORKER_POLICY: &str = "arn:aws:iam::aws:policy/AmazonEKSWorkerNodePolicy";
+
+pub fn set(items: &[&str]) -> BTreeSet<String> {
+    items.iter().map(|&item| item.to_owned()).collect()
+}
+
+fn some(text: &str) -> Option<String> {
+    Some(text.to_owned())
+}
+
+fn owner(name: &str) -> Tags {
+    [("poolwright/owner".to_owned(), name.to_owned())].into()
+}
+
+fn plain_data(seed: &Seed) -> TemplateData {
+    TemplateData { image_id: some(&seed.image), instance_type: some("m6i.large"), ..TemplateData::default() }
+}
+
+fn plain_spec(seed: &Seed) -> GroupSpec {
+    GroupSpec { max_size: 5, subnets: seed.subnets.clone().into(), ..GroupSpec::default() }
+}
+
+fn launch(template: &str, version: u64) -> Launch {
+    Launch { template: template.to_owned(), version: VersionRef::Number(version) }
+}
+
+fn trust(service: &str) -> PolicyDocument {
+    let statement =
+        serde_json::json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": service}});
+    PolicyDocument::parse(&serde_json::json!({"Version": "2012-10-17", "Statement": statement}).to_string()).unwrap()
+}
+
+fn hook() -> Hook {
+    Hook {
+        lifecycle_transition: "autoscaling:EC2_INSTANCE_TERMINATING".to_owned(),
+        default_result: "CONTINUE".to_owned(),
+        heartbeat_timeout: 120,
+        notification_target_arn: None,
+        role_arn: None,
+        notification_metadata: some("a & <b>"),
+    }
+}
+
+fn mixed() -> MixedInstances {
+    MixedInstances {
+        instance_types: vec!["m6i.large".to_owned(), "m5.large".to_owned()],
+        on_demand_allocation_strategy: "prioritized".to_owned(),
+        on_demand_base_capacity: 1,
+        on_demand_percentage_above_base_capacity: 25,
+        spot_allocation_strategy: "lowest-price".to_owned(),
+        spot_instance_pools: Some(3),
+        spot_max_price: some("0.05"),
+        other: BTreeSet::new(),
+    }
+}
+
+pub fn create_template(seed: &Seed, name: &str, owned_by: &str) -> Write {
+    let data = Box::new(plain_data(seed));
+    Write::Template(name.into(), TemplateWrite::Create { data, description: "first".into(), tags: owner(owned_by) })
+}
+
+/// On version 1 of the template of the same name.
+pub fn create_group(seed: &Seed, name: &str, owned_by: &str) -> Write {
+    let tags = owner(owned_by).into_iter().map(|(key, value)| (key, GroupTag::group_only(value))).collect();
+    let spec = Box::new(plain_spec(seed));
+    Write::Group(name.into(), GroupWrite::Create { spec, launch: launch(name, 1), tags, hooks: Hooks::new() })
+}
+
+/// One of each thing that can be created, all named `web`, in an order that works.
+pub async fn creations(cloud: &impl Cloud, seed: &Seed) -> [Write; 5] {
+    let (path, tags, trust_policy) = ("/".to_owned(), owner("us"), trust("ec2.amazonaws.com"));
+    let principal = format!("arn:aws:iam::{}:role/web", cloud.lookups().account().await.unwrap().id);
+    let role =
+        IamWrite::CreateRole { path: path.clone(), trust_policy, permissions_boundary: None, tags: tags.clone() };
+    [
+        Write::Iam("web".into(), role),
+        Write::Iam("web".into(), IamWrite::CreateProfile { path, tags: tags.clone() }),
+        Write::CreateAccessEntry {
+            cluster: seed.cluster.clone(),
+            entry: AccessEntry { principal, kind: "EC2_LINUX".into() },
+            tags,
+        },
+        create_template(seed, "web", "us"),
+        create_group(seed, "web", "us"),
+    ]
+}
+
+/// Creates one of each thing, and gives the role's ARN.
+pub async fn populate(cloud: &impl Cloud, seed: &Seed) -> String {
+    for write in creations(cloud, seed).await {
+        cloud.write(&write).await.unwrap();
+    }
+    cloud.iam().role("web").await.unwrap().unwrap().arn
+}
+
+async fn iam(cloud: &impl Cloud, name: &str, write: IamWrite) {
+    assert_eq!(cloud.write(&Write::Iam(name.into(), write)).await, Ok(Written::Done));
+}
+
+/// Changes the group `web` and reads it again.
+async fn change(cloud: &impl Cloud, write: GroupWrite) -> Group {
+    assert_eq!(cloud.write(&Write::Group("web".into(), write)).await, Ok(Written::Done));
+    cloud.groups(&Select::Named(set(&["web"]))).await.unwrap().pop().unwrap()
+}
+
+pub async fn what_does_not_exist_is_absent(cloud: &impl Cloud, seed: &Seed) {
+    let names = set(&["nothing"]);
+    assert_eq!(cloud.lookups().cluster("nothing").await, Ok(None));
+    assert_eq!(cloud.lookups().exports(&names).await, Ok(BTreeMap::new()));
+    assert_eq!(cloud.lookups().parameters(&names).await, Ok(BTreeMap::new()));
+    assert_eq!(cloud.groups(&Select::Named(names.clone())).await, Ok(vec![]));
+    assert_eq!(cloud.auto_scaling().hooks(&"nothing".into()).await, Ok(Hooks::new()));
+    assert_eq!(cloud.auto_scaling().warm_instances(&"nothing".into()).await, Ok(vec![]));
+    assert_eq!(cloud.templates(&Select::Named(names.clone())).await, Ok(vec![]));
+    assert_eq!(cloud.latest_versions(&names).await, Ok(vec![]));
+    assert_eq!(cloud.auto_scaling().versions("nothing", 1).await, Ok(vec![]));
+    assert_eq!(cloud.iam().role("nothing").await, Ok(None));
+    assert_eq!(cloud.iam().inline_policy_names("nothing").await, Ok(BTreeSet::new()));
+    assert_eq!(cloud.iam().profile("nothing").await, Ok(None));
+    assert_eq!(cloud.eks().access_entry(&seed.cluster, "arn:aws:iam::123456789012:role/nothing").await, Ok(None));
+}
+
+pub async fn the_seed_can_be_looked_up(cloud: &impl Cloud, seed: &Seed) {
+    assert_eq!(cloud.lookups().account().await.unwrap().partition, "aws");
+    let cluster = cloud.lookups().cluster(&seed.cluster).await.unwrap().unwrap();
+    assert!(cluster.access_entries && cluster.service_cidr.is_some() && cluster.endpoint.starts_with("https://"));
+
+    let [a, b] = &seed.subnets;
+    let zones = cloud.lookups().subnet_zones(&set(&[a, b, "subnet-0badbad0"])).await.unwrap();
+    assert!(zones.len() == 2 && zones[a] != zones[b]);
+    let images = cloud.lookups().images(&set(&[&seed.image, "ami-0badbad0"])).await.unwrap();
+    assert_eq!(Vec::from_iter(images.keys()), [&seed.image]);
+    let types = cloud.lookups().instance_types(&set(&["m6i.large", "nothing"])).await.unwrap();
+    let large = &types["m6i.large"];
+    assert_eq!((types.len(), large.arch.as_str(), large.vcpus, large.memory_mib), (1, "x86_64", 2, 8192));
+}
+
+pub async fn every_template_field_reads_back_with_its_stamp(cloud: &impl Cloud, seed: &Seed) {
+    let root = Volume {
+        size: Some(80),
+        kind: some("gp3"),
+        iops: Some(4000),
+        throughput: Some(250),
+        encrypted: true,
+        kms_key_id: some("alias/nodes"),
+        snapshot_id: None,
+        delete_on_termination: true,
+    };
+    let kept = Volume { snapshot_id: some("snap-0123abcd"), ..Volume::default() };
+    let full = TemplateData {
+        image_id: some(&seed.image),
+        instance_type: some("z99.unheard-of"),
+        instance_profile: some("web"),
+        security_group_ids: set(&[&seed.security_group]),
+        key_name: some("admin"),
+        volumes: [("/dev/xvda".to_owned(), root), ("/dev/xvdb".to_owned(), kept)].into(),
+        metadata_options: MetadataOptions {
+            http_tokens: some("required"),
+            http_put_response_hop_limit: Some(2),
+            http_endpoint: some("enabled"),
+        },
+        placement_group: some("close"),
+        tenancy: some("dedicated"),
+        spot: true,
+        spot_price: some("0.05"),
+        capacity_reservation: Some(CapacityReservation { id: some("cr-0123abcd"), ..CapacityReservation::default() }),
+        efa_interfaces: None,
+        hibernation: true,
+        tag_specifications: [("volume".to_owned(), [("empty".to_owned(), String::new())].into())].into(),
+        user_data: some("#!/bin/sh\r\necho 'é + 100% <&>'\n"),
+        other: BTreeMap::new(),
+    };
+    let reserved = CapacityReservation {
+        preference: some("capacity-reservations-only"),
+        id: None,
+        resource_group_arn: some("arn:aws:resource-groups:us-west-2:123456789012:group/reserved"),
+    };
+    let with_adapters = TemplateData {
+        instance_profile: some("arn:aws:iam::123456789012:instance-profile/handed"),
+        efa_interfaces: Some(12),
+        spot_price: None,
+        capacity_reservation: Some(reserved),
+        ..full.clone()
+    };
+    let stamp = Stamp {
+        fingerprint: Fingerprint::new(|input| input.name().into()),
+        image_source: "abc".into(),
+        boot_keys: "0123".into(),
+    };
+    for (name, data) in [("plain", plain_data(seed)), ("full", full), ("adapters", with_adapters)] {
+        let description = stamp.describe(&data);
+        let create = TemplateWrite::Create { data: Box::new(data.clone()), description, tags: owner("us") };
+        assert_eq!(cloud.write(&Write::Template(name.into(), create)).await, Ok(Written::Version(1)));
+        let read = cloud.latest_versions(&set(&[name])).await.unwrap().pop().unwrap();
+        assert_eq!((read.data, read.stamp), (data, Some(stamp.clone())));
+    }
+}
+
+pub async fn a_new_version_inherits_nothing(cloud: &impl Cloud, seed: &Seed) {
+    cloud.write(&create_template(seed, "web", "us")).await.unwrap();
+    let keyed = TemplateData { key_name: some("admin"), ..plain_data(seed) };
+    // The last repeats an earlier content, and still has to be a version of its own.
+    let contents = [(2, keyed.clone()), (3, plain_data(seed)), (4, keyed)];
+    for (number, data) in contents.clone() {
+        let add = TemplateWrite::AddVersion { data: Box::new(data), description: "next".into() };
+        assert_eq!(cloud.write(&Write::Template("web".into(), add)).await, Ok(Written::Version(number)));
+    }
+    let versions = cloud.auto_scaling().versions("web", 2).await.unwrap();
+    assert_eq!(Vec::from_iter(versions.into_iter().map(|version| (version.number, version.data))), contents);
+    let template = cloud.templates(&Select::Named(set(&["web"]))).await.unwrap().pop().unwrap();
+    assert_eq!((template.latest_version, template.default_version, template.tags), (4, 1, owner("us")));
+    assert_eq!(cloud.latest_versions(&set(&["web"])).await.unwrap()[0].number, 4);
+}
+
+pub async fn tags_select_exactly(cloud: &impl Cloud, seed: &Seed) {
+    for (name, owned_by) in [("one", "team"), ("three", "team*"), ("two", "team-b")] {
+        cloud.write(&create_template(seed, name, owned_by)).await.unwrap();
+        cloud.write(&create_group(seed, name, owned_by)).await.unwrap();
+    }
+    let owned = |value: Option<&str>| ("poolwright/owner".to_owned(), value.map(str::to_owned));
+    for (select, expected) in [
+        (Select::Tagged(vec![owned(Some("team"))]), &["one"][..]),
+        (Select::Tagged(vec![owned(Some("team*"))]), &["three"]),
+        (Select::Tagged(vec![owned(None)]), &["one", "three", "two"]),
+        (Select::Tagged(vec![owned(None), ("other".to_owned(), None)]), &[]),
+        (Select::Named(set(&["two", "four"])), &["two"]),
+        (Select::Named(set(&[])), &[]),
+    ] {
+        let groups = cloud.groups(&select).await.unwrap().into_iter().map(|group| group.name.to_string());
+        let templates = cloud.templates(&select).await.unwrap().into_iter().map(|template| template.name);
+        assert_eq!((groups.collect(), templates.collect()), (set(expected), set(expected)), "{select:?}");
+    }
+}
+
+pub async fn a_group_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
+    cloud.write(&create_template(seed, "web", "us")).await.unwrap();
+    let spec = GroupSpec {
+        min_size: 2,
+        mixed_instances: Some(mixed()),
+        capacity_rebalance: true,
+        max_instance_lifetime: Some(86_400),
+        ..plain_spec(seed)
+    };
+    let mut tags: GroupTags = (1..TAGS_PER_CALL).map(|n| (format!("key-{n}"), GroupTag::group_only(""))).collect();
+    tags.insert("team".to_owned(), GroupTag::propagated("a + b"));
+    let hooks = Hooks::from([("drain".to_owned(), hook())]);
+    let create = GroupWrite::Create {
+        spec: Box::new(spec.clone()),
+        launch: launch("web", 1),
+        tags: tags.clone(),
+        hooks: hooks.clone(),
+    };
+    let group = change(cloud, create).await;
+    assert_eq!((&group.spec, &group.tags, &group.launch), (&spec, &tags, &Some(launch("web", 1))));
+    assert_eq!((group.desired_capacity, group.zones.len(), group.deleting), (2, 2, false));
+    for instance in &group.instances {
+        assert!(matches!(instance.state, Lifecycle::Pending | Lifecycle::InService));
+        assert_eq!(instance.launch, group.launch);
+    }
+    assert_eq!(cloud.auto_scaling().hooks(&group.name).await, Ok(hooks));
+
+    let more: GroupTags = (0..TAGS_PER_CALL).map(|n| (format!("more-{n}"), GroupTag::group_only(""))).collect();
+    tags.extend(more.clone());
+    assert_eq!(change(cloud, GroupWrite::PutTags(more)).await.tags, tags);
+}
+
+pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) {
+    populate(cloud, seed).await;
+    let unpriced = MixedInstances {
+        spot_allocation_strategy: "price-capacity-optimized".to_owned(),
+        spot_instance_pools: None,
+        spot_max_price: None,
+        ..mixed()
+    };
+    let nothing = GroupUpdate::default;
+    for mix in [Some(mixed()), Some(unpriced), None] {
+        change(cloud, GroupWrite::Update(GroupUpdate { launch: Some((launch("web", 1), mix.clone())), ..nothing() }))
+            .await;
+        let group = change(cloud, GroupWrite::Update(GroupUpdate { max_size: Some(9), ..nothing() })).await;
+        assert_eq!(group.spec, GroupSpec { mixed_instances: mix, max_size: 9, ..plain_spec(seed) });
+    }
+    let subnets = set(&[&seed.subnets[0]]);
+    for (on, lifetime) in [(true, Some(86_400)), (false, None)] {
+        let update = GroupUpdate {
+            subnets: Some(subnets.clone()),
+            capacity_rebalance: Some(on),
+            max_instance_lifetime: Some(lifetime.unwrap_or(0)),
+            ..nothing()
+        };
+        let spec = change(cloud, GroupWrite::Update(update)).await.spec;
+        assert_eq!((&spec.subnets, spec.capacity_rebalance, spec.max_instance_lifetime), (&subnets, on, lifetime));
+    }
+    let tags = GroupTags::from([("team".to_owned(), GroupTag::propagated("web"))]);
+    change(cloud, GroupWrite::PutTags(tags.clone())).await;
+    assert_eq!(change(cloud, GroupWrite::DeleteTags(set(&["poolwright/owner", "never-there"]))).await.tags, tags);
+}
+
+pub async fn an_empty_set_changes_nothing(cloud: &impl Cloud, seed: &Seed) {
+    populate(cloud, seed).await;
+    change(cloud, GroupWrite::SuspendProcesses(set(&["AZRebalance", "Launch"]))).await;
+    change(cloud, GroupWrite::ResumeProcesses(set(&["Launch"]))).await;
+    change(cloud, GroupWrite::EnableMetrics(set(&["GroupMinSize", "GroupMaxSize"]))).await;
+    let before = change(cloud, GroupWrite::DisableMetrics(set(&["GroupMaxSize"]))).await;
+    assert_eq!(
+        (&before.spec.suspended_processes, &before.spec.metrics),
+        (&set(&["AZRebalance"]), &set(&["GroupMinSize"]))
+    );
+    for write in [
+        GroupWrite::SuspendProcesses,
+        GroupWrite::ResumeProcesses,
+        GroupWrite::EnableMetrics,
+        GroupWrite::DisableMetrics,
+    ] {
+        // A cloud may refuse it or ignore it, but must not read it as "all".
+        let _ = cloud.write(&Write::Group("web".into(), write(set(&[])))).await;
+        assert_eq!(cloud.groups(&Select::Named(set(&["web"]))).await.unwrap()[0], before);
+    }
+}
+
+pub async fn a_hook_can_lose_a_field(cloud: &impl Cloud, seed: &Seed) {
+    populate(cloud, seed).await;
+    let notifying = Hook {
+        notification_target_arn: some("arn:aws:sqs:us-west-2:123456789012:drain"),
+        role_arn: some("arn:aws:iam::123456789012:role/notify"),
+        ..hook()
+    };
+    for hook in [notifying, Hook { notification_metadata: None, heartbeat_timeout: 60, ..hook() }] {
+        change(cloud, GroupWrite::PutHook("drain".into(), hook.clone())).await;
+        assert_eq!(cloud.auto_scaling().hooks(&"web".into()).await, Ok([("drain".to_owned(), hook)].into()));
+    }
+    change(cloud, GroupWrite::DeleteHook("drain".into())).await;
+    assert_eq!(cloud.auto_scaling().hooks(&"web".into()).await, Ok(Hooks::new()));
+}
+
+pub async fn a_warm_pool_is_replaced_whole(cloud: &impl Cloud, seed: &Seed) {
+    populate(cloud, seed).await;
+    for (min_size, max_group_prepared_capacity, state, reuse_on_scale_in) in
+        [(1, Some(3), "Running", true), (0, None, "Stopped", false)]
+    {
+        let spec = WarmPoolSpec { min_size, max_group_prepared_capacity, pool_state: state.into(), reuse_on_scale_in };
+        let group = change(cloud, GroupWrite::PutWarmPool(spec.clone())).await;
+        assert_eq!((group.warm_pool.unwrap().spec, group.instances), (spec, vec![]));
+    }
+    assert_eq!(change(cloud, GroupWrite::DeleteWarmPool).await.warm_pool, None);
+    assert_eq!(cloud.auto_scaling().warm_instances(&"web".into()).await, Ok(vec![]));
+}
+
+pub async fn a_group_with_instances_is_not_deleted(cloud: &impl Cloud, seed: &Seed) {
+    populate(cloud, seed).await;
+    change(cloud, GroupWrite::Update(GroupUpdate { min_size: Some(1), ..GroupUpdate::default() })).await;
+    let error = cloud.write(&Write::Group("web".into(), GroupWrite::Delete)).await.unwrap_err();
+    assert_eq!((error.kind, error.action.as_str()), (ErrorKind::Refused, "autoscaling:DeleteAutoScalingGroup"));
+    assert!(!cloud.groups(&Select::Named(set(&["web"]))).await.unwrap()[0].deleting);
+}
+
+pub async fn a_role_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
+    populate(cloud, seed).await;
+    let bare = RoleSpec { path: "/".into(), trust_policy: trust("eks.amazonaws.com"), ..RoleSpec::default() };
+    let statement = r#"{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::a+b/100%25 é/*"}"#;
+    let inline_policy =
+        PolicyDocument::parse(&format!(r#"{{"Version": "2012-10-17", "Statement": {statement}}}"#)).unwrap();
+    let team = Tags::from([("team".to_owned(), String::new())]);
+    iam(cloud, "web", IamWrite::SetTrustPolicy(bare.trust_policy.clone())).await;
+    iam(cloud, "web", IamWrite::SetBoundary(some(WORKER_POLICY))).await;
+    iam(cloud, "web", IamWrite::AttachPolicy(WORKER_POLICY.into())).await;
+    iam(cloud, "web", IamWrite::PutInlinePolicy(inline_policy.clone())).await;
+    iam(cloud, "web", IamWrite::TagRole(team.clone())).await;
+    iam(cloud, "web", IamWrite::UntagRole(set(&["poolwright/owner"]))).await;
+    let role = cloud.iam().role("web").await.unwrap().unwrap();
+    let (permissions_boundary, managed_policies) = (some(WORKER_POLICY), set(&[WORKER_POLICY]));
+    assert_eq!(role.spec, RoleSpec { permissions_boundary, managed_policies, inline_policy, ..bare.clone() });
+    assert_eq!(role.tags, team);
+    assert_eq!(cloud.iam().inline_policy_names("web").await, Ok(set(&[INLINE_POLICY])));
+
+    iam(cloud, "web", IamWrite::SetBoundary(None)).await;
+    iam(cloud, "web", IamWrite::DetachPolicy(WORKER_POLICY.into())).await;
+    iam(cloud, "web", IamWrite::DeleteInlinePolicy(INLINE_POLICY.into())).await;
+    assert_eq!(cloud.iam().role("web").await.unwrap().unwrap().spec, bare);
+}
+
+pub async fn profiles_are_listed_by_their_exact_path(cloud: &impl Cloud, seed: &Seed) {
+    let role = populate(cloud, seed).await;
+    for (name, path) in [("ours", "/pools/"), ("deeper", "/pools/below/")] {
+        iam(cloud, name, IamWrite::CreateProfile { path: path.into(), tags: owner("us") }).await;
+    }
+    iam(cloud, "ours", IamWrite::AddRoleToProfile("web".into())).await;
+    let mut profile = cloud.iam().profile("ours").await.unwrap().unwrap();
+    assert_eq!((profile.tags.take(), &profile.role_arn), (Some(owner("us")), &Some(role)));
+    assert_eq!(cloud.iam().profiles("/pools/").await, Ok(vec![profile]));
+    iam(cloud, "ours", IamWrite::RemoveRoleFromProfile("web".into())).await;
+    assert_eq!(cloud.iam().profile("ours").await.unwrap().unwrap().role_arn, None);
+}
+
+pub async fn an_access_entry_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
+    let (principal, cluster) = (populate(cloud, seed).await, &seed.cluster);
+    let details = AccessEntryDetails { kind: "EC2_LINUX".into(), tags: owner("us") };
+    assert_eq!(cloud.eks().access_entry(cluster, &principal).await, Ok(Some(details)));
+    assert!(cloud.eks().access_entries(cluster).await.unwrap().contains(&principal));
+    cloud.write(&Write::DeleteAccessEntry { cluster: cluster.clone(), principal: principal.clone() }).await.unwrap();
+    assert!(!cloud.eks().access_entries(cluster).await.unwrap().contains(&principal));
+}
+
+pub async fn an_association_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
+    let (role_arn, cluster) = (populate(cloud, seed).await, &seed.cluster);
+    let create = Write::CreateAssociation { cluster: cluster.clone(), role_arn: role_arn.clone(), tags: owner("us") };
+    cloud.write(&create).await.unwrap();
+    assert_eq!(cloud.write(&create).await.map_err(|error| error.kind), Err(ErrorKind::Refused));
+    let found = cloud.eks().association(cluster).await.unwrap().unwrap();
+    assert_eq!((found.role_arn, found.tags), (role_arn, owner("us")));
+    let delete = Write::DeleteAssociation { cluster: cluster.clone(), id: found.id };
+    assert_eq!([cloud.write(&delete).await, cloud.write(&delete).await], [Ok(Written::Done), Ok(Written::Done)]);
+    assert_eq!(cloud.eks().association(cluster).await, Ok(None));
+}
+
+pub async fn creating_what_exists_is_refused(cloud: &impl Cloud, seed: &Seed) {
+    populate(cloud, seed).await;
+    for write in creations(cloud, seed).await {
+        assert_eq!(cloud.write(&write).await.map_err(|error| error.kind), Err(ErrorKind::Refused), "{write:?}");
+    }
+}
+
+pub async fn removing_what_is_gone_succeeds(cloud: &impl Cloud, seed: &Seed) {
+    let principal = populate(cloud, seed).await;
+    let target_group = "arn:aws:elasticloadbalancing:us-west-2:123456789012:targetgroup/web/0123456789abcdef";
+    let of_group = [
+        GroupWrite::DeleteTags(set(&["never-there"])),
+        GroupWrite::DetachTargetGroups(set(&[target_group])),
+        GroupWrite::DetachLoadBalancers(set(&["web"])),
+        GroupWrite::DeleteHook("drain".into()),
+        GroupWrite::DeleteWarmPool,
+        GroupWrite::Delete,
+    ];
+    let of_iam = [
+        IamWrite::RemoveRoleFromProfile("web".into()),
+        IamWrite::DeleteProfile,
+        IamWrite::SetBoundary(None),
+        IamWrite::DetachPolicy(WORKER_POLICY.into()),
+        IamWrite::DeleteInlinePolicy(INLINE_POLICY.into()),
+        IamWrite::DeleteRole,
+    ];
+    let mut removals = Vec::from(of_group.map(|write| Write::Group("web".into(), write)));
+    removals.push(Write::Template("web".into(), TemplateWrite::Delete));
+    removals.push(Write::DeleteAccessEntry { cluster: seed.cluster.clone(), principal });
+    removals.extend(of_iam.map(|write| Write::Iam("web".into(), write)));
+    for write in removals.iter().chain(&removals) {
+        assert_eq!(cloud.write(write).await, Ok(Written::Done), "{write:?}");
+    }
+    let web = Select::Named(set(&["web"]));
+    assert_eq!((cloud.groups(&web).await, cloud.templates(&web).await), (Ok(vec![]), Ok(vec![])));
+    assert_eq!((cloud.iam().role("web").await, cloud.iam().profile("web").await), (Ok(None), Ok(None)));
+}
