@@ -135,8 +135,9 @@ fn verdict(outcome: Outcome) -> Verdict {
 
 /// The merge's own run starts the comment. Later runs only carry it on until its work is done.
 async fn tell(job: &WorkflowJob<'_>, pull: u64, config: Option<&Config>, result: &Result<Report>) {
+    let purpose = if job.inputs.options.only_grow { "grow" } else { "apply" };
     // Files that cannot be read name no cluster.
-    let marker = config.map_or_else(|| Marker::new("apply", []), |config| job.marker("apply", config));
+    let marker = config.map_or_else(|| Marker::new(purpose, []), |config| job.marker(purpose, config));
     let page = Page { limit: marker.room().saturating_sub(UNFINISHED.len()), ..job.page(&marker) };
     let (mut text, outcome) = match result {
         Ok(report) => (comment::report(report, page), report.outcome),
@@ -145,7 +146,10 @@ async fn tell(job: &WorkflowJob<'_>, pull: u64, config: Option<&Config>, result:
     if outcome > Outcome::Applied {
         text.push_str(UNFINISHED);
     }
-    let news = job.event.name == "push" && outcome != Outcome::Unchanged;
+    // The apply that follows a failed growth meets the same error, and reports it.
+    let is_told =
+        if job.inputs.options.only_grow { outcome == Outcome::Applied } else { outcome != Outcome::Unchanged };
+    let news = job.event.name == "push" && is_told;
     job.comment(pull, &marker, &text, |existing| {
         existing.map_or(news, |it| it.body().trim_end().ends_with(UNFINISHED))
     })

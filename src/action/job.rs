@@ -133,9 +133,7 @@ impl WorkflowJob<'_> {
 
     /// The pull request to tell of an apply.
     pub async fn merged_pull(&self, commit: Option<String>) -> Option<u64> {
-        let commit = commit
-            .or_else(|| self.event.sha.clone())
-            .filter(|_| self.inputs.comment && !self.inputs.options.only_grow)?;
+        let commit = commit.or_else(|| self.event.sha.clone()).filter(|_| self.inputs.comment)?;
         let found = self.repository.merged_pull(&commit).await;
         found
             .inspect_err(|error| self.could_not("find the pull request that was merged", "pull-requests", error))

@@ -1,6 +1,5 @@
 //! A pool's group: everything about it but what it launches and its warm pool.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use super::launch::USE_A_NEW_POOL;
@@ -57,9 +56,8 @@ impl Attachments {
         let (no_spec, no_hooks, desired) = (GroupSpec::default(), Hooks::new(), pool.desired);
         let live = pool.group.map_or(&no_spec, |group| &group.spec);
         let hooks = pool.live.hooks.get(&desired.names.group).unwrap_or(&no_hooks);
-        let is_as_applied = OnceCell::new();
         let sort = |key, live: Vec<&String>, declared: Vec<&String>| {
-            let is_as_applied = || !live.is_empty() && *is_as_applied.get_or_init(|| record::group_is_as_applied(pool));
+            let is_as_applied = || !live.is_empty() && record::group_is_as_applied(pool);
             let record = Record::new(pool.recorded(key), is_as_applied);
             Names::sort(live, declared, record, &desired.ignored)
         };

@@ -46,8 +46,7 @@ def powershell(pool: str) -> str:
 
 
 def tool(name: str) -> str:
-    """`install` has already said loudly why one is missing."""
     path = shutil.which(name, path=os.environ["TOOLS"] or None)
     if not path:
-        raise unittest.SkipTest(f"there is no {name}")
+        raise FileNotFoundError(f"there is no {name}")
     return path

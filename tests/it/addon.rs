@@ -92,8 +92,9 @@ fn assert_rbac(plane: &ControlPlane) {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn it_is_deployed_repaired_changed_and_removed_under_the_printed_permissions() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let limited = json!({"resources": {"limits": {"cpu": "0.5"}}, "options": {"v": 2, "ignore-taint": ["a", "$(B)"]}});
     let cluster = Cluster::new(&with(limited, web(0)));
     cluster.aws.permit("deployer", &cluster.run(&["permissions", "apply-policy"]).exits(0).stdout);
@@ -158,8 +159,9 @@ fn it_is_deployed_repaired_changed_and_removed_under_the_printed_permissions() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn somebody_elses_deployment_is_an_error_until_deploy_is_false() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let labels = json!({"app.kubernetes.io/name": "aws-cluster-autoscaler"});
     let theirs = |name: &str| {
         let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "b"}]}});
@@ -260,8 +262,9 @@ const HANDOVER: [&str; 3] =
     ["podIdentityAssociation delete unapplied", "kubernetesObject update unapplied", "role delete unapplied"];
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn it_stays_as_it_is_until_a_newly_marked_pool_has_a_ready_node_for_it() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &with(json!({}), web(1)), json!({}), 1);
     let template = || site.plane.get(DEPLOYMENT)["spec"]["template"].take();
     let before = template();
@@ -288,8 +291,9 @@ fn it_stays_as_it_is_until_a_newly_marked_pool_has_a_ready_node_for_it() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_labelled_node_whose_pods_cannot_reach_its_role_is_no_place_for_it() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &with(json!({"iam": {"credentials": "PodIdentity"}}), host(1)), json!({}), 1);
     site.cluster.configure(&with(json!({}), host(1)));
     assert_eq!(waiting(site.run(&PLAN)), HANDOVER);

@@ -85,8 +85,9 @@ fn assert_warns(outcome: Outcome, expected: &[&str]) {
 const PLAN: [&str; 3] = ["plan", "-o", "json"];
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_helm_release_is_held_against_the_tags_and_whichever_role_it_runs_as() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site { cluster: Cluster::new(&config(&json!({"credentials": "IRSA", "roleArn": ROLE}))), plane };
     let (cluster, plane) = (&site.cluster, &site.plane);
     cluster.aws.report_instances_to(&plane.kubelets(json!({})));

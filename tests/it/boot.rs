@@ -13,6 +13,7 @@ use crate::support::workspace::Running;
 const CONFIG: &str = include_str!("../boot/cluster.yaml");
 
 #[test]
+#[cfg_attr(feature = "without-boot", ignore = "needs tests/boot")]
 fn every_familys_user_data_parses_and_joins_once_in_service() {
     let cluster = Cluster::from_text(CONFIG);
     cluster.apply(&[]).exits(0);

@@ -45,8 +45,9 @@ fn terminate(moto: &Moto, node: &Value) -> String {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn instances_join_and_only_one_that_ends_with_a_workload_counts_as_lost() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let moto = Moto::start();
     add_group(&moto);
     moto.report_instances_to(&plane.kubelets(json!({})));

@@ -120,8 +120,9 @@ fn every_call_of_a_pools_life_is_lost_cut_and_failed_and_the_account_ends_the_sa
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_rollout_whose_writes_lose_their_replies_moves_each_instance_once() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &file([web(2, 0, json!({}))]), json!({}), 2);
     for (config, faults, [launched, terminated], moved) in [
         (web(2, 1, json!({})), vec![Fault::DropRequest, Fault::DropReply], [4, 2], ["EnterStandby"; 2]),

@@ -10,8 +10,9 @@ use crate::support::kubernetes::ControlPlane;
 use crate::support::site::{APPLY, HELD, IMAGES, Site, web};
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_pool_is_released_then_discovered_and_rolled_then_replaced_by_a_new_one() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &file([web(2, 0, json!({}))]), json!({}), 2);
     let old = site.instances();
     // What else the file has come to say is no concern of `release`.
@@ -52,8 +53,9 @@ fn a_pool_is_released_then_discovered_and_rolled_then_replaced_by_a_new_one() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_group_is_restored_when_its_replacement_is_given_up_halfway() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let autoscaled = json!({"autoscaling": {"clusterAutoscaler": {"enabled": true}}});
     let old = patched(pool("web", 2, 3), autoscaled);
     let with = |pools: Vec<Value>| patched(file(pools), json!({"addons": {"clusterAutoscaler": {"deploy": false}}}));

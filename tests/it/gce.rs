@@ -119,8 +119,9 @@ fn google_credentials_are_read_only_for_a_file_with_a_mig_match() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_rollout_drains_each_vm_keeps_the_size_and_resumes() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let mut project = Project::with(json!([
         zonal("web-z", json!({"web-z-1": "old"})),
         regional("web-r", json!({"web-r-1": "old", "web-r-2": "broken"})),

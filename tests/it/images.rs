@@ -134,8 +134,9 @@ fn at_launch_leaves_the_look_up_to_ec2() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn follow_nodes_reads_the_versions_that_a_real_cluster_reports() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let image = json!({"image": {"family": "Bottlerocket", "update": "FollowNodes"}, "warmPool": {"minSize": 1}});
     let config = file([patched(pool("web", 2, 3), image)]);
     let site = Site::start(plane, &config, json!({}), 1);

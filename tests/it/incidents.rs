@@ -56,8 +56,9 @@ fn sizes(cluster: &Cluster) -> Value {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_live_rollout_is_stopped_resumed_and_taken_back_and_one_node_is_removed_meanwhile() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &pools(0), json!({}), 2);
     let typed = |lines: &[&str], node: &str| type_in(|words| site.command(words), lines, node);
     let ([stop, go_on], [abort, revert], [remove]) = (
@@ -102,8 +103,9 @@ fn a_live_rollout_is_stopped_resumed_and_taken_back_and_one_node_is_removed_mean
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_pool_grows_beside_a_live_rollout_and_a_request_waits_for_its_window() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &file([web(2, 0, json!({}))]), json!({}), 2);
     let typed = |lines: &[&str]| type_in(|words| site.command(words), lines, "");
     let [grow, clear, only_grow] = <[_; 3]>::try_from(blocks("Grow now")).unwrap();

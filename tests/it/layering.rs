@@ -1,30 +1,51 @@
 //! One crate gives the compiler no way to keep its layers apart, so this reads the imports.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-/// What each module may import from this crate. `cli` may import anything, and nothing may import it.
+use regex_lite::Regex;
+
+/// What each layer may import besides `model` and `diagnostic`. `cli` may import anything, and nothing may import it.
 const LAYERS: &[(&str, &[&str])] = &[
-    ("diagnostic", &[]),
     ("model", &[]),
-    ("config", &["diagnostic", "model"]),
-    ("desired", &["config", "diagnostic", "model"]),
-    ("diff", &["model"]),
-    ("rollout", &["model"]),
-    ("plan", &["diagnostic", "diff", "model", "rollout"]),
-    ("permissions", &["config", "desired", "diagnostic", "model"]),
-    ("import", &["config", "desired", "diagnostic", "model"]),
-    ("export", &["diagnostic", "model"]),
-    ("render", &["diagnostic", "model"]),
-    ("ports", &["model"]),
-    ("engine", &["config", "desired", "diagnostic", "import", "model", "plan", "ports", "rollout"]),
-    ("aws", &["model", "ports"]),
-    ("gce", &["model", "ports"]),
-    ("k8s", &["model", "ports"]),
-    ("sim", &["model", "ports"]),
-    ("git", &["model"]),
-    ("github", &["diagnostic", "model"]),
+    ("diagnostic", &[]),
+    ("retry", &[]),
+    ("config", &[]),
+    ("desired", &["config"]),
+    ("diff", &[]),
+    ("rollout", &[]),
+    ("plan", &["diff", "rollout"]),
+    ("permissions", &["config", "desired"]),
+    ("import", &["config", "desired"]),
+    ("export", &[]),
+    ("render", &[]),
+    ("ports", &[]),
+    ("run", &["config", "desired", "import", "plan", "ports", "rollout"]),
+    ("aws", &["ports", "retry"]),
+    ("gce", &["ports", "retry"]),
+    ("k8s", &["ports", "retry"]),
+    ("sim", &["ports"]),
+    ("git", &[]),
+    ("github", &["retry"]),
+    ("session", &["aws", "config", "desired", "gce", "git", "k8s", "plan", "ports", "rollout", "run", "sim"]),
+    ("action", &["aws", "config", "desired", "git", "github", "plan", "ports", "render", "run", "session"]),
+    ("watch", &["config", "git", "k8s", "plan", "ports", "render", "run", "session"]),
+];
+
+/// The layer of each part of a feature's folder; the first match counts. Any other module is a layer of its own name.
+const PARTS: &[(&str, &str)] = &[
+    ("autoscaler::desired", "desired"),
+    ("autoscaler::node_template", "desired"),
+    ("autoscaler::check", "plan"),
+    ("autoscaler::plan", "plan"),
+    ("autoscaler::permissions", "permissions"),
+    ("autoscaler", "run"),
+    ("image::plan", "plan"),
+    ("image::observe", "run"),
+    ("image", "desired"),
+    ("rollout::policy", "desired"),
+    ("rollout::plan", "plan"),
 ];
 
 const PURE: &[&str] = &[
@@ -53,67 +74,142 @@ const CONFINED: &[(&str, &[&str])] = &[
 ];
 
 struct Source {
-    path: PathBuf,
     module: String,
     /// Without comments and tests.
     code: String,
+    /// The other modules that it names something in.
+    imports: BTreeSet<String>,
+}
+
+fn is_within(module: &str, outer: &str) -> bool {
+    module.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+}
+
+fn layer(module: &str) -> &str {
+    let part = PARTS.iter().find(|(part, _)| is_within(module, part));
+    part.map_or_else(|| module.split("::").next().unwrap(), |(_, layer)| layer)
 }
 
 fn sources() -> Vec<Source> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files = glob::glob(&format!("{}/**/*.rs", glob::Pattern::escape(&root.to_string_lossy()))).unwrap();
-    let read = |file: PathBuf| {
-        let path = file.strip_prefix(&root).unwrap().with_extension("");
+    let mut codes = BTreeMap::new();
+    for file in files.map(Result::unwrap) {
+        let module = file.strip_prefix(&root).unwrap().with_extension("").to_string_lossy().replace('/', "::");
         let text = fs::read_to_string(&file).unwrap();
         let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
         let code = product.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
-        Source { module: path.iter().next().unwrap().to_string_lossy().into_owned(), path, code }
-    };
-    let is_test =
-        |source: &Source| source.path.iter().any(|part| part == "tests" || part == "contract" || part == "fuzz");
-    let sources: Vec<_> = files.map(|file| read(file.unwrap())).filter(|source| !is_test(source)).collect();
-    assert!(sources.len() > LAYERS.len(), "found only {} source files", sources.len());
-    sources
-}
-
-/// The first segment of every `crate::` path, those in a `crate::{…}` group included.
-fn imports(code: &str) -> BTreeSet<&str> {
-    let word = |text: &'_ str| {
-        text.trim_start().find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.trim_start().len())
-    };
-    let mut found = BTreeSet::new();
-    for rest in code.split("crate::").skip(1) {
-        let group = rest.strip_prefix('{').and_then(|group| group.split('}').next());
-        for item in group.map_or_else(|| vec![rest], |group| group.split(',').collect()) {
-            found.insert(&item.trim_start()[..word(item)]);
+        if !module.split("::").any(|part| ["tests", "testing", "lib", "main"].contains(&part)) {
+            codes.insert(module, code);
         }
     }
-    found.remove("");
-    found
+    let modules = BTreeSet::from_iter(codes.keys().map(String::as_str));
+    assert!(modules.len() > LAYERS.len(), "found only {} source files", modules.len());
+    let source = |(module, code): (&String, &String)| Source {
+        module: module.clone(),
+        code: code.clone(),
+        imports: imports(module, code, &modules),
+    };
+    codes.iter().map(source).collect()
+}
+
+/// The paths in a `use` tree.
+fn leaves(tree: &str) -> Vec<String> {
+    let innermost = Regex::new(r"([\w:]*)\{([^{}]*)\}").unwrap();
+    let mut tree = tree.to_owned();
+    while let Some(group) = innermost.captures(&tree) {
+        let items = group[2].split(',').map(str::trim).filter(|item| !item.is_empty());
+        let spread = items.map(|item| format!("{}{item}", &group[1])).collect::<Vec<_>>().join(",");
+        tree = tree.replacen(&group[0], &spread, 1);
+    }
+    tree.split(',')
+        .map(|path| path.split(" as ").next().unwrap().trim().trim_end_matches("::self").to_owned())
+        .collect()
+}
+
+/// Those of `modules` that `code` names an item of, in a `use` or in a path.
+fn imports(module: &str, code: &str, modules: &BTreeSet<&str>) -> BTreeSet<String> {
+    let (uses, paths) = (Regex::new(r"\buse ([^;\x22]+);").unwrap(), Regex::new(r"\b[a-z_0-9]+(::\w+)+").unwrap());
+    let from_root = |path: &str| {
+        let mut whole = Vec::from_iter(module.split("::"));
+        for (place, part) in path.split("::").enumerate() {
+            match part {
+                "crate" => whole.clear(),
+                "super" => drop(whole.pop()),
+                "self" => {}
+                _ if place == 0 && !modules.contains(&*format!("{module}::{part}")) => return None,
+                _ => whole.push(part),
+            }
+        }
+        Some(whole.join("::"))
+    };
+    let used = Vec::from_iter(uses.captures_iter(code).flat_map(|it| leaves(&it[1])).filter_map(|it| from_root(&it)));
+    let rest = uses.replace_all(code, "");
+    let in_code = paths.find_iter(&rest).filter_map(|path| {
+        let (first, tail) = path.as_str().split_once("::")?;
+        let imported = used.iter().find(|it| it.rsplit("::").next() == Some(first));
+        imported.map(|it| format!("{it}::{tail}")).or_else(|| from_root(path.as_str()))
+    });
+    // A module that is imported whole counts through the paths that begin with it.
+    let items = used.iter().filter(|path| !modules.contains(path.as_str())).cloned().chain(in_code);
+    let home = |path: String| modules.iter().filter(|it| is_within(&path, it)).max_by_key(|it| it.len()).copied();
+    items.filter_map(home).filter(|it| *it != module).map(str::to_owned).collect()
+}
+
+/// The modules that lead back to themselves. A module may use what those that it is declared in define.
+fn in_circles(sources: &[Source]) -> Vec<&str> {
+    let edges: BTreeMap<&str, Vec<&str>> = (sources.iter())
+        .map(|it| {
+            (&*it.module, it.imports.iter().map(String::as_str).filter(|to| !is_within(&it.module, to)).collect())
+        })
+        .collect();
+    let leads_back = |start: &&str| {
+        let (mut seen, mut next) = (BTreeSet::new(), edges[start].clone());
+        while let Some(module) = next.pop() {
+            next.extend(edges[module].iter().filter(|it| seen.insert(**it)));
+        }
+        seen.contains(start)
+    };
+    edges.keys().copied().filter(leads_back).collect()
 }
 
 #[test]
 fn imports_are_read_in_every_form() {
-    let found = imports("use crate::{aws, sim::Sim,\n};\nlet x = crate::git::open();");
-    assert_eq!(found, BTreeSet::from(["aws", "git", "sim"]));
+    let modules = BTreeSet::from(["a", "a::b", "a::b::c", "a::d", "e", "e::f", "g", "h", "unused"]);
+    let code =
+        "use crate::{e::{self, Item as _},\n g::G};\nuse super::d;\nfn x() { d::y(c::z(), e::f::W, crate::h::V) }";
+    assert_eq!(Vec::from_iter(imports("a::b", code, &modules)), ["a::b::c", "a::d", "e", "e::f", "g", "h"]);
 }
 
 #[test]
 fn each_module_imports_only_from_the_layers_below_it() {
-    for source in sources().iter().filter(|source| !["cli", "lib", "main"].contains(&source.module.as_str())) {
-        let layer = LAYERS.iter().find(|(module, _)| *module == source.module);
-        let (module, allowed) = layer.unwrap_or_else(|| panic!("{} has no place in LAYERS", source.module));
-        for import in imports(&source.code) {
-            assert!(import == *module || allowed.contains(&import), "{} imports {import}", source.path.display());
+    for source in sources().iter().filter(|source| layer(&source.module) != "cli") {
+        let own = layer(&source.module);
+        let (_, allowed) = LAYERS.iter().find(|it| it.0 == own).unwrap_or_else(|| panic!("{own} is not in LAYERS"));
+        for import in &source.imports {
+            let is_allowed = [own, "model", "diagnostic"].iter().chain(*allowed).any(|it| *it == layer(import));
+            assert!(is_allowed, "{} imports {import}", source.module);
         }
     }
 }
 
 #[test]
+fn no_files_import_one_another_in_a_circle() {
+    let source = |(module, import): (&str, &str)| Source {
+        module: module.to_owned(),
+        code: String::new(),
+        imports: [import.to_owned()].into(),
+    };
+    let sample = [("a", "a::b"), ("a::b", "a"), ("c", "d"), ("d", "e"), ("e", "c"), ("f", "c")].map(source);
+    assert_eq!(in_circles(&sample), ["c", "d", "e"]);
+    assert_eq!(in_circles(&sources()), [""; 0]);
+}
+
+#[test]
 fn pure_modules_have_no_effects() {
-    for source in sources().iter().filter(|source| PURE.contains(&source.module.as_str())) {
+    for source in sources().iter().filter(|source| PURE.contains(&layer(&source.module))) {
         for effect in EFFECTS {
-            assert!(!source.code.contains(effect), "{} uses {effect}", source.path.display());
+            assert!(!source.code.contains(effect), "{} uses {effect}", source.module);
         }
     }
 }
@@ -123,7 +219,7 @@ fn client_libraries_stay_in_their_adapters() {
     for source in sources() {
         for (library, homes) in CONFINED {
             let named = source.code.contains(&format!("use {library}"));
-            assert!(!named || homes.contains(&source.module.as_str()), "{} uses {library}", source.path.display());
+            assert!(!named || homes.contains(&layer(&source.module)), "{} uses {library}", source.module);
         }
     }
 }

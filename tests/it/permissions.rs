@@ -142,8 +142,9 @@ fn the_rbac_has_the_requests_that_the_adapter_names_and_no_others() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_pool_is_created_rolled_shrunk_and_deleted_under_exactly_what_is_printed() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let web = |size, kind: &str| patched(pool("web", size, size), json!({"instanceType": kind}));
     let spare = pool("spare", 1, 1);
     let cluster = Cluster::new(&file([web(2, "m6i.large"), spare.clone()]));

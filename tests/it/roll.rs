@@ -9,8 +9,9 @@ use crate::support::site::{APPLY, HELD, IMAGES, Site, web};
 use crate::support::state::launch_data;
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn nodes_are_chosen_and_spared_and_a_rollout_is_paused_resumed_and_aborted() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &file([web(2, 0, json!({}))]), json!({}), 2);
     let roll = |flags: &[&str]| site.run(&[&["roll", "--yes"], flags].concat());
 

@@ -11,8 +11,9 @@ use crate::support::state::launch_data;
 use crate::support::workspace::Running;
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_pool_under_a_budget_is_rolled_shrunk_and_deleted_without_losing_a_pod() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &file([web(3, 0, json!({}))]), json!({}), 3);
     let old = site.instances();
 
@@ -43,8 +44,9 @@ fn a_pool_under_a_budget_is_rolled_shrunk_and_deleted_without_losing_a_pod() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_blocked_drain_is_foreseen_named_and_resumable_on_a_lone_node_without_a_provider_id() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let admin = &plane.admin;
     let server = json!({"endpoint": admin.server, "certificateAuthority": admin.certificate_authority, "serviceCIDR": "10.96.0.0/16"});
     let config = |image, rollout| {
@@ -96,8 +98,9 @@ fn a_blocked_drain_is_foreseen_named_and_resumable_on_a_lone_node_without_a_prov
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_load_balanced_pool_turns_back_from_a_failed_canary_and_is_retried_on_request() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let config =
         |image, rollout| file([patched(web(2, image, rollout), json!({"targetGroup": {"arns": [TARGET_GROUP]}}))]);
     let site = Site::start(plane, &config(0, json!({})), json!({"never_join": [IMAGES[1]]}), 2);

@@ -17,8 +17,9 @@ fn add_node(plane: &ControlPlane, name: &str, instance: &Value, ready: bool) {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn only_unready_nodes_of_our_stopped_or_terminated_instances_are_deleted() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let warm = |name, state| {
         let warm_pool = json!({"minSize": 2, "maxGroupPreparedCapacity": 2, "poolState": state});
         patched(pool(name, 1, 5), json!({"warmPool": warm_pool}))

@@ -172,8 +172,9 @@ fn assert_finished(site: &Site, before: &BTreeMap<String, BTreeSet<String>>) {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_settled_cluster_needs_no_change_and_its_lock_file_and_saved_plan_still_hold() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = restore(plane, "settled");
 
     assert_eq!(site.cluster.plan(), [Value::Null; 0]);
@@ -193,8 +194,9 @@ fn a_settled_cluster_needs_no_change_and_its_lock_file_and_saved_plan_still_hold
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_version_whose_canary_failed_is_still_refused() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = restore(plane, "failed");
     let before = site.instances();
 
@@ -206,8 +208,9 @@ fn a_version_whose_canary_failed_is_still_refused() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_rollout_that_was_killed_with_a_node_in_standby_is_finished() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = restore(plane, "surging");
     let before = replaced(&site);
 
@@ -216,10 +219,11 @@ fn a_rollout_that_was_killed_with_a_node_in_standby_is_finished() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_rollout_that_was_killed_in_a_drain_keeps_the_node_until_the_evicted_pod_is_ready() {
     // A slow machine can only hide a fault behind this, and never fail the test.
     const WATCHED_FOR: Duration = Duration::from_secs(8);
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = restore(plane, "draining");
     let before = replaced(&site);
     let draining = instances_with(&site, "state", "Standby").pop_first().unwrap();

@@ -95,8 +95,9 @@ fn file_url(workspace: &Workspace) -> String {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn commits_are_applied_edits_repaired_and_every_kind_of_trouble_is_survived() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site { cluster: Cluster::new(&file([pool("web", 0, 2)])), plane };
     let (cluster, workspace) = (&site.cluster, &site.cluster.workspace);
     let commit = |max| {
@@ -144,8 +145,9 @@ fn commits_are_applied_edits_repaired_and_every_kind_of_trouble_is_survived() {
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn the_interval_removes_no_node_to_undo_an_edit_and_a_new_commit_does_and_the_log_holds_no_boot_text() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &file([web(1, 0, json!({}))]), json!({}), 1);
     let workspace = &site.cluster.workspace;
     site.cluster.edit_group(GROUP, "UpdateAutoScalingGroup", json!({"MaxSize": 2, "DesiredCapacity": 2}));
@@ -168,8 +170,9 @@ fn the_interval_removes_no_node_to_undo_an_edit_and_a_new_commit_does_and_the_lo
 }
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_rollout_outlasts_a_broken_commit_yields_to_a_good_one_and_is_finished_by_the_next_leader() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     let site = Site::start(plane, &file([web(2, 0, json!({}))]), json!({}), 2);
     let (workspace, old) = (&site.cluster.workspace, site.instances());
     site.plane.apply_yaml(include_str!("../../examples/in-cluster/account.yaml"));

@@ -21,8 +21,9 @@ use crate::model::workload::PodQuery;
 use crate::ports::{ClusterRead, ClusterWrite, ErrorKind};
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 async fn the_ports_hold_against_a_real_control_plane() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     plane.kubelets(json!({}));
     let kube = connect(&from_file(&plane.admin.kubeconfig)).await.unwrap();
     budgets_refuse_evictions_by_name(&plane, &kube).await;

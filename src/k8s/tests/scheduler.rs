@@ -41,8 +41,9 @@ struct Trial {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 async fn no_pod_that_is_said_to_fit_stays_pending() {
-    let Some(plane) = ControlPlane::start() else { return };
+    let plane = ControlPlane::start();
     stage::prepare(&plane, (0..CASES).map(Case::generate));
     let mut trials = Vec::new();
     for first in (0..CASES).step_by(BATCH as usize) {

@@ -107,8 +107,9 @@ impl Repository {
 }
 
 #[test]
+#[cfg_attr(feature = "without-action", ignore = "needs tests/action")]
 fn a_change_is_planned_on_its_pull_request_applied_on_merge_and_watched_on_a_schedule() {
-    let Some((act, gitea)) = tool("act").zip(tool("gitea")) else { return };
+    let (act, gitea) = (tool("act"), tool("gitea"));
     if std::env::var_os(ISOLATED).is_none() {
         let mut again = Command::new(source("tests/action/isolate"));
         again.arg(std::env::current_exe().unwrap()).args(["--exact", std::thread::current().name().unwrap()]);
@@ -145,7 +146,8 @@ fn a_change_is_planned_on_its_pull_request_applied_on_merge_and_watched_on_a_sch
     repository.git("checkout main");
     repository.git("pull --ff-only origin main");
     let event = json!({"ref": "refs/heads/main", "after": repository.git("rev-parse HEAD")});
-    repository.run(apply, "push", event).prints("| outputs true 1");
+    // The job `grow` has done it all by then.
+    repository.run(apply, "push", event).prints("Applied: 1 of 1 change done.").prints("| outputs false 0");
     assert_eq!(cluster.group(GROUP)["MaxSize"], 42);
     assert_ne!(repository.comments(), planned, "the pull request hears of the outcome");
 

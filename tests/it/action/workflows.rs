@@ -20,8 +20,9 @@ fn lint(actionlint: &Path, folder: &Path) -> Outcome {
 }
 
 #[test]
+#[cfg_attr(feature = "without-action", ignore = "needs tests/action")]
 fn actionlint_passes_our_own_workflows_and_the_generated_ones() {
-    let Some(actionlint) = tool("actionlint") else { return };
+    let actionlint = tool("actionlint");
     lint(&actionlint, &source("")).exits(0);
 
     let workspace = Workspace::new();

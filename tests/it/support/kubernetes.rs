@@ -16,9 +16,6 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-/// How `tests/kubernetes/install` exits when it has no servers, outside CI.
-const LEFT_OUT: i32 = 3;
-
 /// An empty cluster, which is stopped when this is dropped. Only one runs at a time, so a test must not hold two.
 pub struct ControlPlane {
     fixture: Mutex<(Child, BufReader<ChildStdout>)>,
@@ -71,17 +68,12 @@ pub struct Termination {
 }
 
 impl ControlPlane {
-    /// `None` when the servers cannot be had, which has then been said on standard error. Under CI that panics.
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kubernetes/serve");
         let mut child = Command::new(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect(script);
         let mut answers = BufReader::new(child.stdout.take().expect("piped"));
-        let Some(admin) = answer(&mut answers) else {
-            let status = child.wait().expect("an exit status");
-            assert_eq!(status.code(), Some(LEFT_OUT), "{script} did not start; its error is above");
-            return None;
-        };
-        Some(Self { fixture: Mutex::new((child, answers)), admin })
+        let admin = answer(&mut answers).unwrap_or_else(|| panic!("{script} did not start; its error is above"));
+        Self { fixture: Mutex::new((child, answers)), admin }
     }
 
     /// A user with these rules of a ClusterRole and no more.

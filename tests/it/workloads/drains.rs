@@ -10,6 +10,7 @@ use crate::support::workspace::Outcome;
 const APPLY: [&str; 4] = ["apply", "--yes", "-o", "json"];
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn no_node_is_left_cordoned_in_silence() {
     together![
         a_drain_times_out,

@@ -9,6 +9,7 @@ use crate::support::cluster::count;
 use crate::support::site::APPLY;
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn only_a_proven_version_goes_on_and_going_back_harms_nobody() {
     together![
         the_old_node_returns_when_the_canary_fails_a_gate,

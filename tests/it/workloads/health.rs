@@ -10,6 +10,7 @@ use crate::support::configs::{patched, waits};
 use crate::support::site::APPLY;
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_rollout_goes_on_only_while_moved_pods_come_to_serve() {
     together![
         nodes_on_which_no_pod_starts_fail_the_canary,

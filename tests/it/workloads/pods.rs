@@ -10,6 +10,7 @@ use super::story::{Story, name};
 use crate::support::site::APPLY;
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn each_pod_moves_in_the_way_that_its_workload_can_bear() {
     together![
         pods_that_tolerate_every_taint_are_evicted_once,

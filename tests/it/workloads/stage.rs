@@ -51,7 +51,7 @@ pub fn tell(stories: &[(&str, Telling)]) {
     if stories.is_empty() {
         return;
     }
-    let Some(plane) = &ControlPlane::start() else { return };
+    let plane = &ControlPlane::start();
     let kubelets = &plane.kubelets(json!({
         "custom_host_names": true,
         "start_no_pods": [STARTS_NO_PODS],

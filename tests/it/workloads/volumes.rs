@@ -11,6 +11,7 @@ use crate::support::configs::{patched, waits};
 use crate::support::site::APPLY;
 
 #[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn no_pod_is_evicted_with_nowhere_to_go_and_no_node_ends_while_it_is_needed() {
     together![
         a_pod_with_a_local_volume_is_named_beforehand,

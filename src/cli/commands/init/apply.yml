@@ -27,6 +27,7 @@ jobs:
     permissions:
       contents: read
       id-token: write # to assume the AWS role
+      pull-requests: write # to report what grew
     steps:
       - uses: actions/checkout@v5
         with:
