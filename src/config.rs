@@ -42,7 +42,7 @@ pub use self::selector::parse_selector;
 use self::source::Text;
 pub use self::suggest::closest;
 use self::tree::{Node, Span};
-pub use self::yaml::{printable, to_yaml};
+pub use self::yaml::{is_printable, printable, to_yaml};
 use crate::diagnostic::{Diagnostic, Location};
 
 /// A typed file, with `defaults` merged into each pool and kube-aws spellings translated.

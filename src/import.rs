@@ -69,12 +69,12 @@ fn finish(origin: &str, mut draft: Draft) -> Result<Imported, Diagnostic> {
     let printable = |lines: Vec<String>| lines.iter().map(|line| config::printable(line)).collect::<Vec<_>>();
     let faults = faults(&text, !blanks.is_empty());
     let (to_do, notes) = (printable([blanks, faults].concat()), printable(notes));
-    for (title, lines) in [("To fill in or correct", &to_do), ("Not carried over, or different now", &notes)] {
-        if !lines.is_empty() {
-            text.push_str(&format!("\n# {title}:\n"));
-            text.extend(lines.iter().map(|line| format!("# - {line}\n")));
-        }
-    }
+    let section = |(title, lines): (&str, &Vec<String>)| {
+        let items: String = lines.iter().map(|line| format!("# - {line}\n")).collect();
+        (!lines.is_empty()).then(|| format!("# {title}:\n{items}"))
+    };
+    let sections = [("To fill in or correct", &to_do), ("Not carried over, or different now", &notes)];
+    text.push_str(&Vec::from_iter(sections.into_iter().filter_map(section)).join("\n"));
     Ok(Imported { text, notes, to_do })
 }
 

@@ -16,17 +16,10 @@ use std::collections::BTreeSet;
 
 pub use self::statement::PrintedPolicy;
 use self::statement::Statement;
-pub use self::subject::Subject;
+pub use self::subject::{Access, Subject};
 use crate::autoscaler;
 use crate::diagnostic::Diagnostic;
 use crate::model::iam::INLINE_POLICY_LIMIT;
-
-/// The two identities: one for `plan`, `drift`, `status` and `rehearse`, and one for `apply` and `roll`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    Plan,
-    Apply,
-}
 
 /// The identity's IAM policy, and what its user should know about it.
 pub fn policy(subject: &Subject, access: Access) -> (PrintedPolicy, Vec<Diagnostic>) {

@@ -8,9 +8,9 @@ use crate::diagnostic::Diagnostic;
 use crate::model::cluster_autoscaler::{self, NAME};
 use crate::model::object::ObjectKind;
 use crate::permissions::apply::literal;
+use crate::permissions::read;
 use crate::permissions::statement::Statement;
-use crate::permissions::subject::Subject;
-use crate::permissions::{Access, read};
+use crate::permissions::subject::{Access, Subject};
 
 const READ_ASSOCIATIONS: [&str; 2] = ["eks:DescribePodIdentityAssociation", "eks:ListPodIdentityAssociations"];
 const CHANGE_ROLE: [&str; 3] = ["iam:PutRolePermissionsBoundary", "iam:PutRolePolicy", "iam:UpdateAssumeRolePolicy"];

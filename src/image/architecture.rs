@@ -27,3 +27,18 @@ pub fn accelerator_by_name(name: &str) -> Option<Variant> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_that_ec2_does_not_describe_gets_its_architecture_from_its_name() {
+        for name in ["m7g.large", "c6gn.xlarge", "im4gn.large", "g5g.xlarge", "a1.medium", "hpc7g.4xlarge"] {
+            assert_eq!(arch_by_name(name), Arch::Arm64, "{name}");
+        }
+        for name in ["m7i.large", "g4dn.xlarge", "g6.xlarge", "gr6.4xlarge", "m7i-flex.large", "u-6tb1.metal"] {
+            assert_eq!(arch_by_name(name), Arch::X86_64, "{name}");
+        }
+    }
+}

@@ -1,8 +1,8 @@
 //! What a pool's instance types can do.
 
-use super::architecture::{self, arch, arch_by_name, arch_of_type};
+use super::architecture::{self, arch, arch_of_type};
 use super::family;
-use crate::config::file::{Arch, Pool, PoolState, Variant};
+use crate::config::file::{Pool, PoolState, Variant};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
 use crate::model::facts::{Facts, InstanceType};
@@ -89,20 +89,5 @@ pub fn check_described(facts: &Facts, pool: &Pool, id: &str, section: &mut Secti
             format!("EC2 does not describe the image {id}"),
             "check that it is in this region and shared with the account: otherwise no node will launch",
         ),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_type_that_ec2_does_not_describe_gets_its_architecture_from_its_name() {
-        for name in ["m7g.large", "c6gn.xlarge", "im4gn.large", "g5g.xlarge", "a1.medium", "hpc7g.4xlarge"] {
-            assert_eq!(arch_by_name(name), Arch::Arm64, "{name}");
-        }
-        for name in ["m7i.large", "g4dn.xlarge", "g6.xlarge", "gr6.4xlarge", "m7i-flex.large", "u-6tb1.metal"] {
-            assert_eq!(arch_by_name(name), Arch::X86_64, "{name}");
-        }
     }
 }

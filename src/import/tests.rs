@@ -84,7 +84,8 @@ proptest! {
     #[test]
     fn fuzzed_values_are_written_so_that_they_read_back(value in any_value(), script in "([a-z#] ?\t?\n{0,2} {0,2}){0,6}\n?") {
         let document = Map::from_iter([("a".to_owned(), value), ("userData".to_owned(), json!(script))]);
-        let text = yaml::write(&document).unwrap() + "\n# note\n";
+        let text = yaml::write(&document).unwrap() + "# note\n";
+        prop_assert!(text.chars().all(|it| matches!(it, '\n' | '\t') || config::is_printable(it)), "{:?}", text);
         prop_assert_eq!(config::read_foreign("out.yaml", text.as_bytes()), Ok(Value::Object(document)), "{}", text);
     }
 

@@ -41,3 +41,10 @@ impl<'a> Subject<'a> {
         self.config.file.api_server.is_none()
     }
 }
+
+/// The two identities: one for `plan`, `drift`, `status` and `rehearse`, and one for `apply` and `roll`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Plan,
+    Apply,
+}

@@ -14,7 +14,7 @@ use crate::model::spec::{
     TemplateData, Volume, WarmPoolSpec,
 };
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TAGS_PER_CALL, TemplateWrite, Write, Written};
-use crate::ports::{Cloud, CloudRead, CloudWrite, ErrorKind, Select};
+use crate::ports::{Cloud, ErrorKind, Select};
 
 /// Declares the tests. `$start` gives a fresh `(cloud, seed, whatever must live as long as the test)`.
 macro_rules! cloud_contract {

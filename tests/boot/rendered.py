@@ -3,7 +3,6 @@
 import email
 import os
 import shutil
-import unittest
 from pathlib import Path
 
 import yaml

@@ -4,6 +4,7 @@ use super::file::{NEW, OLD, SILENT, pool};
 use super::site::Site;
 use crate::model::error_type::ErrorType;
 use crate::model::outcome::Report;
+use crate::plan::Options;
 use crate::ports::{Error, ErrorKind};
 use crate::run::observed_state;
 use crate::run::sequence::problems;
@@ -34,7 +35,7 @@ fn a_failed_call_counts_under_its_kind_whichever_api_it_was_to() {
 async fn a_stopped_rollout_counts_under_its_cause() {
     let file = |image| [pool("web", 2, 4).on(image), pool("other", 1, 2).on(image)];
     let site = Site::busy(&file(OLD)).await;
-    assert_eq!(types(&site.apply(&file(OLD)[..1]).await), [ErrorType::Other]);
+    assert_eq!(types(&site.apply_with(&file(OLD)[..1], Options::default()).await), [ErrorType::Other]);
     for _ in 0..2 {
         assert_eq!(types(&site.apply(&file(SILENT)).await), [ErrorType::FailedCanary]);
     }
