@@ -163,7 +163,7 @@ impl CloudWrite for Aws {
     }
 }
 
-/// Whether `tags` hold all of `sent`, which is how a create whose reply was lost knows its own work.
+/// Whether `tags` include all of `sent`. After a lost reply, this shows that our own create call made the resource.
 fn bears(tags: &Tags, sent: &Tags) -> bool {
     !sent.is_empty() && sent.iter().all(|(key, value)| tags.get(key) == Some(value))
 }
@@ -176,7 +176,7 @@ fn tag_filter((key, value): &(String, Option<String>)) -> (String, &str) {
     }
 }
 
-/// AWS leaves a field out or sends it empty, and means the same.
+/// Treats an empty string as absent, since AWS uses both for an unset field.
 fn text(field: Option<&str>) -> Option<String> {
     field.filter(|text| !text.is_empty()).map(str::to_owned)
 }

@@ -1,4 +1,4 @@
-//! From a config and its look-ups to what should exist.
+//! Builds the desired state from a config and its look-ups.
 
 mod assumed;
 pub mod cluster;
@@ -41,7 +41,7 @@ pub use crate::rollout::policy::{order, policy};
 pub struct Built {
     /// One for each pool, in the file's order. They must not be applied if any diagnostic is an error.
     pub pools: Vec<DesiredPool>,
-    /// `None` when it is off.
+    /// `None` when the cluster-autoscaler add-on is off.
     pub addon: Option<DesiredAutoscaler>,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -68,7 +68,7 @@ pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
         desired
     });
     let addon = autoscaler::desired::build(&context, &mut report.top());
-    // In the wrong place every look-up fails, and only the cause is worth reading.
+    // With the wrong account or a missing cluster every look-up fails, so report only that cause.
     let diagnostics = cluster::wrong_place(config, facts).map_or_else(|| report.finish(), |cause| vec![cause]);
     Built { pools, addon, diagnostics }
 }

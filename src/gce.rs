@@ -30,9 +30,9 @@ const LIST_GROUPS: &str = "compute.instanceGroupManagers.list";
 
 pub struct Gce {
     client: Client,
-    /// A group has no bounds but those of the rule that finds it.
+    /// The discovery rules. A managed instance group has no minimum or maximum but its rule's.
     rules: Vec<Rule>,
-    /// By path. An instance template cannot be changed.
+    /// Cached by path, since instance templates are immutable.
     templates: Mutex<BTreeMap<String, TemplateData>>,
     /// An instance id names no project, so a machine can be read only once its group has been.
     members: Mutex<BTreeMap<InstanceId, Member>>,
@@ -148,7 +148,7 @@ impl Gce {
     async fn note_courses(&self, mig: &Mig) {
         let listed: BTreeMap<_, _> = mig.instances.iter().filter_map(|it| Some((it.id()?, Course::of(it)))).collect();
         for (id, member) in self.members.lock().await.iter_mut().filter(|(_, it)| it.group.as_str() == mig.path) {
-            // One that has left the list is not going to be created.
+            // A VM that the group no longer lists is not going to be created.
             let unlisted = if member.course == Course::Deleting { Course::Deleting } else { Course::Neither };
             member.course = listed.get(id).copied().unwrap_or(unlisted);
         }
@@ -171,7 +171,7 @@ impl Gce {
         Ok(Some(group))
     }
 
-    /// They are only reported: nothing raises the maximum of a discovered group, and no surge is held to it.
+    /// The group's minimum and maximum, from its discovery rule. They are only reported, and do not limit a surge.
     fn bounds(&self, group: &Group) -> (u32, u32) {
         let bounds = self.rules.iter().find_map(|rule| {
             let Search::Prefix { prefix, min, max } = &rule.search else { return None };

@@ -151,7 +151,7 @@ fn describe(commit: &git2::Commit<'_>) -> Commit {
     }
 }
 
-/// They are read from the commit's text, because a shallow clone hides them.
+/// Reads the parents from the raw commit header, because a shallow clone hides them.
 fn parents(commit: &git2::Commit<'_>) -> Vec<String> {
     let header = String::from_utf8_lossy(commit.raw_header_bytes());
     header.lines().filter_map(|line| line.strip_prefix("parent ")).map(str::to_owned).collect()

@@ -20,10 +20,10 @@ pub struct Error {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// The token is not allowed to. Rate limits share the status and are not this.
+    /// The token lacks permission. Rate limits also use status 403, but are `RateLimited`.
     Forbidden,
     NotFound,
-    /// The token has expired, or never was one.
+    /// The token is expired or invalid.
     Unauthorized,
     RateLimited,
     /// No answer, or a fault of GitHub's own. A write may or may not have happened.

@@ -1,4 +1,4 @@
-//! The values that every other module speaks in.
+//! The data types that all other modules share.
 
 pub mod cluster;
 pub mod cluster_autoscaler;

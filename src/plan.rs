@@ -1,4 +1,4 @@
-//! From what should be and what is, to the changes between them. A file for each kind of resource.
+//! Plans the changes that turn live state into desired state. Each kind of resource has its own submodule.
 
 mod access;
 pub mod bookkeeping;
@@ -149,7 +149,8 @@ fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
     Program { plan, work, records: BTreeMap::new() }
 }
 
-/// The steps of `roll`. New nodes need all that comes before the rollout phase, and only `apply` makes that.
+/// Keeps only the steps of `roll`. New nodes need the changes before the rollout phase, which only `apply` makes,
+/// so this fails if every pool to be rolled has such changes, except under `--resume`.
 fn nodes_only(mut steps: Vec<Step>, resume: bool) -> Result<Vec<Step>, Vec<Diagnostic>> {
     let rolling: BTreeSet<PoolName> =
         steps.iter().filter(|step| step.change.phase == Phase::Rollout).map(|step| step.change.pool.clone()).collect();
@@ -210,7 +211,7 @@ fn pool_steps(pool: &Pool<'_>, holds: &Holds<'_>, frozen: Option<&Pending>, noti
         launch::point_before_filling(pool, &mut steps);
     }
     rollout::plan::await_sizes(&mut steps);
-    // What others added goes last, so that a failure to remove it holds nothing else up.
+    // Removals of what others added go last, so that a failure there blocks nothing else.
     steps.sort_by_key(others::is_removal);
     steps
 }

@@ -99,7 +99,7 @@ impl Autoscaler {
     }
 }
 
-/// Whether each pool is found exactly if it is meant to be, and only once.
+/// Checks that each autoscaled pool is found by exactly one autoscaler, and each other pool by none.
 fn discovery(evidence: &Evidence<'_>) -> Vec<Notice> {
     let Evidence { scope, groups, autoscalers, .. } = evidence;
     let unsure = autoscalers.iter().find_map(|it| Some((&it.name, it.may_find(scope)?)));
@@ -128,7 +128,7 @@ fn discovery(evidence: &Evidence<'_>) -> Vec<Notice> {
     notices
 }
 
-/// `--nodes` repeats a group's name and sizes, and nothing keeps the copy true.
+/// Checks the names and sizes in `--nodes`, which are copies that can go out of date.
 fn explicit_groups(evidence: &Evidence<'_>, autoscaler: &Autoscaler) -> Vec<Notice> {
     let who = &autoscaler.name;
     let judge = |(name, (min, max)): (&String, &(u32, u32))| match evidence.groups.iter().find(|it| it.name == *name) {

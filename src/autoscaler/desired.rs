@@ -17,7 +17,7 @@ use crate::model::object::{Manifest, ObjectKind};
 
 const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 
-/// As whom it calls AWS.
+/// The identity with which cluster-autoscaler calls AWS.
 enum Caller {
     PodIdentity(String),
     Irsa(String),
@@ -101,7 +101,7 @@ fn manifest(kind: ObjectKind, mut body: Value, owner: &str) -> Manifest {
     Manifest { id, body }
 }
 
-/// What the file cannot show to be wrong, since the cluster may have more than its pools.
+/// Possible problems that are only warnings, since the cluster may have nodes besides this file's pools.
 fn cautions(file: &File, identity: &Caller) -> Vec<String> {
     let always_there = |pool: &Pool| pool.sizes().0 > 0 && pool.taints.is_empty() && !pool.is_windows();
     let homeless = file.autoscaler_hosts().next().is_none() && !file.worker.node_pools.iter().any(always_there);

@@ -49,7 +49,7 @@ pub async fn check(
         }
     }
     if autoscalers.is_empty() {
-        // With no flags to go by, the role that it is meant to have can still be held against the tags.
+        // Without flags, the intended role can still be checked against the groups' tags.
         let why = running.err().unwrap_or_else(|| "none with the usual labels runs in the cluster".to_owned());
         let flags = Flags { unknown: Some(why), ..Flags::default() };
         autoscalers.push(Autoscaler { name: NAME.to_owned(), flags, roles: roles.intended().await });
@@ -74,7 +74,7 @@ fn intent(file: &File, observed: &ObservedState, addon: &DesiredAutoscaler) -> I
     let iam = &file.addons.cluster_autoscaler.iam;
     let own = || cluster_autoscaler::role_arn(&observed.scope, &observed.facts.account);
     let lenders = file.worker.node_pools.iter().filter(|pool| file.lends_role_to_autoscaler(pool));
-    // Where another owner has the add-on, what this file would have made says nothing.
+    // If another owner manages the add-on, this file's Deployment will not be applied, so it is ignored.
     let marker =
         observed.live.profiles.get(&cluster_autoscaler::identity_name(&observed.scope)).and_then(|it| it.tags.as_ref());
     let ours = marker.is_none_or(|tags| observed.scope.pool_of(tags).is_some());

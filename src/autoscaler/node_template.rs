@@ -1,4 +1,4 @@
-//! What a node of a pool would look like. With no node to copy, cluster-autoscaler knows nothing else.
+//! The node-template tags that describe a pool's nodes to cluster-autoscaler while the group is empty.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,13 +14,13 @@ const MEMORY_TOLERANCE_PERCENT: u64 = 7;
 pub fn tags(pool: &Pool, facts: &Facts) -> BTreeMap<String, String> {
     let autoscaler = &pool.autoscaling.cluster_autoscaler;
     let mut tags = BTreeMap::new();
-    // cluster-autoscaler takes an empty group for Linux.
+    // cluster-autoscaler assumes that an empty group runs Linux.
     tags.extend(pool.is_windows().then(|| ("label/kubernetes.io/os".to_owned(), "windows".to_owned())));
     let build = windows_build(pool.image.family);
     tags.extend(build.map(|build| ("label/node.kubernetes.io/windows-build".to_owned(), build.to_owned())));
     tags.extend(pool.labels().into_iter().map(|(key, value)| (format!("label/{key}"), value)));
 
-    // There is one tag for each key, so of a key's effects the strictest is written last.
+    // Each taint key has one tag, so sort the strictest effect last, where it overwrites the others.
     let mut taints: Vec<_> = pool.taints.iter().collect();
     taints.sort_by_key(|taint| taint.effect);
     tags.extend(taints.iter().map(|it| (format!("taint/{}", it.key), format!("{}:{}", it.value, spelling(it.effect)))));
@@ -36,7 +36,7 @@ pub fn tags(pool: &Pool, facts: &Facts) -> BTreeMap<String, String> {
     tags
 }
 
-/// The kubelet's label for the release, by which pods keep to a Windows that their image runs on.
+/// The value of the `windows-build` label, by which pods select a Windows release that their image runs on.
 pub fn windows_build(family: Family) -> Option<&'static str> {
     match family {
         Family::Windows2019 => Some("10.0.17763"),
@@ -49,7 +49,7 @@ pub fn windows_build(family: Family) -> Option<&'static str> {
 /// The extended resources of the first type, which is the one that cluster-autoscaler models.
 fn devices(pool: &Pool, facts: &Facts) -> [(&'static str, u32); 4] {
     let first = facts.instance_types.get(pool.first_instance_type()).cloned().unwrap_or_default();
-    // On EKS every Windows pod asks for an address, and the node keeps the first of its one interface.
+    // On EKS each Windows pod needs an IP address of the node's single interface, and the node itself uses one.
     let addresses = if pool.is_windows() { first.addresses_per_interface.saturating_sub(1) } else { 0 };
     [
         ("nvidia.com/gpu", first.nvidia_gpus),
@@ -59,7 +59,7 @@ fn devices(pool: &Pool, facts: &Facts) -> [(&'static str, u32); 4] {
     ]
 }
 
-/// Where the tags cannot tell cluster-autoscaler the truth.
+/// Reports settings that node-template tags cannot describe accurately.
 pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
     if !pool.is_autoscaled() {
         return;

@@ -12,7 +12,7 @@ use crate::plan::options::Options;
 use crate::ports::{CloudRead, ClusterRead, Result};
 use crate::run::observe::each;
 
-/// Adds its marker, role and association. Without the add-on and without a listed marker, it asks nothing.
+/// Adds the add-on's marker, role and association to `live`. Makes no call if the add-on is off and has no marker.
 pub async fn observe(
     cloud: &dyn CloudRead,
     (scope, facts): (&Scope, &Facts),
@@ -33,7 +33,7 @@ pub async fn observe(
     live.profiles.remove(&name);
     live.profiles.extend(marker.map(|marker| (name.clone(), marker)));
     live.roles.extend(role.map(|role| (name, role)));
-    // The working association is deleted first, so a mistyped role has to show before that.
+    // Look the new role up now, so that a mistyped ARN is caught before the working association is deleted.
     let handed = desired.filter(|desired| desired.role.is_none()).and_then(|desired| desired.association.as_ref());
     let next = handed.filter(|arn| !options.simulated && association.as_ref().is_some_and(|it| it.role_arn != **arn));
     if let Some(name) = next.map(|arn| iam_name(arn)) {

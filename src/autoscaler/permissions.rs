@@ -1,4 +1,4 @@
-//! What managing the cluster-autoscaler add-on takes.
+//! The IAM and RBAC permissions needed to manage the cluster-autoscaler add-on.
 
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ pub fn reads(subject: &Subject) -> Option<Statement> {
     subject.is_eks().then(|| Statement::allow("ReadAssociations", READ_ASSOCIATIONS).on(resources))
 }
 
-/// For the check of its role. A role that the file does not name is known only once its pod is found.
+/// The permissions to check cluster-autoscaler's role. If the file names no role, they cover every role.
 pub fn checks(subject: &Subject) -> Vec<Statement> {
     let written = &subject.config.file.addons.cluster_autoscaler;
     let unnamed = (!written.deploy || !makes_role(subject)).then(|| subject.arn("iam", "role/*"));
@@ -56,7 +56,7 @@ pub fn checks(subject: &Subject) -> Vec<Statement> {
     statements.into_iter().filter(|_| written.enabled).collect()
 }
 
-/// The role and the marker are deleted under the statements for those of pools.
+/// The permissions to write the add-on. The statements for pools already allow deleting its role and marker.
 pub fn writes(subject: &Subject) -> Vec<Statement> {
     let (file, scope) = (&subject.config.file, &subject.scope);
     let mut statements = if makes_role(subject) { role(subject) } else { Vec::new() };

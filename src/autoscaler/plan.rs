@@ -1,7 +1,8 @@
-//! The cluster-autoscaler add-on.
+//! Plans the cluster-autoscaler add-on.
 //!
-//! An empty instance profile under our path is its marker: made first and deleted last, it is how a later run finds
-//! what no file names, and it belongs to one owner, so two files that share a cluster do not undo each other.
+//! An empty instance profile under our IAM path is the add-on's marker. It is created first and deleted last, so a
+//! later run can find an add-on that has left the file. It has one owner, so two files that share a cluster do not undo
+//! each other.
 
 mod handover;
 mod identity;
@@ -38,7 +39,7 @@ struct Addon<'a> {
     inputs: Inputs<'a>,
     /// Asks for nothing when the add-on is off.
     desired: &'a DesiredAutoscaler,
-    /// Of the marker and the role.
+    /// The name of the marker and of the role.
     name: String,
     marker: Option<&'a Tags>,
     wait: Option<Wait>,
@@ -137,7 +138,7 @@ impl Addon<'_> {
         self.marker?.get(marks::SPEC)?.split('.').nth(part as usize)
     }
 
-    /// Kubernetes has a part in this plan, and was not read.
+    /// Whether this plan involves Kubernetes but was made without reading it.
     fn is_blind(&self) -> bool {
         let Inputs { scope, addon, live, .. } = self.inputs;
         live.installed.is_none() && involves_kubernetes(scope, addon, live)
@@ -167,7 +168,8 @@ impl Addon<'_> {
         self.marker.is_none().then(|| step.writes([self.write(create)]))
     }
 
-    /// It says that there are objects to remove, so it stays until Kubernetes has shown that there are none.
+    /// Deletes the marker, or its `deployed` tag. Both show that objects may remain, so this waits until Kubernetes has
+    /// been read.
     fn clear_marker(&self) -> Option<Step> {
         if self.is_blind() {
             None

@@ -21,7 +21,7 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 /// When an attempt and the pause after it take this long, a silent run looks hung.
 const NOTICEABLE: Duration = Duration::from_secs(5);
 
-/// Far past any real list. It ends one whose tokens are all new and never stop.
+/// Far more pages than any real list has. It stops a list that keeps returning new page tokens.
 const PAGE_LIMIT: usize = 10_000;
 
 /// An SDK client, with what bounds and signs its calls.
@@ -108,7 +108,7 @@ impl<C> Service<C> {
             let (wait, since) = match Wait::of(action, &fault) {
                 Some(Wait::Throttling) => {
                     slot.throttled();
-                    // The time at the gate is throttling's doing too, and counts towards its deadline.
+                    // Time queued in the rate limiter counts towards the throttling deadline.
                     (Some(Wait::Throttling), queued)
                 }
                 Some(Wait::Connection) if self.has_answered.load(Ordering::Relaxed) => {
@@ -201,7 +201,7 @@ impl Failure {
         self.error.kind == ErrorKind::Refused
     }
 
-    /// Success after all if `done`, which is what a look at the resource showed.
+    /// Turns the failure into success if `done`, which means that a later read showed the write took effect.
     pub fn unless(self, done: bool) -> Result<()> {
         if done { Ok(()) } else { Err(self.error) }
     }
@@ -234,12 +234,12 @@ pub async fn once_visible<T, F: Future<Output = Result<Option<T>>>>(read: impl F
     }
 }
 
-/// A field without which a reply means nothing. Its absence must not pass for the resource's.
+/// Fails if a reply lacks `field`, so that an incomplete reply is not mistaken for a missing resource.
 pub fn required<T>(action: &str, name: &str, field: Option<T>) -> Result<T> {
     field.ok_or_else(|| Error::new(ErrorKind::Unavailable, action, format!("the reply has no {name}")))
 }
 
-/// Makes the attempts of one write count once. It is random because a digest of the content would replay an old
+/// An idempotency token for the attempts of one write. It is random because a digest of the content would replay an old
 /// version when a change is reverted.
 pub fn client_token() -> String {
     format!("poolwright-{:032x}", fastrand::u128(..))

@@ -28,7 +28,7 @@ use crate::ports::{Error, ErrorKind, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// How many calls a service gets at once. The budget is the account's, and IAM's is smallest.
+/// The most concurrent calls to one service. Rate limits are shared by the account, and IAM's is the lowest.
 const IAM_WIDTH: usize = 16;
 const WIDTH: usize = 20;
 
@@ -109,8 +109,8 @@ fn timeouts() -> TimeoutConfig {
     TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).build()
 }
 
-/// Reads the environment anew each time. The SDK's providers keep the files as they first found them, and so would
-/// never see the keys that another tool renews there.
+/// Reloads the AWS environment at each fetch. The SDK's providers read credential files only once, and would miss keys
+/// that another tool renews.
 #[derive(Debug)]
 struct Source {
     settings: Settings,

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::fault;
 use crate::ports::{Error, ErrorKind, Result};
 
-/// Stands where errors name an IAM action.
+/// Used in errors in place of an IAM action.
 const ACTION: &str = "getting AWS credentials";
 
 /// Long enough for a `credential_process` that asks for a second factor.
@@ -25,7 +25,7 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long before their expiry credentials are replaced.
 const MARGIN: Duration = Duration::from_secs(300);
 
-/// Keeps a crowd of waiting calls from each asking a failing source in turn.
+/// The shortest time a result is cached, so that waiting calls do not each ask a failing source in turn.
 const SHORTEST_KEEP: Duration = Duration::from_secs(5);
 const LONGEST_KEEP: Duration = Duration::from_secs(12 * 3600);
 
@@ -39,7 +39,7 @@ pub struct CredentialCache {
 struct Held {
     outcome: Result<Credentials>,
     until: Instant,
-    /// Before this, not even AWS's word that they have expired makes us ask the source again.
+    /// The source is not asked again before this time, even if AWS reports the credentials as expired.
     at_least_until: Instant,
     called_expired: bool,
 }
@@ -108,7 +108,7 @@ fn lifetime(credentials: &Credentials) -> Duration {
     credentials.expiry().map_or(Duration::MAX, |expiry| expiry.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
-/// Credentials that are born inside the margin are kept for half their life.
+/// How long to cache credentials: until `MARGIN` before they expire, but for at least half their lifetime.
 fn keep_for(lifetime: Duration) -> Duration {
     lifetime.saturating_sub(MARGIN).max(lifetime / 2).clamp(SHORTEST_KEEP, LONGEST_KEEP)
 }

@@ -1,6 +1,6 @@
 //! EC2's instances and filters.
 //!
-//! Ids go in filters, because EC2 fails a whole call for one unknown id in the list proper.
+//! Ids go in filters, because EC2 fails a whole call if its list of ids has one unknown id.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -27,7 +27,7 @@ impl Eks for Service<Client> {
         const ACTION: &str = "eks:ListAccessEntries";
         let request = self.client.list_access_entries().cluster_name(cluster).max_results(100);
         let send = |token| request.clone().set_next_token(token).send();
-        // Any JSON parses as a page, so only the list's presence shows that EKS sent it.
+        // Any JSON parses as a page, so require the list field as proof that the reply came from EKS.
         let pages = self.list(ACTION, send, |page| (Some(vec![page.access_entries]), page.next_token)).await?;
         let pages: Option<Vec<_>> = pages.into_iter().collect();
         Ok(required(ACTION, "list of entries", pages)?.into_iter().flatten().collect())

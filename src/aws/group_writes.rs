@@ -156,7 +156,7 @@ impl Service<Client> {
         self.put("autoscaling:CreateOrUpdateTags", &|| request.clone().send()).await
     }
 
-    /// AWS refuses the whole list when one of them is not attached, so then the others are sent alone.
+    /// AWS refuses the whole list if one name is not attached, so the call is then repeated with the attached names.
     async fn detach(&self, group: &GroupName, kind: Balancer, names: &BTreeSet<String>) -> Result<()> {
         let failure = match self.detach_all(group, kind, names).await {
             Err(failure) if failure.is_refusal() => failure,
@@ -189,8 +189,8 @@ impl Service<Client> {
         }
     }
 
-    /// A put may keep the fields that it omits, and a role or metadata cannot be sent empty. A hook that has kept
-    /// one is made anew; that is the last resort, because deleting a hook releases the instances waiting in it.
+    /// PutLifecycleHook may keep omitted fields, and a role or metadata cannot be sent empty. If such a field remains,
+    /// the hook is recreated. That is a last resort, because deleting a hook releases the instances waiting in it.
     async fn set_hook(&self, group: &GroupName, name: &str, hook: &Hook) -> Result<()> {
         let optional = |hook: &Hook| {
             [&hook.notification_target_arn, &hook.role_arn, &hook.notification_metadata].map(Option::is_some)

@@ -225,7 +225,7 @@ impl Service<Client> {
     async fn add_role(&self, profile: &str, role: &str) -> Result<()> {
         let request = self.client.add_role_to_instance_profile().instance_profile_name(profile).role_name(role);
         match self.call("iam:AddRoleToInstanceProfile", &|| request.clone().send()).await {
-            // A profile holds one role, so adding the same one again is over the limit.
+            // If a lost attempt added the role, the retry exceeds the limit of one role per profile.
             Err(failure) if failure.uncertain && failure.is_refusal() => {
                 let filled = || async { Ok(self.profile(profile).await?.filter(|it| it.role_arn.is_some())) };
                 failure.unless(once_visible(filled).await?.is_some_and(|profile| profile.role_name() == Some(role)))

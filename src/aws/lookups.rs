@@ -61,7 +61,7 @@ impl Lookups for Aws {
                 reply.parameters.as_ref().map(drop).or(reply.invalid_parameters.as_ref().map(drop)),
             )?;
             for parameter in reply.parameters() {
-                // One that was asked for as `name:3` or by ARN comes back with those parts in fields of their own.
+                // A parameter requested as `name:3` or by ARN comes back with those parts in separate fields.
                 let selector = parameter.selector().unwrap_or_default();
                 let spellings = [parameter.name(), parameter.arn()].into_iter().flatten();
                 let asked = spellings.map(|name| format!("{name}{selector}")).filter(|name| names.contains(name));

@@ -48,7 +48,7 @@ impl Service<Client> {
     pub async fn exit_standby(&self, group: &GroupName, instance: &InstanceId) -> Result<()> {
         let request =
             self.client.exit_standby().auto_scaling_group_name(group.as_str()).instance_ids(instance.as_str());
-        // A repeat could overtake a request that is still on its way, and each adds one to desired capacity.
+        // Do not retry after a lost reply: the first request may still arrive, and each adds one to desired capacity.
         let worthwhile = |wait| wait != Wait::Service;
         match self.call_waiting("autoscaling:ExitStandby", &|| request.clone().send(), worthwhile).await {
             Err(failure) if failure.uncertain || failure.is("ValidationError") => {
@@ -112,7 +112,7 @@ fn is_launch(activity: &Activity) -> bool {
     activity.description().is_some_and(|text| text.starts_with("Launching a new EC2 instance"))
 }
 
-/// Running activities are listed first, however old they are, and then finished ones from the newest.
+/// Whether no later activity in the list matters. AWS lists running activities first, then finished ones newest first.
 fn ends_the_search(activity: &Activity, since: Timestamp) -> bool {
     use ScalingActivityStatusCode::{Cancelled, Failed, Successful};
     let finished = matches!(activity.status_code(), Some(Successful | Failed | Cancelled));

@@ -27,7 +27,7 @@ impl Service<Client> {
         let request = self.client.list_pod_identity_associations().cluster_name(cluster);
         let request = request.namespace(namespace).service_account(account);
         let send = |token| request.clone().set_next_token(token).send();
-        // Any JSON parses as a page, so only the list's presence shows that EKS sent it.
+        // Any JSON parses as a page, so require the list field as proof that the reply came from EKS.
         let pages = self.list(ACTION, send, |page| (Some(vec![page.associations]), page.next_token)).await?;
         let pages = required(ACTION, "list of associations", pages.into_iter().collect::<Option<Vec<_>>>())?;
         Ok(pages.into_iter().flatten().find_map(|summary| summary.association_id))

@@ -4,8 +4,8 @@
 //! each token as it appears. So the rate is halved at a refusal and climbs back slowly, which lets the bucket refill
 //! for cluster-autoscaler.
 //!
-//! The SDK's adaptive retry fails `a_long_run_leaves_tokens_in_the_bucket_for_cluster_autoscaler`: it climbs back to the
-//! limit within seconds, and nearly a quarter of the autoscaler's calls are then refused.
+//! The SDK's adaptive retry fails `a_long_run_leaves_tokens_in_the_bucket_for_cluster_autoscaler`: it climbs back to
+//! the limit within seconds, and nearly a quarter of the autoscaler's calls are then refused.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -13,10 +13,10 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until};
 
-/// In calls a second. From this rate on, only the width bounds them.
+/// In calls a second. At this rate or above, only the concurrency limit applies.
 const UNPACED: f64 = 100.0;
 
-/// A service that throttles at this rate is busy with others' calls, and a run still has to end.
+/// The lowest rate. Throttling at this rate is caused by other callers, and a run still has to finish.
 const SLOWEST: f64 = 5.0;
 
 /// What the rate gains in a second without a refusal.
@@ -69,7 +69,7 @@ impl RateLimiter {
 }
 
 impl Slot<'_> {
-    /// Halves the rate. A call that started before the last cut says nothing about the rate since.
+    /// Halves the rate, unless this call started before the last cut and so was sent at the old rate.
     pub fn throttled(&self) {
         let to = (self.rate_limiter.rate() / 2.0).max(SLOWEST);
         let mut last_cut = self.rate_limiter.last_cut();

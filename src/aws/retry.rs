@@ -45,13 +45,13 @@ const AFTER_IAM_CREATE: [&str; 7] = [
     "iam:UpdateAssumeRolePolicy",
 ];
 
-/// Something that passes by itself.
+/// A transient condition that is worth waiting out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wait {
     Connection,
-    /// To an endpoint that has answered before, and so is not simply the wrong one.
+    /// A failed connection to an endpoint that has answered before, so the endpoint is known to be right.
     Reconnection,
-    /// The only one after which a write may have happened.
+    /// A server error or a lost reply: the only case in which a write may have taken effect.
     Service,
     Throttling,
     FreshCredentials,
@@ -80,7 +80,7 @@ impl Wait {
             "ResourceContention" | "ConcurrentModification" | "EntityTemporarilyUnmodifiable" => Self::Contention,
             "ScalingActivityInProgress" => Self::ScalingActivity,
             "InstanceRefreshInProgress" => Self::InstanceRefresh,
-            // These codes cover lasting mistakes too, and only the words tell the two apart.
+            // These codes cover permanent errors too, and only the message tells the two apart.
             "ValidationError" if launches && fault.says("invalid iam instance profile") => Self::IamPropagation,
             "ValidationError" if launches && fault.says("specified launch template") => Self::Consistency,
             "InvalidParameterException" if action == "eks:CreateAccessEntry" && fault.says("invalid principal") => {
@@ -123,7 +123,7 @@ impl Wait {
     }
 }
 
-/// The kind of error that a fault is when it is the last word.
+/// The kind of error to report for a fault that is not retried any more.
 pub fn kind(action: &str, fault: &Fault) -> ErrorKind {
     match Wait::of(action, fault) {
         Some(Wait::Connection | Wait::Reconnection | Wait::Service) => ErrorKind::Unavailable,
@@ -166,7 +166,7 @@ impl RetryBudget {
     }
 }
 
-/// Doubles with each pause. Half of it is left to chance, so that calls which failed together do not return together.
+/// Doubles with each pause. Half of the pause is random, so that calls which failed together do not retry together.
 pub fn backoff(pauses: u32, jitter: f64) -> Duration {
     FIRST_PAUSE.saturating_mul(2u32.saturating_pow(pauses)).min(LONGEST_PAUSE).mul_f64(0.5 + jitter / 2.0)
 }

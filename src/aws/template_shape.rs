@@ -49,7 +49,7 @@ pub fn write(data: &TemplateData) -> sdk::RequestLaunchTemplateData {
         .set_image_id(image_id.clone())
         .set_instance_type(word(instance_type))
         .set_iam_instance_profile(instance_profile.as_deref().map(write_profile))
-        // EC2 refuses groups at the top beside a network interface.
+        // EC2 refuses top-level security groups when the template has network interfaces.
         .set_security_group_ids(groups.filter(|_| interfaces.is_none()))
         .set_network_interfaces(interfaces)
         .set_key_name(key_name.clone())

@@ -22,7 +22,7 @@ const DESCRIBE: &str = "ec2:DescribeLaunchTemplates";
 const DESCRIBE_VERSIONS: &str = "ec2:DescribeLaunchTemplateVersions";
 const PAGE: i32 = 200;
 
-/// From this many templates on, the whole account's versions are tried before a read of each.
+/// From this many templates on, the account-wide list of versions is tried before reading each template.
 const WORTH_A_PAGE: usize = 4;
 
 /// Pages come one after another and single reads side by side, so a page takes as long as this many reads.

@@ -1,7 +1,7 @@
-//! Lets a success through only if its body is whole and the service's own.
+//! Rejects a successful HTTP reply whose body is truncated or did not come from AWS.
 //!
-//! The SDK reads XML that stops short as a shorter list, and does not look at the reply to a write that has no output.
-//! Behind a proxy, the first would pass for absence, and a sign-in page for a write that was made.
+//! The SDK reads truncated XML as a shorter list, and ignores the reply to a write that has no output. Behind a proxy,
+//! a truncated list would look like missing resources, and a sign-in page like a successful write.
 
 use aws_smithy_runtime_api::client::http::{
     HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpClient, SharedHttpConnector,

@@ -30,7 +30,7 @@ pub fn assumed_facts(config: &Config) -> Facts {
         account,
         ..Facts::default()
     };
-    // A zone each, so that removing a subnet is treated with the care that removing a zone needs.
+    // Give each subnet its own zone, so that removing a subnet gets the same checks as removing a zone.
     facts.subnet_zones = answer(lookups::subnet_ids(file, &facts), |subnet| format!("zone-of-{subnet}"));
     facts.parameters = answer(image::lookups::parameters(file, &facts), |name| id("ami", name));
     for pool in &file.worker.node_pools {
@@ -83,7 +83,7 @@ fn cluster(file: &File) -> ClusterFacts {
     }
 }
 
-/// Able and small, so that a guess never refuses a pool that EC2 would take.
+/// A small type with every capability, so that a guess never refuses a pool that EC2 would accept.
 fn instance_type(name: &str) -> InstanceType {
     InstanceType {
         arch: spelling(architecture::arch_by_name(name)),

@@ -4,7 +4,7 @@ use crate::config::file::File;
 use crate::model::discovery::{self, Rule, Search};
 use crate::rollout;
 
-/// Names come first, since a name wins over a match. What does not parse was refused when the file was read.
+/// Rules by name come first, since they take precedence over searches. Invalid entries were refused at load time.
 pub fn rules(file: &File) -> Vec<Rule> {
     let rules = file.discover.iter().filter_map(|entry| {
         let (text, search) = match (&entry.name, &entry.spec) {

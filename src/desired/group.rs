@@ -98,7 +98,7 @@ pub fn warn(pool: &Pool, section: &mut Section) {
     }
 }
 
-/// Only EC2 knows which zone a subnet is in.
+/// Checks the settings that need a single zone. This needs look-ups, since only EC2 knows a subnet's zone.
 pub fn check_zones(context: &Context, pool: &Pool, section: &mut Section) {
     if context.file.worker.node_pool_rolling_strategy == file::RollingStrategy::AvailabilityZone
         && zone_count(context, pool) > 1

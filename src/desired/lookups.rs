@@ -1,4 +1,4 @@
-//! What a file needs looked up. Some answers lead to more questions, so those take the facts so far.
+//! The look-ups that a file needs. Some depend on earlier results, and take the facts gathered so far.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,7 +27,7 @@ pub fn profiles(file: &File) -> BTreeMap<&str, &InstanceProfile> {
         .collect()
 }
 
-/// Needs the exports.
+/// The subnets to look up. `facts` must already hold the CloudFormation exports.
 pub fn subnet_ids(file: &File, facts: &Facts) -> BTreeSet<String> {
     used_subnets(file).filter_map(|(_, subnet)| subnet_id(subnet, facts)).cloned().collect()
 }

@@ -57,7 +57,8 @@ pub fn beside(live: &Live, names: PoolNames) -> PoolNames {
     if in_the_way || moved { PoolNames { template: other, ..names } } else { names }
 }
 
-/// Two pools of one name are left to the rules, and only they can share a template's name.
+/// Checks that resource names fit and do not clash. Config validation already catches duplicate pool names, which are
+/// the only way for template names to clash.
 pub(super) fn check(file: &File, report: &mut Report) {
     let (mut groups, mut roles) = (BTreeMap::new(), BTreeMap::new());
     report.each_pool(|pool, section| {

@@ -10,12 +10,12 @@ use crate::image::{family, hardware};
 use crate::model::desired::PoolNames;
 use crate::model::spec::{self, CapacityReservation, MetadataOptions, TemplateData, Volume};
 
-/// What gp3 gives unasked. They are filled in, so that writing them down replaces no node.
+/// gp3's defaults. They are filled in, so that stating them in the file replaces no node.
 const GP3_IOPS: u32 = 3000;
 const GP3_THROUGHPUT: u32 = 125;
 
 pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) -> TemplateData {
-    // In full, so that a new key does not compile until it is given a place.
+    // Every field is listed, so that a new one does not compile until it is classified here.
     let Pool {
         // The template, directly.
         key_name,
@@ -65,7 +65,8 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
     let mut volumes = additional_volumes(pool);
     volumes.insert(image.root_device.clone(), volume(root_volume));
     if pool.image.family == Family::Bottlerocket {
-        // Its system disk holds its settings, and is encrypted only if the template says so. It keeps the image's size.
+        // Bottlerocket's system disk holds its settings, and is encrypted only if the template says so. The disk keeps
+        // the image's size.
         let RootVolume { encrypted, kms_key_id, .. } = root_volume.clone();
         let system = volume(&RootVolume { encrypted, kms_key_id, ..RootVolume::default() });
         volumes.entry(family::LINUX_ROOT.to_owned()).or_insert(Volume { size: None, ..system });

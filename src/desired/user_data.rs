@@ -1,7 +1,7 @@
 //! What a node runs at first boot to join the cluster, in a file for each operating system.
 //!
-//! Each holds the warm-pool gate whether or not the pool has a warm pool, so that no warm instance can ever launch
-//! from a version without it.
+//! Each includes the warm-pool gate, which keeps a warm instance from joining the cluster. The gate is there even
+//! without a warm pool, so that no warm instance can ever launch from a version that lacks it.
 
 mod al2;
 mod al2023;

@@ -24,7 +24,7 @@ pub const UPDATE_GROUP: &str = "compute.instanceGroupManagers.update";
 
 const REQUESTS_AT_ONCE: usize = 16;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// Their pauses come to about a minute, which is the period of Compute Engine's rate quotas.
+/// The pauses between this many attempts total about a minute, the period of Compute Engine's rate quotas.
 const ATTEMPTS: usize = 9;
 const RETRY_WITHIN: Duration = Duration::from_mins(2);
 const OPERATION_POLL: Duration = Duration::from_millis(500);
@@ -77,7 +77,7 @@ impl Client {
             .build()
             .map_err(|cause| fail(format!("could not set up HTTPS: {}", root_cause(&cause))))?;
         let tokens = Tokens::find()?;
-        // With no token at the start there are mostly no credentials, however the library judges the failure.
+        // Failing to get the first token usually means missing credentials, whatever the library reports.
         tokens.headers().await.map_err(|error| Error { kind: ErrorKind::Credentials, ..error })?;
         Ok(Self { http, endpoint, tokens, slots: Semaphore::new(REQUESTS_AT_ONCE) })
     }
@@ -90,7 +90,7 @@ impl Client {
         };
         let attempts = || (|| self.attempt(call)).retry(retry::backoff(ATTEMPTS)).when(passes);
         let body = match attempts().await {
-            // A token can end early, and a request that is turned away for that has had no effect.
+            // A token can expire early. The rejected request had no effect, so it is safe to repeat.
             Err(Error { kind: ErrorKind::Credentials, .. }) => {
                 self.tokens.renew().await?;
                 attempts().await?
@@ -197,7 +197,7 @@ fn kind_of(status: StatusCode, reasons: &[&str]) -> ErrorKind {
     }
 }
 
-/// A token goes unencrypted only to this machine.
+/// Parses an endpoint. Plain HTTP is allowed only on loopback, because requests carry a token.
 fn endpoint(text: &str) -> Option<Url> {
     let url = Url::parse(text).ok()?;
     let host = url.host_str()?.trim_matches(['[', ']']);

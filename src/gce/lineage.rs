@@ -1,7 +1,7 @@
-//! Standby, told from names alone, so that a run which was killed leaves nothing to remember.
+//! Compute Engine has no Standby. A surge VM's name records which VM it replaces, so a later run can pair them.
 //!
-//! A replacement's name is derived from the name of the VM that it replaces. A VM is in Standby while it has a
-//! descendant: its replacement or, where that one had to be replaced in turn, the one that stands in for it.
+//! A replacement's name is derived from the name of the VM that it replaces. A VM counts as in Standby while it has a
+//! descendant: its replacement, or a replacement of that replacement.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
@@ -16,7 +16,7 @@ const LONGEST_SUFFIX: usize = 10;
 /// How often a replacement can be replaced while the first VM waits.
 const GENERATIONS: usize = 32;
 
-/// It starts with the group's base name, by which cluster-autoscaler finds a VM's group.
+/// The name for the replacement of VM `name`. It starts with `base`, by which cluster-autoscaler finds a VM's group.
 pub fn successor(base: &str, name: &str) -> String {
     // A base name can end in a numbering pattern, as in `web-###[1]`.
     let base: String = base.split("-#").next().unwrap_or(base).chars().take(LONGEST_BASE).collect();
@@ -27,7 +27,7 @@ pub fn successor(base: &str, name: &str) -> String {
     format!("{base}-{suffix}")
 }
 
-/// Those of `names` that have a descendant among them, each with the nearest.
+/// Maps each VM in `names` that has a descendant there to its nearest descendant.
 pub fn replaced(base: &str, names: &BTreeSet<&str>) -> BTreeMap<String, String> {
     let descendant = |name: &str| {
         let line = successors(Some(successor(base, name)), |it| Some(successor(base, it)));

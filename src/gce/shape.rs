@@ -17,7 +17,7 @@ pub struct Mig {
     pub path: String,
     pub instances: Vec<Managed>,
     manager: Manager,
-    /// The name of each VM that has a replacement, with the name of that.
+    /// Maps the name of each VM that has a replacement to the replacement's name.
     standby: BTreeMap<String, String>,
 }
 
@@ -62,7 +62,8 @@ impl Mig {
         }
     }
 
-    /// Without bounds, which are the file's. A VM that is yet to be created is left out, as a launch that is owed.
+    /// The group without its minimum and maximum, which come from the file. A VM that is yet to be created counts only
+    /// towards desired capacity.
     pub fn group(&self, templates: &BTreeMap<String, TemplateData>) -> Group {
         let existing = self.instances.iter().filter(|it| !is_owed(it) && self.state(it) != Lifecycle::Warm);
         let instances: Vec<Instance> = existing.filter_map(|it| self.instance(it, templates)).collect();
@@ -83,7 +84,7 @@ impl Mig {
         }
     }
 
-    /// A replacement that is yet to be created is among them, since deleting it is how its VM returns to service.
+    /// Includes replacements that are yet to be created, since deleting one returns the old VM to service.
     fn replacements(&self) -> BTreeMap<InstanceId, InstanceId> {
         let ids: BTreeMap<&String, InstanceId> = self.instances.iter().map(|it| (&it.name, it.handle())).collect();
         self.standby.iter().filter_map(|(old, new)| Some((ids.get(old)?.clone(), ids.get(new)?.clone()))).collect()
@@ -91,7 +92,7 @@ impl Mig {
 
     fn instance(&self, instance: &Managed, templates: &BTreeMap<String, TemplateData>) -> Option<Instance> {
         let template = instance.template();
-        // A VM on any of the group's versions is as the group wants it.
+        // A VM on any of the group's versions counts as current.
         let wanted = self.manager.versions.iter().any(|version| version.template() == template);
         Some(Instance {
             id: instance.id()?,
@@ -181,7 +182,7 @@ pub fn template(template: wire::Template) -> TemplateData {
 /// What a group last said it was doing to a VM. The VM itself cannot tell being deleted from being stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Course {
-    /// It may not exist at the moment, and yet is to come.
+    /// The VM may not exist yet.
     Creating,
     Deleting,
     Neither,

@@ -1,4 +1,4 @@
-//! The parts of Compute Engine's replies that are read. It leaves out whatever is empty.
+//! The fields that are read from Compute Engine's replies. The API omits empty fields.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! A rollout's two writes. Both name their VM: `resize` would race with cluster-autoscaler and choose for itself.
+//! A rollout's two writes: creating and deleting a named VM. `resize` would race with cluster-autoscaler, and would
+//! choose the VM itself.
 
 use serde_json::json;
 
@@ -14,8 +15,8 @@ use crate::ports::{Error, ErrorKind, Result};
 impl Gce {
     /// Each write starts from a fresh read, so one that is repeated does only what is left of it.
     ///
-    /// A VM in service is replaced under a new name, and never recreated: under its old one it would take over
-    /// the cordoned Node. The replacement is asked for first, so that a kill in between leaves the group no smaller.
+    /// A VM in service is replaced under a new name, since a VM recreated under its old name would take over the
+    /// cordoned Node. The replacement is requested first, so that a killed run leaves the group no smaller.
     pub async fn write(&self, group: &GroupName, write: &GroupWrite) -> Result<()> {
         let (id, delete) = match write {
             GroupWrite::EnterStandby(instance) => (instance, false),
@@ -61,7 +62,7 @@ impl Gce {
         }
     }
 
-    /// An operation that is done has only been scheduled, and may have skipped its VM.
+    /// Reads the VM's state again: a finished operation has only scheduled its work, and may have skipped the VM.
     async fn state_now(&self, group: &GroupName, id: &InstanceId) -> Result<Option<Lifecycle>> {
         Ok(self.mig(group.as_str()).await?.and_then(|mig| member(&mig, id).map(|(.., state)| state)))
     }

@@ -82,7 +82,7 @@ impl Remote {
         proxy.auto();
         let mut options = FetchOptions::new();
         options.remote_callbacks(self.callbacks(token, key)).proxy_options(proxy).download_tags(AutotagOption::None);
-        // Another host would be offered the token.
+        // A redirect could send the token to another host.
         options.follow_redirects(RemoteRedirect::None);
         remote.fetch(&[format!("+{name}:refs/remotes/origin/watched")], Some(&mut options), None)?;
         // Fetching a branch that is gone succeeds, and leaves our copy of it where it was.
@@ -102,7 +102,7 @@ impl Remote {
             if wanted.contains(CredentialType::USERNAME) {
                 return Cred::username(user);
             }
-            // libgit2 asks for as long as it gets an answer.
+            // Offer the credentials only once, because libgit2 keeps asking as long as it gets an answer.
             if std::mem::replace(&mut offered, true) {
                 return Err(refused("the credentials were refused"));
             }

@@ -14,7 +14,7 @@ use crate::model::words;
 use crate::retry;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// For all the rate limits that one request meets. The hourly limit can ask for far more, which is no use to a job.
+/// The longest total wait for rate limits in one request. The hourly limit can ask for longer than a job can wait.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const ATTEMPTS: usize = 6;
 pub const ATTEMPTS_AT_A_FAULT: usize = 3;
@@ -70,7 +70,7 @@ impl Client {
         self.signed(method, &url, body, ATTEMPTS_AT_A_FAULT).await
     }
 
-    /// Asks once: after [`ErrorKind::Unavailable`] it may have been made all the same.
+    /// Sends a POST without retrying a fault: after [`ErrorKind::Unavailable`] it may have succeeded anyway.
     pub async fn create(&self, url: &Url, body: &Value) -> Result<Value> {
         self.signed(Method::POST, url, body, 1).await
     }

@@ -16,12 +16,12 @@ pub fn wait(status: u16, headers: &HeaderMap, message: &str, now: u64) -> Option
     }
     let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
     let stated = number("retry-after").or(reset.map(|reset| reset.saturating_sub(now)));
-    // Only its words tell a secondary limit without headers from a missing permission.
+    // Without headers, only the message tells a secondary rate limit from a missing permission.
     let limited = status == 429 || message.to_lowercase().contains("rate limit");
     stated.map(|seconds| Duration::from_secs(seconds.max(1))).or(limited.then_some(UNSTATED_WAIT))
 }
 
-/// The page after `current`. The token goes along, so a link to another host lends only its query.
+/// The page after `current`. Requests carry the token, so only the query of a link to another host is used.
 pub fn next_page(current: &Url, headers: &HeaderMap) -> Option<Url> {
     let values = headers.get_all("link").into_iter().filter_map(|value| value.to_str().ok());
     let mut links = values.flat_map(|value| value.split('<')).filter_map(|link| link.split_once('>'));

@@ -20,7 +20,7 @@ const WORKFLOW_USERS: [&str; 3] = ["github-actions[bot]", "gitea-actions", "forg
 
 const PAGE: (&str, &str) = ("per_page", "100");
 
-/// A gateway can give up on a write that GitHub then finishes.
+/// How long to wait before checking for a failed write, which GitHub may finish after a gateway has given up.
 const LISTED_WITHIN: Duration = Duration::from_secs(2);
 
 /// The hidden first line by which a comment or an issue is found again.
@@ -99,7 +99,7 @@ impl Repository {
     async fn app(&self) -> Result<Option<String>> {
         let Some(url) = variable("GITHUB_GRAPHQL_URL").and_then(|url| self.client.own(&url)) else { return Ok(None) };
         let reply = match self.client.write(Method::POST, url, &json!({"query": "{viewer{login}}"})).await {
-            // Taken for "no app", it would have us pass over our own comment and make another.
+            // Treating this as "not an app" would make us miss our own comment and post a duplicate.
             Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::RateLimited) => return Err(error),
             reply => reply.unwrap_or_default(),
         };
@@ -107,7 +107,7 @@ impl Repository {
         Ok(login.map(|login| format!("{}[bot]", login.trim_end_matches("[bot]"))))
     }
 
-    /// Those that start with `opening`. Anybody can paste our marker, so the author has to match too.
+    /// Our comments or issues that start with `opening`. Anybody can paste our marker, so the author has to match too.
     async fn ours(&self, list: Url, opening: &str) -> Result<Vec<Note>> {
         let mut notes: Vec<Note> = self.client.list(list).await?;
         notes.retain(|note| note.pull_request.is_none() && note.body().starts_with(opening.trim_end()));
@@ -118,7 +118,7 @@ impl Repository {
         Ok(notes)
     }
 
-    /// Makes a comment or an issue, and gives an issue's number. After a fault it looks before it asks again.
+    /// Creates a comment or an issue, and returns an issue's number. Retries only if the write did not succeed.
     async fn create(&self, path: &str, request: &Value) -> Result<u64> {
         let mut attempt = 1;
         loop {
@@ -188,7 +188,7 @@ impl Repository {
     pub async fn merged_pull(&self, commit: &str) -> Result<Option<u64>> {
         let pulls = match found(self.client.list(self.url(&format!("commits/{commit}/pulls"), &[PAGE])).await)? {
             Some(pulls) => pulls,
-            // Gitea's route gives a single one.
+            // Gitea's endpoint returns a single pull request.
             None => Vec::from_iter(found(self.client.get(self.url(&format!("commits/{commit}/pull"), &[])).await)?),
         };
         let merged = pulls.iter().filter(|pull: &&Value| pull["merged_at"].is_string() || pull["merged"] == true);

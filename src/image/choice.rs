@@ -22,7 +22,7 @@ const SOURCE_DIGITS: usize = 12;
 const ROOT_DEVICES: [&str; 2] = ["/dev/xvda", "/dev/sda1"];
 
 pub struct Chosen {
-    /// `None` only beside an error.
+    /// `None` only if an error was reported.
     pub id: Option<String>,
     pub root_device: String,
     /// See `Stamp::image_source`.
@@ -118,7 +118,8 @@ fn source(file: &File, pool: &Pool, facts: &Facts, variant: Variant) -> String {
 fn versions<'a>(live: &'a Live, names: &PoolNames) -> impl Iterator<Item = &'a Version> + use<'a> {
     let in_use = live.groups.get(&names.group).and_then(|group| live.version(group.launch.as_ref()?));
     let newest_first = live.versions.get(&names.template).into_iter().flat_map(|versions| versions.values().rev());
-    // Outside a rollout, a group behind its own nodes was pointed back by hand, which must not take them with it.
+    // Outside a rollout, a group on an older version than its nodes was pointed back by hand. Prefer the nodes'
+    // version, so that the edit does not change their image.
     let group = live.groups.get(&names.group);
     let at_rest = group.filter(|group| [marks::ROLLOUT, marks::FAILED].iter().all(|mark| group.tag(mark).is_none()));
     let running =

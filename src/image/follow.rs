@@ -14,7 +14,7 @@ use crate::model::words;
 
 const DEFAULT_THRESHOLD: usize = 50;
 
-/// An update in place changes the version and never the variant.
+/// A Bottlerocket release. An in-place update changes the version, never the variant.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Release {
     version: [u32; 3],
@@ -25,7 +25,7 @@ struct Release {
 impl Release {
     fn new(variant: &str, version: &str) -> Option<Self> {
         let numbers: Vec<u32> = version.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
-        // A node reports this text itself, and it becomes part of a parameter's name.
+        // Validate the variant: the node reports this text itself, and it becomes part of an SSM parameter's name.
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
         let is_variant = variant.starts_with("aws-k8s-") && variant.len() <= 64 && variant.bytes().all(plain);
         is_variant.then_some(Self { version: numbers.try_into().ok()?, variant: variant.to_owned() })

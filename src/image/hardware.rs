@@ -9,10 +9,10 @@ use crate::model::facts::{Facts, InstanceType};
 
 /// EC2 hibernates no Linux instance with this much memory.
 const HIBERNATION_LIMIT_GIB: u64 = 150;
-/// Nor a Windows instance with more than this.
+/// EC2 hibernates no Windows instance with more memory than this.
 const WINDOWS_HIBERNATION_GIB: u64 = 16;
 
-/// As many adapters as every one of the pool's types takes.
+/// The most Elastic Fabric Adapters that all of the pool's instance types support.
 pub fn efa_interfaces(pool: &Pool, facts: &Facts) -> Option<u32> {
     let known = pool.instance_types().into_iter().filter_map(|name| facts.instance_types.get(name));
     pool.efa.then(|| known.map(|known| known.efa_interfaces).min().unwrap_or(1))

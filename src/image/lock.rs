@@ -1,4 +1,4 @@
-//! Which of a lock file's entries count.
+//! Which lock file entries still match their pool's image settings.
 
 use std::collections::BTreeMap;
 
@@ -26,13 +26,13 @@ pub fn settings(file: &File, pool: &Pool, facts: &Facts) -> Settings {
     }
 }
 
-/// The pool's entry, if it counts.
+/// The pool's lock file entry, if the pool can be pinned and the entry matches its image settings.
 pub fn locked<'a>(file: &File, lock: &'a Lock, pool: &Pool, facts: &Facts) -> Option<&'a Entry> {
     let (entry, _) = lock.get(&pool.name)?;
     (is_pinnable(pool) && entry.settings == settings(file, pool, facts)).then_some(entry)
 }
 
-/// A warning for each entry that does not count.
+/// Warns of each lock file entry that is ignored.
 pub fn warn(config: &Config, facts: &Facts, section: &mut Section) {
     let pools: BTreeMap<_, _> = config.file.worker.node_pools.iter().map(|pool| (&pool.name, pool)).collect();
     for (entry, location) in config.lock.entries() {

@@ -9,13 +9,13 @@ use crate::desired::names;
 use crate::model::facts::Facts;
 use crate::model::live::Live;
 
-/// Needs the cluster and the instance types.
+/// The SSM parameters to look up. `facts` must already hold the cluster and the instance types.
 pub fn parameters(file: &File, facts: &Facts) -> BTreeSet<String> {
     let unpinned = file.worker.node_pools.iter().filter(|pool| pool.ami_id.is_none());
     unpinned.filter_map(|pool| choice::parameter(file, pool, facts)).collect()
 }
 
-/// Needs the parameters.
+/// The images to look up. `facts` must already hold the SSM parameters.
 pub fn images(Config { file, lock, .. }: &Config, facts: &Facts) -> BTreeSet<String> {
     let locked = lock.entries().map(|(entry, _)| &entry.id);
     let pinned = file.worker.node_pools.iter().filter_map(|pool| pool.ami_id.as_ref());

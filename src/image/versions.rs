@@ -9,7 +9,7 @@ use crate::model::image::ImageOrigin;
 
 /// How many minor versions a kubelet may be behind the API server. It may never be ahead.
 const SKEW: u32 = 3;
-/// Before 1.28 it was one fewer.
+/// Before Kubernetes 1.28 the allowed skew was one version less.
 const SKEW_SINCE: u32 = 28;
 
 /// The minor versions that a family's images have been published for.
@@ -22,7 +22,7 @@ fn published(family: Family) -> RangeInclusive<u32> {
     }
 }
 
-/// What the file alone shows.
+/// Checks the Kubernetes version that the file names, without any look-up.
 pub fn check_written(file: &File, pool: &Pool, section: &mut Section) {
     if let Some(node) = file.written_version(pool).as_deref().and_then(minor) {
         check_published(pool, node, section);
@@ -52,7 +52,8 @@ pub fn check(context: &Context, pool: &Pool, image: Option<&String>, origin: Ima
     }
     let message = format!("nodes of Kubernetes 1.{node} cannot join a control plane of 1.{plane}");
     let hint = format!("{remedy} 1.{oldest} to 1.{plane}; the control plane is upgraded before its nodes");
-    // Nothing in git asks for a kept image, and an error would stop every command for every pool.
+    // Only warn about an image kept from the last apply: git does not ask for it, and an error would stop every command
+    // for every pool.
     if origin == ImageOrigin::Applied && named != written {
         section.warning(path, message, hint);
     } else {
@@ -77,7 +78,7 @@ fn minor(version: &str) -> Option<u32> {
     version.strip_prefix("1.")?.split('.').next()?.parse().ok()
 }
 
-/// Only AWS's own names are read, since a number in any other may mean something else.
+/// The Kubernetes minor version in the name of an AWS image. In other names a number may mean something else.
 fn in_name(image: &str) -> Option<u32> {
     let published = ["amazon-eks-", "bottlerocket-aws-k8s-", "Windows_Server-"].iter().any(|it| image.starts_with(it));
     image.split('-').find_map(minor).filter(|_| published)

@@ -22,7 +22,7 @@ pub async fn all(connection: &Connection) -> Result<Vec<Installation>> {
     Ok(convert(deployments.into_iter().flat_map(|(listed, _)| listed), &pods))
 }
 
-/// A Deployment speaks for its pods, some of which may be on their way out. Any other pod speaks for itself.
+/// Reads each installation from its Deployment, whose pods may be outdated, or from the pod if it has no Deployment.
 fn convert(deployments: impl Iterator<Item = Deployment>, pods: &[Pod]) -> Vec<Installation> {
     let mut found = BTreeMap::new();
     for deployment in deployments.filter(|it| it.metadata.deletion_timestamp.is_none()) {

@@ -24,11 +24,11 @@ pub struct Cache(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// As the list and its watch have them.
+    /// The nodes according to the last list and its watch.
     nodes: BTreeMap<NodeName, VersionedNode>,
-    /// The latest version among those.
+    /// The highest resourceVersion that the list or the watch has delivered.
     reached: u64,
-    /// The replies that are later still. Once the watch has passed one, it knows better.
+    /// Replies to our own requests that are newer than `reached`. Each is dropped once the watch passes it.
     ahead: BTreeMap<NodeName, VersionedNode>,
     /// The UIDs of nodes that we know to be gone, and that older events may still speak of.
     gone: BTreeSet<String>,
@@ -59,7 +59,7 @@ impl Cache {
         state.ahead.get(name).or(state.nodes.get(name)).map(|seen| seen.uid.clone())
     }
 
-    /// A list that starts now will be newer than all that is known, which until then serves only [`Self::uid`].
+    /// Prepares for a new list, which will supersede all cached nodes. Until then they serve only [`Self::uid`].
     pub fn listing(&self) {
         let state = &mut *self.state();
         state.nodes.append(&mut state.ahead);

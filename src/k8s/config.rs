@@ -78,7 +78,7 @@ fn kubeconfig(settings: &Settings, around: &Surroundings) -> Result<Option<Kubec
         return read(path).map(Some);
     }
     if let Some(first) = around.listed.first() {
-        // Like kubectl, pass over missing files, though not over all of them.
+        // Like kubectl, skip missing files. If all are missing, reading the first gives the error.
         let mut present = around.listed.iter().filter(|path| path.exists());
         let mut merged = read(present.next().unwrap_or(first))?;
         for path in present {
@@ -87,7 +87,7 @@ fn kubeconfig(settings: &Settings, around: &Surroundings) -> Result<Option<Kubec
         return Ok(Some(merged));
     }
     let default = around.home.as_ref().map(|home| home.join(".kube/config")).filter(|path| path.exists());
-    // Several tools leave an empty one behind.
+    // Ignore a kubeconfig without contexts, which several tools leave behind.
     Ok(default.as_ref().map(read).transpose()?.filter(|kubeconfig| !kubeconfig.contexts.is_empty()))
 }
 
@@ -120,7 +120,7 @@ async fn select(kubeconfig: Kubeconfig, context: Option<String>) -> Result<Confi
     })
 }
 
-/// As a kubeconfig, so that `HTTPS_PROXY` and `NO_PROXY` count as they do for one.
+/// Builds a kubeconfig for EKS, so that `HTTPS_PROXY` and `NO_PROXY` apply as they do to any kubeconfig.
 fn for_eks(eks: &Eks) -> Result<Kubeconfig> {
     let cluster = json!({ "server": eks.endpoint, "certificate-authority-data": eks.certificate_authority });
     serde_json::from_value(json!({

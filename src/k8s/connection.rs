@@ -133,7 +133,7 @@ impl Connection {
         K: Object<Scope = NamespaceResourceScope>,
     {
         let resource = &K::plural(&());
-        // Mostly the whole cluster has but a few, and one short page saves a request for each namespace.
+        // The whole cluster usually has few matches, and then one short page saves a request for each namespace.
         if namespaces.len() > NAMESPACES_AT_ONCE {
             let short = params.clone().limit(u32::try_from(namespaces.len()).unwrap_or(PAGE).min(PAGE));
             let first = self.retrying(|client| page(client, None, short.clone())).await;
@@ -194,7 +194,7 @@ impl Connection {
             Err(failure) if failure.code() == Some(401) => {}
             other => return other,
         }
-        // Credentials can end early, and a request that is turned away here has had no effect.
+        // Credentials can expire early. The rejected request had no effect, so it is safe to repeat.
         *self.current.lock().await = None;
         let client = self.client().await?;
         request(client).await
@@ -231,7 +231,7 @@ impl Connection {
         Ok(SignedIn { client, renew_at })
     }
 
-    /// An exec plugin blocks. It gets a thread of its own, since the runtime would wait for one of its pool at exit.
+    /// Builds the client on its own thread: an exec plugin blocks, and at exit tokio would wait for its blocking pool.
     async fn build(&self, config: Config) -> Result<Client, Failure> {
         let (sender, receiver) = oneshot::channel();
         let runtime = tokio::runtime::Handle::current();

@@ -36,7 +36,7 @@ fn event(node: &str, milestone: Milestone, now: Timestamp) -> api::Event {
             api_version: Some("v1".to_owned()),
             kind: Some("Node".to_owned()),
             name: Some(node.to_owned()),
-            // As the kubelet does, and kubectl looks for. The Node may be gone by now.
+            // The kubelet also uses the node's name as the UID, and kubectl looks for that. The Node may be gone.
             uid: Some(node.to_owned()),
             ..api::ObjectReference::default()
         },

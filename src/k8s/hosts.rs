@@ -15,7 +15,7 @@ use crate::model::ids::NodeName;
 use crate::ports::Result;
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
-/// As its example manifests, kops and its Helm chart label it.
+/// Selectors for cluster-autoscaler's pods, as its example manifests, kops and its Helm chart label them.
 pub const AUTOSCALER: [&str; 3] = [
     "app=cluster-autoscaler",
     "k8s-app=cluster-autoscaler",

@@ -25,7 +25,7 @@ pub async fn put(connection: &Connection, name: &str, lease: &Lease) -> Result<O
         let leases = Api::namespaced(client, NAMESPACE);
         if exists { leases.replace(name, params, object).await } else { leases.create(params, object).await }
     };
-    // A second attempt after a lost reply would conflict with the first, and look like a rival.
+    // No retry: after a lost reply it would conflict with our own write, and look like another holder.
     match connection.once(request).await {
         Ok(written) => Ok(Some(convert(written))),
         Err(failure) if failure.is_conflict() || (exists && failure.is_not_found()) => Ok(None),

@@ -53,7 +53,7 @@ pub async fn patch(connection: &Connection, cache: &Cache, name: &NodeName, patc
 
 pub async fn delete(connection: &Connection, cache: &Cache, name: &NodeName) -> Result<()> {
     let known = cache.uid(name);
-    // Addresses, and so names, are reused: a second attempt must not take the node that has the name by then.
+    // Node names are reused with IP addresses, so the UID keeps a retry from deleting a new node of the same name.
     let preconditions = known.clone().map(|uid| Preconditions { uid: Some(uid), resource_version: None });
     let params = &DeleteParams { preconditions, ..DeleteParams::default() };
     let request = |client| async move { Api::<api::Node>::all(client).delete(name.as_str(), params).await };

@@ -13,7 +13,7 @@ use super::connection::{Connection, Object};
 use super::failure::found;
 use crate::ports::{ErrorKind, Result};
 
-/// A drain would ask every two seconds and fill the audit log, but a role that is widened has to be noticed.
+/// How long a 403 is cached. Caching keeps drains from filling the audit log; expiry lets a widened role be noticed.
 const REMEMBERED: Duration = Duration::from_secs(300);
 
 /// Each method gives `None` for a read that is forbidden.
@@ -38,7 +38,7 @@ impl Optional {
         self.unless_forbidden(call, self.connection.select(namespace, ListParams::default(), keep)).await
     }
 
-    /// Those of `names` that exist. More than `most_gets` are picked from one list.
+    /// The objects in `names` that exist. With more than `most_gets` names, one list replaces the single reads.
     pub async fn named<K: Object, T>(
         &self,
         namespace: Option<&str>,
@@ -62,7 +62,7 @@ impl Optional {
     }
 
     async fn get<K: Object>(&self, path: &str, name: &str) -> Result<Option<K>> {
-        // A pod can name a claim or an owner that no object could be called, and that would be another URL.
+        // A pod can name a claim or an owner by an invalid name, which would change the request's path.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte);
         if matches!(name, "" | "." | "..") || !name.bytes().all(is_plain) {
             return Ok(None);

@@ -76,7 +76,7 @@ pub fn convert(pod: api::Pod) -> Pod {
         uid: meta.uid.unwrap_or_default(),
     };
     let surged = surge::read(&annotations, &labels, controller.as_ref());
-    // `matchLabelKeys` mostly names the hash, which a surged pod's successor will have.
+    // `matchLabelKeys` usually names the template hash, so restore it: a surged pod's replacement will have it.
     let restored = surged
         .as_ref()
         .map(|surged| labels.clone().into_iter().chain([(TEMPLATE_HASH.to_owned(), surged.hash.clone())]).collect());
@@ -120,7 +120,8 @@ pub fn convert(pod: api::Pod) -> Pod {
     }
 }
 
-/// Volcano has a `Job` and OpenKruise a `StatefulSet`. Looked up as Kubernetes' own, they would seem to be deleted.
+/// Adds the API group to a kind that shares a built-in's name, such as Volcano's `Job`. Looked up as the built-in kind,
+/// the controller would seem to be deleted.
 fn controller(owner: OwnerReference) -> Controller {
     let group = owner.api_version.split('/').next().unwrap_or_default();
     let is_namesake = OWN_KINDS.iter().any(|(kind, own)| owner.kind == *kind && group != *own);

@@ -16,7 +16,7 @@ pub fn of_labels(selector: LabelSelector) -> Selector {
     Selector(tests)
 }
 
-/// The node selector holds together with whichever term of the affinity does.
+/// The terms of the pod's required node affinity, each combined with its node selector.
 pub fn node_terms(spec: &PodSpec) -> Vec<Selector> {
     let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
     let required = affinity.and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution.clone());
@@ -67,7 +67,7 @@ pub fn keys_with_values(selector: &Selector) -> BTreeSet<&str> {
     selector.0.iter().filter(|(_, test)| matches!(test, LabelTest::In(_))).map(|(key, _)| key.as_str()).collect()
 }
 
-/// One that matches whatever any of `selectors` does. They have to agree in [`keys_with_values`].
+/// A selector that matches whatever any of `selectors` does. They must have the same [`keys_with_values`].
 pub fn covering(selectors: &[&Selector]) -> Selector {
     if let [only] = selectors {
         return (*only).clone();

@@ -10,7 +10,7 @@ const AWS_TARGET_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-nlb-
 pub fn convert(service: api::Service) -> Service {
     let (meta, spec) = (service.metadata, service.spec.unwrap_or_default());
     let says = |key, value| meta.annotations.as_ref().and_then(|all| all.get(key)).is_some_and(|it| it == value);
-    // The cloud's own controller, which has every other Service, ignores the target type.
+    // Without a controller of its own, a Service goes to the cloud provider's, which ignores the target type.
     let has_own_controller = spec.load_balancer_class.is_some() || says(AWS_TYPE, "external");
     let targets_pods = says(AWS_TYPE, "nlb-ip") || (has_own_controller && says(AWS_TARGET_TYPE, "ip"));
     // Ports that were allocated stay when allocation is turned off, and can be given by hand.

@@ -22,7 +22,7 @@ pub async fn undo(connection: &Connection, pod: &PodId, surged: &Surged) -> Resu
 /// Our mark means nothing on a pod that has its label back, or that another controller has adopted.
 pub fn read(annotations: &Labels, labels: &Labels, controller: Option<&Controller>) -> Option<Surged> {
     let (deployment, hash) = annotations.get(SURGED)?.split_once('/')?;
-    // The ReplicaSet takes a moment to let go, in which the pod must not pass for another workload's.
+    // The ReplicaSet takes a moment to release the pod, so it may still be listed as the controller.
     let released = controller.is_none_or(|it| it.kind == "ReplicaSet" && it.name == format!("{deployment}-{hash}"));
     (released && !labels.contains_key(TEMPLATE_HASH) && !deployment.is_empty() && !hash.is_empty())
         .then(|| Surged { deployment: deployment.to_owned(), hash: hash.to_owned() })

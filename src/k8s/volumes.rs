@@ -15,7 +15,7 @@ use crate::model::scheduling::{Attachment, Claim, ClaimId, Volume, ZONE};
 use crate::ports::Result;
 
 const MOST_CLAIM_GETS: usize = 4;
-/// Higher, since a list of volumes is the whole cluster's.
+/// Higher than the limit for claims, since listing PersistentVolumes reads the whole cluster's.
 const MOST_VOLUME_GETS: usize = 32;
 
 const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
@@ -59,7 +59,7 @@ pub fn binding(claim: PersistentVolumeClaim) -> Option<Binding> {
     Some(Binding { volume: spec.volume_name.filter(|name| !name.is_empty())?, single_writer })
 }
 
-/// All but `single_writer`, which is the claim's to say.
+/// Converts a PersistentVolume. `single_writer` is not filled in here, because it comes from the claim.
 pub fn volume(volume: PersistentVolume) -> Volume {
     let (labels, spec) = (volume.metadata.labels.unwrap_or_default(), volume.spec.unwrap_or_default());
     let csi = driver_and_handle(&spec, &labels);
@@ -75,7 +75,7 @@ pub fn volume(volume: PersistentVolume) -> Volume {
 fn node_terms(spec: PersistentVolumeSpec, labels: &Labels) -> Vec<Selector> {
     let required = spec.node_affinity.and_then(|affinity| affinity.required);
     if required.is_none() && spec.host_path.is_some() {
-        // The scheduler would put its pod anywhere, in front of an empty folder.
+        // The scheduler would put the pod on any node, where the volume would be an empty folder.
         return vec![selector::no_node()];
     }
     let test = |label: &str, key: &str| {

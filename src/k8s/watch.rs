@@ -80,7 +80,7 @@ async fn list(client: Client, server: &str) -> Result<(Vec<VersionedNode>, Event
     }
 }
 
-/// A watch that is cut is taken up where it stopped. After two in a row, the cache can no longer be trusted.
+/// Applies watch events to the cache. A cut watch is resumed, but after two cuts in a row the cache is not trusted.
 async fn follow(mut events: Events, cache: Arc<Cache>, server: String) {
     let (mut heard, mut was_cut) = (Instant::now(), false);
     let failure = loop {

@@ -1,4 +1,4 @@
-//! Controllers with their pods, in a number of requests that follows the namespaces more than the workloads.
+//! Reads controllers and their pods, batching requests by namespace.
 
 pub mod specs;
 
@@ -15,12 +15,12 @@ use crate::model::labels::Selector;
 use crate::model::workload::{DEPLOYMENT, JOB, Workload, WorkloadId, WorkloadSpec};
 use crate::ports::Result;
 
-/// More controllers of one kind in one namespace are read by a list.
+/// Above this many controllers of one kind in one namespace, one list is used instead of single reads.
 const MOST_GETS: usize = 4;
-/// A few kilobytes of URL, which proxies let through.
+/// Keeps a list's URL to a few kilobytes, which proxies accept.
 const SELECTORS_A_LIST: usize = 40;
 
-/// One that is missing is of a kind that we do not know, or may not read.
+/// A workload is absent if its kind is unknown to us or we may not read it.
 type Owners<'a> = BTreeMap<&'a WorkloadId, Owner>;
 
 pub async fn read(reads: &Optional, ids: &BTreeSet<WorkloadId>) -> Result<BTreeMap<WorkloadId, Workload>> {
@@ -45,7 +45,7 @@ async fn within(reads: &Optional, namespace: &str, ids: &[&WorkloadId]) -> Resul
             }
         }
     }
-    // A pod that fails meanwhile is then in the list or in its Job's status, and never in neither.
+    // Read Jobs again after the pods, so that a pod which fails meanwhile shows in the pod list or in its Job's status.
     let jobs = Vec::from_iter(ids.iter().copied().filter(|id| id.kind == JOB));
     owners.retain(|id, _| id.kind != JOB);
     owners.extend(owners_of(reads, namespace, JOB, &jobs).await?);
@@ -97,7 +97,8 @@ fn lists<'a>(ids: &[&'a WorkloadId], owners: &Owners<'a>) -> Vec<(Selector, BTre
     alike.values().flat_map(|group| group.chunks(SELECTORS_A_LIST)).map(list).collect()
 }
 
-/// A Job may yet count as failed each pod that is terminating, or has ended unknown to its status.
+/// The owner's spec, less one spare failure for each pod that a Job may yet count as failed: a pod that is terminating,
+/// or has ended without showing in the Job's status.
 pub fn spec_given(owner: &Owner, pods: &[Arc<Pod>]) -> WorkloadSpec {
     let terminating = pods.iter().filter(|pod| pod.deleted_at.is_some()).count();
     let leaving = count(terminating).max(owner.unfinished.saturating_sub(count(pods.len() - terminating)));

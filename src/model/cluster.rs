@@ -30,7 +30,7 @@ pub struct Node {
     pub annotations: Labels,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
-    /// Those that its status lists as attached or in use.
+    /// The volumes that its status lists as attached or in use.
     pub volumes: BTreeSet<String>,
     /// Such as `Bottlerocket OS 1.30.0 (aws-k8s-1.34)`.
     pub os_image: String,
@@ -52,7 +52,7 @@ impl Node {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
-    /// Whether it matches one of `terms`, if there are any.
+    /// Whether the node matches one of `terms`. An empty list matches every node.
     pub fn matches_any(&self, terms: &[Selector]) -> bool {
         let value_of = |key: &str| {
             if key == NODE_NAME { Some(self.name.as_str()) } else { self.labels.get(key).map(String::as_str) }
@@ -74,7 +74,7 @@ impl Node {
     }
 }
 
-/// One pod, and not a later one of the same name.
+/// Identifies a pod, and tells it from a later pod of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodId {
     pub namespace: String,
@@ -121,9 +121,9 @@ pub struct Pod {
     pub node_terms: Vec<Selector>,
     pub tolerations: Vec<Toleration>,
     pub constraints: Constraints,
-    /// The PersistentVolumeClaims that the next pod of its line would use too, by name.
+    /// The names of the PersistentVolumeClaims that the pod's replacement would use too.
     pub claims: Vec<String>,
-    /// Those of its generic ephemeral volumes, which go with it.
+    /// The claims of its generic ephemeral volumes, which are deleted with the pod.
     pub ephemeral_claims: Vec<String>,
     /// The scheduler's reason, if it has tried to place the pod and failed.
     pub unschedulable: Option<String>,
@@ -230,7 +230,7 @@ impl fmt::Display for Budget {
 pub enum Eviction {
     /// The pod is on its way out, or already gone.
     Accepted,
-    /// Not now: a budget, two budgets on one pod, a namespace that is going, or an admission webhook.
+    /// Refused for now, by a budget, overlapping budgets, a terminating namespace or an admission webhook.
     Refused(String),
 }
 

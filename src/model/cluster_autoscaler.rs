@@ -21,7 +21,7 @@ pub const MANAGER: &str = "poolwright";
 /// On the nodes of a pool with `clusterAutoscalerSupport.enabled`, with the value `true`.
 pub const HOST_LABEL: &str = "cluster-autoscaler-supported";
 
-/// All that it writes in AWS.
+/// The only write actions that cluster-autoscaler calls in AWS.
 pub const SCALING: [&str; 2] = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"];
 
 /// On its pod: the credentials that it was created for.
@@ -44,12 +44,12 @@ pub fn pool() -> PoolName {
 
 /// The name of the add-on's role, and of the empty instance profile that is its marker.
 ///
-/// It holds no owner, so of the files that share a cluster only one can have it.
+/// The name omits the owner, so only one of the files that share a cluster can manage the add-on.
 pub fn identity_name(scope: &Scope) -> String {
     iam::role_name(format!("{}-{}-addon@autoscaler", scope.cluster, scope.region))
 }
 
-/// Of the role that poolwright makes for it.
+/// The ARN of the role that poolwright creates for cluster-autoscaler.
 pub fn role_arn(scope: &Scope, Account { id, partition }: &Account) -> String {
     format!("arn:{partition}:iam::{id}:role/{}", identity_name(scope))
 }
@@ -58,7 +58,7 @@ pub fn object(kind: ObjectKind) -> ObjectId {
     ObjectId::new(kind, NAMESPACE, NAME)
 }
 
-/// What hands a pod the credentials of its association.
+/// The DaemonSet that gives pods their Pod Identity credentials.
 pub fn pod_identity_agent() -> ObjectId {
     ObjectId::new(ObjectKind::DaemonSet, NAMESPACE, "eks-pod-identity-agent")
 }
@@ -75,7 +75,7 @@ pub struct DesiredAutoscaler {
     pub on_node_role: bool,
     /// In the order of [`KINDS`]; none under `deploy: false`.
     pub objects: Vec<Manifest>,
-    /// What to know before it first starts.
+    /// Warnings to show before cluster-autoscaler first starts.
     pub cautions: Vec<String>,
     /// Under `deploy: false`, what its Helm chart has to be given, each as `key=value`.
     pub helm_values: Vec<String>,

@@ -24,7 +24,7 @@ pub struct DesiredPool {
     pub hooks: Hooks,
     pub warm_pool: Option<WarmPoolSpec>,
     pub policy: RolloutPolicy,
-    /// It follows from the rest, so it is in no fingerprint or digest.
+    /// Derived from the other fields, so it is in no fingerprint or digest.
     pub shape: NodeShape,
     pub ignored: Ignored,
     pub written: WrittenKeys,
@@ -54,11 +54,11 @@ pub struct PoolNames {
     pub pool: PoolName,
     pub group: GroupName,
     pub template: String,
-    /// Of both the role and its instance profile; `None` when the file hands us a profile.
+    /// The name of both the role and its instance profile; `None` when the file supplies an existing profile.
     pub role: Option<String>,
-    /// The file hands us `group`, though it may lack our tags.
+    /// Take `group` over even if it lacks our ownership tags.
     pub adopt: bool,
-    /// A group, or a former pool, that gives way to this one.
+    /// The group, or former pool, that this pool replaces.
     pub replaces: Option<String>,
 }
 

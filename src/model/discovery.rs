@@ -17,7 +17,7 @@ pub struct Rule {
     pub project: String,
     pub exclude: Vec<glob::Pattern>,
     pub exclude_tags: Vec<TagTest>,
-    /// Its groups are rolled only if there is one.
+    /// Without a policy, the groups found are only reported and never rolled.
     pub policy: Option<RolloutPolicy>,
 }
 

@@ -1,6 +1,6 @@
 //! The types that `watch` counts errors under. Whatever makes an error says which it is.
 
-/// Of several, the first in this order is taken for the cause.
+/// When there are several errors, the type that is listed first here is reported as the cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ErrorType {
     NoCapacity,

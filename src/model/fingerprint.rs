@@ -89,7 +89,7 @@ impl Fingerprint {
         self.digest(input) == digest::of_value(value, INPUT_DIGITS)
     }
 
-    /// A garbled digest would equal no other, and so pass for a reason to replace nodes.
+    /// Rejects malformed digests, which would match nothing and so cause nodes to be replaced.
     fn parse(text: &str) -> Option<Self> {
         let is_digest =
             |part: &str| part.len() == INPUT_DIGITS && part.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));

@@ -3,7 +3,7 @@
 use super::marks::TAG_VALUE_LIMIT;
 use super::plan::Commit;
 
-/// How many ancestors of the checked-out commit are read, and the least that a record of a long history lists.
+/// How many ancestors of the checked-out commit are read. A record lists at least this many, if they exist.
 pub const ANCESTORS: usize = 16;
 
 const DIGITS: usize = 8;
@@ -31,9 +31,9 @@ pub struct Applied {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Behind {
     Older,
-    /// The other is on the main branch, and this one is on a branch that lacks it.
+    /// The applied commit is on the main branch, and the new commit is on a branch that lacks it.
     Forked,
-    /// The clone has neither the other nor anything close before it.
+    /// The clone has neither the applied commit nor any of its recorded ancestors.
     OutOfDate,
 }
 
@@ -64,8 +64,8 @@ impl Applied {
         self.earlier.iter().any(|start| commit.starts_with(start))
     }
 
-    /// `at_tip` says that `head` was just fetched from the branch that is applied, so that whatever is not known to
-    /// follow it was pushed away.
+    /// Why `head` must not be applied after this commit, if it must not. `at_tip` means that `head` was just fetched
+    /// from the applied branch, so a commit not known to follow `head` was removed by a force-push.
     pub fn comes_after(&self, head: &Commit, history: &dyn History, at_tip: bool) -> Option<Behind> {
         if head.id == self.id || head.ancestors.contains(&self.id) || history.descends(&head.id, &self.id) {
             None

@@ -40,7 +40,7 @@ pub struct RoleSpec {
     pub inline_policy: PolicyDocument,
 }
 
-/// A policy document. Whitespace, order, `Sid`s and a list of one against its scalar do not count.
+/// A policy document. Comparison ignores whitespace, order, `Sid`s, and whether one value is written as a list.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PolicyDocument {
     version: String,

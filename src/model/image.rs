@@ -95,13 +95,13 @@ pub struct Pin {
 #[serde(rename_all = "camelCase")]
 pub enum PinState {
     Current,
-    /// It had no entry.
+    /// The pool had no entry in the lock file.
     Added,
     /// Another image is published for the same settings.
     Newer,
     /// Its entry was for other settings.
     Stale,
-    /// It has left the file, or takes no image from the lock any more.
+    /// The pool has left the file, or no longer takes its image from the lock file.
     Removed,
 }
 

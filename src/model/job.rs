@@ -21,19 +21,19 @@ pub struct Job {
     pub shape: Option<NodeShape>,
     /// The group is not ours: it may vanish at any time, and may not even be in this cluster.
     pub foreign: bool,
-    /// A digest of what is asked for. A drain that cost a workload something is not tried again under the same one.
+    /// A digest of the requested work. A drain that disrupted a workload is not retried under the same revision.
     pub revision: String,
-    /// Unless somebody asks for that.
+    /// Retry such a drain anyway, at the user's request.
     pub retry: bool,
-    /// What it changes on nodes. It stops if that fails or is paused in another pool.
+    /// What the job changes on nodes. The job stops if the same change fails or is paused in another pool.
     pub change: NodeChange,
     /// The instances that the group had before it was adopted, and which may be another cluster's nodes.
     pub inherited: BTreeSet<InstanceId>,
-    /// The size overrides that the plan saw or sets. Any other has been set since, and stands.
+    /// The size overrides that the plan saw or sets. Any other override is newer, and takes precedence.
     pub known_overrides: Vec<Override>,
-    /// Somebody has named its nodes, and asked for them to go now.
+    /// Run even if the group is paused, because the user named the nodes and asked for them to go now.
     pub despite_pause: bool,
-    /// It undoes an edit by hand with nobody watching, and so may not drain.
+    /// The job may not drain nodes, because it undoes an edit by hand in an unattended run.
     pub keeps_nodes: bool,
 }
 
@@ -44,7 +44,7 @@ pub type NodeChange = BTreeSet<String>;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Goal {
     Replace(Box<Replacement>),
-    /// Set these sizes, and drain whatever is then over.
+    /// Set these sizes, and drain the nodes in excess of them.
     Resize {
         min_size: u32,
         max_size: u32,
@@ -59,20 +59,20 @@ pub enum Goal {
 pub struct Replacement {
     /// What the group has to launch for as long as the job runs; `None` for a launch configuration.
     pub target: Option<Launch>,
-    /// A read that shows a lower minimum is from before this run raised it, and so is its desired capacity.
+    /// A read that shows a lower minimum predates this run's growth, so its desired capacity is stale too.
     pub min_size: u32,
-    /// The same for the maximum, which must not be written from such a read.
+    /// A read that shows a lower maximum is also stale, and its maximum must not be written back.
     pub max_size: u32,
     pub which: Which,
     /// Nodes to replace though they are not outdated.
     pub requested: BTreeSet<InstanceId>,
-    /// Nodes to leave though they are.
+    /// Nodes to keep though they are outdated.
     pub spared: BTreeSet<InstanceId>,
     /// What to do if the canary fails.
     pub rollback: Option<Rollback>,
-    /// The job is not done until every instance that the group wants serves.
+    /// The job is not done until the group's whole desired capacity is serving.
     pub awaits_all: bool,
-    /// It turns back only for as long as a hold lasts, so the nodes keep their requests and their records.
+    /// The rollback lasts only while the rollout is held, so nodes keep their replacement requests and records.
     pub only_holds: bool,
 }
 
@@ -81,35 +81,35 @@ pub struct Replacement {
 pub enum Which {
     #[default]
     None,
-    /// Those on neither the target nor one of `versions`, and those of a type that is not listed.
+    /// Nodes on neither the target nor one of `versions`, and nodes whose instance type is not listed.
     AllBut { versions: BTreeSet<Launch>, instance_types: Option<Vec<String>> },
-    /// These. Whatever a group that is not ours launches from now on is current by definition.
+    /// Exactly these nodes. Anything that a group we do not own launches later counts as current.
     Listed(BTreeSet<InstanceId>),
-    /// The rollout is turning back: only those that launched from the failed version and do not serve.
+    /// During a rollback: only nodes that launched from the failed version and are not serving.
     Failed {
         version: Option<Launch>,
-        /// It was never proven, so a node of it that runs no pod is no use either.
+        /// The version never passed a canary, so its nodes that run no pods are removed too.
         unproven: bool,
     },
 }
 
-/// The way back to the version that was good.
+/// How to return a group to its last good version.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rollback {
     /// `None` where none is known, and the group stays on the target.
     pub good: Option<Launch>,
     /// The version that is left behind, if going back changes it.
     pub failed: Option<Launch>,
-    /// They record the failure, then point the group back.
+    /// The writes that record the failure, then point the group back at the good version.
     pub writes: Vec<Write>,
-    /// What undoes this run's pointing of the group, should it stop before any node has proven the version.
+    /// Restores the group's previous version if the run stops before any node has proven the new one.
     pub unpoint: Option<GroupWrite>,
-    /// As in the group's mark, which the job writes again.
+    /// The `asked` flag of the group's rollout mark, kept when the job rewrites the mark.
     pub asked: bool,
 }
 
 impl Job {
-    /// Turning back cannot wait for a window: until it is done, every scale-up may launch a broken node.
+    /// A rollback does not wait for a maintenance window: until it is done, any scale-up may launch a broken node.
     pub fn is_rollback(&self) -> bool {
         matches!(&self.goal, Goal::Replace(replacement) if matches!(replacement.which, Which::Failed { .. }))
     }
@@ -123,7 +123,7 @@ impl Job {
         Override::read(group).filter(|it| !self.known_overrides.contains(it)).map(|it| it.sizes)
     }
 
-    /// Where it names the target version.
+    /// The job's references to the target version.
     pub fn launches_mut(&mut self) -> Vec<&mut Launch> {
         let Goal::Replace(replacement) = &mut self.goal else { return Vec::new() };
         let Replacement { target, rollback, .. } = replacement.as_mut();

@@ -29,7 +29,7 @@ pub struct Live {
     pub profiles: BTreeMap<String, Profile>,
     /// By principal. The details are read only for entries that may have to go.
     pub access_entries: BTreeMap<String, Option<AccessEntryDetails>>,
-    /// That of cluster-autoscaler's service account, whoever made it.
+    /// The Pod Identity association of cluster-autoscaler's service account, whoever made it.
     pub association: Option<Association>,
     /// The add-on's objects. `None` when Kubernetes was not asked.
     pub installed: Option<Installed>,
@@ -50,7 +50,7 @@ pub struct OutsideUsers {
 }
 
 impl Live {
-    /// What `group` launches, unless that template is gone. One that is made anew has the name, but not the id.
+    /// What `group` launches, unless that template is gone. A recreated template has the same name but another id.
     pub fn launch_of<'a>(&self, group: &'a Group) -> Option<&'a Launch> {
         let launch = group.launch.as_ref()?;
         let ids = self.templates.get(&launch.template)?.id.as_ref().zip(group.template_id.as_ref());
@@ -76,7 +76,7 @@ pub struct Group {
     pub desired_capacity: u32,
     pub zones: BTreeSet<String>,
     pub tags: GroupTags,
-    /// Without warm ones.
+    /// Excludes warm instances.
     pub instances: Vec<Instance>,
     pub warm_pool: Option<WarmPool>,
     /// On a cloud that has no Standby of its own: the replacement of each Standby instance, which is back in service
@@ -115,7 +115,7 @@ impl Group {
         self.instances.iter().filter(|instance| !matches!(instance.state, Lifecycle::Leaving | Lifecycle::Warm))
     }
 
-    /// How many of them count towards desired capacity.
+    /// How many instances count towards desired capacity.
     pub fn counted(&self) -> usize {
         self.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby)).count()
     }
@@ -154,11 +154,11 @@ pub struct Instance {
     pub state: Lifecycle,
     pub launch: Option<Launch>,
     pub launch_configuration: Option<String>,
-    /// From scale-in.
+    /// Protected from scale-in.
     pub protected: bool,
 }
 
-/// What the machine itself says, which its group does not.
+/// Details that come from the instance itself and that its group does not report.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {
     pub launched: Timestamp,
@@ -177,7 +177,7 @@ pub struct Machine {
 pub struct LaunchFailure {
     /// The cloud's own words.
     pub message: String,
-    /// The cloud had no such machine to give, as opposed to something being wrong with the request.
+    /// The launch failed for lack of capacity, not because the request was wrong.
     pub no_capacity: bool,
 }
 
@@ -278,13 +278,14 @@ pub struct Association {
     pub tags: Tags,
 }
 
-/// What Kubernetes holds of it.
+/// What exists of the cluster-autoscaler add-on in Kubernetes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Installed {
-    /// Those with our names that exist, whoever made them, and the Pod Identity Agent if it is needed and there.
+    /// The objects with the add-on's names, whoever made them, and the Pod Identity Agent if it is needed and exists.
     pub objects: BTreeMap<ObjectId, serde_json::Value>,
     /// Deployments of cluster-autoscaler under other names.
     pub rivals: BTreeSet<ObjectId>,
-    /// The Ready, uncordoned nodes with [`HOST_LABEL`], by instance; `None` for one that names no instance.
+    /// The instances of Ready, uncordoned nodes with [`super::cluster_autoscaler::HOST_LABEL`]; `None` for a node that
+    /// names no instance.
     pub host_nodes: BTreeSet<Option<InstanceId>>,
 }

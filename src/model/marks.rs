@@ -18,7 +18,7 @@ pub const COMMIT: &str = "poolwright/commit";
 pub const SPEC: &str = "poolwright/spec";
 /// On a launch template: the sizes last applied, by which a run tells an edit by hand from a commit.
 pub const SIZES: &str = "poolwright/sizes";
-/// On a launch template: a digest of what all the pool's nodes have been brought to.
+/// On a launch template: a digest of the node configuration that the whole pool has been rolled to.
 pub const NODES: &str = "poolwright/nodes";
 /// On a launch template: the same digest for each earlier kind of node that the whole pool has run, the latest last.
 pub const EARLIER: &str = "poolwright/earlier";
@@ -40,7 +40,7 @@ pub const FAILED: &str = "poolwright/failed";
 pub const PAUSED: &str = "poolwright/paused";
 /// On a group: poolwright has protected its instances from scale-in.
 pub const PROTECTED: &str = "poolwright/protected";
-/// On a group that is not ours: a pool is replacing it, and this is how it was.
+/// On a group that we do not own: the pool that is replacing it, and the group's earlier settings.
 pub const REPLACED: &str = "poolwright/replaced";
 /// On a role: the type of the access entry that poolwright made for it.
 pub const ACCESS_ENTRY: &str = "poolwright/access-entry";
@@ -52,8 +52,8 @@ pub const APPLIED: &str = "poolwright/applied";
 /// AWS's limit on a group's tags.
 pub const GROUP_TAG_LIMIT: usize = 50;
 
-/// How many of those are kept free for the keys above. [`SCALE`] shares the room of the last four, which are hardly
-/// ever there together.
+/// How many of a group's tags are reserved for the keys above. [`SCALE`] has no slot of its own, because the last four
+/// keys are rarely all present.
 pub const RESERVED_GROUP_TAGS: usize = [CLUSTER, POOL, OWNER, COMMIT, KEYS, ROLLOUT, FAILED, PAUSED, PROTECTED].len();
 
 /// AWS's limit on a tag's value, in characters.
@@ -124,7 +124,7 @@ impl Scope {
 /// The value of [`PAUSED`] that asks a running rollout to turn back.
 pub const ABORT: &str = "abort";
 
-/// The value of [`ROLLOUT`]: what a run that takes over needs, and cannot see.
+/// The value of [`ROLLOUT`]: the state that a later run needs to resume a rollout and cannot observe.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RolloutMark {
     /// The version to go back to.

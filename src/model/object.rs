@@ -43,7 +43,7 @@ impl ObjectKind {
         format!("{}/v1", self.group()).trim_start_matches('/').to_owned()
     }
 
-    /// As RBAC spells it.
+    /// The resource name, as RBAC rules spell it.
     pub fn resource(self) -> String {
         format!("{}s", self.name().to_ascii_lowercase())
     }
@@ -85,6 +85,6 @@ pub struct Manifest {
 pub enum ObjectWrite {
     /// A server-side apply, which takes these fields back from whoever has edited them.
     Apply(Manifest),
-    /// With what the object owns, such as a Deployment's pods.
+    /// Also deletes the object's dependents, such as a Deployment's pods.
     Delete(ObjectId),
 }

@@ -68,7 +68,7 @@ impl Status {
         Self::Blocked { message: message.into(), error_type: ErrorType::Other }
     }
 
-    /// Of a change that a run did not finish because it was stopped for `reason`.
+    /// The status of a change left unfinished because the run was stopped for `reason`.
     pub fn unfinished(change: &Change, reason: &str) -> Self {
         change.pending.as_ref().map_or_else(|| Self::blocked(reason), Self::from)
     }

@@ -16,7 +16,7 @@ pub struct RolloutPolicy {
     pub max_unavailable: Amount,
     pub ready_timeout: Duration,
     pub drain_timeout: Duration,
-    /// `None` leaves each pod its own.
+    /// `None` uses each pod's own grace period.
     pub grace_period: Option<Duration>,
     pub on_drain_timeout: OnDrainTimeout,
     pub old_nodes: OldNodes,
@@ -33,7 +33,7 @@ pub struct RolloutPolicy {
     /// How long the canary and the pods that moved have to stay well before the version is proven.
     pub soak: Duration,
     pub pod_moves: PodMoves,
-    /// The first that picks a pod decides.
+    /// The first rule that matches a pod applies.
     pub drain_rules: Vec<DrainRule>,
     /// `None` leaves it to whether a load balancer may target the nodes.
     pub deregistration_delay: Option<Duration>,
@@ -125,7 +125,7 @@ pub struct DrainRule {
 pub enum DrainAction {
     /// Even a pod that would otherwise be waited for. Budgets still hold.
     Evict,
-    /// For it to end by itself.
+    /// Wait for the pod to end by itself.
     Wait,
     /// It stays, and goes down with the node.
     Skip,
@@ -187,7 +187,8 @@ impl RolloutPolicy {
         }
     }
 
-    /// `maxSurge: 0` may stand for a reservation that has no instance to spare. The Autoscaler strategy does not.
+    /// Whether extra instances may be launched. `maxSurge: 0` forbids that, as for a full capacity reservation, except
+    /// under the Autoscaler strategy.
     pub fn may_surge(&self) -> bool {
         self.strategy == Strategy::Autoscaler || !matches!(self.max_surge, Amount::Nodes(0) | Amount::Percent(0))
     }

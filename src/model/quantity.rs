@@ -1,6 +1,6 @@
 //! Kubernetes quantities, such as `100m`, `1.5Gi` and `12e6`.
 
-/// So many digits times 2^60 fit in a `u128`, and no more fit in the result.
+/// The most digits that can be multiplied by 2^60 within a `u128`. More would not fit in the result anyway.
 const DIGITS: usize = 20;
 
 /// Rounded away from zero, as Kubernetes does, and capped at what an `i64` holds.

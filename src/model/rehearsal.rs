@@ -21,7 +21,7 @@ pub struct Simulation {
     pub boot_seconds: u64,
     pub drain_seconds: u64,
     pub seconds: u64,
-    /// Those whose nodes were touched.
+    /// The pools whose nodes were touched.
     pub pools: Vec<PoolTimeline>,
 }
 

@@ -61,7 +61,7 @@ pub struct ClaimId {
     pub name: String,
 }
 
-/// What stands behind a claim.
+/// What a PersistentVolumeClaim is bound to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
     Bound(Volume),
@@ -101,7 +101,7 @@ pub type AttachLimits = BTreeMap<NodeName, BTreeMap<String, Option<u32>>>;
 pub struct NodeShape {
     pub labels: Labels,
     pub taints: Vec<Taint>,
-    /// The smallest of its types, and what that has. Empty where unknown.
+    /// The pool's smallest instance type, and that type's capacity. Empty where unknown.
     pub instance_type: String,
     pub capacity: Resources,
 }

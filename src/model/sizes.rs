@@ -40,8 +40,8 @@ impl fmt::Display for Sizes {
 
 /// The value of [`marks::SCALE`].
 ///
-/// A run that grows a group without the Lease writes one that has expired already. It binds no later run, and tells
-/// the run that holds the Lease not to take those sizes back.
+/// A run that grows a group without the Lease writes an override that has already expired. Later runs ignore it, but it
+/// tells the run that holds the Lease not to undo the growth.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Override {
     #[serde(flatten)]
@@ -68,7 +68,7 @@ impl Override {
         marks::put(marks::SCALE, format!("sizes={} until={:.0} file={}", self.sizes, self.until, file.join("+")))
     }
 
-    /// The override of `group` that binds a file with these sizes now.
+    /// The override of `group`, unless it has expired or the file's sizes have changed since it was set.
     pub fn in_force(group: &Group, file: Sizes, now: Timestamp) -> Option<Self> {
         Self::read(group).filter(|it| now < it.until && it.file.contains(&file))
     }

@@ -68,7 +68,7 @@ pub struct TemplateData {
 }
 
 impl TemplateData {
-    /// The settings whose change replaces nodes, of those that have no part of the fingerprint to themselves.
+    /// The settings that replace nodes when changed and have no fingerprint input of their own.
     ///
     /// A stored format. A new one goes under its field's name, and is null, false or empty for a pool that does not set
     /// it: digests leave those out, so no existing node becomes outdated.

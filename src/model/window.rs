@@ -22,7 +22,8 @@ impl Window {
         self.around(now).find(|(start, end)| start.timestamp() > now && start < end).map(|(start, _)| start)
     }
 
-    /// Its openings and closings from yesterday on. Two weeks cover a clock change that swallows one whole.
+    /// The window's opening and closing times from yesterday on. Two weeks are covered, since a clock change can skip
+    /// one whole opening.
     fn around(&self, now: Timestamp) -> impl Iterator<Item = (Zoned, Zoned)> {
         let today = now.to_zoned(self.zone.clone()).date();
         (-1..=14).filter_map(move |offset: i64| {

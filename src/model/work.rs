@@ -29,7 +29,7 @@ pub struct Work {
     pub closing: Vec<Write>,
     /// A Node object to delete, if it is still stale by then.
     pub stale_node: Option<StaleNode>,
-    /// It must not be done if the pool's rollout stops, which may leave the group on its old version.
+    /// Skipped if the pool's rollout stops, since the group may then be left on its old version.
     pub needs_rollout: bool,
     /// Within a phase, pools of a lower wave finish before those of a higher one start.
     pub wave: usize,
@@ -39,9 +39,9 @@ pub struct Work {
     pub deletes_pool: bool,
     /// It is not begun if this group has been paused since the plan was made.
     pub paused_by: Option<GroupName>,
-    /// For a group that is repointed with no canary of its own: what that changes on nodes.
+    /// For a group that moves to a new version without a canary of its own: what that version changes on nodes.
     pub unproven: NodeChange,
-    /// The parts of that which other pools have to prove first.
+    /// The parts of `unproven` that other pools have to prove first.
     pub awaits: NodeChange,
     /// An interrupted run has left marks on its group's nodes, so it goes first and its job always runs.
     pub resumes: bool,
@@ -58,9 +58,9 @@ pub struct Growth {
 /// The notes that go with a pool's changes, and are never a change themselves.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Records {
-    /// What holds before any change is made. It is written first, even for a pool with nothing to do.
+    /// Records that are true already. They are written first, even for a pool with nothing to do.
     pub known: Vec<Write>,
-    /// The commit goes first, so that an older one cannot cut in on a run that was killed.
+    /// The commit, written before the changes, so that an older commit is refused even if this run is killed.
     pub before: Vec<Write>,
     /// The spec's digests go last, so that unfinished work still reads as unapplied.
     pub after: Vec<Write>,
@@ -71,7 +71,7 @@ impl Work {
         self.job.is_none() && self.growth.as_ref().is_some_and(|growth| growth.fields == change.fields)
     }
 
-    /// Whether it takes a rollout back. Nothing holds that up.
+    /// Whether this work is a rollback, which nothing may block.
     pub fn is_rollback(&self) -> bool {
         self.job.as_ref().is_some_and(Job::is_rollback)
     }
@@ -97,7 +97,7 @@ impl Program {
         self.steps().any(|(change, work)| change.pending.is_none() && !work.only_grows(change))
     }
 
-    /// Its growth alone, and the place of each change of that in this plan.
+    /// A program of only the growth, and the index of each of its changes in this plan.
     pub fn growth(&self) -> (Self, Vec<usize>) {
         let mut plan = Plan { changes: Vec::new(), image_moves: Vec::new(), ..self.plan.clone() };
         let (mut work, mut records, mut places) = (Vec::new(), BTreeMap::new(), Vec::new());

@@ -27,7 +27,7 @@ pub struct WorkloadId {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Workload {
-    /// Every pod whose [`Pod::workload`] it is, but finished ones.
+    /// The unfinished pods whose [`Pod::workload`] this is.
     pub pods: Vec<Arc<Pod>>,
     /// `None` for a kind that we do not know, or may not read. One that has been deleted has no replicas.
     pub spec: Option<WorkloadSpec>,
@@ -36,7 +36,7 @@ pub struct Workload {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct WorkloadSpec {
     pub replicas: u32,
-    /// This and the next are a Deployment's, in pods. Both are zero for `Recreate` and for other kinds.
+    /// A Deployment's `maxUnavailable` and `maxSurge`, in pods. Both are zero for `Recreate` and for other kinds.
     pub max_unavailable: u32,
     pub max_surge: u32,
     /// A StatefulSet that makes each pod only once all before it are Ready.
@@ -54,11 +54,11 @@ pub enum PodQuery {
         namespace: Option<String>,
         selector: Selector,
     },
-    /// Those with a required anti-affinity by anything but the host name. The server cannot select by that.
+    /// Pods with a required anti-affinity on a topology key other than the host name. Filtered in the client.
     WithWideAntiAffinity {
         namespace: Option<String>,
     },
-    /// Those of the controllers that have these uids. The server cannot select by that either.
+    /// Pods whose controller has one of these UIDs. Filtered in the client.
     OwnedBy(Vec<String>),
 }
 
@@ -79,7 +79,7 @@ impl fmt::Display for WorkloadId {
 }
 
 impl Pod {
-    /// Told from the pod alone, so that it needs no permission beyond reading pods.
+    /// The pod's workload, derived from the pod alone so that no permission beyond reading pods is needed.
     pub fn workload(&self) -> Option<WorkloadId> {
         let (kind, name) = self.owner()?;
         Some(WorkloadId { namespace: self.id.namespace.clone(), kind: kind.to_owned(), name: name.to_owned() })

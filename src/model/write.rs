@@ -129,7 +129,7 @@ pub enum GroupWrite {
     DeleteHook(String),
     /// Waits out a deletion of the previous warm pool.
     PutWarmPool(WarmPoolSpec),
-    /// With its instances, which hold no pods. Returns once the warm pool is gone.
+    /// Also deletes the warm instances, which hold no pods. Returns once the warm pool is gone.
     DeleteWarmPool,
     /// Without a decrement, so the group launches a replacement. Done if the instance is already on its way there.
     EnterStandby(InstanceId),
@@ -140,7 +140,7 @@ pub enum GroupWrite {
         instance: InstanceId,
         decrement: bool,
     },
-    /// From scale-in. At most [`PROTECTIONS_PER_CALL`].
+    /// Sets scale-in protection, on at most [`PROTECTIONS_PER_CALL`] instances.
     Protect {
         instances: BTreeSet<InstanceId>,
         protected: bool,

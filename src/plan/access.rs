@@ -27,12 +27,12 @@ fn step(pool: &Pool<'_>, phase: Phase, action: Action, principal: &str) -> Step 
     step
 }
 
-/// An entry is bound to its role's hidden id, so one that outlived its role would never admit the new one.
+/// An access entry is bound to its role's unique id, so it does not admit a recreated role of the same name.
 fn outlived_its_role(pool: &Pool<'_>, entry: &AccessEntry) -> bool {
     pool.desired.role.is_some() && pool.role().is_none() && pool.live.access_entries.contains_key(&entry.principal)
 }
 
-/// Goes before the role is made again: afterwards nothing would show that the entry is stale.
+/// Deletes a stale entry before its role is recreated, since afterwards nothing would show that the entry is stale.
 pub fn stale_entry(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Option<Step> {
     let entry = pool.desired.access_entry.as_ref().filter(|entry| outlived_its_role(pool, entry))?;
     let Some(delete) = delete_if_ours(pool.inputs.scope, pool.live, &entry.principal) else {
@@ -60,7 +60,8 @@ fn users<'a>(pool: &Pool<'a>, principal: &'a str) -> impl Iterator<Item = &'a De
     pools.filter(move |user| user.access_entry.as_ref().is_some_and(|entry| entry.principal == principal))
 }
 
-/// A role has one entry however many pools share it: the role's own pool keeps it, or else the first in this run.
+/// Whether `pool` manages `entry`. Pools that share a role share one entry, which is managed by the pool that owns the
+/// role, or else by the first of them in this run.
 fn keeps(pool: &Pool<'_>, entry: &AccessEntry) -> bool {
     let in_this_run = users(pool, &entry.principal).filter(|user| pool.inputs.options.includes(&user.names.pool));
     pool.desired.role.is_some()

@@ -15,7 +15,7 @@ use crate::model::work::Records;
 use crate::model::write::Write;
 use crate::rollout::plan::progress::RolloutProgress;
 
-/// What the template's records can say before this run has changed anything.
+/// The launch template's records that already hold before this run changes anything.
 pub fn on_template(pool: &Pool<'_>) -> Tags {
     let is_sized = pool.group.is_none_or(|group| Sizes::of(&group.spec) == pool.sizes);
     let is_settled = RolloutProgress::of(pool).is_none_or(|it| !it.rolls && it.mark.is_none());
@@ -38,8 +38,8 @@ pub fn for_pool(pool: &Pool<'_>, steps: &[Step]) -> Records {
     let spec = put_if_new(pool, marks::SPEC, Section::ALL.map(digest).join("."));
     let changes = steps.iter().any(|step| step.change.pending.is_none());
     let over = pool.group.and_then(Override::read).filter(|_| pool::override_in_force(pool).is_none());
-    // One that a commit has ended goes at once, or a revert would bring it back. An expired one may be all that tells
-    // another run of growth, so it waits for a run that changes the pool.
+    // A size override that a commit has ended is removed at once, or a revert would revive it. An expired override may
+    // be another run's only sign that the group has grown, so only a run that changes the pool removes it.
     let (ended, expired) =
         match over.map(|it| (it.until > pool.inputs.now, pool.group_write(marks::remove(marks::SCALE)))) {
             Some((true, write)) => (Some(write), None),
@@ -47,7 +47,7 @@ pub fn for_pool(pool: &Pool<'_>, steps: &[Step]) -> Records {
         };
     let mut known = Vec::from_iter(ended);
     if pool.live.templates.contains_key(&pool.desired.names.template) {
-        // Where nothing has changed since before there were such records, nothing is written.
+        // An unchanged pool that has no records yet is not written to just to add them.
         let is_kept = pool.recorded(marks::SIZES).is_some() || changes || spec.is_some();
         known.extend(self::known(pool).into_iter().filter(|_| is_kept));
         known.extend(spec.clone().filter(|_| steps.iter().all(|step| step.change.is_deferred())));
@@ -56,7 +56,7 @@ pub fn for_pool(pool: &Pool<'_>, steps: &[Step]) -> Records {
     Records { known, before: before.into_iter().collect(), after: spec.into_iter().chain(expired).collect() }
 }
 
-/// Growth alone leaves the rest of the commit to be applied.
+/// The records for `--only-grow`. The spec is not recorded, because the rest of the commit is still unapplied.
 pub fn for_growth(pool: &Pool<'_>) -> Records {
     Records {
         before: Vec::from_iter(pool.group.and_then(|group| commit_write(pool.inputs, group))),

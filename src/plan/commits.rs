@@ -1,4 +1,4 @@
-//! The commit that is recorded with a change, by which a later run refuses an older one.
+//! Records the applied commit on groups, so that a later run can refuse an older commit.
 
 use std::collections::BTreeSet;
 
@@ -28,8 +28,8 @@ pub fn for_removal(inputs: Inputs<'_>) -> Records {
     Records { before: before.into_iter().collect(), ..Records::default() }
 }
 
-/// The writes that record a commit which changes nothing, such as the revert of one that has not run yet. Under
-/// `--allow-older` they take the place of every later one.
+/// The writes that record a commit which changes nothing, such as the revert of a commit that was never applied. Under
+/// `--allow-older` they overwrite the record on every group.
 pub fn commit_alone(inputs: Inputs<'_>, is_recorded_anyway: bool) -> Vec<(PoolName, Write)> {
     let Some(commit) = inputs.commit else { return Vec::new() };
     let is_recorded = is_recorded_anyway || commit.uncommitted || inputs.applied.iter().any(|it| it.id == commit.id);

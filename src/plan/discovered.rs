@@ -21,11 +21,11 @@ pub struct DiscoveredGroup<'a> {
     pub pool: PoolName,
     pub group: &'a Group,
     pub rule: &'a Rule,
-    /// It is tagged for another cluster.
+    /// The group is tagged for another cluster.
     elsewhere: bool,
 }
 
-/// Each group once: under the first rule that has it, and not at all if the file declares or replaces it.
+/// The discovered groups, each under the first rule that matches it. Omits groups that the file declares or replaces.
 pub fn found<'a>(inputs: Inputs<'a>) -> Vec<DiscoveredGroup<'a>> {
     let mut seen: BTreeSet<&str> = inputs.pools.iter().map(|pool| pool.names.group.as_str()).collect();
     seen.extend(inputs.pools.iter().filter_map(|pool| pool.names.replaces.as_deref()));
@@ -52,7 +52,7 @@ pub fn freshness(live: &Live, group: &Group, instance: &Instance) -> Freshness {
         (launch.template.clone(), number.ok_or(launch.version))
     };
     let mixed = group.spec.mixed_instances.as_ref();
-    // An override can have a template of its own, and then the group's says nothing about the instance.
+    // An override can name its own template, so the group's template may not apply to this instance.
     if mixed.is_some_and(|mixed| !mixed.other.is_empty()) {
         return Freshness::Unknown;
     }
@@ -88,7 +88,7 @@ pub fn rolled_by<'a>(it: &DiscoveredGroup<'a>) -> Result<&'a RolloutPolicy, &'st
     }
 }
 
-/// What the group's outdated nodes lack of what it launches.
+/// What changes on the group's outdated nodes when they are replaced.
 pub fn change(inputs: Inputs<'_>, group: &Group) -> NodeChange {
     let outdated = outdated(inputs.live, group, group.running());
     let version = |launch: &Option<Launch>| inputs.live.version(launch.as_ref()?);

@@ -6,8 +6,8 @@ use super::inputs::Inputs;
 use crate::model::live::Group;
 use crate::model::write::{GroupUpdate, GroupWrite, Write};
 
-/// While a group is emptied. With a minimum of zero, a scaling policy or a schedule could take nodes before they are
-/// protected.
+/// The processes suspended while a group is emptied. With a minimum of zero, a scaling policy or a scheduled action
+/// could terminate nodes before they are protected.
 pub const SUSPENDED: [&str; 3] = ["AlarmNotification", "Launch", "ScheduledActions"];
 
 /// The writes that keep a group from launching anything while it is emptied.

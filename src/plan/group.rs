@@ -1,4 +1,4 @@
-//! A pool's group: everything about it but what it launches and its warm pool.
+//! Plans a pool's Auto Scaling group, except for its launch template version and its warm pool.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -30,7 +30,7 @@ fn create(pool: &Pool<'_>, launch: &Launch) -> Step {
     let first = if batches.is_empty() { Default::default() } else { batches.remove(0) };
     let mut created = GroupSpec { suspended_processes: BTreeSet::new(), metrics: BTreeSet::new(), ..desired.clone() };
     if batches.iter().flatten().any(|(_, tag)| tag.propagate) {
-        // Instances inherit only the tags that the group has when they launch.
+        // Create the group empty and grow it after tagging, because instances inherit tags only at launch.
         created.min_size = 0;
     }
     let hooks = pool.desired.hooks.clone();
@@ -45,7 +45,7 @@ fn create(pool: &Pool<'_>, launch: &Launch) -> Step {
         .writes(writes.into_iter().map(|write| pool.group_write(write)))
 }
 
-/// A group's attachments and hooks, by whose they are.
+/// A group's attachments and lifecycle hooks, classified by who added them.
 pub struct Attachments {
     target_groups: Names,
     load_balancers: Names,
@@ -84,7 +84,7 @@ impl Attachments {
         ]
     }
 
-    /// `spec` and the pool's hooks, with those of each kind that `which` gives.
+    /// `spec` and the pool's hooks, keeping only the attachments and hooks that `which` selects.
     fn with(&self, pool: &Pool<'_>, spec: &GroupSpec, which: fn(&Names) -> BTreeSet<String>) -> (GroupSpec, Hooks) {
         let mut hooks = pool.live.hooks.get(&pool.desired.names.group).cloned().unwrap_or_default();
         hooks.extend(pool.desired.hooks.clone());
@@ -145,7 +145,7 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
         main = main.origin(sizes::origin(pool));
     }
     if group.tag(marks::PROTECTED).is_some() && now.suspended_processes != live.suspended_processes {
-        // A deletion that was interrupted suspended them, and nobody's hand.
+        // The processes were suspended by an interrupted deletion, not by hand.
         main = main.origin(Origin::Unapplied);
     }
     let main = match guard {
@@ -164,7 +164,7 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     main.if_needed().into_iter().chain(steps).collect()
 }
 
-/// AWS replaces the instances of a zone that a group loses, undrained.
+/// Blocks the removal of a zone that puts nodes at risk: AWS would replace the zone's instances undrained.
 fn removed_zone(pool: &Pool<'_>, group: &Group, origin: Origin) -> Option<Pending> {
     let desired = &pool.desired.group.subnets;
     let staying: BTreeSet<&String> = desired.iter().filter_map(|id| pool.inputs.facts.subnet_zones.get(id)).collect();
@@ -191,7 +191,7 @@ fn writes_between(before: &GroupSpec, after: &GroupSpec) -> Vec<GroupWrite> {
         min_size,
         max_size,
         subnets,
-        // It is written with the template version.
+        // The mixed instances policy is written together with the template version.
         mixed_instances: _,
         capacity_rebalance,
         max_instance_lifetime,

@@ -21,7 +21,7 @@ use crate::model::policy::{PoolOrder, RolloutPolicy};
 pub struct Inputs<'a> {
     pub scope: &'a Scope,
     pub pools: &'a [DesiredPool],
-    /// `None` when it is off.
+    /// `None` when the cluster-autoscaler add-on is off.
     pub addon: Option<&'a DesiredAutoscaler>,
     pub facts: &'a Facts,
     pub live: &'a Live,
@@ -33,12 +33,12 @@ pub struct Inputs<'a> {
     pub order: PoolOrder,
     /// For draining a pool that has left the file.
     pub default_policy: &'a RolloutPolicy,
-    /// Whether what is ours and not among `pools` has to go.
+    /// Whether to delete resources that poolwright owns and `pools` does not declare.
     pub manages_pools: bool,
     pub rules: &'a [Rule],
     /// The cluster's nodes, where the plan depends on them and they could be read.
     pub nodes: Option<&'a [Arc<Node>]>,
-    /// Those of them that bear a mark of ours.
+    /// The nodes that poolwright has marked.
     pub marked_nodes: &'a [&'a Node],
     /// The commits that are recorded on our groups.
     pub applied: &'a [Applied],

@@ -32,7 +32,7 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
             &target.launch.version.to_string(),
         ));
         if target.exists {
-            // No template change in this plan shows what the move amounts to.
+            // The version exists already, so no template change in this plan shows how it differs.
             step = step.fields(version::fields(pool, pool.launched_version()));
         }
     }
@@ -48,14 +48,15 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
         .is_some_and(|(before, after)| dropped_type(before, after));
     mix.iter_mut().for_each(|field| field.replaces_nodes = narrows && field.path.ends_with(".instanceTypes"));
 
-    // Warm instances keep what they were launched with, and are what the next scale-up gets.
+    // Warm instances keep their launch settings and serve the next scale-up, so outdated ones have to be deleted.
     let stale = repoints || narrows || pool.desired.warm_pool.is_none();
     let drop = (stale && group.warm_pool.is_some()).then_some(GroupWrite::DeleteWarmPool);
     let writes = drop.into_iter().chain([write(&target.launch, mixed.as_ref())]).map(|write| pool.group_write(write));
     step.fields(mix).writes(writes).pending(changed_spot_mix(group, mixed.as_ref())).if_needed()
 }
 
-/// A group with no outdated node has no rollout, so nodes that its new settings launched from the old version would stay.
+/// Points the group at the new version before its new settings launch instances. A group with no outdated nodes gets no
+/// rollout, so instances launched from the old version would not be replaced.
 pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
     let fills = pool.group.is_some_and(|group| {
         let held = group.spec.suspended_processes.contains("Launch");
@@ -72,7 +73,7 @@ pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
     if fills && let (Some(settings), Some(point)) = (first_in(Phase::Groups), first_in(Phase::Rollout)) {
         let mut point = steps.remove(point);
         point.change.phase = Phase::Groups;
-        // A pause that comes now must not hold the growth behind it.
+        // Growth now comes after this step, so a pause must not block the step.
         point.work.paused_by = None;
         steps.insert(settings, point);
     }

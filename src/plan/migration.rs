@@ -21,14 +21,14 @@ use crate::model::write::{GroupUpdate, GroupWrite, Write};
 use crate::model::{marks, words};
 use crate::rollout::plan::jobs;
 
-/// The group that `pool` replaces: that of our pool of that name, or else the one of that name.
+/// The group that `pool` replaces. `replaces` is tried as the name of one of our pools, then as a group name.
 pub fn predecessor<'a>(inputs: Inputs<'a>, pool: &DesiredPool) -> Option<&'a Group> {
     let name = pool.names.replaces.as_deref()?;
     let of_our_pool = |group: &&Group| inputs.scope.pool_of(&group.plain_tags()).is_some_and(|it| it.as_str() == name);
     inputs.live.groups.values().find(of_our_pool).or_else(|| inputs.live.groups.get(&name.into()))
 }
 
-/// For each pool of ours that another replaces, that other. The old one's deletion is a part of the new one's work.
+/// Maps each of our pools that is being replaced to its successor, whose steps include deleting the old pool.
 pub fn successors(inputs: Inputs<'_>) -> BTreeMap<PoolName, PoolName> {
     let old_name = |pool: &DesiredPool| match predecessor(inputs, pool) {
         Some(group) => inputs.scope.pool_of(&group.plain_tags()),
@@ -54,7 +54,7 @@ pub fn steps(pool: &Pool<'_>, target: &Target, notices: &mut Vec<Notice>) -> Vec
         return Vec::new();
     };
     let nodes = old.running().count();
-    // With no node of its own the new pool proves nothing, and the pods would only crowd on to the old nodes.
+    // A new pool with no nodes cannot be proven to work, and drained pods would crowd on to the remaining old nodes.
     let unprovable = nodes > 0 && pool.sizes.min == 0 && pool.group.is_none_or(|it| it.desired_capacity == 0);
     let pending = refusal(pool, old, ours)
         .or_else(|| {
@@ -101,7 +101,7 @@ fn drain(pool: &Pool<'_>, old: &Group, ours: bool) -> Step {
     let to_old = |write| Write::Group(old.name.clone(), write);
     let width = pool.desired.policy.allowance(old.desired_capacity, false).width();
     let job = Job { foreign: !ours, ..jobs::for_pool(pool, old, Goal::Empty { at_once: width }) };
-    // A group that stays must not fill up again, whoever scales it.
+    // A group that we do not own is kept, so its sizes are set to zero to stop it from being scaled up again.
     let shut = GroupWrite::Update(GroupUpdate { min_size: Some(0), max_size: Some(0), ..GroupUpdate::default() });
     let closing = [shut, Before::erase()].into_iter().filter(|_| !ours).map(to_old);
     let scope = pool.inputs.scope;

@@ -12,9 +12,9 @@ use crate::model::spec::MixedInstances;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Freshness {
     Current,
-    /// It differs in these.
+    /// The instance differs from the file in these inputs.
     Outdated(Vec<Input>),
-    /// Its group, which is not ours, now launches something else.
+    /// The instance's group, which poolwright does not own, now launches something else.
     Superseded,
     /// poolwright did not write the version that it launched from.
     Unknown,
@@ -26,7 +26,7 @@ impl Freshness {
     }
 }
 
-/// Whether `instance` launched from something that is not ours, as those do that a group had before it was adopted.
+/// Whether `instance` was launched without a template of ours, for example before its group was adopted.
 pub fn is_inherited(inputs: Inputs<'_>, instance: &Instance) -> bool {
     let template = instance.launch.as_ref().and_then(|launch| inputs.live.templates.get(&launch.template));
     template.is_none_or(|template| inputs.scope.pool_of(&template.tags).is_none())
@@ -54,7 +54,7 @@ pub fn freshness(live: &Live, desired: &DesiredPool, instance: &Instance) -> Fre
 
 const KEY_DIGITS: usize = 16;
 
-/// What stands for the nodes that a file asks for, whichever version number holds them.
+/// A key for the node configuration that the file asks for, independent of template version numbers.
 pub fn nodes_key(desired: &DesiredPool) -> String {
     key_of(&desired.stamp.fingerprint, desired.group.mixed_instances.as_ref())
 }

@@ -47,17 +47,17 @@ pub struct Request {
     pub spared: BTreeSet<InstanceId>,
     /// Try a version again whose canary has failed.
     pub retry: bool,
-    /// Wait for no window, and with `nodes` for no pause.
+    /// Ignore maintenance windows and, if `nodes` is given, a pause too.
     pub now: bool,
-    /// Replace nothing, and finish turning back what was aborted.
+    /// Replace no nodes; only finish rolling back an aborted rollout.
     pub abort: bool,
-    /// The pause has been lifted, which was the point: a pool with unapplied changes is left for `apply`.
+    /// `--resume` only has to lift the pause, so a pool with unapplied changes is left for `apply` without an error.
     pub resume: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Scale {
-    /// A size that is not given stays as it is, unless the other one has to move it.
+    /// An omitted size stays as it is, unless it has to move to keep the minimum at or below the maximum.
     Set { min: Option<u32>, max: Option<u32>, lasts: Duration },
     /// Go back to the file's sizes.
     Clear,
@@ -83,7 +83,7 @@ impl Options {
         self.only.is_empty() || self.only.contains(pool)
     }
 
-    /// Whether the run is about all that the file says of a pool, and not one side of it.
+    /// Whether the run applies the whole file, unlike `release`, `roll`, `scale` and `--only-grow`.
     pub fn applies_file(&self) -> bool {
         !self.release && !self.only_grow && self.request.is_none() && self.scale.is_none()
     }
@@ -96,7 +96,7 @@ impl Options {
         self.thorough || self.allow_delete
     }
 
-    /// Whether `roll` was asked what `asks` tests for.
+    /// Whether this is a `roll` whose request satisfies `asks`.
     pub fn requests(&self, asks: impl FnOnce(&Request) -> bool) -> bool {
         self.request.as_ref().is_some_and(asks)
     }

@@ -1,7 +1,7 @@
 //! What others have put on a role or a group of ours: policies, attachments and hooks.
 //!
-//! One rule holds for all of them. They are drift, they are removed only with `--allow-delete`, they hold nothing else
-//! up, and the file can declare or ignore them. Digests of the names that the file has declared tell ours from theirs.
+//! All of these count as drift, are removed only with `--allow-delete`, and block no other change. The file can declare
+//! or ignore them. Recorded digests of the names that the file has declared tell ours from theirs.
 
 use std::collections::BTreeSet;
 
@@ -11,12 +11,12 @@ use crate::model::marks::TAG_VALUE_LIMIT;
 use crate::model::plan::{Origin, Pending};
 use crate::model::{digest, words};
 
-/// Five digits for each of the 50 that a group can have of one kind fit in a tag. A stored format.
+/// Digits per name digest: few enough that 50 names, a group's limit for one kind, fit in one tag. A stored format.
 const DIGITS: usize = 5;
 
 const DETAIL: &str = "added by others";
 
-/// The names of one kind that a resource has or should have, by whose they are.
+/// A resource's live and desired names of one kind, classified by who added them.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     pub declared: BTreeSet<String>,
@@ -72,17 +72,17 @@ impl Names {
         names
     }
 
-    /// What there is once the file is applied, and before anything of others' is removed.
+    /// The names present once the file is applied, including those that others added.
     pub fn applied(&self) -> BTreeSet<String> {
         &self.kept() | &self.theirs
     }
 
-    /// What there is after that too.
+    /// The names present once the names that others added are removed too.
     pub fn kept(&self) -> BTreeSet<String> {
         &self.declared | &self.ignored
     }
 
-    /// The record while what was dropped is still there.
+    /// The record to store until the dropped names are removed.
     pub fn record_before(&self) -> String {
         digests(self.declared.iter().chain(&self.dropped))
     }
@@ -97,7 +97,7 @@ fn digests<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
     digests.take(TAG_VALUE_LIMIT / DIGITS).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// `step`, which removes `theirs`, as the rule has it. `key` is where the file ignores them.
+/// Marks `step`, which removes `theirs`, as drift, and defers it unless `allowed`. `key` is the file's ignore key.
 pub fn removal<'n>(step: Step, theirs: impl IntoIterator<Item = &'n String>, key: &str, allowed: bool) -> Option<Step> {
     let names = words::some_of(theirs.into_iter().map(|name| ignore::name(name)));
     let why = format!(
@@ -110,7 +110,7 @@ pub fn is_removal(step: &Step) -> bool {
     step.change.detail.as_deref() == Some(DETAIL)
 }
 
-/// Keeps what `users` outside the file depend on. A plan without `--allow-delete` warns of them.
+/// Guards a deletion that would affect `users` outside the file. A step that is already pending only gets a warning.
 pub fn in_use(step: Step, users: Option<&BTreeSet<String>>, blocks: bool) -> Step {
     let Some(users) = users.map(words::some_of) else { return step };
     let why = format!("it is still used outside this file, by {users}");

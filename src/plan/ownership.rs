@@ -1,4 +1,4 @@
-//! What stops a whole plan: a name that is somebody else's, or a change that AWS cannot make.
+//! Errors that stop a whole plan: a resource name that someone else owns, or a change that AWS cannot make.
 
 use super::pool::Pool;
 use crate::diagnostic::Diagnostic;

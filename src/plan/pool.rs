@@ -34,7 +34,7 @@ impl<'a> Pool<'a> {
         Self { sizes: wanted_sizes(&pool), ..pool }
     }
 
-    /// One of the records on the pool's launch template.
+    /// The value of the tag `key` on the pool's launch template.
     pub fn recorded(&self, key: &str) -> Option<&'a str> {
         self.live.templates.get(&self.desired.names.template)?.tags.get(key).map(String::as_str)
     }
@@ -84,11 +84,11 @@ pub fn digest_of<'a>(pool: &'a Pool<'_>, section: Section) -> &'a str {
     pool.digests.0[section as usize].get_or_init(|| section.digest(pool.desired))
 }
 
-/// Who is behind a difference in `section`.
+/// Whether a difference in `section` comes from an edit by hand or from an unapplied commit.
 pub fn origin(pool: &Pool<'_>, section: Section) -> Origin {
     let edited = match pool.live.templates.get(&pool.desired.names.template) {
         Some(_) => recorded_digest(pool, section) == Some(digest_of(pool, section)),
-        // No run leaves a group of ours without its template.
+        // poolwright never deletes the template of a group that it still owns, so someone did that by hand.
         None => pool.group.is_some_and(|group| group.tag(marks::POOL).is_some()),
     };
     if edited { Origin::Edited } else { Origin::Unapplied }
@@ -113,7 +113,7 @@ pub fn override_in_force(pool: &Pool<'_>) -> Option<Override> {
     Override::in_force(pool.group?, Sizes::of(&pool.desired.group), pool.inputs.now)
 }
 
-/// What the file said of the pool's sizes when they were last applied. After `scale` it may have been either of two.
+/// The file's sizes at the last apply. After `scale` there can be two candidates, both recorded in the override.
 pub fn sizes_last_in_file(pool: &Pool<'_>, group: &Group) -> Vec<Sizes> {
     let applied = pool.recorded(marks::SIZES).and_then(Sizes::parse).unwrap_or(Sizes::of(&group.spec));
     Override::read(group).filter(|it| it.sizes == applied).map_or(vec![applied], |it| it.file)

@@ -1,4 +1,4 @@
-//! `release`: a pool stops being ours, and goes on running.
+//! `release`: removes poolwright's ownership tags from a pool, which keeps running.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::model::plan::{Action, Kind, Phase};
 use crate::model::spec::Tags;
 use crate::model::write::{GroupWrite, IamWrite, TemplateWrite, Write};
 
-/// The group goes last. While it is ours, a run that finds the rest half released cannot delete what its nodes use.
+/// The group is released last: while poolwright owns the group, no other run deletes what its nodes use.
 pub fn steps(inputs: Inputs<'_>) -> Result<Vec<Step>, Vec<Diagnostic>> {
     let Inputs { scope, live, options, .. } = inputs;
     let mut steps = Vec::new();

@@ -1,4 +1,4 @@
-//! What is ours and no longer in the file.
+//! Deletes resources that poolwright owns and the file no longer declares.
 //!
 //! Each resource is judged alone, so whatever a killed run left of a pool is found by the next.
 
@@ -67,7 +67,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     }
     for profile in live.profiles.values().filter(|profile| !profiles.contains(profile.name.as_str())) {
         let Some((pool, gone)) = profile.tags.as_ref().and_then(owner) else { continue };
-        // A role that gave way to another is a revocation, not a deleted pool.
+        // If the pool still exists, its role was only replaced, so deleting the old role needs no confirmation.
         let pending = unconfirmed().filter(|_| gone);
         let pending = pending.or_else(|| needs.profiles.get(profile.name.as_str()).cloned());
         let pending =
@@ -79,7 +79,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
     steps
 }
 
-/// Why a role that gave way to another stays: deleting it would remove policies that poolwright did not put on it.
+/// Why a replaced role is kept: deleting it would remove policies that poolwright did not add.
 fn others_policies(inputs: Inputs<'_>, pool: &PoolName, role: &str) -> Option<Pending> {
     let successor = inputs.pools.iter().find(|it| it.names.pool == *pool).and_then(|it| it.role.clone());
     let theirs = role::others_policies(inputs.live, inputs.live.roles.get(role)?, &successor.unwrap_or_default());
@@ -105,7 +105,7 @@ fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, refused: Opt
         .pending(refused)
         .pending(jobs::cannot_remove(inputs, group, inputs.default_policy).filter(|_| nodes > 0))
         .writes(stop_growing(inputs, group));
-    // A run that was killed after the last termination has left that instance's Node object.
+    // Even an empty group may need a job: a run killed after the last termination leaves a Node object behind.
     if group.instances.is_empty() && !may_have_marked_nodes(group) {
         step.writes([to_group(GroupWrite::Delete)])
     } else {

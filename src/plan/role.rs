@@ -1,4 +1,4 @@
-//! A pool's role and instance profile. Grants come first; what is revoked waits for the old nodes.
+//! Plans a pool's role and instance profile. Permissions are granted first, and revoked only once old nodes are gone.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +34,7 @@ pub fn steps(pool: &Pool<'_>, old_nodes: &OldNodes) -> Vec<Step> {
     steps
 }
 
-/// The policies on a role, by whose they are.
+/// A role's policies, classified as declared, dropped from the file, added by others or ignored.
 pub struct Policies<'a> {
     live: &'a Role,
     desired: &'a RoleSpec,
@@ -81,7 +81,7 @@ impl<'a> Policies<'a> {
         (record != recorded).then(|| self.record(record))
     }
 
-    /// The write that takes what the file has dropped out of it.
+    /// The write that removes the policies which the file has dropped from the role's record.
     pub fn record_after(&self) -> Option<Write> {
         let has_dropped = !(self.managed.dropped.is_empty() && self.boundary.dropped.is_empty());
         has_dropped.then(|| self.record(self.managed.record_after() + &self.boundary.record_after()))
@@ -149,14 +149,14 @@ pub fn creation(desired: &RoleSpec, mut tags: Tags) -> Vec<IamWrite> {
     writes
 }
 
-/// IAM deletes only a role that has no policies left.
-/// The policies that others have put on `role`, which gives way to `successor`.
+/// The policies that others have added to `role`, which `successor` replaces.
 pub fn others_policies(live: &Live, role: &Role, successor: &RoleSpec) -> BTreeSet<String> {
     let record = Record::Digests(role.tags.get(marks::POLICIES).map_or("", String::as_str));
     let policies = Policies::new(live, role, successor, record, &Ignored::default());
     &policies.managed.theirs | &policies.inline.theirs
 }
 
+/// IAM deletes only a role that has no policies left, so the policies are removed first.
 pub fn deletion(live: &Live, role: &Role) -> Vec<IamWrite> {
     let managed = role.spec.managed_policies.iter().cloned().map(IamWrite::DetachPolicy);
     let inline = live.inline_policy_names.get(&role.name).into_iter().flatten().cloned();
@@ -188,9 +188,9 @@ fn update(pool: &Pool<'_>, live: &Role, policies: &Policies<'_>, old_nodes: &Old
     steps
 }
 
-/// A policy under which nodes can do what either policy lets them.
+/// A transitional policy that allows whatever `old` or `new` allows.
 ///
-/// A new Deny takes permissions away, so it waits, and the Deny that it may stand in for stays until then.
+/// If `new` adds a Deny, the Deny statements of `old` are used instead, so that old nodes lose no permission.
 fn both(old: &PolicyDocument, new: &PolicyDocument) -> PolicyDocument {
     let denies = |policy: &PolicyDocument| policy.statements.iter().filter(|s| s.deny).cloned().collect::<Vec<_>>();
     let adds_deny = denies(new).iter().any(|statement| !old.statements.contains(statement));

@@ -1,4 +1,4 @@
-//! Signs that the file is not what was meant, such as one that was cut off, and what they hold back.
+//! Holds changes back when the file looks like a mistake, for example because it was truncated.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::model::plan::{Kind, Pending, Phase};
 use crate::model::sizes::Sizes;
 use crate::rollout::plan::jobs::REQUEST;
 
-/// Why no node is removed or replaced: the file has lost a pool, and may have lost more.
+/// Blocks node removal when a pool has left the file and may not be deleted: the file may have lost other settings too.
 pub fn refused_deletion(inputs: Inputs<'_>) -> Option<Pending> {
     let successors = migration::successors(inputs);
     let declared: BTreeSet<_> = inputs.pools.iter().map(|pool| &pool.names.group).collect();
@@ -59,7 +59,7 @@ pub fn about(pool: &Pool<'_>) -> Option<Pending> {
 fn vanished_key(pool: &Pool<'_>, group: &Group) -> Option<String> {
     let (written, file) = (pool.desired.written, Sizes::of(&pool.desired.group));
     let before = pool::sizes_last_in_file(pool, group);
-    // A fixed size that is written as `minSize` alone takes the maximum with it, and the other way round.
+    // A fixed size can be written as `minSize` or `maxSize` alone, so lowering that key lowers both sizes on purpose.
     let max_falls = |before: &Sizes| file.max < before.max && !(written.min_size && before.min == before.max);
     let min_falls = |before: &Sizes| file.min < before.min && !(written.max_size && file.max < before.min);
     let built_in = pool.desired.template.instance_type.as_deref().unwrap_or_default();
@@ -86,12 +86,13 @@ fn vanished_key(pool: &Pool<'_>, group: &Group) -> Option<String> {
     ))
 }
 
-/// An instance without a node is taken to hold no pods, which is false of one that has joined another cluster.
+/// Refuses to adopt a group none of whose instances is a node of this cluster. They may serve another cluster, and a
+/// rollout assumes that an instance without a Node holds no pods.
 fn in_another_cluster(pool: &Pool<'_>, group: &Group) -> Option<String> {
     let nodes = pool.inputs.nodes.filter(|_| group.tag(marks::POOL).is_none())?;
     let serving: BTreeSet<_> =
         group.running().filter(|it| it.state != Lifecycle::Pending).map(|instance| &instance.id).collect();
-    // A node without a providerID could be any of them, and only the rollout matches those by address.
+    // A node without a providerID could be any of the instances: only the rollout matches nodes by IP address.
     let is_here = nodes.iter().any(|node| node.instance.as_ref().is_none_or(|id| serving.contains(id)));
     (!serving.is_empty() && !is_here).then(|| {
         format!(

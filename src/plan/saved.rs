@@ -14,7 +14,7 @@ const PLAN_AGAIN: &str = "run `poolwright plan --save` again, and review the new
 /// Room for the plan that creates as many pools as a config may have.
 const FILE_BYTES: usize = 128 << 20;
 
-/// What every format has. Another format's members would only give misleading errors.
+/// The field that every format version has. It is read first, since parsing another version gives misleading errors.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a plan")]
 struct Header {
@@ -74,7 +74,7 @@ pub fn overtakes(printed: &Plan, fresh: &Plan) -> bool {
 
 /// How `change` goes beyond what was `reviewed` for its pool.
 fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
-    // Which nodes exist decides whether a move to a new version has nodes to replace, and a shrink's phase.
+    // Count node changes as changes to their group: which nodes exist decides which kind of change a plan shows.
     let resource = |change: &Change| if change.kind == Kind::Nodes { Kind::AutoScalingGroup } else { change.kind };
     let in_pool = || reviewed.iter();
     let on_resource = || in_pool().filter(|saved| saved.name == change.name && resource(saved) == resource(change));
@@ -82,11 +82,11 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
         Action::Delete => on_resource().any(|saved| saved.action == Action::Delete),
         // A run that was killed may have dropped a warm pool that it was to rebuild.
         Action::Create => on_resource().any(|saved| matches!(saved.action, Action::Create | Action::Replace)),
-        // Finishing a rollout drains nodes, and has no field to show for it.
+        // Finishing a rollout drains nodes, although the change lists no fields.
         Action::Update if change.kind == Kind::Nodes && change.fields.is_empty() => on_resource()
             .any(|saved| saved.kind == Kind::Nodes || saved.phase == Phase::Rollout || saved.action == Action::Create),
         Action::Update => on_resource().any(|saved| saved.action != Action::Delete),
-        // A group that was empty when it was reviewed showed only the change that outdates nodes.
+        // If the group was empty at review, the saved plan shows only the update that outdates nodes.
         Action::Replace if change.kind == Kind::Nodes => {
             let outdates =
                 |saved: &&Change| saved.action == Action::Update && saved.fields.iter().any(|it| it.replaces_nodes);
@@ -97,7 +97,7 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
     if !allowed {
         return Some("this change is not in it".to_owned());
     }
-    // What a killed run left half made, or already put in a version, needs only to end up as reviewed.
+    // A killed run may have half made a resource or its new version, so only the final value must match the review.
     let covers = |saved: &Change, known: &Field, field: &Field| {
         if known.path != field.path {
             return false;

@@ -24,7 +24,8 @@ impl Section {
     /// In stored order.
     pub const ALL: [Self; 4] = [Self::Identity, Self::Template, Self::Group, Self::WarmPool];
 
-    /// The section that a change which waits leaves unfinished. Nodes leave none: they carry their own fingerprints.
+    /// The section that `change` leaves unfinished by being pending. Node changes have no section, because nodes carry
+    /// their own fingerprints.
     pub fn left_open_by(change: &Change) -> Option<Self> {
         if change.pending.is_none() || change.origin == Origin::Edited {
             return None;

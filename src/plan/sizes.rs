@@ -1,4 +1,4 @@
-//! A group's minimum and maximum: growth, which waits for nothing, shrinking, which drains, and `scale`.
+//! Plans a group's minimum and maximum size. Growth is immediate, shrinking drains nodes, and `scale` overrides both.
 
 use super::options::Scale;
 use super::pool::{self, Pool, new_override, override_in_force};
@@ -24,7 +24,7 @@ pub fn notice(pool: &Pool<'_>) -> Option<Notice> {
     Some(Notice::warning(Some(pool.name()), message))
 }
 
-/// Who is behind a difference in the sizes.
+/// Whether a difference in the sizes comes from an edit by hand or from an unapplied commit.
 pub fn origin(pool: &Pool<'_>) -> Origin {
     match pool.recorded(marks::SIZES).and_then(Sizes::parse) {
         Some(applied) if applied == pool.sizes => Origin::Edited,
@@ -57,10 +57,10 @@ pub fn growth(pool: &Pool<'_>, group: &Group) -> Option<Growth> {
         .then(|| Growth { writes: writes.chain(record).collect(), fields: fields(live, grown) })
 }
 
-/// The job for a lower maximum or for protection left behind, and how many nodes it has to drain.
+/// The job that lowers the maximum or clears leftover scale-in protection, and how many nodes it has to drain.
 ///
-/// AWS answers a maximum below the group's size by terminating the excess, undrained. cluster-autoscaler can
-/// bring that about at any moment, so a lower maximum is a job even while the group is small enough.
+/// When the maximum drops below the group's size, AWS terminates the excess undrained. cluster-autoscaler can grow the
+/// group at any moment, so lowering the maximum needs a job even while the group is small enough.
 pub fn resize(pool: &Pool<'_>, group: &Group) -> Option<(Job, usize)> {
     let Sizes { min: min_size, max: max_size } = pool.sizes;
     let size = group.counted();
@@ -112,7 +112,7 @@ pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
         Growth { writes: Vec::from_iter(record::sizes(pool).filter(|_| live == pool.sizes)), fields: Vec::new() };
     let mut first = growth(pool, group).unwrap_or(unchanged);
     first.writes.splice(..0, mark.map(|mark| pool.group_write(mark)));
-    // A deletion that was given up leaves this suspended, and then the group would not grow.
+    // An abandoned deletion leaves the Launch process suspended, which would stop the group from growing.
     let suspends_launch = |spec: &GroupSpec| spec.suspended_processes.contains(LAUNCH);
     if suspends_launch(&group.spec) && !suspends_launch(&pool.desired.group) && grown != live {
         first.writes.push(pool.group_write(GroupWrite::ResumeProcesses([LAUNCH.to_owned()].into())));
@@ -139,7 +139,7 @@ pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
     Ok(if is_marked { Some(first) } else { first.if_needed() }.into_iter().chain(second).collect())
 }
 
-/// Our own protection, which a saved plan need not have foreseen.
+/// The plan field for scale-in protection that poolwright set. A saved plan need not list it.
 pub const PROTECTION_FIELD: &str = "protectedByPoolwright";
 
 /// Shows the scale-in protection that an interrupted run left.

@@ -36,7 +36,7 @@ fn we_wrote(group: &Group, key: &str) -> bool {
     recorded.as_bytes().chunks(KEY_DIGITS).any(|chunk| chunk == digest::of_text(key, KEY_DIGITS).as_bytes())
 }
 
-/// cluster-autoscaler matches on the discovery keys alone, so they go whoever wrote them.
+/// Discovery tags are removed whoever wrote them, because their keys alone make cluster-autoscaler scale the group.
 fn ours_to_remove(scope: &Scope, group: &Group, key: &str) -> bool {
     scope.discovery_keys().iter().any(|it| it == key) || we_wrote(group, key)
 }
@@ -51,7 +51,7 @@ pub fn after(scope: &Scope, pool: &DesiredPool, group: Option<&Group>) -> Tags {
     tags
 }
 
-/// In calls' worth: our marks go in the first, then what instances inherit.
+/// Splits `tags` into one batch per API call: poolwright's own tags first, then the tags that instances inherit.
 fn batches(tags: GroupTags) -> Vec<GroupTags> {
     let mut tags: Vec<_> = tags.into_iter().collect();
     tags.sort_by_key(|(key, tag)| (!key.starts_with(marks::PREFIX), !tag.propagate));
@@ -90,7 +90,7 @@ pub fn changes(pool: &Pool<'_>, group: &Group) -> TagChanges {
         ))
     });
 
-    // Stale keys go while the record still names them, and the new record lands with the first new key.
+    // Delete stale keys while the record still lists them. The new record is written in the first batch of new tags.
     let deletes =
         stale.chunks(TAGS_PER_CALL).map(|keys| GroupWrite::DeleteTags(keys.iter().copied().cloned().collect()));
     let writes = deletes.chain(batches(put).into_iter().map(GroupWrite::PutTags)).collect();

@@ -8,7 +8,7 @@ use crate::model::desired::DesiredPool;
 use crate::model::fingerprint::{Input, Stamp};
 use crate::model::live::Version;
 
-/// In the order in which a fingerprint has them.
+/// Taint effects, in the order in which a fingerprint sorts them.
 const EFFECTS: [&str; 3] = ["PreferNoSchedule", "NoSchedule", "NoExecute"];
 
 pub fn changed_keys(desired: &DesiredPool, before: &Version) -> Vec<String> {
@@ -32,8 +32,8 @@ pub fn changed_keys(desired: &DesiredPool, before: &Version) -> Vec<String> {
     keys
 }
 
-/// The labels or the taints in `text`. Only a list that the fingerprint vouches for counts, so that nothing of the
-/// user's own text is taken for one.
+/// The labels or taints that the user data `text` registers. A list counts only if it matches the fingerprint, so that
+/// the user's own text is never mistaken for one.
 fn registered(input: Input, stamp: &Stamp, text: &str) -> Option<BTreeSet<String>> {
     let (flag, table) = if input == Input::Labels {
         ("--node-labels=", "node-labels")

@@ -16,7 +16,8 @@ pub struct Target {
     pub exists: bool,
 }
 
-/// The group's own version comes first, so that a change reverted before its rollout writes nothing.
+/// Finds the version that matches the file. The group's current version is preferred, so that reverting a change before
+/// its rollout writes nothing.
 pub fn target(pool: &Pool<'_>) -> Target {
     let name = &pool.desired.names.template;
     let fits = |version: &&Version| {
@@ -46,7 +47,7 @@ pub fn fields(pool: &Pool<'_>, before: Option<&Version>) -> Vec<Field> {
     differences(pool.desired, before).into_iter().map(shown).collect()
 }
 
-/// The same with the text of user data, and with the fields that replace nodes marked.
+/// How the desired version differs from `before`, with user data unconcealed. Fields that replace nodes are marked.
 pub fn differences(desired: &DesiredPool, before: Option<&Version>) -> Vec<Field> {
     let mut fields = data_fields(before.map(|version| &version.data), &desired.template);
     let stamp = before.and_then(|version| version.stamp.as_ref());
@@ -74,7 +75,7 @@ fn inputs_behind(field: &Field) -> &'static [Input] {
         "volumes" => &[Input::Volumes],
         "userData" => &[Input::Labels, Input::Taints, Input::Boot],
         "metadataOptions" => &[Input::Machine],
-        // A fingerprint holds only whether these are set.
+        // The fingerprint records only whether these fields are set, not their values.
         "spotPrice" | "efaInterfaces" if field.before.is_null() || field.after.is_null() => &[Input::Machine],
         name if TemplateData::default().machine_settings().get(name).is_some() => &[Input::Machine],
         _ => &[],

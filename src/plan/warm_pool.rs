@@ -1,4 +1,4 @@
-//! A group's warm pool. Its instances keep the version they launched from, so a stale one is rebuilt.
+//! Plans a group's warm pool. Warm instances keep the version they launched from, so an outdated warm pool is rebuilt.
 
 use super::nodes::{self, Freshness};
 use super::pool::Pool;
@@ -28,7 +28,8 @@ pub fn step(pool: &Pool<'_>, rollout: &Rollout) -> Option<Step> {
     match (live, desired) {
         (None, None) => None,
         (Some(_), None) => Some(step(Action::Delete).writes(delete)),
-        // Only our own versions keep a warming instance out of the cluster, and a user's own gate is a boot setting.
+        // Only poolwright's template versions stop a warming instance from joining the cluster. A user's own check for
+        // that is a boot setting, so the version's boot settings must be current too.
         (None, Some(_)) => {
             let ungated = match nodes::of_version(pool.desired, pool.launched_version()) {
                 Freshness::Current => false,

@@ -1,4 +1,4 @@
-//! The clouds that a file names, behind one pair of ports. Neither's credentials are touched unless it is named.
+//! AWS and Compute Engine behind one pair of ports. A cloud's credentials are read only if the file uses that cloud.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -46,7 +46,7 @@ impl Clouds {
         self.gce.is_some() && Gce::is_resource(name)
     }
 
-    /// Those on Compute Engine, and those on AWS. `None` stands for no name at all.
+    /// Splits `names` into Compute Engine's and AWS's, with `None` in place of an empty set.
     fn split(&self, names: &BTreeSet<String>) -> [Option<BTreeSet<String>>; 2] {
         let (gce, aws): (BTreeSet<_>, BTreeSet<_>) = names.iter().cloned().partition(|name| self.is_on_gce(name));
         [gce, aws].map(|names| Some(names).filter(|names| !names.is_empty()))

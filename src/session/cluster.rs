@@ -46,7 +46,8 @@ pub async fn connect(source: &Source, access: &AccessArgs, cloud: &Clouds, obser
     ))
 }
 
-/// Behind a proxy or a tunnel only the nodes tell. With none on either side there is nothing to get wrong.
+/// Whether the cluster has a node of our groups, which identifies it even behind a proxy or a tunnel. Also true if
+/// there are neither nodes nor instances.
 fn holds_our_nodes(nodes: &[Arc<Node>], live: &Live) -> bool {
     let theirs: BTreeSet<_> = nodes.iter().filter_map(|node| node.instance.as_ref()).collect();
     let mut ours =

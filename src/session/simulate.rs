@@ -1,4 +1,4 @@
-//! Worlds that are not real: the one that another config describes, and a copy of the live one.
+//! Simulated starting states: the one that another config describes, and a copy of the live state.
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -54,7 +54,7 @@ pub struct Copy {
 }
 
 impl World {
-    /// Reads what a rehearsal needs beyond the plan's own survey.
+    /// Copies the session's observed state, and reads what else a rehearsal needs.
     pub async fn copy_of(session: &Session) -> Result<Self> {
         let ObservedState { facts, live, .. } = session.observed.clone();
         let instances = || live.groups.values().flat_map(|group| group.running());
@@ -90,7 +90,7 @@ impl World {
         Some(Notice::note(None, message))
     }
 
-    /// Before its first entry in the lock file, only the cloud knows a pool's image. It may be the pinned one.
+    /// A notice for newly pinned pools. Only the cloud knows their current image, which may already be the pinned one.
     fn first_pins(&self, program: &Program) -> Option<Notice> {
         let Self::Described { config: Some(base), name } = self else { return None };
         let had_ami = |pool: &str| base.file.worker.node_pools.iter().any(|it| it.name == pool && it.ami_id.is_some());

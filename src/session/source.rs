@@ -74,7 +74,7 @@ impl Source {
         Ok((Self { path: path.to_owned(), config, checkout, commit }, warnings))
     }
 
-    /// The same, by a `load` that is also given the files before its own.
+    /// Loads each of `paths` with `load`, which is also given the sources loaded so far.
     pub fn gather(paths: &[PathBuf], load: impl Fn(&Path, &[Self]) -> Result<Self>) -> Result<Vec<Self>> {
         let mut sources: Vec<Self> = Vec::new();
         let mut problems = Vec::new();

@@ -44,7 +44,7 @@ pub fn listen(deadline: Deadline) -> Result<impl Future<Output = String>> {
             reason = deadline.passed() => reason,
         }
     }));
-    // A run can finish its changes just as it is stopped, and then the next file's run asks again.
+    // The future stays ready: a run can finish just as it is stopped, and the next file's run then awaits it again.
     Ok(poll_fn(move |context| {
         ready!(first.as_mut().poll(context));
         Poll::Ready(first.as_mut().output_mut().cloned().unwrap_or_default())

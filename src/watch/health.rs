@@ -1,4 +1,4 @@
-//! Whether the loops are moving. Each says when it will next be heard of, and only silence past that is ill health.
+//! Liveness and readiness. Each loop says when it will next report, and is unhealthy only if it misses that time.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -40,7 +40,8 @@ impl Health {
         dues.into_iter().find(|(due, _)| now > *due + GRACE).map(|(_, why)| why)
     }
 
-    /// A later outage does not count: an unready replica would use up the budget that lets its own node be drained.
+    /// Why the process is not ready. An outage after the first read does not count, because an unready replica would
+    /// use up the disruption budget that lets its own node be drained.
     pub fn unready(&self, now: Instant) -> Option<&'static str> {
         self.stuck(now).or_else(|| (!self.state().has_read).then_some("the config has not been read yet"))
     }

@@ -38,7 +38,7 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
     metric
 }
 
-/// A discovered group's name is anybody's text.
+/// The labels for a pool. They are sanitised, because a discovered group's name can hold any character.
 fn pool(cluster: &str, pool: &PoolName) -> Pool {
     let plain = |text: &str| text.replace(|c: char| c == '"' || c == '\\' || c.is_control(), "_");
     [("cluster", plain(cluster)), ("pool", plain(&pool.to_string()))]
@@ -143,7 +143,7 @@ impl Metrics {
     }
 }
 
-/// A run can do more than its first plan counted.
+/// Decrements `gauge`, but not below zero: a run can do more than its first plan counted.
 fn lower(gauge: &Gauge) {
     gauge.set((gauge.get() - 1).max(0));
 }

@@ -20,7 +20,7 @@ use crate::session::error::{Error, Result};
 
 const READ_WITHIN: Duration = Duration::from_mins(5);
 
-/// A read that hangs cannot be ended, only left behind. With this many, only a restart gets their threads back.
+/// A hung read cannot be cancelled, only abandoned. At this many, the process needs a restart to free their threads.
 const MOST_HUNG: usize = 4;
 
 /// Files on disk have to stay the same for this long.
@@ -29,7 +29,7 @@ const SETTLE: Duration = Duration::from_secs(1);
 /// Each fetch of something new adds a pack, and libgit2 never merges them.
 const REVISIONS_PER_MIRROR: u32 = 200;
 
-/// `None` while the origin cannot be read: what it held last may have been taken back since.
+/// `None` while the origin cannot be read, since its last revision may have been reverted meanwhile.
 pub type Newest = Option<Arc<Revision>>;
 
 pub struct Origin<'a> {
@@ -54,7 +54,7 @@ impl<'a> Origin<'a> {
         loop {
             self.hung.retain(|read| !read.is_finished());
             if self.hung.len() >= MOST_HUNG {
-                // Says nothing to `health`, which then has the process restarted.
+                // Stop reporting to `health`, so that the liveness probe fails and the process is restarted.
                 sleep(SETTLE).await;
                 continue;
             }
@@ -81,7 +81,7 @@ impl<'a> Origin<'a> {
         }
     }
 
-    /// `None` if it is still `known`.
+    /// The newest revision, or `None` if that is still `known`.
     async fn look(&mut self, known: Option<&Revision>) -> Result<Option<Revision>> {
         let revision = self.read().await?;
         if known.is_some_and(|known| known.is(&revision)) {
@@ -119,7 +119,7 @@ impl<'a> Origin<'a> {
             return ended.map_err(|cause| Error::new(format!("could not read the config: {cause}")))?;
         }
         self.hung.push(read);
-        // The fetch that was left behind may yet write to it.
+        // The abandoned fetch may still write to the mirror, so use a new one.
         self.mirror = None;
         Err(Error::new(format!("gave up on reading the config after {}", words::span(READ_WITHIN.as_secs()))))
     }

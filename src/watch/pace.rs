@@ -26,7 +26,7 @@ pub enum End {
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
     interval: Duration,
-    /// In a row.
+    /// Consecutive failures.
     failures: u32,
 }
 
@@ -61,7 +61,7 @@ impl Pace {
     }
 }
 
-/// Up to a tenth less, so that replicas and clusters do not all call at once. `chance` is from 0 to 1.
+/// Shortens `pause` by up to a tenth, so that replicas and clusters do not all call at once. `chance` is from 0 to 1.
 pub fn spread(pause: Duration, chance: f64) -> Duration {
     pause.mul_f64(1.0 - chance / 10.0)
 }

@@ -38,11 +38,11 @@ pub struct Reconciler<'a> {
     newest: watch::Receiver<Newest>,
     /// What the last run found, so that the log does not repeat it every interval.
     findings: Vec<Diagnostic>,
-    /// The last revision that had its run, and its files. The first one is not news: a restart is nobody's decision.
+    /// The last revision that was run, and its configs. `None` at start-up, when the run counts as unattended.
     last: Option<(String, Vec<Config>)>,
 }
 
-/// Why a revision got no plan, and what that counts as unless its words say otherwise.
+/// Why a revision got no plan, and the default error type to count that under.
 struct Unplanned(Error, ErrorType);
 
 impl<'a> Reconciler<'a> {
@@ -95,7 +95,7 @@ impl<'a> Reconciler<'a> {
         self.findings = findings;
 
         for mut session in sessions.into_iter().filter(|_| !self.args.dry_run) {
-            // Files are often given as staging, then production.
+            // Stop at the first file that does not finish: files are often ordered staging, then production.
             if let Some(end) = self.apply(&mut session, revision, signal.as_mut()).await {
                 if end != End::StoodBy || self.last.is_none() {
                     self.last = Some((revision.id.clone(), configs));
@@ -135,7 +135,7 @@ impl<'a> Reconciler<'a> {
             session.forecast().await;
             return Ok(());
         }
-        // Its notice is about a flag of `apply`.
+        // Keep only errors: the accompanying notice is about a flag of `apply`.
         session.prepare(None).await.map_err(|error| {
             let mut error = Error::from(error);
             error.diagnostics.retain(Diagnostic::is_error);
@@ -187,7 +187,7 @@ impl<'a> Reconciler<'a> {
         self.complain(&problems(report), ErrorType::Other);
         match report.outcome {
             Outcome::Unchanged | Outcome::Applied | Outcome::Deferred => None,
-            // It waits for a person, and backing off would only delay the repair of other pools.
+            // The stopped work needs a person, and backing off would only delay the repair of other pools.
             Outcome::Stopped if !had_work => Some(End::Settled),
             Outcome::Stopped | Outcome::Failed => Some(End::Failed),
         }

@@ -23,13 +23,13 @@ const BACKLOG: usize = 256;
 pub struct Reporter<'a> {
     telemetry: &'a Telemetry,
     cluster: String,
-    /// The pools whose nodes go for a replacement, and not as the pool shrinks.
+    /// The pools whose nodes are being replaced, as opposed to removed by a shrink.
     rolling: Vec<PoolName>,
     events: mpsc::Sender<(String, Milestone)>,
 }
 
 impl<'a> Reporter<'a> {
-    /// Also gives the work of sending its Events, which ends once it is dropped and they are sent.
+    /// Also returns a future that sends the Events. It ends once the reporter is dropped and all Events are sent.
     pub fn new(
         telemetry: &'a Telemetry,
         plan: &Plan,

@@ -25,7 +25,7 @@ impl Revision {
         Ok(Self { id: commit.id.clone(), files, fetched: Some((mirror, commit)) })
     }
 
-    /// One look at the disk, which only a second look that [`Self::is`] the same shows to be whole.
+    /// Reads the files once. They may be half written, so trust the result only if a second read [`Self::is`] the same.
     ///
     /// The kubelet swaps a link to a new folder and then empties the old one. Following the links first keeps a config
     /// with the lock file of its own version, and makes a swap show as a change of path.
@@ -46,7 +46,7 @@ impl Revision {
         self.id == other.id && self.files == other.files
     }
 
-    /// As after a commit to some other file.
+    /// Whether both revisions have the same file contents, as after a commit to an unrelated file.
     pub fn says_the_same_as(&self, other: &Self) -> bool {
         self.files.iter().map(|(_, files)| files).eq(other.files.iter().map(|(_, files)| files))
     }

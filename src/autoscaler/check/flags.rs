@@ -21,7 +21,7 @@ pub struct Flags {
     pub other_provider: bool,
     /// Flags that it refuses to start with, each with the reason.
     pub invalid: Vec<String>,
-    /// Why it may look for more than the above.
+    /// Why cluster-autoscaler may find more groups than these flags show.
     pub unknown: Option<String>,
 }
 
@@ -99,7 +99,7 @@ fn is_program(word: &str) -> bool {
     file_name(word) == "cluster-autoscaler"
 }
 
-/// A variable that is neither a flag's value nor the script's own arguments, which are among the words already.
+/// A shell variable that could expand to more flags: one that is neither a flag's value nor `$@`.
 fn loose_variable(words: &[String]) -> Option<&String> {
     let takes_value = |word: &str| word.starts_with("--") && !word.contains('=');
     let loose = |before: &str, word: &str| word.starts_with('$') && word != "$@" && !takes_value(before);

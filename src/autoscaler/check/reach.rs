@@ -1,7 +1,7 @@
 //! Whether a role may write to groups of other clusters.
 //!
-//! No list of groups can show that, since tomorrow's cluster is in none. So each Allow statement is offered the
-//! groups that suit it best without bearing this cluster's name, and the whole role is judged on those.
+//! Listing existing groups would miss future clusters. So for each Allow statement the check invents groups that match
+//! it without bearing this cluster's name, and evaluates the whole role against them.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use super::verdict::{self, Operator, Request, Verdict};
 use crate::model::iam::Statement;
 use crate::model::spec::Tags;
 
-/// Stands for whatever a wildcard leaves open. No cluster's name has it.
+/// The text substituted for a wildcard. No cluster name contains it.
 const ANYTHING: &str = "~";
 
 /// A group that is not this cluster's.
@@ -46,7 +46,7 @@ pub fn of(request: Request<'_>, cluster: &str, scope_tag: Option<&str>) -> Reach
         strangers.extend(suiting(request, &[statement], cluster));
         strangers.extend(limits.iter().flat_map(|limit| suiting(request, &[statement, limit], cluster)));
     }
-    // A Deny may keep out all but the groups that have some tag, which another cluster's may have too.
+    // A Deny may exempt groups with certain tags. Another cluster's groups could have them, so try those tags too.
     let all = grants.policies.iter().chain(&grants.boundary).flatten().flat_map(|policy| &policy.statements);
     let denials: Vec<_> = all.filter(|statement| statement.deny).collect();
     let demanded = tags_for(request, &denials, cluster).into_iter().next().unwrap_or_default();
@@ -58,7 +58,7 @@ pub fn of(request: Request<'_>, cluster: &str, scope_tag: Option<&str>) -> Reach
         })
         .collect();
     let found: Vec<Reach> = strangers.into_iter().chain(armed).map(judge).collect();
-    // The first is the plainest.
+    // Report the first match, which is the simplest example.
     let worst = found.iter().position(|reach| matches!(reach, Reach::Beyond(_)));
     match worst {
         Some(first) => found.into_iter().nth(first),
@@ -70,7 +70,7 @@ pub fn of(request: Request<'_>, cluster: &str, scope_tag: Option<&str>) -> Reach
 fn suiting(request: Request<'_>, statements: &[&Statement], cluster: &str) -> Vec<Stranger> {
     let patterns = statements.iter().flat_map(|it| &it.resources).filter_map(|arn| request.fill(arn).ok());
     let patterns = patterns.filter_map(|arn| Some(arn.split_once("autoScalingGroupName/")?.1.to_owned()));
-    // A group that is named in full was chosen by somebody, and may be this cluster's under any name.
+    // Skip names without wildcards: such a group was chosen on purpose, and may well be this cluster's.
     let open = patterns.filter(|name| name.contains(['*', '?']) && !mentions(name, cluster));
     let names: BTreeSet<String> = open.map(|name| example(&name)).chain([ANYTHING.to_owned()]).collect();
     let tags = tags_for(request, statements, cluster);

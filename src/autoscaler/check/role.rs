@@ -11,7 +11,7 @@ use crate::model::marks::Scope;
 use crate::model::plan::Notice;
 use crate::model::words::some_of;
 
-/// It never makes these calls, but a role that allows them lets it do as much harm.
+/// cluster-autoscaler never makes these calls, but a role that allows them can do as much harm.
 const OTHER_WRITES: [&str; 3] =
     ["autoscaling:UpdateAutoScalingGroup", "autoscaling:DeleteAutoScalingGroup", "autoscaling:CreateOrUpdateTags"];
 
@@ -40,7 +40,7 @@ pub struct Trial<'a> {
     pub grants: &'a Grants,
 }
 
-/// Things by what is said of them, so that one cause makes one message.
+/// Groups values by key, so that each cause gets one message.
 fn gather<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
     let mut gathered: BTreeMap<K, Vec<V>> = BTreeMap::new();
     for (key, value) in pairs {
@@ -137,7 +137,7 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// Whether its tags give it to some cluster, and none to this one.
+/// Whether `group` is tagged for some cluster, but not for this one.
 fn is_foreign(group: &Candidate, scope: &Scope) -> bool {
     let cluster_of = |key: &'_ String| {
         let name =

@@ -32,7 +32,7 @@ pub enum Verdict {
     Unknown(String),
 }
 
-/// True if any is, whatever cannot be told of the others.
+/// Three-valued OR: true if any value is true, even when others are unknown.
 fn any(truths: impl IntoIterator<Item = Truth>) -> Truth {
     let truths = Vec::from_iter(truths);
     if truths.contains(&Ok(true)) { Ok(true) } else { truths.into_iter().find(Result::is_err).unwrap_or(Ok(false)) }
@@ -69,7 +69,7 @@ impl Request<'_> {
         }))
     }
 
-    /// What stands in the way in the statement that comes closest.
+    /// Explains a denial by the Allow statement that comes closest to matching.
     fn why_not(&self, policies: &[Known<PolicyDocument>], kind: &str) -> String {
         let near: Vec<_> = allowing(policies, self.action).collect();
         let covering = near.iter().filter(|statement| self.covers(statement) != Ok(false));

@@ -28,7 +28,7 @@ pub(super) fn build(context: &Context, identity: &Caller) -> Value {
         Caller::Irsa(arn) => format!("IRSA {arn}"),
         Caller::NodeRole => "NodeRole".to_owned(),
     };
-    // It has no `safe-to-evict: "false"`, which our own drains honour: its node could never be replaced.
+    // No `safe-to-evict: "false"`: our drains honour that annotation, so the pod's node could never be replaced.
     let annotations = json!({IDENTITY_ANNOTATION: identity});
     json!({"spec": {
         "replicas": 1,
@@ -57,7 +57,7 @@ fn pod(context: &Context) -> Value {
     pod
 }
 
-/// One for each taint of the pools that host it, as its fields.
+/// A toleration for each taint of the pools that host cluster-autoscaler.
 pub(super) fn tolerations(file: &File) -> Vec<BTreeMap<&'static str, String>> {
     let taints = file.autoscaler_hosts().flat_map(|pool| &pool.taints);
     let taints: BTreeSet<_> = taints.map(|taint| (taint.key.clone(), taint.effect)).collect();
@@ -82,7 +82,7 @@ fn container(context: &Context) -> Value {
     })
 }
 
-/// It holds a copy of the scheduler, so it follows the control plane and not the nodes.
+/// cluster-autoscaler embeds the scheduler, so its version follows the control plane and not the nodes.
 fn image(context: &Context) -> String {
     let minor = context.facts.cluster.as_ref().map_or_else(|| written_minor(context.file), |eks| eks.version.clone());
     let patch = PATCHES.into_iter().find(|(known, _)| *known == minor).map_or(0, |(_, patch)| patch);
@@ -109,7 +109,7 @@ fn arguments(context: &Context) -> Vec<String> {
     flags.iter().flat_map(|(name, values)| values.iter().map(move |value| flag(name, value))).collect()
 }
 
-/// A limit alone is also the request, so a default request never goes over it.
+/// A resource with a limit gets no default request, which could exceed the limit. Kubernetes then requests the limit.
 fn resources(ContainerResources { requests, limits }: &ContainerResources) -> Value {
     let defaults = [("cpu", "100m"), ("memory", "600Mi")].into_iter().filter(|(name, _)| !limits.contains_key(*name));
     let mut all: BTreeMap<&str, &str> = defaults.collect();

@@ -9,7 +9,7 @@ use crate::model::cluster_autoscaler::{NAME, NAMESPACE, SCALING};
 use crate::model::facts::Account;
 use crate::model::iam::{Caseless, Named, PolicyDocument, RoleSpec, Statement};
 
-/// None of these takes a resource's tags into account, so a condition on one would deny them.
+/// These actions do not support resource tags, so a tag condition would deny them.
 const READS: [&str; 9] = [
     "autoscaling:DescribeAutoScalingGroups",
     "autoscaling:DescribeAutoScalingInstances",
@@ -44,7 +44,7 @@ pub fn statements(context: &Context) -> [Statement; 2] {
     ]
 }
 
-/// The role of its own, if these credentials take one.
+/// The role to create for cluster-autoscaler, if `credentials` need one.
 pub(super) fn role(context: &Context, credentials: AutoscalerCredentials, top: &mut Section) -> Option<RoleSpec> {
     let trust = match credentials {
         AutoscalerCredentials::PodIdentity => trust_in_pod_identity(context),

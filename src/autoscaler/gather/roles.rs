@@ -62,13 +62,13 @@ impl<'a> Roles<'a> {
         Self { cloud, cluster, observed, intent, thorough, calls_left, managed: BTreeMap::new() }
     }
 
-    /// The roles that the file means it to have.
+    /// The roles that the file intends cluster-autoscaler to have.
     pub async fn intended(&mut self) -> Vec<Known<Role>> {
         let identity = self.meant().await;
         self.read(identity).await
     }
 
-    /// The roles that it will have, with a warning if the file means another.
+    /// The roles that `installation` will have, with a warning if the file intends another.
     pub async fn of(&mut self, installation: &Installation, name: &str, notices: &mut Vec<Notice>) -> Vec<Known<Role>> {
         let identity = match self.identify(installation).await {
             Ok(identity) => identity,
@@ -127,7 +127,8 @@ impl<'a> Roles<'a> {
         self.by_nodes(cluster, installation).await
     }
 
-    /// The role that Pod Identity will give a service account. The survey has read the usual one's.
+    /// The role that Pod Identity will give a service account. The observed state already has the association of the
+    /// default `cluster-autoscaler` account.
     async fn associated(&self, namespace: &str, account: &str, ask: bool) -> Known<Option<String>> {
         let ObservedState { scope, live, facts, .. } = self.observed;
         let usual = (namespace, account) == (NAMESPACE, NAME);

@@ -1,6 +1,6 @@
-//! A running autoscaler keeps its place and its credentials until a node of its host pools can take it.
+//! Delays moving cluster-autoscaler, or changing its credentials, until a node of its host pools can run it.
 //!
-//! Those nodes come in the rollout phase, after the add-on's, and a closed window can put them off for days.
+//! Those nodes come in the rollout phase, after the add-on's phase, and a closed window can delay them for days.
 
 use serde_json::Value;
 
@@ -15,10 +15,10 @@ use crate::model::words;
 use crate::plan::nodes::{self, Freshness};
 use crate::plan::pool::Pool;
 
-/// What gives a node the label, and a pod on it the node's credentials.
+/// The fingerprint inputs that give a node the host label, and its pods the node's credentials.
 const HOSTING: [Input; 3] = [Input::Labels, Input::Role, Input::Machine];
 
-/// The move to the host pools, where it cannot be made yet.
+/// Why cluster-autoscaler cannot move to its host pools yet.
 pub(super) struct Wait {
     reason: String,
     /// The pod that runs now has other credentials than the file gives it.
@@ -70,7 +70,8 @@ fn identity(deployment: &Value) -> &Value {
     &deployment["spec"]["template"]["metadata"]["annotations"][IDENTITY_ANNOTATION]
 }
 
-/// The label alone is not enough: a node from before a change to `NodeRole` has it, and too low a hop limit.
+/// Whether a host pool has a node that can run cluster-autoscaler. The label is not enough: a node from before a switch
+/// to `NodeRole` has the label, but too low a metadata hop limit.
 fn has_host(addon: &Addon<'_>) -> bool {
     let inputs = addon.inputs;
     let seen = inputs.live.installed.as_ref().filter(|_| !addon.desired.objects.is_empty());

@@ -55,7 +55,7 @@ pub(super) fn steps(addon: &Addon<'_>) -> Vec<Step> {
     in_order.into_iter().flatten().chain(theirs).collect()
 }
 
-/// Of a role that exists and stays.
+/// The policies of the add-on's role, if we own the role and the file still wants it.
 pub(super) fn policies<'a>(addon: &'a Addon<'_>) -> Option<Policies<'a>> {
     let (live, desired) =
         (addon.role().filter(|role| is_ours(addon.inputs.scope, &role.tags))?, addon.desired.role.as_ref()?);
@@ -82,7 +82,7 @@ fn role_step(addon: &Addon<'_>) -> Option<Step> {
             (Phase::Identity, Action::Create, fields, role::creation(desired, addon.ownership()))
         }
         (Some(live), Some(desired)) => {
-            // IAM cannot move a role, and only one that was made again by hand is elsewhere.
+            // Ignore the path: IAM cannot change it, and it differs only if the role was recreated by hand.
             let before = RoleSpec { path: desired.path.clone(), ..live.spec.clone() };
             let after = policies(addon)?.applied();
             (Phase::Identity, Action::Update, role::fields(&before, &after), role::writes_between(&before, &after))
@@ -113,7 +113,7 @@ fn association_step(addon: &Addon<'_>) -> Option<Step> {
         role_arn: role_arn.clone(),
         tags: addon.ownership(),
     });
-    // A pod that starts while it exists would be given its role, so it goes before the Deployment changes.
+    // Delete the association before the Deployment changes, or the new pod would still get the association's role.
     let phase = if addon.desired.objects.is_empty() && wanted.is_none() { Phase::Cleanup } else { Phase::Identity };
     let step = addon.step(Part::Identity, phase, action, Kind::PodIdentityAssociation, format!("{NAMESPACE}/{NAME}"));
     let fields = wanted.and_then(|_| diff::field("role", &before, &wanted));

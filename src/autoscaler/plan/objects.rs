@@ -11,7 +11,7 @@ use crate::model::write::IamWrite;
 use crate::model::{cluster_autoscaler, marks};
 use crate::plan::step::Step;
 
-/// How the fields of the pod, which are most of what changes, start.
+/// The path prefix of the pod's fields in a Deployment.
 const POD: &str = "spec.template.spec.";
 
 fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
@@ -40,7 +40,7 @@ impl Addon<'_> {
     }
 }
 
-/// One error for the lot: a release of somebody else's holds most of the names.
+/// Reports only the first conflicting object, since another installation usually conflicts on most of the names.
 pub(super) fn refusals(addon: &Addon<'_>) -> Option<Diagnostic> {
     let installed = addon.inputs.live.installed.as_ref().filter(|_| !addon.desired.objects.is_empty())?;
     let ids = addon.desired.objects.iter().rev().map(|manifest| &manifest.id);
@@ -95,7 +95,7 @@ fn apply(addon: &Addon<'_>, manifest: &Manifest) -> Option<Step> {
     Some(step.fields(fields.into_iter().map(readable)))
 }
 
-/// A new object's other fields are the same in every cluster.
+/// Whether to show this field of a new object. The fields left out are the same in every cluster.
 fn tells_of_new_object(path: &str) -> bool {
     let from_file = [".image", ".args", ".resources.", ".nodeSelector.", ".tolerations", "/role-arn"];
     path == "rules" || from_file.iter().any(|part| path.contains(part))

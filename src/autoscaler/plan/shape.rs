@@ -9,7 +9,7 @@ use crate::model::quantity;
 /// Lists that server-side apply merges by each item's name. It replaces the other lists that we set whole.
 const BY_NAME: [&str; 2] = ["containers", "env"];
 
-/// Maps that it replaces whole.
+/// Maps that server-side apply replaces whole.
 const WHOLE: [&str; 2] = ["nodeSelector", "selector"];
 
 /// Maps of quantities, which the server rewrites: `0.5` comes back as `500m`.

@@ -124,7 +124,7 @@ fn placement(notes: &mut Notes, placement: &sdk::LaunchTemplatePlacement) {
     notes.value("hostResourceGroupArn", placement.host_resource_group_arn());
     notes.value("spreadDomain", placement.spread_domain());
     notes.count("partitionNumber", placement.partition_number);
-    // Beside a name, the id only repeats it.
+    // The group id is redundant when the group has a name.
     notes.value("groupId", placement.group_id().filter(|_| placement.group_name().is_none_or(str::is_empty)));
 }
 
@@ -140,7 +140,7 @@ fn market(notes: &mut Notes, market: &sdk::LaunchTemplateInstanceMarketOptions) 
 
 fn device(notes: &mut Notes, mapping: &sdk::LaunchTemplateBlockDeviceMapping) {
     notes.value("virtualName", mapping.virtual_name());
-    // An empty string is how this one is switched on.
+    // EC2 sets `noDevice` with an empty string.
     notes.present("noDevice", mapping.no_device.is_some() && mapping.ebs.is_none());
     if let Some(ebs) = mapping.ebs() {
         notes.count("volumeInitializationRate", ebs.volume_initialization_rate);

@@ -9,7 +9,7 @@ use crate::config::file::Pool;
 /// What YAML 1.1, which nodeadm reads, does not take for a string.
 const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
 
-/// nodeadm goes on however the script ends, so only a script that does not end holds it back.
+/// nodeadm starts kubelet even if the script fails, so the script always waits at the gate before it exits.
 const STEPS: &str = "prepare\nprepared=$?\nwait_for_service\nexit \"$prepared\"\n";
 
 pub fn render(cluster: &Cluster, pool: &Pool) -> String {

@@ -1,4 +1,4 @@
-//! Bottlerocket: settings in TOML. The gate is its own, and only has to be switched on.
+//! Bottlerocket: settings in TOML. The warm-pool gate is built in, and only has to be switched on.
 
 use std::collections::BTreeMap;
 

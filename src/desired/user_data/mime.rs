@@ -22,7 +22,7 @@ pub fn multipart(parts: &[Part]) -> String {
     format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{boundary}\"\n\n{parts}--{boundary}--\n")
 }
 
-/// A user's text may hold the usual boundary, but not its own digest.
+/// If `text` contains the usual boundary, its digest is used instead, which it cannot contain.
 fn boundary(text: &str) -> String {
     if text.contains(BOUNDARY) { digest::of_text(text, 32) } else { BOUNDARY.to_owned() }
 }

@@ -6,8 +6,8 @@ use crate::model::digest;
 
 const GATE: &str = include_str!("gate.sh");
 
-/// cloud-init marks a script as done before it runs it, so one that a stop cuts short would never run again. This
-/// list replaces the image's, and so names the other modules that an image may rely on.
+/// Makes cloud-init run scripts at every boot; by default, a script cut short by an instance stop never runs again.
+/// This list replaces the image's, so it also names the other modules that an image may rely on.
 const EVERY_BOOT: &str = "\
 #cloud-config
 cloud_final_modules:
@@ -57,7 +57,7 @@ fn prepare(pool: &Pool) -> String {
     )
 }
 
-/// One word, whatever it holds.
+/// Quotes `text` as a single shell word.
 pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

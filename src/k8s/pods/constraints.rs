@@ -106,7 +106,7 @@ fn opaque(spec: &api::PodSpec) -> Option<String> {
     unknown.map(|operator| format!("it has a toleration with the operator {operator}"))
 }
 
-/// These are tied to a zone, count against attach limits or exclude other pods, and no PersistentVolume says how.
+/// Whether `volume` is an inline disk. Such disks restrict scheduling, but have no PersistentVolume to say how.
 fn is_disk(volume: &api::Volume) -> bool {
     volume.aws_elastic_block_store.is_some()
         || volume.gce_persistent_disk.is_some()

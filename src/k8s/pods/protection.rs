@@ -26,7 +26,7 @@ pub fn of(annotations: &Labels, started: Option<Timestamp>) -> Option<(String, O
     Some((format!("{DO_NOT_DISRUPT}={value}"), end))
 }
 
-/// A positive one, such as `1h30m` or `1.5h`.
+/// Parses a positive Go duration, such as `1h30m` or `1.5h`.
 fn go_duration(text: &str) -> Option<Duration> {
     let is_numeric = |it: char| it.is_ascii_digit() || it == '.';
     let (mut rest, mut seconds) = (text.strip_prefix('+').unwrap_or(text), 0.0);

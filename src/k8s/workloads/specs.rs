@@ -11,7 +11,7 @@ use crate::k8s::selector;
 use crate::model::labels::Selector;
 use crate::model::workload::{DEPLOYMENT, TEMPLATE_HASH, WorkloadSpec};
 
-/// The spare failures of a Job that no eviction can fail. It leaves room to add to.
+/// The spare failures of a Job that no eviction can fail. It is below `u32::MAX`, so that sums do not overflow.
 pub const UNLIMITED: u32 = u32::MAX / 2;
 
 const DEFAULT_BACKOFF_LIMIT: i32 = 6;
@@ -22,7 +22,7 @@ const DEFAULT_ROLLING_PERCENTAGE: u32 = 25;
 pub struct Owner {
     /// It matches at least the workload's pods.
     pub selector: Selector,
-    /// A Job's spare failures are before any that its status has yet to count.
+    /// For a Job, `spare_failures` does not yet allow for failures that its status has not counted.
     pub spec: WorkloadSpec,
     /// How many pods a Job's status takes to be running or terminating.
     pub unfinished: u32,
@@ -31,7 +31,7 @@ pub struct Owner {
 pub fn deployment(deployment: Deployment) -> Owner {
     let spec = deployment.spec.unwrap_or_default();
     let mut owner = replicated(&deployment.metadata, spec.replicas, selector::of_labels(spec.selector));
-    // A surged pod lacks it.
+    // A surged pod lacks the template hash label, and must still match.
     owner.selector.0.retain(|(key, _)| key != TEMPLATE_HASH);
     let (replicas, strategy) = (owner.spec.replicas, spec.strategy.unwrap_or_default());
     if replicas > 0 && strategy.type_.as_deref() != Some("Recreate") {
@@ -39,7 +39,7 @@ pub fn deployment(deployment: Deployment) -> Owner {
         let surge = scaled(rolling.max_surge, replicas, u64::div_ceil);
         let unavailable = scaled(rolling.max_unavailable, replicas, |hundredths, by| hundredths / by);
         owner.spec.max_surge = surge;
-        // With neither, the Deployment could never roll.
+        // If both round to zero the Deployment could never roll, so one pod may be unavailable.
         owner.spec.max_unavailable = if surge == 0 && unavailable == 0 { 1 } else { unavailable.min(replicas) };
     }
     owner
@@ -66,7 +66,7 @@ pub fn replica_set(set: ReplicaSet) -> Owner {
     replicated(&set.metadata, spec.replicas, selector::of_labels(spec.selector))
 }
 
-/// The Deployment that its pods seem to have, and its replicas. `None` if it has a real one, with which it will go.
+/// The Deployment name that a ReplicaSet's own name suggests, and its replicas. `None` if a Deployment really owns it.
 pub fn lookalike(set: ReplicaSet) -> Option<(String, u32)> {
     let mut controllers = set.owner_references().iter().filter(|owner| owner.controller == Some(true));
     if controllers.any(|owner| owner.kind == DEPLOYMENT && owner.api_version.starts_with("apps/")) {

@@ -12,7 +12,7 @@ pub type Known<T> = Result<T, String>;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Installation {
     pub namespace: String,
-    /// Of its Deployment, or of a pod that has none.
+    /// The name of its Deployment, or of the pod if there is no Deployment.
     pub name: String,
     pub command: Vec<String>,
     pub args: Vec<String>,
@@ -44,7 +44,7 @@ pub struct Grants {
 /// What the file says of cluster-autoscaler, and so what will be true of it once the plan is applied.
 #[derive(Clone, Debug, Default)]
 pub struct Intent {
-    /// The one that poolwright deploys.
+    /// The installation that poolwright deploys.
     pub deployed: Option<Installation>,
     /// Whether poolwright gives the usual service account its role through Pod Identity.
     pub pod_identity: bool,
@@ -52,7 +52,7 @@ pub struct Intent {
     pub role_arn: Option<String>,
     /// That role, if poolwright makes it.
     pub own_role: Option<RoleSpec>,
-    /// The pools whose node role it is meant to use.
+    /// The pools whose node role cluster-autoscaler is meant to use.
     pub lenders: BTreeSet<PoolName>,
     pub scope_tag: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! How a group that is not ours was before its replacement began, as the group itself records it. A stored format.
+//! A tag that records the settings of a group we do not own from before its replacement began. A stored format.
 //!
 //! The record comes with our cluster and owner tags, by which a run finds the group when no file names it. It never
 //! has the pool tag, which would make the group ours.
@@ -21,7 +21,7 @@ pub struct Before {
     pub pool: PoolName,
     pub min_size: u32,
     pub had_warm_pool: bool,
-    /// Those of [`SUSPENDED`] that were active.
+    /// The processes in [`SUSPENDED`] that were active.
     pub processes: BTreeSet<String>,
     /// Its discovery tags.
     pub tags: GroupTags,
@@ -64,7 +64,7 @@ impl Before {
         })
     }
 
-    /// One write, so that no kill parts the record from the tags that find it.
+    /// Writes the record and the tags used to find it in one call, so that a killed run cannot leave only one of them.
     pub fn write(&self, scope: &Scope) -> GroupWrite {
         let mut words = vec![format!("pool={}", self.pool), format!("min={}", self.min_size)];
         words.extend(self.had_warm_pool.then(|| "warm".to_owned()));
@@ -83,7 +83,7 @@ impl Before {
         GroupWrite::PutTags(tags.map(|(key, value)| (key.to_owned(), GroupTag::group_only(value))).into())
     }
 
-    /// Whether it is this file's runs that have marked `group`, and the group is still not ours.
+    /// Whether `group` has this file's cluster and owner tags but no pool tag: we marked it, but do not own it.
     pub fn is_by(scope: &Scope, group: &Group) -> bool {
         let owners = [marks::CLUSTER, marks::OWNER, marks::POOL].map(|key| group.tag(key));
         owners == [Some(scope.cluster.as_str()), Some(scope.owner.as_str()), None]

@@ -1,4 +1,4 @@
-//! `replaces` has left the file halfway: a group that is not ours is handed back able to serve and to grow.
+//! Restores a group that poolwright does not own when `replaces` is removed from the file in mid-migration.
 
 use std::collections::BTreeSet;
 
@@ -32,7 +32,7 @@ pub fn steps(inputs: Inputs<'_>) -> Vec<Step> {
         .collect()
 }
 
-/// It goes before the cleanup phase, where the same commit may delete the pool that has taken the group's pods.
+/// Restores `group` before the cleanup phase, in which the same commit may delete the pool that took its pods.
 fn step(inputs: Inputs<'_>, group: &Group, before: &Before) -> Step {
     let to_group = |write| Write::Group(group.name.clone(), write);
     let step = Step::new(Phase::Groups, &before.pool, Action::Update, Kind::AutoScalingGroup, group.name.as_str());
@@ -57,7 +57,7 @@ fn step(inputs: Inputs<'_>, group: &Group, before: &Before) -> Step {
         (!resumed.is_empty()).then_some(GroupWrite::ResumeProcesses(resumed)),
         (!missing.is_empty()).then_some(GroupWrite::PutTags(missing)),
     ];
-    // The job lifts our protection and our marks on the nodes. Whatever is over the desired size goes drained.
+    // The job removes our scale-in protection and node marks, and drains any nodes above the desired capacity.
     let excess = group.counted().saturating_sub(group.desired_capacity as usize);
     let policy = inputs.default_policy;
     let job =
