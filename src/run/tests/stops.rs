@@ -204,7 +204,7 @@ async fn a_node_left_in_mid_drain_is_put_back_whatever_holds_the_work() {
         site.kill_in_mid_drain(file).await;
         let mut held = file.clone();
         match hold {
-            "pause" => drop(site.brake(file, Brake::Pause, None).await.unwrap()),
+            "pause" => site.brake(file, Brake::Pause, None).await.unwrap(),
             "window" => held[1] = held[1].clone().rollout(CLOSED),
             _ => site.options.allow_delete = false,
         }
