@@ -64,7 +64,7 @@ pub enum Action {
     DeleteNode(NodeName),
 }
 
-/// What is done in place of a step if the run has to end at once.
+/// A write that puts a node or pod back in service if the run has to end at once.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Undo {
     Reopen(NodeName, NodePatch),
@@ -73,9 +73,9 @@ pub enum Undo {
 
 #[derive(Debug)]
 pub struct Decision {
-    /// They do not depend on one another.
+    /// Independent writes, which may be made in any order.
     pub actions: Vec<Action>,
-    /// What lifts our cordons and gives surged pods back, should the run have to end before the next step.
+    /// The writes that uncordon our nodes and restore surged pods if the run has to end before the next step.
     pub undo: Vec<Undo>,
     pub milestones: Vec<(String, Milestone)>,
     pub waiting: Vec<Wait>,
@@ -88,9 +88,9 @@ pub struct Decision {
 pub enum End {
     Done,
     Deferred(String),
-    /// Work is left, and somebody has to look.
+    /// Work is left, and needs a person's attention.
     Stopped(String, ErrorType),
-    /// The new version has failed or was aborted, and has to be taken back.
+    /// The new version has failed or was aborted, and has to be rolled back.
     RollBack(String, ErrorType),
 }
 
@@ -118,7 +118,7 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
     finish::decide(turn, done)
 }
 
-/// How the jobs of other pools with the same change have to end, given how far this one has come.
+/// How other pools' jobs with the same change must end, if this job has failed, harmed a workload or been paused.
 pub fn hold_on_others(job: &Job, group: &Group, memory: &Memory) -> Option<End> {
     let pool = &job.pool;
     if matches!(memory.ending, Some(End::RollBack(..))) {

@@ -1,4 +1,4 @@
-//! The effects of a run, in order, through the ports.
+//! Carries out a run: reads the cloud and the cluster, takes the Lease, and applies the plan through the ports.
 
 pub mod fleet;
 pub mod forecast;

@@ -1,4 +1,4 @@
-//! The verdict on a new version: the signs that prove it, and those that fail it at any point of the rollout.
+//! Judges a new version: the checks that prove it, and the failures that roll it back at any point of the rollout.
 
 use std::time::Duration;
 
@@ -14,20 +14,20 @@ use crate::model::marks::RolloutMark;
 use crate::model::milestone::Milestone;
 use crate::model::words;
 
-/// A new instance profile can fail launches for a minute or so. A failure that outlasts this is the version's.
+/// A new instance profile can fail launches for a minute or so. Longer failures are blamed on the version.
 const LAUNCH_FAILURE_GRACE: Duration = Duration::from_mins(2);
 
-/// Of hundreds of nodes one will miss a heartbeat. Once the version is proven, that is forgiven for this long.
+/// How long a new node may be NotReady once the version is proven. In a large pool some node will miss a heartbeat.
 const FLAP_GRACE: Duration = Duration::from_mins(1);
 
-/// Once the version is proven, an instance that goes unregistered sooner than this was reclaimed or scaled in.
+/// Once the version is proven, an instance that disappears this soon without joining counts as reclaimed or scaled in.
 const SLOWEST_BOOT: Duration = Duration::from_mins(5);
 
 /// How many nodes are searched for a pod, and how many of them are read at once.
 const SEARCHED: usize = 48;
 const READ_AT_ONCE: usize = 8;
 
-/// Follows each new instance from its launch, and fails the version if one does not come to serve, or stops.
+/// Tracks each new instance from launch, and fails the version if an instance never serves or stops serving.
 pub fn watch_new_nodes(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
     let now = turn.snapshot.now;
     let mut failure = vanished(turn).or_else(|| failed_launch(turn, capacity));
@@ -64,12 +64,13 @@ pub fn watch_new_nodes(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), N
     Ok(())
 }
 
-/// Whether a new node that served has stopped, so that no old one should go until that is judged.
+/// Whether a new node has stopped serving. No old node should go until it recovers or fails the version.
 pub fn in_doubt(turn: &Turn<'_>) -> bool {
     turn.memory.boots.values().any(|boot| boot.lost.is_some())
 }
 
-/// cluster-autoscaler terminates an instance that has not registered, and lowers desired capacity for it.
+/// Reports a new instance that disappeared before it joined. cluster-autoscaler terminates unregistered instances and
+/// lowers desired capacity, so no launch failure shows.
 fn vanished(turn: &mut Turn<'_>) -> Option<String> {
     let gone = |id: &_| !turn.members.iter().any(|member| member.id() == id);
     let gone: Vec<_> = turn.memory.boots.extract_if(.., |id, _| gone(id)).collect();
@@ -86,17 +87,17 @@ fn failed_launch(turn: &mut Turn<'_>, capacity: &Capacity) -> Option<String> {
     let since = &mut turn.memory.since.launch_failing;
     *since = since.or(Some(turn.snapshot.now)).filter(|_| broken);
     let hopeless = since.is_some_and(|at| turn.since(at) >= LAUNCH_FAILURE_GRACE);
-    // No room is made for a launch while a node returns.
+    // `maxSize` is not raised while a node returns from Standby, so a missing launch is not a failure then.
     let awaited = capacity.owed > 0 && turn.count(|state| state == NodeState::Returning) == 0;
     let stalled = awaited && turn.stalled_for(turn.job.policy.ready_timeout);
     if hopeless || (stalled && (broken || turn.phase.is_unproven())) {
         turn.memory.fault = failure.filter(|it| it.no_capacity).map(|_| Fault::NoCapacity);
         return Some(failure.map_or_else(|| turn.timed_out(), |failure| failure.message.clone()));
     }
-    // The canary may have come and gone between two looks, or while no run was there to see it.
+    // A fall in desired capacity may mean that the canary was launched and terminated between polls, or between runs.
     let surged = turn.in_state(NodeState::Standby);
     let mut lowered = surged.iter().filter(|it| it.node.and_then(marks::desired) > Some(group.desired_capacity));
-    // Between runs it may as well have been scaled in, empty and sound. So another canary is tried, if there can be one.
+    // Between runs, a healthy but empty canary may have been scaled in. So try another if an outdated node is left.
     let is_last_try = turn.count(|state| matches!(state, NodeState::Outdated | NodeState::Marked)) == 0;
     let lowered = lowered.any(|it| is_last_try || turn.memory.claimed.contains(it.id()));
     let none_new = capacity.owed == 0 && !turn.members.iter().any(|member| turn.is_new(member));
@@ -106,7 +107,7 @@ fn failed_launch(turn: &mut Turn<'_>, capacity: &Capacity) -> Option<String> {
         .then(|| "the replacement was terminated before it could prove the version".to_owned())
 }
 
-/// Works out how far the proof of the version has come, and records it once it is whole.
+/// Updates the canary's phase, and records the version as proven once the soak is over.
 pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need> {
     if !turn.phase.is_unproven() {
         return Ok(());
@@ -115,7 +116,7 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
     turn.phase = lacking(turn)?.map_or(Phase::Soak, Phase::Canary);
     let since = &mut turn.memory.since;
     since.soak = since.soak.or(Some(now)).filter(|_| turn.phase == Phase::Soak);
-    // Pods that have come to an old node since ask for another drain, which is no lapse of the new one.
+    // Needing another drain to get a pod onto a new node is not the canary's fault, so its deadline is reset.
     since.first_soak = since.first_soak.or(since.soak).filter(|_| turn.phase != Phase::Canary(Lacking::PodOnNewNode));
     let (soak, first_soak) = (since.soak, since.first_soak);
 
@@ -123,7 +124,7 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
     if soaked && only_returned_pods(turn)? {
         (turn.phase, turn.memory.since.first_soak) = (Phase::Canary(Lacking::ReturnedPod), None);
     } else if soaked {
-        // The version counts as proven only once the mark is written, so a write that fails is made again.
+        // The version counts as proven only once the group's tag says so, so a failed write is retried.
         match &replacement.rollback {
             Some(rollback) => {
                 let (good, proven) = (rollback.good.clone(), replacement.target.clone());
@@ -144,7 +145,7 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
     Ok(())
 }
 
-/// Those that are capacity, the newest first.
+/// The new nodes that count as capacity, newest first.
 fn new_nodes<'a>(turn: &Turn<'a>) -> Vec<Member<'a>> {
     let serves = |member: &&Member| turn.is_new(member) && capacity::is_capacity(turn, member);
     let mut new: Vec<Member> = turn.members.iter().filter(serves).copied().collect();
@@ -152,7 +153,7 @@ fn new_nodes<'a>(turn: &Turn<'a>) -> Vec<Member<'a>> {
     new
 }
 
-/// Whether no pod has shown that the version works, though some that came back to their drained nodes could.
+/// Whether no new node runs a Ready pod, while a drained node holds pods that came back despite the cordon.
 fn only_returned_pods(turn: &Turn<'_>) -> Result<bool, Need> {
     for member in turn.being_drained() {
         if settle::holds_returned_pods(turn, &member)? {
@@ -179,7 +180,7 @@ fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
     if !moved {
         return Ok(Some(Lacking::MovedPods));
     }
-    // The pods of a node that can never go will not run on the version. Those of any other skipped node have yet to.
+    // Ignore nodes skipped for a pod that is tied to them. Other skipped nodes still have pods to test the version.
     let is_tied = |it: &Obstacle| matches!(it, Obstacle::NoRoom(_, why) if why.kind == NoRoomKind::TiedToNode);
     let skipped = turn.members.iter().filter(|it| turn.memory.skipped.get(it.id()).is_some_and(|why| !is_tied(why)));
     let old: Vec<Member> = queued.into_iter().chain(skipped.filter(|it| it.wanted).copied()).collect();
@@ -187,7 +188,7 @@ fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
         .then_some(Lacking::PodOnNewNode))
 }
 
-/// The place of the first of `members` on which an ordinary pod is Ready.
+/// The index of the first of `members` that runs a Ready pod which a drain would move.
 pub fn first_with_pod<'a>(turn: &Turn<'a>, members: &[Member<'a>]) -> Result<Option<usize>, Need> {
     for (place, member) in members.iter().enumerate().take(SEARCHED) {
         if place % READ_AT_ONCE == 0 {

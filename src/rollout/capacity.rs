@@ -10,10 +10,10 @@ use crate::model::cluster::{Node, Pod};
 use crate::model::live::Lifecycle;
 use crate::model::policy::{Allowance, ReadinessGate};
 
-/// A node this old says nothing about the version that it came from.
+/// A node this old is past booting, so its problems are not blamed on its version.
 const ESTABLISHED: Duration = Duration::from_hours(24);
 
-/// How many old nodes show whether a DaemonSet works at all.
+/// How many old nodes are checked to see whether a DaemonSet was already failing.
 const REFERENCE_NODES: usize = 3;
 
 /// The group's capacity, counted once a step.
@@ -52,13 +52,13 @@ impl Capacity {
         self.capacity < self.floor
     }
 
-    /// For a group that is to be left with a desired capacity of `size`.
+    /// The capacity, with the floor lowered for a group that will end at a desired capacity of `size`.
     pub fn at_size(turn: &Turn<'_>, size: u32) -> Self {
         let capacity = Self::of(turn);
         Self { floor: capacity.floor.saturating_sub(own_size(turn).saturating_sub(size) as usize), ..capacity }
     }
 
-    /// As many of `members`, from the first, as can be drained with enough left serving.
+    /// The longest prefix of `members` that can be drained without taking capacity below the floor.
     pub fn spare<'a>(&self, turn: &Turn<'a>, members: Vec<Member<'a>>) -> Vec<Member<'a>> {
         let mut left = self.capacity;
         let enough_left = |member: &Member| {
@@ -69,20 +69,20 @@ impl Capacity {
     }
 }
 
-/// What cluster-autoscaler takes of a raised maximum is not the pool's to keep.
+/// Desired capacity, without any growth that cluster-autoscaler made under our temporarily raised `maxSize`.
 fn own_size(turn: &Turn<'_>) -> u32 {
     let desired = turn.snapshot.group.desired_capacity;
     turn.memory.own_sizes.map_or(desired, |(_, max_size)| max_size.min(desired))
 }
 
-/// The pool does without it, and waiting would not bring it back.
+/// Whether `member` is InService but not serving, and waiting would not change that. Such nodes lower the floor.
 fn is_idle(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let stays = matches!(turn.state(member), NodeState::Staying | NodeState::Skipped) && !turn.is_new(member);
     let may_recover = member.node.is_some() && !member.is_live() && !turn.is_dead(member);
     member.state == Lifecycle::InService && (is_parked(turn, member) || (stays && !member.ready && !may_recover))
 }
 
-/// Somebody else has cordoned a node that was Ready before the job began.
+/// Whether somebody else has cordoned a node that was Ready before the job began.
 fn is_parked(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     turn.existed(member) && member.node.is_some_and(marks::cordoned_by_others) && !member.operator_is_updating()
 }
@@ -102,15 +102,15 @@ fn is_established(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     member.node.is_some_and(|node| turn.since(node.created) >= ESTABLISHED)
 }
 
-/// Whether it is a node of the target version that is being waited for, and whose fate is the version's.
+/// Whether `member` is a new node that is not capacity yet, and whose failure would fail the version.
 pub fn is_booting(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let excused = is_established(turn, member) || is_parked(turn, member) || member.autoscaler_is_deleting();
     turn.is_new(member) && turn.state(member) == NodeState::Staying && !is_capacity(turn, member) && !excused
 }
 
-/// A new node counts as ready only once it is all that the pool asks of one.
+/// Clears `ready` on new nodes that fail a readiness gate or a built-in check.
 pub fn apply_gates(turn: &mut Turn<'_>) -> Result<(), Need> {
-    // Until the version is proven, a node that has passed is asked again.
+    // Until the version is proven, nodes that have passed are checked again at every step.
     let passed = |member: &Member| {
         !turn.phase.is_unproven() && turn.memory.boots.get(member.id()).is_some_and(|boot| boot.served)
     };
@@ -175,14 +175,14 @@ fn runs(turn: &Turn<'_>, node: &Node, daemon_set: DaemonSet<'_>) -> Result<bool,
     Ok(turn.cluster.pods_on(node)?.iter().any(|pod| pod.ready && daemon_set_of(pod) == Some(daemon_set)))
 }
 
-/// Those that have a pod on `node` or, where we may list them, should have one.
+/// The DaemonSets that have a pod on `node` or, if RBAC lets us list DaemonSets, should have one.
 fn daemon_sets_for<'a>(turn: &Turn<'a>, node: &Node) -> Result<Vec<DaemonSet<'a>>, Need> {
     let expected = turn.cluster.daemon_sets()?.into_iter().flatten().filter(|pod| pod.may_run_on(node));
     let present = turn.cluster.pods_on(node)?.iter().map(AsRef::as_ref).filter(|pod| pod.deleted_at.is_none());
     Ok(expected.chain(present).filter_map(daemon_set_of).collect())
 }
 
-/// A DaemonSet without a Ready pod on `node`. One that fails on the old nodes too is no fault of the version.
+/// A DaemonSet without a Ready pod on `node`. DaemonSets that also fail on the old nodes are ignored.
 fn missing_daemon<'a>(turn: &Turn<'a>, node: &Node) -> Result<Option<DaemonSet<'a>>, Need> {
     for daemon_set in daemon_sets_for(turn, node)? {
         if runs(turn, node, daemon_set)? {

@@ -1,4 +1,4 @@
-//! From a cordon to an empty node.
+//! Drains nodes, from the cordon until the last pod has left.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,13 +22,13 @@ use crate::model::milestone::Milestone;
 use crate::model::policy::OnDrainTimeout;
 use crate::model::workload::STATEFUL_SET;
 
-/// As kubectl.
+/// The same interval as `kubectl drain`.
 const RETRY_EVICTION: Duration = Duration::from_secs(5);
 
-/// A search for room that failed is costly, so it is made again only this late, or once a node has come or gone.
+/// Searching for room is costly, so a failed search is repeated only after this long, or when a node comes or goes.
 pub const SEARCH_AGAIN: Duration = Duration::from_secs(30);
 
-/// A pod that should have fitted and that the scheduler turns down this long needs its old node back.
+/// If a pod that was expected to fit stays unschedulable this long, the drain gives up and uncordons its node.
 const UNSCHEDULABLE_FOR: Duration = Duration::from_mins(2);
 
 /// Begins to drain `member`, whether or not its pods have room.
@@ -45,7 +45,7 @@ pub fn start<'a>(turn: &mut Turn<'a>, member: &Member<'a>, verdict: &Verdict) ->
     Ok(())
 }
 
-/// The pods whose workloads the drain has to wait for. On a dead or failed node, one that does not serve risks nothing.
+/// The pods whose workloads the drain must wait for. Pods already down on a NotReady or failed node are left out.
 fn at_stake<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<&'a Pod>, Need> {
     Ok(turn
         .movable(member)?
@@ -55,8 +55,8 @@ fn at_stake<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<&'a Pod>, Ne
         .collect())
 }
 
-/// Starts the drains of those of `members` whose pods have room, in the cluster or `within` those groups.
-/// Gives back the ones that have none although no other drain is under way.
+/// Starts draining those of `members` whose pods have room in the cluster, or in the groups `within`. Returns the
+/// members that lack room even with no other drain under way.
 pub fn start_each<'a>(
     turn: &mut Turn<'a>,
     members: &[Member<'a>],
@@ -85,14 +85,15 @@ pub fn start_each<'a>(
                 break;
             }
             (Verdict::NoRoom(why), false) => {
-                // A Standby node that needs its zone stands aside, so that the others can roll.
+                // A Standby node that lacks room in its zone does not wait here for other pools, so other nodes can
+                // roll.
                 let stands_aside = member.in_standby() && why.kind == NoRoomKind::Zonal;
                 if !(passing_shortage::awaits_change(turn, member, &why)?
                     || (!stands_aside && passing_shortage::awaits_other_pools(turn, member, &why)))
                 {
                     without_room.push((*member, why));
                 }
-                // The places that were held for its other pods would count against the next node.
+                // Stop here: room reserved for this node's other pods would count against the next node.
                 break;
             }
         }
@@ -100,7 +101,7 @@ pub fn start_each<'a>(
     Ok(without_room)
 }
 
-/// Whether another drain is moving a workload whose pods' places depend on one another, or may come back.
+/// Whether another drain is moving a workload whose pod on `member` has a topology spread or tolerates the cordon.
 fn is_entangled<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<bool, Need> {
     let moving = || turn.memory.drains.values().filter(|drain| !drain.kept).flat_map(|drain| drain.baseline.keys());
     let is_sensitive = |pod: &Pod| !pod.constraints.spread.is_empty() || pod.tolerates_cordon();
@@ -135,7 +136,7 @@ struct DrainStep<'a> {
 }
 
 impl<'a> DrainStep<'a> {
-    /// Gives what the drain waited for if it has now waited too long.
+    /// Advances one drain. If the drain has timed out, returns what it was waiting for.
     fn advance(&mut self, turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> Result<Option<Wait>, Need> {
         let (policy, now) = (&turn.job.policy, turn.snapshot.now);
         let remaining = turn.remaining(member)?;
@@ -144,8 +145,8 @@ impl<'a> DrainStep<'a> {
         turn.extend_baseline(&mut drain.baseline, &at_stake(turn, member)?)?;
         let overdue = turn.since(last_move(turn, drain, drain.since)) >= policy.drain_timeout;
 
-        // Whatever memory says, only a cordon that is there keeps pods from coming back, and only a record that is
-        // there tells the next run what to wait for.
+        // Evict nothing until the Node itself shows the cordon and the baseline. The cordon keeps pods from coming
+        // back, and the baseline tells a later run which workloads to wait for.
         if let Some(node) = member.node {
             if !node.unschedulable || member.stage() != Some(Stage::Draining) || marks::baseline(node) != drain.baseline
             {
@@ -162,7 +163,7 @@ impl<'a> DrainStep<'a> {
         }
         (drain.emptied_at, drain.kept) = (None, false);
 
-        // A node that is not Ready is no way back for its pods.
+        // Pods cannot go back to a NotReady node, so its drain does not wait for their replacements.
         let mut short = if member.is_live() { room::unmoved(turn, member, drain)? } else { Vec::new() };
         let blockers = if may_come_back(turn, member, drain) {
             turn.wait(member.lacks(Lack::ReadyOrDead));
@@ -180,11 +181,11 @@ impl<'a> DrainStep<'a> {
             let limit = policy.drain_timeout + policy.ready_timeout;
             return Ok(wait_unless(turn, turn.since(last_move(turn, drain, drain.since)) >= limit, blocked));
         }
-        // A StatefulSet makes no pod until the old one has stopped, and that wait is the drain's.
+        // A StatefulSet creates no pod until the old pod has stopped, so that wait counts against `drainTimeout`.
         let is_stopping =
             |it: &Shortfall| remaining.iter().any(|pod| pod.deleted_at.is_some() && pod.belongs_to(&it.workload));
         short.retain(|it| !(it.cause == Cause::NotCreated && it.workload.kind == STATEFUL_SET && is_stopping(it)));
-        // A pod that is starting has its own deadline, and the others' turn comes after it.
+        // No drain timeout while a replacement pod is starting: that has its own deadline, and other pods wait for it.
         let late = overdue && short.is_empty() && !turn.actions.iter().any(|it| moves_from(it, member, turn));
         Ok(await_workloads(turn, drain, short).or_else(|| wait_unless(turn, late, blocked)))
     }
@@ -205,7 +206,7 @@ impl<'a> DrainStep<'a> {
         let Some(tier) = pods.iter().map(|(tier, _)| *tier).min() else { return Ok(Vec::new()) };
         let (mut blockers, stuck) = stuck_pods(turn, member, drain, remaining, short)?;
         if !blockers.is_empty() {
-            // While one pod will not go, the others are not disturbed for nothing. A begun move is still finished.
+            // While one pod blocks the drain, moving the others gains nothing. Surges already begun are finished.
             pods.retain(|(_, pod)| pod.surged.is_some() || stuck.iter().any(|it| it.id == pod.id));
         } else if drain.order.is_some_and(|order| order != tier.order) && !short.is_empty() {
             return Ok(remaining.iter().map(|pod| Blocker::Order(pod.id.clone())).collect());
@@ -246,7 +247,7 @@ impl<'a> DrainStep<'a> {
             (Next::Evict | Next::EvictOnlyPod, Some((_, answer))) => Blocker::Refused(pod.id.clone(), answer.clone()),
             (Next::Evict | Next::EvictOnlyPod, None) => Blocker::Stopping(pod.id.clone()),
         };
-        // Until pods are known to start where they are going, those that can be spared find out.
+        // Until pods are known to start on their new nodes, a workload's only pod waits for the other moves to finish.
         let untried = turn.phase.is_unproven() || matches!(turn.job.goal, Goal::Empty { .. });
         if next == Next::EvictOnlyPod && untried && *in_flight {
             return Ok(Some(Blocker::OnlyPod(pod.id.clone())));
@@ -296,7 +297,7 @@ fn moves_from(action: &Action, member: &Member<'_>, turn: &Turn<'_>) -> bool {
     pod.node.as_ref() == member.node.map(|node| &node.name) && !turn.memory.refusals.contains_key(&pod.id)
 }
 
-/// Why pods will not go although no move of ours is in their way, and those of them whose eviction is still asked for.
+/// Returns the blockers that our own moves did not cause, and the pods to try to evict despite them.
 fn stuck_pods<'a>(
     turn: &Turn<'a>,
     member: &Member<'a>,
@@ -306,7 +307,8 @@ fn stuck_pods<'a>(
 ) -> Result<(Vec<Blocker>, Vec<&'a Pod>), Need> {
     let (mut blockers, mut asked, mut free) = (Vec::new(), Vec::new(), Vec::new());
     for pod in remaining.iter().copied().filter(|pod| pod.deleted_at.is_none()) {
-        // A pod that does not run on a failed or dead node is protected by nothing that it would lose by moving.
+        // A pod that is already down on a NotReady or failed node is held only by a drain rule or by having no
+        // controller.
         let objection = turn.objection(pod)?.filter(|it| {
             room::needs_place(turn, member, pod) || matches!(it, Blocker::NoController(_) | Blocker::DrainRule(_))
         });
@@ -323,9 +325,9 @@ fn stuck_pods<'a>(
             }
         }
     }
-    // On a node that is not Ready they are down where they are.
+    // Pods on a NotReady node are already down, so evicting them costs nothing.
     asked.extend(free.into_iter().filter(|pod| !member.is_live() && turn.is_followed(pod)));
-    // Pods that serve nobody go regardless: their successors may be what the others are waiting for.
+    // Evict non-serving pods of short workloads anyway: the blocked pods may be waiting for their replacements.
     if !blockers.is_empty() {
         for pod in remaining.iter().copied().filter(|pod| !turn.serves(pod) && turn.is_followed(pod)) {
             asked.extend(short.iter().any(|it| pod.belongs_to(&it.workload)).then_some(pod.as_ref()));
@@ -334,7 +336,7 @@ fn stuck_pods<'a>(
     Ok((blockers, asked))
 }
 
-/// When a pod of one of the drain's workloads was last moved, by any drain, unless that was before `floor`.
+/// The later of `floor` and the last time that any drain moved a pod of this drain's workloads.
 pub fn last_move(turn: &Turn<'_>, drain: &Drain, floor: Timestamp) -> Timestamp {
     drain.baseline.keys().filter_map(|id| turn.snapshot.moved.get(id).copied()).fold(floor, Timestamp::max)
 }
@@ -344,7 +346,7 @@ fn wait_unless(turn: &mut Turn<'_>, late: bool, wait: Wait) -> Option<Wait> {
     late.then_some(wait)
 }
 
-/// Waits for the workloads that are `short`, and gives back one that has had its time.
+/// Waits for the workloads in `short`, and returns the first wait that has timed out.
 pub fn await_workloads(turn: &mut Turn<'_>, drain: &mut Drain, mut short: Vec<Shortfall>) -> Option<Wait> {
     drain.short_since = drain.short_since.or(Some(turn.snapshot.now)).filter(|_| !short.is_empty());
     let since = drain.short_since?;
@@ -369,13 +371,14 @@ pub fn give_up<'a>(turn: &mut Turn<'a>, member: &Member<'a>, wait: Wait) {
     if short.is_some_and(|it| failure::is_blamed_for(turn, it)) && !drain.surplus {
         return failure::fail_for_pod(turn, &obstacle.to_string());
     }
-    // A surged pod has served all along.
+    // Surged pods count as serving, so a surge that timed out has not harmed its workload.
     let is_unserved = |(id, before)| turn.health(id).is_ok_and(|it| it.serving() < it.target(before));
     let unserved = drain.disturbed && drain.baseline.iter().map(|(id, before)| (id, *before)).any(is_unserved);
     if unserved || drain.caused_downtime {
         turn.memory.failures.insert(member.id().clone(), obstacle.to_string());
     }
-    // Skipping is for a pod that will not leave. Where pods have not come back, going on would cost more of them.
+    // `onDrainTimeout: Skip` covers only pods that will not leave. If moved pods are not Ready, going on would lose
+    // more.
     let goes_on = turn.job.policy.on_drain_timeout == OnDrainTimeout::Skip && matches!(wait, Wait::Drain(..));
     if !(goes_on || drain.surplus || turn.job.is_rollback()) {
         turn.end(obstacle.end());

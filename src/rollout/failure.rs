@@ -1,4 +1,4 @@
-//! Failing the version that is on trial.
+//! Marks the new version as failed.
 
 use super::End;
 use super::memory::Fault;
@@ -6,12 +6,12 @@ use super::reasons::{Cause, Shortfall};
 use super::turn::Turn;
 use crate::model::error_type::ErrorType;
 
-/// Fails the version, which ends the job at once so that it can be taken back.
+/// Fails the version, which ends the job at once so that it can be rolled back.
 pub fn fail(turn: &mut Turn<'_>, why: &str) {
     let verdict =
         if turn.phase.is_unproven() { "the canary failed" } else { "the new version failed after its canary" };
     let why = format!("{verdict}: {why}");
-    // A group that is not ours bears no tag of ours, so a node has to remember.
+    // We do not tag groups that we do not own, so the failure is recorded on a node.
     if turn.job.foreign && !turn.rolls_back() {
         let bearer = turn.members.iter().filter(|it| it.wanted && it.node.is_some()).max_by_key(|it| it.in_standby());
         turn.memory.failures.extend(bearer.map(|member| (member.id().clone(), why.clone())));
@@ -25,7 +25,7 @@ pub fn fail_for_pod(turn: &mut Turn<'_>, why: &str) {
     fail(turn, why);
 }
 
-/// Whether a workload is short because its pod does not start on the version that is on trial.
+/// Whether a workload is short because its pod is not Ready on a node of the new version.
 pub fn is_blamed_for(turn: &Turn<'_>, short: &Shortfall) -> bool {
     let Cause::NotReady { node, .. } = &short.cause else { return false };
     !turn.job.is_rollback() && turn.members.iter().any(|member| member.name() == node && turn.is_new(member))

@@ -1,4 +1,4 @@
-//! The end of each step: the marks that every node should bear, and whether the job is over.
+//! The end of each step: the marks that every node should have, and whether the job is over.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +33,7 @@ pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
     for member in turn.members.clone() {
         let Some(node) = member.node else { continue };
         let patch = match turn.rolls_back() {
-            // The rollback marks the nodes. What failed must be on record before it does.
+            // Leave the nodes to the rollback job, which patches them only after the failure is recorded.
             true => None,
             false => mark(&mut turn, &member, node, end.is_some())?.patch(node, &job.group),
         };
@@ -53,7 +53,7 @@ pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
     Ok(Decision { actions, undo, milestones, waiting, end, memory })
 }
 
-/// Whether a drain was dropped in this step with a workload short, which only the next step's review takes up.
+/// Whether this step dropped a drain that left a workload short. The next step adds that workload to `owed`.
 fn has_just_left_short(turn: &Turn<'_>) -> Result<bool, Need> {
     let dropped = |it: &&Member| it.stage() == Some(Stage::Draining) && !turn.state(it).is_cordoned();
     for node in turn.members.iter().filter(dropped).filter_map(|member| member.node) {
@@ -74,7 +74,7 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
         turn.end(End::Stopped(turn.timed_out(), error_type));
     }
     let ending = turn.memory.ending.clone()?;
-    // Ending can itself make nodes return.
+    // Ending the job can move Standby nodes to `Returning`, so count again.
     let returning = returning || turn.count(|state| state == NodeState::Returning) > 0;
     let unsure = turn.members.iter().any(|member| may_be_in_standby(turn, member)) || max_size::is_unseen(turn);
     if unsure {
@@ -113,7 +113,7 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     })
 }
 
-/// How long nothing may move. A job that only waits for its own writes to show gets the time that they may take.
+/// How long the job may go without progress. A wait for our own writes to show gets longer, as AWS reads lag.
 fn time_limit(turn: &Turn<'_>) -> Duration {
     let for_reads = |wait: &Wait| {
         matches!(wait, Wait::NewSizes | Wait::Protection(_) | Wait::ProtectionLifted | Wait::Node(_, Lack::Shutdown))
@@ -125,7 +125,7 @@ fn time_limit(turn: &Turn<'_>) -> Duration {
 const NOT_AGAIN: &str = "no node of this pool is drained until the file changes or `poolwright roll --retry`";
 
 impl Turn<'_> {
-    /// Stops the job if a drain has cost a workload something under this very file.
+    /// Stops the job if a node records that an earlier drain harmed a workload under the same revision of the file.
     pub fn stop_for_recorded_failure(&mut self) {
         let on_record = |member: &Member<'_>| {
             let failure = member.node.and_then(marks::failure).filter(|_| self.failure_of(member).is_some())?;
@@ -140,7 +140,8 @@ impl Turn<'_> {
     }
 }
 
-/// A version that is unproven, or has failed in another pool, must not serve scale-ups while the rollout is stopped.
+/// The write that restores the previous launch template version, so that scale-ups during a stopped rollout do not
+/// launch a version that is unproven or has failed in another pool.
 fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
     let in_use = turn.members.iter().any(|member| turn.is_new(member) && capacity::is_capacity(turn, member));
     let failed_elsewhere = matches!(turn.snapshot.held, Some(End::Stopped(..)));
@@ -148,8 +149,8 @@ fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
     unpoint.filter(|_| failed_elsewhere || (turn.phase.is_unproven() && !in_use))
 }
 
-/// Whether an earlier run marked `member`, and may have sent it to Standby without reads showing that yet. Without
-/// its mark it would be taken for somebody else's.
+/// Whether an earlier run may have sent `member` to Standby without reads showing it yet. The node must keep its stage
+/// annotation, or it would later look as if somebody else had put it in Standby.
 fn may_be_in_standby(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let lagging = turn.memory.since.job.is_some_and(|at| turn.since(at) <= READ_LAG);
     let theirs = !turn.memory.claimed.contains(member.id());
@@ -157,12 +158,12 @@ fn may_be_in_standby(turn: &Turn<'_>, member: &Member<'_>) -> bool {
 }
 
 fn has_surged_pod(turn: &Turn<'_>, member: &Member<'_>) -> bool {
-    // Pods that have not been read are asked for when the node is marked.
+    // Unread pods can count as none here, because `mark` requests them.
     let pods = member.node.map(|node| turn.cluster.pods_on(node)).transpose().ok().flatten().unwrap_or_default();
     !turn.memory.may_not_surge && pods.iter().any(|pod| pod.surged.is_some() && pod.deleted_at.is_none())
 }
 
-/// The marks that `member`'s node should bear. Its surged pods go back once it is no longer being drained.
+/// The marks that `member`'s node should have. Also restores its surged pods once the drain is over.
 fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, over: bool) -> Result<Marks<'t>, Need> {
     let state = turn.state(member);
     let mut restoring = false;
@@ -184,7 +185,7 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         // A drain that a killed run began keeps its place at the head of the queue.
         NodeState::Standby | NodeState::Outdated if member.stage() == Some(Stage::Draining) && !over => member.stage(),
         NodeState::Marked | NodeState::Standby => Some(Stage::Surging),
-        // The rollout that began the return still has an instance to give up for it.
+        // Keep the stage: the rollout that began the return must still terminate a replacement for this node.
         NodeState::Staying | NodeState::Outdated | NodeState::Skipped
             if turn.phase == Phase::Reducing && member.stage() == Some(Stage::Returning) =>
         {
@@ -205,15 +206,15 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         None => turn.recorded_baseline(member)?,
     };
     if !state.is_cordoned() {
-        // A drain may have ended in this very step, after the workloads that we owe were reviewed.
+        // A drain may have ended in this step, after `workloads::review` updated `owed`.
         let unreviewed = node.unschedulable || turn.memory.restores_sizes;
         let short = if unreviewed { turn.shortfalls(&baseline)? } else { Vec::new() };
         baseline.retain(|id, _| turn.memory.owed.contains_key(id) || short.iter().any(|it| it.workload == *id));
     }
     let fresh = turn.memory.failures.get(member.id()).map(|why| Failure { revision: &turn.job.revision, why });
-    // An outdated record still says whose doing it is that a workload is short.
+    // Keep a failure from an older revision while a workload is short: it shows that our drain was the cause.
     let kept = marks::failure(node).filter(|_| !baseline.is_empty() && !state.is_cordoned() && !turn.job.retry);
-    // Once the group says that the version has failed, the node need not.
+    // In a rollback the group's tag records the failed version, so the node's annotation can go.
     let is_over = turn.job.is_rollback() && !turn.job.only_holds();
     let superseded = is_over && !turn.job.foreign && baseline.is_empty();
     let asked = turn.replacement().is_some_and(|it| it.requested.contains(member.id()));
@@ -229,7 +230,7 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         scale_down_disabled: stage.is_some(),
         ..Marks::default()
     };
-    // No node is marked before its group is, or a later run would not know to look.
+    // A shrink tags the group before it marks nodes, because the tag tells a later run to check the nodes.
     let announced = turn.phase != Phase::Reducing || reduce::may_have_marked_nodes(&turn.snapshot.group);
     let passing = !over && announced && turn.memory.ending.is_none() && !member.autoscaler_is_deleting();
     let old_nodes = if turn.phase == Phase::RollingBack { OldNodes::Cordon } else { turn.job.policy.old_nodes };
@@ -239,14 +240,14 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
             Marks { cordon: true, exclude: emptied || marks::excluded(node), ..lasting }
         }
         NodeState::Outdated | NodeState::Marked | NodeState::Standby if passing => {
-            // Which nodes a shrink takes can still change.
+            // A shrink may yet choose other nodes, so it neither cordons nor taints them in advance.
             let certain = !matches!(turn.job.goal, Goal::Resize { .. });
-            // A node that waits for room, or that a workload is short for, may be what its pods need.
+            // Do not cordon a node that lacks room elsewhere or has a workload short: its pods may need to run here.
             let needed = turn.memory.without_room.contains_key(member.id()) || !lasting.baseline.is_empty();
             let cordon = certain && old_nodes == OldNodes::Cordon && turn.on_hold().is_none() && !needed;
             Marks { scale_down_disabled: true, avoid: certain && old_nodes == OldNodes::Avoid, cordon, ..lasting }
         }
-        // An empty new node is just what cluster-autoscaler looks for.
+        // cluster-autoscaler would remove an empty new node, so set scale-down-disabled on it.
         NodeState::Staying if !over && turn.replacement().is_some() && !turn.existed(member) => {
             Marks { scale_down_disabled: !member.autoscaler_is_deleting(), ..lasting }
         }
@@ -254,8 +255,8 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
     })
 }
 
-/// Deletes the Node objects of instances that we drained and whose machines have gone, and unmarks any others.
-/// Says whether the job should stay for one that is about to go.
+/// Deletes the Node objects of drained instances that have terminated, and unmarks other nodes that left the group.
+/// Returns whether the job should wait for a termination.
 fn clear_strays(turn: &mut Turn<'_>) -> Result<bool, Need> {
     let (group, machines) = (&turn.snapshot.group, &turn.snapshot.machines);
     let mut waiting = Vec::new();
@@ -288,7 +289,7 @@ fn clear_strays(turn: &mut Turn<'_>) -> Result<bool, Need> {
 }
 
 /// An instance that we terminated while it booted runs on under a termination hook, and may still join and take pods.
-/// Cordons those that have, and gives those that yet may.
+/// Cordons such nodes, and returns a wait for each instance that is not cordoned yet.
 fn close_latecomers(turn: &mut Turn<'_>) -> Vec<Wait> {
     let machines = &turn.snapshot.machines;
     let mut waiting = Vec::new();

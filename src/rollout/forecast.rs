@@ -1,4 +1,4 @@
-//! What a rollout will be like, said before it starts: its pace, and the workloads that will block it or be down.
+//! Predicts a rollout before it starts: its pace, and the workloads that will block it or be down.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -20,7 +20,7 @@ use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET, WorkloadId};
 /// From asking for a node to its being Ready, as forecasts and rehearsals assume.
 pub const BOOT: Duration = Duration::from_secs(90);
 
-/// A pod's start and its predecessor's stop, at 30 s each, likewise.
+/// The assumed length of a drain: 30 s for the new pod to start, and 30 s for the old pod to stop.
 const DRAIN: Duration = Duration::from_secs(60);
 
 /// How `count` nodes of `group` are replaced, in words, and in how many seconds.
@@ -49,11 +49,11 @@ pub fn removing(count: usize, width: usize) -> u64 {
 pub struct Forecast {
     /// One for each node that cannot go, and for each workload that will block or be down.
     pub warnings: Vec<String>,
-    /// What RBAC kept us from looking at, and what follows from that.
+    /// What RBAC kept us from reading, and the effect on the rollout.
     pub unchecked: BTreeSet<&'static str>,
 }
 
-/// What `job` would meet if it began now. With `room_may_come`, other changes may add nodes before it does.
+/// The problems that `job` would hit if it began now. With `room_may_come`, other changes may add nodes first.
 pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<Forecast, Need> {
     let mut turn = Turn::new(job, snapshot, Memory::default())?;
     capacity::apply_gates(&mut turn)?;
@@ -105,7 +105,7 @@ pub fn workloads(job: &Job, snapshot: &Snapshot, room_may_come: bool) -> Result<
     Ok(forecast)
 }
 
-/// Whether the pool never surges, and none of `leaving` can go and so bring the empty node that the next one needs.
+/// Whether the pool never surges and no node in `leaving` has room to drain, so that no replacement would ever launch.
 fn is_stuck_in_place<'a>(turn: &Turn<'a>, leaving: &[Member<'a>]) -> Result<bool, Need> {
     if turn.replacement().is_none() || turn.job.policy.may_surge() {
         return Ok(false);

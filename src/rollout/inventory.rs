@@ -15,7 +15,7 @@ use crate::model::workload::{PodQuery, Service, Workload, WorkloadId};
 pub enum Need {
     Pods(BTreeSet<PodQuery>),
     Workloads(BTreeSet<WorkloadId>),
-    /// Of these namespaces.
+    /// The PodDisruptionBudgets of these namespaces.
     Budgets(BTreeSet<String>),
     Claims(BTreeSet<ClaimId>),
     AttachLimits,
@@ -26,7 +26,7 @@ pub enum Need {
     Hosts,
 }
 
-/// The outcome of a read that the first release's RBAC does not allow.
+/// The outcome of a read that RBAC may forbid, as the first release's roles do.
 #[derive(Clone, Debug, Default)]
 pub enum Read<T> {
     #[default]
@@ -52,7 +52,7 @@ pub struct Inventory {
 }
 
 impl<T> Read<T> {
-    /// `None` if we may not look.
+    /// `None` if RBAC forbids the read.
     pub fn or_need(&self, need: Need) -> Result<Option<&T>, Need> {
         match self {
             Self::NotYet => Err(need),
@@ -104,7 +104,7 @@ impl Inventory {
         require(&self.workloads, ids, Need::Workloads)
     }
 
-    /// The budgets that cover `pod`.
+    /// The PodDisruptionBudgets that cover `pod`.
     pub fn budgets_of(&self, pod: &Pod) -> Result<Vec<&Budget>, Need> {
         let namespace = &pod.id.namespace;
         let budgets = self.budgets.get(namespace).ok_or_else(|| Need::Budgets([namespace.clone()].into()))?;
@@ -115,7 +115,7 @@ impl Inventory {
         require(&self.budgets, pods.into_iter().map(|pod| pod.id.namespace.clone()), Need::Budgets)
     }
 
-    /// What stands behind each of `pod`'s claims, those of its ephemeral volumes last.
+    /// The state of each of `pod`'s PersistentVolumeClaims, with those of ephemeral volumes last.
     pub fn claims_of(&self, pod: &Pod) -> Result<Vec<&Claim>, Need> {
         self.need_claims([pod])?;
         Ok(pod.claim_ids().filter_map(|id| self.claims.get(&id)).collect())

@@ -1,6 +1,6 @@
 //! What a rollout sets on a node. The annotations are a stored format.
 //!
-//! Whatever others may also set is recorded in the same patch, so that only our own is ever lifted.
+//! Others may also cordon, annotate or label a node. Each patch records what we set, so that we only undo our own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::model::image::OPERATOR_LABEL;
 use crate::model::labels::Taint;
 use crate::model::workload::WorkloadId;
 
-/// On every node that bears any mark, so that it can be traced after its instance has gone.
+/// The group's name, on every marked node, so that the node can be traced after its instance has gone.
 const GROUP: &str = "poolwright/group";
 const STAGE: &str = "poolwright/stage";
 const REQUESTED: &str = "poolwright/requested";
@@ -20,16 +20,16 @@ const DESIRED: &str = "poolwright/desired";
 const SURPLUS: &str = "poolwright/surplus";
 /// A [`Baseline`], as JSON by `namespace/kind/name`.
 const WORKLOADS: &str = "poolwright/workloads";
-/// A drain that cost a workload something: the job's revision, a space, and how it ended.
+/// Records a drain that harmed a workload: the job's revision, a space, and the reason.
 const FAILED: &str = "poolwright/failed";
 /// What release 0.1.0 wrote in place of [`WORKLOADS`]: each controller's Pending pods before the drain, by its uid.
 const BACKLOG: &str = "poolwright/backlog";
-/// On the nodes of a group that is not ours, and so bears no tag: the group, a space, and the value that the tag would have.
+/// Replaces the pause tag for a group that we do not own: the group's name, a space, and the tag's value.
 const PAUSED: &str = "poolwright/paused";
-/// Which of the shield, the cordon and the exclusion are ours.
+/// Which of scale-down-disabled (stored as `shield`), the cordon and the load balancer exclusion we set.
 const SET: &str = "poolwright/set";
 
-/// Soft, because cluster-autoscaler copies taints into its model of a new node.
+/// Only `PreferNoSchedule`, because cluster-autoscaler copies taints into its model of a new node.
 const OUTDATED_TAINT: &str = "poolwright/outdated";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -72,11 +72,11 @@ pub struct Marks<'a> {
     pub stage: Option<Stage>,
     /// Somebody asked for it to be replaced.
     pub requested: bool,
-    /// From cluster-autoscaler's scale-down.
+    /// Keeps cluster-autoscaler from removing the node.
     pub scale_down_disabled: bool,
     pub avoid: bool,
     pub cordon: bool,
-    /// From load balancers.
+    /// Excludes the node from load balancers.
     pub exclude: bool,
     pub desired: Option<u32>,
     pub surplus: Option<InstanceId>,
@@ -98,12 +98,12 @@ pub fn group(node: &Node) -> Option<&str> {
     node.annotations.get(GROUP).map(String::as_str)
 }
 
-/// How `group` has been paused, if `node` says that it has.
+/// The value of `group`'s pause, if `node` records one.
 pub fn pause<'n>(node: &'n Node, group: &GroupName) -> Option<&'n str> {
     node.annotations.get(PAUSED)?.strip_prefix(group.as_str())?.strip_prefix(' ')
 }
 
-/// What pauses `group` with `value`, or lifts the pause.
+/// The patch that pauses `group` with `value`, or resumes it for `None`.
 pub fn set_pause(group: &GroupName, value: Option<&str>) -> NodePatch {
     let annotations = [(PAUSED.to_owned(), value.map(|value| format!("{group} {value}")))].into();
     NodePatch { annotations, ..NodePatch::default() }
@@ -137,7 +137,7 @@ pub fn autoscaler_is_deleting(node: &Node) -> bool {
 
 /// Bottlerocket's update operator cordons a node before it drains it, and uncordons it once it has rebooted.
 ///
-/// It signs nothing on the node, so any cordon that is not ours counts on a node in its care.
+/// The operator does not record its cordons, so on a node that it manages, any cordon but ours counts as an update.
 pub fn operator_is_updating(node: &Node) -> bool {
     node.labels.contains_key(OPERATOR_LABEL.0) && cordoned_by_others(node) && stage(node).is_none()
 }
@@ -146,7 +146,7 @@ fn is_ours(node: &Node, name: &str) -> bool {
     node.annotations.get(SET).is_some_and(|set| set.split(',').any(|it| it == name))
 }
 
-/// Whether it bears a mark that no job leaves on purpose.
+/// Whether `node` has a temporary mark, which a finished job would have removed.
 pub fn has_passing_marks(node: &Node) -> bool {
     node.annotations.contains_key(SET) || node.annotations.contains_key(STAGE) || node.has_taint(OUTDATED_TAINT)
 }
@@ -192,13 +192,13 @@ pub(super) fn backlog(node: &Node) -> Option<BTreeMap<String, u32>> {
     serde_json::from_str(node.annotations.get(BACKLOG)?).ok()
 }
 
-/// What lets a drain that failed be tried again.
+/// The patch that clears a recorded failure, so that the drain can be retried.
 pub fn forget_failure(node: &Node) -> Option<NodePatch> {
     let annotations = [FAILED, WORKLOADS].map(|key| (key.to_owned(), None)).into();
     failure(node).map(|_| NodePatch { annotations, ..NodePatch::default() })
 }
 
-/// What lifts our cordon and our exclusion, and leaves the marks by which the next run goes on.
+/// The patch that removes our cordon and load balancer exclusion, but keeps the marks that the next run resumes from.
 pub fn reopen(node: &Node) -> Option<NodePatch> {
     let mut patch = NodePatch { unschedulable: is_ours(node, "cordon").then_some(false), ..NodePatch::default() };
     patch.labels.extend(is_ours(node, "exclusion").then(|| (EXCLUDE_FROM_BALANCERS.to_owned(), None)));
@@ -208,7 +208,7 @@ pub fn reopen(node: &Node) -> Option<NodePatch> {
 }
 
 impl Marks<'_> {
-    /// What makes `node` bear these marks and no other of ours; `None` if it does.
+    /// The patch that gives `node` exactly these marks, or `None` if it has them already.
     pub fn patch(&self, node: &Node, group: &GroupName) -> Option<NodePatch> {
         let mut patch = NodePatch::default();
         let before: BTreeSet<&str> = node.annotations.get(SET).map(|set| set.split(',').collect()).unwrap_or_default();

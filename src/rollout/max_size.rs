@@ -1,5 +1,5 @@
-//! Changing `maxSize` for a while: for replacements, should the group count its Standby instances against it, and for
-//! a node that returns to a full group.
+//! Temporary changes to `maxSize`: to let replacements launch if Standby instances count against it, and to let a node
+//! return to a full group.
 //!
 //! AWS does not say whether Standby instances count. So the maximum is raised only once a full group has launched
 //! nothing, and is lowered again as any maximum is: with every instance protected.
@@ -11,11 +11,11 @@ use super::reasons::Wait;
 use super::turn::{READ_LAG, Turn};
 use crate::model::write::{GroupUpdate, GroupWrite};
 
-/// A group that is going to launch a replacement has begun to by then.
+/// If the group is going to launch a replacement, the launch starts within this time.
 pub const LAUNCH_BEGINS_WITHIN: Duration = Duration::from_mins(1);
 
-/// Whether this run has changed the sizes and reads do not show that yet. A maximum worked out from such a read could
-/// be lower than the true one, and nothing would know what to change it back to.
+/// Whether a recent change to the group's sizes may not show in reads yet. A stale read could make us record too low a
+/// `maxSize` to restore later.
 pub fn is_unseen(turn: &Turn<'_>) -> bool {
     let spec = &turn.snapshot.group.spec;
     let raised_before = turn.replacement().is_some_and(|it| spec.min_size < it.min_size || spec.max_size < it.max_size);
@@ -48,7 +48,7 @@ pub fn make(turn: &mut Turn<'_>, owed: usize) {
     turn.memory.since.full = turn.memory.since.full.or(Some(turn.snapshot.now)).filter(|_| full);
     let Some(since) = turn.memory.since.full else { return };
     if turn.memory.own_sizes.is_none() {
-        // This wait is not the new node's, and must not count against it.
+        // This wait must not count against the new node's `readyTimeout`.
         turn.progress();
         if turn.since(since) < LAUNCH_BEGINS_WITHIN {
             return;

@@ -19,49 +19,49 @@ pub struct Memory {
     /// The instances whose nodes were Ready when the job began.
     pub(super) existing: Option<BTreeSet<InstanceId>>,
     pub(super) boots: BTreeMap<InstanceId, Boot>,
-    /// Whether each node's pods allowed what the job wanted of it. They are read for that only once.
+    /// Whether each node can be drained or, in a rollback, can stay. Cached so that its pods are read only once.
     pub(super) vetted: BTreeMap<InstanceId, bool>,
-    /// Chosen to surge.
+    /// The instances chosen to enter Standby.
     pub(super) claimed: BTreeSet<InstanceId>,
     pub(super) drains: BTreeMap<InstanceId, Drain>,
-    /// Standby nodes whose pods had no place, and until when that answer stands.
+    /// Standby nodes whose pods had no room, and when to search again.
     pub(super) without_room: BTreeMap<InstanceId, (Timestamp, NoRoom)>,
     pub(super) skipped: BTreeMap<InstanceId, Obstacle>,
     /// Back in service, with their marks about to come off.
     pub(super) returned: BTreeSet<InstanceId>,
-    /// By returning instance: the one that is about to be terminated for it, which its node has to bear first.
+    /// For each returning instance, the replacement to terminate. The returning node is annotated with it first.
     pub(super) given_up_for: BTreeMap<InstanceId, InstanceId>,
-    /// Left in Standby.
+    /// The instances that could not be returned to service, and stay in Standby.
     pub(super) not_returned: BTreeSet<InstanceId>,
-    /// Why each drain that cost a workload something ended, until its node bears that.
+    /// Why each drain that harmed a workload ended, to be recorded on its node.
     pub(super) failures: BTreeMap<InstanceId, String>,
     /// Workloads that we have left short, and that no drain is waiting for.
     pub(super) owed: Baseline,
     /// Nothing new starts, and the job ends this way once its drains and returns are over.
     pub(super) ending: Option<End>,
-    /// What could not be put right, for the end of the job's last message.
+    /// Problems that the job could not fix, appended to its final message.
     pub(super) left_behind: Vec<String>,
     pub(super) refusals: BTreeMap<PodId, (Timestamp, String)>,
     /// RBAC does not let this run take a pod out of its ReplicaSet.
     pub(super) may_not_surge: bool,
-    /// Why `ExitStandby` is of no use to this run.
+    /// The error that denied `ExitStandby` in this run.
     pub(super) may_not_return: Option<String>,
     pub(super) fault: Option<Fault>,
     pub(super) aborted: bool,
     /// The job stops for a drain that cost a workload pods in an earlier run.
     pub(super) harmed_before: bool,
-    /// The job only puts the sizes back that an earlier one changed.
+    /// The job only restores the sizes that an earlier job changed.
     pub(super) restores_sizes: bool,
     /// The group's own minimum and maximum, once the job has changed the maximum.
     pub(super) own_sizes: Option<(u32, u32)>,
 }
 
-/// What a version failed for, where that bears on its nodes that run no pod.
+/// Why a version failed, where that decides whether a rollback keeps the version's empty nodes.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Fault {
-    /// Nothing speaks against them, and no other machine would come for one.
+    /// Keep empty nodes: they are healthy, and the cloud has no capacity to replace them.
     NoCapacity,
-    /// The pods that go back would land on them.
+    /// Remove empty nodes: evicted pods would be scheduled onto them and fail again.
     PodsDoNotStart,
 }
 
@@ -69,9 +69,9 @@ pub(super) enum Fault {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Since {
     pub job: Option<Timestamp>,
-    /// When a node last moved on. The wait for the next is measured from here.
+    /// When the job last made progress. Its time limit runs from here.
     pub progress: Option<Timestamp>,
-    /// Since when every sign of a good version has held, and when they first did for this canary.
+    /// When the current soak began. `first_soak` is when this canary's first soak began.
     pub soak: Option<Timestamp>,
     pub first_soak: Option<Timestamp>,
     pub launch_failing: Option<Timestamp>,
@@ -81,14 +81,14 @@ pub(super) struct Since {
     /// When the next node's pods last had no room beside those of the drains under way.
     pub crowded: Option<Timestamp>,
     pub scale_down_disabled: BTreeMap<InstanceId, Timestamp>,
-    /// The outdated nodes that have been given their time to be Ready again.
+    /// The outdated NotReady nodes for which `progress` has already been reset.
     pub unready: BTreeSet<InstanceId>,
 }
 
 /// Our writes to the group, which reads may not show for a minute.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Written {
-    /// Sent without an answer. A write that seems to fail may still have been done.
+    /// `EnterStandby` was sent but not confirmed. A call that seems to fail may still have taken effect.
     pub maybe_in_standby: BTreeSet<InstanceId>,
     pub in_standby: BTreeSet<InstanceId>,
     pub out_of_standby: BTreeSet<InstanceId>,
@@ -97,11 +97,11 @@ pub(super) struct Written {
     pub replaced: bool,
     /// The instance that was terminated for the node that is returning.
     pub surplus: Option<InstanceId>,
-    /// A node is back from Standby, and no instance could go for it.
+    /// A node is back from Standby and no replacement could be terminated, so the group is one node larger.
     pub oversized: bool,
     pub max_size: Option<(u32, Timestamp)>,
     pub proven: bool,
-    /// This run has set the group's mark for scale-in protection.
+    /// This run has set the tag that records our scale-in protection.
     pub began_protecting: bool,
     pub protected: BTreeSet<InstanceId>,
     pub unprotected: BTreeSet<InstanceId>,
@@ -112,29 +112,29 @@ pub(super) struct Written {
 pub(super) struct Boot {
     pub seen: Timestamp,
     pub joined: bool,
-    /// It has been capacity.
+    /// The node has counted as capacity at some point.
     pub served: bool,
-    /// Since when it has not been, after that.
+    /// When the node stopped serving, if it has not recovered.
     pub lost: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Drain {
     pub since: Timestamp,
-    /// Its instance is over what the group wants once a node is back from Standby.
+    /// The instance is a replacement that is no longer needed, because a node returns from Standby.
     pub surplus: bool,
-    /// No pod ran on the node, so the pool is no shorter without it.
+    /// No pod was serving on the node, so draining it costs the pool nothing.
     pub serves_nobody: bool,
     /// Placement saw a place for each of its pods on a node that exists.
     pub had_room: bool,
-    /// Its pods' places depend on those of other pods, or could not be told, so no other drain starts.
+    /// Room for the node's pods is uncertain, so no other drain starts.
     pub alone: bool,
     pub baseline: Baseline,
     /// The uids of the pods that were there when the cordon took hold.
     pub pods: Option<BTreeSet<String>>,
-    /// We have asked a pod to leave it, or an earlier run may have.
+    /// We have asked a pod to leave the node, or an earlier run may have.
     pub disturbed: bool,
-    /// Not only asked to, against a budget.
+    /// We have moved a pod, not counting evictions that a PodDisruptionBudget was expected to refuse.
     pub moved_a_pod: bool,
     /// A move has left a workload with no Ready pod.
     pub caused_downtime: bool,
@@ -143,13 +143,13 @@ pub(super) struct Drain {
     pub short_since: Option<Timestamp>,
     pub emptied_at: Option<Timestamp>,
     pub excluded_at: Option<Timestamp>,
-    /// It waits only for the version to be proven.
+    /// The node is empty, and is kept only until the version is proven.
     pub kept: bool,
     pub forced: bool,
 }
 
 impl Memory {
-    /// For the job that takes a failed version back. It has to know what this one has written and disturbed.
+    /// The memory for the rollback job, which has to know this job's writes and the workloads that it disturbed.
     pub fn for_rollback(self) -> Self {
         let Self { written, claimed, drains, mut owed, failures, may_not_surge, may_not_return, .. } = self;
         owed.extend(drains.into_values().filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
@@ -157,10 +157,10 @@ impl Memory {
         Self { own_sizes: self.own_sizes, fault: self.fault, ..kept }
     }
 
-    /// The sizes that the group has to get back, and the memory for the job that does it.
+    /// The sizes to restore, and the memory for the job that restores them.
     pub fn for_restoring_sizes(self) -> Option<((u32, u32), Self)> {
         let Self { written, may_not_surge, own_sizes, .. } = self;
-        // Lowering the maximum over a replacement that could not be drained would take some other node.
+        // If a replacement could not be drained, lowering `maxSize` would remove some other node.
         Some((
             own_sizes.filter(|_| !written.oversized)?,
             Self { written, may_not_surge, restores_sizes: true, ..Self::default() },
@@ -199,7 +199,7 @@ impl Memory {
         self.since.progress = Some(now);
     }
 
-    /// Notes a write that the cloud has turned down, so that it is known not to have been done.
+    /// Notes a write that the cloud refused, and so certainly did not make.
     pub fn turned_down(&mut self, write: &GroupWrite) {
         if let GroupWrite::EnterStandby(instance) = write {
             self.written.maybe_in_standby.remove(instance);

@@ -15,12 +15,12 @@ use crate::model::workload::{DEPLOYMENT, JOB, STATEFUL_SET, TEMPLATE_HASH, Workl
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Next {
     Evict,
-    /// The same, and its workload has no Ready pod until the next one starts.
+    /// Evict, although the workload then has no Ready pod until the replacement starts.
     EvictOnlyPod,
-    /// A budget stands in the way. The eviction is still asked for, since some operators act on the attempt.
+    /// A PodDisruptionBudget forbids the eviction. It is still requested, since some operators act on the attempt.
     Ask(Blocker),
-    /// Its ReplicaSet is made to start another pod first. If the two pods have no place side by side, it may be
-    /// evicted instead where its workload can spare it.
+    /// Make the ReplicaSet start a replacement first. With `can_spare`, the pod is evicted instead if there is no room
+    /// for both pods at once.
     Surge {
         how: Surged,
         can_spare: bool,
@@ -108,14 +108,14 @@ pub fn next(turn: &Turn<'_>, pod: &Pod, baseline: &Baseline, spent: &Spent) -> R
     })
 }
 
-/// Whether a pod of `id` is surged on a node that this job is not draining, as a killed run may leave it in another pool.
+/// Whether a pod of `id` is surged on a node that this job is not draining, as after a killed run in another pool.
 fn is_left_surged(turn: &Turn<'_>, id: &WorkloadId) -> Result<bool, Need> {
     let drained = turn.being_drained();
     let is_ours = |pod: &Pod| drained.iter().any(|member| member.node.map(|node| &node.name) == pod.node.as_ref());
     Ok(turn.cluster.workload(id)?.pods.iter().any(|pod| pod.surged.is_some() && turn.serves(pod) && !is_ours(pod)))
 }
 
-/// How many of its pods a workload without a disruption budget may be short of.
+/// How many pods of a workload without a PodDisruptionBudget may be unavailable.
 pub fn implied_budget(health: &Health) -> u32 {
     health.spec.map_or(0, |spec| spec.max_unavailable).max(1)
 }
@@ -131,13 +131,13 @@ fn held_by(pod: &Pod, covering: &[&Budget]) -> Option<Blocker> {
     }
 }
 
-/// How to take `pod` out of its ReplicaSet, if it can serve on while a second pod starts.
+/// How to take `pod` out of its ReplicaSet, if it can keep serving while its replacement starts.
 fn surge(turn: &Turn<'_>, pod: &Pod, id: &WorkloadId, budgets: &[&Budget]) -> Result<Option<Surged>, Need> {
     let allowed = id.kind == DEPLOYMENT
         && !turn.memory.may_not_surge
         && turn.cluster.workload(id)?.spec.is_some_and(|spec| spec.max_surge > 0);
     let Some(hash) = pod.labels.get(TEMPLATE_HASH).filter(|_| allowed) else { return Ok(None) };
-    // An extra pod would get past `maxUnavailable: 0`, by which the owner asks to be asked.
+    // A surge would bypass `maxUnavailable: 0`, which the owner set to forbid any automatic eviction.
     let in_the_way =
         |budget: &&Budget| budget.forbids_all || budget.selector.iter().any(|it| it.has_key(TEMPLATE_HASH));
     if budgets.len() > 1 || budgets.iter().any(in_the_way) {

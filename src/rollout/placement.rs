@@ -1,4 +1,4 @@
-//! Where the pod that stands in for a moved one can run, by the rules of kube-scheduler's filters.
+//! Finds a node for the replacement of a moved pod (its stand-in), by the rules of kube-scheduler's filters.
 //!
 //! It is first fit: it shows that there is a place, not which one the scheduler will pick. It never counts on
 //! preemption, or on a terminating pod to free what it holds on a node that stays.
@@ -31,17 +31,17 @@ use crate::model::ids::NodeName;
 /// The fewest nodes whose pods are read at once when more room has to be found.
 const READ_AHEAD: usize = 8;
 
-/// How many nodes are looked into in vain at most, beyond two for each that is emptied. It bounds reads in a large
-/// cluster.
+/// How many nodes' pods may be read without finding room, plus two per emptied node. Bounds reads in a large cluster.
 const SEARCH_LIMIT: usize = 200;
 
-/// The texts read after a colon, and call the pod "it".
+/// Whether a pod has a place. The strings are printed after a colon, and call the pod "it".
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fit {
     Fits,
     OncePoolGrows,
-    /// A hard spread counts an emptied node as a domain, or this pod avoids one that is still there. A pool may
-    /// have to grow as well. Never the answer for [`Move::Surge`], which keeps the old pod on its node.
+    /// The pod fits only once an emptied node is gone, because a topology spread or anti-affinity still counts that
+    /// node. A pool may have to grow as well. Never the answer for [`Move::Surge`], which keeps the old pod on its
+    /// node.
     OnceNodeIsGone,
     CannotTell(String),
     Nowhere(String),
@@ -49,7 +49,7 @@ pub enum Fit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
-    /// The old pod counts no more, except for affinity rules under which the scheduler would not notice that it went.
+    /// The old pod is ignored, unless it can keep its stand-in Pending (see `affinity::lingers`).
     Evict,
     /// The old pod stays, without its `pod-template-hash` label, while the new one is placed.
     Surge,
@@ -58,7 +58,7 @@ pub enum Move {
 /// A pool that an autoscaler can grow.
 #[derive(Clone, Debug)]
 pub struct Growth {
-    /// Its next node in each of its zones. The cloud picks the zone, so a pod has to fit them all.
+    /// The pool's next node in each of its zones. The cloud picks the zone, so a pod has to fit them all.
     pub models: Vec<Node>,
     /// How many nodes it can add.
     pub headroom: usize,
@@ -67,12 +67,12 @@ pub struct Growth {
 /// The cluster as pods are moved in it, one by one.
 pub struct Placement<'a> {
     layout: Layout<'a>,
-    /// So many of the sites are candidates. The rest belong to `additions`.
+    /// How many of the layout's `node_infos` are candidates. The rest belong to `additions`.
     candidates: usize,
     growth: Vec<Growth>,
     additions: Vec<Addition>,
     tallies: Tallies<'a>,
-    /// The existing nodes that have been looked into, and have been given no pod.
+    /// How many existing nodes had their pods read and were given no pod.
     searched_in_vain: usize,
     searched: usize,
 }
@@ -85,19 +85,19 @@ struct Layout<'a> {
     holds: Vec<Hold<'a>>,
     /// The old pods of `holds`.
     moved: BTreeMap<&'a PodId, Move>,
-    /// The tenants of `node_infos` that repel pods from other nodes too and that no read shows, each with its site.
+    /// Planned pods with anti-affinity wider than one host, each with its index in `node_infos`.
     repellers: Vec<(PodInfo<'a>, usize)>,
 }
 
-/// A place that is kept for a stand-in.
+/// A place reserved for a stand-in.
 struct Hold<'a> {
     pod_info: PodInfo<'a>,
     how: Move,
-    /// One candidate, or the sites of an [`Addition`].
+    /// The indices of one candidate, or of an [`Addition`]'s nodes.
     node_infos: Range<usize>,
 }
 
-/// One node that a pool would add, as a site in each zone where it may land.
+/// One node that a pool would add, with a `NodeInfo` for each zone where it may launch.
 struct Addition {
     pool: usize,
     node_infos: Range<usize>,
@@ -122,9 +122,8 @@ struct Demands<'a, 'v> {
 }
 
 impl<'a> Placement<'a> {
-    /// `candidates` are Ready and staying, in order of preference. One that is not in the inventory is yet to come,
-    /// and holds only the DaemonSets' pods that it would carry. `emptied` are being drained and will go: they are
-    /// taken to be cordoned.
+    /// `candidates` are Ready and staying, in order of preference. A candidate missing from the inventory is a future
+    /// node, and holds only DaemonSet pods. The `emptied` nodes are being drained, and count as cordoned.
     pub fn new(
         inventory: &'a Inventory,
         candidates: Vec<Cow<'a, Node>>,
@@ -148,7 +147,7 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Counts on no pool to grow. It has to come before the first pod is placed.
+    /// Assumes that no pool grows. Call this before placing the first pod.
     pub fn forgo_growth(&mut self) {
         self.growth.clear();
     }
@@ -213,7 +212,7 @@ impl<'a> Placement<'a> {
                     Ok(pods) => node_info.fill(pods.iter().map(AsRef::as_ref)),
                     Err(_) if reads_left == 0 => continue,
                     Err(need) => {
-                        // The decision is made again after each read, so each read is as large as all before it.
+                        // The decision restarts after each read, so double the batch to keep restarts few.
                         let batch = READ_AHEAD.max(self.layout.emptied.len()).max(self.searched).min(reads_left);
                         let ahead = rest.iter().filter(|other| !other.is_known() && suits(other));
                         let nodes =
@@ -302,7 +301,7 @@ impl<'a> Demands<'a, '_> {
         self.outside(node_info).map_or_else(|| self.inside(node_info, inventory), |obstacle| Ok(Some(obstacle)))
     }
 
-    /// What can be told without reading the node's pods.
+    /// The first obstacle that can be found without reading the node's pods.
     fn outside(&self, node_info: &NodeInfo<'a>) -> Option<Obstacle<'a>> {
         let (pod, node) = (self.pod_info.pod, node_info.node.as_ref());
         (self.volumes.out_of_reach(node).map(Obstacle::Volume))

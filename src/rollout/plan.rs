@@ -1,4 +1,4 @@
-//! The move of a pool's nodes to its target version: whether there is one, and the job that makes it.
+//! Plans a pool's rollout: whether its nodes have to be replaced, and the job that replaces them.
 
 pub mod brake;
 pub mod change;
@@ -53,7 +53,7 @@ impl OldNodes {
         !matches!(self, Self::None)
     }
 
-    /// Why something that the old nodes need cannot go yet.
+    /// Why a resource that the old nodes need cannot be removed yet.
     pub fn wait(&self) -> Option<Pending> {
         matches!(self, Self::Stay).then(|| Pending::deferred("waits until the pool's old nodes are replaced"))
     }
@@ -64,11 +64,11 @@ pub struct Move<'a> {
     progress: &'a RolloutProgress<'a>,
     holds: &'a Holds<'a>,
     change: NodeChange,
-    /// Why no node is removed or replaced for the file.
+    /// Why changes in the file may not remove or replace nodes.
     frozen: Option<&'a Pending>,
 }
 
-/// Tells a pool's rollout of the sizes that the phase before it writes, so that it can tell a read from before that.
+/// Gives the rollout job the sizes that the Groups phase writes, so that the job can recognise a stale read.
 pub fn await_sizes(steps: &mut [Step]) {
     let before = steps.iter().filter(|step| step.change.phase == Phase::Groups && step.change.pending.is_none());
     let updates = before.flat_map(|step| &step.work.writes).filter_map(|write| match write {
@@ -83,7 +83,7 @@ pub fn await_sizes(steps: &mut [Step]) {
     }
 }
 
-/// Why none of the pool's nodes can be replaced now, whatever takes its place.
+/// Why none of the pool's nodes can be replaced now, whatever the target version.
 fn obstacle(RolloutProgress { pool, group, .. }: &RolloutProgress<'_>) -> Option<Pending> {
     let no_launch = pool.desired.group.suspended_processes.contains("Launch");
     let no_launch =
@@ -120,7 +120,7 @@ impl<'a> Move<'a> {
         Rollout { steps, old_nodes, drops_warm_pool, held }
     }
 
-    /// The steps of `roll --node` where the file's change cannot go ahead: the group stays on a version that works.
+    /// The steps of `roll --node` when the file's change is held: the group stays on a version that works.
     pub fn only_requested(&self) -> Vec<Step> {
         let (mut steps, launch) = self.step_back(self.stop().as_ref());
         steps.extend(self.replace_requested(launch));
@@ -172,7 +172,7 @@ impl<'a> Move<'a> {
         point.into_iter().chain(skipped).collect()
     }
 
-    /// Why the file's change may not go on, until a person or a commit says so.
+    /// Why the file's change is stopped until a command or a commit releases it.
     pub fn stop(&self) -> Option<Pending> {
         let Self { progress, .. } = self;
         let options = progress.pool.inputs.options;
@@ -187,7 +187,7 @@ impl<'a> Move<'a> {
             })
     }
 
-    /// The steps of a rollout that waits. A revert does not: the group goes back to the version that worked at once.
+    /// The steps of a rollout that has to wait. A revert still points the group at the good version at once.
     fn wait(&self, point: Option<Step>, leaving: usize, obstacle: Pending) -> Vec<Step> {
         let (back, point) = match point {
             Some(point) if self.progress.is_reverted() && point.change.pending.is_none() => {
@@ -196,7 +196,7 @@ impl<'a> Move<'a> {
             }
             point => (self.step_back(None).0, point),
         };
-        // Only `roll --retry` comes here with a failed version. The run that goes on later will not have that flag.
+        // Only `roll --retry` gets here with a failed version. Clear the failure now: a later run will lack the flag.
         let pool = self.progress.pool;
         let retry = self.progress.has_failed().then(|| {
             let step = pool.step(Phase::Rollout, Action::Update, Kind::Nodes).detail("forget that this version failed");
@@ -205,10 +205,10 @@ impl<'a> Move<'a> {
         back.into_iter().chain(retry).chain([self.replace(point, leaving).pending(Some(obstacle))]).collect()
     }
 
-    /// What leaves the group safe for as long as it is held, and what it launches afterwards.
+    /// The steps that keep a held group on a working version, and the version that the group then launches.
     fn step_back(&self, stop: Option<&Pending>) -> (Vec<Step>, Option<Launch>) {
         let progress @ RolloutProgress { group, mark, .. } = self.progress;
-        // A mark without a way back is that of a request, which a failed version does not cancel.
+        // A rollout tag with no good version comes from a request for nodes, which a failed version does not cancel.
         let is_request = mark.as_ref().is_some_and(|mark| mark.good.is_none()) && !progress.requested.is_empty();
         if progress.is_aborted() || (stop.is_some() && progress.has_failed() && mark.is_some() && !is_request) {
             let rollback = if progress.is_aborted() { progress.rollback_on_abort() } else { progress.rollback() };
@@ -234,7 +234,7 @@ impl<'a> Move<'a> {
         interrupted::put_back(pool.inputs, group, &self.job(Replacement::default()), back)
     }
 
-    /// A group that is repointed with no canary of its own goes after a pool that has one, where there is such a pool.
+    /// Makes a group that changes version without a canary wait for another pool's canary, if there is one.
     fn follow(&self, mut step: Step) -> Step {
         let Self { progress, .. } = self;
         if !progress.launches_another_kind() || progress.is_reverted() {
@@ -291,12 +291,12 @@ impl<'a> Move<'a> {
         let mark =
             RolloutMark { good: progress.good(), proven: progress.is_proven().then(|| target.launch.clone()), asked };
         let retry = progress.has_failed().then(|| marks::remove(marks::FAILED));
-        // A read may still show the mark that the run before has removed, so whatever moves nodes writes it again.
+        // A stale read may show a rollout tag that the last run removed, so always write the tag before moving nodes.
         let begins = point.is_some() || (leaving > 0 && obstacle(progress).is_none());
         let marking = retry.into_iter().chain((begins || progress.mark.as_ref() != Some(&mark)).then(|| mark.write()));
 
         let going = progress.leaving();
-        // Which instances are those of requested nodes that name none, only the job can tell.
+        // Requested nodes without a providerID are matched to instances by the job, so those must not be spared here.
         let is_spared =
             |it: &Instance| progress.is_spared(it) && (progress.also_requested == 0 || !progress.is_unasked());
         let stays = |(it, freshness): &&(&Instance, Freshness)| {
@@ -335,7 +335,7 @@ impl<'a> Move<'a> {
         let mut going = progress.leaving();
         going.retain(|id| progress.requested.contains(*id));
         let leaving = Some(going.len() + progress.also_requested).filter(|count| *count > 0)?;
-        // The mark of a rollout that is only held stays as it is.
+        // Keep the rollout tag of a rollout that is held but has not failed.
         let kept = mark.clone().filter(|mark| mark.good.is_some() && !progress.has_failed() && !progress.is_aborted());
         let RolloutMark { good, asked, .. } = kept.clone().unwrap_or_default();
         let replacement = Replacement {

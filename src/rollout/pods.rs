@@ -25,14 +25,14 @@ pub struct Tier {
     is_this_process: bool,
     pub order: i32,
     tolerates_cordon: bool,
-    /// Ordinary pods may depend on it.
+    /// Critical pods go later, as ordinary pods may depend on them.
     critical: bool,
 }
 
 impl<'a> Turn<'a> {
     /// The pods that keep `member` from being empty.
     ///
-    /// A node that is not Ready cannot confirm that a pod has stopped, so there a pod is gone when its grace period is.
+    /// A NotReady node cannot confirm that a pod has stopped, so there a pod counts as gone after its grace period.
     pub fn remaining(&self, member: &Member<'a>) -> Result<Vec<&'a Arc<Pod>>, Need> {
         let Some(node) = member.node else { return Ok(Vec::new()) };
         let forced = self.memory.drains.get(member.id()).is_some_and(|drain| drain.forced);
@@ -50,14 +50,14 @@ impl<'a> Turn<'a> {
         Ok(remaining)
     }
 
-    /// Those of them that have not been asked to stop.
+    /// The remaining pods that are not terminating.
     pub fn movable(&self, member: &Member<'a>) -> Result<Vec<&'a Arc<Pod>>, Need> {
         let mut pods = self.remaining(member)?;
         pods.retain(|pod| pod.deleted_at.is_none());
         Ok(pods)
     }
 
-    /// Reads at once all that the drains of `members` will ask about.
+    /// Requests, in batches, everything that the drains of `members` will need to read.
     pub fn need_pods_of(&self, members: &[Member<'a>]) -> Result<(), Need> {
         let nodes = || members.iter().filter_map(|member| member.node);
         self.cluster.need_pods_on(nodes())?;
@@ -76,7 +76,7 @@ impl<'a> Turn<'a> {
             || self.is_per_node(pod, node)?)
     }
 
-    /// Whether a controller that we do not know keeps one such pod on each of several nodes, as a DaemonSet does.
+    /// Whether a custom controller pins one such pod to each of several nodes, as a DaemonSet does.
     fn is_per_node(&self, pod: &Pod, node: &Node) -> Result<bool, Need> {
         let custom = pod.owner().is_some_and(|(kind, _)| !BUILT_IN_KINDS.contains(&kind));
         let suspect = custom && pod.claims.is_empty() && !pod.runs_to_completion && is_pinned(pod);
@@ -91,8 +91,9 @@ impl<'a> Turn<'a> {
         !pod.is_daemon() && pod.tolerates_cordon() && before.is_some_and(|before| !before.contains(&pod.id.uid))
     }
 
-    /// Whether a budget holds `pod` on a node of the failed version because too few of its kind are Ready, which is
-    /// for want of this very pod. It serves nobody, so it goes down with the node and is made again elsewhere.
+    /// Whether `pod` is unready on a node of the failed version, and its PodDisruptionBudget refuses the eviction
+    /// because too few pods are Ready. Waiting cannot help, so the pod goes down with the node and is recreated
+    /// elsewhere.
     pub fn is_trapped(&self, member: &Member<'_>, pod: &Pod) -> bool {
         let refused = self.memory.refusals.contains_key(&pod.id) && pod.deleted_at.is_none();
         let time_limit = self.time_to_start();
@@ -102,7 +103,7 @@ impl<'a> Turn<'a> {
         on_failed_node && member.is_live() && refused && waited && self.is_followed(pod) && !self.serves(pod)
     }
 
-    /// How long a pod on a node of the failed version is taken to be only starting.
+    /// How long a pod on a node of the failed version gets to become Ready.
     pub fn time_to_start(&self) -> Duration {
         TIME_TO_START.min(self.job.policy.ready_timeout / 2)
     }
@@ -111,13 +112,13 @@ impl<'a> Turn<'a> {
         self.job.policy.drain_rule(pod)?.action
     }
 
-    /// Whether `pod`'s place has to be taken by a Ready pod. One that runs to completion serves nobody meanwhile.
+    /// Whether a drain waits for `pod`'s replacement to be Ready. It does not for pods that run to completion.
     pub fn is_followed(&self, pod: &Pod) -> bool {
         let is_job = pod.runs_to_completion || pod.owner().is_none_or(|(kind, _)| kind == JOB);
         !is_job && self.job.policy.drain_rule(pod).is_none_or(|rule| rule.wait_for_ready)
     }
 
-    /// Why we wait for `pod` to end by itself.
+    /// Why we do not evict `pod`, and wait for it to end by itself.
     pub fn objection(&self, pod: &Pod) -> Result<Option<Blocker>, Need> {
         let (policy, id) = (&self.job.policy, pod.id.clone());
         match self.action(pod) {
@@ -155,7 +156,7 @@ impl<'a> Turn<'a> {
     }
 }
 
-/// Whether it asks for one node by name.
+/// Whether `pod`'s node selector or affinity names exactly one node.
 fn is_pinned(pod: &Pod) -> bool {
     let names_one = |(key, test): &(String, LabelTest)| {
         [NODE_NAME, HOSTNAME].contains(&key.as_str()) && matches!(test, LabelTest::In(names) if names.len() == 1)

@@ -1,4 +1,4 @@
-//! A pool's `rollout` section as a policy.
+//! Converts a pool's `rollout` section to a [`RolloutPolicy`].
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::model::policy::{
 };
 use crate::model::window::Window;
 
-/// Text that does not parse was refused when the file was read.
+/// Parse errors are ignored here, because validation has already rejected them.
 pub fn policy(rollout: &Rollout) -> RolloutPolicy {
     let default = RolloutPolicy::default();
     let evicts = |rule: Option<PodRule>| rule.map(|rule| rule == PodRule::Evict);

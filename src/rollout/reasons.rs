@@ -1,4 +1,4 @@
-//! What a job waits for, and why it leaves a node. They become words only here.
+//! What a job waits for and why it skips a node, as typed reasons with their messages.
 
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use crate::model::error_type::ErrorType;
 use crate::model::words;
 use crate::model::workload::WorkloadId;
 
-/// It reads after "waiting for".
+/// Displayed after the words "waiting for".
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
     Launch {
@@ -86,7 +86,7 @@ pub enum Blocker {
         pod: PodId,
         budgets: Vec<String>,
     },
-    /// The implied budget.
+    /// Evicting the pod would leave its workload with too few Ready pods, though no PodDisruptionBudget forbids it.
     CannotSpare {
         pod: PodId,
         workload: WorkloadId,
@@ -96,7 +96,7 @@ pub enum Blocker {
     Refused(PodId, String),
     PoolIsShort,
     OnlyPod(PodId),
-    /// An ordered StatefulSet would not make it again before the second pod is Ready.
+    /// An ordered StatefulSet would not recreate the first pod until the second is Ready.
     Behind(PodId, PodId),
     NoRoom(NoRoom),
     /// The pod that takes its place is not Ready yet.
@@ -113,7 +113,7 @@ pub struct NoRoom {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoRoomKind {
-    /// No node but its own will ever do.
+    /// The pod can only run on its current node.
     TiedToNode,
     /// A node in another zone than the last launch might do.
     Zonal,
@@ -125,7 +125,7 @@ pub enum NoRoomKind {
 pub struct Shortfall {
     pub workload: WorkloadId,
     pub ready: u32,
-    /// The old pods that serve on meanwhile.
+    /// The surged pods, which keep serving meanwhile.
     pub surged: u32,
     pub target: u32,
     pub cause: Cause,

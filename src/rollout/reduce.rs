@@ -17,10 +17,10 @@ use crate::model::plan::Pending;
 use crate::model::sizes::Sizes;
 use crate::model::write::{GroupUpdate, GroupWrite, PROTECTIONS_PER_CALL};
 
-/// The mark lists the instances that somebody else had protected, by digests of this length.
+/// The protection tag lists the instances that somebody else had protected, as digests of this length.
 const ID_DIGITS: usize = 6;
 const MARK_PREFIX: &str = "except=";
-/// It ends the mark of a run that has Kubernetes, and so may leave marks on nodes.
+/// Ends the protection tag if the run has access to Kubernetes, and so may have marked nodes.
 const MARK_SUFFIX: &str = "+";
 
 /// Instances that count towards desired capacity.
@@ -42,13 +42,13 @@ pub fn may_have_marked_nodes(group: &Group) -> bool {
     group.tag(PROTECTED).is_some_and(|mark| mark.ends_with(MARK_SUFFIX))
 }
 
-/// The sizes to be left with, unless the group is being emptied. Growth that came after the plan is never taken back.
+/// The target sizes, unless the group is being emptied. Sizes that were raised after the plan are kept.
 fn sizes(turn: &Turn<'_>) -> Option<Sizes> {
     let Goal::Resize { min_size: min, max_size: max } = turn.job.goal else { return None };
     Some(Sizes { min, max }.at_least(turn.job.newer_sizes(&turn.snapshot.group).unwrap_or_default()))
 }
 
-/// Says which members have to go.
+/// Sets `wanted` on the members that have to go.
 pub fn choose(turn: &mut Turn<'_>) {
     let Some(Sizes { max: max_size, .. }) = sizes(turn) else {
         turn.members.iter_mut().for_each(|member| member.wanted = true);
@@ -57,7 +57,7 @@ pub fn choose(turn: &mut Turn<'_>) {
     let mut members = counted(turn);
     let excess = members.len().saturating_sub(turn.snapshot.group.desired_capacity.min(max_size) as usize);
     let own = turn.own_hosts().ok().and_then(|hosts| hosts.own_node.as_ref());
-    // Counting up through each zone and taking the highest places first keeps the zones even.
+    // Number the members of each zone and remove the highest numbers first, to keep the zones balanced.
     let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
     members.sort_by_cached_key(|member| {
         let place = seen.entry(member.instance.zone.as_str()).or_default();
@@ -69,10 +69,10 @@ pub fn choose(turn: &mut Turn<'_>) {
     });
     let chosen: BTreeSet<_> = members.iter().take(excess).map(Member::id).collect();
     turn.members.iter_mut().for_each(|member| member.wanted = chosen.contains(member.id()));
-    // Somebody else has removed a node meanwhile, so this one can stay.
+    // Cancel the drains of nodes that are no longer chosen, as when somebody else has removed a node meanwhile.
     let dropped = turn.memory.drains.extract_if(.., |id, _| !chosen.contains(id)).map(|(_, drain)| drain);
     turn.memory.owed.extend(dropped.filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
-    // The time that a node gets to come back is not part of any other wait.
+    // Restart the job's time limit once for each NotReady node, which gets `readyTimeout` to recover.
     for member in members.iter().take(excess).filter(|member| member.node.is_some() && !member.is_live()) {
         if turn.memory.since.unready.insert(member.id().clone()) {
             turn.progress();
@@ -102,8 +102,8 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
     }
     if !over {
         turn.memory.skipped.clear();
-        // While the group bears our mark, the next run still looks at a workload that we have left short. One that
-        // an interrupted rollout has left short is that rollout's to mend.
+        // Keep the protection tag until our workloads recover, so that a later run checks them too. Workloads that an
+        // interrupted rollout left short are left to that rollout.
         let rolling = turn.snapshot.group.tag(marks::ROLLOUT).is_some()
             && turn.memory.written.terminated.is_empty()
             && !turn.memory.restores_sizes;
@@ -123,7 +123,7 @@ pub fn empty(turn: &mut Turn<'_>, at_once: usize) -> Result<bool, Need> {
     choose(turn);
     continue_drains(turn)?;
     if turn.members.is_empty() {
-        // AWS will not delete a group that still lists one, and a lifecycle hook can keep it listed for a while.
+        // AWS will not delete a group that still lists an instance, which a lifecycle hook can prolong.
         let listed = &turn.snapshot.group.instances;
         turn.waiting.extend(listed.iter().map(|instance| Wait::Node(instance.id.to_string(), Lack::Shutdown)));
         return Ok(workloads::recovered(turn)? && listed.is_empty());
@@ -134,7 +134,7 @@ pub fn empty(turn: &mut Turn<'_>, at_once: usize) -> Result<bool, Need> {
 fn continue_drains(turn: &mut Turn<'_>) -> Result<(), Need> {
     drain::advance(turn)?;
     let group = &turn.snapshot.group;
-    // Only a group that is being emptied gets smaller, with all its other instances protected.
+    // Decrement only when emptying the group. A resize has lowered desired capacity already, through `maxSize`.
     let emptied = matches!(turn.job.goal, Goal::Empty { .. });
     let mut over_minimum = if emptied { group.desired_capacity.saturating_sub(group.spec.min_size) } else { 0 };
     for member in settle::advance(turn)? {
@@ -161,7 +161,7 @@ fn may_drain(turn: &mut Turn<'_>) -> bool {
     turn.memory.ending.is_none()
 }
 
-/// Starts drains until `width` are under way, and says whether only nodes that were given up on are left.
+/// Starts drains until `width` are under way, and returns whether only skipped nodes are left.
 fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
     if let Some(mark) = turn.snapshot.group.tag(PROTECTED).filter(|mark| !mark.ends_with(MARK_SUFFIX)) {
         turn.actions.push(Action::Group(marks::put(PROTECTED, format!("{mark}{MARK_SUFFIX}"))));
@@ -189,7 +189,7 @@ fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
         (member.node.is_some_and(|node| Some(&node.name) == own), member.stage().is_none(), member.ready)
     });
     queue.truncate(width.saturating_sub(turn.memory.drains.len()));
-    // A drain that a killed run began is itself what its workloads wait for.
+    // Resume an interrupted drain without waiting for workloads: they may recover only once it finishes.
     let resumes = queue.iter().any(|it| it.node.is_some_and(|node| !node_marks::baseline(node).is_empty()));
     if resumes || workloads::recovered(turn)? {
         for (member, why) in drain::start_each(turn, &queue, None)? {
@@ -201,7 +201,7 @@ fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
 
 /// Protects every instance that AWS could terminate, and says whether that is already so.
 ///
-/// The mark is set even if others protect them all: it is how a later run knows that nodes may bear marks.
+/// The tag is set even if others protect every instance: it tells a later run that nodes may have marks.
 pub fn protect(turn: &mut Turn<'_>) -> bool {
     // An earlier run may have lifted its protection without reads showing that yet.
     let written = &turn.memory.written;
@@ -247,7 +247,7 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
         let why = "an interrupted run may have left nodes cordoned; apply with access to Kubernetes";
         turn.end(End::Deferred(why.to_owned()));
     } else if ours.is_empty() && !turn.members.iter().any(bears_passing_marks) {
-        // The job ends only once the mark is seen to be gone, or the next could protect instances under a stale one.
+        // The job ends only once a read shows the tag gone, or the next job could protect instances under a stale tag.
         turn.actions.push(Action::Group(marks::remove(PROTECTED)));
     }
     turn.wait(Wait::ProtectionLifted);
@@ -255,7 +255,7 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
     false
 }
 
-/// Whether its node has marks that this step takes off.
+/// Whether `member`'s node has temporary marks that this step removes.
 fn bears_passing_marks(member: &Member<'_>) -> bool {
     !member.in_standby()
         && member.stage() != Some(node_marks::Stage::Returning)

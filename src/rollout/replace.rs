@@ -1,4 +1,4 @@
-//! Replacing nodes: a canary first, then a window that slides.
+//! Replaces nodes: a canary first, then several at a time.
 //!
 //! A surge is `EnterStandby` without a decrement. The group launches the replacement itself, so desired
 //! capacity is never written and cannot race with cluster-autoscaler.
@@ -44,14 +44,14 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     if turn.memory.ending.is_some() {
         return Ok(false);
     }
-    // Only where a file says what the maximum is can the next run put it back.
+    // Raise `maxSize` only for groups that the file manages, since only there can a later run restore it.
     if replacement.rollback.is_some() {
         max_size::make(turn, capacity.owed);
     }
     if may_start && turn.snapshot.group.launch == replacement.target && rollback::remove_leftovers(turn, replacement)? {
         return Ok(false);
     }
-    // Every node that could have sent the version a pod has been skipped, so the kept ones go back.
+    // Every node that could have supplied a pod to test the version was skipped, so stop and return the drained nodes.
     if turn.phase == Phase::Canary(Lacking::PodOnNewNode) && turn.count(NodeState::is_queued) == 0 {
         turn.end(End::stopped("no pod could be moved to a new node, so the version is unproven".to_owned()));
         return Ok(false);
@@ -60,7 +60,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     if idle {
         return is_done(turn, replacement, &capacity);
     }
-    // A drain that a killed run began is itself what its workloads wait for.
+    // Resume an interrupted drain without waiting for workloads: they may recover only once it finishes.
     let resumes =
         turn.members.iter().any(|it| turn.state(it).is_queued() && it.stage() == Some(marks::Stage::Draining));
     let blameless = turn.members.iter().any(|it| it.wanted && it.node.is_some_and(|it| marks::failure(it).is_some()));
@@ -72,7 +72,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     Ok(false)
 }
 
-/// Says which members have to go.
+/// Sets `wanted` on the members that have to go.
 pub fn choose(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need> {
     if let Which::Failed { unproven, .. } = replacement.which {
         rollback::vet(turn, unproven)?;
@@ -90,13 +90,13 @@ pub fn choose(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need
         turn.members[place].wanted = match (member.in_standby(), ours) {
             (false, _) => wanted,
             (true, true) => wanted || turn.is_dead(&member),
-            // Somebody else's Standby instance is theirs, until it is dead.
+            // Leave an instance that somebody else put in Standby alone, unless its machine is gone.
             (true, false) => (outdated || requested) && turn.machine_is_gone(&member),
         };
         if member.state == Lifecycle::InService && member.autoscaler_is_deleting() {
             turn.memory.claimed.remove(id);
         }
-        // The time that an old node gets to come back is not part of any other wait.
+        // Restart the job's time limit once for each NotReady old node, which gets `readyTimeout` to recover.
         if wanted && member.node.is_some() && !member.is_live() && turn.memory.since.unready.insert(id.clone()) {
             turn.progress();
         }
@@ -107,7 +107,7 @@ pub fn choose(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need
     Ok(())
 }
 
-/// Before every outdated node is cordoned at once.
+/// Skips the nodes that have a pod tied to them, so that `oldNodes: Cordon` does not cordon them.
 fn skip_tied_nodes(turn: &mut Turn<'_>) -> Result<(), Need> {
     let mut unread = turn.in_state(NodeState::Outdated);
     unread.retain(|member| !turn.memory.vetted.contains_key(member.id()));
@@ -134,12 +134,12 @@ fn describe_wait(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
     Ok(())
 }
 
-/// Ends the job for a pause, an abort, a closed window or a drain on record. Says whether anything may be started.
+/// Ends the job on a pause, an abort, a closed window or a recorded drain failure. Returns whether work may start.
 fn heed_holds(turn: &mut Turn<'_>, capacity: &Capacity) -> bool {
     turn.stop_for_recorded_failure();
     let Some(hold) = turn.on_hold() else { return true };
     turn.memory.aborted |= matches!(hold, End::RollBack(..));
-    // A canary that went in place cannot be returned, so it gets its verdict even now.
+    // A canary replaced in place has no old node to return to, so wait for its verdict despite the hold.
     let awaits_verdict = turn.phase.is_unproven() && turn.memory.written.replaced && capacity.awaiting();
     if matches!(hold, End::RollBack(..)) || (turn.count(NodeState::is_queued) > 0 && !awaits_verdict) {
         turn.end(hold);
@@ -173,7 +173,7 @@ fn remove_dead(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
         }
         _ => usize::from(idle),
     };
-    // A node that is not Ready may only be cut off, so those go singly.
+    // A NotReady node may only be cut off from the API server and still serve, so such nodes go one at a time.
     let mut going: Vec<Member> = unjoined.into_iter().chain(unready.into_iter().take(usize::from(idle))).collect();
     going.truncate(at_once);
     going.extend(dead(NodeState::Outdated).filter(Member::in_standby));
@@ -220,7 +220,8 @@ fn drain_surged(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
     Ok(())
 }
 
-/// A Standby node waits for the nodes that are booting and, if its pods need some zone, for the others' replacements.
+/// Keeps a node without room in Standby while a booting node, or a later one in the right zone, may help. Else skips
+/// it.
 fn wait_for_room(turn: &mut Turn<'_>, member: &Member<'_>, why: NoRoom, awaiting: bool) {
     if why.kind == NoRoomKind::Zonal || (awaiting && why.kind == NoRoomKind::Other) {
         let until = turn.snapshot.now.saturating_add(drain::SEARCH_AGAIN).unwrap_or(turn.snapshot.now);

@@ -7,13 +7,13 @@ use super::turn::{Member, READ_LAG, Turn};
 use super::{End, Need, canary, settle};
 use crate::model::job::Replacement;
 
-/// Terminates a settled node, unless it is the way back from a version that has yet to be proven.
+/// Terminates a settled node, unless it must be kept in case an unproven version is rolled back.
 pub fn retire<'a>(turn: &mut Turn<'a>, capacity: &Capacity, member: &Member<'a>) -> Result<(), Need> {
     let Some(surplus) = turn.memory.drains.get(member.id()).map(|drain| drain.surplus) else { return Ok(()) };
     let is_way_back = member.is_live() && !falls_back(turn, capacity);
     let kept = match turn.phase {
         Phase::Soak | Phase::Canary(Lacking::MovedPods) => is_way_back,
-        // In place, only this node's end brings a new node, or lets the next one send it pods.
+        // Without a surge, this node must be terminated before a new node launches or the next drain starts.
         Phase::Canary(Lacking::NewNode) => is_way_back && (member.in_standby() || capacity.awaiting()),
         Phase::Canary(Lacking::PodOnNewNode) => is_way_back && member.in_standby(),
         Phase::Canary(Lacking::ReturnedPod) => {

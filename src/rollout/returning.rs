@@ -19,15 +19,16 @@ use crate::model::milestone::Milestone;
 use crate::model::words;
 use crate::model::write::GroupWrite;
 
-/// However short `readyTimeout` is. An instance behind a load balancer takes five minutes just to reach Standby.
+/// The shortest time limit for a return, whatever `readyTimeout` is. An instance behind a load balancer takes five
+/// minutes just to reach Standby.
 const PATIENCE: Duration = Duration::from_mins(10);
 
-/// Takes the first returning node one step further. Gives the instances that are to go with a decrement.
+/// Advances the first returning node, and returns the instances to terminate with a decrement.
 pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeSet<InstanceId>, Need> {
     let mut returning = turn.in_state(NodeState::Returning);
-    // Where replacements have gone with a decrement, the node that was surged last knows the lowest desired capacity.
+    // Lowest recorded desired capacity first: it reflects any replacements already terminated with a decrement.
     returning.sort_by_key(|member| (member.in_standby(), member.node.and_then(marks::desired)));
-    // A drain under way is sending pods to the replacements.
+    // Wait for other drains to finish, since they are moving pods onto the replacements.
     let others_drain = turn.memory.drains.values().any(|drain| !drain.surplus && !drain.kept);
     let Some(first) = returning.first().filter(|_| !others_drain || turn.phase == Phase::RollingBack) else {
         turn.memory.drains.retain(|_, drain| !drain.surplus);
@@ -61,8 +62,8 @@ pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeS
     Ok(ids)
 }
 
-/// The desired capacity to be left with once `member` is back. It is lower now only if its replacement has gone with
-/// a decrement already, as one that never registers does under cluster-autoscaler.
+/// The desired capacity that the group should have once `member` is back. The current value is lower only if the
+/// replacement was already terminated with a decrement, as cluster-autoscaler does if it never registers.
 pub fn desired_after(turn: &Turn<'_>, member: &Member<'_>) -> u32 {
     let (recorded, now) = (member.node.and_then(marks::desired), turn.snapshot.group.desired_capacity);
     let is_out = member.stage() == Some(Stage::Returning) && member.state != Lifecycle::Standby;
@@ -74,7 +75,7 @@ pub fn desired_after(turn: &Turn<'_>, member: &Member<'_>) -> u32 {
     }
 }
 
-/// The instances that are over once all of `returning` are back: the newest, and so never a healthy old node.
+/// The instances in excess once all of `returning` are back. The newest are chosen, so never a healthy old node.
 fn surplus<'a>(turn: &Turn<'a>, returning: &[Member<'a>]) -> Vec<Member<'a>> {
     let group = &turn.snapshot.group;
     let paired: BTreeSet<_> = returning.iter().filter_map(|member| group.replacements.get(member.id())).collect();
@@ -115,7 +116,7 @@ fn exit_standby<'a>(
     turn.memory.written.surplus = None;
     let size = desired_after(turn, member);
     turn.wait(member.lacks(Lack::InService));
-    // The next run has to find what is owed for the instance before it is back in service.
+    // Wait until the node records the return and its desired capacity, so that a later run can finish the job.
     if member.stage() != Some(Stage::Returning) || member.node.and_then(marks::desired) != Some(size) {
         if member.node.is_none() {
             leave(turn, member, "it has no Node");
@@ -131,7 +132,7 @@ fn exit_standby<'a>(
         } else if !own.is_empty() {
             remove_one(turn, &own, settled)?;
         } else if !turn.memory.written.terminated.contains(replacement) {
-            // It is still being created, and holds no pod.
+            // The replacement is still being created, and holds no pod.
             turn.actions.push(Action::Group(GroupWrite::Terminate { instance: replacement.clone(), decrement: true }));
         }
     } else if let Some(why) = turn.memory.may_not_return.clone() {
@@ -154,7 +155,7 @@ fn exit_standby<'a>(
     Ok(())
 }
 
-/// Takes one off desired capacity for a member that is back in service.
+/// Lowers desired capacity by one, to undo the increase from `member`'s `ExitStandby`.
 fn finish<'a>(
     turn: &mut Turn<'a>,
     member: &Member<'a>,
@@ -163,11 +164,11 @@ fn finish<'a>(
 ) -> Result<(), Need> {
     let group = &turn.snapshot.group;
     let size = desired_after(turn, member).max(group.spec.min_size);
-    // cluster-autoscaler may have added nodes meanwhile, so only the record tells whether our one has been taken.
+    // cluster-autoscaler may have changed desired capacity, so only the annotation shows whether we decremented it.
     let recorded = member.node.and_then(marks::surplus);
     let is_running = |id: &InstanceId| turn.members.iter().any(|it| it.id() == id && !turn.machine_is_gone(it));
     let taken = recorded.as_ref().is_some_and(|id| !is_running(id));
-    // Terminating a machine that was lost lowers nothing.
+    // Terminating an instance whose machine is already gone does not lower desired capacity.
     let next = surplus.iter().find(|it| settled.iter().any(|settled| settled.id() == it.id()));
     let unrecorded = next.filter(|it| !turn.machine_is_gone(it) && recorded.as_ref() != Some(it.id()));
     let unlaunched = group.counted() < group.desired_capacity as usize;
@@ -186,8 +187,8 @@ fn finish<'a>(
     } else if !surplus.is_empty() {
         remove_one(turn, surplus, settled)?;
     } else if unlaunched && !turn.job.foreign {
-        // There is no instance to terminate. A lower maximum takes desired capacity with it, and protection keeps
-        // AWS from picking a victim should the launch come after all.
+        // There is no instance to terminate, so lower `maxSize`, which lowers desired capacity too. Scale-in protection
+        // keeps AWS from terminating a node if the launch happens after all.
         let hopeless = turn.snapshot.launch_failure.is_some() || turn.stalled_for(max_size::LAUNCH_BEGINS_WITHIN);
         if (hopeless || reduce::may_have_marked_nodes(group)) && reduce::protect(turn) {
             max_size::set_max(turn, group.desired_capacity - 1);

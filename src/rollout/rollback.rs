@@ -1,4 +1,4 @@
-//! Taking a failed version back: the old nodes return, and those of its nodes that do not work are removed.
+//! Rolls back a failed version: the old nodes return to service, and the new nodes that do not work are removed.
 
 use super::capacity::Capacity;
 use super::marks::Stage;
@@ -15,7 +15,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     drain::advance(turn)?;
     let settled = settle::advance(turn)?;
     let surplus = returning::advance(turn, &settled)?;
-    // The group would launch the failed version again in the place of one that went too soon.
+    // Terminate nothing until the group is back on the good version, or it would launch the failed version again.
     let pointed_back = retire::on_target(turn, replacement);
     let capacity = Capacity::of(turn);
     for member in settled.iter().filter(|member| pointed_back && !surplus.contains(member.id())) {
@@ -34,7 +34,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     Ok(!busy && pointed_back && workloads::recovered(turn)?)
 }
 
-/// A node of the failed version stays only if it shows that it works. Replacing it would disturb pods that serve.
+/// Decides which nodes of the failed version stay. Working nodes do, as replacing them would disturb serving pods.
 pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
     let failed: Vec<Member> = turn.members.iter().filter(|member| turn.is_new(member)).copied().collect();
     let keeps_idle = match turn.memory.fault {
@@ -57,8 +57,8 @@ pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
     Ok(())
 }
 
-/// An interrupted rollout may have left a moved pod stuck on a node of a version that the file has since given up. If
-/// nothing serves on that node, it goes before any other and without a surge. Says whether there is such a node.
+/// An interrupted rollout may have left a moved pod stuck on a node of a version that the file has since dropped. If no
+/// pod serves on that node, drains it first and without a surge. Returns whether there is such a node.
 pub fn remove_leftovers(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, Need> {
     let Some(good) = replacement.rollback.as_ref().and_then(|rollback| rollback.good.as_ref()) else {
         return Ok(false);
@@ -105,8 +105,8 @@ fn is_owed(turn: &Turn<'_>, pod: &Pod) -> bool {
     turn.memory.owed.keys().any(|id| pod.belongs_to(id))
 }
 
-/// The nodes to drain now. A Ready one that the pool cannot spare is vetted again for as long as it may yet show that
-/// it works, or the cloud launches nothing that could take its place.
+/// The nodes to drain now. A node that the pool cannot spare is vetted again instead, while it may still prove to work
+/// or the cloud launches no replacement.
 fn going<'a>(turn: &mut Turn<'a>, capacity: &Capacity) -> Result<Vec<Member<'a>>, Need> {
     let mut failed = turn.in_state(NodeState::Outdated);
     failed.extend(turn.in_state(NodeState::Standby));

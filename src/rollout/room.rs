@@ -24,11 +24,11 @@ use crate::model::workload::STATEFUL_SET;
 /// The labels that a node of any pool is taken to share with ours.
 const USUAL_LABELS: [&str; 2] = ["kubernetes.io/os", "kubernetes.io/arch"];
 
-/// What placement makes of a whole node.
+/// Whether all of a node's pods have room elsewhere.
 #[derive(Debug)]
 pub enum Verdict {
     Fits,
-    /// Its pods wait for a pool to grow or for the node to go, or their places cannot be told.
+    /// The pods fit only once a pool grows or the node is gone, or placement cannot tell.
     Uncertain,
     NoRoom(NoRoom),
 }
@@ -37,7 +37,7 @@ pub struct Room<'a> {
     placement: Placement<'a>,
     /// The nodes that have yet to be replaced, where a pod would have to move again.
     outdated: BTreeSet<&'a NodeName>,
-    /// What the nodes that take their place will be like.
+    /// Models of the nodes that will replace the outdated nodes.
     next: Vec<Node>,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Room<'a> {
     /// The room that there is now, in the cluster or `within` those groups, if `going` were drained too.
     pub fn new(turn: &Turn<'a>, going: &[Member<'a>], within: Option<&[Group]>) -> Result<Self, Need> {
         let mut room = Self::among(turn, going, within, None)?;
-        // Pods that we have evicted, and whose successors have no node yet, come first.
+        // First reserve room for the replacements of evicted pods that are not scheduled yet.
         let workloads: BTreeSet<_> = turn.memory.drains.values().flat_map(|drain| drain.baseline.keys()).collect();
         for id in workloads {
             for pod in &turn.cluster.workload(id)?.pods {
@@ -123,7 +123,7 @@ impl<'a> Room<'a> {
                 staying || allowed.as_ref().is_none_or(|allowed| allowed.contains(&node.name))
             })
             .collect();
-        // The likeliest to be empty come first, so that few have to be read.
+        // Try the nodes that are likeliest to be empty first, so that few nodes' pods have to be read.
         nodes.sort_by_key(|node| (outdated.contains(&node.name), !ours.contains(&node.name), Reverse(node.created)));
 
         let candidates = future.into_iter().map(Cow::Owned).chain(nodes.into_iter().map(Cow::Borrowed)).collect();
@@ -137,9 +137,9 @@ impl<'a> Room<'a> {
             return Ok(Fit::Fits);
         }
         let Self { placement, outdated, next } = self;
-        // A pod stops over on an outdated node only if it can go on from there to a new one. In a pool that gets
-        // smaller, the one reason is a spread that counts the nodes which are to go. A volume takes its pod down for
-        // each move, and might end up on the last old node of its zone.
+        // A pod may move to an outdated node only if it could later move on to a new node. In a shrink, only a pod with
+        // a topology spread may, since the spread counts the leaving nodes. A pod with a volume never may: each move
+        // takes it down, and it could end up on the last old node of its zone.
         let may_stop_over = pod.claims.is_empty()
             && match turn.phase {
                 Phase::Reducing => !pod.constraints.spread.is_empty(),
@@ -149,7 +149,7 @@ impl<'a> Room<'a> {
         placement.place(pod, how, &allowed)
     }
 
-    /// Finds a place for `pod` as it is `next` to move, and says how it moves there.
+    /// Places `pod` for the move `next`. A surge without room becomes an eviction if the workload can spare the pod.
     pub fn place_moving(&mut self, turn: &Turn<'a>, pod: &'a Pod, next: Next) -> Result<(Fit, Next), Need> {
         let Next::Surge { can_spare, .. } = next else { return Ok((self.place(turn, pod, Move::Evict)?, next)) };
         match self.place(turn, pod, Move::Surge)? {
@@ -191,13 +191,13 @@ impl<'a> Room<'a> {
     }
 }
 
-/// Largest first, and after the pods that an affinity may ask for.
+/// Sorts the largest pods first. Pods with an affinity go last, after the pods that they may need.
 pub fn placing_order(pod: &Pod) -> impl Ord + use<> {
     let request = |name| pod.requests.get(name).copied();
     (!pod.constraints.affinity.is_empty(), Reverse((request("cpu"), request("memory"))))
 }
 
-/// Whether evicting `pod` makes a pod that has to be scheduled. On a dead or failed node it has nothing to lose.
+/// Whether `pod`'s replacement needs room. Not if the pod is already down on a NotReady node or in a rollback.
 pub fn needs_place(turn: &Turn<'_>, member: &Member<'_>, pod: &Pod) -> bool {
     let lost = !turn.serves(pod) && (!member.is_live() || turn.phase == Phase::RollingBack);
     pod.controller.is_some() && !lost
@@ -207,7 +207,7 @@ pub fn needs_place(turn: &Turn<'_>, member: &Member<'_>, pod: &Pod) -> bool {
 pub fn tied_pod(turn: &Turn<'_>, member: &Member<'_>) -> Result<Option<NoRoom>, Need> {
     let Some(node) = member.node.filter(|_| !turn.machine_is_gone(member)) else { return Ok(None) };
     for pod in turn.movable(member)? {
-        // One that is waited for will have ended before the node goes.
+        // A pod that we let run to completion will have ended before the node goes.
         let is_evicted = pod.controller.is_some() && !(pod.runs_to_completion && turn.objection(pod)?.is_some());
         if is_evicted && let Some(why) = placement::tie(turn.cluster, pod, node)? {
             return Ok(Some(NoRoom { pod: pod.id.clone(), why, kind: NoRoomKind::TiedToNode }));
@@ -248,7 +248,7 @@ fn nodes_of<'a>(turn: &Turn<'a>, group: &Group) -> impl Iterator<Item = &'a Node
     group.running().filter_map(|instance| turn.index.node(&instance.id, &turn.snapshot.machines))
 }
 
-/// A model of the group's next node in each of its zones: after a new node if there is one, or else after `old`.
+/// A model of the group's next node in each zone, copied from a new node if there is one, or else from `old`.
 fn next_nodes(turn: &Turn<'_>, old: Option<&Node>) -> Vec<Node> {
     let new = turn.members.iter().filter(|it| it.ready && turn.is_new(it)).filter_map(|it| it.node);
     let new = new.max_by_key(|node| node.created).map(|node| (node, None));
@@ -268,7 +268,7 @@ fn headroom(group: &Group) -> usize {
     group.tag(AUTOSCALER_ENABLED).map_or(0, |_| spare as usize)
 }
 
-/// Whether cluster-autoscaler could answer for the group's pods by making the group itself larger.
+/// Whether cluster-autoscaler could make room by growing this group.
 pub fn may_grow(turn: &Turn<'_>) -> bool {
     let replacing = !matches!(turn.phase, Phase::RollingBack | Phase::Reducing);
     replacing && turn.snapshot.launch_failure.is_none() && headroom(&turn.snapshot.group) > 0
@@ -291,7 +291,7 @@ fn growth(turn: &Turn<'_>) -> Result<Vec<Growth>, Need> {
     Ok(own.into_iter().chain(others).collect())
 }
 
-/// The node that an empty group's tags promise to cluster-autoscaler. Its size is taken to be that of `ours`.
+/// The node that an empty group's cluster-autoscaler node-template tags describe, with the size of `ours`.
 fn promised(group: &Group, ours: &Node) -> Node {
     let tagged = |kind: &'static str| {
         group.tags.iter().filter_map(move |(key, tag)| {
@@ -312,7 +312,7 @@ fn promised(group: &Group, ours: &Node) -> Node {
     }
 }
 
-/// The drain's workloads that are not back. Pods that cannot be Ready until the node is gone are excused.
+/// The drain's workloads that have not recovered. Pods that cannot be Ready until the node is gone do not count.
 pub fn unmoved(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> Result<Vec<Shortfall>, Need> {
     let mut unmoved = Vec::new();
     for short in turn.shortfalls(&drain.baseline)? {
@@ -327,7 +327,7 @@ pub fn unmoved(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> Result<Ve
     Ok(unmoved)
 }
 
-/// Whether the pool has to go on without replacements, on the room in its fallback pools.
+/// Whether the cloud has no capacity for replacements, so that pods have to move to the fallback pools.
 pub fn falls_back(turn: &Turn<'_>, capacity: &Capacity) -> bool {
     let no_capacity = turn.lacks_capacity();
     no_capacity && capacity.owed > 0 && capacity.booting == 0 && !turn.job.fallbacks.is_empty()

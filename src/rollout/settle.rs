@@ -62,7 +62,7 @@ fn wait_on<'a>(turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> R
         turn.wait(member.lacks(Lack::ReadyOrDead));
         return Ok(Outcome::Waiting);
     }
-    // A dead node is no way back, and only its machine's end frees its volumes.
+    // Pods cannot go back to a dead node, and only terminating its instance frees its volumes.
     if !node.ready {
         return Ok(Outcome::Settled);
     }
@@ -133,7 +133,7 @@ pub fn holds_returned_pods<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<b
     Ok(returned_pods(turn, member)?.iter().any(|pod| turn.is_followed(pod)))
 }
 
-/// Whether this step already terminates a node with such pods. Only the next shows what their workloads have left.
+/// Whether this step already terminates a node with returned pods. Their loss shows only in the next step's reads.
 fn takes_returned_pods(turn: &Turn<'_>) -> Result<bool, Need> {
     for action in &turn.actions {
         if let Action::Group(GroupWrite::Terminate { instance, .. }) = action
@@ -146,8 +146,8 @@ fn takes_returned_pods(turn: &Turn<'_>) -> Result<bool, Need> {
     Ok(false)
 }
 
-/// How many of the serving pods of `pod`'s workload may go down with another pool's node, unknown to their budget.
-/// Of two such nodes, the one whose name comes first goes first.
+/// How many serving pods of `pod`'s workload may go down with another pool's node, which their PodDisruptionBudget does
+/// not know yet. Only nodes whose names sort earlier count, so that two pools do not wait for each other.
 fn at_risk_elsewhere(turn: &Turn<'_>, pod: &Pod) -> Result<usize, Need> {
     let Some(id) = pod.workload() else { return Ok(0) };
     let goes_first = |node: &Node| {
@@ -161,7 +161,7 @@ fn at_risk_elsewhere(turn: &Turn<'_>, pod: &Pod) -> Result<usize, Need> {
         .count())
 }
 
-/// The budgets that keep the returned pods from going down.
+/// The PodDisruptionBudgets that terminating the node would violate by taking its returned pods down.
 fn protected_pods<'a>(turn: &Turn<'a>, member: &Member<'a>) -> Result<Vec<Blocker>, Need> {
     let pods = returned_pods(turn, member)?;
     let mut blockers = Vec::new();

@@ -21,13 +21,13 @@ pub struct Snapshot {
     /// False when the run does without Kubernetes.
     pub has_cluster: bool,
     pub cluster: Inventory,
-    /// For the instances that no providerID names, those whose node is not Ready, and those that have left our marks.
+    /// Read for instances that no providerID names, whose node is not Ready, or that were drained or terminated.
     pub machines: BTreeMap<InstanceId, Machine>,
     /// Read while the group is short of instances.
     pub launch_failure: Option<LaunchFailure>,
     /// Read for a group with load balancers.
     pub healthy_targets: Option<BTreeSet<InstanceId>>,
-    /// As an earlier step saw them. Only where this process runs is sure to be the same.
+    /// `hosts` as an earlier step read them. Only this process's own pod and node are sure to be unchanged.
     pub earlier_hosts: Option<Hosts>,
     /// When this run last moved a pod of each workload, in any pool.
     pub moved: Arc<BTreeMap<WorkloadId, Timestamp>>,
@@ -35,13 +35,13 @@ pub struct Snapshot {
     pub others_at_work: bool,
     /// How the job has to end because its change has failed or was paused in another pool of this run.
     pub held: Option<super::End>,
-    /// This and the next are read when a [`super::Need`] asks.
+    /// `fallbacks` and `hosts` are read only when a [`super::Need`] asks for them.
     pub fallbacks: Option<Vec<Group>>,
     pub hosts: Option<Hosts>,
 }
 
 impl Snapshot {
-    /// What it means for their nodes that `writes` have been made.
+    /// The milestone that each of `writes` means for its node.
     pub fn milestones(&self, writes: &[GroupWrite]) -> Vec<(String, Milestone)> {
         let index = LazyCell::new(|| NodeIndex::new(&self.cluster.nodes));
         let milestone = |write: &GroupWrite| {
@@ -84,7 +84,7 @@ impl<'a> NodeIndex<'a> {
         self.by_id.get(id).or_else(by_ip).copied()
     }
 
-    /// The running instances of `group` about which their node does not say enough.
+    /// The running instances of `group` with no Ready node by providerID, whose machines therefore have to be read.
     pub fn in_doubt(&self, group: &Group) -> BTreeSet<InstanceId> {
         let ids = group.running().map(|instance| &instance.id);
         ids.filter(|id| self.by_id.get(id).is_none_or(|node| !node.ready)).cloned().collect()

@@ -10,7 +10,7 @@
 pub enum Phase {
     /// The version is unproven, so nodes go one at a time.
     Canary(Lacking),
-    /// Every sign is good, and has to stay so for the pool's `soak`.
+    /// The canary has passed every check, and has to keep passing for the pool's `soak`.
     Soak,
     Rolling,
     RollingBack,
@@ -18,14 +18,14 @@ pub enum Phase {
     Reducing,
 }
 
-/// The first sign of a working version that has not been seen.
+/// The first canary check that has not passed yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lacking {
     NewNode,
     MovedPods,
     /// The pods that moved all went to other nodes.
     PodOnNewNode,
-    /// Or they came back in spite of the cordon, and move only when their node goes.
+    /// The pods came back to the drained node despite the cordon, and move only when it is terminated.
     ReturnedPod,
 }
 
@@ -40,20 +40,20 @@ impl Phase {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeState {
-    /// The job wants nothing of it.
+    /// The job leaves the node alone.
     Staying,
-    /// It has to go, and nothing has been started on it.
+    /// The node has to go, and nothing has been started on it.
     Outdated,
-    /// It is ours to retire, and is about to enter Standby.
+    /// The node has been chosen for a surge, and is about to enter Standby.
     Marked,
-    /// It serves on while its replacement boots.
+    /// The node keeps serving while its replacement boots.
     Standby,
     Draining,
-    /// It is empty, and kept until nothing depends on it.
+    /// The node is empty, and kept until nothing depends on it.
     Settling,
-    /// It goes back into service, and the group gives up a replacement for it.
+    /// The node is going back into service, and its replacement will be terminated.
     Returning,
-    /// It has to go, and this run has given up on it.
+    /// The node has to go, but this run has given up on it.
     Skipped,
 }
 

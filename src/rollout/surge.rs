@@ -1,4 +1,4 @@
-//! Which outdated nodes are started on next: sent to Standby so that a replacement comes, or drained in place.
+//! Picks the next outdated nodes, and sends them to Standby so that replacements launch, or drains them in place.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,13 +14,14 @@ use crate::model::marks::AUTOSCALER_ENABLED;
 use crate::model::policy::{Allowance, Strategy};
 use crate::model::write::GroupWrite;
 
-/// cluster-autoscaler's scan interval: by then it has seen a shield, or tainted the node it had already chosen.
+/// cluster-autoscaler's scan interval: by then it has seen scale-down-disabled, or tainted a node it had already
+/// chosen.
 const AUTOSCALER_SCAN: Duration = Duration::from_secs(10);
 
 /// How many nodes may wait in Standby for their zone beyond `maxSurge`, so that the others can still roll.
 const WAITING_BEYOND_SURGE: usize = 2;
 
-/// After this many nodes without room, the cause is the pool's and not one node's.
+/// After this many nodes without room the job stops, since the whole pool is short of room.
 const MOST_WITHOUT_ROOM: usize = 5;
 
 /// Sends the marked nodes to Standby, once their marks are seen to be there.
@@ -35,7 +36,8 @@ pub fn enter_standby(turn: &mut Turn<'_>) -> Result<(), Need> {
     Ok(())
 }
 
-/// cluster-autoscaler deletes with a decrement, which on a Standby instance would cost the group another one.
+/// Whether cluster-autoscaler has had time to see scale-down-disabled, or is not running. It terminates with a
+/// decrement, which on a Standby instance would cost the group a second node.
 fn autoscaler_has_seen_mark(turn: &Turn<'_>, member: &Member<'_>) -> Result<bool, Need> {
     let Some(at) = turn.memory.since.scale_down_disabled.get(member.id()) else { return Ok(false) };
     if turn.since(*at) >= AUTOSCALER_SCAN {
@@ -67,7 +69,7 @@ pub fn start_next(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> 
     let one = |may: bool| if canary_surges { (usize::from(may), 0) } else { (0, usize::from(may)) };
     let (surges, unsurged) = match turn.phase {
         _ if super::room::falls_back(turn, capacity) => (usize::from(surging == 0), 0),
-        // Nodes that an earlier commit left in Standby bring no node of this version.
+        // Ignore nodes that an earlier commit left in Standby: their replacements were of another version.
         Phase::Canary(Lacking::NewNode) => one(quiet),
         Phase::Canary(Lacking::MovedPods | Lacking::PodOnNewNode) => one(stuck),
         Phase::Rolling if surge == 0 => (0, unavailable.saturating_sub(surging - waiting + in_place.len())),
@@ -78,7 +80,7 @@ pub fn start_next(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> 
         return Ok(());
     }
     if turn.phase.is_unproven() && next.first().is_some_and(|it| it.stage().is_none() && it.ready) {
-        // Only pods that move can show that the version runs them.
+        // Pick a canary that has pods, since only moved pods can show that the version runs them.
         let place = canary::first_with_pod(turn, &next)?.unwrap_or(0);
         next.swap(0, place);
     }
@@ -99,7 +101,7 @@ fn give_up_waiting<'a>(turn: &mut Turn<'a>, waiting: &[Member<'a>], others_left:
     for member in waiting {
         let Some((_, why)) = turn.memory.without_room.get(member.id()).cloned() else { continue };
         if passing_shortage::awaits_other_pools(turn, member, &why) {
-            // They may have made room by the time that they are done.
+            // The other pools may have made room by the time they finish, so search again.
             turn.memory.without_room.remove(member.id());
         } else {
             let obstacle = turn.skip_without_room(member, why);
@@ -144,7 +146,7 @@ fn in_order<'a>(turn: &Turn<'a>) -> Result<Vec<Member<'a>>, Need> {
     Ok(members)
 }
 
-/// Marks `member` as ours, unless even a replacement would leave one of its pods with nowhere to go.
+/// Chooses `member` for a surge, unless it is the only healthy target, or its pods lack room even with a replacement.
 fn claim<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<(), Need> {
     let healthy = turn.snapshot.healthy_targets.as_ref();
     if healthy.is_some_and(|healthy| healthy.len() == 1 && healthy.contains(member.id())) {
@@ -172,7 +174,7 @@ fn drain_in_place<'a>(turn: &mut Turn<'a>, capacity: &Capacity, mut next: Vec<Me
         if !autoscaler_has_seen_mark(turn, &member)? {
             break;
         }
-        // Nobody would add a node for cluster-autoscaler's own pod.
+        // Surge cluster-autoscaler's own node: once its pod is evicted, nothing would add a node for it.
         let relies_on_autoscaler = turn.job.policy.strategy == Strategy::Autoscaler;
         if relies_on_autoscaler && turn.hosts()?.autoscaler.iter().any(|name| name.as_str() == member.name()) {
             turn.need_pods_of(&[member])?;

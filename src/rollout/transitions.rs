@@ -23,7 +23,7 @@ impl Turn<'_> {
             if member.in_standby() && ours {
                 return if goes_now { NodeState::Standby } else { NodeState::Returning };
             }
-            // A surge whose reply was lost may have been done, so it is seen through before it is undone.
+            // An `EnterStandby` whose reply was lost may have succeeded, so complete the surge before undoing it.
             let unsure = memory.written.maybe_in_standby.contains(id);
             if member.state == Lifecycle::InService && memory.claimed.contains(id) && (goes_now || unsure) {
                 return NodeState::Marked;

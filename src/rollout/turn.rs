@@ -1,4 +1,4 @@
-//! One step in the making: the group's members as the job sees them, and what has been decided so far.
+//! The working state of one step: the group's members as the job sees them, and what has been decided so far.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -30,7 +30,7 @@ pub struct Member<'a> {
     /// Its state, with our own writes that the read does not show yet.
     pub state: Lifecycle,
     pub node: Option<&'a Node>,
-    /// Its node is Ready and, if it is a new one, all that the pool asks of one.
+    /// Its node is Ready and, if new, passes the readiness gates.
     pub ready: bool,
     /// The job wants it gone.
     pub wanted: bool,
@@ -113,7 +113,7 @@ impl<'a> Turn<'a> {
         }
         let present: BTreeSet<&InstanceId> = members.iter().map(Member::id).collect();
         memory.claimed.retain(|id| present.contains(id));
-        // A node that is lost in mid-drain takes its record with it, and the pods that we moved still have to come back.
+        // A node lost in mid-drain takes its baseline annotation with it, so remember its workloads in `owed`.
         let lost = memory.drains.extract_if(.., |id, _| !present.contains(id));
         let lost = lost.filter(|(id, drain)| drain.disturbed && !memory.written.terminated.contains(id));
         memory.owed.extend(lost.flat_map(|(_, drain)| drain.baseline));
@@ -160,12 +160,12 @@ impl<'a> Turn<'a> {
         self.members.iter().filter(|member| self.memory.drains.contains_key(member.id())).copied().collect()
     }
 
-    /// Whether a drain is under way that waits for more than the version's proof.
+    /// Whether any drain is under way, other than of empty nodes kept until the version is proven.
     pub fn is_draining(&self) -> bool {
         self.memory.drains.values().any(|drain| !drain.kept)
     }
 
-    /// Whether `member` runs the version that is on trial.
+    /// Whether `member` runs the new version. In a rollback, that is the failed version.
     pub fn is_new(&self, member: &Member<'_>) -> bool {
         self.replacement().is_some_and(|it| {
             let requested = it.requested.contains(member.id()) || member.node.is_some_and(marks::requested);
@@ -188,21 +188,23 @@ impl<'a> Turn<'a> {
         self.snapshot.machines.get(member.id()).is_some_and(|machine| machine.gone)
     }
 
-    /// Whether `member` has had its time to be Ready. Until then its pods may only be cut off, and still be serving.
+    /// Whether `member`'s machine is gone, or it has been NotReady for `readyTimeout`. Until then its pods may be
+    /// serving.
     pub fn is_dead(&self, member: &Member<'_>) -> bool {
         let launched = self.snapshot.machines.get(member.id()).map(|machine| machine.launched);
         let unready_since = member.node.map(|node| node.ready_changed).or(launched);
         let had_its_time = unready_since.is_some_and(|at| self.since(at) >= self.job.policy.ready_timeout);
-        // An update in place reboots the node.
+        // Bottlerocket's update operator reboots the node, so NotReady is expected then.
         !member.is_live() && (self.machine_is_gone(member) || (had_its_time && !member.operator_is_updating()))
     }
 
-    /// The record of a drain that cost a workload something, unless the file has changed since or a retry was asked.
+    /// The drain failure recorded on `member`'s node, unless the file has changed since or `--retry` was given.
     pub fn failure_of(&self, member: &Member<'a>) -> Option<Failure<'a>> {
         member.node.and_then(marks::failure).filter(|it| it.revision == self.job.revision && !self.job.retry)
     }
 
-    /// An instance without a node is taken to hold no pods, which is false of one that has joined another cluster.
+    /// Whether the group's discovered or adopted instances seem to belong to another cluster, as none has a node here.
+    /// They would look empty, and be terminated with their pods still running.
     pub fn is_elsewhere(&self) -> bool {
         let is_doubted = |id: &InstanceId| self.job.foreign || self.job.inherited.contains(id);
         let seen = self.memory.existing.iter().flatten().chain(&self.memory.written.terminated).any(is_doubted);
@@ -223,7 +225,7 @@ impl<'a> Turn<'a> {
         self.snapshot.hosts.as_ref().ok_or(Need::Hosts)
     }
 
-    /// For where this process runs. Finding the autoscaler has the API server search every pod, so it is not asked again.
+    /// The hosts, for finding this process's pod. Reuses an earlier read, since a fresh one searches every pod.
     pub fn own_hosts(&self) -> Result<&'a Hosts, Need> {
         self.snapshot.earlier_hosts.as_ref().map_or_else(|| self.hosts(), Ok)
     }

@@ -14,7 +14,7 @@ use crate::model::workload::{PodQuery, WorkloadId, WorkloadSpec};
 pub struct Health {
     /// The Ready pods that the controller owns.
     pub ready: u32,
-    /// Those that we have taken out of it, and that serve on.
+    /// The surged pods: taken out of their ReplicaSet, and still serving.
     pub surged: u32,
     /// The pods that exist and are not stopping.
     pub live: u32,
@@ -26,14 +26,14 @@ impl Health {
         self.ready + self.surged
     }
 
-    /// The count to come back to: the one that it had, or its replicas if those have since been lowered.
+    /// The Ready count to get back to: `before`, or the replicas if those have since been lowered.
     pub fn target(&self, before: u32) -> u32 {
         self.spec.map_or(before, |spec| spec.replicas.min(before))
     }
 }
 
 impl<'a> Turn<'a> {
-    /// A pod stays Ready in the API for a while after its machine has gone, so its node is asked too.
+    /// Whether `pod` is serving. Its node is checked too, as a pod stays Ready for a while after its machine has gone.
     pub fn serves(&self, pod: &Pod) -> bool {
         let node = pod.node.as_ref().and_then(|name| self.cluster.node(name));
         let is_stray = |name: &NodeName| self.strays.iter().any(|stray| stray.name == *name);
@@ -79,7 +79,7 @@ impl<'a> Turn<'a> {
         baseline.iter().filter_map(|(id, before)| self.shortfall(id, *before, 0).transpose()).collect()
     }
 
-    /// What `member`'s node records of a drain that is not this run's.
+    /// The baseline that an earlier drain recorded on `member`'s node.
     pub fn recorded_baseline(&self, member: &Member<'_>) -> Result<Baseline, Need> {
         let Some(node) = member.node else { return Ok(Baseline::new()) };
         let mut baseline = marks::baseline(node);
@@ -98,8 +98,8 @@ impl<'a> Turn<'a> {
         Ok(baseline)
     }
 
-    /// Adds to `baseline` the workloads of `pods` that it lacks. What our other drains have taken, in any pool, counts
-    /// as if it were still there.
+    /// Adds the missing workloads of `pods` to `baseline`. Pods that our other drains have evicted, in any pool, still
+    /// count towards a workload's baseline.
     pub fn extend_baseline(&self, baseline: &mut Baseline, pods: &[&Pod]) -> Result<(), Need> {
         // A drain that has waited may find more pods Ready than when it began.
         for (id, before) in baseline.iter_mut().filter(|(id, _)| pods.iter().any(|pod| pod.belongs_to(id))) {
@@ -129,13 +129,13 @@ impl<'a> Turn<'a> {
 /// before they could be Ready, and those of a drain that was given up or killed.
 pub fn review(turn: &mut Turn<'_>) -> Result<(), Need> {
     let mut owed = std::mem::take(&mut turn.memory.owed);
-    // The sizes are put back whatever the job before has left short.
+    // A job that only restores the sizes does not wait for workloads that the previous job left short.
     let counts = |member: &&Member| !turn.memory.restores_sizes && !turn.memory.drains.contains_key(member.id());
     for member in turn.members.iter().filter(counts) {
         let baseline = turn.recorded_baseline(member)?;
         turn.cluster.need_workloads(baseline.keys().cloned())?;
-        // Where replicas cannot be read, a workload that was scaled down would look short for ever. So a record that
-        // has lapsed asks only for the pods that exist.
+        // Where replicas cannot be read, a workload that was scaled down would look short for ever. So after a retry or
+        // a change to the file, expect only the pods that exist.
         let lapsed =
             turn.job.retry || (member.node.and_then(marks::failure).is_some() && turn.failure_of(member).is_none());
         for (id, before) in baseline {
@@ -151,10 +151,10 @@ pub fn review(turn: &mut Turn<'_>) -> Result<(), Need> {
     Ok(())
 }
 
-/// Whether every workload that we have left short is back. If not, the job waits for as long as a pod may take.
+/// Whether every workload that we left short has recovered. If not, the job waits up to `readyTimeout`.
 pub fn recovered(turn: &mut Turn<'_>) -> Result<bool, Need> {
     let mut short = turn.shortfalls(&turn.memory.owed)?;
-    // After a revert of `replaces`, the pod is stuck in the new pool. Stopping here would keep that from being deleted.
+    // After a revert of `replaces`, the pod is stuck in the new pool. Stopping here would block that pool's deletion.
     let reverted = |it: &Member| it.node.and_then(marks::failure).is_some() && turn.failure_of(it).is_none();
     if turn.phase == Phase::Reducing && turn.members.iter().any(reverted) {
         let elsewhere = |node: &String| !turn.members.iter().any(|member| member.name() == node);

@@ -12,7 +12,7 @@ use crate::model::work::Program;
 use crate::ports::{CloudRead, ClusterRead, Result};
 use crate::rollout::{Snapshot, forecast};
 
-/// Warnings for one change. More would crowd the rest out of a pull request's comment.
+/// The most warnings shown for one change. More would crowd the rest out of a pull request's comment.
 const SHOWN: usize = 100;
 
 pub async fn warn_of_obstacles(

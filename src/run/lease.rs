@@ -15,11 +15,11 @@ const RENEW_EVERY: Duration = Duration::from_secs(5);
 /// A holder stops this long after its last renewal, which is well before anybody may take over.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 
-/// So that a reply which never comes leaves time to ask again.
+/// The timeout of one call, short enough to retry before the Lease is given up.
 const ANSWER_WITHIN: Duration = Duration::from_secs(7);
 const ATTEMPTS: u32 = 3;
 
-/// Clocks are trusted only this far: a Lease that ran out longer ago is taken without watching it first.
+/// The clock skew that we allow for. A Lease that expired longer ago is taken without watching it first.
 const CLOCK_SKEW: Duration = Duration::from_mins(2);
 
 /// A run that was told to stop has five seconds in all.
@@ -35,7 +35,7 @@ pub struct Held<'a> {
     renewed: Instant,
 }
 
-/// Whether nobody holds the Lease, as far as one prompt look shows.
+/// Whether one read shows the Lease as free. A failed or slow read counts as held.
 pub async fn is_free(cluster: &dyn Cluster, scope: &Scope) -> bool {
     promptly(cluster.lease(&scope.lease_name())).await.is_ok_and(|lease| lease.holder.is_none_or(|it| it.is_empty()))
 }
@@ -78,7 +78,7 @@ pub async fn acquire<'a>(
             }
             Err(error) => return Err(error),
         }
-        // A write whose reply was lost has made it ours, and must not keep us out.
+        // A write whose reply was lost may have given us the Lease, so check the holder before giving up.
         let current = cluster.lease(&name).await?;
         if attempt >= ATTEMPTS || (current.version != ours.version && current.holder != ours.holder) {
             return Ok(Err(current.holder.unwrap_or_else(|| "another run".to_owned())));
@@ -126,7 +126,7 @@ impl Held<'_> {
             return Ok(false);
         }
         let next = Lease { holder, renewed: Some(self.clock.now()), ..current };
-        // The write that came first may be a late one of our own. The next read tells.
+        // The conflict may be with a delayed write of our own, so return an error and let the caller retry.
         let overtaken = || Error::kubernetes(ErrorKind::Refused, "update leases", "it was changed meanwhile");
         self.cluster.put_lease(&self.name, &next).await?.map(|_| true).ok_or_else(overtaken)
     }

@@ -1,4 +1,4 @@
-//! What bears our tags and has no file any more, because that was deleted or now describes something else.
+//! Warns of resources that have our tags but no file, because the file was deleted or now describes something else.
 
 use futures::try_join;
 
@@ -38,7 +38,7 @@ pub async fn observe(cloud: &dyn CloudRead, scope: &Scope) -> Result<Vec<Notice>
     Ok(with_way_out(scope, groups.chain(templates).chain(profiles).map(warning).collect()))
 }
 
-/// The same by the file alone, where the cloud cannot be asked.
+/// The warnings of [`observe`], worked out from the old file when the cloud cannot be read.
 pub fn by_file(before: &Config) -> Vec<Notice> {
     let warning = |names: crate::model::desired::PoolNames| {
         Notice::warning(

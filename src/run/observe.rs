@@ -112,7 +112,7 @@ pub async fn launches(
     mut wanted: BTreeSet<String>,
     all_warm: bool,
 ) -> Result<()> {
-    // Those that are read already bear our tags. An adopted group's may have another name than its pool would give it.
+    // The templates read so far have our tags. An adopted group's template may not be named after its pool.
     let own: BTreeSet<String> = wanted.iter().chain(live.templates.keys()).cloned().collect();
     wanted.extend(in_use(live).map(|launch| launch.template.clone()));
     wanted.retain(|name| !live.templates.contains_key(name));
@@ -128,20 +128,20 @@ pub async fn launches(
         .collect();
     live.warm_instances = each(suspect, |name| async move { cloud.auto_scaling().warm_instances(&name).await }).await?;
 
-    // Behind a latest version that is not ours, any older one may hold the image that we last applied.
+    // If somebody else wrote the latest version, read all versions to find the image that we last applied.
     let mut oldest: BTreeMap<&str, u64> = versions
         .iter()
         .filter(|version| version.stamp.is_none() && version.number > 1 && own.contains(&version.template))
         .map(|version| (version.template.as_str(), 1))
         .collect();
-    // The nodes that a group was adopted with are judged by our first version.
+    // Read from version 1, against which the nodes that a group was adopted with are compared.
     let template = |launch: &Option<Launch>| launch.as_ref().map(|it| it.template.clone());
     let adopted =
         live.groups.values().filter(|group| group.running().any(|it| template(&it.launch) != template(&group.launch)));
     let launched = adopted.filter_map(|group| live.templates.get(&group.launch.as_ref()?.template));
     let launched: Vec<_> = launched.filter(|it| own.contains(&it.name) && it.latest_version > 1).collect();
     oldest.extend(launched.into_iter().map(|template| (template.name.as_str(), 1)));
-    // What a failed version held keeps pools without a canary from taking the same.
+    // Read failed versions too, so that pools without a canary can be kept from the same change.
     let failed = live.groups.values().filter(|group| group.tag(marks::FAILED).is_some());
     let failed = failed.filter_map(|group| live.templates.get(&group.launch.as_ref()?.template));
     oldest.extend(failed.map(|template| (template.name.as_str(), 1)));
@@ -154,7 +154,7 @@ pub async fn launches(
     }
     let older = each(oldest, |(template, from)| cloud.auto_scaling().versions(template, from)).await?;
     let mut older: Vec<_> = older.into_values().flatten().collect();
-    // A revert can go back to before a version that somebody else wrote.
+    // If somebody else wrote a version, read from version 1: a revert may need a version before theirs.
     let edited = older.iter().filter(|it| it.stamp.is_none() && own.contains(&it.template));
     let mut edited: BTreeSet<String> = edited.map(|version| version.template.clone()).collect();
     edited.retain(|name| !older.iter().any(|it| it.template == *name && it.number == 1));
@@ -192,7 +192,7 @@ fn may_hold_stale_warm(live: &Live, group: &Group) -> bool {
 }
 
 async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
-    // The add-on's marker is listed with the profiles, and is no pool's leftover.
+    // The add-on's marker is an instance profile too, and must not be taken for a removed pool's.
     let marker = cluster_autoscaler::identity_name(subject.scope);
     let declared: BTreeSet<&String> = subject.names.iter().filter_map(|it| it.role.as_ref()).chain([&marker]).collect();
     let chosen: BTreeSet<String> = subject.chosen().filter_map(|names| names.role.clone()).collect();
@@ -201,7 +201,7 @@ async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
     let (listed, mut roles) = try_join!(cloud.iam().profiles(&path), read_roles(chosen.clone()))?;
     let mut profiles: BTreeMap<_, _> = listed.into_iter().map(|profile| (profile.name.clone(), profile)).collect();
 
-    // Under our own path and holding its own role, a profile needs no write, and so no proof of ownership.
+    // A profile under our path that holds its own role needs no write, so its tags need not be read.
     let settled =
         |name: &String| !subject.options.release && profiles.get(name).and_then(Profile::role_name) == Some(name);
     let left_over = profiles.keys().filter(|name| !declared.contains(name));

@@ -1,4 +1,4 @@
-//! A config beside its cloud: everything that has to be read before a plan can be made.
+//! The observed state: everything that has to be read before a plan can be made for a file.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -59,7 +59,7 @@ pub struct ObservedState {
     pub facts: Facts,
     pub live: Live,
     pub pools: Vec<DesiredPool>,
-    /// `None` when it is off.
+    /// `None` when the cluster-autoscaler add-on is off.
     pub addon: Option<DesiredAutoscaler>,
     /// When the reading began.
     pub taken: Timestamp,
@@ -95,7 +95,7 @@ impl ObservedState {
         if options.applies_file() && !options.only_read && manages_pools {
             live.outside_users = outside_users::observe(cloud, &scope, &pools, &live).await?;
         } else if options.applies_file() && !options.only_read && config.file.uses_aws() {
-            // A file for discovery alone needs no right to read what it does not manage.
+            // Ignore errors: a file that only discovers groups need not have permission for these reads.
             notices.extend(left_behind::observe(cloud, &scope).await.unwrap_or_default());
         }
         let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
@@ -123,7 +123,7 @@ impl ObservedState {
         groups.filter(|group| options.applies_file() && group.running().next().is_some()).collect()
     }
 
-    /// Lets the images of the [`Self::followers`] follow their nodes, or says why the cluster could not be asked.
+    /// Updates the images of the [`Self::followers`] to match their nodes, or notes why the nodes could not be read.
     pub async fn follow_nodes(
         &mut self,
         cloud: &dyn CloudRead,
@@ -211,14 +211,15 @@ impl ObservedState {
         found
     }
 
-    /// Declared and discovered alike.
+    /// The declared and discovered groups that `options` includes.
     pub fn all_groups<'a>(&'a self, options: &'a Options) -> impl Iterator<Item = &'a Group> {
         self.groups(options)
             .map(|(_, group)| group)
             .chain(self.discovered(options).into_iter().map(|found| found.group))
     }
 
-    /// A group that is not ours bears no tag of ours, so only its nodes show a rollout that was cut short.
+    /// Whether the plan needs the nodes. A discovered group has no tag of ours, so only they show an interrupted
+    /// rollout.
     pub fn depends_on_nodes(&self, options: &Options) -> bool {
         self.discovered(options).iter().any(|found| discovered::rolled_by(found).is_ok())
     }
@@ -285,7 +286,7 @@ impl ObservedState {
     }
 }
 
-/// What should exist. An image that a group is about to leave is described too, so that the plan can name it.
+/// Builds the desired state. Also looks up each image that a group is leaving, so that the plan can name it.
 async fn build(
     cloud: &dyn CloudRead,
     config: &Config,

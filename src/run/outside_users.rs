@@ -1,4 +1,4 @@
-//! Reads who else uses what a plan may delete. It asks nothing unless there is such a thing.
+//! Finds other users of the templates and roles that a plan may delete. Makes no call if there are none to delete.
 
 use std::collections::{BTreeMap, BTreeSet};
 

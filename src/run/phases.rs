@@ -26,7 +26,7 @@ type Item<'a> = (usize, (&'a Change, &'a Work));
 
 /// Why a run ends early.
 pub enum Stop {
-    /// A signal, a timeout or a newer commit. The run reopens the nodes that it was draining.
+    /// A signal, a timeout or a newer commit. The run uncordons the nodes that it was draining.
     Asked(String),
     /// Another run may be at work, so this one writes nothing more.
     LeaseLost(String),
@@ -73,11 +73,11 @@ struct State {
     results: BTreeMap<usize, Status>,
     /// Pools that have had a write, with the last change that each has started.
     started: BTreeMap<PoolName, usize>,
-    /// Pools whose later changes are left out, with the phase and the end of the change that caused it.
+    /// Pools whose later changes are skipped, with the phase and outcome of the change that caused it.
     halted: BTreeMap<PoolName, (Phase, Outcome)>,
     /// The first pool whose canary failed.
     failed_canary: Option<PoolName>,
-    /// Where EC2 numbered a new version otherwise than the plan expected.
+    /// The real number of each new launch template version, by pool and the number that the plan expected.
     versions: BTreeMap<(PoolName, u64), u64>,
 }
 
@@ -97,7 +97,8 @@ impl Run<'_> {
         self.record().await;
     }
 
-    /// A record that is missing only makes a later run more careful, so a failure here stops nothing.
+    /// Writes the records that hold already. A failure only warns, as a missing record just makes a later run more
+    /// careful.
     async fn record_known(&self) {
         let record = async |(pool, records): (&PoolName, &Records)| {
             for write in &records.known {
@@ -150,7 +151,7 @@ impl Run<'_> {
         if let Some(pending) = &change.pending {
             return Some(pending.into());
         }
-        // A rollout that stops leaves its group on a version that works, and the warm pool is built from that.
+        // Still restore the warm pool after a stopped rollout, which leaves its group on a version that works.
         let restores = |(phase, outcome): (Phase, Outcome)| {
             change.phase == Phase::WarmPools
                 && phase == Phase::Rollout
@@ -175,7 +176,7 @@ impl Run<'_> {
     async fn carry_out(&self, index: usize, change: &Change, work: &Work) -> ports::Result<Status> {
         let pool = &change.pool;
         let hold = self.hold(change, work).await?;
-        // What an interrupted run left cannot wait. The job sees the hold too, and only puts nodes back in service.
+        // Interrupted work runs despite a hold. The job sees the hold too, and only puts nodes back in service.
         if let Some(hold) = hold.clone().filter(|_| !work.resumes) {
             return Ok(hold);
         }
@@ -220,7 +221,7 @@ impl Run<'_> {
         Ok(Status::Done)
     }
 
-    /// What has come to hold `change` since the plan was made, while earlier pools were at work.
+    /// A pause, abort, failure in another pool or closed window that has come to hold `change` since the plan was made.
     async fn hold(&self, change: &Change, work: &Work) -> ports::Result<Option<Status>> {
         if work.is_rollback() {
             return Ok(None);
@@ -249,7 +250,7 @@ impl Run<'_> {
         })
     }
 
-    /// EC2 skips the numbers of deleted versions, and somebody else may have added one meanwhile.
+    /// Replaces planned version numbers with real ones: EC2 skips deleted numbers, and others may have added a version.
     fn renumber<'l>(&self, pool: &PoolName, launches: impl IntoIterator<Item = &'l mut Launch>) {
         for launch in launches {
             if let VersionRef::Number(number) = &mut launch.version {
@@ -258,7 +259,7 @@ impl Run<'_> {
         }
     }
 
-    /// Records the spec of each pool that this run changed and left nothing amiss in.
+    /// Records the spec of each pool that this run changed, if all its changes are done or deferred.
     async fn record(&self) {
         let started = self.state.borrow().started.clone();
         let amiss: BTreeSet<&PoolName> = {

@@ -21,7 +21,7 @@ pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
         return Ok(Facts::default());
     }
     let mut facts = Facts { account: cloud.lookups().account().await?, ..Facts::default() };
-    // Another account is not ours to read, and its refusals would hide the cause.
+    // Stop if the credentials are for the wrong account: errors from further reads would hide that cause.
     if lookups::is_wrong_account(file, &facts) {
         return Ok(facts);
     }

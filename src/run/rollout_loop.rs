@@ -1,4 +1,4 @@
-//! The loop behind every job: observe, ask [`rollout::step`], obey.
+//! The loop behind every job: observe, ask [`rollout::step`] what to do, and do it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,10 +23,10 @@ use crate::model::{marks, words};
 use crate::ports::{Cluster, Error, ErrorKind, Event, Result, Select};
 use crate::rollout::{self, Action, Decision, End, Memory, Snapshot, Undo, Wait};
 
-/// Between looks at a group where nothing could be done. One call a look, which AWS's limits bear easily.
+/// The pause after a step with nothing to do. Polling at this rate is well within AWS's limits.
 const POLL: Duration = Duration::from_secs(2);
 
-/// How long calls may go on failing in ways that can pass before the job does.
+/// How long transient errors are retried before the job fails.
 const PATIENCE: Duration = Duration::from_mins(5);
 
 /// A run that is told to stop has five seconds in all, and has to release its Lease too.
@@ -43,12 +43,12 @@ const EARLIEST_FAILURE: Duration = Duration::from_secs(5);
 /// What the jobs of one run share.
 #[derive(Default)]
 pub struct Jobs {
-    /// When a pod of each workload was last moved. A job holds this from reading pods until it has moved some, so that
-    /// two pools never spend the same budget or the same room.
+    /// When a pod of each workload was last moved. A job holds this lock from reading pods until it has moved some, so
+    /// that two pools never count on the same PodDisruptionBudget allowance or the same room.
     moved: Mutex<Arc<BTreeMap<WorkloadId, Timestamp>>>,
-    /// What lifts each job's cordons, should it not get to do that itself.
+    /// The writes that uncordon each job's nodes and restore its surged pods if the job is cut short.
     undo: RefCell<BTreeMap<GroupName, Vec<Undo>>>,
-    /// The groups whose jobs are under way, but for those that wait for the others.
+    /// The groups with a job under way, except jobs that are waiting for other pools.
     at_work: RefCell<BTreeSet<GroupName>>,
     /// By pool: a change that has stopped there, and how other jobs with that change have to end.
     holds: RefCell<BTreeMap<PoolName, (NodeChange, End)>>,
@@ -56,7 +56,7 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    /// What holds `change` in `pool`, for what became of it in another pool of this run. A failure outranks a pause.
+    /// How `pool`'s job must end because `change` has stopped in another pool of this run. A failure outranks a pause.
     pub fn hold_on(&self, pool: &PoolName, change: &NodeChange) -> Option<End> {
         let holds = self.holds.borrow();
         let same = holds.iter().filter(|(other, (stopped, _))| *other != pool && !stopped.is_disjoint(change));
@@ -90,7 +90,8 @@ impl Jobs {
         Some(format!("without the Lease, {nodes} cannot be uncordoned by this run"))
     }
 
-    /// Reopens the nodes that `group`'s job was draining, or every job's. Says which stay cordoned, and why.
+    /// Uncordons the nodes and restores the surged pods of `group`'s job, or of every job. Returns what failed, in
+    /// words.
     pub async fn undo(&self, ports: Ports<'_>, group: Option<&GroupName>) -> Option<String> {
         let taken: Vec<_> =
             self.undo.borrow_mut().extract_if(.., |name, _| group.is_none_or(|it| it == name)).collect();
@@ -114,7 +115,7 @@ impl Jobs {
     }
 }
 
-/// Runs `job` to its end. A version that fails is taken back before this returns, and so is a changed maximum.
+/// Runs `job` to its end, including the rollback of a failed version and the restoring of a changed `maxSize`.
 pub async fn roll(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
     jobs.at_work.borrow_mut().insert(job.group.clone());
     let end = roll_and_restore(ports, jobs, job).await;
@@ -144,7 +145,7 @@ async fn roll_back(
     memory: Memory,
 ) -> Result<(Result<End>, Memory)> {
     let rollback = replacement.rollback.clone().unwrap_or_default();
-    // A pause outlasts the failure. An abort is met by it.
+    // The rollback fulfils an abort, so remove that tag. A pause stays.
     let met =
         (memory.is_aborted() && !job.foreign).then(|| Write::Group(job.group.clone(), marks::remove(marks::PAUSED)));
     for write in rollback.writes.iter().chain(&met) {
@@ -174,7 +175,7 @@ async fn roll_back(
     Ok((Ok(End::RollBack(why, error_type)), memory))
 }
 
-/// Whether trying again cannot help. A refusal is mostly a state that has changed under us, which the next look shows.
+/// Whether retrying cannot help. A refusal is retried: it mostly means a change of state, which the next read shows.
 fn is_final(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::Denied | ErrorKind::Credentials)
 }
@@ -198,7 +199,7 @@ impl<'a> Loop<'a> {
         Self { ports, jobs, job, started: ports.clock.now(), memory, reader, last_actions, last_waiting }
     }
 
-    /// The inner error is one after which the job could still return its nodes to service.
+    /// Runs the job. An inner error means that it failed but cleaned up; an outer error, that the cleanup failed too.
     async fn run(mut self) -> Result<(Result<End>, Memory)> {
         let error = match self.run_to_end().await {
             Ok(end) => return Ok((Ok(end), self.memory)),
@@ -257,13 +258,13 @@ impl<'a> Loop<'a> {
         snapshot.moved = Arc::default();
         self.memory = memory;
         self.jobs.note(job, &snapshot.group, &self.memory);
-        // Only a real step forward ends that wait, or two jobs could wait for each other by turns.
+        // A waiting job counts as at work again only on real progress, or two jobs could wait for each other in turn.
         if waiting.contains(&Wait::OtherPools) {
             self.jobs.at_work.borrow_mut().remove(&job.group);
         } else if !milestones.is_empty() || actions.iter().any(|it| matches!(it, Action::Group(_))) {
             self.jobs.at_work.borrow_mut().insert(job.group.clone());
         }
-        // Until this step's writes are known to be done, what would undo the last step's is needed too.
+        // Keep the previous step's undo writes too, until this step's writes have succeeded.
         let mut all_undo = self.jobs.undo.borrow_mut().remove(&job.group).unwrap_or_default();
         all_undo.retain(|earlier| !undo.contains(earlier));
         self.jobs.undo.borrow_mut().insert(job.group.clone(), [all_undo, undo.clone()].concat());

@@ -30,7 +30,7 @@ use crate::model::work::{Program, Work};
 use crate::plan::{Options, commits, saved};
 use crate::ports::{Clock, Cloud, Cluster, Progress};
 
-/// With no Lease to take, only a plan older than this is made again: it may have waited at a prompt.
+/// A run that takes no Lease plans again only if its plan is older than this, as after waiting at a prompt.
 const FRESH_FOR: SignedDuration = SignedDuration::from_secs(60);
 
 /// A file, and the way to its cluster.
@@ -47,7 +47,7 @@ pub trait Target {
         None
     }
 
-    /// Reaches the cluster that `observed` is of, and no other.
+    /// Connects to the cluster that `observed` describes, and to no other.
     async fn connect(&self, cloud: &Self::Cloud, observed: &ObservedState) -> Result<Self::Cluster, Error>;
 
     /// Whether the cluster holds the add-on's objects as they are. A copy may lack them.
@@ -74,9 +74,9 @@ pub struct Run<T: Target> {
     pub program: Program,
     /// The plan's changes before the forecast added its warnings.
     unforecast: Vec<Change>,
-    /// What the run may not go beyond.
+    /// The saved plans, which the run may not go beyond.
     saved: Option<Arc<[Plan]>>,
-    /// How the growth in each change ended that was made without the Lease, by its place in the plan.
+    /// The status of each size increase that was made without the Lease, by its change's index in the plan.
     grown: BTreeMap<usize, Status>,
 }
 
@@ -157,7 +157,7 @@ impl<T: Target> Run<T> {
         report
     }
 
-    /// Raises sizes at once, unless the Lease is free to be taken first. Says whether that was all there was to do.
+    /// Raises sizes without the Lease, unless the Lease is free. Returns whether that was all there was to do.
     async fn grow_without_lease(&mut self, progress: &dyn Progress) -> Result<bool, NotRun> {
         let (growth, places) = self.program.growth();
         let needs_lease = self.program.needs_lease();
@@ -178,7 +178,7 @@ impl<T: Target> Run<T> {
         Ok(!needs_lease)
     }
 
-    /// The report of a run that has made no write but its growth, for `reason`.
+    /// The report of a run that stopped for `reason` before any write other than size increases.
     pub fn not_started(&self, reason: &str) -> Report {
         let status = |(place, (change, work)): (usize, (&Change, &Work))| match self.grown.get(&place) {
             Some(Status::Done) if !work.only_grows(change) => {
@@ -231,10 +231,10 @@ impl<T: Target> Run<T> {
         if excesses.is_empty() { Ok(()) } else { Err(Error::Refused(excesses)) }
     }
 
-    /// A re-run of an old job would undo what has been merged since.
+    /// Refuses a commit older than one already applied: a re-run of an old CI job would undo what was merged since.
     fn refuse_older_commit(&self) -> Result<(), Error> {
         let Options { allow_older, at_tip, .. } = self.options;
-        // These two write nothing of what the file says, and are needed at once from whichever checkout is at hand.
+        // Scaling and aborting apply nothing from the file, and must work at once from any checkout.
         let is_urgent = self.options.scale.is_some() || self.options.requests(|it| it.abort);
         let Some((head, history)) =
             self.target.commit().zip(self.target.history()).filter(|_| !allow_older && !is_urgent)

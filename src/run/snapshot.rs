@@ -16,7 +16,7 @@ use crate::ports::{CloudRead, ClusterRead, Result, Select};
 use crate::rollout::inventory::{Inventory, Read};
 use crate::rollout::{Need, NodeIndex, Snapshot, marks};
 
-/// How long the answers are kept that are costly to read and seldom change.
+/// How long to cache reads that are costly and seldom change.
 const KEPT_FOR: Duration = Duration::from_secs(30);
 
 /// Up to this many nodes, a search of every pod is cheap enough to make each time.
@@ -45,7 +45,7 @@ impl<'a> Reader<'a> {
         Self { cloud, cluster, machines, hosts, kept, kept_since: Instant::now() }
     }
 
-    /// Adds the nodes to `snapshot`. Those of the instances `at_hand` come from the server itself.
+    /// Adds the nodes to `snapshot`. The nodes of the instances `at_hand` are read from the API server, not a cache.
     pub async fn read_nodes(
         &mut self,
         snapshot: &mut Snapshot,
@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// The instances that have left the group and may be behind a drained node, which goes once the machine has.
+    /// The instances that have left the group and may have a drained Node, which is deleted once the machine is gone.
     fn departed(&self, group: &Group, nodes: &[Arc<Node>], index: &NodeIndex<'_>) -> BTreeSet<InstanceId> {
         let drained = |node: &Node| {
             marks::group(node) == Some(group.name.as_str()) && marks::stage(node) == Some(marks::Stage::Draining)

@@ -10,8 +10,8 @@ use crate::model::live::{Group, Lifecycle};
 use crate::model::stale::{Cause, StaleNode};
 use crate::ports::{CloudRead, Result, Select};
 
-/// Those of `nodes` that came from one of `groups` and have no kubelet. An instance that the cloud does not know
-/// proves nothing, and a Ready node is never stale.
+/// The NotReady `nodes` whose instances from `groups` are terminated or stopped in a warm pool. An instance that the
+/// cloud does not know is not taken to be terminated.
 pub async fn among(cloud: &dyn CloudRead, groups: &[&Group], nodes: &[Arc<Node>]) -> Result<Vec<StaleNode>> {
     let running: BTreeSet<_> = groups.iter().flat_map(|group| group.running()).map(|instance| &instance.id).collect();
     let suspects = nodes.iter().filter(|node| !node.ready).filter_map(|node| Some((node, node.instance.as_ref()?)));
@@ -41,12 +41,13 @@ pub async fn among(cloud: &dyn CloudRead, groups: &[&Group], nodes: &[Arc<Node>]
     Ok(stale.collect())
 }
 
-/// A kubelet registers only when it starts, so one that wakes from hibernation would never get its Node back.
+/// Whether warm instances boot afresh. A kubelet registers only at start, so a hibernated instance must keep its Node.
 fn reboots_warm_instances(group: &Group) -> bool {
     group.warm_pool.as_ref().is_some_and(|warm| warm.spec.pool_state == "Stopped")
 }
 
-/// Asks again first: since the plan, the instance may have entered service, or another may have taken its name.
+/// Deletes the Node if it is still stale: since the plan, its instance may have entered service or its name been
+/// reused.
 pub async fn delete(ports: Ports<'_>, planned: &StaleNode) -> Result<()> {
     let Some(cluster) = ports.cluster else { return Ok(()) };
     let groups = ports.cloud.groups(&Select::Named(BTreeSet::from([planned.group.to_string()]))).await?;

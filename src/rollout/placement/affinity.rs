@@ -25,14 +25,14 @@ enum Selected {
 #[derive(Default)]
 struct Domains<'a>(BTreeMap<&'a str, BTreeSet<String>>);
 
-/// Where other pods draw a pod to, and keep it from. Anti-affinity by host name is left to [`clash_on`].
+/// The domains that affinity allows a pod and anti-affinity forbids. [`clash_on`] checks anti-affinity by host name.
 pub struct Neighbours<'a> {
     affinity: &'a [AffinityTerm],
     /// Where the pods are that match every affinity term.
     partners: Domains<'a>,
     /// Where there may be such pods when the scheduler looks.
     possible_partners: Domains<'a>,
-    /// It matches its own terms, so with no partner anywhere it may be the first.
+    /// The pod matches its own affinity terms, so it can be scheduled when no other pod matches them.
     may_be_first: bool,
     closed: Domains<'a>,
 }
@@ -41,7 +41,7 @@ pub struct Neighbours<'a> {
 struct PlacedPod<'a, 'n> {
     pod_info: PodInfo<'a>,
     node: &'n Node,
-    /// It is sure to be there when the scheduler looks.
+    /// The pod is sure to be on the node when the stand-in is scheduled.
     certain: bool,
 }
 

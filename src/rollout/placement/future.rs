@@ -1,7 +1,7 @@
 //! Models of nodes that do not exist yet.
 //!
-//! They err on the generous side. A model that is too strict stops a rollout for good, while one that is too kind
-//! costs a surge: no pod is evicted before the real node has been judged.
+//! The models are optimistic. A strict model would block a rollout for good, while an optimistic one only wastes a
+//! surge: no pod is evicted before the real node has been checked.
 
 use super::volumes::is_name_of;
 use crate::model::cluster::Node;
@@ -11,10 +11,10 @@ use crate::model::scheduling::{HOSTNAME, INSTANCE_TYPE, NodeShape, ZONE};
 
 const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-/// AWS's other name for the zone, which cannot be told from the first.
+/// AWS's zone ID, which cannot be derived from the zone's name.
 const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 
-/// How the keys start of the taints that tell of a node's state, and not of what it is for.
+/// Key prefixes of the taints that describe a node's temporary state rather than its purpose.
 const PASSING_TAINTS: [&str; 9] = [
     PREFIX,
     "node.kubernetes.io/",
@@ -30,11 +30,11 @@ const PASSING_TAINTS: [&str; 9] = [
 /// Cilium and AWS's CSI drivers lift such a taint once they run.
 const AGENT_NOT_READY: &str = "/agent-not-ready";
 
-/// The kubelet's own default, in thousandths.
+/// The kubelet's default `maxPods`, in thousandths.
 const DEFAULT_PODS: i64 = 110_000;
 
-/// A model of a node that the group would launch in `zone`: like `like`, a real node of the group, without what is
-/// passing, and with `shape` over it.
+/// A model of a node that the group would launch in `zone`: a copy of the real node `like`, without temporary taints
+/// and labels, and with `shape` applied.
 pub fn future_node(like: &Node, shape: Option<&NodeShape>, zone: &str, name: &str) -> Node {
     let mut node = Node {
         name: name.into(),
@@ -62,7 +62,7 @@ pub fn future_node(like: &Node, shape: Option<&NodeShape>, zone: &str, name: &st
     node
 }
 
-/// A copy of `model` that is a host of its own.
+/// A copy of `model` with a unique name and host name label.
 pub fn numbered(model: &Node, number: usize) -> Node {
     let name = format!("{}#{number}", model.name);
     let mut node = Node { name: name.as_str().into(), ..model.clone() };
@@ -74,7 +74,7 @@ fn lasts(taint: &Taint) -> bool {
     !PASSING_TAINTS.iter().any(|start| taint.key.starts_with(start)) && !taint.key.ends_with(AGENT_NOT_READY)
 }
 
-/// What the system reserves on another type is unknown, so it is taken to be nothing.
+/// Applies `shape`'s capacity. System reservations on another instance type are unknown, and taken to be zero.
 fn resize(allocatable: &mut Resources, shape: &NodeShape, same_type: bool) {
     for (name, capacity) in &shape.capacity {
         let had = allocatable.get(name).copied().unwrap_or(0);

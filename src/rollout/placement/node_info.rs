@@ -11,18 +11,18 @@ use crate::model::workload::TEMPLATE_HASH;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Existing,
-    /// It will be there before any pod moves.
+    /// A future node that will exist before any pod moves.
     Coming,
-    /// A pool would add it, or its like in another zone.
+    /// A node that a pool could add, in this zone or another.
     Possible,
 }
 
 pub struct NodeInfo<'a> {
     pub node: Cow<'a, Node>,
     pub origin: Origin,
-    /// Its own pods, and then the stand-ins that it is held for.
+    /// The node's own pods, then the stand-ins placed on it.
     pod_infos: Vec<PodInfo<'a>>,
-    /// How many of those are its own. `None` until they are known.
+    /// How many of `pod_infos` are the node's own. `None` until its pods have been read.
     own: Option<usize>,
     used: Resources,
 }
@@ -113,7 +113,7 @@ impl<'a> NodeInfo<'a> {
         }
     }
 
-    /// Until its pods are known, whether it would have if it were empty.
+    /// Whether `pod`'s requests fit. The node counts as empty until its pods have been read.
     pub fn has_room_for(&self, pod: &Pod) -> bool {
         let of = |resources: &Resources, name| resources.get(name).copied().unwrap_or(0);
         (pod.requests.iter().filter(|(_, amount)| **amount > 0))
@@ -130,7 +130,7 @@ impl<'a> NodeInfo<'a> {
     }
 }
 
-/// A cordon counts from the start, though its taint comes a moment later.
+/// Whether `pod` tolerates `node`'s taints. A cordon counts at once, though its taint appears a moment later.
 pub fn tolerates(pod: &Pod, node: &Node, cordoned: bool) -> bool {
     pod.tolerates_taints_of(node) && (!cordoned || pod.tolerates_cordon())
 }

@@ -15,7 +15,7 @@ use crate::rollout::inventory::Need;
 const WHOLE_CLUSTER_NODES: usize = 250;
 
 impl<'a> Layout<'a> {
-    /// Where something is missing for `pod`, asks for the same for the other pods that have to move.
+    /// Requests what placing `pod` needs, and batches the same reads for the other pods that have to move.
     pub(super) fn need_for(&self, pod: &'a Pod) -> Result<(), Need> {
         let inventory = self.inventory;
         let all = || {
@@ -35,7 +35,8 @@ impl<'a> Layout<'a> {
 
     fn queries(&self, pod: &Pod) -> BTreeSet<PodQuery> {
         let constraints = &pod.constraints;
-        // A partner has to match every term, so the first finds them all. The host's own pods are read anyway.
+        // Affinity needs a pod that matches every term, so the first term's query is enough. Anti-affinity by host name
+        // needs no query, as the node's pods are read anyway.
         let wide = constraints.anti_affinity.iter().filter(|term| term.topology_key != HOSTNAME);
         let terms = constraints.affinity.first().into_iter().chain(wide).flat_map(of_term);
         let spreads = constraints.spread.iter().filter_map(|spread| of_spread(pod, spread));
@@ -66,7 +67,7 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    /// The best guess where we may not read DaemonSets.
+    /// The DaemonSet pods on `pod`'s node: the best guess when RBAC forbids listing DaemonSets.
     fn daemons_beside(&self, pod: &Pod) -> Result<Vec<&'a Pod>, Need> {
         let Some(node) = pod.node.as_ref().or(self.emptied.first()) else { return Ok(Vec::new()) };
         let pods = self.inventory.pods(PodQuery::OnNode(node.clone()))?;
@@ -74,7 +75,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// They find at least the pods that `term` selects.
+/// Queries that find at least the pods that `term` selects.
 pub fn of_term(term: &AffinityTerm) -> Vec<PodQuery> {
     let Some(selector) = &term.selector else { return Vec::new() };
     let query = |namespace| PodQuery::Matching { namespace, selector: selector.clone() };
@@ -84,7 +85,7 @@ pub fn of_term(term: &AffinityTerm) -> Vec<PodQuery> {
     }
 }
 
-/// `None` if it counts no pod, as the scheduler has it for an empty selector too.
+/// The query for the pods that `spread` counts. As in the scheduler, a missing or empty selector counts none.
 pub fn of_spread(pod: &Pod, spread: &Spread) -> Option<PodQuery> {
     let selector = spread.selector.clone().filter(|selector| !selector.0.is_empty())?;
     Some(PodQuery::Matching { namespace: Some(pod.id.namespace.clone()), selector })

@@ -18,17 +18,17 @@ type Counts = BTreeMap<String, usize>;
 pub struct Tallies<'a>(BTreeMap<PodQuery, Vec<DomainCounts<'a>>>);
 
 struct DomainCounts<'a> {
-    /// The pod that it was made for, whose selectors and tolerations say which nodes count.
+    /// The pod that the count was made for, whose selectors and tolerations say which nodes count.
     pod: &'a Pod,
     spread: &'a Spread,
     without_emptied: bool,
     domains: usize,
     counts: Rc<Counts>,
-    /// The pods on nodes that a pool may add in the domain, or else in another.
+    /// By domain, the pods placed on nodes that a pool may add there. Such a node may launch in another domain.
     possible: Rc<Counts>,
     /// The domain of each existing pod that is counted.
     counted: BTreeMap<&'a PodId, &'a str>,
-    /// How many of the layout's holds it has followed.
+    /// How many of the layout's holds are included in the counts.
     followed: usize,
 }
 
@@ -40,7 +40,7 @@ pub struct Skew<'a> {
     /// The domain that has one pod less than `counts` says, because the old pod leaves it.
     vacated: Option<&'a str>,
     domains: usize,
-    /// In the emptiest domain.
+    /// The number of pods in the emptiest domain.
     fewest: usize,
     counts_itself: bool,
 }
@@ -104,7 +104,7 @@ impl<'a> DomainCounts<'a> {
             && (&one.node_terms, &one.tolerations) == (&other.node_terms, &other.tolerations)
     }
 
-    /// `None` for a node that does not count. It has to have the keys of all the pod's constraints.
+    /// `node`'s domain, or `None` if it does not count. A node needs the topology keys of all the pod's constraints.
     fn domain<'n>(&self, layout: &Layout<'_>, node: &'n Node) -> Option<&'n str> {
         let (pod, spread) = (self.pod, self.spread);
         let emptied = || layout.emptied.contains(&node.name);

@@ -15,14 +15,14 @@ const MISSING_PERMISSION: &str = "we lack the permission to get persistentvolume
 pub struct Volumes<'a> {
     pod: &'a Pod,
     home: Option<&'a Node>,
-    /// Those that it takes over from the old pod.
+    /// The volumes that the stand-in takes over from the old pod.
     kept: Vec<&'a Volume>,
     /// A claim that we may not read, and the zone that its volume is taken to be in.
     assumed: Option<(&'a str, &'a str)>,
     /// The claims that need an attachment, by CSI driver. Those of ephemeral volumes are among them.
     by_driver: BTreeMap<&'a str, BTreeSet<ClaimId>>,
     tie: Option<String>,
-    /// Why a place that is found may not do after all.
+    /// Why the pod may not be schedulable even if a place is found.
     pub doubt: Option<String>,
 }
 
@@ -65,7 +65,7 @@ pub fn is_name_of(node: &Node, value: &str) -> bool {
     node.name.as_str() == value || node.labels.get(HOSTNAME).is_some_and(|host| host == value)
 }
 
-/// A local volume is never attached, so a node with an attachment for each of its pods' claims has none.
+/// Whether `node` has an attached volume for every claim of its pods. If so none is local, as those never attach.
 fn all_attached(inventory: &Inventory, node: &Node) -> Result<bool, Need> {
     let claims: BTreeSet<_> = inventory.pods_on(node)?.iter().flat_map(|pod| pod.claim_ids()).collect();
     Ok(node.volumes.len() >= claims.len())

@@ -1,5 +1,4 @@
-//! `roll --pause`, `--resume` and `--abort`: the marks that every run heeds. They take no Lease, since the run that
-//! they are meant for holds it.
+//! The writes of `roll --pause`, `--resume` and `--abort`. These take no Lease, since the run to be stopped holds it.
 
 use super::progress::RolloutProgress;
 use crate::model::ids::PoolName;
@@ -18,7 +17,7 @@ pub enum Brake {
 }
 
 impl Brake {
-    /// The value of the mark.
+    /// The value of the pause tag or annotation. `None` removes it.
     pub fn value(self) -> Option<&'static str> {
         match self {
             Self::Pause => Some("true"),
@@ -27,7 +26,8 @@ impl Brake {
         }
     }
 
-    /// Whether it changes a node's mark that has this value. That is the only record of an abort, so a pause leaves it.
+    /// Whether to overwrite a node's pause annotation. A pause keeps an existing value, which may be an abort's only
+    /// record.
     pub fn changes(self, value: Option<&str>) -> bool {
         match self {
             Self::Pause => value.is_none(),
@@ -50,11 +50,11 @@ pub fn writes(inputs: Inputs<'_>, brake: Brake) -> Vec<(PoolName, Vec<Write>)> {
         let ours = |it: &RolloutProgress| inputs.scope.pool_of(&it.group.plain_tags()).is_some();
         let mut aborted: Vec<_> =
             pools.iter().filter_map(RolloutProgress::of).filter(|it| ours(it) && it.is_under_way()).collect();
-        // Where a rollout has begun, the abort is about its change, and that holds the others that get it.
+        // Abort only the rollouts that have come furthest. Their failure then holds other pools with the same change.
         let how_far = |it: &RolloutProgress| (it.mark.is_some(), it.mark.is_some() || it.target.exists);
         let furthest = aborted.iter().map(how_far).max();
         aborted.retain(|it| Some(how_far(it)) == furthest);
-        // A run removes the mark of an abort once it has met it. A pause has to outlast that, and stops a run as well.
+        // Do not overwrite a pause: the abort tag is removed after the rollback, and the pause has to outlast that.
         let is_paused = |it: &RolloutProgress| it.group.tag(marks::PAUSED).is_some() && !it.is_aborted();
         let writes = |it: &RolloutProgress| {
             (!is_paused(it)).then(|| mark(it.group)).into_iter().chain(it.rollback_on_abort().writes).collect()
@@ -71,7 +71,7 @@ pub fn writes(inputs: Inputs<'_>, brake: Brake) -> Vec<(PoolName, Vec<Write>)> {
     ours.filter(|(pool, _)| is_included(pool)).map(|(pool, group)| (pool, vec![mark(group)])).collect()
 }
 
-/// The groups that poolwright drains and may not tag, so that their nodes bear the mark.
+/// The groups that poolwright drains but may not tag, so that a pause is recorded on their nodes.
 pub fn foreign_groups(inputs: Inputs<'_>) -> Vec<(PoolName, &Group)> {
     let rolled = discovered::found(inputs).into_iter().filter(|found| discovered::rolled_by(found).is_ok());
     let replaced =

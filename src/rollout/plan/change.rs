@@ -1,4 +1,4 @@
-//! What a rollout changes on nodes, in parts that are the same for pools whose other settings differ.
+//! Splits a rollout's change into parts, so that the same change can be recognised in pools that otherwise differ.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use crate::model::plan::Field;
 use crate::plan::nodes::{self, Freshness};
 use crate::plan::version;
 
-/// One release has an image for each architecture and variant, so their ids do not show that it is one change.
+/// Stands for any published image. One release has an AMI per architecture and variant, so ids cannot be compared.
 const PUBLISHED_IMAGE: &str = "a published image";
 
 pub fn of(progress: &RolloutProgress<'_>) -> NodeChange {
@@ -45,7 +45,7 @@ pub fn to_image(id: &str) -> String {
     format!("imageId {}", Value::from(id))
 }
 
-/// The new value of a single setting, and each word that joins or leaves a list or a text.
+/// The parts of a changed field: a scalar's new value, or each word added to or removed from a list or document.
 fn parts(field: &Field) -> Vec<String> {
     if !(field.document || field.before.is_array() || field.after.is_array()) {
         return vec![format!("{} {}", field.path, field.after)];

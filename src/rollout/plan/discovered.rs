@@ -1,4 +1,4 @@
-//! The rollout of a group made elsewhere. Only its nodes change.
+//! Plans the rollout of a discovered group, which another tool manages. Only its nodes change.
 
 use std::collections::BTreeSet;
 
@@ -84,7 +84,7 @@ fn roll(
         return None;
     }
     let change = if outdated.is_empty() { NodeChange::new() } else { change(inputs, group) };
-    // Nodes that a run has marked are put back or finished, whatever became of the change elsewhere.
+    // If a run has marked nodes already, the job must finish or restore them, even if another pool holds the change.
     let held = holds.on(inputs, &it.pool, &change).filter(|_| marked().next().is_none());
     let reasons = [(&outdated, "what the group now launches"), (&requested, REQUEST)];
     let reasons = reasons.iter().filter(|(ids, _)| !ids.is_empty()).map(|(_, why)| (*why).to_owned()).collect();
@@ -129,7 +129,7 @@ fn roll(
     Some(step.detail(pace))
 }
 
-/// What would make the cloud itself remove nodes, or bring no replacement. Only the group's owner can change it.
+/// A setting that would make the cloud remove nodes or launch no replacement. Only the group's owner can change it.
 fn obstacle(group: &Group) -> Option<String> {
     let suspended = |process: &str| group.spec.suspended_processes.contains(process);
     if group.unrollable.is_some() {

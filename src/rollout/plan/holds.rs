@@ -1,5 +1,5 @@
-//! What one pool's rollout means for the others that get the same change: a stop there holds them, and a proof there
-//! lets those follow that have no canary of their own.
+//! How pools that get the same change affect each other: a failure or pause in one pool holds the others, and a canary
+//! that passes releases the pools that have no canary.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,21 +15,21 @@ use crate::plan::inputs::Inputs;
 use crate::plan::nodes::{self, Freshness};
 use crate::plan::pool::Pool;
 
-/// Each by the parts of a change, and for every pool of the file, whether or not this run includes it.
+/// The state of each part of a change, over every pool of the file, whether or not this run includes the pool.
 #[derive(Default)]
 pub struct Holds<'a> {
     failed: BTreeMap<String, PoolName>,
     paused: BTreeMap<String, PoolName>,
-    /// A pool that has yet to prove it, and whether that or another such pool rolls in this run.
+    /// For each part, a pool that has yet to prove it, and whether that pool rolls in this run.
     unproven: BTreeMap<String, (&'a PoolName, bool)>,
     proven: NodeChange,
-    /// The inputs of the nodes that run in pools with nothing left to replace.
+    /// The fingerprint inputs of the nodes in pools that are fully up to date.
     running: BTreeSet<(Input, &'a str)>,
     /// The inputs of versions that failed in a pool, and that no pool with nodes asks for any more.
     given_up: BTreeMap<(Input, &'a str), &'a PoolName>,
 }
 
-/// How a group without a canary comes to a new version.
+/// What a group without a canary waits for before it gets a new version.
 pub struct Follows {
     /// What other pools have to prove in this run first.
     pub awaits: NodeChange,
@@ -83,7 +83,7 @@ impl<'a> Holds<'a> {
         holds
     }
 
-    /// Why `change` may not go on in `pool`, for what became of it in another.
+    /// Why `change` is held in `pool`: it has failed or is paused in another pool.
     pub fn on(&self, inputs: Inputs<'_>, pool: &PoolName, change: &NodeChange) -> Option<Pending> {
         let [failed, paused] = [&self.failed, &self.paused]
             .map(|stops| change.iter().filter_map(|part| stops.get(part)).find(|other| *other != pool));
@@ -91,7 +91,7 @@ impl<'a> Holds<'a> {
         failed.map(Pending::failed_in).or_else(|| paused.map(Pending::paused_in))
     }
 
-    /// Why a pool that has no group yet may not get one.
+    /// Why a new pool's group may not be created: its image has failed or is paused in another pool.
     pub fn on_new_group(&self, pool: &Pool<'_>) -> Option<Pending> {
         let change = pool.desired.template.image_id.iter().map(|id| change::to_image(id)).collect();
         self.on(pool.inputs, pool.name(), &change)

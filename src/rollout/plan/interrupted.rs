@@ -1,5 +1,5 @@
-//! What still has to be done for a group whose work is held: nodes that an interrupted run left out of service go
-//! back, and a request for nodes is recorded for the run that can meet it.
+//! What still has to be done for a group whose work is held: return to service the nodes that an interrupted run left
+//! out, and record any request to replace nodes for a later run.
 
 use std::collections::BTreeSet;
 
@@ -19,9 +19,9 @@ use crate::rollout::marks as node_marks;
 /// The version that a held group goes back to.
 pub struct PutBack {
     pub good: Launch,
-    /// Whether this step points the group at it, or one before it does.
+    /// Whether this step points the group at `good`. If not, an earlier step does.
     pub points: bool,
-    /// A canary has passed on the version that it leaves.
+    /// The version being left has passed its canary.
     pub proven: bool,
 }
 
@@ -29,7 +29,7 @@ fn marked<'a>(inputs: Inputs<'a>, group: &'a Group) -> impl Iterator<Item = &'a 
     inputs.marked_nodes.iter().copied().filter(|node| node_marks::group(node) == Some(group.name.as_str()))
 }
 
-/// The instances of `group` that are asked for, now or on record, and how many nodes on record name no instance.
+/// The instances requested for replacement, now or earlier, and how many requested nodes have no providerID.
 pub fn requested(inputs: Inputs<'_>, group: &Group) -> (BTreeSet<InstanceId>, usize) {
     let recorded: Vec<&Node> = marked(inputs, group).filter(|node| node_marks::requested(node)).collect();
     let named: BTreeSet<&InstanceId> = recorded.iter().filter_map(|node| node.instance.as_ref()).collect();
@@ -45,7 +45,7 @@ fn was_interrupted(inputs: Inputs<'_>, group: &Group) -> bool {
     }
 }
 
-/// The step that leaves `group` safe while the job `held` waits, if it is not so already.
+/// The step that keeps `group` in service on a working version while the job `held` waits, if a step is needed.
 pub fn put_back(inputs: Inputs<'_>, group: &Group, held: &Job, back: Option<PutBack>) -> Option<Step> {
     let points = back.as_ref().filter(|back| back.points).map(|back| &back.good);
     if inputs.options.skip_rollout || !(points.is_some() || was_interrupted(inputs, group)) {
@@ -75,7 +75,7 @@ fn step(group: &Group, held: &Job, back: Option<&PutBack>, requested: BTreeSet<I
     Step::new(Phase::Rollout, &held.pool, Action::Update, Kind::Nodes, group.name.as_str()).job(job, [])
 }
 
-/// Adds that step for each group whose every job is held, and the step that records a request which is.
+/// Adds a [`put_back`] step for each group whose jobs are all held, and a step to record each deferred request.
 pub fn complete(inputs: Inputs<'_>, steps: &mut Vec<Step>) {
     let runs = steps.iter().filter(|step| step.change.pending.is_none());
     let mut at_work: BTreeSet<GroupName> =

@@ -18,7 +18,7 @@ use crate::rollout::marks;
 const REVISION_DIGITS: usize = 12;
 
 pub fn for_pool(pool: &Pool<'_>, group: &Group, goal: Goal) -> Job {
-    // The group that a pool replaces launches nodes of its own kind.
+    // The pool's node shape does not apply to the old group that it `replaces`.
     let shape = (group.name == pool.desired.names.group).then(|| pool.desired.shape.clone());
     Job { shape, ..new(pool.inputs, pool.name(), group, &pool.desired.policy, goal) }
 }
@@ -52,7 +52,7 @@ pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &RolloutP
     }
 }
 
-/// It changes with the file, with the image that the lock file gives the pool, and with what a discovered group launches.
+/// A digest of the file and of the pool's fingerprint, locked image included, or of what a discovered group launches.
 pub fn revision(inputs: Inputs<'_>, pool: &PoolName, group: &Group) -> String {
     let asked = match inputs.pools.iter().find(|it| it.names.pool == *pool) {
         Some(desired) => Some(desired.stamp.fingerprint.to_string()),
@@ -68,7 +68,7 @@ fn despite_pause(inputs: Inputs<'_>) -> bool {
     inputs.options.requests(|it| it.now && it.names_nodes())
 }
 
-/// Why no node of `group` may be drained now, though nothing is wrong.
+/// Why `group` may not be drained now: it is paused, or outside its windows.
 pub fn on_hold(inputs: Inputs<'_>, group: &Group, policy: &RolloutPolicy) -> Option<Pending> {
     let paused = pause(inputs, group).filter(|_| !despite_pause(inputs)).map(|_| Pending::PAUSED.to_owned());
     paused
@@ -81,7 +81,7 @@ pub fn is_off_hours(inputs: Inputs<'_>, group: &Group, policy: &RolloutPolicy) -
     pause(inputs, group).is_some() || policy.closed(inputs.now).is_some()
 }
 
-/// Why no node is replaced in this run, if that was asked.
+/// The reason to defer a rollout under `--skip-rollout`.
 pub fn skipped(inputs: Inputs<'_>) -> Option<Pending> {
     inputs.options.skip_rollout.then(|| Pending::deferred("--skip-rollout leaves the nodes as they are"))
 }
@@ -95,8 +95,8 @@ pub fn cannot_remove(inputs: Inputs<'_>, group: &Group, policy: &RolloutPolicy) 
     skipped.or_else(|| on_hold(inputs, group, policy))
 }
 
-/// Says which drains run together. What an interrupted run left is mended first, and groups with no canary go last.
-/// Pools that get smaller go one at a time, or each would count on the same room.
+/// Assigns steps to waves that run together. Interrupted work goes first, and groups with no canary go last. Pools that
+/// get smaller go one at a time, or each would count on the same room.
 pub fn order(inputs: Inputs<'_>, steps: &mut [Step]) {
     let first_zone =
         |step: &Step| step.work.job.as_ref().and_then(|job| inputs.live.groups.get(&job.group)?.zones.first());

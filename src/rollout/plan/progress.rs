@@ -25,9 +25,9 @@ pub struct RolloutProgress<'a> {
     pub instances: Vec<(&'a Instance, Freshness)>,
     /// The file asks for other nodes than the pool had, so those without a fingerprint go too.
     pub rolls: bool,
-    /// By this run, or by one that could only record it.
+    /// The instances requested for replacement, by this run or by an earlier run that could only record the request.
     pub requested: BTreeSet<InstanceId>,
-    /// Recorded requests for nodes that name no instance. The job finds those.
+    /// How many requested nodes have no providerID. The job finds their instances.
     pub also_requested: usize,
 }
 
@@ -74,7 +74,7 @@ impl<'a> RolloutProgress<'a> {
         self.pool.recorded(marks::EARLIER).is_some_and(|keys| keys.contains(&nodes_key(self.pool.desired)))
     }
 
-    /// The record of earlier kinds of node, with the present one added, if the file now asks for another.
+    /// The new value of the record of earlier node configurations, if the current one is about to be replaced.
     pub fn earlier(&self) -> Option<String> {
         let launched = self.pool.launched_version()?;
         let all_run_it = self.group.running().all(|instance| instance.launch.as_ref() == Some(&launched.launch()));
@@ -86,7 +86,7 @@ impl<'a> RolloutProgress<'a> {
         })
     }
 
-    /// What the version that is on record as failed has, and the file no longer asks for.
+    /// The fingerprint inputs of the recorded failed version that the file no longer asks for.
     pub fn given_up(&self) -> Vec<(Input, &'a str)> {
         let versions = self.pool.live.versions.get(&self.target.launch.template).into_iter().flat_map(|it| it.values());
         let (failed, mixed) = (self.group.tag(marks::FAILED), self.group.spec.mixed_instances.as_ref());
@@ -98,7 +98,7 @@ impl<'a> RolloutProgress<'a> {
         inputs.into_iter().map(|input| (input, failed.digest(input))).collect()
     }
 
-    /// Whether a node without a fingerprint was there before a change that the file has since given up.
+    /// Whether a node without a fingerprint predates a change that the file has since reverted.
     fn predates_change(&self, instance: &Instance) -> bool {
         let first = Launch { template: self.target.launch.template.clone(), version: VersionRef::Number(1) };
         let as_adopted = || nodes::of_version(self.pool.desired, self.pool.live.version(&first)) == Freshness::Current;
@@ -120,7 +120,7 @@ impl<'a> RolloutProgress<'a> {
         self.pool.desired.policy.strategy == Strategy::None && !asked
     }
 
-    /// Left alone by request, or in Standby by somebody else's doing.
+    /// Whether `instance` stays: the request or `strategy: None` excludes it, or somebody else put it in Standby.
     pub fn is_spared(&self, instance: &Instance) -> bool {
         let theirs = instance.state == Lifecycle::Standby && self.mark.is_none();
         theirs
@@ -155,7 +155,7 @@ impl<'a> RolloutProgress<'a> {
         aborted.as_deref().or(self.group.tag(marks::FAILED)) == Some(&nodes_key(self.pool.desired))
     }
 
-    /// Whether a change has yet to reach all the nodes. A file from before the pool's present nodes is no such change.
+    /// Whether a change has yet to reach all the nodes. A file older than the current nodes does not count as a change.
     pub fn is_under_way(&self) -> bool {
         self.mark.is_some() || (self.rolls && !self.target_is_earlier() && !self.is_reverted())
     }
@@ -177,7 +177,7 @@ impl<'a> RolloutProgress<'a> {
         good.filter(|_| self.rolls)
     }
 
-    /// The way back from the target.
+    /// The rollback to make if the target version fails.
     pub fn rollback(&self) -> Rollback {
         let key = self.rolls.then(|| nodes_key(self.pool.desired));
         let before = self.launched().filter(|before| self.rolls && **before != self.target.launch);
@@ -187,15 +187,15 @@ impl<'a> RolloutProgress<'a> {
         }
     }
 
-    /// The way back from what an abort is about. The group says which version that is, since whoever aborts may have
-    /// the file from before the change, or from after it.
+    /// The rollback for `roll --abort`. The version to abort is read from the group, because the user's checkout may be
+    /// from before or after the change.
     pub fn rollback_on_abort(&self) -> Rollback {
         let (version, key) = self.abandoned();
         let good = self.mark.as_ref().and_then(|mark| mark.good.clone());
         self.way_back(version, key, good.or_else(|| self.good().filter(|_| self.is_under_way())))
     }
 
-    /// The version that an abort gives up, and what that is remembered by.
+    /// The version that an abort gives up, and the key that records it as failed.
     fn abandoned(&self) -> (Option<Launch>, Option<String>) {
         let target = (Some(self.target.launch.clone()), Some(nodes_key(self.pool.desired)));
         let Some(good) = self.mark.as_ref().and_then(|mark| mark.good.as_ref()) else {

@@ -1,4 +1,4 @@
-//! Setting and lifting the marks that stop rollouts.
+//! Pauses, resumes and aborts rollouts, by tags on groups and annotations on nodes.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,8 @@ use crate::run::observe::each;
 use crate::run::observed_state::Error;
 
 impl<T: Target> Run<T> {
-    /// Marks every group that `brake` is about, and gives their pools. One that cannot be marked spares no other.
+    /// Applies `brake` to every group concerned, and returns their pools. A failure in one group does not stop the
+    /// others.
     pub async fn brake(&mut self, brake: Brake) -> Result<BTreeSet<PoolName>, Error> {
         let groups = self.observed.with_inputs(None, &self.options, |inputs| brake::writes(inputs, brake));
         let in_order = async |writes: &[_]| {
@@ -32,13 +33,14 @@ impl<T: Target> Run<T> {
         Ok(groups.into_iter().map(|(pool, _)| pool).chain(foreign?).collect())
     }
 
-    /// Lifts the abort of each group that is not ours. One of ours has it on record with its version.
+    /// Clears the abort from the nodes of groups that we do not own. Our own groups record an abort as a failed
+    /// version.
     pub async fn forget_aborts(&mut self) -> Result<(), Error> {
         self.mark_nodes(|_, value| (value == Some(crate::model::marks::ABORT)).then_some(None)).await.map(drop)
     }
 
-    /// Gives each node of a group that is not ours the mark that `decide` wants, given whether the group is being
-    /// rolled and the node's mark as it is.
+    /// Sets the pause annotation on the nodes of groups that we do not own. `decide` gets whether the group is rolling
+    /// and the node's current value, and returns `None` to leave the node alone.
     async fn mark_nodes(
         &mut self,
         decide: impl Fn(bool, Option<&str>) -> Option<Option<&'static str>>,

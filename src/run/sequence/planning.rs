@@ -42,7 +42,7 @@ impl<T: Target> Run<T> {
         self.observed.plan(self.target.commit(), &self.options)
     }
 
-    /// Adds what only Kubernetes knows of the file's own resources, and says whether there is any such thing.
+    /// Adds node images and add-on objects from Kubernetes to the observed state. Returns whether either was needed.
     async fn complete_survey(&mut self) -> Result<bool, Error> {
         let follows = !self.observed.followers(self.target.config(), &self.options).is_empty();
         if follows {
@@ -51,7 +51,7 @@ impl<T: Target> Run<T> {
         }
         let objects = self.observed.involves_objects(&self.options);
         if objects {
-            // Out of reach is a note, which the survey words.
+            // An unreachable cluster is not an error: `read_objects` adds a note.
             let cluster = match self.target.shows_objects() {
                 true if self.options.skip_rollout => self.known_cluster(),
                 true => self.try_cluster().await,
@@ -62,7 +62,7 @@ impl<T: Target> Run<T> {
         Ok(follows || objects)
     }
 
-    /// Another file's survey of the same cluster.
+    /// The observed state for another file of the same cluster.
     pub async fn survey_of(&self, config: &Config) -> Result<ObservedState, Error> {
         let mut observed = ObservedState::take(&self.cloud, config, &self.options, self.observed.taken).await?;
         let cluster = self.known_cluster();
@@ -96,7 +96,7 @@ impl<T: Target> Run<T> {
         Ok(Arc::clone(self.cluster.insert(cluster)))
     }
 
-    /// For commands that do without Kubernetes, which is often out of a hosted runner's reach.
+    /// Tries to connect once, for commands that can do without Kubernetes, which a hosted runner often cannot reach.
     pub async fn try_cluster(&mut self) -> Result<Arc<T::Cluster>, String> {
         if self.unreachable.is_none() {
             self.unreachable = self.cluster().await.err().map(in_words);
@@ -111,13 +111,12 @@ impl<T: Target> Run<T> {
 
     /// Adds to the plan what the nodes show and which drains would be blocked, or says what was not checked.
     pub async fn forecast(&mut self) {
-        // It may plan again, which drops the notices that were added before.
+        // `read_nodes` goes first because it may plan again, which drops earlier notices.
         self.read_nodes().await;
         self.warn().await;
     }
 
-    /// Plans again with what only the nodes show: objects that instances have left behind, requests on record,
-    /// and what an interrupted run has left.
+    /// Plans again with what only the nodes show: stale Node objects, recorded requests and interrupted work.
     pub async fn read_nodes(&mut self) {
         let is_about_sizes = self.options.only_grow || self.options.scale.is_some();
         let has_groups =
@@ -140,7 +139,7 @@ impl<T: Target> Run<T> {
         }
         self.observed.nodes = Some(nodes);
         let mut program = self.plan()?;
-        // A command may have added a notice of its own, which stands for as long as the changes do.
+        // Keep any notice that a command has added, unless the changes are now different.
         if program.plan.changes == self.program.plan.changes {
             let mut own = std::mem::take(&mut self.program.plan.notices);
             own.retain(|notice| !program.plan.notices.contains(notice));
