@@ -123,7 +123,7 @@ async fn earlier_changes(session: &Session, base: Base) -> Result<Vec<Change>> {
         Base::Same => Ok(session.program.plan.changes.clone()),
         Base::Changed(config) if desired::scope(&config) == session.observed.scope => {
             // The base may name subnets, images and roles that the first survey had no reason to read.
-            let observed = session.survey_of(&config).await?;
+            let observed = session.observed_state_of(&config).await?;
             Ok(observed.plan(session.target.source.commit.as_ref(), &session.options)?.plan.changes)
         }
         Base::Changed(_) | Base::Absent => Ok(Vec::new()),

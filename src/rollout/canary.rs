@@ -92,7 +92,9 @@ fn failed_launch(turn: &mut Turn<'_>, capacity: &Capacity) -> Option<String> {
     let stalled = awaited && turn.stalled_for(turn.job.policy.ready_timeout);
     if hopeless || (stalled && (broken || turn.phase.is_unproven())) {
         turn.memory.fault = failure.filter(|it| it.no_capacity).map(|_| Fault::NoCapacity);
-        return Some(failure.map_or_else(|| turn.timed_out(), |failure| failure.message.clone()));
+        return Some(
+            failure.map_or_else(|| turn.timed_out(turn.job.policy.ready_timeout), |failure| failure.message.clone()),
+        );
     }
     // A fall in desired capacity may mean that the canary was launched and terminated between polls, or between runs.
     let surged = turn.in_state(NodeState::Standby);

@@ -71,7 +71,7 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
         turn.end(End::Done);
     } else if turn.stalled_for(time_limit(turn)) && turn.count(|state| state == NodeState::Returning) == 0 {
         let error_type = if turn.lacks_capacity() { ErrorType::NoCapacity } else { ErrorType::Other };
-        turn.end(End::Stopped(turn.timed_out(), error_type));
+        turn.end(End::Stopped(turn.timed_out(time_limit(turn)), error_type));
     }
     let ending = turn.memory.ending.clone()?;
     // Ending the job can move Standby nodes to `Returning`, so count again.

@@ -288,7 +288,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cordon_and_a_shield_that_somebody_else_set_stay() {
+    fn a_cordon_and_a_scale_down_annotation_that_somebody_else_set_stay() {
         let annotations = [(SCALE_DOWN_DISABLED.to_owned(), "true".to_owned())].into();
         let theirs = Node { unschedulable: true, annotations, ..Node::default() };
         assert_eq!(mark(&mark(&theirs, &draining()), &Marks::default()), theirs);

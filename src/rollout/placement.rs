@@ -21,7 +21,7 @@ use self::affinity::Neighbours;
 pub use self::future::future_node;
 use self::node_info::{NodeInfo, Origin, PodInfo};
 use self::obstacle::Obstacle;
-use self::spread::{Skew, Tallies};
+use self::spread::{CountsBySpread, Skew};
 use self::volumes::Volumes;
 pub use self::volumes::tie;
 use super::inventory::{Inventory, Need};
@@ -71,7 +71,7 @@ pub struct Placement<'a> {
     candidates: usize,
     growth: Vec<Growth>,
     additions: Vec<Addition>,
-    tallies: Tallies<'a>,
+    by_spread: CountsBySpread<'a>,
     /// How many existing nodes had their pods read and were given no pod.
     searched_in_vain: usize,
     searched: usize,
@@ -141,7 +141,7 @@ impl<'a> Placement<'a> {
             layout: Layout { inventory, emptied, node_infos, holds: vec![], moved: BTreeMap::new(), repellers: vec![] },
             growth,
             additions: Vec::new(),
-            tallies: Tallies::default(),
+            by_spread: CountsBySpread::default(),
             searched_in_vain: 0,
             searched: 0,
         }
@@ -184,7 +184,7 @@ impl<'a> Placement<'a> {
             pod_info: PodInfo::standing_in_for(attempt.pod),
             volumes,
             neighbours: Neighbours::of(&self.layout, attempt)?,
-            skews: self.tallies.skews(&self.layout, attempt)?,
+            skews: self.by_spread.skews(&self.layout, attempt)?,
         })
     }
 
@@ -278,7 +278,7 @@ impl<'a> Placement<'a> {
             self.layout.holds.retain(|hold| hold.pod_info.pod.id != pod.id);
             self.layout.repellers.retain(|(pod_info, _)| pod_info.pod.id != pod.id);
             self.layout.node_infos.iter_mut().for_each(|node_info| node_info.release(&pod.id));
-            self.tallies = Tallies::default();
+            self.by_spread = CountsBySpread::default();
         }
     }
 

@@ -21,7 +21,7 @@ use crate::model::write::GroupWrite;
 
 /// The shortest time limit for a return, whatever `readyTimeout` is. An instance behind a load balancer takes five
 /// minutes just to reach Standby.
-const PATIENCE: Duration = Duration::from_mins(10);
+const TIME_LIMIT: Duration = Duration::from_mins(10);
 
 /// Advances the first returning node, and returns the instances to terminate with a decrement.
 pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeSet<InstanceId>, Need> {
@@ -43,7 +43,7 @@ pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeS
     if moving {
         turn.progress();
     }
-    if turn.memory.since.progress.is_some_and(|at| turn.since(at) >= PATIENCE.max(turn.job.policy.ready_timeout)) {
+    if turn.memory.since.progress.is_some_and(|at| turn.since(at) >= TIME_LIMIT.max(turn.job.policy.ready_timeout)) {
         let why = format!("gave up waiting for {}", words::some_of(&turn.waiting));
         returning.iter().for_each(|member| leave(turn, member, &why));
         return Ok(BTreeSet::new());
@@ -75,7 +75,8 @@ pub fn desired_after(turn: &Turn<'_>, member: &Member<'_>) -> u32 {
     }
 }
 
-/// The instances in excess once all of `returning` are back. The newest are chosen, so never a healthy old node.
+/// The instances in excess once all of `returning` are back. Failed and unjoined instances are chosen
+/// first and then the newest, so that the replacements go before the old nodes.
 fn surplus<'a>(turn: &Turn<'a>, returning: &[Member<'a>]) -> Vec<Member<'a>> {
     let group = &turn.snapshot.group;
     let paired: BTreeSet<_> = returning.iter().filter_map(|member| group.replacements.get(member.id())).collect();

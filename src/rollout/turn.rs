@@ -290,9 +290,9 @@ impl<'a> Turn<'a> {
         !self.is_draining() && self.memory.since.progress.is_some_and(|at| self.since(at) >= time_limit)
     }
 
-    pub fn timed_out(&self) -> String {
+    pub fn timed_out(&self, after: Duration) -> String {
         let what =
             if self.waiting.is_empty() { "the group to change".to_owned() } else { words::some_of(&self.waiting) };
-        format!("gave up after {} waiting for {what}", words::span(self.job.policy.ready_timeout.as_secs()))
+        format!("gave up after {} waiting for {what}", words::span(after.as_secs()))
     }
 }

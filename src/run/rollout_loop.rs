@@ -27,7 +27,7 @@ use crate::rollout::{self, Action, Decision, End, Memory, Snapshot, Undo, Wait};
 const POLL: Duration = Duration::from_secs(2);
 
 /// How long transient errors are retried before the job fails.
-const PATIENCE: Duration = Duration::from_mins(5);
+const TIME_LIMIT: Duration = Duration::from_mins(5);
 
 /// A run that is told to stop has five seconds in all, and has to release its Lease too.
 const UNDO_WITHIN: Duration = Duration::from_secs(2);
@@ -151,7 +151,7 @@ async fn roll_back(
     for write in rollback.writes.iter().chain(&met) {
         let began = Instant::now();
         while let Err(error) = ports.cloud.write(write).await {
-            if is_final(&error) || began.elapsed() >= PATIENCE {
+            if is_final(&error) || began.elapsed() >= TIME_LIMIT {
                 return Err(error);
             }
             sleep(POLL).await;
@@ -221,7 +221,7 @@ impl<'a> Loop<'a> {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => failing_since = None,
                 Err(error)
-                    if is_final(&error) || failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE =>
+                    if is_final(&error) || failing_since.get_or_insert_with(Instant::now).elapsed() >= TIME_LIMIT =>
                 {
                     return Err(error);
                 }

@@ -116,7 +116,7 @@ async fn the_checker_sees_each_way_of_dropping_a_pod() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_autoscaler_removes_empty_nodes_unless_they_are_shielded() {
+async fn the_autoscaler_removes_empty_nodes_unless_scale_down_is_disabled() {
     let (sim, group) = world(2, 2);
     let annotations = [("cluster-autoscaler.kubernetes.io/scale-down-disabled".into(), Some("true".into()))].into();
     let (_, node) = first(&sim, &group);

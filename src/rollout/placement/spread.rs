@@ -15,7 +15,7 @@ type Counts = BTreeMap<String, usize>;
 
 /// Counting takes a pass over every node, so the pods of a workload share one count, which follows their moves.
 #[derive(Default)]
-pub struct Tallies<'a>(BTreeMap<PodQuery, Vec<DomainCounts<'a>>>);
+pub struct CountsBySpread<'a>(BTreeMap<PodQuery, Vec<DomainCounts<'a>>>);
 
 struct DomainCounts<'a> {
     /// The pod that the count was made for, whose selectors and tolerations say which nodes count.
@@ -45,7 +45,7 @@ pub struct Skew<'a> {
     counts_itself: bool,
 }
 
-impl<'a> Tallies<'a> {
+impl<'a> CountsBySpread<'a> {
     pub fn skews(&mut self, layout: &Layout<'a>, attempt: Attempt<'a>) -> Result<Vec<Skew<'a>>, Need> {
         attempt.pod.constraints.spread.iter().map(|spread| self.skew(layout, attempt, spread)).collect()
     }
@@ -54,13 +54,13 @@ impl<'a> Tallies<'a> {
         let Some(query) = reads::of_spread(attempt.pod, spread) else {
             return Ok(DomainCounts::empty(attempt, spread).skew(attempt));
         };
-        let tallies = self.0.entry(query.clone()).or_default();
-        let place = tallies.iter().position(|it| it.serves(attempt, spread)).unwrap_or(tallies.len());
-        if place == tallies.len() {
-            tallies.push(DomainCounts::count(layout, attempt, spread, query)?);
+        let by_spread = self.0.entry(query.clone()).or_default();
+        let place = by_spread.iter().position(|it| it.serves(attempt, spread)).unwrap_or(by_spread.len());
+        if place == by_spread.len() {
+            by_spread.push(DomainCounts::count(layout, attempt, spread, query)?);
         }
-        tallies[place].follow(layout);
-        Ok(tallies[place].skew(attempt))
+        by_spread[place].follow(layout);
+        Ok(by_spread[place].skew(attempt))
     }
 }
 
@@ -80,21 +80,22 @@ impl<'a> DomainCounts<'a> {
 
     fn count(layout: &Layout<'a>, attempt: Attempt<'a>, spread: &'a Spread, query: PodQuery) -> Result<Self, Need> {
         let inventory = layout.inventory;
-        let mut tally = Self::empty(attempt, spread);
+        let mut domain_counts = Self::empty(attempt, spread);
         let coming = || layout.node_infos.iter().filter(|node_info| node_info.origin == Origin::Coming);
         let nodes = inventory.nodes.iter().map(AsRef::as_ref).chain(coming().map(|node_info| node_info.node.as_ref()));
-        tally.domains = nodes.filter_map(|node| tally.domain(layout, node)).collect::<BTreeSet<_>>().len();
+        domain_counts.domains =
+            nodes.filter_map(|node| domain_counts.domain(layout, node)).collect::<BTreeSet<_>>().len();
         for pod in inventory.pods(query)?.iter().filter(|pod| pod.deleted_at.is_none()) {
             let node = pod.node.as_ref().and_then(|name| inventory.node(name));
-            if let Some(domain) = node.and_then(|node| tally.domain(layout, node)) {
-                tally.counted.insert(&pod.id, domain);
-                add(&mut tally.counts, domain);
+            if let Some(domain) = node.and_then(|node| domain_counts.domain(layout, node)) {
+                domain_counts.counted.insert(&pod.id, domain);
+                add(&mut domain_counts.counts, domain);
             }
         }
         for node_info in coming() {
-            node_info.own_pods().iter().for_each(|daemon| tally.arrive(layout, daemon, node_info));
+            node_info.own_pods().iter().for_each(|daemon| domain_counts.arrive(layout, daemon, node_info));
         }
-        Ok(tally)
+        Ok(domain_counts)
     }
 
     fn serves(&self, attempt: Attempt<'a>, spread: &Spread) -> bool {

@@ -31,7 +31,7 @@ impl<T: Target> Run<T> {
             saved: None,
             grown: Default::default(),
         };
-        if run.complete_survey().await? {
+        if run.observe_the_rest().await? {
             run.program = run.plan()?;
         }
         Ok(run)
@@ -43,7 +43,7 @@ impl<T: Target> Run<T> {
     }
 
     /// Adds node images and add-on objects from Kubernetes to the observed state. Returns whether either was needed.
-    async fn complete_survey(&mut self) -> Result<bool, Error> {
+    async fn observe_the_rest(&mut self) -> Result<bool, Error> {
         let follows = !self.observed.followers(self.target.config(), &self.options).is_empty();
         if follows {
             let cluster = self.try_cluster().await;
@@ -63,7 +63,7 @@ impl<T: Target> Run<T> {
     }
 
     /// The observed state for another file of the same cluster.
-    pub async fn survey_of(&self, config: &Config) -> Result<ObservedState, Error> {
+    pub async fn observed_state_of(&self, config: &Config) -> Result<ObservedState, Error> {
         let mut observed = ObservedState::take(&self.cloud, config, &self.options, self.observed.taken).await?;
         let cluster = self.known_cluster();
         if cluster.is_ok() {
@@ -83,7 +83,7 @@ impl<T: Target> Run<T> {
         if let Some(cluster) = self.cluster.as_ref().filter(|_| needs_nodes && !self.options.skip_rollout) {
             self.observed.nodes = Some(cluster.nodes().await?);
         }
-        self.complete_survey().await?;
+        self.observe_the_rest().await?;
         self.program = self.plan()?;
         Ok(())
     }

@@ -17,7 +17,7 @@ const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/shop/daemonsets";
 const AT_ONCE: &str = "gracePeriodSeconds=0";
 
 /// How long a pod that is said to fit may stay Pending. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIME_LIMIT: Duration = Duration::from_secs(90);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -141,7 +141,7 @@ fn verdicts(plane: &ControlPlane, cases: &[Case], expected: impl Fn(usize) -> bo
         let tried = pending.values().all(|reason| !reason.is_empty());
         let reasons: Vec<_> = cases.iter().map(|case| pending.remove(case.stand_in().as_str())).collect();
         let settled = reasons.iter().enumerate().all(|(number, reason)| reason.is_none() || !expected(number));
-        if (tried && settled) || started.elapsed() > PATIENCE {
+        if (tried && settled) || started.elapsed() > TIME_LIMIT {
             assert!(tried, "the scheduler has not tried every pod");
             return reasons;
         }
