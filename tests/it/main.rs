@@ -2,9 +2,9 @@
 
 mod access;
 mod action;
-mod addon;
-mod agreement;
 mod apply;
+mod autoscaler;
+mod autoscaler_check;
 mod boot;
 mod commits;
 mod config;

@@ -42,12 +42,11 @@ fn at(key: &str) -> String {
 }
 
 fn check_identity(file: &File, credentials: AutoscalerCredentials, top: &mut Section) {
-    let top = &mut top.depending_on(&["roleArn", "credentials", "enabled", "clusterAutoscalerSupport"]);
     let iam = &file.addons.cluster_autoscaler.iam;
     let on_nodes = credentials == AutoscalerCredentials::NodeRole;
     let needs_eks = !on_nodes && (credentials == AutoscalerCredentials::PodIdentity || iam.role_arn.is_none());
     if needs_eks && file.api_server.is_some() {
-        top.error(
+        top.depending_on(&["roleArn", "credentials", "enabled", "clusterAutoscalerSupport"]).error(
             &at(if iam.credentials.is_some() { "iam.credentials" } else { "enabled" }),
             format!("cluster-autoscaler has no credentials: a role for {} needs EKS", spelling(credentials)),
             format!("{MARK_A_POOL}, to use its nodes' role; or give iam.roleArn with `iam.credentials: IRSA`"),
@@ -55,11 +54,15 @@ fn check_identity(file: &File, credentials: AutoscalerCredentials, top: &mut Sec
     }
     if on_nodes && iam.role_arn.is_some() {
         let message = "iam.roleArn cannot be used with NodeRole, under which it has the nodes' role";
-        top.error(&at("iam.roleArn"), message, "remove it, or set iam.credentials to PodIdentity or IRSA");
+        top.depending_on(&["credentials"]).error(
+            &at("iam.roleArn"),
+            message,
+            "remove it, or set iam.credentials to PodIdentity or IRSA",
+        );
     }
     if iam.permissions_boundary.is_some() && (on_nodes || iam.role_arn.is_some()) {
         let message = "poolwright makes no role for cluster-autoscaler here, so there is none to cap";
-        top.error(&at("iam.permissionsBoundary"), message, "remove it");
+        top.depending_on(&["credentials"]).error(&at("iam.permissionsBoundary"), message, "remove it");
     }
 }
 
@@ -77,25 +80,32 @@ fn check_scope_tag(file: &File, top: &mut Section) {
 }
 
 fn check_place(file: &File, credentials: AutoscalerCredentials, top: &mut Section) {
-    let top = &mut top.depending_on(&["clusterAutoscalerSupport", "enabled", "minSize"]);
     let hosts: Vec<&Pool> = file.autoscaler_hosts().collect();
     if hosts.is_empty() && credentials == AutoscalerCredentials::NodeRole {
         let message = "cluster-autoscaler has nowhere to run: under NodeRole it needs a pool that lends its role";
-        top.error(&at("iam.credentials"), message, MARK_A_POOL);
+        top.depending_on(&["clusterAutoscalerSupport", "enabled"]).error(&at("iam.credentials"), message, MARK_A_POOL);
     } else if !hosts.is_empty() && hosts.iter().all(|pool| pool.sizes().0 == 0) {
         let names = words::some_of(hosts.iter().map(|pool| &pool.name));
         let message =
             format!("cluster-autoscaler may run only on {names}, which can scale to zero and never come back");
-        top.error(&at("enabled"), message, MARK_A_POOL);
+        top.depending_on(&["clusterAutoscalerSupport", "enabled", "minSize"]).error(
+            &at("enabled"),
+            message,
+            MARK_A_POOL,
+        );
     }
 }
 
 fn check_host(file: &File, pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["clusterAutoscalerSupport", "enabled"]);
     if !pool.cluster_autoscaler_support.enabled {
         if pool.node_labels.contains_key(HOST_LABEL) {
             let message = format!("the label `{HOST_LABEL}` would draw cluster-autoscaler to this pool");
-            section.key_error("nodeLabels", HOST_LABEL, message, format!("remove it, or set {SUPPORT}"));
+            section.depending_on(&["clusterAutoscalerSupport", "enabled"]).key_error(
+                "nodeLabels",
+                HOST_LABEL,
+                message,
+                format!("remove it, or set {SUPPORT}"),
+            );
         }
         return;
     }
@@ -116,7 +126,6 @@ fn check_host(file: &File, pool: &Pool, section: &mut Section) {
 }
 
 fn check_container(file: &File, top: &mut Section) {
-    let top = &mut top.depending_on(&["kubernetesVersion", "image"]);
     let addon = &file.addons.cluster_autoscaler;
     if !addon.deploy {
         for key in
@@ -126,7 +135,11 @@ fn check_container(file: &File, top: &mut Section) {
         }
     } else if addon.image.is_none() && file.api_server.is_some() && file.kubernetes_version.is_none() {
         let message = "without EKS, the cluster's version is not known, and cluster-autoscaler's image must match it";
-        top.error(&at("enabled"), message, format!("set kubernetesVersion, or {ADDON}.image"));
+        top.depending_on(&["kubernetesVersion", "image"]).error(
+            &at("enabled"),
+            message,
+            format!("set kubernetesVersion, or {ADDON}.image"),
+        );
     }
     check_resources(&addon.resources, top);
     for (name, values) in &addon.options {

@@ -36,7 +36,6 @@ pub fn check(file: &File, report: &mut Report) {
 }
 
 fn check_subnets(file: &File, top: &mut Section) {
-    let top = &mut top.depending_on(&["id", "idFromStackOutput"]);
     if file.subnets.is_empty() && !file.worker.node_pools.is_empty() {
         let hint = "list them at the top, as in `subnets: [{name: private-a, id: subnet-0a1b2c3d}]`";
         top.error("subnets", "there are no subnets to launch nodes in", hint);
@@ -47,7 +46,7 @@ fn check_subnets(file: &File, top: &mut Section) {
     }
     for (index, subnet) in file.subnets.iter().enumerate() {
         if subnet.id.is_some() == subnet.id_from_stack_output.is_some() {
-            top.error(
+            top.depending_on(&["id", "idFromStackOutput"]).error(
                 &format!("subnets[{index}]"),
                 format!("subnet `{}` needs exactly one of id and idFromStackOutput", subnet.name),
                 "poolwright creates no subnets: give an existing one's id, or the CloudFormation export that holds it",
@@ -57,11 +56,10 @@ fn check_subnets(file: &File, top: &mut Section) {
 }
 
 fn check_subnet_names(known: &BTreeSet<&str>, pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["subnets"]);
     for (index, subnet) in pool.subnets.iter().enumerate() {
         if !known.is_empty() && !known.contains(subnet.name.as_str()) {
             let (path, name) = (format!("subnets[{index}].name"), &subnet.name);
-            section.error_with(&path, format!("no subnet is named `{name}`"), || {
+            section.depending_on(&["subnets"]).error_with(&path, format!("no subnet is named `{name}`"), || {
                 suggestion(name, known.iter().copied(), format!("the file has {}", words::some_of(known)))
             });
         }
@@ -98,10 +96,9 @@ fn is_cidr(text: &str) -> bool {
 }
 
 fn check_without_eks(file: &File, pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["kubernetesVersion", "amiId"]);
     if pool.ami_id.is_none() && file.written_version(pool).is_none() {
         let message = "with apiServer, an image needs kubernetesVersion or amiId";
-        section.error(
+        section.depending_on(&["kubernetesVersion", "amiId"]).error(
             "image",
             message,
             "EKS is not asked for the cluster's version, so write it at the top of the file",

@@ -31,9 +31,12 @@ pub fn check(file: &File, report: &mut Report) {
 }
 
 fn check_entry(entry: &Discover, section: &mut Section) {
-    let section = &mut section.depending_on(&["match", "name", "project"]);
     if entry.spec.is_some() == entry.name.is_some() {
-        section.error("", "a discover entry needs exactly one of match and name", "make each an entry of its own");
+        section.depending_on(&["match", "name"]).error(
+            "",
+            "a discover entry needs exactly one of match and name",
+            "make each an entry of its own",
+        );
     }
     if let Some(Err(fault)) = entry.spec.as_deref().map(str::parse::<Search>) {
         section.error("match", fault.to_string(), GRAMMAR);
@@ -46,8 +49,14 @@ fn check_entry(entry: &Discover, section: &mut Section) {
         );
     }
     match (entry.is_on_gce(), &entry.project) {
-        (true, None) => section.error("match", "a `mig:` match needs a project", "add `project` beside it"),
-        (false, Some(_)) => section.error("project", "only a `mig:` match has a project", "remove it"),
+        (true, None) => section.depending_on(&["project"]).error(
+            "match",
+            "a `mig:` match needs a project",
+            "add `project` beside it",
+        ),
+        (false, Some(_)) => {
+            section.depending_on(&["match"]).error("project", "only a `mig:` match has a project", "remove it")
+        }
         _ => {}
     }
     if entry.is_on_gce() && !entry.exclude_tags.is_empty() {
@@ -77,9 +86,12 @@ fn check_entry(entry: &Discover, section: &mut Section) {
 }
 
 fn check_pool(pool: &Pool, declared: &BTreeSet<String>, section: &mut Section) {
-    let section = &mut section.depending_on(&["name"]);
     if pool.adopt && pool.auto_scaling_group.name.is_none() {
-        section.error("adopt", "adopt needs the name of the group to take over", "add autoScalingGroup.name");
+        section.depending_on(&["name"]).error(
+            "adopt",
+            "adopt needs the name of the group to take over",
+            "add autoScalingGroup.name",
+        );
     }
     if let Some(old) = pool.replaces.as_ref().filter(|old| declared.contains(*old)) {
         let message = format!("`{old}` is still a pool of this file, so it would be filled again as it is emptied");

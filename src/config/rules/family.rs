@@ -19,7 +19,6 @@ const OWN_SETTINGS: [(&str, &str, &str); 6] = [
 ];
 
 pub fn check(pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["family"]);
     check_keys(pool, section);
     match pool.image.family {
         Family::Al2023 => {}
@@ -56,7 +55,11 @@ fn check_keys(pool: &Pool, section: &mut Section) {
         ("efa", pool.efa, !family.is_windows(), "EKS has Elastic Fabric Adapters on Linux only"),
     ];
     for (path, _, _, hint) in keys.into_iter().filter(|(_, given, applies, _)| *given && !applies) {
-        section.error(path, format!("{path} does not apply to the family {}", spelling(family)), hint);
+        section.depending_on(&["family"]).error(
+            path,
+            format!("{path} does not apply to the family {}", spelling(family)),
+            hint,
+        );
     }
 }
 
@@ -103,24 +106,30 @@ fn fits_toml(value: &Value) -> bool {
 }
 
 fn check_windows(pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["amiId"]);
     if pool.ami_id.is_none() && pool.root_volume.size < WINDOWS_DISK {
         let message = format!("a Windows image needs a root volume of {WINDOWS_DISK} GiB or more");
-        section.error("rootVolume.size", message, "raise it: EC2 launches nothing on a disk smaller than its image");
+        section.depending_on(&["amiId"]).error(
+            "rootVolume.size",
+            message,
+            "raise it: EC2 launches nothing on a disk smaller than its image",
+        );
     }
 }
 
 fn check_custom(pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["amiId", "userData", "userDataHasGate"]);
     if pool.ami_id.is_none() {
-        section.error("image.family", "the family Custom needs amiId", "give the id of your image");
+        section.depending_on(&["amiId"]).error(
+            "image.family",
+            "the family Custom needs amiId",
+            "give the id of your image",
+        );
     }
     let Some(user_data) = &pool.user_data else {
         let hint = "give what joins a node to the cluster, or \"\" for an image that needs none";
-        return section.error("image.family", "the family Custom needs userData", hint);
+        return section.depending_on(&["userData"]).error("image.family", "the family Custom needs userData", hint);
     };
     if pool.warm().is_some() && !pool.user_data_has_gate {
-        section.error(
+        section.depending_on(&["userDataHasGate"]).error(
             "warmPool",
             "poolwright adds no gate to Custom user data, so warming instances would join the cluster",
             "have userData wait for InService, as docs/warm-pools.md shows, and set userDataHasGate: true",

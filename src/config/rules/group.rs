@@ -34,7 +34,6 @@ pub fn check(pool: &Pool, section: &mut Section) {
 }
 
 fn check_sizes(pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["maxSize"]);
     let group = &pool.auto_scaling_group;
     let (min, max) = pool.sizes();
     // kube-aws's own files keep its default, `count: 1`, beside a range.
@@ -43,7 +42,7 @@ fn check_sizes(pool: &Pool, section: &mut Section) {
         section.error("count", message, "keep count for a fixed size, or minSize and maxSize for a range");
     } else if min > max {
         let message = format!("minSize {min} is greater than maxSize {max}");
-        section.error("autoScalingGroup.minSize", message, "lower minSize or raise maxSize");
+        section.depending_on(&["maxSize"]).error("autoScalingGroup.minSize", message, "lower minSize or raise maxSize");
     }
 }
 
@@ -54,8 +53,6 @@ fn check_price(path: &str, price: Option<&str>, section: &mut Section) {
 }
 
 fn check_mixed(pool: &Pool, mixed: &MixedInstances, section: &mut Section) {
-    let section =
-        &mut section.depending_on(&["maxSize", "spotAllocationStrategy", "onDemandPercentageAboveBaseCapacity"]);
     if pool.spot_price.is_some() {
         let hint = "use its spotMaxPrice and onDemandPercentageAboveBaseCapacity";
         section.error("spotPrice", "spotPrice cannot be used with mixedInstances", hint);
@@ -70,17 +67,29 @@ fn check_mixed(pool: &Pool, mixed: &MixedInstances, section: &mut Section) {
     }
     if mixed.spot_pools().is_some() && mixed.spot_strategy() != SpotStrategy::LowestPrice {
         let message = "spotInstancePools only goes with the lowest-price strategy";
-        section.error(&format!("{MIXED}.spotInstancePools"), message, "remove it");
+        section.depending_on(&["spotAllocationStrategy"]).error(
+            &format!("{MIXED}.spotInstancePools"),
+            message,
+            "remove it",
+        );
     }
     let (_, max) = pool.sizes();
     if max > 0 && mixed.on_demand_base_capacity > max {
         let message = format!("onDemandBaseCapacity {} is greater than maxSize {max}", mixed.on_demand_base_capacity);
-        section.error(&format!("{MIXED}.onDemandBaseCapacity"), message, "lower it or raise maxSize");
+        section.depending_on(&["maxSize"]).error(
+            &format!("{MIXED}.onDemandBaseCapacity"),
+            message,
+            "lower it or raise maxSize",
+        );
     }
     let means_spot = mixed.spot_allocation_strategy.is_some() || mixed.spot_max_price.is_some();
     if means_spot && mixed.on_demand_percentage_above_base_capacity.is_none() {
         let hint = "set onDemandPercentageAboveBaseCapacity: it defaults to 100, and 0 is all spot";
-        section.warning(MIXED, "there are spot settings, but every node will be on-demand", hint);
+        section.depending_on(&["onDemandPercentageAboveBaseCapacity"]).warning(
+            MIXED,
+            "there are spot settings, but every node will be on-demand",
+            hint,
+        );
     }
 }
 
@@ -100,7 +109,6 @@ fn check_warm(pool: &Pool, warm: &WarmPool, section: &mut Section) {
 }
 
 fn check_hooks(pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["notificationTargetArn"]);
     let hooks = &pool.auto_scaling_group.lifecycle_hooks;
     let path = |index: usize, key: &str| format!("autoScalingGroup.lifecycleHooks[{index}].{key}");
     for (index, name) in repeats(hooks.iter().map(|hook| &hook.name)) {
@@ -109,7 +117,11 @@ fn check_hooks(pool: &Pool, section: &mut Section) {
     for (index, hook) in hooks.iter().enumerate() {
         if hook.notification_target_arn.is_some() != hook.role_arn.is_some() {
             let message = "a hook needs both notificationTargetArn and roleArn, or neither";
-            section.error(&path(index, "roleArn"), message, "with neither, it still notifies EventBridge");
+            section.depending_on(&["notificationTargetArn"]).error(
+                &path(index, "roleArn"),
+                message,
+                "with neither, it still notifies EventBridge",
+            );
         }
         if hook.notification_metadata.as_ref().is_some_and(|text| text.chars().count() > METADATA_LIMIT) {
             let message = format!("notificationMetadata is over {METADATA_LIMIT} characters");

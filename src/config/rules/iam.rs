@@ -77,7 +77,6 @@ fn check_handed_over(pool: &Pool, section: &mut Section) {
 }
 
 fn check_statement(path: &str, statement: &Statement, section: &mut Section) {
-    let section = &mut section.depending_on(&["actions", "notActions", "resources", "notResources"]);
     let actions = [("actions", &statement.actions), ("notActions", &statement.not_actions)];
     let resources = [("resources", &statement.resources), ("notResources", &statement.not_resources)];
     check_lists(path, actions, is_action, "an action is written like s3:GetObject, s3:Get* or \"*\"", section);
@@ -94,7 +93,11 @@ fn check_lists(
 ) {
     let [(key, list), (negated_key, negated)] = lists;
     if list.is_empty() == negated.is_empty() {
-        section.error(path, format!("a statement needs exactly one of {key} and {negated_key}"), form);
+        section.depending_on(&["actions", "notActions", "resources", "notResources"]).error(
+            path,
+            format!("a statement needs exactly one of {key} and {negated_key}"),
+            form,
+        );
     }
     for (key, list) in lists {
         for (index, entry) in list.iter().enumerate().filter(|(_, entry)| !valid(entry)) {

@@ -30,7 +30,6 @@ pub fn check(pool: &Pool, section: &mut Section) {
 }
 
 fn check_image(pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["family"]);
     let Some(version) = &pool.image.version else { return };
     let (is_release, example) = match pool.image.family {
         Family::Al2023 | Family::Al2 => {
@@ -47,7 +46,11 @@ fn check_image(pool: &Pool, section: &mut Section) {
     };
     if !is_release {
         let message = format!("`{version}` is not a release of {}", spelling(pool.image.family));
-        section.error("image.version", message, format!("a release is written like {example}"));
+        section.depending_on(&["family"]).error(
+            "image.version",
+            message,
+            format!("a release is written like {example}"),
+        );
     }
 }
 
@@ -79,44 +82,58 @@ fn iops(volume: &RootVolume) -> Option<RangeInclusive<u32>> {
 }
 
 fn check_volume(path: &str, volume: &RootVolume, section: &mut Section) {
-    let section = &mut section.depending_on(&["type", "size", "iops", "encrypted"]);
     let kind = spelling(volume.kind);
-    let mut error = |key: &str, message: String, hint: &str| section.error(&format!("{path}.{key}"), message, hint);
+    let mut error = |key: &str, also: &'static [&'static str], message: String, hint: &str| {
+        section.depending_on(also).error(&format!("{path}.{key}"), message, hint);
+    };
     let sizes = sizes(volume.kind);
     if !sizes.contains(&volume.size) {
         let message = format!("the size of {kind} volumes is {} to {} GiB", sizes.start(), sizes.end());
-        error("size", message, "change the size, or use gp3");
+        error("size", &["type"], message, "change the size, or use gp3");
     }
     match (volume.provisioned_iops(), iops(volume)) {
-        (Some(_), None) => error("iops", format!("{kind} volumes take no iops"), "remove it, or use gp3"),
+        (Some(_), None) => error("iops", &["type"], format!("{kind} volumes take no iops"), "remove it, or use gp3"),
         (Some(asked), Some(range)) if !range.contains(&asked) => {
             let message = format!("{kind} of {} GiB takes {} to {} iops", volume.size, range.start(), range.end());
-            error("iops", message, "change iops; a larger volume takes more");
+            error("iops", &["type", "size"], message, "change iops; a larger volume takes more");
         }
         (None, Some(_)) if volume.kind != VolumeType::Gp3 => {
-            error("type", format!("{kind} volumes need iops"), "add iops, or use gp3");
+            error("type", &["iops"], format!("{kind} volumes need iops"), "add iops, or use gp3");
         }
         _ => {}
     }
     let needed = volume.throughput.map(|throughput| throughput.saturating_mul(IOPS_PER_THROUGHPUT));
     if needed.is_some() && volume.kind != VolumeType::Gp3 {
-        error("throughput", format!("{kind} volumes take no throughput"), "remove it, or use gp3");
+        error("throughput", &["type"], format!("{kind} volumes take no throughput"), "remove it, or use gp3");
     } else if let Some(needed) = needed.filter(|needed| *needed > volume.provisioned_iops().unwrap_or(GP3_IOPS)) {
-        error("throughput", format!("this throughput needs {needed} iops"), "raise iops or lower throughput");
+        error(
+            "throughput",
+            &["iops"],
+            format!("this throughput needs {needed} iops"),
+            "raise iops or lower throughput",
+        );
     }
     if !volume.encrypted && volume.kms_key_id.as_ref().is_some_and(|key| !key.is_empty()) {
-        error("kmsKeyId", "kmsKeyId needs an encrypted volume".into(), "remove it, or set encrypted to true");
+        error(
+            "kmsKeyId",
+            &["encrypted"],
+            "kmsKeyId needs an encrypted volume".into(),
+            "remove it, or set encrypted to true",
+        );
     }
 }
 
 fn check_reservation(pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["capacityReservationId", "capacityReservationResourceGroupArn"]);
     const TARGET: &str = "capacityReservation.capacityReservationTarget";
     let Some(reservation) = &pool.capacity_reservation else { return };
     let Some(target) = &reservation.capacity_reservation_target else { return };
     if target.capacity_reservation_id.is_some() == target.capacity_reservation_resource_group_arn.is_some() {
         let message = "a target needs exactly one of capacityReservationId and capacityReservationResourceGroupArn";
-        section.error(TARGET, message, "name one reservation, or one group of them");
+        section.depending_on(&["capacityReservationId", "capacityReservationResourceGroupArn"]).error(
+            TARGET,
+            message,
+            "name one reservation, or one group of them",
+        );
     }
     let preference = reservation.capacity_reservation_preference;
     if preference.is_some_and(|preference| preference != ReservationPreference::CapacityReservationsOnly) {

@@ -63,7 +63,7 @@ pub struct Section<'r, 'a> {
 }
 
 impl<'a> Section<'_, 'a> {
-    /// For rules that can fire because one of `keys` is absent. A rule always depends on the key that it points at.
+    /// For a rule that can fire because one of `keys` is absent. A rule always depends on the key that it points at.
     pub fn depending_on(&mut self, keys: &'static [&'static str]) -> Section<'_, 'a> {
         Section { report: self.report, prefix: self.prefix.clone(), pool: self.pool, depends_on: keys }
     }

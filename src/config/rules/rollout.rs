@@ -17,17 +17,20 @@ pub fn check(config: &Config, report: &mut Report) {
 }
 
 fn check_pool(pool: &Pool, pools: &BTreeSet<&str>, section: &mut Section) {
-    let section = &mut section.depending_on(&["autoscaling", "clusterAutoscaler", "enabled", "name"]);
     let rollout = &pool.rollout;
     check_policy(rollout, section);
     if rollout.strategy == Strategy::Autoscaler && !pool.is_autoscaled() {
         let hint = "set autoscaling.clusterAutoscaler.enabled, or use strategy Surge";
-        section.error("rollout.strategy", "strategy Autoscaler needs an autoscaled pool", hint);
+        section.depending_on(&["autoscaling", "clusterAutoscaler", "enabled"]).error(
+            "rollout.strategy",
+            "strategy Autoscaler needs an autoscaled pool",
+            hint,
+        );
     }
     for (index, name) in rollout.fallback_pools.iter().enumerate().filter(|(_, name)| !pools.contains(name.as_str())) {
         let hint = || suggestion(name, pools.iter().copied(), "name another pool of this file");
         let path = format!("rollout.fallbackPools[{index}]");
-        section.error_with(&path, format!("there is no pool named `{name}`"), hint);
+        section.depending_on(&["name"]).error_with(&path, format!("there is no pool named `{name}`"), hint);
     }
 }
 
@@ -36,20 +39,18 @@ fn is_zero(amount: &str) -> bool {
 }
 
 pub fn check_policy(rollout: &Rollout, section: &mut Section) {
-    let section = &mut section.depending_on(&["strategy", "maxUnavailable"]);
     if rollout.strategy != Strategy::Autoscaler
         && rollout.max_surge.as_deref().is_some_and(is_zero)
         && rollout.max_unavailable.as_deref().is_none_or(is_zero)
     {
         let message = "maxSurge and maxUnavailable are both zero, so no node could be replaced";
-        section.error("rollout.maxSurge", message, "raise one of them");
+        section.depending_on(&["strategy", "maxUnavailable"]).error("rollout.maxSurge", message, "raise one of them");
     }
     check_values(rollout, section);
 }
 
 /// What is wrong whatever the other keys say.
 fn check_values(rollout: &Rollout, section: &mut Section) {
-    let section = &mut section.depending_on(&["label", "daemonSet", "resource"]);
     for (key, timeout) in [("readyTimeout", &rollout.ready_timeout), ("drainTimeout", &rollout.drain_timeout)] {
         if timeout.as_deref().is_some_and(is_zero) {
             section.error(
@@ -71,7 +72,11 @@ fn check_values(rollout: &Rollout, section: &mut Section) {
     for (index, gate) in rollout.readiness_gates.iter().enumerate() {
         if [&gate.label, &gate.daemon_set, &gate.resource].into_iter().flatten().count() != 1 {
             let message = "a readiness gate needs exactly one of label, daemonSet and resource";
-            section.error(&format!("rollout.readinessGates[{index}]"), message, "make each a list entry of its own");
+            section.depending_on(&["label", "daemonSet", "resource"]).error(
+                &format!("rollout.readinessGates[{index}]"),
+                message,
+                "make each a list entry of its own",
+            );
         }
     }
     for (index, rule) in rollout.drain_rules.iter().enumerate() {

@@ -30,6 +30,22 @@ fn each_has_one_problem(table: &str, problems_of: impl Fn(&str) -> Vec<Diagnosti
 }
 
 #[test]
+fn a_bad_value_hides_no_error_that_would_stand_without_it() {
+    let table = "
+        iam: {policy: {statements: [{actions: 5, resources: [bucket]}]}} => does not take `bucket`
+        autoScalingGroup: {maxSize: ten, mixedInstances: {instanceTypes: [m5.large, m5.large]}} => listed twice
+        rootVolume: {size: big, type: gp2, iops: 3000} => take no iops
+        rootVolume: {size: big, type: io1} => need iops
+        rootVolume: {size: big, encrypted: false, kmsKeyId: abc} => needs an encrypted volume
+        image: {family: Custom}, amiId: [x] => needs userData
+    ";
+    for (input, words) in table.trim().lines().map(|row| row.trim().split_once(" => ").unwrap()) {
+        let found = in_pool(input);
+        assert!(found.len() == 2 && found.iter().any(|it| it.message.contains(words)), "{input}: {found:#?}");
+    }
+}
+
+#[test]
 fn a_mistake_in_a_pool_is_reported_on_its_line() {
     let table = "
         autoScalingGroup: {minSize: 3, maxSize: 2} => minSize 3 is greater than maxSize 2

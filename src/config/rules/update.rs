@@ -4,13 +4,16 @@ use super::Section;
 use crate::config::file::{Family, Pool, Update, spelling};
 
 pub fn check(pool: &Pool, section: &mut Section) {
-    let section = &mut section.depending_on(&["update", "family"]);
     let image = &pool.image;
     let mode = spelling(image.update);
     // Only a warning: a threshold in `defaults` may be meant for other pools.
     if image.follow_threshold.is_some() && image.update != Update::FollowNodes {
         let message = format!("followThreshold has no effect with update {mode}");
-        section.warning("image.followThreshold", message, "remove it, or set image.update to FollowNodes");
+        section.depending_on(&["update"]).warning(
+            "image.followThreshold",
+            message,
+            "remove it, or set image.update to FollowNodes",
+        );
     }
     if image.update == Update::Pinned {
         return;
@@ -27,6 +30,6 @@ pub fn check(pool: &Pool, section: &mut Section) {
     }
     if image.update == Update::FollowNodes && image.family != Family::Bottlerocket {
         let message = format!("FollowNodes is for Bottlerocket: {} is not updated in place", spelling(image.family));
-        section.error("image.update", message, "use Pinned or AtLaunch");
+        section.depending_on(&["family"]).error("image.update", message, "use Pinned or AtLaunch");
     }
 }
