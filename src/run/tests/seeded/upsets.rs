@@ -50,6 +50,8 @@ impl History {
                     let scale = Some(Scale::Set { min: None, max: Some(max), lasts: OVERRIDE_LASTS });
                     site.note(&format!("{name} is scaled to at most {max}"));
                     let options = Options { only: [name.into()].into(), scale, ..Options::default() };
+                    // The upset can be cut off after its first write.
+                    self.scaled.borrow_mut().insert(name, (0, site.now()));
                     let scaled =
                         site.try_apply_with(file, &options).await.is_ok_and(|it| it.outcome == Outcome::Applied);
                     self.scaled.borrow_mut().insert(name, (if scaled { max } else { 0 }, site.now()));
