@@ -1,6 +1,10 @@
 //! The adapter as a whole: against moto, and against scripted replies for what moto cannot do.
 
 #[cfg(unix)]
+mod acceptance;
+#[cfg(unix)]
+mod contract;
+#[cfg(unix)]
 mod environment;
 mod failures;
 #[path = "../../tests/it/support/moto.rs"]
@@ -8,4 +12,7 @@ mod moto;
 mod on_moto;
 mod replies;
 mod script;
+#[cfg(unix)]
+#[path = "../../tests/it/support/suite.rs"]
+mod suite;
 mod throttling;

@@ -1,10 +1,15 @@
 //! What every implementation of the cloud ports must do. [`cloud_contract`] makes a test of each behaviour.
+//!
+//! `tests/acceptance` runs them in a real account too. So each takes its names from the [`Seed`], writes through
+//! [`send`], and expects to find others' resources beside its own.
 
 mod members;
+mod seed;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::members::*;
+pub use self::seed::Seed;
 use crate::model::desired::AccessEntry;
 use crate::model::fingerprint::{Fingerprint, Stamp};
 use crate::model::iam::{INLINE_POLICY, PolicyDocument, RoleSpec};
@@ -14,7 +19,7 @@ use crate::model::spec::{
     TemplateData, Volume, WarmPoolSpec,
 };
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TAGS_PER_CALL, TemplateWrite, Write, Written};
-use crate::ports::{Cloud, ErrorKind, Select};
+use crate::ports::{Cloud, ErrorKind, Result, Select};
 
 /// Declares the tests. `$start` gives a fresh `(cloud, seed, whatever must live as long as the test)`.
 macro_rules! cloud_contract {
@@ -55,16 +60,6 @@ macro_rules! cloud_contract {
 }
 pub(crate) use cloud_contract;
 
-/// What exists in the cloud beforehand, beside the instance types `m6i.large` and `m5.large`.
-pub struct Seed {
-    /// In different zones.
-    pub subnets: [String; 2],
-    pub security_group: String,
-    pub image: String,
-    /// An EKS cluster that takes access entries.
-    pub cluster: String,
-}
-
 const WORKER_POLICY: &str = "arn:aws:iam::aws:policy/AmazonEKSWorkerNodePolicy";
 
 pub fn set(items: &[&str]) -> BTreeSet<String> {
@@ -80,20 +75,24 @@ fn owner(name: &str) -> Tags {
 }
 
 fn plain_data(seed: &Seed) -> TemplateData {
-    TemplateData { image_id: some(&seed.image), instance_type: some("m6i.large"), ..TemplateData::default() }
+    TemplateData {
+        image_id: some(&seed.image),
+        instance_type: some(&seed.instance_types[0]),
+        ..TemplateData::default()
+    }
 }
 
 fn plain_spec(seed: &Seed) -> GroupSpec {
     GroupSpec { max_size: 5, subnets: seed.subnets.clone().into(), ..GroupSpec::default() }
 }
 
-fn launch(template: &str, version: u64) -> Launch {
-    Launch { template: template.to_owned(), version: VersionRef::Number(version) }
+fn launch(seed: &Seed, template: &str, version: u64) -> Launch {
+    Launch { template: seed.name(template), version: VersionRef::Number(version) }
 }
 
 fn trust(service: &str) -> PolicyDocument {
-    let statement =
-        serde_json::json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": service}});
+    let actions = ["sts:AssumeRole", "sts:TagSession"];
+    let statement = serde_json::json!({"Effect": "Allow", "Action": actions, "Principal": {"Service": service}});
     PolicyDocument::parse(&serde_json::json!({"Version": "2012-10-17", "Statement": statement}).to_string()).unwrap()
 }
 
@@ -108,9 +107,9 @@ fn hook() -> Hook {
     }
 }
 
-fn mixed() -> MixedInstances {
+fn mixed(seed: &Seed) -> MixedInstances {
     MixedInstances {
-        instance_types: vec!["m6i.large".to_owned(), "m5.large".to_owned()],
+        instance_types: seed.instance_types.to_vec(),
         on_demand_allocation_strategy: "prioritized".to_owned(),
         on_demand_base_capacity: 1,
         on_demand_percentage_above_base_capacity: 25,
@@ -123,25 +122,28 @@ fn mixed() -> MixedInstances {
 
 pub fn create_template(seed: &Seed, name: &str, owned_by: &str) -> Write {
     let data = Box::new(plain_data(seed));
-    Write::Template(name.into(), TemplateWrite::Create { data, description: "first".into(), tags: owner(owned_by) })
+    Write::Template(seed.name(name), TemplateWrite::Create { data, description: "first".into(), tags: owner(owned_by) })
 }
 
 /// On version 1 of the template of the same name.
 pub fn create_group(seed: &Seed, name: &str, owned_by: &str) -> Write {
     let tags = owner(owned_by).into_iter().map(|(key, value)| (key, GroupTag::group_only(value))).collect();
     let spec = Box::new(plain_spec(seed));
-    Write::Group(name.into(), GroupWrite::Create { spec, launch: launch(name, 1), tags, hooks: Hooks::new() })
+    Write::Group(
+        seed.name(name).into(),
+        GroupWrite::Create { spec, launch: launch(seed, name, 1), tags, hooks: Hooks::new() },
+    )
 }
 
 /// One of each thing that can be created, all named `web`, in an order that works.
 pub async fn creations(cloud: &impl Cloud, seed: &Seed) -> [Write; 5] {
     let (path, tags, trust_policy) = ("/".to_owned(), owner("us"), trust("ec2.amazonaws.com"));
-    let principal = format!("arn:aws:iam::{}:role/web", cloud.lookups().account().await.unwrap().id);
+    let principal = format!("arn:aws:iam::{}:role/{}", cloud.lookups().account().await.unwrap().id, seed.name("web"));
     let role =
         IamWrite::CreateRole { path: path.clone(), trust_policy, permissions_boundary: None, tags: tags.clone() };
     [
-        Write::Iam("web".into(), role),
-        Write::Iam("web".into(), IamWrite::CreateProfile { path, tags: tags.clone() }),
+        Write::Iam(seed.name("web"), role),
+        Write::Iam(seed.name("web"), IamWrite::CreateProfile { path, tags: tags.clone() }),
         Write::CreateAccessEntry {
             cluster: seed.cluster.clone(),
             entry: AccessEntry { principal, kind: "EC2_LINUX".into() },
@@ -155,36 +157,44 @@ pub async fn creations(cloud: &impl Cloud, seed: &Seed) -> [Write; 5] {
 /// Creates one of each thing, and gives the role's ARN.
 pub async fn populate(cloud: &impl Cloud, seed: &Seed) -> String {
     for write in creations(cloud, seed).await {
-        cloud.write(&write).await.unwrap();
+        send(cloud, seed, &write).await.unwrap();
     }
-    cloud.iam().role("web").await.unwrap().unwrap().arn
+    cloud.iam().role(&seed.name("web")).await.unwrap().unwrap().arn
 }
 
-async fn iam(cloud: &impl Cloud, name: &str, write: IamWrite) {
-    assert_eq!(cloud.write(&Write::Iam(name.into(), write)).await, Ok(Written::Done));
+/// Writes, and gives reads the time that they may take to show it.
+async fn send(cloud: &impl Cloud, seed: &Seed, write: &Write) -> Result<Written> {
+    let outcome = cloud.write(write).await;
+    tokio::time::sleep(seed.lag()).await;
+    outcome
+}
+
+async fn iam(cloud: &impl Cloud, seed: &Seed, name: &str, write: IamWrite) {
+    assert_eq!(send(cloud, seed, &Write::Iam(seed.name(name), write)).await, Ok(Written::Done));
 }
 
 /// Changes the group `web` and reads it again.
-async fn change(cloud: &impl Cloud, write: GroupWrite) -> Group {
-    assert_eq!(cloud.write(&Write::Group("web".into(), write)).await, Ok(Written::Done));
-    cloud.groups(&Select::Named(set(&["web"]))).await.unwrap().pop().unwrap()
+async fn change(cloud: &impl Cloud, seed: &Seed, write: GroupWrite) -> Group {
+    assert_eq!(send(cloud, seed, &Write::Group(seed.name("web").into(), write)).await, Ok(Written::Done));
+    cloud.groups(&Select::Named(seed.names(&["web"]))).await.unwrap().pop().unwrap()
 }
 
 pub async fn what_does_not_exist_is_absent(cloud: &impl Cloud, seed: &Seed) {
-    let names = set(&["nothing"]);
-    assert_eq!(cloud.lookups().cluster("nothing").await, Ok(None));
+    let names = seed.names(&["nothing"]);
+    assert_eq!(cloud.lookups().cluster(&seed.name("nothing")).await, Ok(None));
     assert_eq!(cloud.lookups().exports(&names).await, Ok(BTreeMap::new()));
     assert_eq!(cloud.lookups().parameters(&names).await, Ok(BTreeMap::new()));
     assert_eq!(cloud.groups(&Select::Named(names.clone())).await, Ok(vec![]));
-    assert_eq!(cloud.auto_scaling().hooks(&"nothing".into()).await, Ok(Hooks::new()));
-    assert_eq!(cloud.auto_scaling().warm_instances(&"nothing".into()).await, Ok(vec![]));
+    assert_eq!(cloud.auto_scaling().hooks(&seed.name("nothing").into()).await, Ok(Hooks::new()));
+    assert_eq!(cloud.auto_scaling().warm_instances(&seed.name("nothing").into()).await, Ok(vec![]));
     assert_eq!(cloud.templates(&Select::Named(names.clone())).await, Ok(vec![]));
     assert_eq!(cloud.latest_versions(&names).await, Ok(vec![]));
-    assert_eq!(cloud.auto_scaling().versions("nothing", 1).await, Ok(vec![]));
-    assert_eq!(cloud.iam().role("nothing").await, Ok(None));
-    assert_eq!(cloud.iam().inline_policy_names("nothing").await, Ok(BTreeSet::new()));
-    assert_eq!(cloud.iam().profile("nothing").await, Ok(None));
-    assert_eq!(cloud.eks().access_entry(&seed.cluster, "arn:aws:iam::123456789012:role/nothing").await, Ok(None));
+    assert_eq!(cloud.auto_scaling().versions(&seed.name("nothing"), 1).await, Ok(vec![]));
+    assert_eq!(cloud.iam().role(&seed.name("nothing")).await, Ok(None));
+    assert_eq!(cloud.iam().inline_policy_names(&seed.name("nothing")).await, Ok(BTreeSet::new()));
+    assert_eq!(cloud.iam().profile(&seed.name("nothing")).await, Ok(None));
+    let principal = seed.arn("iam", &format!("role/{}", seed.name("nothing")));
+    assert_eq!(cloud.eks().access_entry(&seed.cluster, &principal).await, Ok(None));
 }
 
 pub async fn the_seed_can_be_looked_up(cloud: &impl Cloud, seed: &Seed) {
@@ -240,10 +250,10 @@ pub async fn every_template_field_reads_back_with_its_stamp(cloud: &impl Cloud, 
     let reserved = CapacityReservation {
         preference: some("capacity-reservations-only"),
         id: None,
-        resource_group_arn: some("arn:aws:resource-groups:us-west-2:123456789012:group/reserved"),
+        resource_group_arn: Some(seed.arn("resource-groups", "group/reserved")),
     };
     let with_adapters = TemplateData {
-        instance_profile: some("arn:aws:iam::123456789012:instance-profile/handed"),
+        instance_profile: Some(seed.arn("iam", "instance-profile/handed")),
         efa_interfaces: Some(12),
         spot_price: None,
         capacity_reservation: Some(reserved),
@@ -257,32 +267,32 @@ pub async fn every_template_field_reads_back_with_its_stamp(cloud: &impl Cloud, 
     for (name, data) in [("plain", plain_data(seed)), ("full", full), ("adapters", with_adapters)] {
         let description = stamp.describe(&data);
         let create = TemplateWrite::Create { data: Box::new(data.clone()), description, tags: owner("us") };
-        assert_eq!(cloud.write(&Write::Template(name.into(), create)).await, Ok(Written::Version(1)));
-        let read = cloud.latest_versions(&set(&[name])).await.unwrap().pop().unwrap();
+        assert_eq!(send(cloud, seed, &Write::Template(seed.name(name), create)).await, Ok(Written::Version(1)));
+        let read = cloud.latest_versions(&seed.names(&[name])).await.unwrap().pop().unwrap();
         assert_eq!((read.data, read.stamp), (data, Some(stamp.clone())));
     }
 }
 
 pub async fn a_new_version_inherits_nothing(cloud: &impl Cloud, seed: &Seed) {
-    cloud.write(&create_template(seed, "web", "us")).await.unwrap();
+    send(cloud, seed, &create_template(seed, "web", "us")).await.unwrap();
     let keyed = TemplateData { key_name: some("admin"), ..plain_data(seed) };
     // The last repeats an earlier content, and still has to be a version of its own.
     let contents = [(2, keyed.clone()), (3, plain_data(seed)), (4, keyed)];
     for (number, data) in contents.clone() {
         let add = TemplateWrite::AddVersion { data: Box::new(data), description: "next".into() };
-        assert_eq!(cloud.write(&Write::Template("web".into(), add)).await, Ok(Written::Version(number)));
+        assert_eq!(send(cloud, seed, &Write::Template(seed.name("web"), add)).await, Ok(Written::Version(number)));
     }
-    let versions = cloud.auto_scaling().versions("web", 2).await.unwrap();
+    let versions = cloud.auto_scaling().versions(&seed.name("web"), 2).await.unwrap();
     assert_eq!(Vec::from_iter(versions.into_iter().map(|version| (version.number, version.data))), contents);
-    let template = cloud.templates(&Select::Named(set(&["web"]))).await.unwrap().pop().unwrap();
+    let template = cloud.templates(&Select::Named(seed.names(&["web"]))).await.unwrap().pop().unwrap();
     assert_eq!((template.latest_version, template.default_version, template.tags), (4, 1, owner("us")));
-    assert_eq!(cloud.latest_versions(&set(&["web"])).await.unwrap()[0].number, 4);
+    assert_eq!(cloud.latest_versions(&seed.names(&["web"])).await.unwrap()[0].number, 4);
 }
 
 pub async fn tags_select_exactly(cloud: &impl Cloud, seed: &Seed) {
     for (name, owned_by) in [("one", "team"), ("three", "team*"), ("two", "team-b")] {
-        cloud.write(&create_template(seed, name, owned_by)).await.unwrap();
-        cloud.write(&create_group(seed, name, owned_by)).await.unwrap();
+        send(cloud, seed, &create_template(seed, name, owned_by)).await.unwrap();
+        send(cloud, seed, &create_group(seed, name, owned_by)).await.unwrap();
     }
     let owned = |value: Option<&str>| ("poolwright/owner".to_owned(), value.map(str::to_owned));
     for (select, expected) in [
@@ -290,20 +300,22 @@ pub async fn tags_select_exactly(cloud: &impl Cloud, seed: &Seed) {
         (Select::Tagged(vec![owned(Some("team*"))]), &["three"]),
         (Select::Tagged(vec![owned(None)]), &["one", "three", "two"]),
         (Select::Tagged(vec![owned(None), ("other".to_owned(), None)]), &[]),
-        (Select::Named(set(&["two", "four"])), &["two"]),
+        (Select::Named(seed.names(&["two", "four"])), &["two"]),
         (Select::Named(set(&[])), &[]),
     ] {
         let groups = cloud.groups(&select).await.unwrap().into_iter().map(|group| group.name.to_string());
         let templates = cloud.templates(&select).await.unwrap().into_iter().map(|template| template.name);
-        assert_eq!((groups.collect(), templates.collect()), (set(expected), set(expected)), "{select:?}");
+        let ours = |name: &String| name.starts_with(&seed.prefix);
+        let found = (groups.filter(ours).collect(), templates.filter(ours).collect());
+        assert_eq!(found, (seed.names(expected), seed.names(expected)), "{select:?}");
     }
 }
 
 pub async fn a_group_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
-    cloud.write(&create_template(seed, "web", "us")).await.unwrap();
+    send(cloud, seed, &create_template(seed, "web", "us")).await.unwrap();
     let spec = GroupSpec {
         min_size: 2,
-        mixed_instances: Some(mixed()),
+        mixed_instances: Some(mixed(seed)),
         capacity_rebalance: true,
         max_instance_lifetime: Some(86_400),
         ..plain_spec(seed)
@@ -313,12 +325,12 @@ pub async fn a_group_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
     let hooks = Hooks::from([("drain".to_owned(), hook())]);
     let create = GroupWrite::Create {
         spec: Box::new(spec.clone()),
-        launch: launch("web", 1),
+        launch: launch(seed, "web", 1),
         tags: tags.clone(),
         hooks: hooks.clone(),
     };
-    let group = change(cloud, create).await;
-    assert_eq!((&group.spec, &group.tags, &group.launch), (&spec, &tags, &Some(launch("web", 1))));
+    let group = change(cloud, seed, create).await;
+    assert_eq!((&group.spec, &group.tags, &group.launch), (&spec, &tags, &Some(launch(seed, "web", 1))));
     assert_eq!((group.desired_capacity, group.zones.len(), group.deleting), (2, 2, false));
     for instance in &group.instances {
         assert!(matches!(instance.state, Lifecycle::Pending | Lifecycle::InService));
@@ -328,7 +340,7 @@ pub async fn a_group_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
 
     let more: GroupTags = (0..TAGS_PER_CALL).map(|n| (format!("more-{n}"), GroupTag::group_only(""))).collect();
     tags.extend(more.clone());
-    assert_eq!(change(cloud, GroupWrite::PutTags(more)).await.tags, tags);
+    assert_eq!(change(cloud, seed, GroupWrite::PutTags(more)).await.tags, tags);
 }
 
 pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) {
@@ -337,13 +349,17 @@ pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) 
         spot_allocation_strategy: "price-capacity-optimized".to_owned(),
         spot_instance_pools: None,
         spot_max_price: None,
-        ..mixed()
+        ..mixed(seed)
     };
     let nothing = GroupUpdate::default;
-    for mix in [Some(mixed()), Some(unpriced), None] {
-        change(cloud, GroupWrite::Update(GroupUpdate { launch: Some((launch("web", 1), mix.clone())), ..nothing() }))
-            .await;
-        let group = change(cloud, GroupWrite::Update(GroupUpdate { max_size: Some(9), ..nothing() })).await;
+    for mix in [Some(mixed(seed)), Some(unpriced), None] {
+        change(
+            cloud,
+            seed,
+            GroupWrite::Update(GroupUpdate { launch: Some((launch(seed, "web", 1), mix.clone())), ..nothing() }),
+        )
+        .await;
+        let group = change(cloud, seed, GroupWrite::Update(GroupUpdate { max_size: Some(9), ..nothing() })).await;
         assert_eq!(group.spec, GroupSpec { mixed_instances: mix, max_size: 9, ..plain_spec(seed) });
     }
     let subnets = set(&[&seed.subnets[0]]);
@@ -354,20 +370,20 @@ pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) 
             max_instance_lifetime: Some(lifetime.unwrap_or(0)),
             ..nothing()
         };
-        let spec = change(cloud, GroupWrite::Update(update)).await.spec;
+        let spec = change(cloud, seed, GroupWrite::Update(update)).await.spec;
         assert_eq!((&spec.subnets, spec.capacity_rebalance, spec.max_instance_lifetime), (&subnets, on, lifetime));
     }
     let tags = GroupTags::from([("team".to_owned(), GroupTag::propagated("web"))]);
-    change(cloud, GroupWrite::PutTags(tags.clone())).await;
-    assert_eq!(change(cloud, GroupWrite::DeleteTags(set(&["poolwright/owner", "never-there"]))).await.tags, tags);
+    change(cloud, seed, GroupWrite::PutTags(tags.clone())).await;
+    assert_eq!(change(cloud, seed, GroupWrite::DeleteTags(set(&["poolwright/owner", "never-there"]))).await.tags, tags);
 }
 
 pub async fn an_empty_set_changes_nothing(cloud: &impl Cloud, seed: &Seed) {
     populate(cloud, seed).await;
-    change(cloud, GroupWrite::SuspendProcesses(set(&["AZRebalance", "Launch"]))).await;
-    change(cloud, GroupWrite::ResumeProcesses(set(&["Launch"]))).await;
-    change(cloud, GroupWrite::EnableMetrics(set(&["GroupMinSize", "GroupMaxSize"]))).await;
-    let before = change(cloud, GroupWrite::DisableMetrics(set(&["GroupMaxSize"]))).await;
+    change(cloud, seed, GroupWrite::SuspendProcesses(set(&["AZRebalance", "Launch"]))).await;
+    change(cloud, seed, GroupWrite::ResumeProcesses(set(&["Launch"]))).await;
+    change(cloud, seed, GroupWrite::EnableMetrics(set(&["GroupMinSize", "GroupMaxSize"]))).await;
+    let before = change(cloud, seed, GroupWrite::DisableMetrics(set(&["GroupMaxSize"]))).await;
     assert_eq!(
         (&before.spec.suspended_processes, &before.spec.metrics),
         (&set(&["AZRebalance"]), &set(&["GroupMinSize"]))
@@ -379,24 +395,24 @@ pub async fn an_empty_set_changes_nothing(cloud: &impl Cloud, seed: &Seed) {
         GroupWrite::DisableMetrics,
     ] {
         // A cloud may refuse it or ignore it, but must not read it as "all".
-        let _ = cloud.write(&Write::Group("web".into(), write(set(&[])))).await;
-        assert_eq!(cloud.groups(&Select::Named(set(&["web"]))).await.unwrap()[0], before);
+        let _ = send(cloud, seed, &Write::Group(seed.name("web").into(), write(set(&[])))).await;
+        assert_eq!(cloud.groups(&Select::Named(seed.names(&["web"]))).await.unwrap()[0], before);
     }
 }
 
 pub async fn a_hook_can_lose_a_field(cloud: &impl Cloud, seed: &Seed) {
     populate(cloud, seed).await;
     let notifying = Hook {
-        notification_target_arn: some("arn:aws:sqs:us-west-2:123456789012:drain"),
-        role_arn: some("arn:aws:iam::123456789012:role/notify"),
+        notification_target_arn: some(&seed.notification_target),
+        role_arn: some(&seed.notification_role),
         ..hook()
     };
     for hook in [notifying, Hook { notification_metadata: None, heartbeat_timeout: 60, ..hook() }] {
-        change(cloud, GroupWrite::PutHook("drain".into(), hook.clone())).await;
-        assert_eq!(cloud.auto_scaling().hooks(&"web".into()).await, Ok([("drain".to_owned(), hook)].into()));
+        change(cloud, seed, GroupWrite::PutHook("drain".into(), hook.clone())).await;
+        assert_eq!(cloud.auto_scaling().hooks(&seed.name("web").into()).await, Ok([("drain".to_owned(), hook)].into()));
     }
-    change(cloud, GroupWrite::DeleteHook("drain".into())).await;
-    assert_eq!(cloud.auto_scaling().hooks(&"web".into()).await, Ok(Hooks::new()));
+    change(cloud, seed, GroupWrite::DeleteHook("drain".into())).await;
+    assert_eq!(cloud.auto_scaling().hooks(&seed.name("web").into()).await, Ok(Hooks::new()));
 }
 
 pub async fn a_warm_pool_is_replaced_whole(cloud: &impl Cloud, seed: &Seed) {
@@ -405,19 +421,19 @@ pub async fn a_warm_pool_is_replaced_whole(cloud: &impl Cloud, seed: &Seed) {
         [(1, Some(3), "Running", true), (0, None, "Stopped", false)]
     {
         let spec = WarmPoolSpec { min_size, max_group_prepared_capacity, pool_state: state.into(), reuse_on_scale_in };
-        let group = change(cloud, GroupWrite::PutWarmPool(spec.clone())).await;
+        let group = change(cloud, seed, GroupWrite::PutWarmPool(spec.clone())).await;
         assert_eq!((group.warm_pool.unwrap().spec, group.instances), (spec, vec![]));
     }
-    assert_eq!(change(cloud, GroupWrite::DeleteWarmPool).await.warm_pool, None);
-    assert_eq!(cloud.auto_scaling().warm_instances(&"web".into()).await, Ok(vec![]));
+    assert_eq!(change(cloud, seed, GroupWrite::DeleteWarmPool).await.warm_pool, None);
+    assert_eq!(cloud.auto_scaling().warm_instances(&seed.name("web").into()).await, Ok(vec![]));
 }
 
 pub async fn a_group_with_instances_is_not_deleted(cloud: &impl Cloud, seed: &Seed) {
     populate(cloud, seed).await;
-    change(cloud, GroupWrite::Update(GroupUpdate { min_size: Some(1), ..GroupUpdate::default() })).await;
-    let error = cloud.write(&Write::Group("web".into(), GroupWrite::Delete)).await.unwrap_err();
+    settle(cloud, seed, GroupWrite::Update(GroupUpdate { min_size: Some(1), ..GroupUpdate::default() })).await;
+    let error = send(cloud, seed, &Write::Group(seed.name("web").into(), GroupWrite::Delete)).await.unwrap_err();
     assert_eq!((error.kind, error.action.as_str()), (ErrorKind::Refused, "autoscaling:DeleteAutoScalingGroup"));
-    assert!(!cloud.groups(&Select::Named(set(&["web"]))).await.unwrap()[0].deleting);
+    assert!(!cloud.groups(&Select::Named(seed.names(&["web"]))).await.unwrap()[0].deleting);
 }
 
 pub async fn a_role_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
@@ -427,35 +443,36 @@ pub async fn a_role_reads_back_as_written(cloud: &impl Cloud, seed: &Seed) {
     let inline_policy =
         PolicyDocument::parse(&format!(r#"{{"Version": "2012-10-17", "Statement": {statement}}}"#)).unwrap();
     let team = Tags::from([("team".to_owned(), String::new())]);
-    iam(cloud, "web", IamWrite::SetTrustPolicy(bare.trust_policy.clone())).await;
-    iam(cloud, "web", IamWrite::SetBoundary(some(WORKER_POLICY))).await;
-    iam(cloud, "web", IamWrite::AttachPolicy(WORKER_POLICY.into())).await;
-    iam(cloud, "web", IamWrite::PutInlinePolicy(inline_policy.clone())).await;
-    iam(cloud, "web", IamWrite::TagRole(team.clone())).await;
-    iam(cloud, "web", IamWrite::UntagRole(set(&["poolwright/owner"]))).await;
-    let role = cloud.iam().role("web").await.unwrap().unwrap();
+    iam(cloud, seed, "web", IamWrite::SetTrustPolicy(bare.trust_policy.clone())).await;
+    iam(cloud, seed, "web", IamWrite::SetBoundary(some(WORKER_POLICY))).await;
+    iam(cloud, seed, "web", IamWrite::AttachPolicy(WORKER_POLICY.into())).await;
+    iam(cloud, seed, "web", IamWrite::PutInlinePolicy(inline_policy.clone())).await;
+    iam(cloud, seed, "web", IamWrite::TagRole(team.clone())).await;
+    iam(cloud, seed, "web", IamWrite::UntagRole(set(&["poolwright/owner"]))).await;
+    let role = cloud.iam().role(&seed.name("web")).await.unwrap().unwrap();
     let (permissions_boundary, managed_policies) = (some(WORKER_POLICY), set(&[WORKER_POLICY]));
     assert_eq!(role.spec, RoleSpec { permissions_boundary, managed_policies, inline_policy, ..bare.clone() });
     assert_eq!(role.tags, team);
-    assert_eq!(cloud.iam().inline_policy_names("web").await, Ok(set(&[INLINE_POLICY])));
+    assert_eq!(cloud.iam().inline_policy_names(&seed.name("web")).await, Ok(set(&[INLINE_POLICY])));
 
-    iam(cloud, "web", IamWrite::SetBoundary(None)).await;
-    iam(cloud, "web", IamWrite::DetachPolicy(WORKER_POLICY.into())).await;
-    iam(cloud, "web", IamWrite::DeleteInlinePolicy(INLINE_POLICY.into())).await;
-    assert_eq!(cloud.iam().role("web").await.unwrap().unwrap().spec, bare);
+    iam(cloud, seed, "web", IamWrite::SetBoundary(None)).await;
+    iam(cloud, seed, "web", IamWrite::DetachPolicy(WORKER_POLICY.into())).await;
+    iam(cloud, seed, "web", IamWrite::DeleteInlinePolicy(INLINE_POLICY.into())).await;
+    assert_eq!(cloud.iam().role(&seed.name("web")).await.unwrap().unwrap().spec, bare);
 }
 
 pub async fn profiles_are_listed_by_their_exact_path(cloud: &impl Cloud, seed: &Seed) {
     let role = populate(cloud, seed).await;
-    for (name, path) in [("ours", "/pools/"), ("deeper", "/pools/below/")] {
-        iam(cloud, name, IamWrite::CreateProfile { path: path.into(), tags: owner("us") }).await;
+    let pools = format!("/{}/", seed.name("pools"));
+    for (name, path) in [("ours", pools.clone()), ("deeper", format!("{pools}below/"))] {
+        iam(cloud, seed, name, IamWrite::CreateProfile { path, tags: owner("us") }).await;
     }
-    iam(cloud, "ours", IamWrite::AddRoleToProfile("web".into())).await;
-    let mut profile = cloud.iam().profile("ours").await.unwrap().unwrap();
+    iam(cloud, seed, "ours", IamWrite::AddRoleToProfile(seed.name("web"))).await;
+    let mut profile = cloud.iam().profile(&seed.name("ours")).await.unwrap().unwrap();
     assert_eq!((profile.tags.take(), &profile.role_arn), (Some(owner("us")), &Some(role)));
-    assert_eq!(cloud.iam().profiles("/pools/").await, Ok(vec![profile]));
-    iam(cloud, "ours", IamWrite::RemoveRoleFromProfile("web".into())).await;
-    assert_eq!(cloud.iam().profile("ours").await.unwrap().unwrap().role_arn, None);
+    assert_eq!(cloud.iam().profiles(&pools).await, Ok(vec![profile]));
+    iam(cloud, seed, "ours", IamWrite::RemoveRoleFromProfile(seed.name("web"))).await;
+    assert_eq!(cloud.iam().profile(&seed.name("ours")).await.unwrap().unwrap().role_arn, None);
 }
 
 pub async fn an_access_entry_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
@@ -463,56 +480,65 @@ pub async fn an_access_entry_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
     let details = AccessEntryDetails { kind: "EC2_LINUX".into(), tags: owner("us") };
     assert_eq!(cloud.eks().access_entry(cluster, &principal).await, Ok(Some(details)));
     assert!(cloud.eks().access_entries(cluster).await.unwrap().contains(&principal));
-    cloud.write(&Write::DeleteAccessEntry { cluster: cluster.clone(), principal: principal.clone() }).await.unwrap();
+    send(cloud, seed, &Write::DeleteAccessEntry { cluster: cluster.clone(), principal: principal.clone() })
+        .await
+        .unwrap();
     assert!(!cloud.eks().access_entries(cluster).await.unwrap().contains(&principal));
 }
 
 pub async fn an_association_comes_and_goes(cloud: &impl Cloud, seed: &Seed) {
     let (role_arn, cluster) = (populate(cloud, seed).await, &seed.cluster);
+    iam(cloud, seed, "web", IamWrite::SetTrustPolicy(trust("pods.eks.amazonaws.com"))).await;
     let create = Write::CreateAssociation { cluster: cluster.clone(), role_arn: role_arn.clone(), tags: owner("us") };
-    cloud.write(&create).await.unwrap();
-    assert_eq!(cloud.write(&create).await.map_err(|error| error.kind), Err(ErrorKind::Refused));
+    send(cloud, seed, &create).await.unwrap();
+    assert_eq!(send(cloud, seed, &create).await.map_err(|error| error.kind), Err(ErrorKind::Refused));
     let found = cloud.eks().association(cluster).await.unwrap().unwrap();
     assert_eq!((found.role_arn, found.tags), (role_arn, owner("us")));
     let delete = Write::DeleteAssociation { cluster: cluster.clone(), id: found.id };
-    assert_eq!([cloud.write(&delete).await, cloud.write(&delete).await], [Ok(Written::Done), Ok(Written::Done)]);
+    assert_eq!(
+        [send(cloud, seed, &delete).await, send(cloud, seed, &delete).await],
+        [Ok(Written::Done), Ok(Written::Done)]
+    );
     assert_eq!(cloud.eks().association(cluster).await, Ok(None));
 }
 
 pub async fn creating_what_exists_is_refused(cloud: &impl Cloud, seed: &Seed) {
     populate(cloud, seed).await;
     for write in creations(cloud, seed).await {
-        assert_eq!(cloud.write(&write).await.map_err(|error| error.kind), Err(ErrorKind::Refused), "{write:?}");
+        assert_eq!(send(cloud, seed, &write).await.map_err(|error| error.kind), Err(ErrorKind::Refused), "{write:?}");
     }
 }
 
 pub async fn removing_what_is_gone_succeeds(cloud: &impl Cloud, seed: &Seed) {
     let principal = populate(cloud, seed).await;
-    let target_group = "arn:aws:elasticloadbalancing:us-west-2:123456789012:targetgroup/web/0123456789abcdef";
+    let target_group = seed.arn("elasticloadbalancing", "targetgroup/web/0123456789abcdef");
     let of_group = [
         GroupWrite::DeleteTags(set(&["never-there"])),
-        GroupWrite::DetachTargetGroups(set(&[target_group])),
-        GroupWrite::DetachLoadBalancers(set(&["web"])),
+        GroupWrite::DetachTargetGroups(set(&[&target_group])),
+        GroupWrite::DetachLoadBalancers(set(&["never-there"])),
         GroupWrite::DeleteHook("drain".into()),
         GroupWrite::DeleteWarmPool,
         GroupWrite::Delete,
     ];
     let of_iam = [
-        IamWrite::RemoveRoleFromProfile("web".into()),
+        IamWrite::RemoveRoleFromProfile(seed.name("web")),
         IamWrite::DeleteProfile,
         IamWrite::SetBoundary(None),
         IamWrite::DetachPolicy(WORKER_POLICY.into()),
         IamWrite::DeleteInlinePolicy(INLINE_POLICY.into()),
         IamWrite::DeleteRole,
     ];
-    let mut removals = Vec::from(of_group.map(|write| Write::Group("web".into(), write)));
-    removals.push(Write::Template("web".into(), TemplateWrite::Delete));
+    let mut removals = Vec::from(of_group.map(|write| Write::Group(seed.name("web").into(), write)));
+    removals.push(Write::Template(seed.name("web"), TemplateWrite::Delete));
     removals.push(Write::DeleteAccessEntry { cluster: seed.cluster.clone(), principal });
-    removals.extend(of_iam.map(|write| Write::Iam("web".into(), write)));
+    removals.extend(of_iam.map(|write| Write::Iam(seed.name("web"), write)));
     for write in removals.iter().chain(&removals) {
-        assert_eq!(cloud.write(write).await, Ok(Written::Done), "{write:?}");
+        assert_eq!(send(cloud, seed, write).await, Ok(Written::Done), "{write:?}");
     }
-    let web = Select::Named(set(&["web"]));
+    let web = Select::Named(seed.names(&["web"]));
     assert_eq!((cloud.groups(&web).await, cloud.templates(&web).await), (Ok(vec![]), Ok(vec![])));
-    assert_eq!((cloud.iam().role("web").await, cloud.iam().profile("web").await), (Ok(None), Ok(None)));
+    assert_eq!(
+        (cloud.iam().role(&seed.name("web")).await, cloud.iam().profile(&seed.name("web")).await),
+        (Ok(None), Ok(None))
+    );
 }

@@ -1,5 +1,6 @@
 //! The only integration-test binary, so that the AWS SDK is linked once.
 
+mod acceptance;
 mod access;
 mod action;
 mod apply;

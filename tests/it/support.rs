@@ -9,4 +9,5 @@ pub mod moto;
 pub mod proxy;
 pub mod site;
 pub mod state;
+pub mod suite;
 pub mod workspace;

@@ -1,4 +1,4 @@
-//! The ports' contract, and faults that need a stateful cloud.
+//! Faults that need a stateful cloud.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,15 +11,16 @@ use crate::aws::Aws;
 use crate::model::spec::{TemplateData, WarmPoolSpec};
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TemplateWrite, Write, Written};
 use crate::ports::{CloudRead, CloudWrite, ErrorKind, Groups, Select};
-use crate::testing::contract::{Seed, cloud_contract, create_group, create_template, creations, populate, set};
+use crate::testing::contract::{Seed, create_group, create_template, creations, populate, set};
 
-fn start() -> (Aws, Seed, Moto) {
+pub fn start() -> (Aws, Seed, Moto) {
     let moto = Moto::start();
     let seed = Seed {
         subnets: [moto::SUBNETS[0].into(), moto::SUBNETS[1].into()],
         security_group: moto::SECURITY_GROUP.into(),
         image: moto::IMAGE.into(),
         cluster: moto::CLUSTER.into(),
+        ..Seed::default()
     };
     (Aws::at(&moto.endpoint, &moto.region), seed, moto)
 }
@@ -27,8 +28,6 @@ fn start() -> (Aws, Seed, Moto) {
 fn to_web(write: GroupWrite) -> Write {
     Write::Group("web".into(), write)
 }
-
-cloud_contract!(start());
 
 #[tokio::test]
 async fn a_write_whose_reply_is_lost_succeeds_and_happens_once() {

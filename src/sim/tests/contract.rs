@@ -12,6 +12,7 @@ fn start() -> (Sim, Seed, ()) {
         security_group: "sg-nodes".into(),
         image: "ami-seed".into(),
         cluster: "prod".into(),
+        ..Seed::default()
     };
     let large = InstanceType { arch: "x86_64".into(), vcpus: 2, memory_mib: 8192, ..InstanceType::default() };
     let image = Image { name: "seed".into(), arch: "x86_64".into(), root_device: "/dev/xvda".into() };
