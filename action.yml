@@ -36,7 +36,7 @@ inputs:
     description: The token for comments and issues
     default: ${{ github.token }}
   binary:
-    description: "The poolwright to run. Default: the one on PATH, else this ref's release, else a build"
+    description: "The poolwright to run. Default: the one on PATH, else the Action's own release"
   working-directory:
     description: The folder that `file` and `binary` are relative to
     default: .

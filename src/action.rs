@@ -7,13 +7,15 @@ mod history;
 mod inputs;
 mod job;
 mod log;
+mod merges;
 mod orphans;
 mod outputs;
 mod review;
+mod trail;
 
 use self::choice::Task;
 use self::inputs::Inputs;
-use self::job::WorkflowJob;
+use self::job::{MergedPulls, WorkflowJob};
 use self::log::Log;
 use self::outputs::{Outputs, Verdict};
 use crate::github::event::Event;
@@ -42,7 +44,7 @@ async fn work(event: Event, log: &Log, outputs: &mut Outputs) -> Result<()> {
     }
     let branch = branch.unwrap_or_default();
     let task = choice::task(inputs.command, &event, &branch)?;
-    let job = WorkflowJob { inputs, event, repository, log };
+    let job = WorkflowJob { inputs, event, repository, log, merged: MergedPulls::default() };
     if let Err(error) = job.inputs.unmatched() {
         // The change may have deleted the last such file.
         orphans::of_missing_files(&job).await;

@@ -10,6 +10,9 @@ use git2::{ErrorCode, MergeFileInput, Oid, Repository, Status};
 use crate::model::history::{ANCESTORS, History};
 use crate::model::plan::Commit;
 
+/// How far back the merges of a branch are looked for.
+const FIRST_PARENTS: usize = 1000;
+
 /// A git repository that could not be read.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -54,6 +57,29 @@ impl Checkout {
     /// The parents of what is checked out.
     pub fn parents(&self) -> Vec<String> {
         self.repository.head().and_then(|head| head.peel_to_commit()).map(|it| parents(&it)).unwrap_or_default()
+    }
+
+    /// What is checked out and the commits before it on its branch, as far as this clone can name them.
+    pub fn first_parents(&self) -> Vec<String> {
+        let parent = |id: &String| parents(&self.repository.find_commit(id.parse().ok()?).ok()?).into_iter().next();
+        std::iter::successors(self.commit_id("HEAD"), parent).take(FIRST_PARENTS).collect()
+    }
+
+    /// Whether `commit` differs from its first parent at `path`; `None` if this clone lacks the history to tell.
+    pub fn changes(&self, commit: &str, path: &Path) -> Option<bool> {
+        let find = |id: &str| self.repository.find_commit(id.parse().ok()?).ok();
+        let entry = |commit: &git2::Commit<'_>| Some(commit.tree().ok()?.get_path(path).ok().map(|entry| entry.id()));
+        let commit = find(commit)?;
+        let before = match parents(&commit).first() {
+            Some(parent) => entry(&find(parent)?)?,
+            None => None,
+        };
+        Some(entry(&commit)? != before)
+    }
+
+    /// The newest commit of the branch that changed or deleted the file.
+    pub fn last_change(&self) -> Option<String> {
+        self.first_parents().into_iter().find(|commit| self.changes(commit, &self.file) == Some(true))
     }
 
     /// The same repository, for another file by its path from the top.

@@ -4,8 +4,14 @@ WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --features vendored-openssl
 
+# The release workflow gives its own binaries in place of this stage, and so compiles nothing.
+FROM scratch AS binaries
+ARG TARGETARCH
+COPY --from=build /src/target/release/poolwright /$TARGETARCH/poolwright
+
 FROM gcr.io/distroless/cc-debian12:nonroot
-COPY --from=build /src/target/release/poolwright /usr/local/bin/poolwright
+ARG TARGETARCH
+COPY --from=binaries /$TARGETARCH/poolwright /usr/local/bin/poolwright
 ENV HOME=/home/nonroot
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/poolwright"]

@@ -1,4 +1,4 @@
-# Set the image, --repo and --file.
+# Set --repo and --file.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -33,7 +33,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: poolwright}
       containers:
         - name: poolwright
-          image: registry.example.com/poolwright:0.1.0
+          image: ghcr.io/poolwright/poolwright:0.1.0
           args:
             - watch
             - --repo=https://git.example.com/platform/clusters.git

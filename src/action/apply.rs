@@ -1,46 +1,44 @@
-//! The apply task: one cluster after another, with each outcome on the pull request that was merged.
+//! The apply task: one cluster after another, with each outcome on the pull requests that were merged.
 
 use std::pin::pin;
 
 use futures::future::try_join_all;
 
 use super::job::WorkflowJob;
-use super::log::failure_text;
+use super::merges::{self, NOT_APPLIED};
 use super::orphans;
 use super::outputs::{Outputs, Verdict};
+use super::trail::Trail;
 use crate::config::Config;
-use crate::desired;
-use crate::github::Marker;
 use crate::model::outcome::{Outcome, Report};
-use crate::plan::Options;
-use crate::render::comment::{self, Page};
-use crate::render::{View, text};
+use crate::plan::{Options, commits};
+use crate::render::{View, comment, text};
 use crate::run::sequence::problems;
 use crate::session::error::{Error, Exit, Result};
 use crate::session::source::Source;
 use crate::session::{Session, execute, stop};
-
-const NOT_APPLIED: &str = "Nothing was applied.";
-
-/// Ends a comment whose work is not done, so that the run which finishes it knows to say so.
-const UNFINISHED: &str = "\n<!-- unfinished -->";
 
 pub async fn run(job: &WorkflowJob<'_>, branch: &str, outputs: &mut Outputs) -> Result<()> {
     refuse_stale_rerun(job, branch).await?;
     let sources = match job.sources() {
         Ok(sources) => sources,
         Err(error) => {
-            if let Some(pull) = job.merged_pull(None).await {
-                tell(job, pull, None, &Err(error.diagnostics.clone().into())).await;
-            }
+            merges::tell_of_files(job, &Err(error.diagnostics.clone().into())).await;
             orphans::of_missing_files(job).await;
             return Err(error);
         }
     };
     let configs: Vec<Config> = sources.iter().map(|source| source.config.clone()).collect();
-    let commit = sources.iter().find_map(|source| Some(source.commit.as_ref()?.id.clone()));
+    let paths: Vec<_> = sources.iter().map(|source| source.path.clone()).collect();
+    let mut records = vec![Vec::new(); configs.len()];
+    let prepared = async {
+        let sessions = open(job, sources).await?;
+        records = sessions.iter().map(|it| commits::applied(&it.observed.scope, &it.observed.live)).collect();
+        prepare(job, sessions).await
+    };
+    let prepared = prepared.await;
     let mut results = Vec::new();
-    match prepare(job, sources).await {
+    match prepared {
         Ok(sessions) => results = apply(job, sessions, outputs).await?,
         Err(error) => {
             job.log.failure(NOT_APPLIED, None, &error);
@@ -49,11 +47,13 @@ pub async fn run(job: &WorkflowJob<'_>, branch: &str, outputs: &mut Outputs) -> 
         }
     }
     // GitHub comes last, so that a rate limit holds up no cluster and a cancelled job still has its summary.
-    orphans::report(job, &configs).await;
-    if let Some(pull) = job.merged_pull(commit).await {
-        for (config, result) in configs.iter().zip(&results) {
-            tell(job, pull, Some(config), result).await;
-        }
+    let mut trails = Vec::new();
+    for ((path, config), records) in paths.iter().zip(&configs).zip(&records) {
+        trails.push(Trail::read(job, path, config, records).await);
+    }
+    orphans::report(job, &configs, trails.iter().find_map(Trail::since_before_event)).await;
+    for ((trail, config), result) in trails.iter().zip(&configs).zip(&results) {
+        merges::tell(job, trail, config, result).await;
     }
     Ok(())
 }
@@ -73,11 +73,14 @@ async fn refuse_stale_rerun(job: &WorkflowJob<'_>, branch: &str) -> Result<()> {
     ))
 }
 
-/// Every check of every cluster comes before the first write to any.
-async fn prepare(job: &WorkflowJob<'_>, sources: Vec<Source>) -> Result<Vec<Session>> {
+async fn open(job: &WorkflowJob<'_>, sources: Vec<Source>) -> Result<Vec<Session>> {
     let unattended = !matches!(job.event.name.as_str(), "push" | "workflow_dispatch");
     let options = Options { unattended, at_tip: true, ..job.inputs.options.clone() };
-    let mut sessions = try_join_all(sources.into_iter().map(|source| job.open(source, &options))).await?;
+    try_join_all(sources.into_iter().map(|source| job.open(source, &options))).await
+}
+
+/// Every check of every cluster comes before the first write to any.
+async fn prepare(job: &WorkflowJob<'_>, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
     job.check_pools(sessions.iter())?;
     for session in &mut sessions {
         session.prepare(None).await?;
@@ -131,27 +134,4 @@ fn verdict(outcome: Outcome) -> Verdict {
         Outcome::Stopped => Verdict::Stopped,
         Outcome::Failed => Verdict::Failed,
     }
-}
-
-/// The merge's own run starts the comment. Later runs only carry it on until its work is done.
-async fn tell(job: &WorkflowJob<'_>, pull: u64, config: Option<&Config>, result: &Result<Report>) {
-    let purpose = if job.inputs.options.only_grow { "grow" } else { "apply" };
-    // Files that cannot be read name no cluster.
-    let marker = config.map_or_else(|| Marker::new(purpose, []), |config| job.marker(purpose, config));
-    let page = Page { limit: marker.room().saturating_sub(UNFINISHED.len()), ..job.page(&marker) };
-    let (mut text, outcome) = match result {
-        Ok(report) => (comment::report(report, page), report.outcome),
-        Err(error) => (failure_text(NOT_APPLIED, config.map(desired::scope).as_ref(), error, page), Outcome::Failed),
-    };
-    if outcome > Outcome::Applied {
-        text.push_str(UNFINISHED);
-    }
-    // The apply that follows a failed growth meets the same error, and reports it.
-    let is_told =
-        if job.inputs.options.only_grow { outcome == Outcome::Applied } else { outcome != Outcome::Unchanged };
-    let news = job.event.name == "push" && is_told;
-    job.comment(pull, &marker, &text, |existing| {
-        existing.map_or(news, |it| it.body().trim_end().ends_with(UNFINISHED))
-    })
-    .await;
 }

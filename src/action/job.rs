@@ -1,5 +1,7 @@
 //! What the three tasks share: the way to the cloud and to GitHub.
 
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::inputs::Inputs;
@@ -24,6 +26,15 @@ pub struct WorkflowJob<'a> {
     pub event: Event,
     pub repository: Repository,
     pub log: &'a Log,
+    pub merged: MergedPulls,
+}
+
+/// What GitHub has said of each commit, so that it is asked once.
+#[derive(Default)]
+pub struct MergedPulls {
+    by_commit: RefCell<BTreeMap<String, Option<u64>>>,
+    /// The next question would meet the same refusal, or wait as long.
+    has_failed: Cell<bool>,
 }
 
 impl WorkflowJob<'_> {
@@ -131,13 +142,19 @@ impl WorkflowJob<'_> {
         }
     }
 
-    /// The pull request to tell of an apply.
-    pub async fn merged_pull(&self, commit: Option<String>) -> Option<u64> {
-        let commit = commit.or_else(|| self.event.sha.clone()).filter(|_| self.inputs.comment)?;
-        let found = self.repository.merged_pull(&commit).await;
-        found
-            .inspect_err(|error| self.could_not("find the pull request that was merged", "pull-requests", error))
-            .ok()?
+    /// The pull request to tell of an apply of `commit`.
+    pub async fn merged_pull(&self, commit: &str) -> Option<u64> {
+        let known = self.merged.by_commit.borrow().get(commit).copied();
+        if known.is_some() || !self.inputs.comment || self.merged.has_failed.get() {
+            return known.flatten();
+        }
+        let pull = self.repository.merged_pull(commit).await.unwrap_or_else(|error| {
+            self.could_not("find the pull request that was merged", "pull-requests", &error);
+            self.merged.has_failed.set(true);
+            None
+        });
+        self.merged.by_commit.borrow_mut().insert(commit.to_owned(), pull);
+        pull
     }
 
     pub fn could_not(&self, what: &str, permission: &str, error: &github::Error) {

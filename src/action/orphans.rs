@@ -13,32 +13,33 @@ use crate::model::plan::Notice;
 use crate::render::{comment, phrases};
 use crate::run::left_behind;
 use crate::session::error::Result;
-use crate::session::source::{Files, Source};
+use crate::session::source::{self, Files, Source};
 
 /// For a job that cannot go on because a file is not there. The others still say what is not left behind.
 pub async fn of_missing_files(job: &WorkflowJob<'_>) {
     let present = job.inputs.files.iter().filter_map(|path| Some((path, Files::read(path).ok()?)));
     let now: Result<Vec<_>> = present.map(|(path, files)| Ok(Source::of(path, &files)?.0.config)).collect();
     if let Ok(now) = now {
-        report(job, &now).await;
+        report(job, &now, None).await;
     }
 }
 
 /// Names each resource that the event's commits leave without a file. `now` has the files that are left.
-pub async fn report(job: &WorkflowJob<'_>, now: &[Config]) {
+/// `since` is the commit that was last applied, if merges whose runs were dropped have followed it.
+pub async fn report(job: &WorkflowJob<'_>, now: &[Config], since: Option<&String>) {
     let event = &job.event;
     let (base, head) = event.pull.as_ref().map_or((&event.before, &event.sha), |pull| (&pull.base, &pull.head));
-    let (Some(base), Some(head), false) = (base, head, job.inputs.options.only_grow) else { return };
+    let (Some(base), Some(head), false) = (since.or(base.as_ref()), head, job.inputs.options.only_grow) else { return };
     let before = match files_before(job, base, head).await {
         Ok(before) => before,
         Err(error) => return job.log.text(&format!("Deleted files were not looked for: {error}")),
     };
     let mut orphans = Vec::new();
-    for source in before.values().filter(|source| left_behind::is_orphaned(&source.config, now)) {
-        orphans.push((&source.config, resources(job, source).await));
+    for (source, commit) in before.values().filter(|(source, _)| left_behind::is_orphaned(&source.config, now)) {
+        orphans.push((&source.config, commit, resources(job, source).await));
     }
     // An earlier commit of a pull request may have left behind what one of these files describes again.
-    for (config, notices) in orphans.into_iter().chain(now.iter().map(|config| (config, Vec::new()))) {
+    for (config, commit, notices) in orphans.into_iter().chain(now.iter().map(|config| (config, head, Vec::new()))) {
         let scope = desired::scope(config);
         job.log.diagnostics(&Vec::from_iter(notices.iter().map(|it| Diagnostic::warning(phrases::notice(it)))));
         let marker = job.marker(if job.event.pull.is_some() { "left-by-plan" } else { "left-by-apply" }, config);
@@ -48,7 +49,7 @@ pub async fn report(job: &WorkflowJob<'_>, now: &[Config]) {
         let pull = match &event.pull {
             Some(pull) => Some(pull.number),
             None if notices.is_empty() => None,
-            None => job.merged_pull(None).await,
+            None => job.merged_pull(commit).await,
         };
         if let Some(pull) = pull {
             let text = comment::left_behind(&scope, &notices, job.page(&marker));
@@ -57,9 +58,10 @@ pub async fn report(job: &WorkflowJob<'_>, now: &[Config]) {
     }
 }
 
-/// The job's files as they were at `base`, of those that have changed since or are gone.
-async fn files_before(job: &WorkflowJob<'_>, base: &str, head: &str) -> Result<BTreeMap<PathBuf, Source>> {
-    let here = Checkout::around(Path::new("."))?;
+/// The job's files as they were at `base`, of those that have changed since or are gone. Each has the commit that
+/// changed it last.
+async fn files_before(job: &WorkflowJob<'_>, base: &str, head: &str) -> Result<BTreeMap<PathBuf, (Source, String)>> {
+    let mut here = Checkout::around(Path::new("."))?;
     let folder = here.as_ref().map(|checkout| checkout.file().to_owned()).unwrap_or_default();
     let changed = match here.as_ref().and_then(|checkout| checkout.changed_files(base, head)) {
         Some(changed) => changed,
@@ -68,10 +70,15 @@ async fn files_before(job: &WorkflowJob<'_>, base: &str, head: &str) -> Result<B
     let mut sources = BTreeMap::new();
     for inside in changed {
         let Some(path) = job.inputs.name_for(&folder, Path::new(&inside)) else { continue };
-        let checkout = Checkout::around(Path::new("."))?.map(|checkout| checkout.for_file(Path::new(&inside)));
-        let files = History { job, checkout, path: inside }.file_at(base).await?;
+        let checkout = here.map(|checkout| checkout.for_file(Path::new(&inside)));
+        let history = History { job, checkout, path: inside };
+        let files = history.file_at(base).await?;
+        here = history.checkout;
         // A file with errors may never have been applied, and says nothing that can be trusted.
-        sources.extend(files.and_then(|files| Source::of(&path, &files).ok()).map(|(source, _)| (path, source)));
+        if let Some((config, _)) = files.and_then(|files| source::check(&path.display().to_string(), &files).ok()) {
+            let commit = here.as_ref().and_then(Checkout::last_change).unwrap_or_else(|| head.to_owned());
+            sources.insert(path.clone(), (Source { path, config, checkout: None, commit: None }, commit));
+        }
     }
     Ok(sources)
 }

@@ -69,7 +69,7 @@ pub async fn run(job: &WorkflowJob<'_>, outputs: &mut Outputs) -> Result<()> {
         }
     }
     if is_known {
-        orphans::report(job, &configs).await;
+        orphans::report(job, &configs, None).await;
     }
     Ok(())
 }

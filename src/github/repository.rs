@@ -195,6 +195,17 @@ impl Repository {
         Ok(merged.max_by_key(|pull| pull["merge_commit_sha"] == commit).and_then(|pull| pull["number"].as_u64()))
     }
 
+    /// `head` and the commits before it on its branch, as far as one page lists them.
+    pub async fn first_parents(&self, head: &str) -> Result<Vec<String>> {
+        let page = self.client.get(self.url("commits", &[("sha", head), PAGE])).await?;
+        let commits = page.as_array().map(Vec::as_slice).unwrap_or_default();
+        let parent = |id: &String| {
+            let commit = commits.iter().find(|commit| commit["sha"] == *id)?;
+            Some(commit.pointer("/parents/0/sha")?.as_str()?.to_owned())
+        };
+        Ok(std::iter::successors(Some(head.to_owned()), parent).take(commits.len() + 1).collect())
+    }
+
     pub async fn default_branch(&self) -> Result<String> {
         self.text(self.url("", &[]), "/default_branch").await
     }

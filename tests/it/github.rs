@@ -4,6 +4,7 @@ mod faults;
 mod left_behind;
 mod merge;
 mod mock;
+mod overtaken;
 mod pull_request;
 mod schedule;
 

@@ -35,7 +35,7 @@ impl Repository {
         let cluster = Cluster::applied(&file([pool("web", 0, 1)]));
         let this = Self { act, cluster, gitea: Gitea::start(gitea), home: TempDir::new().unwrap() };
         fs::create_dir_all(this.home.path().join("published/action")).unwrap();
-        for name in ["action.yml", "action/run"] {
+        for name in ["Cargo.toml", "action.yml", "action/lib.sh", "action/run"] {
             fs::copy(source(name), this.home.path().join("published").join(name)).unwrap();
         }
         this.git("init --initial-branch main");
@@ -43,7 +43,9 @@ impl Repository {
         this.cluster.run(&["init", "--github"]).exits(0);
         let workspace = &this.cluster.workspace;
         // There is no Kubernetes API here.
-        workspace.write(WORKFLOWS[1], workspace.read(WORKFLOWS[1]) + "          skip-rollout: true\n");
+        for name in &WORKFLOWS[1..3] {
+            workspace.write(name, workspace.read(name) + "          skip-rollout: true\n");
+        }
         for name in WORKFLOWS {
             workspace.write(name, workspace.read(name) + SHOW_OUTPUTS);
         }
@@ -122,7 +124,7 @@ fn a_change_is_planned_on_its_pull_request_applied_on_merge_and_watched_on_a_sch
     }
     let repository = Repository::new(act, &gitea);
     let Repository { cluster, gitea, .. } = &repository;
-    let [plan, apply, drift] = WORKFLOWS;
+    let [plan, apply, hourly, drift] = WORKFLOWS;
     let schedule = || json!({"schedule": "0 * * * *"});
 
     for max in [17, 42] {
@@ -156,7 +158,7 @@ fn a_change_is_planned_on_its_pull_request_applied_on_merge_and_watched_on_a_sch
     let open = repository.issues("open");
     assert!(open.len() == 1 && open[0]["body"].as_str().unwrap().contains("maxSize"), "{open:#?}");
 
-    repository.run(apply, "schedule", schedule());
+    repository.run(hourly, "schedule", schedule());
     assert_eq!(cluster.group(GROUP)["MaxSize"], 42);
     repository.run(drift, "schedule", schedule()).prints("| outputs false 0");
     assert_eq!((repository.issues("open").len(), repository.issues("closed").len()), (0, 1));

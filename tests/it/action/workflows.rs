@@ -4,12 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::json;
+
 use super::{source, tool};
 use crate::support::workspace::{Outcome, Running, Workspace};
 
-pub const WORKFLOWS: [&str; 3] = [
+pub const WORKFLOWS: [&str; 4] = [
     ".github/workflows/poolwright-plan.yml",
     ".github/workflows/poolwright-apply.yml",
+    ".github/workflows/poolwright-schedule.yml",
     ".github/workflows/poolwright-drift.yml",
 ];
 pub const ACTION: &str = concat!("poolwright/poolwright@v", env!("CARGO_PKG_VERSION"));
@@ -48,6 +51,34 @@ fn every_input_reaches_the_binary_through_the_environment_alone() {
     for name in action["inputs"].as_object().unwrap().keys().filter(|name| *name != "working-directory") {
         let variable = format!("INPUT_{}", name.to_uppercase().replace('-', "_"));
         assert_eq!(step["env"][variable], format!("${{{{ inputs.{name} }}}}"));
+    }
+}
+
+#[test]
+fn a_schedule_shares_its_workflow_with_no_other_trigger_and_takes_turns_with_a_merge() {
+    let workspace = Workspace::new();
+    workspace.commit();
+    workspace.run(&["init", "--github"]).exits(0);
+    let manual = fs::read_to_string(source("docs/github-action.md")).unwrap();
+    let workflows = WORKFLOWS.map(|name| {
+        let text = workspace.read(name);
+        assert!(manual.contains(&text.replace(ACTION, "OWNER/poolwright@VERSION")), "the manual lacks {name}");
+        serde_saphyr::from_str::<serde_json::Value>(&text).unwrap()
+    });
+    let triggers = workflows.each_ref().map(|it| Vec::from_iter(it["on"].as_object().unwrap().keys()));
+    assert_eq!(json!(triggers), json!([["pull_request"], ["push", "workflow_dispatch"], ["schedule"], ["schedule"]]));
+    let turns = json!({"group": "poolwright-apply", "cancel-in-progress": false});
+    assert!(workflows[1..3].iter().all(|it| it["jobs"]["apply"]["concurrency"] == turns));
+}
+
+#[test]
+fn the_examples_name_this_versions_release_and_image() {
+    let version = env!("CARGO_PKG_VERSION");
+    for (file, text) in [
+        ("examples/in-cluster/deployment.yaml", format!("image: ghcr.io/poolwright/poolwright:{version}\n")),
+        ("examples/workflows/pin-images.yml", format!("gh release download v{version} ")),
+    ] {
+        assert!(fs::read_to_string(source(file)).unwrap().contains(&text), "{file} lacks {text}");
     }
 }
 

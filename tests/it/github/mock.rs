@@ -32,8 +32,14 @@ pub struct Hub {
     pub interruptions: VecDeque<Reply>,
     /// The statuses that the next POSTs get, and whether each is carried out first.
     pub failing_posts: VecDeque<(u16, bool)>,
-    /// On the pull request.
+    /// On the pull requests.
     pub comments: Vec<Value>,
+    /// The pull request that brought each commit. While it is empty, [`PULL`] has brought them all.
+    pub merges: BTreeMap<String, u64>,
+    /// The commits of `main`, oldest first.
+    pub commits: Vec<String>,
+    /// Each commit whose pull request was asked for.
+    pub asked: Vec<String>,
     pub issues: Vec<Value>,
     pub issue_comments: Vec<Value>,
     /// `cluster.yaml` at each commit.
@@ -167,6 +173,12 @@ impl Hub {
     fn route(&mut self, method: &str, path: &[&str], url: &reqwest::Url, body: &Value) -> Option<Reply> {
         let author = self.user.or(self.app).unwrap_or(BOT);
         Some(match (method, path) {
+            ("GET", ["issues", pull, "comments"]) if self.merges.values().any(|it| it.to_string() == *pull) => {
+                page(url, &Vec::from_iter(self.comments.iter().filter(|it| it["pull"] == *pull).cloned()))
+            }
+            ("POST", ["issues", pull, "comments"]) if self.merges.values().any(|it| it.to_string() == *pull) => {
+                ok(add(&mut self.comments, author, json!({"body": body["body"], "pull": pull})))
+            }
             ("GET", ["issues", "7", "comments"]) => page(url, &self.comments),
             ("POST", ["issues", "7", "comments"]) => ok(add(&mut self.comments, author, body.clone())),
             ("GET", ["issues", _, "comments"]) => page(url, &self.issue_comments),
@@ -177,6 +189,15 @@ impl Hub {
             }
             ("POST", ["issues"]) => ok(add(&mut self.issues, author, body.clone())),
             ("PATCH", ["issues", number]) => edit(&mut self.issues, number, body),
+            ("GET", ["commits"]) => {
+                let commits = self.commits.windows(2).rev();
+                ok(commits.map(|pair| json!({"sha": pair[1], "parents": [{"sha": pair[0]}]})).collect())
+            }
+            ("GET", ["commits", commit, "pulls"]) if !self.merges.is_empty() => {
+                self.asked.push((*commit).to_owned());
+                let pull = self.merges.get(*commit).into_iter();
+                ok(pull.map(|pull| json!({"number": pull, "merged_at": "2026-01-01T00:00:00Z"})).collect())
+            }
             ("GET", ["commits", _, "pulls"]) => {
                 ok(json!([{"number": PULL, "merged_at": "2026-01-01T00:00:00Z"}, {"number": 8, "merged_at": null}]))
             }

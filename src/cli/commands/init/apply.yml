@@ -4,10 +4,6 @@ name: poolwright apply
 on:
   push:
     branches: [{branch}]
-  # Finishes rollouts that waited for a window or were cancelled. It also undoes edits made by hand, unless
-  # that would remove a node.
-  schedule:
-    - cron: "17 * * * *"
   workflow_dispatch:
     inputs:
       allow-delete:
@@ -44,7 +40,8 @@ jobs:
   apply:
     needs: grow
     if: ${{ !cancelled() }}
-    # One apply at a time. A newer one waits, so that a rollout is never cut short.
+    # One apply at a time. A newer one waits, so that a rollout is never cut short. GitHub keeps only the newest that
+    # waits, and that one reports on the merges that it overtook.
     concurrency:
       group: poolwright-apply
       cancel-in-progress: false

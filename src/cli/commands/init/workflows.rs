@@ -1,4 +1,4 @@
-//! The three workflows, fitted to a config file and a branch.
+//! The four workflows, fitted to a config file and a branch.
 
 use std::path::{Path, PathBuf};
 
@@ -6,9 +6,10 @@ use serde_json::json;
 
 use crate::session::error::{Error, Result};
 
-const TEMPLATES: [(&str, &str); 3] = [
+const TEMPLATES: [(&str, &str); 4] = [
     ("poolwright-plan.yml", include_str!("plan.yml")),
     ("poolwright-apply.yml", include_str!("apply.yml")),
+    ("poolwright-schedule.yml", include_str!("schedule.yml")),
     ("poolwright-drift.yml", include_str!("drift.yml")),
 ];
 
