@@ -7,17 +7,19 @@ mod al2;
 mod al2023;
 mod bottlerocket;
 mod mime;
+mod reserved_memory;
 mod shell;
 mod windows;
 
 use super::cluster::Cluster;
 use crate::config::file::{Family, Pool, spelling};
+use crate::model::facts::Facts;
 
 /// The same text for the same inputs.
-pub fn render(cluster: &Cluster, pool: &Pool) -> String {
+pub fn render(cluster: &Cluster, pool: &Pool, facts: &Facts) -> String {
     match pool.image.family {
-        Family::Al2023 => al2023::render(cluster, pool),
-        Family::Al2 => al2::render(cluster, pool),
+        Family::Al2023 => al2023::render(cluster, pool, facts),
+        Family::Al2 => al2::render(cluster, pool, facts),
         Family::Bottlerocket => bottlerocket::render(cluster, pool),
         Family::Windows2019 | Family::Windows2022 | Family::Windows2025 => windows::render(cluster, pool),
         Family::Custom => pool.user_data.clone().unwrap_or_default(),

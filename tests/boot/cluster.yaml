@@ -46,6 +46,9 @@ worker:
           '@
         - if (Test-Path "$env:LOG.fail") { exit 1 }
         - exit 0
+    # These run what a test has put on the machine.
+    - {name: exports-al2, image: {family: AL2}, preBootstrapCommands: ['eval "$(<"$LOG.commands")"']}
+    - {name: exports-windows, image: {family: Windows2022}, preBootstrapCommands: ['. "$env:LOG.commands.ps1"']}
     - name: bottlerocket
       image: {family: Bottlerocket}
       bottlerocket:

@@ -78,6 +78,8 @@ class Machine(ExitStack):
             script = script.replace(real, stand_in)
         # Nothing runs unless all that it can ask is the stand-in.
         assert not any(address in script for address in ("169.254.", "fd00:ec2", "instance-data"))
+        # What changes the system runs only in the jail of cloud-init/.
+        assert "/etc/systemd" not in script
         assert script.count("http://") == script.count("http://127.0.0.1:") == 1
         self.command = [*interpreter, self.install("user-data.ps1", script)]
 
@@ -95,14 +97,14 @@ class Machine(ExitStack):
     def log(self) -> list[str]:
         return self.read("log").splitlines()
 
-    def boot(self) -> None:
+    def boot(self, **variables: str) -> None:
         folders = dict.fromkeys(["HOME", "ProgramData", "ProgramFiles"], str(self.root))
         quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
         environment = {"PATH": os.environ["PATH"], "LOG": str(self.root / "log"), **folders, **quiet}
         with (self.root / "console").open("a") as console:
             self.process = subprocess.Popen(
                 self.command,
-                env=environment,
+                env=environment | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=console,
                 stderr=console,

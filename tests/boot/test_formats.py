@@ -7,7 +7,7 @@ import unittest
 import yaml
 from rendered import AUTHORITY, ENDPOINT, FLAGS, POOLS, parts, shell, tool, user_data
 
-AMAZON_LINUX = ("al2023", "al2", "plain-al2023", "plain-al2")
+AMAZON_LINUX = ("al2023", "al2", "plain-al2023", "plain-al2", "exports-al2")
 
 
 class Formats(unittest.TestCase):
@@ -21,6 +21,7 @@ class Formats(unittest.TestCase):
         for pool in AMAZON_LINUX:
             config = yaml.safe_load(parts(user_data(pool))["text/cloud-config"])
             assert ["scripts-user", "always"] in config["cloud_final_modules"]
+            assert "package-update-upgrade-install" not in config["cloud_final_modules"]
 
     def test_shellcheck_finds_nothing(self) -> None:
         for pool in AMAZON_LINUX:

@@ -14,12 +14,14 @@ TEXT = "".join(POOLS["al2"]["preBootstrapCommands"][1].splitlines(keepends=True)
 BOOTSTRAP_SH = """#!/bin/bash
 echo joined >>"$LOG"
 printf '%s\\n' "$@" >"$LOG.arguments"
+env -0 >"$LOG.environment"
 test ! -e "$LOG.refuse"
 """
 BOOTSTRAP_PS1 = """[CmdletBinding()]
 param($EKSClusterName, $APIServerEndpoint, $Base64ClusterCA, $DNSClusterIP, $ServiceCIDR, $KubeletExtraArgs)
 Add-Content $env:LOG joined
 $PSBoundParameters | ConvertTo-Json | Set-Content "$env:LOG.arguments"
+[Environment]::GetEnvironmentVariables() | ConvertTo-Json | Set-Content "$env:LOG.environment"
 if (Test-Path "$env:LOG.refuse") { throw 'refused' }
 """
 

@@ -151,13 +151,14 @@ fn furnish(site: &Site, scene: &Scene) {
     }
 }
 
-/// The instances that are on version 3, which the interrupted rollout is for, each with the names of its pods.
+/// The instances that are on version 3, which the interrupted rollout is for, or on version 4, which is the same with
+/// today's user data. Each has the names of its pods.
 fn replaced(site: &Site) -> BTreeMap<String, BTreeSet<String>> {
     let with_pods = |instance: String| {
         let pods = site.plane.list(&format!("{PODS}?fieldSelector=spec.nodeName={}", node_of(site, &instance)));
         (instance, pods.iter().map(|pod| text(&pod["metadata"]["name"])).collect())
     };
-    instances_with(site, "version", "3").into_iter().map(with_pods).collect()
+    ["3", "4"].into_iter().flat_map(|number| instances_with(site, "version", number)).map(with_pods).collect()
 }
 
 /// That rollout is over, and has left alone what was [`replaced`] `before`.
@@ -173,20 +174,28 @@ fn assert_finished(site: &Site, before: &BTreeMap<String, BTreeSet<String>>) {
 
 #[test]
 #[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
-fn a_settled_cluster_needs_no_change_and_its_lock_file_and_saved_plan_still_hold() {
+fn a_settled_cluster_keeps_its_nodes_and_its_lock_file_and_saved_plan_are_still_read() {
     let plane = ControlPlane::start();
     let site = restore(plane, "settled");
 
-    assert_eq!(site.cluster.plan(), [Value::Null; 0]);
-    site.run(&["drift"]).exits(0);
-    site.run(&APPLY).exits(0);
+    // Today's user data makes a new template version, which nobody reviewed in the saved plan.
+    check_out(&site.cluster, "upgrade");
+    site.cluster.workspace.write("plan.json", stored("upgrade", "plan.json"));
+    site.run(&["apply", "--yes", "--plan", "plan.json"]).exits(1).says("the saved plan is stale");
     site.cluster.assert_no_writes();
+
+    check_out(&site.cluster, "settled");
+    let (before, plan) = (site.instances(), site.cluster.plan());
+    assert!(plan.iter().all(|change| change["action"] == "update" && change["kind"] != "nodes"), "{plan:#?}");
+    site.run(&APPLY).exits(0);
+    assert_eq!(site.instances(), before);
+    site.assert_settled();
+    site.run(&["drift"]).exits(0);
 
     // Only the lock file names this image: it is neither the one last applied nor the published one.
     check_out(&site.cluster, "upgrade");
-    site.cluster.workspace.write("plan.json", stored("upgrade", "plan.json"));
     let has_begun = || !instances_with(&site, "state", "Standby").is_empty();
-    if let Some(ended) = site.spawn(&["apply", "--yes", "--plan", "plan.json"]).kill_when(has_begun) {
+    if let Some(ended) = site.spawn(&APPLY).kill_when(has_begun) {
         ended.exits(0);
     }
     assert_eq!(launch_data(&site.cluster.aws, &site.cluster.group(GROUP))["ImageId"], pinned_image("upgrade"));

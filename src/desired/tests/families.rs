@@ -58,6 +58,38 @@ fn the_users_own_boot_settings_replace_nodes() {
 }
 
 #[test]
+fn memory_is_reserved_for_max_pods_however_it_is_written_unless_the_user_reserves_it() {
+    // What the node raises the image's reservation to, and what is added to the flags.
+    let table = "
+        AL2023 | config: {maxPods: 110} | 1465 | -
+        AL2023 | config: {maxPods: 110.0} | 1465 | -
+        AL2023 | flags: [--max-pods=110] | 1465 | -
+        AL2 | flags: [--max_pods=110] | 1465 | -
+        AL2023 | config: {maxPods: 9}, flags: [--max-pods=20, --max-pods=58] | 893 | -
+        AL2023 | config: {maxPods: 58, kubeReserved: {cpu: 1}, systemReserved: {memory: 1Gi}} | 893 | -
+        AL2023 | config: {maxPods: 58}, flags: [--kube-reserved=cpu=1] | - | 893
+        AL2 | flags: [--max-pods=58, --kube-reserved=cpu=1] | - | 893
+        AL2 | flags: [--max-pods=250, --kube-reserved=cpu=1] | - | 2048
+        AL2 | flags: [--max-pods=58, '--kube-reserved=cpu=1,memory=1Gi'] | - | -
+        AL2023 | config: {maxPods: 58, kubeReserved: {memory: 1Gi}} | - | -
+        AL2023 | config: {maxPods: 58, reservedMemory: [{numaNode: 0, limits: {memory: 1Gi}}]} | - | -
+        AL2 | flags: [--max-pods=58, '--reserved-memory=0:memory=1Gi'] | - | -
+        AL2023 | flags: [--kube-reserved=cpu=1] | - | -
+        AL2023 | config: {maxPods: -1} | - | -
+        AL2 | flags: [--max-pods=$(id)] | - | -
+        AL2 | flags: [--max-pods=99999999999999999999] | - | -
+        Windows2022 | flags: [--max-pods=58, --kube-reserved=cpu=1] | - | -";
+    for row in table.trim().lines() {
+        let [family, kubelet, raised, flag] = row.trim().split(" | ").collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let text =
+            pool(&format!("image: {{family: {family}}}, amiId: ami-1, kubelet: {{{kubelet}}}")).template.user_data;
+        let text = text.unwrap();
+        let after = |lead| text.split(lead).nth(1).and_then(|rest| rest.split([' ', 'M']).next()).unwrap_or("-");
+        assert_eq!([after(" wanted="), after("--kube-reserved=memory=")], [raised, flag], "{row}");
+    }
+}
+
+#[test]
 fn each_image_is_looked_up_where_aws_publishes_it() {
     let table = "
         AL2023 | g5g.xlarge | eks/optimized-ami/1.32/amazon-linux-2023/arm64/nvidia/recommended

@@ -3,8 +3,32 @@
 use serde_json::{Map, Value, json};
 
 use super::mime::{self, Part};
-use super::{Cluster, kubelet_flags, shell};
+use super::shell::{self, Script};
+use super::{Cluster, kubelet_flags, reserved_memory};
 use crate::config::file::Pool;
+use crate::model::facts::Facts;
+
+/// Without the image's three modules for PowerVM and RightScale, which later releases of cloud-init do not have.
+const FINAL_MODULES: &[&str] = &[
+    "write-files-deferred",
+    "puppet",
+    "chef",
+    "mcollective",
+    "salt-minion",
+    "scripts-vendor",
+    "scripts-per-once",
+    "scripts-per-boot",
+    "scripts-per-instance",
+    shell::SCRIPTS_AT_EVERY_BOOT,
+    "ssh-authkey-fingerprints",
+    "keys-to-console",
+    "install-hotplug",
+    "phone-home",
+    "final-message",
+    "power-state-change",
+];
+
+const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
 
 /// What YAML 1.1, which nodeadm reads, does not take for a string.
 const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
@@ -12,14 +36,17 @@ const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false"
 /// nodeadm starts kubelet even if the script fails, so the script always waits at the gate before it exits.
 const STEPS: &str = "prepare\nprepared=$?\nwait_for_service\nexit \"$prepared\"\n";
 
-pub fn render(cluster: &Cluster, pool: &Pool) -> String {
-    let mut parts = vec![Part { content_type: "application/node.eks.aws", body: node_config(cluster, pool) }];
-    parts.extend(shell::parts(pool, STEPS));
+pub fn render(cluster: &Cluster, pool: &Pool, facts: &Facts) -> String {
+    let mut parts = vec![Part { content_type: "application/node.eks.aws", body: node_config(cluster, pool, facts) }];
+    let steps = reserved_memory::steps(pool, KUBELET_CONFIG) + STEPS;
+    let script = Script { final_modules: FINAL_MODULES, interpreter: "bash -o errexit", steps: &steps };
+    parts.extend(shell::parts(pool, &script));
     mime::multipart(&parts)
 }
 
-fn node_config(cluster: &Cluster, pool: &Pool) -> String {
-    let kubelet = [("config", json!(pool.kubelet.config)), ("flags", json!(kubelet_flags(pool)))];
+fn node_config(cluster: &Cluster, pool: &Pool, facts: &Facts) -> String {
+    let flags: Vec<_> = kubelet_flags(pool).into_iter().chain(reserved_memory::flag(pool, facts)).collect();
+    let kubelet = [("config", json!(pool.kubelet.config)), ("flags", json!(flags))];
     let kubelet: Value = kubelet.into_iter().filter(|(_, value)| has_items(value)).collect();
     let mut spec = Map::from_iter([(
         "cluster".to_owned(),

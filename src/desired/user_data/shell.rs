@@ -6,40 +6,49 @@ use crate::model::digest;
 
 const GATE: &str = include_str!("gate.sh");
 
-/// Makes cloud-init run scripts at every boot; by default, a script cut short by an instance stop never runs again.
-/// This list replaces the image's, so it also names the other modules that an image may rely on.
-const EVERY_BOOT: &str = "\
-#cloud-config
-cloud_final_modules:
-  - package-update-upgrade-install
-  - scripts-vendor
-  - scripts-per-once
-  - scripts-per-boot
-  - scripts-per-instance
-  - [scripts-user, always]
-  - ssh-authkey-fingerprints
-  - keys-to-console
-  - final-message
-  - power-state-change
-";
+/// By default, a script cut short by an instance stop never runs again.
+pub const SCRIPTS_AT_EVERY_BOOT: &str = "[scripts-user, always]";
 
 /// cloud-init points this at a folder for each instance, so an image made from a node inherits no progress.
 const PROGRESS: &str = "/var/lib/cloud/instance/poolwright";
 
 const END_OF_COMMANDS: &str = "POOLWRIGHT_COMMANDS";
 
-/// `steps` may call `prepare` and `wait_for_service`, and keep files in `$progress`.
-pub fn parts(pool: &Pool, steps: &str) -> [Part; 2] {
-    let body =
-        format!("#!/bin/bash\nprogress={PROGRESS}\nmkdir -p \"$progress\"\n\n{}\n{GATE}\n{steps}", prepare(pool));
+/// What differs between the families.
+pub struct Script<'a> {
+    /// cloud-init's last stage. It replaces the image's list, so it repeats that, with [`SCRIPTS_AT_EVERY_BOOT`].
+    /// EKS takes `package-update-upgrade-install` out, so that a node's packages do not depend on when it started.
+    pub final_modules: &'a [&'a str],
+    /// The command that is given the file of the user's commands.
+    pub interpreter: &'a str,
+    /// May call `prepare` and `wait_for_service`, and keep files in `$progress`, which only root can read.
+    pub steps: &'a str,
+}
+
+pub fn parts(pool: &Pool, script: &Script) -> [Part; 2] {
+    let modules = script.final_modules.join("\n  - ");
+    let (prepare, steps) = (prepare(pool, script.interpreter), script.steps);
+    let body = format!(
+        r#"#!/bin/bash
+# shellcheck disable=SC2016
+progress={PROGRESS}
+mkdir -p "$progress" && chmod 700 "$progress"
+
+{prepare}
+{GATE}
+{steps}"#
+    );
     [
-        Part { content_type: "text/cloud-config", body: EVERY_BOOT.to_owned() },
+        Part {
+            content_type: "text/cloud-config",
+            body: format!("#cloud-config\ncloud_final_modules:\n  - {modules}\n"),
+        },
         Part { content_type: "text/x-shellscript", body },
     ]
 }
 
 /// The commands get a shell of their own, so that no `exit`, variable or open quote of theirs reaches the gate.
-fn prepare(pool: &Pool) -> String {
+fn prepare(pool: &Pool, interpreter: &str) -> String {
     if pool.pre_bootstrap_commands.is_empty() {
         return "prepare() { :; }\n".to_owned();
     }
@@ -51,7 +60,7 @@ fn prepare(pool: &Pool) -> String {
   cat >"$progress/commands" <<'{end}' || return
 {commands}
 {end}
-  bash -o errexit "$progress/commands" </dev/null && touch "$progress/prepared"
+  {interpreter} "$progress/commands" </dev/null && touch "$progress/prepared"
 }}
 "#
     )

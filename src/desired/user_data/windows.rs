@@ -4,6 +4,10 @@ use super::{Cluster, kubelet_flags};
 use crate::config::file::Pool;
 
 const GATE: &str = include_str!("gate.ps1");
+const VARIABLES: &str = include_str!("variables.ps1");
+
+/// Every user may read ProgramData. This leaves the folder to the system and the administrators.
+const RESTRICT: &str = "icacls $progress /inheritance:r /grant:r '*S-1-5-18:(OI)(CI)F' '*S-1-5-32-544:(OI)(CI)F'";
 
 pub fn render(cluster: &Cluster, pool: &Pool) -> String {
     let options = [
@@ -17,6 +21,11 @@ pub fn render(cluster: &Cluster, pool: &Pool) -> String {
     let given = options.iter().filter(|(_, value)| !value.is_empty());
     let options: Vec<_> = given.map(|(name, value)| format!("{name} {}", quoted(value))).collect();
     let (prepare, options) = (prepare(pool), options.join(" `\n  "));
+    let (recall, forget) = if prepare.is_empty() {
+        ("", "")
+    } else {
+        ("Set-Variables (Import-Clixml \"$progress\\variables.xml\")\n", "Remove-Item \"$progress\\variables.xml\"\n")
+    };
     format!(
         r#"<powershell>
 $ErrorActionPreference = 'Stop'
@@ -26,27 +35,36 @@ $null = New-Item -Force -ItemType Directory $progress
 
 {GATE}
 {prepare}Wait-ForService
-& "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1" `
+{recall}& "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1" `
   {options} 3>&1 4>&1 5>&1 6>&1
 if (-not $?) {{ exit 1 }}
 $null = New-Item "$progress\joined"
-</powershell>
+{forget}</powershell>
 <persist>true</persist>
 "#
     )
 }
 
 /// The commands get a file of their own, so that no `exit`, variable or open quote of theirs reaches the gate.
+/// What they change in the environment is undone, and saved for the bootstrap, which may run at a later start.
 fn prepare(pool: &Pool) -> String {
     if pool.pre_bootstrap_commands.is_empty() {
         return String::new();
     }
     let commands = quoted(&pool.pre_bootstrap_commands.join("\n"));
     format!(
-        r#"if (-not (Test-Path "$progress\prepared")) {{
+        r#"{VARIABLES}if (-not (Test-Path "$progress\prepared")) {{
+  if ($env:OS -eq 'Windows_NT') {{
+    $null = {RESTRICT}
+    if ($LASTEXITCODE) {{ exit 1 }}
+  }}
   Set-Content -Encoding UTF8 -Path "$progress\commands.ps1" -Value {commands}
+  $before = [Environment]::GetEnvironmentVariables()
   & "$progress\commands.ps1"
   if (-not $?) {{ exit 1 }}
+  $after = [Environment]::GetEnvironmentVariables()
+  Export-Clixml -Path "$progress\variables.xml" -InputObject @(Compare-Variables $before $after)
+  Set-Variables (Compare-Variables $after $before)
   $null = New-Item "$progress\prepared"
 }}
 "#
