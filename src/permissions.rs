@@ -4,6 +4,7 @@
 //! granted for what it holds now, so that giving nodes more than today takes a new policy as well as a commit.
 
 pub mod apply;
+mod fit;
 mod foreign;
 pub mod gce;
 pub mod rbac;
@@ -19,10 +20,19 @@ use self::statement::Statement;
 pub use self::subject::{Access, Subject};
 use crate::autoscaler;
 use crate::diagnostic::Diagnostic;
-use crate::model::iam::INLINE_POLICY_LIMIT;
 
-/// The identity's IAM policy, and what its user should know about it.
-pub fn policy(subject: &Subject, access: Access) -> (PrintedPolicy, Vec<Diagnostic>) {
+/// The fewest managed policies that an account's quota lets a role have.
+const MANAGED_POLICY_QUOTA: usize = 10;
+
+/// What an identity is allowed, in a form that IAM takes.
+pub enum Policies {
+    Inline(PrintedPolicy),
+    Managed(Vec<PrintedPolicy>),
+}
+
+/// The identity's IAM policy, and what its user should know about it. It is an inline policy if one holds it and
+/// `managed` is false, and `None` if it fits no policies at all.
+pub fn policy(subject: &Subject, access: Access, managed: bool) -> Option<(Policies, Vec<Diagnostic>)> {
     let mut statements = read::statements(subject);
     statements
         .extend(autoscaler::permissions::reads(subject).into_iter().chain(autoscaler::permissions::checks(subject)));
@@ -39,12 +49,22 @@ pub fn policy(subject: &Subject, access: Access) -> (PrintedPolicy, Vec<Diagnost
              remove assumeRoleArn and start with the right role's credentials",
         ));
     }
-    let policy = PrintedPolicy::new(statements);
-    if policy.size() > INLINE_POLICY_LIMIT {
-        let message = format!("the policy has {} characters, and a role holds {INLINE_POLICY_LIMIT}", policy.size());
-        notes.push(Diagnostic::warning(message).hint("move some of its statements to a managed policy"));
+    let written = PrintedPolicy::new(statements);
+    if !managed && let Some(policy) = fit::inline(&written) {
+        return Some((Policies::Inline(policy), notes));
     }
-    (policy, notes)
+    let policies = fit::managed(&written)?;
+    let count = policies.len();
+    if !managed {
+        let message = format!("the policy is too large to be inline, so it is {count} managed policies, one to a line");
+        notes.push(Diagnostic::warning(message).hint("create each with `aws iam create-policy`, and attach them all"));
+    }
+    if count > MANAGED_POLICY_QUOTA {
+        let message = format!("{count} managed policies may be more than the account's quota lets a role have");
+        let hint = "raise the quota, or share the pools among files that each have an owner and a role";
+        notes.push(Diagnostic::warning(message).hint(hint));
+    }
+    Some((Policies::Managed(policies), notes))
 }
 
 fn set<T: Into<String>>(items: impl IntoIterator<Item = T>) -> BTreeSet<String> {

@@ -48,10 +48,10 @@ pub fn checks(subject: &Subject) -> Vec<Statement> {
     let written = &subject.config.file.addons.cluster_autoscaler;
     let unnamed = (!written.deploy || !makes_role(subject)).then(|| subject.arn("iam", "role/*"));
     let roles = written.iam.role_arn.as_deref().map(literal).or(unnamed);
-    let policies = [subject.arn("iam", "policy/*"), format!("arn:{}:iam::aws:policy/*", subject.partition)];
+    let policies = [subject.arn("iam", "policy/*"), subject.partition.aws_managed_policy("*")];
     let statements = [
         Statement::allow("CheckAutoscalerRole", read::ROLES).on(roles),
-        Statement::allow("CheckAutoscalerPolicies", ["iam:GetPolicy", "iam:GetPolicyVersion"]).on(policies),
+        Statement::allow("CheckAutoscalerPolicies", read::POLICIES).on(policies),
     ];
     statements.into_iter().filter(|_| written.enabled).collect()
 }

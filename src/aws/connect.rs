@@ -24,6 +24,7 @@ use super::http::Http;
 use super::same_account::SameAccount;
 use super::web_identity::{Exchange, WebIdentity};
 use super::whole::WholeReplies;
+use crate::model::partition::Partition;
 use crate::ports::{Error, ErrorKind, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -49,6 +50,7 @@ impl Aws {
 
     /// The same, with a CI job's `identity` in place of the environment's credentials.
     pub async fn connect_as(settings: &Settings, identity: Option<&WebIdentity>) -> Result<Self> {
+        identity.map_or(Ok(()), |identity| identity.check_region(&settings.region))?;
         let ca_bundle = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
         let http = Http::new(ca_bundle.as_deref(), ProxyConfig::from_env())
             .map(SharedHttpClient::new)
@@ -91,6 +93,7 @@ impl Aws {
             ec2: Service::new(aws_sdk_ec2::Client::new(&config), credential_cache, WIDTH),
             eks: Service::new(aws_sdk_eks::Client::new(&config), credential_cache, WIDTH),
             iam: Service::new(aws_sdk_iam::Client::new(&config), credential_cache, IAM_WIDTH),
+            quotas: Service::new(aws_sdk_servicequotas::Client::new(&config), credential_cache, WIDTH),
             ssm: Service::new(aws_sdk_ssm::Client::new(&config), credential_cache, WIDTH),
             sts: Service::new(aws_sdk_sts::Client::new(&config), credential_cache, WIDTH),
             classic_balancers: Service::new(
@@ -123,7 +126,8 @@ impl Source {
     async fn credentials(&self) -> provider::Result {
         let mut config = Box::pin(load(&self.settings, &self.http)).await;
         if let Some(identity) = &self.identity {
-            let exchange = SharedCredentialsProvider::new(Exchange::new(identity, &config));
+            let partition = Partition::of(&self.settings.region);
+            let exchange = SharedCredentialsProvider::new(Exchange::new(identity, partition, &config));
             config = config.into_builder().credentials_provider(exchange).build();
         }
         let mut source = config.credentials_provider().ok_or_else(CredentialsError::not_loaded_no_source)?;

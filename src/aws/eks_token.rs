@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::credentials::CredentialCache;
+use crate::model::partition::Partition;
 use crate::ports::{Error, ErrorKind, Result, Tokens};
 
 /// EKS takes a token for 15 minutes from its signing, whatever the URL says; the reference client renews at 14.
@@ -41,7 +42,7 @@ fn token(
     cluster: &str,
     now: SystemTime,
 ) -> std::result::Result<String, Box<dyn std::error::Error>> {
-    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+    let domain = Partition::of(region).dns_suffix;
     let url = format!("https://sts.{region}.{domain}/?Action=GetCallerIdentity&Version=2011-06-15");
     let mut settings = SigningSettings::default();
     settings.signature_location = SignatureLocation::QueryParams;
@@ -59,15 +60,31 @@ fn token(
 
 #[cfg(test)]
 mod tests {
+    use aws_sdk_sts::config::endpoint::{DefaultResolver, Params, ResolveEndpoint};
+
     use super::*;
+
+    fn signed_url(region: &str) -> String {
+        let credentials = Credentials::new("dummy-key", "dummy-secret", None, None, "test");
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
+        let token = token(credentials, region, "prod", now).unwrap();
+        String::from_utf8(URL_SAFE_NO_PAD.decode(token.strip_prefix("k8s-aws-v1.").unwrap()).unwrap()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_token_names_the_host_that_the_sdk_has_for_sts_in_each_partition() {
+        for area in ["eu", "cn", "us-gov", "eusc-de", "us-iso", "us-isob", "eu-isoe", "us-isof"] {
+            let region = format!("{area}-east-1");
+            let params = Params::builder().region(&region).build().unwrap();
+            let endpoint = DefaultResolver::new().resolve_endpoint(&params).await.unwrap();
+            let url = signed_url(&region);
+            assert!(url.starts_with(&format!("{}/?", endpoint.url())), "{url}");
+        }
+    }
 
     #[test]
     fn a_token_is_signed_as_botocore_signs_it() {
-        let credentials = Credentials::new("dummy-key", "dummy-secret", None, None, "test");
-        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-        let token = token(credentials, "us-west-2", "prod", now).unwrap();
-        let url =
-            String::from_utf8(URL_SAFE_NO_PAD.decode(token.strip_prefix("k8s-aws-v1.").unwrap()).unwrap()).unwrap();
+        let url = signed_url("us-west-2");
         assert!(url.starts_with("https://sts.us-west-2.amazonaws.com/?Action=GetCallerIdentity&"), "{url}");
         assert!(url.contains("X-Amz-SignedHeaders=host%3Bx-k8s-aws-id"), "{url}");
         assert!(

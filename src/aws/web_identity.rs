@@ -10,6 +10,8 @@ use aws_credential_types::provider::{ProvideCredentials, future};
 use backon::Retryable as _;
 
 use super::fault::{self, Fault};
+use crate::model::partition::Partition;
+use crate::ports::{Error, ErrorKind};
 use crate::retry;
 
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -25,16 +27,28 @@ pub struct WebIdentity {
     pub request_token: String,
 }
 
+impl WebIdentity {
+    /// STS would blame the token, and not the role.
+    pub(super) fn check_region(&self, region: &str) -> Result<(), Error> {
+        let partition = Partition::of(region);
+        let Some(other) = partition.other_in(&self.role_arn) else { return Ok(()) };
+        let message =
+            format!("it is in partition {other}, so it cannot act in {region}; name a role in {}", partition.id);
+        Err(Error::new(ErrorKind::Refused, format!("assuming role {}", self.role_arn), message))
+    }
+}
+
 /// A token lasts minutes and a session an hour, so each new session starts with a new token.
 #[derive(Debug)]
 pub struct Exchange {
     identity: WebIdentity,
+    audience: &'static str,
     sts: aws_sdk_sts::Client,
 }
 
 impl Exchange {
-    pub fn new(identity: &WebIdentity, config: &SdkConfig) -> Self {
-        Self { identity: identity.clone(), sts: aws_sdk_sts::Client::new(config) }
+    pub fn new(identity: &WebIdentity, partition: &Partition, config: &SdkConfig) -> Self {
+        Self { identity: identity.clone(), audience: partition.audience, sts: aws_sdk_sts::Client::new(config) }
     }
 
     async fn credentials(&self) -> Result<Credentials, String> {
@@ -60,10 +74,9 @@ impl Exchange {
     }
 
     async fn ask_runner(&self) -> reqwest::Result<serde_json::Value> {
-        let WebIdentity { role_arn, request_url, request_token, .. } = &self.identity;
-        let audience = if role_arn.starts_with("arn:aws-cn:") { "sts.amazonaws.com.cn" } else { "sts.amazonaws.com" };
+        let WebIdentity { request_url, request_token, .. } = &self.identity;
         let http = reqwest::Client::builder().user_agent("poolwright").timeout(TOKEN_TIMEOUT).build()?;
-        let request = http.get(request_url).query(&[("audience", audience)]).bearer_auth(request_token);
+        let request = http.get(request_url).query(&[("audience", self.audience)]).bearer_auth(request_token);
         request.send().await?.error_for_status()?.json().await
     }
 }
@@ -81,5 +94,22 @@ impl ProvideCredentials for Exchange {
 impl fmt::Debug for WebIdentity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WebIdentity").field("role_arn", &self.role_arn).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_role_acts_only_in_its_own_partition() {
+        let identity = WebIdentity {
+            role_arn: "arn:aws-cn:iam::123456789012:role/apply".into(),
+            session_name: String::new(),
+            request_url: String::new(),
+            request_token: String::new(),
+        };
+        assert_eq!(identity.check_region("cn-north-1"), Ok(()));
+        assert!(identity.check_region("us-west-2").unwrap_err().message.contains("partition aws-cn"));
     }
 }

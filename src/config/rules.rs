@@ -9,6 +9,7 @@ mod group;
 mod iam;
 mod machine;
 mod node;
+mod partition;
 mod report;
 mod rollout;
 mod tags;
@@ -28,6 +29,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
     let mut report = Report::new(config);
     cluster::check(file, &mut report);
     discover::check(file, &mut report);
+    partition::check(file, &mut report);
     report.each_pool(|pool, section| {
         group::check(pool, section);
         machine::check(pool, section);

@@ -8,6 +8,7 @@ use crate::config::file::{File, Variant, spelling};
 use crate::image::{self, architecture, choice, family, lock};
 use crate::model::digest;
 use crate::model::facts::{Account, ClusterFacts, Facts, Image, InstanceType};
+use crate::model::partition::Partition;
 
 const ACCOUNT: &str = "123456789012";
 const KUBERNETES_VERSION: &str = "1.34";
@@ -58,28 +59,22 @@ fn id(kind: &str, seed: &str) -> String {
 }
 
 fn account(file: &File) -> Account {
-    let partition = match &file.region {
-        region if region.starts_with("cn-") => "aws-cn",
-        region if region.starts_with("us-gov-") => "aws-us-gov",
-        _ => "aws",
-    };
+    let partition = Partition::of(&file.region).id;
     Account { id: file.account_id.as_deref().unwrap_or(ACCOUNT).to_owned(), partition: partition.to_owned() }
 }
 
 fn cluster(file: &File) -> ClusterFacts {
+    let (region, suffix) = (&file.region, Partition::of(&file.region).dns_suffix);
+    let cluster_id = digest::of_text(&file.cluster_name, 32);
     ClusterFacts {
         version: KUBERNETES_VERSION.to_owned(),
         assumed: true,
-        endpoint: format!("https://{}.gr7.{}.eks.amazonaws.com", digest::of_text(&file.cluster_name, 32), file.region),
+        endpoint: format!("https://{cluster_id}.gr7.{region}.eks.{suffix}"),
         certificate_authority: "A".repeat(CERTIFICATE_LENGTH),
         service_cidr: Some("10.100.0.0/16".to_owned()),
         security_group_id: Some(id("sg", &file.cluster_name)),
         access_entries: true,
-        oidc_issuer: Some(format!(
-            "https://oidc.eks.{}.amazonaws.com/id/{}",
-            file.region,
-            digest::of_text(&file.cluster_name, 32)
-        )),
+        oidc_issuer: Some(format!("https://oidc.eks.{region}.{suffix}/id/{cluster_id}")),
     }
 }
 

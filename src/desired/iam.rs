@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::cni::{self, Grant};
 use super::context::Context;
 use crate::autoscaler;
 use crate::config::file::{self, Effect, NODE_POLICIES, Pool};
@@ -11,30 +12,52 @@ use crate::image::family;
 use crate::model::desired::{AccessEntry, PoolNames};
 use crate::model::facts::Account;
 use crate::model::iam::{Caseless, Named, PolicyDocument, RoleSpec, Statement};
+use crate::model::partition::Partition;
 
-pub fn role(context: &Context, pool: &Pool) -> RoleSpec {
-    let (role, account) = (&pool.iam.role, &context.facts.account);
+pub fn role(context: &Context, pool: &Pool, name: &str, section: &mut Section) -> RoleSpec {
+    let (role, partition) = (&pool.iam.role, Partition::of(&context.file.region));
     let lent = context.file.lends_role_to_autoscaler(pool).then(|| autoscaler::desired::policy::statements(context));
-    let needed = NODE_POLICIES.map(|name| format!("arn:{}:iam::aws:policy/{name}", account.partition));
-    RoleSpec {
+    let needed = NODE_POLICIES.map(|name| partition.aws_managed_policy(name));
+    let mut spec = RoleSpec {
         path: path(pool).to_owned(),
-        trust_policy: trust_in_ec2(account),
+        trust_policy: trust_in_ec2(partition),
         permissions_boundary: role.permissions_boundary.clone(),
         managed_policies: role.managed_policies.iter().map(|policy| policy.arn.clone()).chain(needed).collect(),
         inline_policy: PolicyDocument::new(
             pool.iam.policy.statements.iter().map(statement).chain(lent.into_iter().flatten()),
         ),
+    };
+    let live = context.live.roles.get(name).map(|role| &role.spec);
+    match cni::grant(context, pool, live) {
+        Some(Grant::Managed(arn)) => spec.managed_policies.extend([arn]),
+        Some(Grant::Inline(policy)) => {
+            let written = live.is_some_and(|role| role.inline_policy.statements.is_superset(&policy.statements));
+            if !written && spec.inline_policy.is_empty() {
+                section.add(inline_cni_notice());
+            }
+            spec.inline_policy.statements.extend(policy.statements);
+        }
+        None => {}
     }
+    spec
+}
+
+fn inline_cni_notice() -> Diagnostic {
+    let name = cni::POLICY_NAME;
+    let message = format!("no fitting {name} was found, so the CNI gets its IPv6 actions from an inline policy");
+    Diagnostic::notice(message).hint(format!(
+        "under the printed apply policy, which writes none, first run `aws iam create-policy --policy-name {name} \
+         --policy-document \"$(poolwright permissions cni-ipv6-policy)\"`"
+    ))
 }
 
 fn path(pool: &Pool) -> &str {
     pool.iam.role.path.as_deref().unwrap_or("/")
 }
 
-fn trust_in_ec2(account: &Account) -> PolicyDocument {
-    let service = if account.partition == "aws-cn" { "ec2.amazonaws.com.cn" } else { "ec2.amazonaws.com" };
+fn trust_in_ec2(partition: &Partition) -> PolicyDocument {
     PolicyDocument::new([Statement {
-        principals: Named::from([("Service".to_owned(), BTreeSet::from([service.to_owned()]))]),
+        principals: Named::from([("Service".to_owned(), BTreeSet::from([partition.ec2_principal.to_owned()]))]),
         actions: BTreeSet::from(["sts:AssumeRole".into()]),
         ..Statement::default()
     }])
@@ -71,7 +94,9 @@ pub fn access_entry(context: &Context, pool: &Pool, names: &PoolNames, section: 
             section.error("iam.accessEntry", "the cluster takes no access entries", hint);
         } else {
             let message = "the cluster takes no access entries, so nodes join only if aws-auth lists their role";
-            section.add(Diagnostic::notice(message).hint(hint));
+            // aws-auth is unlikely to list a role that does not exist yet.
+            let is_new = names.role.as_ref().is_some_and(|role| !context.live.roles.contains_key(role));
+            section.add(if is_new { Diagnostic::warning(message) } else { Diagnostic::notice(message) }.hint(hint));
         }
         return None;
     }
@@ -95,4 +120,24 @@ fn role_arn(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Sec
         );
     }
     role.cloned()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::desired::{assumed_facts, build};
+    use crate::model::live::Live;
+
+    #[test]
+    fn a_role_trusts_the_principal_and_has_the_policies_of_its_partition() {
+        for (region, partition, principal) in
+            [("us-iso-east-1", "aws-iso", "ec2.c2s.ic.gov"), ("eusc-de-east-1", "aws-eusc", "ec2.amazonaws.com")]
+        {
+            let pools = "subnets: [{name: a, id: subnet-1}], worker: {nodePools: [{name: web}]}";
+            let text = format!("{{clusterName: prod, region: {region}, {pools}}}");
+            let config = crate::config::load("cluster.yaml", text.as_bytes()).config.unwrap();
+            let role = build(&config, &assumed_facts(&config), &Live::default()).pools.remove(0).role.unwrap();
+            assert!(role.trust_policy.to_text().contains(&format!("\"{principal}\"")), "{role:?}");
+            assert!(role.managed_policies.iter().all(|arn| arn.starts_with(&format!("arn:{partition}:"))), "{role:?}");
+        }
+    }
 }

@@ -9,6 +9,7 @@ use super::{Statement, set};
 use crate::config::file::{NODE_POLICIES, Pool};
 use crate::desired;
 use crate::diagnostic::Diagnostic;
+use crate::model::partition::COMMERCIAL;
 use crate::model::{marks, words};
 
 pub const CHANGE_GROUPS: [&str; 20] = [
@@ -33,14 +34,8 @@ pub const CHANGE_GROUPS: [&str; 20] = [
     "autoscaling:TerminateInstanceInAutoScalingGroup",
     "autoscaling:UpdateAutoScalingGroup",
 ];
-/// With RunInstances, since Auto Scaling tries a launch as the caller whenever a group gets a template.
-const CHANGE_TEMPLATES: [&str; 5] = [
-    "ec2:CreateLaunchTemplateVersion",
-    "ec2:CreateTags",
-    "ec2:DeleteLaunchTemplate",
-    "ec2:DeleteTags",
-    "ec2:RunInstances",
-];
+const CHANGE_TEMPLATES: [&str; 4] =
+    ["ec2:CreateLaunchTemplateVersion", "ec2:CreateTags", "ec2:DeleteLaunchTemplate", "ec2:DeleteTags"];
 const TIDY_ROLES: [&str; 5] =
     ["iam:DeleteRole", "iam:DeleteRolePolicy", "iam:DetachRolePolicy", "iam:TagRole", "iam:UntagRole"];
 const CHANGE_PROFILES: [&str; 6] = [
@@ -56,6 +51,7 @@ pub fn statements(subject: &Subject) -> Vec<Statement> {
     let roles = Roles::of(subject);
     let mut statements = groups(subject);
     statements.extend(templates(subject));
+    statements.extend(trial_launch(subject));
     statements.extend(roles.statements(subject));
     statements.extend(passing(subject, &roles));
     if subject.is_eks() {
@@ -77,13 +73,25 @@ pub fn notes(subject: &Subject) -> Vec<Diagnostic> {
         let message = format!("each iam.instanceProfile is taken to hold a role of its own name: {guessed}");
         notes.push(Diagnostic::notice(message).hint("if they hold other roles, name them all with --pass-role"));
     }
+    let pools = subject.config.file.worker.node_pools.iter();
+    let with_new_role = pools.filter(|pool| pool.adopt && pool.iam.instance_profile.is_none());
+    let with_new_role = Vec::from_iter(with_new_role.map(|pool| &pool.name));
+    if subject.handed_roles.is_empty() && !with_new_role.is_empty() {
+        let pools = words::some_of(with_new_role);
+        let message =
+            format!("a rollback passes the role that an adopted group had, which the file omits for: {pools}");
+        let hint = "name it with --pass-role, or this policy denies the way back to the group's own launch template";
+        notes.push(Diagnostic::warning(message).hint(hint));
+    }
     notes
 }
 
 fn groups(subject: &Subject) -> Vec<Statement> {
     let scope = &subject.scope;
     let usual = format!("{}-", scope.cluster);
-    let names = desired::names(subject.config).into_iter().map(|names| names.group.to_string());
+    // A group that is adopted is never made.
+    let names =
+        desired::names(subject.config).into_iter().filter(|names| !names.adopt).map(|names| names.group.to_string());
     let names = names.filter(|name| !name.starts_with(&usual)).map(|name| literal(&name)).chain([format!("{usual}*")]);
     vec![
         Statement::allow("MakeGroups", ["autoscaling:CreateAutoScalingGroup", "autoscaling:CreateOrUpdateTags"])
@@ -102,11 +110,6 @@ fn templates(subject: &Subject) -> Vec<Statement> {
     vec![
         Statement::allow("MakeTemplates", ["ec2:CreateLaunchTemplate"]).on([&templates]).if_made_ours(scope),
         Statement::allow("ChangeTemplates", CHANGE_TEMPLATES).on([&templates]).if_ours(scope),
-        Statement::allow("Launch", ["ec2:RunInstances"]).on_all_but(templates.clone()).when(
-            "ArnLike",
-            "ec2:LaunchTemplate",
-            [&templates],
-        ),
         Statement::allow("TagAtCreation", ["ec2:CreateTags"]).on([subject.arn("ec2", "*")]).when(
             "StringEquals",
             "ec2:CreateAction",
@@ -115,11 +118,29 @@ fn templates(subject: &Subject) -> Vec<Statement> {
     ]
 }
 
+/// Auto Scaling tries a launch as the caller whenever a group gets a template, and an adopted group is rolled back to
+/// one that is not ours. Allowing any template adds nothing: ours could be copies of it, and its role must be passed.
+fn trial_launch(subject: &Subject) -> [Statement; 2] {
+    let instances = format!("arn:{}:ec2:*:*:instance/*", subject.partition.id);
+    let templates = format!("arn:{}:ec2:{}:*:launch-template/*", subject.partition.id, subject.scope.region);
+    [
+        Statement::allow("Launch", ["ec2:RunInstances"]).on([&instances]).when(
+            "ArnLike",
+            "ec2:LaunchTemplate",
+            [templates],
+        ),
+        // Some of what a launch uses, such as a resource group of reservations, has no `ec2:LaunchTemplate` key.
+        Statement::allow("LaunchWith", ["ec2:RunInstances"]).on_all_but(instances),
+    ]
+}
+
 /// What the file says of the nodes' roles.
 struct Roles {
     /// Patterns for those that poolwright makes; none if every pool is handed a profile.
     made: BTreeSet<String>,
     handed: BTreeSet<String>,
+    /// Those of `handed` that may need an access entry.
+    admitted: BTreeSet<String>,
     managed_policies: BTreeSet<String>,
     /// `None` unless every role has one.
     boundaries: Option<BTreeSet<String>>,
@@ -133,23 +154,26 @@ impl Roles {
         let own: Vec<&Pool> = pools.iter().filter(|pool| pool.iam.instance_profile.is_none()).collect();
         let prefix = desired::role_prefix(file);
         let paths = own.iter().map(|pool| literal(pool.iam.role.path.as_deref().unwrap_or("/")));
-        let profiles = pools.iter().filter_map(|pool| pool.iam.instance_profile.as_ref());
-        let guessed = profiles.map(|profile| literal(&profile.arn.replacen(":instance-profile/", ":role/", 1)));
-        let needed = NODE_POLICIES.map(|name| format!("arn:{}:iam::aws:policy/{name}", subject.partition));
+        let handed = |wanted: fn(&Pool) -> bool| {
+            let profiles =
+                pools.iter().filter(|pool| wanted(pool)).filter_map(|pool| pool.iam.instance_profile.as_ref());
+            set(profiles.map(|profile| literal(&profile.arn.replacen(":instance-profile/", ":role/", 1))))
+        };
+        let (guessed, admitted) = (handed(|_| true), handed(|pool| pool.iam.access_entry == Some(true)));
+        let named = (!subject.handed_roles.is_empty()).then(|| set(subject.handed_roles));
+        let needed = NODE_POLICIES.map(|name| subject.partition.aws_managed_policy(name));
         let attached = own.iter().flat_map(|pool| &pool.iam.role.managed_policies).map(|policy| literal(&policy.arn));
         Self {
             made: paths.map(|path| subject.arn("iam", &format!("role{path}{prefix}*"))).collect(),
-            handed: if subject.handed_roles.is_empty() { set(guessed) } else { set(subject.handed_roles) },
-            managed_policies: attached.chain(needed).collect(),
+            admitted: named.clone().filter(|_| !admitted.is_empty()).unwrap_or(admitted),
+            handed: named.unwrap_or(guessed),
+            // The file does not say whether the cluster is an IPv6 one.
+            managed_policies: attached.chain(needed).chain([subject.cni_ipv6_policy()]).collect(),
             boundaries: own.iter().map(|pool| pool.iam.role.permissions_boundary.as_deref().map(literal)).collect(),
             inline: own
                 .iter()
                 .any(|pool| !pool.iam.policy.statements.is_empty() || file.lends_role_to_autoscaler(pool)),
         }
-    }
-
-    fn all(&self) -> BTreeSet<String> {
-        &self.made | &self.handed
     }
 
     fn statements(&self, subject: &Subject) -> Vec<Statement> {
@@ -167,7 +191,7 @@ impl Roles {
             Statement::allow("TagNewRoles", ["iam:TagRole"]).on(&self.made).if_made_ours(scope).unless_theirs(scope),
             bounded(Statement::allow("ChangeRoles", changes)).if_ours(scope),
             bounded(Statement::allow("AttachPolicies", ["iam:AttachRolePolicy"]))
-                .when("StringEquals", "iam:PolicyARN", &self.managed_policies)
+                .when("ArnLike", "iam:PolicyARN", &self.managed_policies)
                 .if_ours(scope),
             // Under any path, since the file no longer gives that of a deleted pool's role.
             Statement::allow("TidyRoles", TIDY_ROLES).on(subject.any_role()).if_ours(scope),
@@ -181,19 +205,21 @@ fn passing(subject: &Subject, roles: &Roles) -> [Statement; 2] {
     let pass = |sid, roles: BTreeSet<String>, services: Vec<&str>| {
         Statement::allow(sid, ["iam:PassRole"]).on(roles).when("StringEquals", "iam:PassedToService", services)
     };
-    let mut services = vec!["ec2.amazonaws.com"];
-    services.extend((subject.partition == "aws-cn").then_some("ec2.amazonaws.com.cn"));
+    let mut services = vec![COMMERCIAL.ec2_principal, subject.partition.ec2_principal];
     services.extend(subject.is_eks().then_some("eks.amazonaws.com"));
     let hooks = subject.config.file.worker.node_pools.iter().flat_map(|pool| &pool.auto_scaling_group.lifecycle_hooks);
     let hook_roles = hooks.filter_map(|hook| hook.role_arn.as_deref().map(literal)).collect();
-    [pass("PassNodeRoles", roles.all(), services), pass("PassHookRoles", hook_roles, vec!["autoscaling.amazonaws.com"])]
+    [
+        pass("PassNodeRoles", &roles.made | &roles.handed, services),
+        pass("PassHookRoles", hook_roles, vec!["autoscaling.amazonaws.com"]),
+    ]
 }
 
 fn access_entries(subject: &Subject, roles: &Roles) -> Vec<Statement> {
     let scope = &subject.scope;
     let cluster = subject.arn("eks", &format!("cluster/{}", scope.cluster));
     let entries = subject.arn("eks", &format!("access-entry/{}/*", scope.cluster));
-    let principals = roles.all();
+    let principals = &roles.made | &roles.admitted;
     vec![
         // The type matters most: a STANDARD entry can join any Kubernetes group.
         Statement::allow("AdmitNodes", (!principals.is_empty()).then_some("eks:CreateAccessEntry"))

@@ -7,11 +7,11 @@ use serde::{Serialize, Serializer};
 use super::set;
 use crate::model::marks::{self, Scope};
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct PrintedPolicy {
     version: &'static str,
-    statement: Vec<Statement>,
+    pub(super) statement: Vec<Statement>,
 }
 
 impl PrintedPolicy {
@@ -25,11 +25,16 @@ impl PrintedPolicy {
     }
 
     pub(super) fn size(&self) -> usize {
-        serde_json::to_string(self).map_or(0, |text| text.len())
+        size(self)
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+/// IAM does not count whitespace.
+fn size(value: &impl Serialize) -> usize {
+    serde_json::to_string(value).map_or(0, |text| text.len())
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Statement {
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -94,8 +99,60 @@ impl Statement {
     }
 }
 
+/// Joining and cutting, which leave what is allowed as it was.
+impl Statement {
+    pub(super) fn size(&self) -> usize {
+        size(self)
+    }
+
+    pub(super) fn unnamed(self) -> Self {
+        Self { sid: "", ..self }
+    }
+
+    /// Takes `other` in, unless an action would gain a resource by it.
+    pub(super) fn absorb(&mut self, other: &Self) -> bool {
+        let apart = self.services().zip(other.services()).is_some_and(|(ours, theirs)| ours.is_disjoint(&theirs));
+        let joins = (&self.condition, &self.not_resource) == (&other.condition, &other.not_resource)
+            && (apart || self.action == other.action || self.resource == other.resource);
+        if joins {
+            self.action.0.extend(other.action.0.iter().cloned());
+            self.resource.0.extend(other.resource.0.iter().cloned());
+        }
+        joins
+    }
+
+    /// The services of its actions, if its resources are of just those services.
+    fn services(&self) -> Option<BTreeSet<&str>> {
+        let acting: BTreeSet<&str> = self.action.0.iter().filter_map(|action| action.split(':').next()).collect();
+        let owning: BTreeSet<&str> = self.resource.0.iter().map(|arn| arn.split(':').nth(2)).collect::<Option<_>>()?;
+        (acting == owning).then_some(acting)
+    }
+
+    /// Moves the end of its longest list of alternatives to a new statement: what is over `room`, or else half of it.
+    pub(super) fn cut(&mut self, room: usize) -> Option<Self> {
+        let (mut rest, size_now) = (self.clone().unnamed(), self.size());
+        let lists = self.alternatives().zip(rest.alternatives()).filter(|(list, _)| list.0.len() > 1);
+        let (kept, moved) = lists.max_by_key(|(list, _)| size(list))?;
+        let mut used = size_now - size(kept) + "[]".len();
+        let fitting = kept.0.iter().take_while(|value| {
+            used += size(value) + ",".len();
+            used <= room
+        });
+        let (fitting, all) = (fitting.count(), kept.0.len());
+        let first_moved = kept.0.iter().nth(if fitting == 0 { all / 2 } else { fitting.min(all - 1) })?.clone();
+        moved.0 = kept.0.split_off(&first_moved);
+        Some(rest)
+    }
+
+    /// The lists of which a request has to match any one value.
+    fn alternatives(&mut self) -> impl Iterator<Item = &mut Values> {
+        let tests = self.condition.iter_mut().filter(|(operator, _)| ["ArnLike", "StringEquals"].contains(*operator));
+        tests.flat_map(|(_, tests)| tests.values_mut()).chain([&mut self.resource])
+    }
+}
+
 /// One value is written bare, which keeps a policy within IAM's size limit.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Values(BTreeSet<String>);
 
 impl Values {

@@ -16,7 +16,7 @@ pub struct Workflows<'a> {
 
 /// `None` without an account, since a principal takes no wildcard.
 pub fn policy(subject: &Subject, access: Access, workflows: &Workflows) -> Option<PrintedPolicy> {
-    let provider = format!("arn:{}:iam::{}:oidc-provider/{ISSUER}", subject.partition, subject.account?);
+    let provider = format!("arn:{}:iam::{}:oidc-provider/{ISSUER}", subject.partition.id, subject.account?);
     let branch = format!("ref:refs/heads/{}", workflows.branch);
     let contexts = match (access, workflows.environment) {
         (Access::Plan, _) => vec!["pull_request".to_owned(), branch],
@@ -26,7 +26,7 @@ pub fn policy(subject: &Subject, access: Access, workflows: &Workflows) -> Optio
     let subjects = contexts.iter().map(|context| format!("repo:{}:{context}", workflows.repository));
     let statement = Statement::allow("GitHub", ["sts:AssumeRoleWithWebIdentity"])
         .for_provider(provider)
-        .when("StringEquals", &format!("{ISSUER}:aud"), ["sts.amazonaws.com"])
+        .when("StringEquals", &format!("{ISSUER}:aud"), [subject.partition.audience])
         .when("StringEquals", &format!("{ISSUER}:sub"), subjects);
     Some(PrintedPolicy::new(vec![statement]))
 }

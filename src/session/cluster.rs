@@ -10,6 +10,7 @@ use super::source::Source;
 use crate::k8s::{self, Kube};
 use crate::model::cluster::Node;
 use crate::model::live::{Lifecycle, Live};
+use crate::model::partition;
 use crate::ports::ClusterRead;
 use crate::run::observed_state::ObservedState;
 
@@ -32,7 +33,7 @@ pub async fn connect(source: &Source, access: &AccessArgs, cloud: &Clouds, obser
     let known = expected.is_some_and(|(endpoint, authority)| {
         kube.server().eq_ignore_ascii_case(endpoint.trim_end_matches('/')) || kube.trusts(authority)
     });
-    let another_eks = kube.server().contains(".eks.amazonaws.com");
+    let another_eks = partition::is_eks_endpoint(kube.server());
     if known || (!another_eks && holds_our_nodes(&kube.nodes().await?, &observed.live)) {
         return Ok(kube);
     }

@@ -1,5 +1,10 @@
 //! The printed permissions are enough for every command, and reach no further than they say.
 
+mod adopted;
+mod ipv6;
+mod partitions;
+mod size;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -208,7 +213,9 @@ fn every_kind_of_setting_is_applied_and_taken_away_under_the_policy_of_its_day()
     let handed =
         patched(pool("guest", 0, 1), json!({"iam": {"instanceProfile": {"arn": profile}, "accessEntry": true}}));
     let own_names = json!({"autoScalingGroup": {"name": "legacy"}, "iam": {"role": {"path": "/nodes/"}}});
-    let named = patched(pool("named", 0, 1), own_names);
+    let reservations = format!("arn:aws:resource-groups:us-west-2:{ACCOUNT}:group/reserved");
+    let target = json!({"capacityReservationTarget": {"capacityReservationResourceGroupArn": reservations}});
+    let named = patched(patched(pool("named", 0, 1), own_names), json!({"capacityReservation": target}));
     let cluster = Cluster::new(&file([full_pool(0)]));
     grant(&cluster, "plan-policy");
     for pools in [vec![full_pool(0)], vec![mixed_pool(), handed, named], vec![pool("last", 0, 1)]] {

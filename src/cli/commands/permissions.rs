@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 use regex_lite::Regex;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::cli::args::{ConfigArgs, Output};
 use crate::cli::ui::Ui;
 use crate::config::file::File;
+use crate::desired::cni;
 use crate::diagnostic::Diagnostic;
+use crate::model::iam::PolicyDocument;
 use crate::permissions::rbac::{self, ServiceAccount};
 use crate::permissions::subject::Subject;
 use crate::permissions::trust::{self, Workflows};
-use crate::permissions::{self, Access, PrintedPolicy, gce};
+use crate::permissions::{self, Access, Policies, PrintedPolicy, gce};
 use crate::render::{self, escape};
 use crate::session::error::{Error, Exit, Result};
 use crate::session::source::Source;
@@ -38,9 +40,13 @@ pub struct Args {
     /// Trust only this GitHub environment with apply, in place of the branch
     #[arg(long, value_name = "NAME", requires = "repository", value_parser = environment)]
     environment: Option<String>,
-    /// A role inside one of the file's iam.instanceProfile; repeat it for several [default: named as the profile]
+    /// A role inside an iam.instanceProfile, or one that an adopted group had; repeat it for each [default: named as
+    /// the profiles]
     #[arg(long = "pass-role", value_name = "ARN", value_parser = role)]
     pass_roles: Vec<String>,
+    /// Print plan-policy and apply-policy as managed policies, one to a line [default: only if too large to be inline]
+    #[arg(long)]
+    managed: bool,
     /// Bind the RBAC to this service account, in place of a group
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = service_account)]
     service_account: Option<ServiceAccount>,
@@ -65,13 +71,15 @@ enum Name {
     PlanRbac,
     /// The Kubernetes roles for apply, roll and watch
     ApplyRbac,
+    /// The managed policy for the nodes of an IPv6 cluster; printed only by name
+    CniIpv6Policy,
 }
 
 impl Name {
     /// The cloud that the document is for, if `file` names nothing there.
     fn unused_cloud(self, file: &File) -> Option<&'static str> {
         match self {
-            Self::PlanPolicy | Self::ApplyPolicy | Self::PlanTrust | Self::ApplyTrust => {
+            Self::PlanPolicy | Self::ApplyPolicy | Self::PlanTrust | Self::ApplyTrust | Self::CniIpv6Policy => {
                 (!file.uses_aws()).then_some("AWS")
             }
             Self::PlanGceRole | Self::ApplyGceRole => {
@@ -86,9 +94,16 @@ impl Name {
 #[serde(untagged)]
 enum Document {
     Iam(PrintedPolicy),
+    Managed(Vec<PrintedPolicy>),
+    #[serde(serialize_with = "as_iam_has_it")]
+    ForNodes(PolicyDocument),
     GceRole(Value),
     /// A Kubernetes `List`.
     Manifests(Value),
+}
+
+fn as_iam_has_it<S: Serializer>(policy: &PolicyDocument, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    policy.to_json().serialize(serializer)
 }
 
 #[derive(Serialize)]
@@ -133,8 +148,13 @@ fn documents(args: &Args, source: &Source, notes: &mut Vec<Diagnostic>) -> Resul
         return Err(Error::with_hint(message, "leave the flag out"));
     }
     let subject = Subject::new(&source.config, args.account_id.as_deref().or(source.account()), &args.pass_roles);
+    if let Some(role) = args.pass_roles.iter().find(|role| subject.partition.other_in(role).is_some()) {
+        let message = format!("--pass-role {role} is not in the partition of {file}'s region");
+        return Err(Error::with_hint(message, format!("start it with arn:{}:", subject.partition.id)));
+    }
     let mut documents = BTreeMap::new();
-    for &name in Name::value_variants().iter().filter(|name| args.document.is_none_or(|wanted| wanted == **name)) {
+    let is_wanted = |name: &&Name| args.document.map_or(**name != Name::CniIpv6Policy, |wanted| wanted == **name);
+    for &name in Name::value_variants().iter().filter(is_wanted) {
         match name.unused_cloud(&source.config.file) {
             Some(cloud) if args.document.is_some() => {
                 let message =
@@ -149,8 +169,8 @@ fn documents(args: &Args, source: &Source, notes: &mut Vec<Diagnostic>) -> Resul
                 documents.insert(name, document);
                 found
             }
-            Err(lacking) if args.document.is_some() => return Err(Error::with_hint(NO_TRUST, lacking)),
-            Err(lacking) => vec![Diagnostic::notice(NO_TRUST).hint(lacking)],
+            Err((why, hint)) if args.document.is_some() => return Err(Error::with_hint(why, hint)),
+            Err((why, hint)) => vec![Diagnostic::notice(why).hint(hint)],
         };
         for note in found {
             if !notes.iter().any(|known| known.message == note.message) {
@@ -161,23 +181,37 @@ fn documents(args: &Args, source: &Source, notes: &mut Vec<Diagnostic>) -> Resul
     Ok(Printed { file, documents })
 }
 
-const NO_TRUST: &str = "a trust policy needs the GitHub repository and the AWS account";
+/// Why there is no document, and what to do about it.
+type Unprintable = (&'static str, &'static str);
 
-/// A document and the notes on it, or which flag it lacks.
-fn build(name: Name, args: &Args, subject: &Subject) -> std::result::Result<(Document, Vec<Diagnostic>), &'static str> {
+const NO_TRUST: &str = "a trust policy needs the GitHub repository and the AWS account";
+const ISOLATED: Unprintable = (
+    "the region is cut off from github.com, so no role there can trust its tokens",
+    "give the roles a trust policy of your own",
+);
+const TOO_LARGE: Unprintable =
+    ("one statement of the policy is larger than IAM takes", "match fewer or shorter tags in each discover rule");
+
+/// A document and the notes on it.
+fn build(name: Name, args: &Args, subject: &Subject) -> std::result::Result<(Document, Vec<Diagnostic>), Unprintable> {
     let access = match name {
-        Name::PlanPolicy | Name::PlanTrust | Name::PlanGceRole | Name::PlanRbac => Access::Plan,
         Name::ApplyPolicy | Name::ApplyTrust | Name::ApplyGceRole | Name::ApplyRbac => Access::Apply,
+        _ => Access::Plan,
     };
     match name {
         Name::PlanPolicy | Name::ApplyPolicy => {
-            let (policy, notes) = permissions::policy(subject, access);
-            Ok((Document::Iam(policy), notes))
+            Ok(match permissions::policy(subject, access, args.managed).ok_or(TOO_LARGE)? {
+                (Policies::Inline(policy), notes) => (Document::Iam(policy), notes),
+                (Policies::Managed(policies), notes) => (Document::Managed(policies), notes),
+            })
         }
+        Name::CniIpv6Policy => Ok((Document::ForNodes(cni::policy(subject.partition)), Vec::new())),
+        Name::PlanTrust | Name::ApplyTrust if subject.partition.isolated => Err(ISOLATED),
         Name::PlanTrust | Name::ApplyTrust => {
-            let repository = args.repository.as_deref().ok_or("add --repository OWNER/NAME")?;
+            let repository = args.repository.as_deref().ok_or((NO_TRUST, "add --repository OWNER/NAME"))?;
             let workflows = Workflows { repository, branch: &args.branch, environment: args.environment.as_deref() };
-            let policy = trust::policy(subject, access, &workflows).ok_or("add --account-id, or set accountId")?;
+            let policy =
+                trust::policy(subject, access, &workflows).ok_or((NO_TRUST, "add --account-id, or set accountId"))?;
             let ids = (!repository.contains('@')).then(|| {
                 Diagnostic::notice("the tokens of a repository made since 2026-07-15 name it with its ids")
                     .hint("for such a repository, give --repository OWNER@ID/NAME@ID")
@@ -194,7 +228,10 @@ fn build(name: Name, args: &Args, subject: &Subject) -> std::result::Result<(Doc
 
 fn show(document: &Document, output: Output) -> Result<String> {
     let (language, text) = match document {
-        Document::Iam(policy) => ("json", render::json(policy)),
+        Document::Iam(_) | Document::ForNodes(_) => ("json", render::json(document)),
+        Document::Managed(policies) => {
+            ("json", policies.iter().map(|policy| serde_json::to_string(policy).unwrap_or_default() + "\n").collect())
+        }
         Document::GceRole(role) => ("yaml", config::to_yaml(role)?),
         Document::Manifests(list) => {
             let items = list["items"].as_array().into_iter().flatten();
