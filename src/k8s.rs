@@ -36,6 +36,7 @@ use self::connection::Connection;
 use self::optional::Optional;
 use self::watch::Watched;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId, Surged};
+use crate::model::cluster_autoscaler::admission::AdmittedPod;
 use crate::model::cluster_autoscaler::installation::Installation;
 use crate::model::ids::NodeName;
 use crate::model::milestone::Milestone;
@@ -140,6 +141,10 @@ impl ClusterRead for Kube {
 
     async fn autoscalers(&self) -> Result<Vec<Installation>> {
         autoscalers::all(&self.connection).await
+    }
+
+    async fn addon_pods(&self) -> Result<Vec<AdmittedPod>> {
+        autoscalers::addon_pods(&self.connection).await
     }
 
     async fn annotated_role(&self, namespace: &str, account: &str) -> Result<Option<String>> {

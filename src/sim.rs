@@ -3,6 +3,7 @@
 //! Nothing runs in the background: each call first plays the events that have come due. Under tokio's paused
 //! clock, the same seed and the same calls give the same history. Tests get more controls from `trial`.
 
+mod addon;
 mod cloud;
 mod cluster;
 pub mod controllers;

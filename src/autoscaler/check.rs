@@ -3,11 +3,14 @@
 //! When they do not, nothing fails until the day that a pod needs a node.
 
 mod flags;
+mod new_nodes;
 mod reach;
 mod role;
 #[cfg(test)]
 mod tests;
 mod verdict;
+
+use std::collections::BTreeSet;
 
 pub use self::flags::Flags;
 use self::role::Trial;
@@ -41,6 +44,8 @@ pub struct Candidate {
     pub pool: Option<PoolName>,
     pub autoscaled: bool,
     pub sizes: (u32, u32),
+    /// By key.
+    pub startup_taints: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +72,7 @@ pub fn check(evidence: &Evidence<'_>) -> Vec<Notice> {
         let warn = |message: String| Notice::warning(None, message);
         notices.extend(flags.invalid.iter().map(|flag| warn(format!("{name} cannot start with {flag}"))));
         notices.extend(explicit_groups(evidence, autoscaler));
+        notices.extend(new_nodes::notices(evidence, autoscaler));
         for role in roles {
             match role {
                 Ok(Role { name: role, grants: Some(grants) }) => {

@@ -1,6 +1,7 @@
 //! The cluster-autoscaler add-on: its identity, and what is deployed or left to Helm.
 
 mod deployment;
+mod flags;
 pub mod policy;
 pub mod rbac;
 
@@ -9,19 +10,41 @@ use serde_json::{Value, json};
 use crate::config::file::{AutoscalerCredentials, File, Pool};
 use crate::config::rules::Section;
 use crate::desired::context::Context;
-use crate::model::cluster_autoscaler::{self, DesiredAutoscaler, HOST_LABEL, NAME, NAMESPACE};
+use crate::model::cluster_autoscaler::admission::{Admission, Credentials};
+use crate::model::cluster_autoscaler::{
+    self, DesiredAutoscaler, HOST_LABEL, IDENTITY_ANNOTATION, NAME, NAMESPACE, ROLE_ANNOTATION,
+};
 use crate::model::iam::iam_name;
 use crate::model::ignore::Ignored;
 use crate::model::marks;
 use crate::model::object::{Manifest, ObjectKind};
-
-const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 
 /// The identity with which cluster-autoscaler calls AWS.
 enum Caller {
     PodIdentity(String),
     Irsa(String),
     NodeRole,
+}
+
+impl Caller {
+    /// For the pod's template. EKS gives a pod its credentials as it is created, so another identity has to bring a new
+    /// pod.
+    fn annotation(&self) -> String {
+        match self {
+            Self::PodIdentity(arn) => format!("PodIdentity {arn}"),
+            Self::Irsa(arn) => format!("IRSA {arn}"),
+            Self::NodeRole => "NodeRole".to_owned(),
+        }
+    }
+
+    fn admission(&self) -> Admission {
+        let credentials = match self {
+            Self::PodIdentity(_) => Credentials::PodIdentity,
+            Self::Irsa(arn) => Credentials::Irsa(arn.clone()),
+            Self::NodeRole => Credentials::NodeRole,
+        };
+        Admission { identity: self.annotation(), credentials }
+    }
 }
 
 /// `None` if the add-on is off.
@@ -59,6 +82,7 @@ pub fn build(context: &Context, top: &mut Section) -> Option<DesiredAutoscaler> 
     }
     if written.deploy {
         desired.objects = objects(context, &identity);
+        desired.admission = Some(identity.admission());
         desired.cautions = cautions(context.file, &identity);
     } else {
         desired.helm_values = helm_values(context, &identity);
@@ -103,7 +127,7 @@ fn manifest(kind: ObjectKind, mut body: Value, owner: &str) -> Manifest {
 
 /// Possible problems that are only warnings, since the cluster may have nodes besides this file's pools.
 fn cautions(file: &File, identity: &Caller) -> Vec<String> {
-    let always_there = |pool: &Pool| pool.sizes().0 > 0 && pool.taints.is_empty() && !pool.is_windows();
+    let always_there = |pool: &Pool| pool.sizes().0 > 0 && pool.lasting_taints().next().is_none() && !pool.is_windows();
     let homeless = file.autoscaler_hosts().next().is_none() && !file.worker.node_pools.iter().any(always_there);
     let cautions = [
         homeless.then_some(
@@ -124,8 +148,11 @@ fn helm_values(context: &Context, identity: &Caller) -> Vec<String> {
         format!("awsRegion={}", scope.region),
         format!("rbac.serviceAccount.name={NAME}"),
     ];
+    let escaped = |value: &str| value.replace('\\', r"\\").replace(',', r"\,");
+    values.extend(flags::helm_values(context));
+    values.push(format!("podAnnotations.{IDENTITY_ANNOTATION}={}", escaped(&identity.annotation())));
     if let Caller::Irsa(arn) = identity {
-        let (key, arn) = (ROLE_ANNOTATION.replace('.', r"\."), arn.replace('\\', r"\\").replace(',', r"\,"));
+        let (key, arn) = (ROLE_ANNOTATION.replace('.', r"\."), escaped(arn));
         values.push(format!("rbac.serviceAccount.annotations.{key}={arn}"));
     }
     values.extend(context.file.autoscaler_hosts().next().map(|_| format!("nodeSelector.{HOST_LABEL}=true")));

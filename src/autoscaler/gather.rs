@@ -8,7 +8,7 @@ use futures::future::join_all;
 
 use self::roles::Roles;
 use super::check::{self, Autoscaler, Candidate, Evidence, Flags};
-use crate::config::file::File;
+use crate::config::file::{File, Pool};
 use crate::model::cluster_autoscaler::installation::{Installation, Intent, Known};
 use crate::model::cluster_autoscaler::{self, DesiredAutoscaler, NAME, NAMESPACE};
 use crate::model::desired::DesiredPool;
@@ -45,6 +45,7 @@ pub async fn check(
         if !flags.other_provider {
             let name = format!("{NAME} {}", installation.title());
             let roles = roles.of(&installation, &name, &mut notices).await;
+            notices.extend(admitted_too_soon(&installation, intent));
             autoscalers.push(Autoscaler { name, flags, roles });
         }
     }
@@ -55,7 +56,7 @@ pub async fn check(
         autoscalers.push(Autoscaler { name: NAME.to_owned(), flags, roles: roles.intended().await });
     }
 
-    let declared = observed.pools.iter().map(|pool| (pool.names.group.to_string(), declared(observed, pool)));
+    let declared = observed.pools.iter().map(|pool| (pool.names.group.to_string(), declared(observed, file, pool)));
     let mut groups: BTreeMap<String, Candidate> = declared.collect();
     let complete = add_others(cloud, observed, options, &autoscalers, &mut groups, &mut notices).await;
     let evidence = Evidence {
@@ -68,6 +69,18 @@ pub async fn check(
     };
     notices.extend(check::check(&evidence));
     notices
+}
+
+/// Somebody else's pod is not ours to evict.
+fn admitted_too_soon(installation: &Installation, intent: &Intent) -> Option<Notice> {
+    let Installation { namespace, name, service_account, lacks_pod_identity, .. } = installation;
+    let associated = intent.pod_identity && namespace == NAMESPACE && service_account == NAME;
+    let message = format!(
+        "a pod of {} has no Pod Identity credentials; once the association exists, run \
+         `kubectl -n {namespace} rollout restart deployment {name}`",
+        installation.title()
+    );
+    (associated && *lacks_pod_identity).then(|| Notice::warning(None, message))
 }
 
 fn intent(file: &File, observed: &ObservedState, addon: &DesiredAutoscaler) -> Intent {
@@ -108,13 +121,15 @@ fn after_the_plan(running: &[Installation], intent: &Intent) -> Vec<Installation
     intent.deployed.iter().chain(running.iter().filter(|it| !replaced(it))).cloned().collect()
 }
 
-fn declared(observed: &ObservedState, pool: &DesiredPool) -> Candidate {
+fn declared(observed: &ObservedState, file: &File, pool: &DesiredPool) -> Candidate {
+    let written = file.worker.node_pools.iter().filter(|written| written.name.as_str() == pool.names.pool.as_str());
     Candidate {
         name: pool.names.group.to_string(),
         tags: tags_after(&observed.scope, pool, observed.live.groups.get(&pool.names.group)),
         pool: Some(pool.names.pool.clone()),
         autoscaled: pool.tags.contains_key(marks::AUTOSCALER_ENABLED),
         sizes: (pool.group.min_size, pool.group.max_size),
+        startup_taints: written.flat_map(Pool::startup_taints).map(str::to_owned).collect(),
     }
 }
 

@@ -21,7 +21,8 @@ pub fn tags(pool: &Pool, facts: &Facts) -> BTreeMap<String, String> {
     tags.extend(pool.labels().into_iter().map(|(key, value)| (format!("label/{key}"), value)));
 
     // Each taint key has one tag, so sort the strictest effect last, where it overwrites the others.
-    let mut taints: Vec<_> = pool.taints.iter().collect();
+    // A startup taint gets none: no pod tolerates it, so its tag would keep the pool at zero.
+    let mut taints: Vec<_> = pool.lasting_taints().collect();
     taints.sort_by_key(|taint| taint.effect);
     tags.extend(taints.iter().map(|it| (format!("taint/{}", it.key), format!("{}:{}", it.value, spelling(it.effect)))));
 

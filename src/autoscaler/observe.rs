@@ -51,7 +51,7 @@ pub async fn installed(cluster: &dyn ClusterRead, desired: Option<&DesiredAutosc
     let objects = found.into_iter().filter_map(|(id, object)| Some((id, object?))).collect();
     let mut installed = Installed { objects, ..Installed::default() };
     let Some(desired) = desired.filter(|desired| !desired.objects.is_empty()) else { return Ok(installed) };
-    installed.rivals = cluster.autoscaler_deployments().await?;
+    (installed.rivals, installed.pods) = try_join!(cluster.autoscaler_deployments(), cluster.addon_pods())?;
     installed.rivals.remove(&cluster_autoscaler::object(ObjectKind::Deployment));
     if !desired.hosts.is_empty() {
         let nodes = cluster.nodes_labelled(cluster_autoscaler::HOST_LABEL).await?;

@@ -38,7 +38,7 @@ pub fn of(pool: &Pool, facts: &Facts) -> NodeShape {
     let amounts = amounts.chain([("ephemeral-storage", format!("{}Gi", pool.root_volume.size))]).chain(declared);
     let capacity: Resources = amounts.filter_map(|(name, it)| Some((name.to_owned(), thousandths(&it)?))).collect();
 
-    let taints = pool.taints.iter();
+    let taints = pool.lasting_taints();
     NodeShape {
         labels: own.chain(pool.labels()).collect(),
         taints: taints

@@ -10,11 +10,11 @@ use kube::{Api, ResourceExt};
 
 use super::connection::Connection;
 use super::failure::found;
-use super::hosts;
+use super::{hosts, pods};
+use crate::model::cluster_autoscaler::admission::{AdmittedPod, Credentials};
 use crate::model::cluster_autoscaler::installation::Installation;
+use crate::model::cluster_autoscaler::{IDENTITY_ANNOTATION, INSTANCE, MANAGER, NAME, NAMESPACE, ROLE_ANNOTATION};
 use crate::ports::Result;
-
-const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 
 pub async fn all(connection: &Connection) -> Result<Vec<Installation>> {
     let deployments = hosts::AUTOSCALER.map(|labels| connection.list(ListParams::default().labels(labels), |it| it));
@@ -35,6 +35,7 @@ fn convert(deployments: impl Iterator<Item = Deployment>, pods: &[Pod]) -> Vec<I
         let entry = found.entry(key.clone()).or_insert_with(|| installation(key, pod.spec.as_ref()?));
         if let Some(installation) = entry {
             installation.nodes.extend(hosts::node_of(pod));
+            installation.lacks_pod_identity |= credentials(pod) != Credentials::PodIdentity;
         }
     }
     found.into_values().flatten().collect()
@@ -67,7 +68,33 @@ fn installation((namespace, name): (String, String), spec: &PodSpec) -> Option<I
         env_from_secret: container.env_from.iter().flatten().any(|source| source.secret_ref.is_some()),
         service_account: spec.service_account_name.clone().unwrap_or_else(|| "default".to_owned()),
         nodes: BTreeSet::new(),
+        lacks_pod_identity: false,
     })
+}
+
+pub async fn addon_pods(connection: &Connection) -> Result<Vec<AdmittedPod>> {
+    let params = ListParams::default()
+        .labels(&format!("app.kubernetes.io/name={NAME},{INSTANCE}={MANAGER}"))
+        .fields(&format!("metadata.namespace={NAMESPACE},{}", pods::UNFINISHED));
+    let admitted = |pod: Pod| {
+        pod.metadata.deletion_timestamp.is_none().then(|| AdmittedPod {
+            identity: pod.annotations().get(IDENTITY_ANNOTATION).cloned().unwrap_or_default(),
+            credentials: credentials(&pod),
+            id: pods::convert(pod).id,
+        })
+    };
+    Ok(connection.list(params, admitted).await?.0.into_iter().flatten().collect())
+}
+
+/// By the variables that EKS's webhook gives a pod's containers.
+fn credentials(pod: &Pod) -> Credentials {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let variable = |name| containers.clone().flat_map(|it| it.env.iter().flatten()).find(|it| it.name == name);
+    match (variable("AWS_CONTAINER_CREDENTIALS_FULL_URI"), variable("AWS_ROLE_ARN")) {
+        (Some(_), _) => Credentials::PodIdentity,
+        (None, Some(role)) => Credentials::Irsa(role.value.clone().unwrap_or_default()),
+        (None, None) => Credentials::NodeRole,
+    }
 }
 
 pub async fn annotated_role(connection: &Connection, namespace: &str, name: &str) -> Result<Option<String>> {

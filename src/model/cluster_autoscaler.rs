@@ -1,5 +1,6 @@
 //! cluster-autoscaler as poolwright runs it: what should exist for it, and what does.
 
+pub mod admission;
 pub mod installation;
 
 use std::collections::BTreeSet;
@@ -26,6 +27,22 @@ pub const SCALING: [&str; 2] = ["autoscaling:SetDesiredCapacity", "autoscaling:T
 
 /// On its pod: the credentials that it was created for.
 pub const IDENTITY_ANNOTATION: &str = "poolwright/identity";
+
+/// On its service account: the role that IRSA gives it.
+pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+
+/// The label that tells our pod from another installation's, by the value [`MANAGER`].
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+
+/// How long it takes a group's last node for the model of the next one, in place of the `node-template` tags. Its own
+/// default is ten years.
+pub const CACHE_FLAG: &str = "node-info-cache-expire-time";
+pub const CACHE_TIME: &str = "30s";
+
+/// Each names a taint that is left out of that model. With the first two, a node that has it is still starting.
+pub const STARTUP_FLAG: &str = "startup-taint";
+pub const OLD_STARTUP_FLAG: &str = "ignore-taint";
+pub const STATUS_FLAG: &str = "status-taint";
 
 /// In the order in which they are applied: the pod starts last, with all that it needs.
 pub const KINDS: [ObjectKind; 6] = [
@@ -75,6 +92,8 @@ pub struct DesiredAutoscaler {
     pub on_node_role: bool,
     /// In the order of [`KINDS`]; none under `deploy: false`.
     pub objects: Vec<Manifest>,
+    /// What its pod has to be admitted with; `None` under `deploy: false`.
+    pub admission: Option<admission::Admission>,
     /// Warnings to show before cluster-autoscaler first starts.
     pub cautions: Vec<String>,
     /// Under `deploy: false`, what its Helm chart has to be given, each as `key=value`.

@@ -14,6 +14,15 @@ pub struct Taint {
     pub effect: String,
 }
 
+/// cluster-autoscaler takes a key with one of these for a startup taint's, without being told.
+pub const STARTUP_PREFIXES: [&str; 2] =
+    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
+
+/// Whether a taint's key alone says that an agent lifts it once it runs, as Cilium and AWS's CSI drivers do.
+pub fn is_startup_key(key: &str) -> bool {
+    key.ends_with("/agent-not-ready") || STARTUP_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
+
 /// Tests by label key, all of which have to hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selector(pub Vec<(String, LabelTest)>);

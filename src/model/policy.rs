@@ -140,6 +140,8 @@ pub enum ReadinessGate {
     DaemonSet { namespace: String, name: String },
     /// Some of this resource is allocatable.
     Resource(String),
+    /// It has lost the startup taint with this key.
+    Untainted(String),
 }
 
 /// In which order the pools of one file are rolled.

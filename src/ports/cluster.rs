@@ -8,6 +8,7 @@ use async_trait::async_trait;
 
 use super::Result;
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId, Surged};
+use crate::model::cluster_autoscaler::admission::AdmittedPod;
 use crate::model::cluster_autoscaler::installation::Installation;
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
@@ -42,6 +43,8 @@ pub trait ClusterRead: Send + Sync {
     async fn autoscaler_deployments(&self) -> Result<BTreeSet<ObjectId>>;
     /// Every cluster-autoscaler with the usual labels that is meant to run, in any namespace.
     async fn autoscalers(&self) -> Result<Vec<Installation>>;
+    /// The pods of the cluster-autoscaler that poolwright deploys, from the server itself.
+    async fn addon_pods(&self) -> Result<Vec<AdmittedPod>>;
     /// The IAM role that a service account is annotated with.
     async fn annotated_role(&self, namespace: &str, account: &str) -> Result<Option<String>>;
     async fn lease(&self, name: &str) -> Result<Lease>;

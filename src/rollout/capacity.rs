@@ -145,6 +145,7 @@ fn lack(turn: &Turn<'_>, member: &Member<'_>) -> Result<Option<Lack>, Need> {
                 let has = node.labels.get(key).is_some_and(|actual| value.as_ref().is_none_or(|value| value == actual));
                 (!has).then(|| Lack::Label(key.clone()))
             }
+            ReadinessGate::Untainted(key) => node.has_taint(key).then(|| Lack::StartupTaint(key.clone())),
             ReadinessGate::Resource(name) => {
                 node.allocatable.get(name).is_none_or(|amount| *amount <= 0).then(|| Lack::Resource(name.clone()))
             }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::model::cluster::{Node, NodePatch};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::image::OPERATOR_LABEL;
-use crate::model::labels::Taint;
+use crate::model::labels::{Taint, is_startup_key};
 use crate::model::workload::WorkloadId;
 
 /// The group's name, on every marked node, so that the node can be traced after its instance has gone.
@@ -126,9 +126,7 @@ pub fn scale_down_disabled(node: &Node) -> bool {
 /// Whether a controller lifts `taint` once it has set the node up, which can be some time after the node is Ready.
 pub fn is_startup_taint(taint: &Taint) -> bool {
     let key = taint.key.as_str();
-    STARTUP_TAINTS.contains(&key)
-        || key.ends_with("/agent-not-ready")
-        || key.starts_with("startup-taint.cluster-autoscaler.kubernetes.io/")
+    STARTUP_TAINTS.contains(&key) || is_startup_key(key)
 }
 
 pub fn autoscaler_is_deleting(node: &Node) -> bool {

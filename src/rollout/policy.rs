@@ -56,6 +56,14 @@ pub fn policy(rollout: &Rollout) -> RolloutPolicy {
     }
 }
 
+/// A pool's policy, under which a new node also has to lose the taints that the file declares as startup taints.
+pub fn of_pool(pool: &file::Pool) -> RolloutPolicy {
+    let mut policy = policy(&pool.rollout);
+    let declared = pool.taints.iter().filter(|taint| taint.startup);
+    policy.readiness_gates.extend(declared.map(|taint| ReadinessGate::Untainted(taint.key.clone())));
+    policy
+}
+
 pub fn order(file: &file::File) -> PoolOrder {
     match file.worker.node_pool_rolling_strategy {
         file::RollingStrategy::Sequential => PoolOrder::Sequential,

@@ -214,7 +214,7 @@ fn copied(copy: &Copy, clock: Clock, settings: sim::Settings) -> Sim {
 /// The simulator does not read user data, so it is told which labels and taints each pool's nodes get.
 pub fn teach_shapes(sim: &Sim, config: &Config, observed: &ObservedState) {
     for (written, desired) in config.file.worker.node_pools.iter().zip(&observed.pools) {
-        let taints = written.taints.iter().map(|it| Taint {
+        let taints = written.lasting_taints().map(|it| Taint {
             key: it.key.clone(),
             value: it.value.clone(),
             effect: spelling(it.effect),

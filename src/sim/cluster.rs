@@ -10,6 +10,7 @@ use super::pods::{AUTOSCALER_POD, OWN_POD};
 use super::world::World;
 use super::{Call, Sim};
 use crate::model::cluster::{Budget, Eviction, Hosts, Lease, Node, NodePatch, Pod, PodId, PodPhase, Surged};
+use crate::model::cluster_autoscaler::admission::AdmittedPod;
 use crate::model::cluster_autoscaler::installation::Installation;
 use crate::model::ids::NodeName;
 use crate::model::object::{ObjectId, ObjectWrite};
@@ -92,6 +93,10 @@ impl ClusterRead for Sim {
         self.read("list deployments", |world| world.autoscalers.clone())
     }
 
+    async fn addon_pods(&self) -> Result<Vec<AdmittedPod>> {
+        self.read("list pods", |world| world.live.installed.iter().flat_map(|it| &it.pods).cloned().collect())
+    }
+
     async fn annotated_role(&self, namespace: &str, account: &str) -> Result<Option<String>> {
         let key = (namespace.to_owned(), account.to_owned());
         self.read("get serviceaccounts", |world| world.annotated_roles.get(&key).cloned())
@@ -122,18 +127,18 @@ impl ClusterWrite for Sim {
 
     async fn write_object(&self, write: &ObjectWrite) -> Result<()> {
         self.change(Call::Object(write.clone()), |world| {
-            let objects = &mut world.live.installed.get_or_insert_default().objects;
-            match write {
-                ObjectWrite::Apply(manifest) => objects.insert(manifest.id.clone(), manifest.body.clone()),
-                ObjectWrite::Delete(id) => objects.remove(id),
-            };
+            world.write_object(write);
             Ok(())
         })
         .await
     }
 
     async fn evict(&self, pod: &PodId, grace: Option<Duration>) -> Result<Eviction> {
-        self.change(Call::Evict(pod.clone()), |world| Ok(world.evict(pod, grace))).await
+        self.change(Call::Evict(pod.clone()), |world| {
+            world.evict_addon_pod(pod);
+            Ok(world.evict(pod, grace))
+        })
+        .await
     }
 
     async fn surge_pod(&self, pod: &PodId, surged: &Surged) -> Result<()> {

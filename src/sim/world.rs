@@ -92,6 +92,8 @@ pub struct Forbidden {
     pub services: bool,
     pub pod_patches: bool,
     pub new_pods: bool,
+    /// Until then EKS's webhook gives no pod credentials.
+    pub credentials_until: Option<Timestamp>,
     pub exit_standby: bool,
 }
 

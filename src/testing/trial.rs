@@ -19,7 +19,7 @@
 //! | Bad versions | `spoil(image, flaw)`, with a [`Flaw`]: `OnlyDaemonsStart`, `NothingStarts`, `GoesNotReady`, `PodsTurnUnready(after)`; `cure(image)` |
 //! | Refusals | `refuse_new_pods(bool)`, `use_first_rbac(bool)`, `deny_exit_standby(bool)` |
 //! | Other actors | `lose_instance`, `uncordon`, `edit_node`, `edit_group`, `operator_sets_desired`, `hold_terminations(time)` |
-//! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds`, `remove_unregistered_after(time)` (15 minutes) |
+//! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds`, `autoscaler_counts_standby`, `withhold_credentials(time)`, `remove_unregistered_after(time)` (15 minutes) |
 //! | A bad API | `lag_groups`, `fail_calls`, `stall_writes`, `lose_replies`, `lose_replies_to`, `kill_after` |
 //! | Looking at nodes | `group`, `nodes_of`, `all_nodes`, `node_on`, `image_of`, `writes`, `leftover_marks` |
 //! | Looking at pods | `pods_of`, `serving`, `lowest_serving`, `evictions`, `job_failed` (each by workload), `restarts` |

@@ -16,6 +16,14 @@ const HOST_LABEL: &str = "cluster-autoscaler-supported";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/kube-system/deployments/cluster-autoscaler";
 const SERVICE_ACCOUNT: &str = "/api/v1/namespaces/kube-system/serviceaccounts/cluster-autoscaler";
 const CLUSTER_ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/cluster-autoscaler";
+const POD_IDENTITY: &str = "AWS_CONTAINER_CREDENTIALS_FULL_URI";
+
+/// For each of its pods, whether the webhook gave it this variable.
+fn pods_with(plane: &ControlPlane, variable: &str) -> Vec<bool> {
+    let pods = plane.list("/api/v1/namespaces/kube-system/pods");
+    let staying = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    staying.map(|pod| pod["spec"]["containers"].to_string().contains(variable)).collect()
+}
 
 fn web(min: u32) -> Value {
     patched(pool("web", min, 3), json!({"autoscaling": {"clusterAutoscaler": {"enabled": true}}}))
@@ -111,7 +119,9 @@ fn it_is_deployed_repaired_changed_and_removed_under_the_printed_permissions() {
     run(&["plan"]).exits(0).prints("Deployment kube-system/cluster-autoscaler").prints("eks-pod-identity-agent");
     run(&["rehearse"]).exits(0);
     assert!(plane.take_writes().is_empty());
+    plane.withhold_credentials(2);
     run(&APPLY).exits(0);
+    assert_eq!(pods_with(&plane, POD_IDENTITY), [true]);
     let first = container();
     assert!(first["image"].as_str().unwrap().contains("/cluster-autoscaler:v1.34."), "{first}");
     let discovery = format!("--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,{OWN_TAG}");
@@ -403,4 +413,96 @@ fn a_role_arn_that_is_mistyped_or_our_own_leaves_the_working_identity_alone() {
         cluster.apply(&[]).exits(1).says(words);
         cluster.assert_no_writes();
     }
+}
+
+#[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
+fn a_pod_without_credentials_that_a_killed_run_left_is_made_again_by_the_next() {
+    let site = Site { cluster: Cluster::new(&with(json!({}), web(0))), plane: ControlPlane::start() };
+    let plane = &site.plane;
+    plane.withhold_credentials(u32::MAX);
+    let waiting = site.spawn(&APPLY).until_it_says("waiting for a pod of cluster-autoscaler with Pod Identity");
+    assert!(waiting.kill_when(|| true).is_none());
+    plane.wait_for("/api/v1/namespaces/kube-system/pods", |_| pods_with(plane, POD_IDENTITY) == [false]);
+    site.run(&["plan", "--exit-code"]).exits(2).prints("its pod is made again");
+    site.run(&["rehearse"]).exits(0);
+
+    // As if the killed run's Lease had run out.
+    for lease in plane.list("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases") {
+        let name = lease["metadata"]["name"].as_str().unwrap();
+        if name.starts_with("poolwright") {
+            plane.delete(&format!("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{name}"));
+        }
+    }
+    plane.withhold_credentials(1);
+    site.run(&APPLY).exits(0);
+    assert_eq!(pods_with(plane, POD_IDENTITY), [true]);
+    site.run(&["plan", "--exit-code"]).exits(0);
+
+    // The webhook can miss a service account's annotation too.
+    site.cluster.configure(&with(json!({"iam": {"credentials": "IRSA"}}), web(0)));
+    plane.withhold_credentials(1);
+    site.run(&APPLY).exits(0);
+    assert!(pods_with(plane, "AWS_ROLE_ARN").contains(&true));
+    site.run(&["plan", "--exit-code"]).exits(0);
+
+    // Somebody else's pod is only reported.
+    plane.withhold_credentials(u32::MAX);
+    plane.patch(DEPLOYMENT, json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "Helm"}}}));
+    site.cluster.configure(&with(json!({"deploy": false}), web(0)));
+    site.run(&["plan"]).exits(0).prints("rollout restart deployment cluster-autoscaler");
+}
+
+fn starting() -> Value {
+    let taints = json!([
+        {"key": "ebs.csi.aws.com/agent-not-ready", "effect": "NoExecute"},
+        {"key": "warming", "effect": "NoSchedule", "startup": true},
+    ]);
+    patched(web(1), json!({"taints": taints}))
+}
+
+#[test]
+fn it_gets_the_flags_that_its_release_has_unless_the_file_gives_its_own() {
+    let workspace = Workspace::new();
+    workspace.write("before.yaml", off().to_string());
+    let cache = "--node-info-cache-expire-time=30s";
+    let (ebs, own) = ("--startup-taint=ebs.csi.aws.com/agent-not-ready", "--startup-taint=warming");
+    let helm = "--set-string 'extraArgs.node-info-cache-expire-time=30s' \
+        --set-string 'extraArgs.startup-taint_pool1=ebs.csi.aws.com/agent-not-ready' \
+        --set-string 'extraArgs.startup-taint_pool2=warming' --set-string 'podAnnotations.poolwright/identity=PodIdentity ";
+    let table: [(Value, &[&str], &[&str]); 7] = [
+        (json!({}), &[cache, ebs, own], &["node-template/taint", "untainted Linux node"]),
+        (json!({"image": "example.com/ca:v1.28.7"}), &[cache, "--ignore-taint=warming"], &[own]),
+        (json!({"image": "example.com/ca:v1.23.1"}), &["--ignore-taint=warming"], &[cache]),
+        (json!({"options": {"node_info_cache_expire_time": "5m"}}), &["--node_info_cache_expire_time=5m"], &[cache]),
+        (json!({"options": {"startup-taint": "other"}}), &["--startup-taint=other"], &[own]),
+        (json!({"options": {"status-taint": "warming"}}), &[ebs, "--status-taint=warming"], &[own]),
+        (json!({"deploy": false}), &[helm], &[]),
+    ];
+    for (settings, present, absent) in table {
+        workspace.write("cluster.yaml", with(settings, starting()).to_string());
+        let plan = workspace.run(&["plan", "--against", "before.yaml"]).exits(0);
+        assert!(present.iter().all(|words| plan.stdout.contains(words)), "{present:?} in {plan}");
+        assert!(!absent.iter().any(|words| plan.stdout.contains(words)), "{absent:?} in {plan}");
+    }
+}
+
+#[test]
+fn declaring_a_startup_taint_only_takes_its_tag_off_the_group() {
+    let mut before = starting();
+    before["taints"][1]["startup"] = json!(false);
+    let cluster = Cluster::applied(&with(json!({}), before.clone()));
+    let key = "k8s.io/cluster-autoscaler/node-template/taint/warming";
+    assert_eq!(tag(&cluster.group(GROUP), key), Some(":NoSchedule"));
+    cluster.configure(&with(json!({}), starting()));
+    let changes = cluster.run(&PLAN).exits(0).changes();
+    assert!(changes.len() == 1 && changes[0]["nodes"].is_null(), "{changes:#?}");
+    cluster.apply(&[]).exits(0);
+    assert_eq!(tag(&cluster.group(GROUP), key), None);
+
+    // cluster-autoscaler would take the other pool's nodes for broken ones.
+    let mut both = with(json!({}), starting());
+    both["worker"]["nodePools"].as_array_mut().unwrap().push(patched(before, json!({"name": "batch"})));
+    cluster.configure(&both);
+    cluster.run(&["validate"]).exits(1).says("`warming` is a startup taint in pool web");
 }

@@ -1,9 +1,11 @@
 //! Which groups a cluster-autoscaler looks for, from its command line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::cluster_autoscaler::installation::Installation;
+use crate::model::cluster_autoscaler::{CACHE_FLAG, OLD_STARTUP_FLAG, STARTUP_FLAG, STATUS_FLAG};
 use crate::model::discovery::{Search, TagTest};
+use crate::model::labels::STARTUP_PREFIXES;
 use crate::model::spec::Tags;
 
 const DISCOVERY: &str = "node-group-auto-discovery";
@@ -15,6 +17,10 @@ pub struct Flags {
     pub searches: Vec<Vec<TagTest>>,
     /// The groups of `--nodes`, with the least and greatest size given there.
     pub named: BTreeMap<String, (u32, u32)>,
+    /// The value of [`CACHE_FLAG`].
+    pub cache_time: Option<String>,
+    /// The keys of the taints that it is told to leave out of its model of a new node.
+    pub passing_taints: BTreeSet<String>,
     /// The region of its environment.
     pub region: Option<String>,
     /// It scales something other than Auto Scaling groups.
@@ -32,6 +38,12 @@ impl Flags {
         let mut flags = Self {
             region: variable("AWS_REGION"),
             other_provider: values(&words, "cloud-provider").last().is_some_and(|it| *it != "aws" && !it.contains('$')),
+            cache_time: values(&words, CACHE_FLAG).last().map(|value| (*value).to_owned()),
+            passing_taints: [STARTUP_FLAG, OLD_STARTUP_FLAG, STATUS_FLAG]
+                .into_iter()
+                .flat_map(|flag| values(&words, flag))
+                .map(str::to_owned)
+                .collect(),
             ..Self::default()
         };
         for flag in [DISCOVERY, NODES] {
@@ -63,6 +75,12 @@ impl Flags {
             Search::Name(_) | Search::Prefix { .. } => return Err("on AWS it has to start with `asg:`".to_owned()),
         }
         Ok(())
+    }
+
+    /// Whether it expects a node to lose this taint. A value that is filled in only when it starts may be any key.
+    pub fn may_expect_to_lose(&self, key: &str) -> bool {
+        STARTUP_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+            || self.passing_taints.iter().any(|given| given == key || given.contains(['$', '`']))
     }
 
     pub fn looks_in(&self, region: &str) -> bool {

@@ -57,13 +57,18 @@ fn group(cluster: &str, pool: &str, autoscaled: bool) -> Candidate {
         pool: pool_name,
         autoscaled: ours && autoscaled,
         sizes: (1, 5),
+        startup_taints: BTreeSet::new(),
     }
 }
 
 fn judged(autoscalers: Vec<Autoscaler>, scope_tag: Option<&str>) -> Vec<String> {
+    judged_with(group("prod", "web", true), autoscalers, scope_tag)
+}
+
+fn judged_with(web: Candidate, autoscalers: Vec<Autoscaler>, scope_tag: Option<&str>) -> Vec<String> {
     let scope = Scope { cluster: "prod".into(), region: "us-west-2".into(), owner: "default".into() };
     let account = Account { id: "123456789012".into(), partition: "aws".into() };
-    let groups = vec![group("prod", "web", true), group("prod", "fixed", false), group("staging", "web", true)];
+    let groups = vec![web, group("prod", "fixed", false), group("staging", "web", true)];
     let evidence = Evidence { scope: &scope, account: &account, scope_tag, groups, autoscalers, complete: true };
     check(&evidence).iter().map(|notice| format!("{:?}: {}", notice.level, notice.message)).collect()
 }
@@ -200,7 +205,10 @@ fn flags_are_held_against_the_tags() {
         (&[&search("nothing"), OURS], &[]),
         (&[], &["CA has no --node-group-auto-discovery"]),
         (&["--nodes=1:5:prod-web"], &[]),
-        (&["--nodes=0:9:prod-web", "--nodes=1:2:typo"], &["between 0 and 9 by --nodes, not 1 and 5", "no such group"]),
+        (
+            &["--nodes=0:9:prod-web", "--nodes=1:2:typo"],
+            &["between 0 and 9 by --nodes, not 1 and 5", "no such group", "last node"],
+        ),
         (&[&search("k8s.io/cluster-autoscaler/enabled")], &["finds staging-web but may not scale it"]),
         (
             &[&search("kubernetes.io/cluster/prod")],
@@ -230,5 +238,40 @@ fn an_autoscaler_that_is_doubled_elsewhere_or_without_a_role_is_reported() {
         ),
     ] {
         assert_says(&judged(autoscalers, None), &[expected], expected);
+    }
+}
+
+#[test]
+fn a_long_template_cache_is_reported_only_for_a_pool_that_can_be_empty() {
+    let advice = "give it --node-info-cache-expire-time=30s";
+    let table: [(u32, &str, &[&str]); 6] = [
+        (0, "--v=4", &[advice]),
+        (0, "--node-info-cache-expire-time=87600h", &[advice]),
+        (0, "--node_info_cache_expire_time=1m30s", &[]),
+        (0, "--node-info-cache-expire-time=$(TIME)", &[]),
+        (0, "$(MORE)", &[]),
+        (1, "--v=4", &[]),
+    ];
+    for (min, flag, expected) in table {
+        let web = Candidate { sizes: (min, 5), ..group("prod", "web", true) };
+        let found = judged_with(web, vec![autoscaler(&[OURS, flag], grants(json!([confined()])))], None);
+        assert_says(&found, expected, flag);
+    }
+}
+
+#[test]
+fn a_startup_taint_that_no_flag_names_is_reported() {
+    let table: [(&str, &str, &[&str]); 6] = [
+        ("a/agent-not-ready", "--startup-taint=b", &["give it --startup-taint=a/agent-not-ready"]),
+        ("b", "--startup-taint=b", &[]),
+        ("b", "--ignore-taint=b", &[]),
+        ("b", "--status-taint=b", &[]),
+        ("b", "--startup-taint=$(TAINT)", &[]),
+        ("startup-taint.cluster-autoscaler.kubernetes.io/b", "--v=4", &[]),
+    ];
+    for (key, flag, expected) in table {
+        let web = Candidate { startup_taints: [key.to_owned()].into(), ..group("prod", "web", true) };
+        let found = judged_with(web, vec![autoscaler(&[OURS, flag], grants(json!([confined()])))], None);
+        assert_says(&found, expected, flag);
     }
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::Caller;
-use crate::config::file::{ContainerResources, File, spelling};
+use super::{Caller, flags};
+use crate::config::file::{ContainerResources, File, Pool, spelling};
 use crate::desired::context::Context;
-use crate::model::cluster_autoscaler::{HOST_LABEL, IDENTITY_ANNOTATION, NAME};
+use crate::model::cluster_autoscaler::{HOST_LABEL, IDENTITY_ANNOTATION, INSTANCE, MANAGER, NAME};
 
 const REPOSITORY: &str = "registry.k8s.io/autoscaling/cluster-autoscaler";
 
@@ -21,15 +21,9 @@ const PORT: u16 = 8085;
 const USER: u32 = 65534;
 
 pub(super) fn build(context: &Context, identity: &Caller) -> Value {
-    let labels = json!({"app.kubernetes.io/name": NAME, "app.kubernetes.io/instance": "poolwright"});
-    // EKS gives a pod its credentials as it is created, so another identity has to bring a new pod.
-    let identity = match identity {
-        Caller::PodIdentity(arn) => format!("PodIdentity {arn}"),
-        Caller::Irsa(arn) => format!("IRSA {arn}"),
-        Caller::NodeRole => "NodeRole".to_owned(),
-    };
+    let labels = json!({"app.kubernetes.io/name": NAME, INSTANCE: MANAGER});
     // No `safe-to-evict: "false"`: our drains honour that annotation, so the pod's node could never be replaced.
-    let annotations = json!({IDENTITY_ANNOTATION: identity});
+    let annotations = json!({IDENTITY_ANNOTATION: identity.annotation()});
     json!({"spec": {
         "replicas": 1,
         "selector": {"matchLabels": labels},
@@ -57,9 +51,9 @@ fn pod(context: &Context) -> Value {
     pod
 }
 
-/// A toleration for each taint of the pools that host cluster-autoscaler.
+/// A toleration for each taint of the pools that host cluster-autoscaler. It waits for startup taints as others do.
 pub(super) fn tolerations(file: &File) -> Vec<BTreeMap<&'static str, String>> {
-    let taints = file.autoscaler_hosts().flat_map(|pool| &pool.taints);
+    let taints = file.autoscaler_hosts().flat_map(Pool::lasting_taints);
     let taints: BTreeSet<_> = taints.map(|taint| (taint.key.clone(), taint.effect)).collect();
     let tolerate =
         |(key, effect)| BTreeMap::from([("key", key), ("operator", "Exists".to_owned()), ("effect", spelling(effect))]);
@@ -72,7 +66,7 @@ fn container(context: &Context) -> Value {
         "name": NAME,
         "image": written.image.clone().unwrap_or_else(|| image(context)),
         "command": ["./cluster-autoscaler"],
-        "args": arguments(context),
+        "args": flags::arguments(context),
         "env": [{"name": "AWS_REGION", "value": context.scope.region}],
         "resources": resources(&written.resources),
         "livenessProbe": {"httpGet": {"path": "/health-check", "port": PORT}},
@@ -82,31 +76,10 @@ fn container(context: &Context) -> Value {
     })
 }
 
-/// cluster-autoscaler embeds the scheduler, so its version follows the control plane and not the nodes.
 fn image(context: &Context) -> String {
-    let minor = context.facts.cluster.as_ref().map_or_else(|| written_minor(context.file), |eks| eks.version.clone());
+    let minor = flags::control_plane_version(context);
     let patch = PATCHES.into_iter().find(|(known, _)| *known == minor).map_or(0, |(_, patch)| patch);
     format!("{REPOSITORY}:v{minor}.{patch}")
-}
-
-fn written_minor(file: &File) -> String {
-    file.kubernetes_version.as_deref().map(crate::config::file::minor_version).unwrap_or_default()
-}
-
-fn arguments(context: &Context) -> Vec<String> {
-    let discovery = format!("asg:tag={}", context.scope.discovery_keys().join(","));
-    let ours = [
-        ("cloud-provider", "aws".to_owned()),
-        ("node-group-auto-discovery", discovery),
-        ("balance-similar-node-groups", "true".to_owned()),
-        ("expander", "least-waste".to_owned()),
-    ];
-    let mut flags: BTreeMap<&str, Vec<String>> = ours.into_iter().map(|(name, value)| (name, vec![value])).collect();
-    let written = &context.file.addons.cluster_autoscaler.options;
-    flags.extend(written.iter().map(|(name, values)| (name.as_str(), values.as_slice().to_vec())));
-    // Kubernetes expands `$(NAME)` in arguments, and reads `$$` as `$`.
-    let flag = |name: &str, value: &String| format!("--{name}={}", value.replace('$', "$$"));
-    flags.iter().flat_map(|(name, values)| values.iter().map(move |value| flag(name, value))).collect()
 }
 
 /// A resource with a limit gets no default request, which could exceed the limit. Kubernetes then requests the limit.

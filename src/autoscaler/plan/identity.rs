@@ -18,7 +18,7 @@ impl Addon<'_> {
         self.inputs.live.roles.get(&self.name)
     }
 
-    fn foreign_association(&self) -> Option<&Association> {
+    pub(super) fn foreign_association(&self) -> Option<&Association> {
         self.inputs.live.association.as_ref().filter(|live| !is_ours(self.inputs.scope, &live.tags))
     }
 }

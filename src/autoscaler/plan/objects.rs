@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Addon, Part, shape, was_deployed};
 use crate::diagnostic::Diagnostic;
 use crate::diff;
+use crate::model::cluster_autoscaler::admission::Admission;
 use crate::model::object::{Manifest, ObjectId, ObjectKind, ObjectWrite};
 use crate::model::plan::{Action, Field, Kind, Notice, Phase};
 use crate::model::write::IamWrite;
@@ -31,6 +32,12 @@ impl Addon<'_> {
     fn owns(&self, object: &Value) -> bool {
         annotation(object, marks::OWNER) == Some(&self.inputs.scope.owner)
             && manager(object).is_none_or(|manager| manager == cluster_autoscaler::MANAGER)
+    }
+
+    /// `None` too where somebody else's association overrides what the file gives the pod. The check reports that.
+    fn admission(&self) -> Option<&Admission> {
+        let overridden = self.desired.association.is_none() && self.foreign_association().is_some();
+        self.desired.admission.as_ref().filter(|_| !overridden)
     }
 
     fn object_step(&self, action: Action, id: &ObjectId, write: ObjectWrite) -> Step {
@@ -64,6 +71,9 @@ pub(super) fn steps(addon: &Addon<'_>) -> Vec<Step> {
         return ours.map(|id| addon.object_step(Action::Delete, &id, ObjectWrite::Delete(id.clone()))).collect();
     }
     let mut steps: Vec<Step> = addon.desired.objects.iter().filter_map(|manifest| apply(addon, manifest)).collect();
+    if steps.iter().all(|step| step.work.admission.is_none()) {
+        steps.extend(readmit(addon));
+    }
     if !was_deployed(addon.marker) {
         let mark = addon.write(IamWrite::TagProfile([(marks::DEPLOYED.to_owned(), "true".to_owned())].into()));
         match steps.iter_mut().find(|step| step.change.pending.is_none()) {
@@ -92,7 +102,18 @@ fn apply(addon: &Addon<'_>, manifest: &Manifest) -> Option<Step> {
     if live.is_none() && manifest.id.kind == ObjectKind::Deployment {
         step.change.warnings.clone_from(&addon.desired.cautions);
     }
+    step.work.admission = addon.admission().filter(|_| manifest.id.kind == ObjectKind::Deployment).cloned();
     Some(step.fields(fields.into_iter().map(readable)))
+}
+
+/// For a pod without its credentials under a Deployment that is right, such as a killed run leaves.
+fn readmit(addon: &Addon<'_>) -> Option<Step> {
+    let admission = addon.admission().filter(|_| addon.wait.is_none())?;
+    addon.inputs.live.installed.as_ref()?.pods.iter().find(|pod| admission.has_missed(pod))?;
+    let name = cluster_autoscaler::object(ObjectKind::Deployment).to_string();
+    let mut step = Step::new(Phase::Addons, &cluster_autoscaler::pool(), Action::Update, Kind::KubernetesObject, name);
+    step.work.admission = Some(admission.clone());
+    Some(step.detail(format!("its pod is made again, to get {}", admission.credentials)))
 }
 
 /// Whether to show this field of a new object. The fields left out are the same in every cluster.

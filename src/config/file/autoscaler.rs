@@ -1,11 +1,13 @@
 //! Software that runs in the cluster and works with its pools.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ConditionValues, File, POLICY_ARN, Pool, ROLE_ARN, yes};
+use super::{ConditionValues, File, POLICY_ARN, Pool, ROLE_ARN, Taint, yes};
+use crate::model::labels::is_startup_key;
+use crate::model::marks::NODE_TEMPLATE;
 
 const IMAGE: &str = r"^[A-Za-z0-9][A-Za-z0-9._:/@-]{0,510}$";
 const TAG_KEY: &str = r"^[A-Za-z0-9_.:/+@-]{1,128}$";
@@ -102,7 +104,33 @@ pub struct AutoscalerSupport {
     pub enabled: bool,
 }
 
+impl Taint {
+    pub fn is_startup(&self) -> bool {
+        self.startup || is_startup_key(&self.key)
+    }
+}
+
+impl Pool {
+    /// The taints that a node keeps once it is set up.
+    pub fn lasting_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.taints.iter().filter(|taint| !taint.is_startup())
+    }
+
+    /// The keys of the others, and of any startup taint whose `node-template` tag is among `instanceTags`.
+    pub fn startup_taints(&self) -> BTreeSet<&str> {
+        let tagged =
+            self.instance_tags.keys().filter_map(|key| key.strip_prefix(NODE_TEMPLATE)?.strip_prefix("taint/"));
+        let listed = self.taints.iter().filter(|taint| taint.is_startup()).map(|taint| taint.key.as_str());
+        listed.chain(tagged.filter(|key| is_startup_key(key))).collect()
+    }
+}
+
 impl File {
+    /// The keys that cluster-autoscaler has to take for startup taints. It does so on every node of the cluster.
+    pub fn autoscaled_startup_taints(&self) -> BTreeSet<&str> {
+        self.worker.node_pools.iter().filter(|pool| pool.is_autoscaled()).flat_map(Pool::startup_taints).collect()
+    }
+
     /// The pools that are marked as a place for cluster-autoscaler to run.
     pub fn autoscaler_hosts(&self) -> impl Iterator<Item = &Pool> {
         self.worker.node_pools.iter().filter(|pool| pool.cluster_autoscaler_support.enabled)

@@ -68,6 +68,24 @@ pub fn check(file: &File, pool: &Pool, section: &mut Section) {
     for (_, name) in repeats(autoscaler.options.keys().map(|name| name.to_ascii_lowercase())) {
         section.error(OPTIONS, format!("the option {name} is given twice"), "remove one: case does not count");
     }
+    check_lasting_taints(file, pool, section);
+}
+
+/// cluster-autoscaler knows a startup taint by its key alone, and removes a node that keeps one, as not Ready.
+fn check_lasting_taints(file: &File, pool: &Pool, section: &mut Section) {
+    for (index, taint) in pool.taints.iter().enumerate().filter(|(_, taint)| !taint.is_startup()) {
+        let mut pools = file.worker.node_pools.iter().filter(|it| it.name == pool.name || it.is_autoscaled());
+        if let Some(other) = pools.find(|it| it.startup_taints().contains(taint.key.as_str())) {
+            section.depending_on(&["startup"]).error(
+                &format!("taints[{index}].key"),
+                format!(
+                    "`{}` is a startup taint in pool {}, so a node that keeps it is not ready",
+                    taint.key, other.name
+                ),
+                "set `startup: true` here too, or use another key",
+            );
+        }
+    }
 }
 
 /// What is wrong with a `node-template` tag that is written out among `instanceTags`, and what to do.

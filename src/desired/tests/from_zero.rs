@@ -95,3 +95,19 @@ fn a_rollout_is_told_of_the_smallest_type_and_of_the_labels_and_taints_in_the_fi
     );
     assert_eq!(super::pool("instanceType: m7g.large").shape.labels["kubernetes.io/arch"], "arm64");
 }
+
+#[test]
+fn a_startup_taint_gets_no_tag_and_saying_so_changes_no_node() {
+    let settings = |startup: bool| {
+        format!(
+            "{AUTOSCALED}, taints: [{{key: own, effect: NoSchedule, startup: {startup}}}, \
+             {{key: node.cilium.io/agent-not-ready, effect: NoExecute}}, {{key: gpu, effect: NoSchedule}}]"
+        )
+    };
+    let taints = |startup| Vec::from_iter(told(&settings(startup)).into_iter().filter(|it| it.starts_with("taint/")));
+    assert_eq!(taints(false), ["taint/gpu=:NoSchedule", "taint/own=:NoSchedule"]);
+    assert_eq!(taints(true), ["taint/gpu=:NoSchedule"]);
+    let [before, after] = [false, true].map(|startup| super::pool(&settings(startup)));
+    assert_eq!(Vec::from_iter(after.shape.taints.iter().map(|taint| &taint.key)), ["gpu"]);
+    assert_eq!((before.stamp, before.template), (after.stamp, after.template));
+}

@@ -23,6 +23,8 @@ pub struct Installation {
     pub service_account: String,
     /// Where its pods are.
     pub nodes: BTreeSet<NodeName>,
+    /// One of its pods was admitted without Pod Identity credentials.
+    pub lacks_pod_identity: bool,
 }
 
 impl Installation {

@@ -5,7 +5,7 @@
 
 use super::volumes::is_name_of;
 use crate::model::cluster::Node;
-use crate::model::labels::{Resources, Taint};
+use crate::model::labels::{Resources, Taint, is_startup_key};
 use crate::model::marks::PREFIX;
 use crate::model::scheduling::{HOSTNAME, INSTANCE_TYPE, NodeShape, ZONE};
 
@@ -15,20 +15,15 @@ const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-l
 const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 
 /// Key prefixes of the taints that describe a node's temporary state rather than its purpose.
-const PASSING_TAINTS: [&str; 9] = [
+const PASSING_TAINTS: [&str; 7] = [
     PREFIX,
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
     "status-taint.cluster-autoscaler.kubernetes.io/",
-    "ignore-taint.cluster-autoscaler.kubernetes.io/",
     "aws-node-termination-handler/",
 ];
-
-/// Cilium and AWS's CSI drivers lift such a taint once they run.
-const AGENT_NOT_READY: &str = "/agent-not-ready";
 
 /// The kubelet's default `maxPods`, in thousandths.
 const DEFAULT_PODS: i64 = 110_000;
@@ -71,7 +66,7 @@ pub fn numbered(model: &Node, number: usize) -> Node {
 }
 
 fn lasts(taint: &Taint) -> bool {
-    !PASSING_TAINTS.iter().any(|start| taint.key.starts_with(start)) && !taint.key.ends_with(AGENT_NOT_READY)
+    !PASSING_TAINTS.iter().any(|start| taint.key.starts_with(start)) && !is_startup_key(&taint.key)
 }
 
 /// Applies `shape`'s capacity. System reservations on another instance type are unknown, and taken to be zero.

@@ -31,6 +31,8 @@ pub struct Autoscaler {
     /// Tainted in one scan, and terminated in the next without another look at their annotations.
     doomed: Vec<InstanceId>,
     provisioning: Option<Duration>,
+    /// Off unless a test asks, so that a seed keeps its history.
+    counts_standby: bool,
 }
 
 impl World {
@@ -57,8 +59,11 @@ impl World {
             return false;
         }
         let ready = active(group).filter(|it| self.kubelet_of(&it.id).is_some_and(|it| it.node.ready)).count();
+        // It expects desired capacity less the group's registered nodes, so each Standby node hides one on its way.
+        let standby = group.instances.iter().filter(|it| it.state == Lifecycle::Standby);
+        let hiding = standby.filter(|it| self.trial.autoscaler.counts_standby && self.kubelet_of(&it.id).is_some());
         let model = self.siblings.get(&group.name).map(|sibling| &sibling.node);
-        ready >= group.desired_capacity as usize
+        ready + hiding.count() >= group.desired_capacity as usize
             && self.unscheduled.iter().any(|pod| {
                 model.is_none_or(|node| {
                     let fits = |(name, wanted): (&String, &i64)| node.allocatable.get(name).unwrap_or(&0) >= wanted;
@@ -140,6 +145,16 @@ impl Sim {
     /// Starts it on every group, with a fresh cache.
     pub fn start_autoscaler(&self) {
         self.meddle(World::autoscale);
+    }
+
+    /// Has it take the nodes of Standby instances for members of their group, as the real one does.
+    pub fn autoscaler_counts_standby(&self) {
+        self.world().trial.autoscaler.counts_standby = true;
+    }
+
+    /// Has EKS's webhook give no pod credentials for this long.
+    pub fn withhold_credentials(&self, time: Duration) {
+        self.meddle(|world| world.forbidden.credentials_until = Some(world.time_in(time)));
     }
 
     /// How long it lets an instance run without a node before it terminates it, with a decrement.

@@ -153,6 +153,11 @@ impl ControlPlane {
         self.command("kubelets", options)
     }
 
+    /// Has EKS's webhook give cluster-autoscaler's next `pods` pods no credentials.
+    pub fn withhold_credentials(&self, pods: u32) {
+        self.command::<Value>("withhold_credentials", json!({"pods": pods}));
+    }
+
     /// The instances that were terminated or stopped while they ran a pod other than a per-node one.
     pub fn lost_undrained(&self) -> Vec<String> {
         self.command("lost_undrained", json!({}))

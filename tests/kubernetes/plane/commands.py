@@ -10,6 +10,7 @@ from .crowd import Crowd
 from .kubelets import Kubelets, Options
 from .observer import Observer
 from .servers import Servers
+from .webhook import Webhook
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -20,6 +21,7 @@ class Commands:
         self.audited = 0
         self.stand_in: Kubelets | None = None
         self.proxy: Crowd | None = None
+        self.webhook = Webhook(servers)
 
     def admin(self) -> Json:
         return self.servers.user("admin", self.servers.tokens["admin"])
@@ -74,6 +76,9 @@ class Commands:
     def kubelets(self, **options: Any) -> str:
         self.stand_in = self.stand_in or Kubelets(self.api)
         return self.stand_in.configure(Options(**options))
+
+    def withhold_credentials(self, pods: int) -> None:
+        self.webhook.misses = pods
 
     def crowd(self, nodes: int) -> Json:
         """An administrator who sees this many more nodes, with their pods."""
