@@ -16,6 +16,7 @@ mod group_shape;
 mod group_writes;
 mod http;
 mod iam;
+mod launching;
 mod lookups;
 mod members;
 mod number;
@@ -45,7 +46,7 @@ use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{Group, Instance, LaunchFailure, Machine, Template, Version};
 use crate::model::spec::{Hooks, Tags};
 use crate::model::write::{Write, Written};
-use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Lookups, Result, Select, Tokens};
+use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Launching, Lookups, Result, Select, Tokens};
 
 /// One region of one account.
 pub struct Aws {
@@ -54,6 +55,7 @@ pub struct Aws {
     ec2: Service<aws_sdk_ec2::Client>,
     eks: Service<aws_sdk_eks::Client>,
     iam: Service<aws_sdk_iam::Client>,
+    quotas: Service<aws_sdk_servicequotas::Client>,
     ssm: Service<aws_sdk_ssm::Client>,
     sts: Service<aws_sdk_sts::Client>,
     classic_balancers: Service<aws_sdk_elasticloadbalancing::Client>,
@@ -75,6 +77,10 @@ impl Aws {
 
 impl CloudRead for Aws {
     fn lookups(&self) -> &dyn Lookups {
+        self
+    }
+
+    fn launching(&self) -> &dyn Launching {
         self
     }
 

@@ -2,6 +2,7 @@
 
 mod assumed;
 pub mod cluster;
+pub mod cni;
 pub mod context;
 pub mod discovery;
 mod fingerprint;
@@ -11,6 +12,7 @@ mod limits;
 pub mod lookups;
 pub mod names;
 pub mod network;
+mod security_groups;
 mod shape;
 mod tags;
 mod template;
@@ -105,14 +107,15 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
     node_template::check(pool, context.facts, section);
     group::warn(pool, section);
     group::check_zones(context, pool, section);
+    security_groups::check(context, pool, &names, section);
     let image = choice::choose(context, pool, &names, section);
     versions::check(context, pool, image.id.as_ref(), image.choice.origin, section);
     let template = template::build(context, pool, &names, &image);
     DesiredPool {
-        role: names.role.as_ref().map(|_| iam::role(context, pool)),
+        role: names.role.as_ref().map(|name| iam::role(context, pool, name, section)),
         access_entry: iam::access_entry(context, pool, &names, section),
         stamp: Stamp {
-            fingerprint: fingerprint::of(pool, &template, &image),
+            fingerprint: fingerprint::of(context, pool, &template, &image),
             image_source: image.source,
             boot_keys: fingerprint::boot_keys(pool),
         },
@@ -122,7 +125,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
         tags: tags::build(context, pool, &names),
         hooks: group::hooks(pool),
         warm_pool: group::warm_pool(pool),
-        policy: policy(&pool.rollout),
+        policy: crate::rollout::policy::of_pool(pool),
         shape: shape::of(pool, context.facts),
         ignored: Ignored(pool.ignore.clone()),
         written: WrittenKeys {

@@ -6,8 +6,10 @@ pub mod commits;
 pub mod discovered;
 pub mod emptying;
 mod group;
+pub mod headroom;
 pub mod inputs;
 pub mod launch;
+mod launchable;
 pub mod migration;
 pub mod nodes;
 pub mod options;
@@ -21,6 +23,7 @@ pub mod role;
 mod safeguards;
 pub mod saved;
 pub mod section;
+pub mod shortage;
 mod sizes;
 mod stale_nodes;
 pub mod status;
@@ -63,12 +66,13 @@ pub fn plan(inputs: Inputs<'_>) -> Result<Program, Vec<Diagnostic>> {
         return Err(refusals);
     }
     if let Some(scale) = options.scale {
-        let steps = chosen.iter().map(|pool| sizes::scale(pool, scale)).collect::<Result<Vec<_>, _>>();
+        let steps = chosen.iter().map(|pool| Ok(awaited(pool, sizes::scale(pool, scale)?)));
+        let steps = steps.collect::<Result<Vec<_>, Diagnostic>>();
         return Ok(program(inputs, steps.map_err(|refusal| vec![refusal])?.concat()));
     }
     if options.only_grow {
-        let steps =
-            chosen.iter().filter(|pool| safeguards::about(pool).is_none()).filter_map(|pool| sizes::only_growth(pool));
+        let sound = chosen.iter().filter(|pool| safeguards::about(pool).is_none());
+        let steps = sound.flat_map(|pool| awaited(pool, Vec::from_iter(sizes::only_growth(pool))));
         let records = chosen.iter().map(|pool| (pool.name().clone(), bookkeeping::for_growth(pool))).collect();
         return Ok(Program { records, ..program(inputs, steps.collect()) });
     }
@@ -83,7 +87,10 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
         let moved = image::plan::movement(pool);
         notices.extend(moved.iter().map(image::plan::notice).chain(sizes::notice(pool)));
         image_moves.extend(moved);
-        let refusal = safeguards::about(pool).or_else(|| holds.on_new_group(pool).filter(|_| pool.group.is_none()));
+        notices.extend(launchable::warning(pool));
+        let refusal = safeguards::about(pool)
+            .or_else(|| launchable::refusal(pool, &mut notices))
+            .or_else(|| holds.on_new_group(pool).filter(|_| pool.group.is_none()));
         let mut own = pool_steps(pool, holds, refusal.as_ref().or(frozen.as_ref()), &mut notices);
         safeguards::freeze(&mut own, frozen.as_ref());
         match refusal {
@@ -93,7 +100,7 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
             }
             None => {}
         }
-        steps.extend(own);
+        steps.extend(if inputs.options.applies_file() { awaited(pool, own) } else { own });
         steps.extend(stale_nodes::steps(pool));
     }
     let mut discovered = rollout::plan::discovered::steps(inputs, holds, &mut notices);
@@ -120,8 +127,17 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
     if inputs.options.requests(|it| it.abort) {
         steps.retain(|step| step.work.is_rollback());
     }
+    notices.extend(launchable::unchecked(inputs, &steps));
+    if inputs.options.applies_file() {
+        shortage::report(inputs, chosen, &mut steps, &mut notices);
+    }
     let Program { plan, work, .. } = program(inputs, steps);
     Ok(Program { plan: Plan { image_moves, notices, ..plan }, work, records })
+}
+
+fn awaited(pool: &Pool<'_>, mut steps: Vec<Step>) -> Vec<Step> {
+    shortage::await_first_node(pool, &mut steps);
+    steps
 }
 
 /// `steps` in the order in which they run.

@@ -15,5 +15,5 @@ pub use self::cluster::{Cluster, ClusterRead, ClusterWrite, Tokens};
 pub use self::error::{Error, ErrorKind, GOOGLE_SIGN_IN, Result};
 pub use self::groups::{AutoScaling, Groups, Select};
 pub use self::identity::{Eks, Iam};
-pub use self::lookups::Lookups;
+pub use self::lookups::{Launching, Lookups};
 pub use self::progress::{Event, Progress, Silent};

@@ -8,6 +8,7 @@ mod capacity;
 mod drain;
 pub mod failure;
 mod finish;
+pub mod first_node;
 pub mod forecast;
 pub mod inventory;
 pub mod marks;

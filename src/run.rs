@@ -1,7 +1,9 @@
 //! Carries out a run: reads the cloud and the cluster, takes the Lease, and applies the plan through the ports.
 
+mod first_nodes;
 pub mod fleet;
 pub mod forecast;
+mod headroom;
 pub mod lease;
 pub mod left_behind;
 pub mod observe;

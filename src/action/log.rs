@@ -89,6 +89,7 @@ impl Progress for Log {
             Event::Phase(phase) => self.group(&format!("{} {}", phase.number(), phase.name())),
             Event::Started(change) => self.text(&format!("  started  {}", text::step(change))),
             Event::Finished(change, status) => self.text(&text::result(change, status)),
+            Event::Awaited(change, status) => self.text(&text::first_node(change, status)),
             Event::Node(pool, node, step) => self.text(&line(&format!("           {pool}: {node} {}", step.words()))),
             Event::Waiting(pool, what) => self.text(&line(&format!("           {pool}: waiting for {what}"))),
             Event::Warning(pool, what) => self.text(&line(&format!("           {pool}: warning: {what}"))),

@@ -1,4 +1,4 @@
-//! EC2's instances and filters.
+//! EC2's instances, subnets and filters.
 //!
 //! Ids go in filters, because EC2 fails a whole call if its list of ids has one unknown id.
 
@@ -41,14 +41,29 @@ impl Service<Client> {
     }
 
     async fn machines_by(&self, filters: Vec<Filter>) -> Result<BTreeMap<InstanceId, Machine>> {
-        let mut machines = BTreeMap::new();
+        self.instances(filters, machine).await.map(BTreeMap::from_iter)
+    }
+
+    /// What `read` makes of each instance that one of `filters` finds.
+    pub async fn instances<T>(&self, filters: Vec<Filter>, read: fn(&sdk::Instance) -> Option<T>) -> Result<Vec<T>> {
+        let mut found = Vec::new();
         for filter in filters {
             let request = self.client.describe_instances().filters(filter).max_results(1000);
             let send = |token| request.clone().set_next_token(token).send();
             let listed = self.list("ec2:DescribeInstances", send, |page| (page.reservations, page.next_token)).await?;
-            machines.extend(listed.iter().flat_map(|reservation| reservation.instances()).filter_map(machine));
+            found.extend(listed.iter().flat_map(|reservation| reservation.instances()).filter_map(read));
         }
-        Ok(machines)
+        Ok(found)
+    }
+
+    pub async fn subnets(&self, ids: &BTreeSet<String>) -> Result<Vec<sdk::Subnet>> {
+        let mut subnets = Vec::new();
+        for filter in any_of("subnet-id", ids) {
+            let request = self.client.describe_subnets().filters(filter).max_results(1000);
+            let send = |token| request.clone().set_next_token(token).send();
+            subnets.extend(self.list("ec2:DescribeSubnets", send, |page| (page.subnets, page.next_token)).await?);
+        }
+        Ok(subnets)
     }
 }
 

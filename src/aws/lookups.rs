@@ -72,14 +72,8 @@ impl Lookups for Aws {
     }
 
     async fn subnet_zones(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
-        let mut zones = BTreeMap::new();
-        for filter in any_of("subnet-id", ids) {
-            let request = self.ec2.client.describe_subnets().filters(filter).max_results(1000);
-            let send = |token| request.clone().set_next_token(token).send();
-            let subnets = self.ec2.list("ec2:DescribeSubnets", send, |page| (page.subnets, page.next_token)).await?;
-            zones.extend(subnets.into_iter().filter_map(|subnet| subnet.subnet_id.zip(subnet.availability_zone)));
-        }
-        Ok(zones)
+        let subnets = self.ec2.subnets(ids).await?;
+        Ok(subnets.into_iter().filter_map(|subnet| subnet.subnet_id.zip(subnet.availability_zone)).collect())
     }
 
     async fn instance_types(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, InstanceType>> {

@@ -15,15 +15,33 @@ use crate::ports::Result;
 
 const ACTIVITIES_PER_PAGE: i32 = 50;
 
-/// How EC2 says that it has no such machine to give, or none within the account's quota.
-const NO_CAPACITY: [&str; 7] = [
+/// How Auto Scaling says that there is no such machine to be had just now. A message has EC2's code or its words.
+const NO_CAPACITY: [&str; 20] = [
+    // The zone has none left.
     "insufficient capacity",
     "insufficientinstancecapacity",
     "do not have sufficient",
     "no spot capacity",
     "unfulfillablecapacity",
+    "spotmaxpricetoolow",
+    "lower than the minimum required spot request fulfillment price",
+    // The zone does not offer the type.
+    "not supported in your requested availability zone",
+    // The reservation is full, or has yet to begin.
+    "reservationcapacityexceeded",
+    "sufficient compatible and available capacity",
+    "is not active yet",
+    // The subnet is full.
+    "insufficientfreeaddressesinsubnet",
+    "not enough free addresses",
+    // A quota is used up.
     "maxspotinstancecountexceeded",
+    "max spot instance count exceeded",
+    "maxfleetcountexceeded",
+    "vcpulimitexceeded",
     "vcpu limit",
+    "instancelimitexceeded",
+    "instance(s) are already running",
 ];
 
 fn tells_of_no_capacity(message: &str) -> bool {
@@ -121,7 +139,9 @@ fn ends_the_search(activity: &Activity, since: Timestamp) -> bool {
 
 fn last_failure(activities: &[Activity], since: Timestamp) -> Option<LaunchFailure> {
     let launches = activities.iter().filter(|activity| is_launch(activity));
-    let last = launches.max_by_key(|activity| started(activity)).filter(|last| started(last) >= since.as_second())?;
+    // Of those that began at once, the first in the list is the newest.
+    let last = launches.rev().max_by_key(|activity| activity.start_time());
+    let last = last.filter(|last| started(last) >= since.as_second())?;
     matches!(last.status_code()?, ScalingActivityStatusCode::Failed | ScalingActivityStatusCode::Cancelled).then(|| {
         let message = last.status_message().or(last.description()).unwrap_or_default().to_owned();
         LaunchFailure { no_capacity: tells_of_no_capacity(&message), message }
@@ -150,7 +170,20 @@ mod tests {
 
     #[test]
     fn a_shortage_is_told_from_a_broken_version() {
-        let message = "We currently do not have sufficient m7i.large capacity in the Availability Zone you requested";
-        assert!(last_failure(&[launch(1, "Failed", message)], Timestamp::UNIX_EPOCH).unwrap().no_capacity);
+        let is_shortage = |it| last_failure(&[launch(1, "Failed", it)], Timestamp::UNIX_EPOCH).unwrap().no_capacity;
+        for message in [
+            "We currently do not have sufficient m7i.large capacity in the Availability Zone you requested",
+            "The requested reservation does not have sufficient compatible and available capacity for this request.",
+            "There are not enough free addresses in subnet 'subnet-1' to satisfy the requested number of instances.",
+            "Your requested instance type (p5.48xlarge) is not supported in your requested Availability Zone (us-east-1e).",
+            "Could not launch Spot Instances. MaxSpotInstanceCountExceeded - Max spot instance count exceeded.",
+        ] {
+            assert!(is_shortage(message), "{message}");
+        }
+        for message in
+            ["The key pair 'admin' does not exist.", "The requested configuration is currently not supported."]
+        {
+            assert!(!is_shortage(message), "{message}");
+        }
     }
 }

@@ -182,11 +182,12 @@ fn read_volume(mapping: &sdk::LaunchTemplateBlockDeviceMapping) -> Option<(Strin
 }
 
 fn write_metadata(options: &MetadataOptions) -> Option<sdk::LaunchTemplateInstanceMetadataOptionsRequest> {
-    let MetadataOptions { http_tokens, http_put_response_hop_limit, http_endpoint } = options;
+    let MetadataOptions { http_tokens, http_put_response_hop_limit, http_endpoint, instance_metadata_tags } = options;
     let request = sdk::LaunchTemplateInstanceMetadataOptionsRequest::builder()
         .set_http_tokens(word(http_tokens))
         .set_http_put_response_hop_limit(http_put_response_hop_limit.map(signed))
-        .set_http_endpoint(word(http_endpoint));
+        .set_http_endpoint(word(http_endpoint))
+        .set_instance_metadata_tags(word(instance_metadata_tags));
     (*options != MetadataOptions::default()).then(|| request.build())
 }
 
@@ -195,6 +196,7 @@ fn read_metadata(options: &sdk::LaunchTemplateInstanceMetadataOptions) -> Metada
         http_tokens: spelled(options.http_tokens()),
         http_put_response_hop_limit: unsigned(options.http_put_response_hop_limit),
         http_endpoint: spelled(options.http_endpoint()),
+        instance_metadata_tags: spelled(options.instance_metadata_tags()),
     }
 }
 
@@ -212,7 +214,7 @@ fn write_reservation(reservation: &CapacityReservation) -> sdk::LaunchTemplateCa
         .set_capacity_reservation_resource_group_arn(resource_group_arn.clone());
     sdk::LaunchTemplateCapacityReservationSpecificationRequest::builder()
         .set_capacity_reservation_preference(word(preference))
-        .set_capacity_reservation_target((id.is_some() || resource_group_arn.is_some()).then(|| target.build()))
+        .set_capacity_reservation_target(reservation.has_target().then(|| target.build()))
         .build()
 }
 

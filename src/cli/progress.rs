@@ -66,6 +66,10 @@ impl Progress for Lines {
             }
             Event::Waiting(pool, what) => self.print(&line(&format!("           {pool}: waiting for {what}"))),
             Event::Warning(pool, what) => self.print(&line(&format!("           {pool}: warning: {what}"))),
+            Event::Awaited(change, status) => {
+                self.show(&change.pool, None);
+                self.print(&text::first_node(change, status));
+            }
             Event::Finished(change, status) => {
                 self.show(&change.pool, None);
                 self.print(&text::result(change, status));

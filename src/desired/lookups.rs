@@ -18,6 +18,14 @@ pub fn instance_types(file: &File) -> BTreeSet<String> {
     file.worker.node_pools.iter().flat_map(Pool::instance_types).map(str::to_owned).collect()
 }
 
+pub fn security_groups(file: &File) -> BTreeSet<String> {
+    file.worker.node_pools.iter().flat_map(Pool::security_groups).collect()
+}
+
+pub fn key_pairs(file: &File) -> BTreeSet<String> {
+    file.worker.node_pools.iter().filter_map(|pool| pool.key_name.clone()).filter(|name| !name.is_empty()).collect()
+}
+
 /// The handed-over instance profiles whose role needs an access entry, by ARN.
 pub fn profiles(file: &File) -> BTreeMap<&str, &InstanceProfile> {
     let wanting = file.worker.node_pools.iter().filter(|pool| pool.iam.access_entry == Some(true));
@@ -59,3 +67,4 @@ impl<'a> Subnets<'a> {
         pool.subnets.iter().filter_map(|subnet| self.0.get(&subnet.name)).copied().cloned().collect()
     }
 }
+

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::Context;
-use super::user_data;
+use super::{security_groups, user_data};
 use crate::config::file::{self, Family, Pool, PoolState, RootVolume, Tenancy, VolumeType, spelling};
 use crate::image::choice::Chosen;
 use crate::image::{family, hardware};
@@ -32,6 +32,7 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         ami_id: _,
         kubernetes_version: _,
         security_group_ids: _,
+        cluster_security_group: _,
         additional_volumes: _,
         efa: _,
         warm_pool: _,
@@ -60,8 +61,6 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         replaces: _,
     } = pool;
     let handed_profile = iam.instance_profile.as_ref().map(|profile| profile.arn.clone());
-    let mut security_group_ids = pool.security_groups();
-    security_group_ids.extend(context.cluster.security_group.cloned());
     let mut volumes = additional_volumes(pool);
     volumes.insert(image.root_device.clone(), volume(root_volume));
     if pool.image.family == Family::Bottlerocket {
@@ -75,13 +74,15 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         image_id: image.id.clone(),
         instance_type: Some(pool.first_instance_type().to_owned()),
         instance_profile: handed_profile.or_else(|| names.role.clone()),
-        security_group_ids,
+        security_group_ids: security_groups::attached(context, pool, names),
         key_name: key_name.clone().filter(|name| !name.is_empty()),
         volumes,
         metadata_options: MetadataOptions {
             http_tokens: Some(spelling(metadata_options.http_tokens)),
             http_put_response_hop_limit: Some(metadata_options.http_put_response_hop_limit),
             http_endpoint: Some("enabled".to_owned()),
+            // An account's default can turn this on, and EC2 then refuses every tag key that has a slash.
+            instance_metadata_tags: Some("disabled".to_owned()),
         },
         placement_group: placement.as_ref().map(|placement| placement.group_name.clone()),
         tenancy: (*tenancy != Tenancy::Default).then(|| spelling(tenancy)),
@@ -92,7 +93,7 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         hibernation: pool.warm().is_some_and(|warm| warm.pool_state == PoolState::Hibernated),
         // A group's tags reach its instances, but never their volumes.
         tag_specifications: BTreeMap::from([("volume".to_owned(), context.scope.tags(&names.pool))]),
-        user_data: Some(user_data::render(&context.cluster, pool)).filter(|text| !text.is_empty()),
+        user_data: Some(user_data::render(&context.cluster, pool, context.facts)).filter(|text| !text.is_empty()),
         other: BTreeMap::new(),
     }
 }

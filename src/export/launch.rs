@@ -52,6 +52,7 @@ pub fn data(data: &TemplateData, own_profile: Option<&str>) -> Value {
             "HttpTokens": metadata_options.http_tokens,
             "HttpPutResponseHopLimit": metadata_options.http_put_response_hop_limit,
             "HttpEndpoint": metadata_options.http_endpoint,
+            "InstanceMetadataTags": metadata_options.instance_metadata_tags,
         },
         "Placement": {"GroupName": placement_group, "Tenancy": tenancy},
         "InstanceMarketOptions": {"MarketType": spot.then_some("spot"), "SpotOptions": {"MaxPrice": spot_price}},

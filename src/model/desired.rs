@@ -39,6 +39,11 @@ pub struct WrittenKeys {
 }
 
 impl DesiredPool {
+    /// The types that it may launch, in order of priority.
+    pub fn instance_types(&self) -> &[String] {
+        self.group.mixed_instances.as_ref().map_or(self.template.instance_type.as_slice(), |it| &it.instance_types)
+    }
+
     /// The inputs in which a node of the version stamped `stamp` differs from this pool's.
     pub fn differences(&self, stamp: &Stamp) -> Vec<Input> {
         let any_image = self.image.floats && stamp.image_source == self.stamp.image_source;

@@ -1,8 +1,10 @@
 //! Things that a config refers to but does not manage, looked up once per run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::iam::PolicyDocument;
 use super::image::NamedImage;
+use super::spec::Tags;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
@@ -20,6 +22,40 @@ pub struct Facts {
     pub images: BTreeMap<String, Image>,
     /// The role's ARN in each instance profile that the file hands us, by the profile's ARN.
     pub profile_roles: BTreeMap<String, String>,
+    /// By ARN. One that may not be read is absent.
+    pub managed_policies: BTreeMap<String, PolicyDocument>,
+    pub launch: LaunchFacts,
+}
+
+/// What would make a launch fail. The default has nothing in the way.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LaunchFacts {
+    pub missing_key_pairs: BTreeSet<String>,
+    pub missing_security_groups: BTreeSet<String>,
+    /// By the group's id.
+    pub security_group_tags: BTreeMap<String, Tags>,
+    /// Each instance type, with a zone that does not offer it.
+    pub not_offered: BTreeSet<(String, String)>,
+    /// The look-ups that were refused, and why.
+    pub unchecked: BTreeMap<Lookup, String>,
+}
+
+/// A look-up that a plan can do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lookup {
+    SecurityGroups,
+    KeyPairs,
+    Offerings,
+}
+
+impl Lookup {
+    pub fn subject(self) -> &'static str {
+        match self {
+            Self::SecurityGroups => "security groups",
+            Self::KeyPairs => "key pairs",
+            Self::Offerings => "the zones that offer each instance type",
+        }
+    }
 }
 
 impl Facts {

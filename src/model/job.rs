@@ -108,6 +108,16 @@ pub struct Rollback {
     pub asked: bool,
 }
 
+impl Rollback {
+    /// The one of its writes that points the group at the good version.
+    pub fn pointing_back(&self) -> Option<GroupWrite> {
+        self.writes.iter().find_map(|write| match write {
+            Write::Group(_, write @ GroupWrite::Update(_)) => Some(write.clone()),
+            _ => None,
+        })
+    }
+}
+
 impl Job {
     /// A rollback does not wait for a maintenance window: until it is done, any scale-up may launch a broken node.
     pub fn is_rollback(&self) -> bool {

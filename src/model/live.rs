@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use super::error_type::ErrorType;
 use super::fingerprint::Stamp;
 use super::iam::{RoleSpec, iam_name};
 use super::ids::{GroupName, InstanceId};
@@ -35,6 +36,10 @@ pub struct Live {
     pub installed: Option<Installed>,
     /// Read only when Kubernetes is in reach.
     pub stale_nodes: Vec<StaleNode>,
+    /// Read only for groups that are below their desired capacity.
+    pub launch_failures: BTreeMap<GroupName, LaunchFailure>,
+    /// Those of instances that show no Ready node, when Kubernetes is in reach. `status` reads them all.
+    pub machines: BTreeMap<InstanceId, Machine>,
     /// The operating system that each Ready node reports. Read only for groups whose image follows their nodes.
     pub running_systems: BTreeMap<GroupName, Vec<String>>,
     /// Read only when something of ours is to be deleted.
@@ -115,6 +120,11 @@ impl Group {
         self.instances.iter().filter(|instance| !matches!(instance.state, Lifecycle::Leaving | Lifecycle::Warm))
     }
 
+    /// How many instances it lacks for its desired capacity.
+    pub fn unlaunched(&self) -> u32 {
+        self.desired_capacity.saturating_sub(self.counted() as u32)
+    }
+
     /// How many instances count towards desired capacity.
     pub fn counted(&self) -> usize {
         self.running().filter(|it| !matches!(it.state, Lifecycle::Standby | Lifecycle::EnteringStandby)).count()
@@ -179,6 +189,12 @@ pub struct LaunchFailure {
     pub message: String,
     /// The launch failed for lack of capacity, not because the request was wrong.
     pub no_capacity: bool,
+}
+
+impl LaunchFailure {
+    pub fn error_type(&self) -> ErrorType {
+        if self.no_capacity { ErrorType::NoCapacity } else { ErrorType::Other }
+    }
 }
 
 /// Auto Scaling's lifecycle states, folded to the ones that matter here.
@@ -283,6 +299,8 @@ pub struct Association {
 pub struct Installed {
     /// The objects with the add-on's names, whoever made them, and the Pod Identity Agent if it is needed and exists.
     pub objects: BTreeMap<ObjectId, serde_json::Value>,
+    /// The pods of the add-on's Deployment.
+    pub pods: Vec<super::cluster_autoscaler::admission::AdmittedPod>,
     /// Deployments of cluster-autoscaler under other names.
     pub rivals: BTreeSet<ObjectId>,
     /// The instances of Ready, uncordoned nodes with [`super::cluster_autoscaler::HOST_LABEL`]; `None` for a node that

@@ -341,6 +341,15 @@ impl Change {
         self.kind != Kind::NodeObject && (!self.is_deferred() || self.origin == Origin::Edited)
     }
 
+    pub fn raises(&self, path: &str) -> bool {
+        self.fields.iter().any(|it| it.path == path && it.after.as_u64() > it.before.as_u64())
+    }
+
+    /// Whether it only reports a pool that is stuck below its minimum. No run does anything for it.
+    pub fn is_shortage(&self) -> bool {
+        self.kind == Kind::Nodes && self.phase == Phase::Groups
+    }
+
     /// The resource in words: `launch template prod-general`.
     pub fn subject(&self) -> String {
         format!("{} {}", self.kind.name(), self.name)

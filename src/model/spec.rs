@@ -75,7 +75,8 @@ impl TemplateData {
     pub fn machine_settings(&self) -> Value {
         let Self {
             key_name,
-            metadata_options: MetadataOptions { http_tokens, http_put_response_hop_limit, http_endpoint: _ },
+            metadata_options:
+                MetadataOptions { http_tokens, http_put_response_hop_limit, http_endpoint: _, instance_metadata_tags: _ },
             placement_group,
             tenancy,
             spot,
@@ -129,6 +130,8 @@ pub struct MetadataOptions {
     pub http_put_response_hop_limit: Option<u32>,
     /// `enabled` or `disabled`.
     pub http_endpoint: Option<String>,
+    /// `enabled` or `disabled`.
+    pub instance_metadata_tags: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -137,6 +140,12 @@ pub struct CapacityReservation {
     pub preference: Option<String>,
     pub id: Option<String>,
     pub resource_group_arn: Option<String>,
+}
+
+impl CapacityReservation {
+    pub fn has_target(&self) -> bool {
+        self.id.is_some() || self.resource_group_arn.is_some()
+    }
 }
 
 /// A group's settings, apart from its tags, hooks, warm pool and template version.
@@ -160,6 +169,15 @@ pub struct GroupSpec {
     pub metrics: BTreeSet<String>,
 }
 
+/// The process of a group that launches instances.
+pub const LAUNCH: &str = "Launch";
+
+impl GroupSpec {
+    pub fn suspends_launch(&self) -> bool {
+        self.suspended_processes.contains(LAUNCH)
+    }
+}
+
 /// A mixed instances policy, with AWS's defaults filled in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -176,6 +194,14 @@ pub struct MixedInstances {
     pub spot_max_price: Option<String>,
     /// Parts of the overrides that poolwright never writes, such as weights, described in words.
     pub other: BTreeSet<String>,
+}
+
+impl MixedInstances {
+    /// How many of `size` instances are on-demand. AWS rounds that up.
+    pub fn on_demand(&self, size: u32) -> u32 {
+        let base = self.on_demand_base_capacity.min(size);
+        base + (size - base).saturating_mul(self.on_demand_percentage_above_base_capacity).div_ceil(100)
+    }
 }
 
 /// A group's lifecycle hooks, by name.

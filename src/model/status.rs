@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::ids::{GroupName, InstanceId, NodeName, PoolName};
+use super::shortage::Shortage;
 use super::sizes::Override;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -30,6 +31,9 @@ pub struct PoolStatus {
     pub size_override: Option<Override>,
     /// Where a rollout stands, in words, if there is anything to say.
     pub rollout: Option<String>,
+    /// Present while the group has fewer working nodes than its desired capacity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shortage: Option<Shortage>,
     pub nodes: Vec<NodeStatus>,
     pub warm_instances: Vec<NodeStatus>,
 }

@@ -1,8 +1,10 @@
 //! A plan together with the exact work behind each of its changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use super::ids::{GroupName, PoolName};
+use super::cluster_autoscaler::admission::Admission;
+use super::ids::{GroupName, InstanceId, PoolName};
 use super::job::{Goal, Job, NodeChange};
 use super::object::ObjectWrite;
 use super::plan::{Change, Field, Plan, Summary};
@@ -23,6 +25,8 @@ pub struct Work {
     pub writes: Vec<Write>,
     /// Made in Kubernetes, after `writes`.
     pub object: Option<ObjectWrite>,
+    /// After `object`, cluster-autoscaler's pod is made again until it has been admitted with this.
+    pub admission: Option<Admission>,
     /// Runs after `writes`.
     pub job: Option<Job>,
     /// Made once `job` is done.
@@ -46,6 +50,19 @@ pub struct Work {
     /// An interrupted run has left marks on its group's nodes, so it goes first and its job always runs.
     pub resumes: bool,
     pub growth: Option<Growth>,
+    /// The change has not worked until this node has come. That is awaited before the last phase.
+    pub first_node: Option<FirstNode>,
+}
+
+/// The first of the nodes that a new or grown group is to launch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FirstNode {
+    pub group: GroupName,
+    /// A read that shows a lower minimum predates the change.
+    pub min_size: u32,
+    /// The instances that the group had before.
+    pub known: BTreeSet<InstanceId>,
+    pub timeout: Duration,
 }
 
 /// The part of a change that only raises a group's sizes, and so waits for no Lease.

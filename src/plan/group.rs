@@ -101,7 +101,7 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     let (mut now, new_hooks) = attachments.with(pool, desired, Names::applied);
     (now.min_size, now.max_size, now.mixed_instances) = (pool.sizes.min, pool.sizes.max, live.mixed_instances.clone());
 
-    if let Some(refusal) = removed_zone(pool, group, step(Phase::Groups).change.origin) {
+    if let Some(refusal) = removed_zone(pool, group) {
         now.subnets.clone_from(&live.subnets);
         let subnets = diff::field("subnets", &live.subnets, &desired.subnets);
         steps.push(step(Phase::Groups).fields(subnets).pending(Some(refusal)));
@@ -162,14 +162,13 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     main.if_needed().into_iter().chain(steps).collect()
 }
 
-/// Blocks the removal of a zone that puts nodes at risk: AWS would replace the zone's instances undrained.
-fn removed_zone(pool: &Pool<'_>, group: &Group, origin: Origin) -> Option<Pending> {
+/// Blocks the removal of a zone that holds nodes: AWS would replace them undrained.
+fn removed_zone(pool: &Pool<'_>, group: &Group) -> Option<Pending> {
     let desired = &pool.desired.group.subnets;
     let staying: BTreeSet<&String> = desired.iter().filter_map(|id| pool.inputs.facts.subnet_zones.get(id)).collect();
-    let removed: Vec<&String> = group.zones.iter().filter(|zone| !staying.contains(zone)).collect();
-    // A zone that was added by hand and is still empty can simply go again.
-    let at_risk = group.running().any(|instance| origin != Origin::Edited || removed.contains(&&instance.zone));
-    (group.spec.subnets != *desired && !removed.is_empty() && at_risk).then(|| {
+    let occupied = group.running().map(|instance| &instance.zone).filter(|zone| group.zones.contains(*zone));
+    let removed: BTreeSet<&String> = occupied.filter(|zone| !staying.contains(zone)).collect();
+    (group.spec.subnets != *desired && !removed.is_empty()).then(|| {
         Pending::blocked(format!(
             "without zone {} AWS would terminate nodes undrained; {USE_A_NEW_POOL}",
             words::some_of(removed)

@@ -59,7 +59,7 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
 /// rollout, so instances launched from the old version would not be replaced.
 pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
     let fills = pool.group.is_some_and(|group| {
-        let held = group.spec.suspended_processes.contains("Launch");
+        let held = group.spec.suspends_launch();
         let min_size = pool.sizes.min;
         group.running().all(|it| nodes::freshness(pool.live, pool.desired, it) == Freshness::Current)
             && (min_size > group.spec.min_size || (held && min_size > 0))
@@ -81,11 +81,9 @@ pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
 
 /// AWS brings a group to a new share of spot instances by terminating nodes, undrained.
 fn changed_spot_mix(group: &Group, desired: Option<&MixedInstances>) -> Option<Pending> {
-    let mix = |mixed: Option<&MixedInstances>| {
-        let with_spot = mixed.filter(|mixed| mixed.on_demand_percentage_above_base_capacity < 100);
-        with_spot.map(|mixed| (mixed.on_demand_base_capacity, mixed.on_demand_percentage_above_base_capacity))
-    };
-    (mix(group.spec.mixed_instances.as_ref()) != mix(desired) && group.running().next().is_some())
+    let size = group.desired_capacity.max(group.running().count() as u32);
+    let on_demand = |mixed: Option<&MixedInstances>| mixed.map_or(size, |it| it.on_demand(size));
+    (on_demand(group.spec.mixed_instances.as_ref()) != on_demand(desired) && group.running().next().is_some())
         .then(|| Pending::blocked(format!("for a new spot mix AWS would terminate nodes undrained; {USE_A_NEW_POOL}")))
 }
 

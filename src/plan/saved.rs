@@ -54,7 +54,7 @@ pub fn excesses(saved: &[Plan], fresh: &Plan) -> Vec<Diagnostic> {
     for change in saved.iter().filter(same_place).flat_map(|plan| &plan.changes) {
         reviewed.entry(&change.pool).or_default().push(change);
     }
-    let beyond = fresh.changes.iter().filter_map(|change| {
+    let beyond = fresh.changes.iter().filter(|change| !change.is_shortage()).filter_map(|change| {
         let what = excess(reviewed.get(&change.pool).map(Vec::as_slice).unwrap_or_default(), change)?;
         let message = format!("the saved plan is stale: pool {}, {}: {what}", change.pool, change.subject());
         Some(Diagnostic::error(message).hint(PLAN_AGAIN))

@@ -11,12 +11,10 @@ use crate::model::live::Group;
 use crate::model::marks;
 use crate::model::plan::{Action, Field, Kind, Notice, Origin, Pending, Phase};
 use crate::model::sizes::{Override, Sizes};
-use crate::model::spec::GroupSpec;
+use crate::model::spec::LAUNCH;
 use crate::model::work::Growth;
 use crate::model::write::{GroupUpdate, GroupWrite};
 use crate::rollout::plan::jobs;
-
-const LAUNCH: &str = "Launch";
 
 pub fn notice(pool: &Pool<'_>) -> Option<Notice> {
     let file = Sizes::of(&pool.desired.group);
@@ -113,8 +111,7 @@ pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
     let mut first = growth(pool, group).unwrap_or(unchanged);
     first.writes.splice(..0, mark.map(|mark| pool.group_write(mark)));
     // An abandoned deletion leaves the Launch process suspended, which would stop the group from growing.
-    let suspends_launch = |spec: &GroupSpec| spec.suspended_processes.contains(LAUNCH);
-    if suspends_launch(&group.spec) && !suspends_launch(&pool.desired.group) && grown != live {
+    if group.spec.suspends_launch() && !pool.desired.group.suspends_launch() && grown != live {
         first.writes.push(pool.group_write(GroupWrite::ResumeProcesses([LAUNCH.to_owned()].into())));
         first.fields.extend(diff::field("suspendedProcesses", &[LAUNCH], &Vec::<String>::new()));
     }

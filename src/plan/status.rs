@@ -1,14 +1,12 @@
 //! What `status` says of a pool.
 
-use std::collections::BTreeMap;
-
 use super::discovered::{self, DiscoveredGroup};
 use super::inputs::Inputs;
 use super::nodes::{self, Freshness};
 use super::pool::{self, Pool};
-use super::safeguards;
-use crate::model::ids::{GroupName, InstanceId, PoolName};
-use crate::model::live::{Instance, Live, Machine};
+use super::{safeguards, shortage};
+use crate::model::ids::{GroupName, PoolName};
+use crate::model::live::{Instance, Live};
 use crate::model::marks;
 use crate::model::plan::Pending;
 use crate::model::status::{NodeStatus, PoolStatus, Size};
@@ -21,7 +19,6 @@ use crate::rollout::{self, NodeIndex};
 #[derive(Clone, Copy)]
 pub struct Seen<'a> {
     pub live: &'a Live,
-    pub machines: &'a BTreeMap<InstanceId, Machine>,
     pub index: &'a NodeIndex<'a>,
 }
 
@@ -40,7 +37,9 @@ pub fn of_all(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
     };
     let declared = pools.iter().filter(|pool| inputs.options.includes(pool.name())).map(of_pool);
     let found = discovered::found(inputs).into_iter().filter(|found| inputs.options.includes(&found.pool));
-    declared.chain(found.map(|found| of_discovered(inputs, seen, &found))).collect()
+    let mut short = shortage::all(inputs);
+    let all = declared.chain(found.map(|found| of_discovered(inputs, seen, &found)));
+    all.map(|status| PoolStatus { shortage: short.remove(&status.pool), ..status }).collect()
 }
 
 fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &DiscoveredGroup<'_>) -> PoolStatus {
@@ -58,7 +57,7 @@ fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &DiscoveredGroup<'_>
 }
 
 fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&Instance) -> Freshness) -> PoolStatus {
-    let Seen { live, machines, index } = seen;
+    let (Seen { live, index }, machines) = (seen, &seen.live.machines);
     let group = live.groups.get(name);
     let describe = |instance: &Instance| {
         let (freshness, reasons) = match judge(instance) {
@@ -98,6 +97,7 @@ fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&I
         }),
         size_override: None,
         rollout: None,
+        shortage: None,
         warm_instances: live.warm_instances.get(name).into_iter().flatten().map(describe).collect(),
         nodes,
     }

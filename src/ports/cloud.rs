@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::Result;
 use super::groups::{AutoScaling, Groups};
 use super::identity::{Eks, Iam};
-use super::lookups::Lookups;
+use super::lookups::{Launching, Lookups};
 use crate::model::write::{Write, Written};
 
 /// Reads, by subject. Each follows every page, and asks nothing when given nothing.
@@ -13,6 +13,7 @@ use crate::model::write::{Write, Written};
 /// `None`, or absence from a collection, means that the service said so. A failed read is an error.
 pub trait CloudRead: Groups {
     fn lookups(&self) -> &dyn Lookups;
+    fn launching(&self) -> &dyn Launching;
     fn auto_scaling(&self) -> &dyn AutoScaling;
     fn iam(&self) -> &dyn Iam;
     fn eks(&self) -> &dyn Eks;

@@ -1,6 +1,7 @@
 //! How a call through a port fails.
 
 use crate::model::error_type::ErrorType;
+use crate::model::outcome::Status;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -45,7 +46,11 @@ impl Error {
         Self::new(kind, format!("{KUBERNETES}{call}"), message)
     }
 
-    /// Whether the call was to Google Cloud.
+    /// Whether retrying cannot help. A refusal mostly means a change of state, which the next read shows.
+    pub fn is_final(&self) -> bool {
+        matches!(self.kind, ErrorKind::Denied | ErrorKind::Credentials)
+    }
+
     pub fn error_type(&self) -> ErrorType {
         match self.kind {
             ErrorKind::Credentials | ErrorKind::Denied => ErrorType::Denied,
@@ -55,6 +60,7 @@ impl Error {
         }
     }
 
+    /// Whether the call was to Google Cloud.
     pub fn is_from_google(&self) -> bool {
         self.action == GOOGLE_SIGN_IN || self.action.starts_with("compute.")
     }
@@ -82,6 +88,12 @@ impl Error {
             ErrorKind::Unavailable => Some("check the network and the endpoint, then run it again".to_owned()),
             ErrorKind::Refused => None,
         }
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        Self::Failed { message: error.to_string(), hint: error.hint(), error_type: error.error_type() }
     }
 }
 

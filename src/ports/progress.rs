@@ -10,6 +10,8 @@ pub enum Event<'a> {
     Phase(Phase),
     Started(&'a Change),
     Finished(&'a Change, &'a Status),
+    /// The wait for the first node of a change that had finished is over.
+    Awaited(&'a Change, &'a Status),
     /// A node, by name, has got this far.
     Node(&'a PoolName, &'a str, Milestone),
     /// What a pool's job now waits for.

@@ -51,8 +51,9 @@ fn summary(pool: &PoolStatus) -> String {
         .unwrap_or_default();
     let rollout = pool.rollout.as_ref().map(|rollout| format!("; rollout {rollout}")).unwrap_or_default();
     let scaled = pool.size_override.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
+    let short = pool.shortage.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
     format!(
-        "{} in {discovered}{} (min {}, desired {}, max {}){warm}{scaled}{rollout}",
+        "{} in {discovered}{} (min {}, desired {}, max {}){warm}{scaled}{rollout}{short}",
         words::count(pool.nodes.len(), "node"),
         pool.group,
         size.min,

@@ -108,6 +108,14 @@ pub fn result(change: &Change, status: &Status) -> String {
     format!("  {style}{word:8}{style:#} {}{reason}", step(change))
 }
 
+/// How the wait for the first new node of a change ended, in one line.
+pub fn first_node(change: &Change, status: &Status) -> String {
+    match status {
+        Status::Done => line(&format!("           {}: its first new node has come", change.pool)),
+        _ => result(change, status),
+    }
+}
+
 /// How a run ended. What was done is listed only when not everything was.
 pub fn report(report: &Report) -> String {
     report_under(&report.headline(), report)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::capacity::{self, Capacity};
 use super::failure::fail;
-use super::memory::{Boot, Fault};
+use super::memory::Boot;
 use super::reasons::{NoRoomKind, Obstacle, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
@@ -15,7 +15,7 @@ use crate::model::milestone::Milestone;
 use crate::model::words;
 
 /// A new instance profile can fail launches for a minute or so. Longer failures are blamed on the version.
-const LAUNCH_FAILURE_GRACE: Duration = Duration::from_mins(2);
+pub const LAUNCH_FAILURE_GRACE: Duration = Duration::from_mins(2);
 
 /// How long a new node may be NotReady once the version is proven. In a large pool some node will miss a heartbeat.
 const FLAP_GRACE: Duration = Duration::from_mins(1);
@@ -90,8 +90,8 @@ fn failed_launch(turn: &mut Turn<'_>, capacity: &Capacity) -> Option<String> {
     // `maxSize` is not raised while a node returns from Standby, so a missing launch is not a failure then.
     let awaited = capacity.owed > 0 && turn.count(|state| state == NodeState::Returning) == 0;
     let stalled = awaited && turn.stalled_for(turn.job.policy.ready_timeout);
-    if hopeless || (stalled && (broken || turn.phase.is_unproven())) {
-        turn.memory.fault = failure.filter(|it| it.no_capacity).map(|_| Fault::NoCapacity);
+    // A lack of capacity says nothing about the version. The job stops for it as for any other stall.
+    if hopeless || (stalled && (broken || (turn.phase.is_unproven() && failure.is_none()))) {
         return Some(
             failure.map_or_else(|| turn.timed_out(turn.job.policy.ready_timeout), |failure| failure.message.clone()),
         );

@@ -1,7 +1,6 @@
 //! Marks the new version as failed.
 
 use super::End;
-use super::memory::Fault;
 use super::reasons::{Cause, Shortfall};
 use super::turn::Turn;
 use crate::model::error_type::ErrorType;
@@ -21,7 +20,7 @@ pub fn fail(turn: &mut Turn<'_>, why: &str) {
 }
 
 pub fn fail_for_pod(turn: &mut Turn<'_>, why: &str) {
-    turn.memory.fault = Some(Fault::PodsDoNotStart);
+    turn.memory.pods_do_not_start = true;
     fail(turn, why);
 }
 

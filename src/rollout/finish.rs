@@ -72,6 +72,8 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     } else if turn.stalled_for(time_limit(turn)) && turn.count(|state| state == NodeState::Returning) == 0 {
         let error_type = if turn.lacks_capacity() { ErrorType::NoCapacity } else { ErrorType::Other };
         turn.end(End::Stopped(turn.timed_out(time_limit(turn)), error_type));
+        // Returning its Standby nodes has a time limit of its own.
+        turn.progress();
     }
     let ending = turn.memory.ending.clone()?;
     // Ending the job can move Standby nodes to `Returning`, so count again.
@@ -145,7 +147,9 @@ impl Turn<'_> {
 fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
     let in_use = turn.members.iter().any(|member| turn.is_new(member) && capacity::is_capacity(turn, member));
     let failed_elsewhere = matches!(turn.snapshot.held, Some(End::Stopped(..)));
-    let unpoint = turn.replacement()?.rollback.as_ref()?.unpoint.clone();
+    let rollback = turn.replacement()?.rollback.as_ref()?;
+    // A killed run may have moved the group. It must not be left on a version for which the cloud has no machines.
+    let unpoint = rollback.unpoint.clone().or_else(|| rollback.pointing_back().filter(|_| turn.lacks_capacity()));
     unpoint.filter(|_| failed_elsewhere || (turn.phase.is_unproven() && !in_use))
 }
 

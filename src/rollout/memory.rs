@@ -46,7 +46,9 @@ pub struct Memory {
     pub(super) may_not_surge: bool,
     /// The error that denied `ExitStandby` in this run.
     pub(super) may_not_return: Option<String>,
-    pub(super) fault: Option<Fault>,
+    /// The version failed because a pod did not start on it. A rollback then removes its empty nodes, since evicted
+    /// pods would be scheduled onto them and fail again.
+    pub(super) pods_do_not_start: bool,
     pub(super) aborted: bool,
     /// The job stops for a drain that cost a workload pods in an earlier run.
     pub(super) harmed_before: bool,
@@ -54,15 +56,6 @@ pub struct Memory {
     pub(super) restores_sizes: bool,
     /// The group's own minimum and maximum, once the job has changed the maximum.
     pub(super) own_sizes: Option<(u32, u32)>,
-}
-
-/// Why a version failed, where that decides whether a rollback keeps the version's empty nodes.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Fault {
-    /// Keep empty nodes: they are healthy, and the cloud has no capacity to replace them.
-    NoCapacity,
-    /// Remove empty nodes: evicted pods would be scheduled onto them and fail again.
-    PodsDoNotStart,
 }
 
 /// When each wait began.
@@ -154,7 +147,7 @@ impl Memory {
         let Self { written, claimed, drains, mut owed, failures, may_not_surge, may_not_return, .. } = self;
         owed.extend(drains.into_values().filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
         let kept = Self { written, claimed, owed, failures, may_not_surge, may_not_return, ..Self::default() };
-        Self { own_sizes: self.own_sizes, fault: self.fault, ..kept }
+        Self { own_sizes: self.own_sizes, pods_do_not_start: self.pods_do_not_start, ..kept }
     }
 
     /// The sizes to restore, and the memory for the job that restores them.

@@ -85,7 +85,7 @@ pub fn await_sizes(steps: &mut [Step]) {
 
 /// Why none of the pool's nodes can be replaced now, whatever the target version.
 fn obstacle(RolloutProgress { pool, group, .. }: &RolloutProgress<'_>) -> Option<Pending> {
-    let no_launch = pool.desired.group.suspended_processes.contains("Launch");
+    let no_launch = pool.desired.group.suspends_launch();
     let no_launch =
         no_launch.then(|| Pending::blocked("Launch is in suspendedProcesses, so no replacement would come"));
     no_launch.or_else(|| jobs::on_hold(pool.inputs, group, &pool.desired.policy))

@@ -2,7 +2,6 @@
 
 use super::capacity::Capacity;
 use super::marks::Stage;
-use super::memory::Fault;
 use super::reasons::{Lack, Wait};
 use super::state::NodeState;
 use super::turn::{Member, Turn};
@@ -37,11 +36,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
 /// Decides which nodes of the failed version stay. Working nodes do, as replacing them would disturb serving pods.
 pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
     let failed: Vec<Member> = turn.members.iter().filter(|member| turn.is_new(member)).copied().collect();
-    let keeps_idle = match turn.memory.fault {
-        Some(Fault::NoCapacity) => true,
-        Some(Fault::PodsDoNotStart) => false,
-        None => !unproven,
-    };
+    let keeps_idle = !unproven && !turn.memory.pods_do_not_start;
     let unread = |turn: &Turn<'_>, it: &Member| it.ready && !turn.memory.vetted.contains_key(it.id());
     turn.cluster.need_pods_on(failed.iter().filter(|it| unread(turn, it)).filter_map(|it| it.node))?;
     for member in &failed {

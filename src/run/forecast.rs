@@ -23,10 +23,8 @@ pub async fn warn_of_obstacles(
     now: Timestamp,
 ) -> Result<()> {
     let may_add_nodes = |change: &Change| {
-        let raises =
-            |path: &str| change.fields.iter().any(|it| it.path == path && it.after.as_u64() > it.before.as_u64());
         change.kind == Kind::AutoScalingGroup
-            && (change.action == Action::Create || raises("minSize") || raises("maxSize"))
+            && (change.action == Action::Create || change.raises("minSize") || change.raises("maxSize"))
     };
     let room_may_come = program.plan.changes.iter().any(may_add_nodes);
     let mut reader = Reader::new(cloud, cluster);

@@ -98,6 +98,7 @@ impl ObservedState {
             // Ignore errors: a file that only discovers groups need not have permission for these reads.
             notices.extend(left_behind::observe(cloud, &scope).await.unwrap_or_default());
         }
+        live.launch_failures = observe::launch_failures(cloud, &live, now).await?;
         let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
         Ok(Self {
             scope,
@@ -224,7 +225,7 @@ impl ObservedState {
         self.discovered(options).iter().any(|found| discovered::rolled_by(found).is_ok())
     }
 
-    fn inputs<'a>(&'a self, commit: Option<&'a Commit>, options: &'a Options) -> Inputs<'a> {
+    pub fn inputs<'a>(&'a self, commit: Option<&'a Commit>, options: &'a Options) -> Inputs<'a> {
         Inputs {
             scope: &self.scope,
             pools: &self.pools,

@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 
-use super::Ports;
 use super::rollout_loop::{Jobs, roll};
+use super::{Ports, first_nodes};
 use crate::model::error_type::ErrorType;
 use crate::model::ids::PoolName;
 use crate::model::live::{Launch, VersionRef};
@@ -83,9 +84,13 @@ struct State {
 
 impl Run<'_> {
     async fn phases(&self) {
+        let began = self.ports.clock.now();
         self.record_known().await;
         let items = || self.program.steps().enumerate();
         for phase in Phase::ALL {
+            if phase == Phase::Cleanup {
+                self.await_first_nodes(began).await;
+            }
             let (deletions, others): (Vec<Item>, Vec<Item>) =
                 items().filter(|(_, (change, _))| change.phase == phase).partition(|(_, (_, work))| work.deletes_pool);
             if deletions.iter().chain(&others).any(|(_, (change, _))| change.pending.is_none()) {
@@ -95,6 +100,18 @@ impl Run<'_> {
             self.in_waves(deletions).await;
         }
         self.record().await;
+    }
+
+    /// This comes after the rollouts, since one may mend a pool that cannot launch, and before anything is removed.
+    async fn await_first_nodes(&self, began: Timestamp) {
+        let awaited = first_nodes::take(self.program, &mut self.state.borrow_mut().results);
+        let over = |index: usize, status: Status| {
+            let mut state = self.state.borrow_mut();
+            let change = self.program.plan.changes.get(index).filter(|_| status != Status::Done);
+            state.halted.extend(change.map(|it| (it.pool.clone(), (it.phase, status.outcome()))));
+            state.results.insert(index, status);
+        };
+        first_nodes::wait(self.ports, awaited, began, over).await;
     }
 
     /// Writes the records that hold already. A failure only warns, as a missing record just makes a later run more
@@ -134,7 +151,7 @@ impl Run<'_> {
             Some(status) => status,
             None => {
                 self.ports.progress.event(Event::Started(change));
-                let status = self.carry_out(index, change, work).await.unwrap_or_else(failed);
+                let status = self.carry_out(index, change, work).await.unwrap_or_else(Status::from);
                 if status != Status::Done {
                     self.state.borrow_mut().halted.insert(change.pool.clone(), (change.phase, status.outcome()));
                 }
@@ -191,11 +208,19 @@ impl Run<'_> {
                 self.state.borrow_mut().versions.insert((pool.clone(), expected), actual);
             }
         }
-        if let Some(write) = &work.object {
+        if work.object.is_some() || work.admission.is_some() {
             let Some(cluster) = self.ports.cluster else {
                 return Ok(Status::Deferred { message: "it needs the Kubernetes API".to_owned() });
             };
-            cluster.write_object(write).await?;
+            if let Some(write) = &work.object {
+                cluster.write_object(write).await?;
+            }
+            if let Some(admission) = &work.admission {
+                match crate::autoscaler::admit::ensure(cluster, self.ports.progress, admission).await? {
+                    Status::Done => {}
+                    unfinished => return Ok(unfinished),
+                }
+            }
         }
         if let Some(mut job) = work.job.clone() {
             self.renumber(pool, job.launches_mut());
@@ -277,7 +302,7 @@ impl Run<'_> {
         let record = |(pool, last): (PoolName, usize)| async move {
             for write in self.program.records.get(&pool).into_iter().flat_map(|records| &records.after) {
                 if let Err(error) = self.ports.cloud.write(write).await {
-                    self.state.borrow_mut().results.insert(last, failed(error));
+                    self.state.borrow_mut().results.insert(last, error.into());
                 }
             }
         };
@@ -285,8 +310,4 @@ impl Run<'_> {
             .for_each_concurrent(POOLS_AT_ONCE, record)
             .await;
     }
-}
-
-fn failed(error: ports::Error) -> Status {
-    Status::Failed { message: error.to_string(), hint: error.hint(), error_type: error.error_type() }
 }

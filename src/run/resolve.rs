@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, TryStreamExt, stream, try_join};
+use futures::{StreamExt, TryStreamExt, join, stream, try_join};
 
 use crate::config::Config;
 use crate::config::file::File;
-use crate::desired::lookups;
+use crate::desired::{cni, lookups};
 use crate::image;
-use crate::model::facts::{ClusterFacts, Facts};
-use crate::ports::{CloudRead, Result};
+use crate::model::facts::{ClusterFacts, Facts, LaunchFacts, Lookup};
+use crate::model::iam::PolicyDocument;
+use crate::ports::{CloudRead, ErrorKind, Result};
 
 /// IAM reads one profile at a time, and throttles early.
 const PROFILE_READS: usize = 4;
@@ -38,12 +39,51 @@ pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
     (facts.subnet_zones, facts.parameters) =
         try_join!(cloud.lookups().subnet_zones(&subnets), cloud.lookups().parameters(&parameters))?;
 
-    facts.images = cloud.lookups().images(&image::lookups::images(config, &facts)).await?;
+    facts.managed_policies = readable_policy(cloud, cni::lookup(file, &facts)).await?.into_iter().collect();
+    let images = image::lookups::images(config, &facts);
+    (facts.images, facts.launch) = try_join!(cloud.lookups().images(&images), launch(cloud, file, &facts))?;
     Ok(facts)
+}
+
+async fn launch(cloud: &dyn CloudRead, file: &File, facts: &Facts) -> Result<LaunchFacts> {
+    let (groups, keys) = (lookups::security_groups(file), lookups::key_pairs(file));
+    let (ec2, types) = (cloud.launching(), facts.instance_types.keys().cloned().collect());
+    let (tags, pairs, offered) = join!(ec2.security_groups(&groups), ec2.key_pairs(&keys), ec2.offerings(&types));
+    let mut found = LaunchFacts::default();
+    if let Some(tags) = unless_refused(tags, Lookup::SecurityGroups, &mut found)? {
+        found.missing_security_groups = groups.into_iter().filter(|id| !tags.contains_key(id)).collect();
+        found.security_group_tags = tags;
+    }
+    if let Some(pairs) = unless_refused(pairs, Lookup::KeyPairs, &mut found)? {
+        found.missing_key_pairs = &keys - &pairs;
+    }
+    if let Some(offered) = unless_refused(offered, Lookup::Offerings, &mut found)? {
+        let all = types.iter().flat_map(|name| facts.subnet_zones.values().map(|zone| (name.clone(), zone.clone())));
+        found.not_offered = all.filter(|offering| !offered.contains(offering)).collect();
+    }
+    Ok(found)
+}
+
+fn unless_refused<T>(read: Result<T>, lookup: Lookup, found: &mut LaunchFacts) -> Result<Option<T>> {
+    match read {
+        Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::Refused) => {
+            found.unchecked.insert(lookup, error.to_string());
+            Ok(None)
+        }
+        read => read.map(Some),
+    }
 }
 
 async fn cluster(cloud: &dyn CloudRead, file: &File) -> Result<Option<ClusterFacts>> {
     if file.api_server.is_some() { Ok(None) } else { cloud.lookups().cluster(&file.cluster_name).await }
+}
+
+async fn readable_policy(cloud: &dyn CloudRead, arn: Option<String>) -> Result<Option<(String, PolicyDocument)>> {
+    let Some(arn) = arn else { return Ok(None) };
+    match cloud.iam().managed_policy(&arn).await {
+        Err(error) if error.kind == ErrorKind::Denied => Ok(None),
+        read => Ok(read?.map(|policy| (arn, policy))),
+    }
 }
 
 /// The role in each profile that needs an access entry.

@@ -151,7 +151,7 @@ async fn roll_back(
     for write in rollback.writes.iter().chain(&met) {
         let began = Instant::now();
         while let Err(error) = ports.cloud.write(write).await {
-            if is_final(&error) || began.elapsed() >= TIME_LIMIT {
+            if error.is_final() || began.elapsed() >= TIME_LIMIT {
                 return Err(error);
             }
             sleep(POLL).await;
@@ -173,11 +173,6 @@ async fn roll_back(
         Err(error) => format!("{why}; going back was cut short: {error}"),
     };
     Ok((Ok(End::RollBack(why, error_type)), memory))
-}
-
-/// Whether retrying cannot help. A refusal is retried: it mostly means a change of state, which the next read shows.
-fn is_final(error: &Error) -> bool {
-    matches!(error.kind, ErrorKind::Denied | ErrorKind::Credentials)
 }
 
 struct Loop<'a> {
@@ -221,7 +216,7 @@ impl<'a> Loop<'a> {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => failing_since = None,
                 Err(error)
-                    if is_final(&error) || failing_since.get_or_insert_with(Instant::now).elapsed() >= TIME_LIMIT =>
+                    if error.is_final() || failing_since.get_or_insert_with(Instant::now).elapsed() >= TIME_LIMIT =>
                 {
                     return Err(error);
                 }
@@ -298,7 +293,7 @@ impl<'a> Loop<'a> {
     async fn observe_cloud(&self, group: Group) -> Result<Snapshot> {
         let (cloud, mut snapshot) = (self.ports.cloud, Snapshot::default());
         if matches!(self.job.goal, Goal::Replace(_)) {
-            if group.counted() < group.desired_capacity as usize {
+            if group.unlaunched() > 0 {
                 let ours = self.started.saturating_add(EARLIEST_FAILURE).unwrap_or(self.started);
                 let since = self.ports.clock.now().saturating_sub(RECENT_FAILURE).unwrap_or(ours).max(ours);
                 snapshot.launch_failure = cloud.launch_failure(&group.name, since).await?;

@@ -15,11 +15,11 @@ use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::observed_state::{Error, ObservedState};
 use super::phases::Stop;
-use super::{Ports, lease};
+use super::{Ports, first_nodes, lease};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::model::error_type::ErrorType;
@@ -129,8 +129,10 @@ impl<T: Target> Run<T> {
         stop: impl Future<Output = String>,
     ) -> Result<Report, NotRun> {
         let mut stop = pin!(stop);
+        let began = self.clock.now();
         if self.grow_without_lease(progress).await? {
-            return Ok(self.not_started(""));
+            let stopped = self.await_growth(began, progress, stop).await;
+            return Ok(self.not_started(&stopped));
         }
         let Some(cluster) = self.cluster.clone().filter(|_| self.program.has_work() && !self.options.skip_rollout)
         else {
@@ -176,6 +178,31 @@ impl<T: Target> Run<T> {
         let ports = Ports { cloud: &self.cloud, cluster: None, clock: self.clock, progress };
         self.grown = places.into_iter().zip(super::phases::apply(ports, &growth, pending()).await.results).collect();
         Ok(!needs_lease)
+    }
+
+    /// Waits for the first node of each group that grew without the Lease. Returns why it stopped early, if it did.
+    async fn await_growth(
+        &mut self,
+        began: Timestamp,
+        progress: &dyn Progress,
+        stop: impl Future<Output = String>,
+    ) -> String {
+        if self.program.work.iter().all(|work| work.first_node.is_none()) {
+            return String::new();
+        }
+        let wait = async {
+            // Growth needs no Kubernetes, so it is asked only after the writes.
+            let cluster = self.try_cluster().await.ok();
+            let cluster = cluster.as_deref().map(|it| it as &dyn Cluster);
+            let ports = Ports { cloud: &self.cloud, cluster, clock: self.clock, progress };
+            let awaited = first_nodes::take(&self.program, &mut self.grown);
+            first_nodes::wait(ports, awaited, began, |place, status| _ = self.grown.insert(place, status)).await;
+        };
+        tokio::select! {
+            biased;
+            () = wait => String::new(),
+            reason = stop => format!("the group has grown, and no new node has come yet: {reason}"),
+        }
     }
 
     /// The report of a run that stopped for `reason` before any write other than size increases.

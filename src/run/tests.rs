@@ -1,9 +1,11 @@
 //! The engine against the simulator, from the text of a file to the last write.
 
+mod autoscaler;
 mod canary;
 mod drains;
 mod error_types;
 mod file;
+mod first_nodes;
 mod fleets;
 mod images;
 mod lease;

@@ -12,7 +12,9 @@ use crate::gce::Gce;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{Group, LaunchFailure, Machine, Template, Version};
 use crate::model::write::{Write, Written};
-use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Error, ErrorKind, Groups, Iam, Lookups, Result, Select};
+use crate::ports::{
+    AutoScaling, CloudRead, CloudWrite, Eks, Error, ErrorKind, Groups, Iam, Launching, Lookups, Result, Select,
+};
 
 pub struct Clouds {
     pub aws: Aws,
@@ -55,6 +57,10 @@ impl Clouds {
 
 impl CloudRead for Clouds {
     fn lookups(&self) -> &dyn Lookups {
+        &self.aws
+    }
+
+    fn launching(&self) -> &dyn Launching {
         &self.aws
     }
 

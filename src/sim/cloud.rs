@@ -7,16 +7,19 @@ use jiff::Timestamp;
 
 use super::{Call, Sim};
 use crate::model::cluster_autoscaler;
-use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::facts::{Account, ClusterFacts, Image, InstanceType, Lookup};
 use crate::model::iam::{PolicyDocument, iam_name};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
     AccessEntryDetails, Association, Group, Instance, LaunchFailure, Lifecycle, Machine, Profile, Role, Template,
     Version,
 };
-use crate::model::spec::Hooks;
+use crate::model::quota::{Quota, Running};
+use crate::model::spec::{Hooks, Tags};
 use crate::model::write::{Write, Written};
-use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Lookups, Result, Select};
+use crate::ports::{
+    AutoScaling, CloudRead, CloudWrite, Eks, Error, ErrorKind, Groups, Iam, Launching, Lookups, Result, Select,
+};
 
 fn pick<T: Clone>(known: &BTreeMap<String, T>, keys: &BTreeSet<String>) -> BTreeMap<String, T> {
     keys.iter().filter_map(|key| Some((key.clone(), known.get(key)?.clone()))).collect()
@@ -24,6 +27,10 @@ fn pick<T: Clone>(known: &BTreeMap<String, T>, keys: &BTreeSet<String>) -> BTree
 
 impl CloudRead for Sim {
     fn lookups(&self) -> &dyn Lookups {
+        self
+    }
+
+    fn launching(&self) -> &dyn Launching {
         self
     }
 
@@ -72,6 +79,43 @@ impl Lookups for Sim {
 
     async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
         self.read("ec2:DescribeImages", |world| pick(&world.facts.images, ids))
+    }
+}
+
+/// Everything exists unless the facts say otherwise, and neither addresses nor quotas run out.
+#[async_trait]
+impl Launching for Sim {
+    async fn security_groups(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Tags>> {
+        let known = self.world().facts.launch.clone();
+        if let Some(why) = known.unchecked.get(&Lookup::SecurityGroups) {
+            return Err(Error::new(ErrorKind::Denied, "copying the security groups", why));
+        }
+        let with_tags = |id: &String| (id.clone(), known.security_group_tags.get(id).cloned().unwrap_or_default());
+        Ok(ids.difference(&known.missing_security_groups).map(with_tags).collect())
+    }
+
+    async fn key_pairs(&self, names: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+        Ok(names - &self.world().facts.launch.missing_key_pairs)
+    }
+
+    async fn offerings(&self, types: &BTreeSet<String>) -> Result<BTreeSet<(String, String)>> {
+        let facts = &self.world().facts;
+        let all = types.iter().flat_map(|name| facts.subnet_zones.values().map(|zone| (name.clone(), zone.clone())));
+        Ok(all.filter(|offering| !facts.launch.not_offered.contains(offering)).collect())
+    }
+
+    async fn free_addresses(&self, _: &BTreeSet<String>) -> Result<BTreeMap<String, u32>> {
+        Ok(BTreeMap::new())
+    }
+
+    async fn quota(&self, _: Quota) -> Result<Option<u32>> {
+        Ok(None)
+    }
+
+    async fn running(&self) -> Result<Vec<Running>> {
+        let world = self.world();
+        let instances = world.live.groups.values().flat_map(Group::running);
+        Ok(instances.map(|it| Running { instance_type: it.instance_type.clone(), spot: false }).collect())
     }
 }
 
@@ -174,7 +218,7 @@ impl Iam for Sim {
     }
 
     async fn managed_policy(&self, arn: &str) -> Result<Option<PolicyDocument>> {
-        self.read("iam:GetPolicy", |world| world.policies.get(arn).cloned())
+        self.read("iam:GetPolicy", |world| world.policies.get(arn).or(world.facts.managed_policies.get(arn)).cloned())
     }
 
     async fn profiles(&self, path: &str) -> Result<Vec<Profile>> {

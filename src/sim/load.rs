@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::world::{Event, Forbidden, Kubelet, World};
 use crate::model::cluster::{Budget, Node, Pod, PodPhase};
-use crate::model::facts::{Account, Facts};
+use crate::model::facts::{Account, Facts, LaunchFacts};
 use crate::model::ids::{GroupName, InstanceId, NodeName};
 use crate::model::live::{Group, Lifecycle, Live, Machine, Version};
 use crate::model::scheduling::{AttachLimits, Claim, ClaimId};
@@ -61,8 +61,18 @@ impl ClusterCopy {
 
 impl World {
     pub fn learn(&mut self, facts: &Facts) {
-        let Facts { account, cluster, exports, subnet_zones, instance_types, parameters, images, profile_roles } =
-            facts.clone();
+        let Facts {
+            account,
+            cluster,
+            exports,
+            subnet_zones,
+            instance_types,
+            parameters,
+            images,
+            profile_roles,
+            managed_policies,
+            launch,
+        } = facts.clone();
         let known = &mut self.facts;
         if account != Account::default() {
             known.account = account;
@@ -74,6 +84,10 @@ impl World {
         known.parameters.extend(parameters);
         known.images.extend(images);
         known.profile_roles.extend(profile_roles);
+        if launch != LaunchFacts::default() {
+            known.launch = launch;
+        }
+        known.managed_policies.extend(managed_policies);
     }
 
     pub fn load(&mut self, live: &Live) {

@@ -13,10 +13,13 @@ use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::error_type::ErrorType;
 use crate::model::ids::PoolName;
 use crate::model::plan::{Action, Change, Origin};
+use crate::model::shortage::Reason;
+use crate::plan::shortage;
 use crate::session::Session;
 
 type One = [(&'static str, String); 1];
 type Pool = [(&'static str, String); 2];
+type PoolAndReason = [(&'static str, String); 3];
 
 pub struct Metrics {
     registry: Registry,
@@ -26,6 +29,7 @@ pub struct Metrics {
     errors: Family<One, Counter>,
     outdated: Family<Pool, Gauge>,
     replaced: Family<Pool, Counter>,
+    missing: Family<PoolAndReason, Gauge>,
     drift: Family<Pool, Gauge>,
     repairs: Family<Pool, Counter>,
     applied: Family<One, Gauge>,
@@ -59,6 +63,7 @@ impl Metrics {
             errors: add(to, "errors", "Runs and fetches that met a problem, by type"),
             outdated: add(to, "outdated_nodes", "Nodes that are still to be replaced"),
             replaced: add(to, "replaced_nodes", "Nodes that this replica has replaced"),
+            missing: add(to, "missing_nodes", "Nodes that a group lacks for its desired capacity, by reason"),
             drift: add(to, "drift", "Differences between the config and the cloud"),
             repairs: add(to, "repairs", "Edits by hand that this replica has undone"),
             applied: add(to, "applied_info", "The revision of the last successful run"),
@@ -97,16 +102,24 @@ impl Metrics {
     /// Starts the pools' gauges afresh, so that a pool that is gone leaves none behind.
     pub fn planned(&self, sessions: &[Session]) {
         self.outdated.clear();
+        self.missing.clear();
         self.drift.clear();
         for session in sessions {
             let plan = &session.program.plan;
             let only = &session.options.only;
+            let short = shortage::all(session.observed.inputs(None, &session.options));
             for name in session.observed.pool_names().iter().filter(|name| only.is_empty() || only.contains(*name)) {
                 let labels = pool(&plan.cluster, name);
                 self.outdated.get_or_create_owned(&labels);
                 self.drift.get_or_create_owned(&labels);
                 self.replaced.get_or_create_owned(&labels);
                 self.repairs.get_or_create_owned(&labels);
+                for reason in Reason::ALL {
+                    let missing = short.get(name).filter(|it| it.reason == reason).map_or(0, |it| it.missing);
+                    let [cluster, pool] = labels.clone();
+                    let labels = [cluster, pool, ("reason", <&str>::from(reason).to_owned())];
+                    self.missing.get_or_create(&labels).set(missing.into());
+                }
             }
             for change in &plan.changes {
                 let labels = pool(&plan.cluster, &change.pool);

@@ -70,6 +70,7 @@ impl Progress for Reporter<'_> {
                     metrics.done(&self.cluster, change);
                 }
             }
+            Event::Awaited(change, status) => say(&change.pool, format!("its first new node: {}", status.words().0)),
             Event::Node(pool, node, milestone) => {
                 say(pool, format!("{node} {}", milestone.words()));
                 if milestone == Milestone::Terminated && self.rolling.contains(pool) {

@@ -21,6 +21,7 @@ mod guards;
 mod images;
 mod import;
 mod incidents;
+mod launching;
 mod layering;
 mod nodes;
 mod others;

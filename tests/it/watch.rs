@@ -275,6 +275,20 @@ fn a_dry_run_follows_a_mounted_config_map_and_writes_nothing() {
 }
 
 #[test]
+fn a_group_that_is_short_shows_in_the_metrics_with_its_reason() {
+    let cluster = Cluster::applied(&file([pool("web", 1, 4)]));
+    cluster.aws.cap_instances(1);
+    cluster.edit_group(GROUP, "SetDesiredCapacity", json!({"DesiredCapacity": 3}));
+    cluster.workspace.commit();
+
+    let command = cluster.command(&[&WATCH[..], &["--dry-run"]].concat());
+    let replica = Replica::following(&file_url(&cluster.workspace), command, &cluster.workspace);
+    let series = |reason| format!(r#"missing_nodes{{cluster="prod",pool="web",reason="{reason}"}}"#);
+    replica.reaches(&series("no_capacity"), 2);
+    assert_eq!(replica.metric(&series("launch_failed")), Some(0));
+}
+
+#[test]
 fn flags_that_can_never_work_end_it_at_once() {
     let run = |flags: &[&str]| Workspace::new().run(&[&WATCH[..], flags].concat()).exits(1);
     run(&["--repo", "file:///absent", "-f", "../cluster.yaml"]).says("is not a path inside the repository");

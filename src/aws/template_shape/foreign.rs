@@ -106,7 +106,6 @@ fn options(all: &mut BTreeMap<String, String>, data: &sdk::ResponseLaunchTemplat
     if let Some(metadata) = data.metadata_options() {
         let mut notes = Notes::under("metadataOptions", all);
         notes.unless("httpProtocolIpv6", metadata.http_protocol_ipv6(), "disabled");
-        notes.unless("instanceMetadataTags", metadata.instance_metadata_tags(), "disabled");
     }
     if let Some(dns) = data.private_dns_name_options() {
         let mut notes = Notes::under("privateDnsNameOptions", all);

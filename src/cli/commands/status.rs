@@ -36,21 +36,18 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
 }
 
 async fn read(session: &mut Session) -> Result<ClusterStatus> {
-    let (nodes, notices) = match session.try_cluster().await {
-        Ok(kube) => (kube.nodes().await?, Vec::new()),
-        Err(why) => (Vec::new(), vec![format!("nodes are not shown: {why}")]),
-    };
-    session.observed.nodes = Some(nodes.clone());
+    let mut notices = Vec::new();
+    match session.try_cluster().await {
+        Ok(kube) => session.observed.nodes = Some(kube.nodes().await?),
+        Err(why) => notices.push(format!("nodes are not shown: {why}")),
+    }
+    let live = &mut session.observed.live;
+    let instances = live.groups.values().flat_map(|it| it.running()).chain(live.warm_instances.values().flatten());
+    let ids = instances.map(|instance| instance.id.clone()).collect();
+    live.machines = session.cloud.machines(&ids).await?;
     let observed = &session.observed;
-    let instances = observed
-        .live
-        .groups
-        .values()
-        .flat_map(|group| group.running())
-        .chain(observed.live.warm_instances.values().flatten());
-    let machines = session.cloud.machines(&instances.map(|instance| instance.id.clone()).collect()).await?;
-    let index = NodeIndex::new(&nodes);
-    let seen = status::Seen { live: &observed.live, machines: &machines, index: &index };
+    let index = NodeIndex::new(observed.nodes.as_deref().unwrap_or_default());
+    let seen = status::Seen { live: &observed.live, index: &index };
     Ok(ClusterStatus {
         format_version: FORMAT_VERSION,
         cluster: observed.scope.cluster.clone(),

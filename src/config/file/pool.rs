@@ -39,10 +39,13 @@ pub struct Pool {
     /// Which of the top-level subnets to launch in. Default: all.
     #[serde(default)]
     pub subnets: Vec<SubnetRef>,
-    /// Security groups for the nodes, besides the EKS cluster's own.
+    /// Security groups for the nodes.
     #[serde(default)]
     #[schemars(inner(regex(pattern = SECURITY_GROUP)))]
     pub security_group_ids: Vec<String>,
+    /// Whether the nodes also get the EKS cluster's own security group. Default: yes, unless one of the pool's groups
+    /// has the tag `kubernetes.io/cluster/<clusterName>`.
+    pub cluster_security_group: Option<bool>,
     /// The EC2 key pair that may log in over SSH.
     pub key_name: Option<String>,
     /// The disk that holds the operating system, images and pods' ephemeral storage.
@@ -144,6 +147,10 @@ pub struct Taint {
     pub value: String,
     /// What happens to pods that do not tolerate the taint.
     pub effect: TaintEffect,
+    /// Whether something on the node lifts the taint once the node is set up. Rollouts wait for that, and
+    /// cluster-autoscaler expects it. A key that ends in `/agent-not-ready` needs no such word. It replaces no node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub startup: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

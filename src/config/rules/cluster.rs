@@ -31,6 +31,12 @@ pub fn check(file: &File, report: &mut Report) {
         check_subnet_names(&known, pool, section);
         if file.api_server.is_some() {
             check_without_eks(file, pool, section);
+        } else if pool.cluster_security_group == Some(false) && pool.security_groups().is_empty() {
+            section.depending_on(&["securityGroupIds", "targetGroup", "loadBalancer"]).error(
+                "clusterSecurityGroup",
+                "without the cluster's security group or any other, nodes would get the VPC's default one",
+                "list the nodes' groups under securityGroupIds",
+            );
         }
     });
 }
@@ -107,6 +113,10 @@ fn check_without_eks(file: &File, pool: &Pool, section: &mut Section) {
     if pool.iam.access_entry == Some(true) {
         let message = "an access entry needs EKS, which is never called when apiServer is given";
         section.error("iam.accessEntry", message, "remove iam.accessEntry or apiServer");
+    }
+    if pool.cluster_security_group == Some(true) {
+        let message = "the cluster's security group comes from EKS, which is never called when apiServer is given";
+        section.error("clusterSecurityGroup", message, "remove it, and list the group under securityGroupIds");
     }
     if pool.security_groups().is_empty() {
         let message = "with apiServer and no securityGroupIds, nodes get the VPC's default security group";

@@ -39,8 +39,8 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     pool.require("iam.instanceProfile.arn", "the nodes' instance profile; the template names none that exists");
     pool.set("securityGroupIds", security_group_ids);
     let of_cluster = fleet.facts.cluster.as_ref().and_then(|cluster| cluster.security_group_id.as_ref());
-    if let Some(added) = of_cluster.filter(|id| !security_group_ids.contains(*id)) {
-        pool.note(format!("new nodes also get the EKS cluster's security group, {added}"));
+    if of_cluster.is_some_and(|id| !security_group_ids.is_empty() && !security_group_ids.contains(id)) {
+        pool.set("clusterSecurityGroup", false);
     }
     pool.set("keyName", key_name);
     pool.set("placement.groupName", placement_group);
@@ -112,7 +112,8 @@ fn machine_type(name: Option<&String>, pool: &mut Draft) {
 }
 
 fn metadata(options: &MetadataOptions, pool: &mut Draft) {
-    let MetadataOptions { http_tokens, http_put_response_hop_limit: hops, http_endpoint } = options;
+    let MetadataOptions { http_tokens, http_put_response_hop_limit: hops, http_endpoint, instance_metadata_tags } =
+        options;
     pool.set("metadataOptions.httpTokens", http_tokens.as_deref().unwrap_or("optional"));
     pool.set("metadataOptions.httpPutResponseHopLimit", hops.unwrap_or(2));
     if http_tokens.is_none() || hops.is_none() {
@@ -123,6 +124,9 @@ fn metadata(options: &MetadataOptions, pool: &mut Draft) {
     }
     if http_endpoint.as_deref() == Some("disabled") {
         pool.note("the template turns the metadata service off, and new nodes have it on");
+    }
+    if instance_metadata_tags.as_deref() == Some("enabled") {
+        pool.note("the template shows tags in the instance metadata, and new nodes do not: EC2 would refuse our tags");
     }
 }
 

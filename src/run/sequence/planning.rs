@@ -9,9 +9,10 @@ use crate::model::plan::Notice;
 use crate::model::words;
 use crate::model::work::Program;
 use crate::plan::Options;
-use crate::ports::{Clock, ClusterRead};
+use crate::ports::{Clock, ClusterRead, Groups};
+use crate::rollout::NodeIndex;
 use crate::run::observed_state::{Error, ObservedState};
-use crate::run::{forecast, stale_nodes};
+use crate::run::{forecast, headroom, stale_nodes};
 
 impl<T: Target> Run<T> {
     /// Observes and plans. Kubernetes is asked only if an image follows its nodes, or the add-on has objects.
@@ -79,6 +80,7 @@ impl<T: Target> Run<T> {
         let before = std::mem::replace(&mut self.observed, fresh);
         // Each is checked again before it is deleted, and one that has turned stale since can wait for the next run.
         self.observed.live.stale_nodes = before.live.stale_nodes;
+        self.observed.live.machines = before.live.machines;
         let needs_nodes = before.nodes.is_some() || self.observed.depends_on_nodes(&self.options);
         if let Some(cluster) = self.cluster.as_ref().filter(|_| needs_nodes && !self.options.skip_rollout) {
             self.observed.nodes = Some(cluster.nodes().await?);
@@ -136,6 +138,10 @@ impl<T: Target> Run<T> {
         if self.options.applies_file() {
             let groups: Vec<_> = self.observed.groups(&self.options).map(|(_, group)| group).collect();
             self.observed.live.stale_nodes = stale_nodes::among(&self.cloud, &groups, &nodes).await?;
+            let groups = self.observed.groups(&self.options).map(|(_, group)| group);
+            let index = NodeIndex::new(&nodes);
+            let in_doubt = groups.flat_map(|group| index.in_doubt(group)).collect();
+            self.observed.live.machines = self.cloud.machines(&in_doubt).await?;
         }
         self.observed.nodes = Some(nodes);
         let mut program = self.plan()?;
@@ -152,6 +158,8 @@ impl<T: Target> Run<T> {
     /// Adds warnings and notices, and no change.
     pub(super) async fn warn(&mut self) {
         self.unforecast = self.program.plan.changes.clone();
+        let cramped = headroom::check(&self.cloud, &self.observed, &self.options, &self.program).await;
+        self.program.plan.notices.extend(cramped);
         self.check_autoscaler().await;
         if !self.program.involves_nodes() {
             return;

@@ -174,7 +174,7 @@ async fn an_abort_just_after_a_surge_leaves_no_node_in_standby_though_reads_lag(
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_cordoned_after_the_window_closes_and_the_next_one_finishes() {
-    let web = pool("web", 4, 8).rollout("maxSurge: 1, oldNodes: Cordon, windows: [{start: '12:00', end: '12:06'}]");
+    let web = pool("web", 4, 8).rollout("maxSurge: 1, oldNodes: Cordon, windows: [{start: '12:00', end: '12:07'}]");
     let site = Site::busy(&[web.on(OLD)]).await;
     let file = [web.on(NEW)];
     assert_eq!(site.apply(&file).await.outcome, Outcome::Deferred);
