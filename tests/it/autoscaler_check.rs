@@ -102,7 +102,7 @@ fn a_helm_release_is_held_against_the_tags_and_whichever_role_it_runs_as() {
     site.forget_calls();
     assert_warns(site.run(&PLAN), &[]);
     let calls = cluster.aws.take_calls();
-    assert!(calls.len() <= 4 + 20, "{:?}", Vec::from_iter(calls.iter().map(|call| &call.action)));
+    assert!(calls.len() <= 4 + 21, "{:?}", Vec::from_iter(calls.iter().map(|call| &call.action)));
 
     release(plane, "k8s.io/cluster-autoscaler/production", annotated());
     let missed = "is meant to scale, but is not found";

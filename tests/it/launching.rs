@@ -85,7 +85,8 @@ fn a_group_that_is_short_above_its_minimum_is_a_warning_and_no_drift() {
 #[test]
 #[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
 fn a_new_pool_whose_instances_never_join_is_no_success_the_first_time_or_the_next() {
-    let config = |image: usize, timeout| web(1, json!({"amiId": IMAGES[image], "rollout": {"readyTimeout": timeout}}));
+    // The other pool's node shows that the API server is this cluster's.
+    let config = |image, timeout| file([site::web(1, image, json!({"readyTimeout": timeout})), pool("system", 1, 1)]);
     let site = Site { cluster: Cluster::new(&config(0, "3s")), plane: ControlPlane::start() };
     site.cluster.aws.report_instances_to(&site.plane.kubelets(json!({"never_join": [IMAGES[0]]})));
 

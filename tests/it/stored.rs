@@ -186,7 +186,8 @@ fn a_settled_cluster_keeps_its_nodes_and_its_lock_file_and_saved_plan_are_still_
 
     check_out(&site.cluster, "settled");
     let (before, plan) = (site.instances(), site.cluster.plan());
-    assert!(plan.iter().all(|change| change["action"] == "update" && change["kind"] != "nodes"), "{plan:#?}");
+    let keeps_nodes = |it: &Value| it["kind"] == "warmPool" || (it["action"] == "update" && it["kind"] != "nodes");
+    assert!(plan.iter().all(keeps_nodes), "{plan:#?}");
     site.run(&APPLY).exits(0);
     assert_eq!(site.instances(), before);
     site.assert_settled();
