@@ -115,7 +115,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
         role: names.role.as_ref().map(|name| iam::role(context, pool, name, section)),
         access_entry: iam::access_entry(context, pool, &names, section),
         stamp: Stamp {
-            fingerprint: fingerprint::of(context, pool, &template, &image),
+            fingerprint: fingerprint::of(context, pool, &names, &template, &image),
             image_source: image.source,
             boot_keys: fingerprint::boot_keys(pool),
         },

@@ -89,10 +89,11 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
         image_moves.extend(moved);
         notices.extend(launchable::warning(pool));
         let refusal = safeguards::about(pool)
-            .or_else(|| launchable::refusal(pool, &mut notices))
+            .or_else(|| launchable::refusal(pool))
             .or_else(|| holds.on_new_group(pool).filter(|_| pool.group.is_none()));
         let mut own = pool_steps(pool, holds, refusal.as_ref().or(frozen.as_ref()), &mut notices);
         safeguards::freeze(&mut own, frozen.as_ref());
+        launchable::hold_new_version(pool, &mut own);
         match refusal {
             Some(refusal) => safeguards::refuse(&mut own, &refusal),
             None if inputs.options.applies_file() => {
@@ -100,7 +101,7 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
             }
             None => {}
         }
-        steps.extend(if inputs.options.applies_file() { awaited(pool, own) } else { own });
+        steps.extend(own);
         steps.extend(stale_nodes::steps(pool));
     }
     let mut discovered = rollout::plan::discovered::steps(inputs, holds, &mut notices);
@@ -136,7 +137,7 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
 }
 
 fn awaited(pool: &Pool<'_>, mut steps: Vec<Step>) -> Vec<Step> {
-    shortage::await_first_node(pool, &mut steps);
+    shortage::await_growth(pool, &mut steps);
     steps
 }
 

@@ -11,11 +11,12 @@ use super::context::Context;
 use super::{security_groups, template};
 use crate::config::file::{Family, Pool};
 use crate::image::choice::Chosen;
+use crate::model::desired::PoolNames;
 use crate::model::digest;
 use crate::model::fingerprint::{BOOT_KEY_DIGITS, BOOT_KEYS, Fingerprint, Input};
 use crate::model::spec::TemplateData;
 
-pub fn of(context: &Context, pool: &Pool, data: &TemplateData, image: &Chosen) -> Fingerprint {
+pub fn of(context: &Context, pool: &Pool, names: &PoolNames, data: &TemplateData, image: &Chosen) -> Fingerprint {
     Fingerprint::new(|input| match input {
         Input::Image if image.choice.floats => json!({"source": image.source}),
         Input::Image => json!(data.image_id),
@@ -27,7 +28,7 @@ pub fn of(context: &Context, pool: &Pool, data: &TemplateData, image: &Chosen) -
         Input::Volumes => {
             json!({"root": template::volume(&pool.root_volume), "more": template::additional_volumes(pool)})
         }
-        Input::SecurityGroups => json!(security_groups::declared(context, pool)),
+        Input::SecurityGroups => json!(security_groups::declared(context, pool, names)),
         Input::Role => json!(data.instance_profile),
         Input::Boot => json!({
             "commands": pool.pre_bootstrap_commands,

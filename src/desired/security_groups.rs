@@ -5,18 +5,27 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
+
 use super::context::Context;
 use crate::config::file::Pool;
 use crate::config::rules::Section;
 use crate::model::desired::PoolNames;
 use crate::model::facts::Lookup;
+use crate::model::fingerprint::{Input, Stamp};
 use crate::model::live::Version;
 use crate::model::words;
 
-/// The groups by the file alone. Nodes are compared by these, so a tag that somebody sets on a group replaces none.
-pub fn declared(context: &Context, pool: &Pool) -> BTreeSet<String> {
-    let of_cluster = context.cluster.security_group.filter(|_| pool.cluster_security_group != Some(false));
-    pool.security_groups().into_iter().chain(of_cluster.cloned()).collect()
+/// The groups that nodes are compared by. These follow the file, so a tag that somebody sets on a group replaces none.
+pub fn declared(context: &Context, pool: &Pool, names: &PoolNames) -> BTreeSet<String> {
+    let both = with_clusters(context, pool);
+    // Writing `false` replaces no node where a tag has kept the cluster's group off them all.
+    let was_left_off = || {
+        let is_as_before = |stamp: &Stamp| stamp.fingerprint.is_of(Input::SecurityGroups, &json!(both));
+        let launched = launched(context, names).filter(|it| it.data.security_group_ids == pool.security_groups());
+        launched.is_some_and(|it| it.stamp.as_ref().is_some_and(is_as_before)) && running_with_clusters(context, names) == 0
+    };
+    if pool.cluster_security_group == Some(false) && !was_left_off() { pool.security_groups() } else { both }
 }
 
 /// The groups that new nodes get.
@@ -24,11 +33,23 @@ pub fn attached(context: &Context, pool: &Pool, names: &PoolNames) -> BTreeSet<S
     let own = pool.security_groups();
     let brings_one = if context.facts.launch.unchecked.contains_key(&Lookup::SecurityGroups) {
         // The tags cannot be read, so go by what a run that could read them decided.
-        !own.is_empty() && launched(context, names).is_some_and(|it| it.data.security_group_ids == own)
+        let before = launched(context, names).map(|it| &it.data.security_group_ids);
+        before.is_some_and(|ids| !ids.is_disjoint(&own) && context.cluster.security_group.is_none_or(|id| !ids.contains(id)))
     } else {
         !tagged(context, &own).is_empty()
     };
-    if brings_one && pool.cluster_security_group.is_none() { own } else { declared(context, pool) }
+    if pool.cluster_security_group.unwrap_or(!brings_one) { with_clusters(context, pool) } else { own }
+}
+
+fn with_clusters(context: &Context, pool: &Pool) -> BTreeSet<String> {
+    pool.security_groups().into_iter().chain(context.cluster.security_group.cloned()).collect()
+}
+
+/// How many of the pool's nodes have the cluster's group.
+fn running_with_clusters(context: &Context, names: &PoolNames) -> usize {
+    let running = context.live.groups.get(&names.group).into_iter().flat_map(|group| group.running());
+    let versions = running.filter_map(|instance| context.live.version(instance.launch.as_ref()?));
+    versions.filter(|it| context.cluster.security_group.is_some_and(|id| it.data.security_group_ids.contains(id))).count()
 }
 
 pub fn check(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Section) {
@@ -39,21 +60,19 @@ pub fn check(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Se
             "security groups {} each have the tag {tag}, and the load balancer controller fails on a node with two",
             words::some_of(&tagged)
         );
-        let hint = "keep one of them, or take the tag off the others";
-        if pool.cluster_security_group == Some(true) {
-            section.error("clusterSecurityGroup", message, "remove this key, or take the tag off the pool's own group");
-        } else if launched(context, names).is_some_and(|it| it.data.security_group_ids.is_superset(&attached)) {
-            // The group launches such nodes already, and a refusal would hold up every other change.
-            section.warning("securityGroupIds", message, hint);
-        } else {
-            section.error("securityGroupIds", message, hint);
+        let (path, hint) = match pool.cluster_security_group {
+            Some(true) => ("clusterSecurityGroup", "remove this key, or take the tag off the pool's own group"),
+            _ => ("securityGroupIds", "keep one of them, or take the tag off the others"),
+        };
+        // Where the group launches such nodes already, an error would hold up every other command.
+        match launched(context, names).is_some_and(|it| it.data.security_group_ids.is_superset(&attached)) {
+            true => section.warning(path, message, hint),
+            false => section.error(path, message, hint),
         }
     }
     let left_off = context.cluster.security_group.filter(|id| !attached.contains(*id));
     if let Some(id) = left_off.filter(|_| pool.cluster_security_group.is_none()) {
-        let running = context.live.groups.get(&names.group).into_iter().flat_map(|group| group.running());
-        let versions = running.filter_map(|instance| context.live.version(instance.launch.as_ref()?));
-        let count = versions.filter(|version| version.data.security_group_ids.contains(id)).count();
+        let count = running_with_clusters(context, names);
         if count > 0 {
             let message = format!(
                 "new nodes do not get the cluster's security group {id}, since the pool has its own with the tag \

@@ -36,7 +36,7 @@ pub struct LaunchFacts {
     pub security_group_tags: BTreeMap<String, Tags>,
     /// Each instance type, with a zone that does not offer it.
     pub not_offered: BTreeSet<(String, String)>,
-    /// The look-ups that were refused, and why.
+    /// The look-ups that failed, and why.
     pub unchecked: BTreeMap<Lookup, String>,
 }
 

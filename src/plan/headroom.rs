@@ -36,7 +36,7 @@ pub fn launches<'a>(inputs: Inputs<'a>, program: &Program) -> Vec<Launches<'a>> 
     let of_pool = |pool: Pool<'a>| {
         let steps = || program.steps().filter(|(change, _)| change.pool == *pool.name());
         let size = pool.group.map_or(0, |group| group.desired_capacity);
-        let grows = steps().any(|(_, work)| work.first_node.is_some());
+        let grows = steps().any(|(change, _)| change.kind == Kind::AutoScalingGroup && change.raises("minSize"));
         let added = if grows { pool.sizes.min.saturating_sub(size) } else { 0 };
         // A rollout that waits for its window needs the room too.
         let rollouts = steps().filter(|(change, _)| change.kind == Kind::Nodes && change.action == Action::Replace);

@@ -52,7 +52,7 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
     let stale = repoints || narrows || pool.desired.warm_pool.is_none();
     let drop = (stale && group.warm_pool.is_some()).then_some(GroupWrite::DeleteWarmPool);
     let writes = drop.into_iter().chain([write(&target.launch, mixed.as_ref())]).map(|write| pool.group_write(write));
-    step.fields(mix).writes(writes).pending(changed_spot_mix(group, mixed.as_ref())).if_needed()
+    step.fields(mix).writes(writes).pending(changed_spot_mix(pool, group)).if_needed()
 }
 
 /// Points the group at the new version before its new settings launch instances. A group with no outdated nodes gets no
@@ -80,10 +80,14 @@ pub fn point_before_filling(pool: &Pool<'_>, steps: &mut Vec<Step>) {
 }
 
 /// AWS brings a group to a new share of spot instances by terminating nodes, undrained.
-fn changed_spot_mix(group: &Group, desired: Option<&MixedInstances>) -> Option<Pending> {
-    let size = group.desired_capacity.max(group.running().count() as u32);
-    let on_demand = |mixed: Option<&MixedInstances>| mixed.map_or(size, |it| it.on_demand(size));
-    (on_demand(group.spec.mixed_instances.as_ref()) != on_demand(desired) && group.running().next().is_some())
+fn changed_spot_mix(pool: &Pool<'_>, group: &Group) -> Option<Pending> {
+    let now = group.desired_capacity.max(group.running().count() as u32);
+    let differs = |size: u32| {
+        let on_demand = |mixed: &Option<MixedInstances>| mixed.as_ref().map_or(size, |it| it.on_demand(size));
+        on_demand(&group.spec.mixed_instances) != on_demand(&pool.desired.group.mixed_instances)
+    };
+    // A growth in the same commit may come first.
+    ((differs(now) || differs(now.max(pool.sizes.min))) && group.running().next().is_some())
         .then(|| Pending::blocked(format!("for a new spot mix AWS would terminate nodes undrained; {USE_A_NEW_POOL}")))
 }
 

@@ -3,32 +3,37 @@
 use std::collections::BTreeSet;
 
 use super::inputs::Inputs;
+use super::nodes::{self, Freshness};
 use super::pool::Pool;
 use super::step::Step;
-use super::version;
 use crate::model::plan::{Kind, Notice, Pending};
 use crate::model::words;
 
-/// Refuses a change after which the pool could launch nothing. A pool that cannot as it is gets a warning instead, so
-/// that it can still be shrunk.
-pub fn refusal(pool: &Pool<'_>, notices: &mut Vec<Notice>) -> Option<Pending> {
-    let obstacles = Some(obstacles(pool)).filter(|it| !it.is_empty())?;
-    let message = format!("no node can launch: {}", obstacles.join("; "));
-    if changes_what_launches(pool) {
-        return Some(Pending::blocked(message));
-    }
-    notices.push(Notice::warning(Some(pool.name()), message));
-    None
+/// Refuses a change after which the pool could launch nothing.
+pub fn refusal(pool: &Pool<'_>) -> Option<Pending> {
+    hopeless(pool).filter(|_| changes_what_launches(pool)).map(Pending::blocked)
 }
 
-/// Warns of the zones in which a pool that changes could launch nothing, although it can in others.
+/// A pool that cannot launch as it is can still be resized. But AWS would refuse it any new template version.
+pub fn hold_new_version(pool: &Pool<'_>, steps: &mut [Step]) {
+    let Some(why) = hopeless(pool) else { return };
+    for Step { change, work } in steps.iter_mut().filter(|step| !step.work.is_rollback()) {
+        let points = work.writes.iter_mut().any(|write| write.launch_mut().is_some());
+        if points || work.new_version.is_some() || change.kind == Kind::WarmPool {
+            change.pending.get_or_insert(Pending::blocked(&why));
+        }
+    }
+}
+
+/// Warns of a pool that cannot launch as it is, and of the zones in which one that changes could not.
 pub fn warning(pool: &Pool<'_>) -> Option<Notice> {
     let (lacking, offering) = zones(pool);
-    (!lacking.is_empty() && !offering.is_empty() && changes_what_launches(pool)).then(|| {
-        let message =
-            format!("{}, so pods that need that zone get no node from this pool", not_offered(pool, &lacking));
-        Notice::warning(Some(pool.name()), message)
-    })
+    let message = match changes_what_launches(pool) {
+        true => (!lacking.is_empty() && !offering.is_empty())
+            .then(|| format!("{}, so pods that need that zone get no node from this pool", not_offered(pool, &lacking))),
+        false => hopeless(pool),
+    };
+    Some(Notice::warning(Some(pool.name()), message?))
 }
 
 /// What a plan that changes launch templates or groups could not check.
@@ -39,16 +44,16 @@ pub fn unchecked(inputs: Inputs<'_>, steps: &[Step]) -> Vec<Notice> {
 }
 
 fn changes_what_launches(pool: &Pool<'_>) -> bool {
-    let (target, desired) = (version::target(pool), &pool.desired.group);
+    let desired = &pool.desired.group;
     pool.group.is_none_or(|group| {
-        !target.exists
-            || pool.live.launch_of(group) != Some(&target.launch)
+        nodes::of_version(pool.desired, pool.launched_version()) != Freshness::Current
             || group.spec.subnets != desired.subnets
             || group.spec.mixed_instances != desired.mixed_instances
     })
 }
 
-fn obstacles(pool: &Pool<'_>) -> Vec<String> {
+/// Why the pool could launch nothing, in words.
+fn hopeless(pool: &Pool<'_>) -> Option<String> {
     let (facts, data, region) = (pool.inputs.facts, &pool.desired.template, &pool.inputs.scope.region);
     // An image that follows its nodes, or is found at launch, has not always been looked up.
     let image = data.image_id.iter().filter(|id| !pool.desired.image.floats && !facts.images.contains_key(*id));
@@ -62,7 +67,8 @@ fn obstacles(pool: &Pool<'_>) -> Vec<String> {
     let (lacking, offering) = zones(pool);
     let nowhere = (offering.is_empty() && !lacking.is_empty())
         .then(|| format!("{}; choose another type, or other subnets", not_offered(pool, &lacking)));
-    image.chain(key).chain(groups).chain(nowhere).collect()
+    let obstacles: Vec<String> = image.chain(key).chain(groups).chain(nowhere).collect();
+    (!obstacles.is_empty()).then(|| format!("no node can launch: {}", obstacles.join("; ")))
 }
 
 /// The pool's zones that offer none of its types, and the others.

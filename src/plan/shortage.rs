@@ -1,6 +1,6 @@
 //! Groups that have fewer working nodes than they should, and the wait for a pool's first new node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use super::pool::Pool;
 use super::step::Step;
 use crate::model::ids::{InstanceId, PoolName};
 use crate::model::live::{Group, Instance, Lifecycle};
-use crate::model::plan::{Action, Kind, Notice, Pending, Phase};
+use crate::model::plan::{Action, Change, Kind, Notice, Pending, Phase};
 use crate::model::shortage::{Reason, Shortage};
 use crate::model::words;
 use crate::model::work::FirstNode;
@@ -53,50 +53,92 @@ fn of(inputs: Inputs<'_>, group: &Group, unready: &[&InstanceId]) -> Option<Shor
     Some(Shortage { missing, reason, message })
 }
 
-/// Adds each group that is short for a reason. One that is stuck below its minimum is not what the file describes, so
-/// it is a change that is left undone, unless other `steps` may mend it.
+/// Adds each group that is short for a reason to a plan that applies the file, and has the run wait for new nodes.
+///
+/// A pool that is stuck is not what the file describes. Unless the run waits to see it mended, it is a change that is
+/// left undone. No pool is deleted beside one that is stuck or has yet to get a node, since it may be its successor.
 pub fn report(inputs: Inputs<'_>, pools: &[&Pool<'_>], steps: &mut Vec<Step>, notices: &mut Vec<Notice>) {
-    for (name, shortage) in all(inputs).into_iter().filter(|(_, it)| it.reason != Reason::Launching) {
-        let is_idle = !steps.iter().any(|step| step.change.pool == name);
-        let pool = pools.iter().find(|pool| is_idle && *pool.name() == name);
-        match pool.and_then(|pool| stuck(pool, &shortage)) {
-            Some(step) => steps.push(step),
-            None => notices.push(Notice::warning(Some(&name), shortage.to_string())),
+    let (mut short, index) = (all(inputs), inputs.nodes.map(NodeIndex::new));
+    short.retain(|_, it| it.reason != Reason::Launching);
+    let mut lacking = None;
+    for pool in pools {
+        let stuck = short.get(pool.name()).and_then(|shortage| stuck(pool, shortage));
+        let is_bare = is_bare(pool, index.as_ref());
+        if await_growth(pool, steps) || ((stuck.is_some() || is_bare) && await_mending(pool, steps)) {
+            continue;
         }
+        lacking = lacking.or((stuck.is_some() || is_bare).then_some(pool.name()));
+        if let Some(step) = stuck {
+            short.remove(pool.name());
+            steps.push(step);
+        } else if is_bare && !short.contains_key(pool.name()) {
+            notices.push(Notice::warning(Some(pool.name()), "it has no working node yet"));
+        }
+    }
+    notices.extend(short.iter().map(|(pool, shortage)| Notice::warning(Some(pool), shortage.to_string())));
+    let Some(pool) = lacking else { return };
+    let emptied = steps.iter().filter(|step| step.work.deletes_pool && step.change.nodes.is_some());
+    let held: Vec<PoolName> = emptied.map(|step| step.change.pool.clone()).collect();
+    for step in steps.iter_mut().filter(|step| step.work.deletes_pool && held.contains(&step.change.pool)) {
+        let why = format!("no pool that has nodes is deleted while pool {pool} lacks its own");
+        step.change.pending.get_or_insert(Pending::blocked(why));
     }
 }
 
+/// Whether a pool that should always have a node has none that works, as far as can be seen.
+fn is_bare(pool: &Pool<'_>, index: Option<&NodeIndex<'_>>) -> bool {
+    let works = |instance: &Instance| {
+        let is_ready = |index: &NodeIndex| index.node(&instance.id, &pool.live.machines).is_some_and(|it| it.ready);
+        instance.state != Lifecycle::Pending && index.is_none_or(is_ready)
+    };
+    let is_due = pool.sizes.min > 0 && !pool.desired.group.suspends_launch();
+    is_due && pool.group.is_some_and(|group| !group.running().any(works))
+}
+
 fn stuck(pool: &Pool<'_>, shortage: &Shortage) -> Option<Step> {
-    let (group, min) = (pool.group?, pool.sizes.min);
+    let group = pool.group.filter(|group| !group.spec.suspends_launch() && pool.sizes.max > 0)?;
     let working = group.desired_capacity.saturating_sub(shortage.missing);
-    let failure = pool.live.launch_failures.get(&group.name);
-    // One dead node among working ones is the cloud's to replace.
-    let is_stuck = working < min && (failure.is_some() || working == 0) && !group.spec.suspends_launch();
-    let error_type = failure.map(|it| it.error_type()).unwrap_or_default();
+    let is_stuck = match shortage.reason {
+        // Above the minimum, a lack of capacity is cluster-autoscaler's to work around.
+        Reason::NoCapacity => working < pool.sizes.min,
+        Reason::LaunchFailed => working < pool.sizes.min.max(1),
+        // One dead node among working ones is the cloud's to replace.
+        Reason::NotReady => working == 0,
+        Reason::LaunchSuspended | Reason::Launching => false,
+    };
+    let error_type = pool.live.launch_failures.get(&group.name).map(|it| it.error_type()).unwrap_or_default();
     is_stuck.then(|| {
         pool.step(Phase::Groups, Action::Update, Kind::Nodes)
-            .detail(format!("{working} working of a minimum of {min}"))
+            .detail(format!("{working} working of {}", group.desired_capacity))
             .pending(Some(Pending { error_type, ..Pending::blocked(shortage.message.clone()) }))
     })
 }
 
-/// Makes a run that should bring the pool new instances wait for the first of them.
-pub fn await_first_node(pool: &Pool<'_>, steps: &mut [Step]) {
-    let desired = pool.desired;
-    if pool.group.map_or(0, Group::counted) >= pool.sizes.min as usize || desired.group.suspends_launch() {
-        return;
-    }
-    let was_failing = pool.live.launch_failures.contains_key(&desired.names.group);
-    let launches = |step: &&mut Step| {
-        let raises = step.change.kind == Kind::AutoScalingGroup && step.change.raises("minSize");
-        (raises || was_failing) && step.change.phase < Phase::Cleanup && step.change.pending.is_none()
+/// Has the step that raises the pool's minimum above its instances wait for a new one. Returns whether there is one.
+pub fn await_growth(pool: &Pool<'_>, steps: &mut [Step]) -> bool {
+    let raises = |change: &Change| change.kind == Kind::AutoScalingGroup && change.raises("minSize");
+    let known = pool.group.into_iter().flat_map(Group::running).map(|it| it.id.clone()).collect();
+    pool.group.map_or(0, Group::counted) < pool.sizes.min as usize && await_after(pool, steps, raises, known)
+}
+
+/// The same for a step that may mend a pool which cannot launch or join. Neither a size nor a tag does.
+fn await_mending(pool: &Pool<'_>, steps: &mut [Step]) -> bool {
+    let is_setting = |path: &str| !["minSize", "maxSize"].contains(&path) && !path.starts_with("tags.");
+    let may_mend = |change: &Change| {
+        change.kind != Kind::AutoScalingGroup || change.fields.iter().any(|field| is_setting(&field.path))
     };
-    if let Some(step) = steps.iter_mut().rfind(launches) {
-        step.work.first_node = Some(FirstNode {
-            group: desired.names.group.clone(),
-            min_size: pool.sizes.min,
-            known: pool.group.into_iter().flat_map(Group::running).map(|it| it.id.clone()).collect(),
-            timeout: desired.policy.ready_timeout,
-        });
-    }
+    // An instance that has not joined may yet do so, as when it lacked an access entry.
+    let is_failing = pool.live.launch_failures.contains_key(&pool.desired.names.group);
+    let known = pool.group.into_iter().flat_map(Group::running).filter(|_| is_failing).map(|it| it.id.clone());
+    await_after(pool, steps, may_mend, known.collect())
+}
+
+fn await_after(pool: &Pool<'_>, steps: &mut [Step], is_cause: impl Fn(&Change) -> bool, known: BTreeSet<InstanceId>) -> bool {
+    let desired = pool.desired;
+    let runs = |it: &Change| it.pool == *pool.name() && it.phase < Phase::Cleanup && it.pending.is_none();
+    let step = steps.iter_mut().rfind(|step| runs(&step.change) && is_cause(&step.change));
+    let Some(step) = step.filter(|_| !desired.group.suspends_launch()) else { return false };
+    let (group, timeout) = (desired.names.group.clone(), desired.policy.ready_timeout);
+    step.work.first_node = Some(FirstNode { group, min_size: pool.sizes.min, known, timeout });
+    true
 }

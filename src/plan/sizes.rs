@@ -51,7 +51,9 @@ pub fn growth(pool: &Pool<'_>, group: &Group) -> Option<Growth> {
     let notice = (override_in_force(pool).is_none() && pool.inputs.options.scale.is_none()).then(|| expired.write());
     let writes = notice.into_iter().chain([GroupWrite::Update(update)]).map(|write| pool.group_write(write));
     let record = (grown == pool.sizes).then(|| record::sizes(pool)).flatten();
-    (grown != live && group.tag(marks::POOL).is_some())
+    // A node that launched into a subnet which the file drops would keep its zone from being removed.
+    let must_wait = pool.inputs.options.scale.is_none() && !group.spec.subnets.is_subset(&pool.desired.group.subnets);
+    (grown != live && group.tag(marks::POOL).is_some() && !must_wait)
         .then(|| Growth { writes: writes.chain(record).collect(), fields: fields(live, grown) })
 }
 

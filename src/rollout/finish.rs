@@ -148,8 +148,9 @@ fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
     let in_use = turn.members.iter().any(|member| turn.is_new(member) && capacity::is_capacity(turn, member));
     let failed_elsewhere = matches!(turn.snapshot.held, Some(End::Stopped(..)));
     let rollback = turn.replacement()?.rollback.as_ref()?;
+    let lacked_capacity = matches!(turn.memory.ending, Some(End::Stopped(_, ErrorType::NoCapacity)));
     // A killed run may have moved the group. It must not be left on a version for which the cloud has no machines.
-    let unpoint = rollback.unpoint.clone().or_else(|| rollback.pointing_back().filter(|_| turn.lacks_capacity()));
+    let unpoint = rollback.unpoint.clone().or_else(|| rollback.pointing_back().filter(|_| lacked_capacity));
     unpoint.filter(|_| failed_elsewhere || (turn.phase.is_unproven() && !in_use))
 }
 

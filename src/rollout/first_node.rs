@@ -18,7 +18,7 @@ pub struct Seen<'a> {
     /// `None` when Kubernetes is out of reach. An instance in service is then enough.
     pub nodes: Option<&'a NodeIndex<'a>>,
     pub machines: &'a BTreeMap<InstanceId, Machine>,
-    /// The group's last launch, if it was during this run and failed.
+    /// The group's last launch, if it failed.
     pub failure: Option<LaunchFailure>,
     pub waited: Duration,
 }

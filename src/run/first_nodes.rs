@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep};
 
 use super::Ports;
-use super::observe::each;
+use super::observe::{self, OLDEST_FAILURE};
 use crate::model::outcome::Status;
 use crate::model::plan::Change;
 use crate::model::work::{FirstNode, Program};
@@ -102,10 +102,12 @@ async fn judge(ports: Ports<'_>, all: &mut [Awaited<'_>], since: Timestamp, wait
     let barren = all.iter().map(|it| it.node).filter(|node| {
         groups.get(&node.group).is_some_and(|group| group.unlaunched() > 0 && node.newcomers(group).next().is_none())
     });
-    let barren: Vec<_> = barren.map(|node| node.group.clone()).collect();
-    let mut failures = each(barren, |name| async move { ports.cloud.launch_failure(&name, since).await }).await?;
+    // A group that was failing before the run may not try again in time, and its last failure is then the reason.
+    let long_ago = since.checked_sub(OLDEST_FAILURE).unwrap_or(since);
+    let barren: Vec<_> = barren.map(|it| (it.group.clone(), if waited < it.timeout { since } else { long_ago })).collect();
+    let mut failures = observe::launch_failures(ports.cloud, barren).await;
     let verdict = |it: &mut Awaited<'_>| {
-        let (group, failure) = (groups.get(&it.node.group).copied(), failures.remove(&it.node.group).flatten());
+        let (group, failure) = (groups.get(&it.node.group).copied(), failures.remove(&it.node.group));
         let seen = Seen { group, nodes: index.as_ref(), machines: &machines, failure, waited };
         first_node::judge(it.node, seen, &mut it.memory)
     };

@@ -12,13 +12,13 @@ use crate::model::ids::GroupName;
 use crate::model::live::{Group, Launch, LaunchFailure, Live, Profile};
 use crate::model::marks::{self, Scope};
 use crate::plan::Options;
-use crate::ports::{CloudRead, ErrorKind, Result, Select};
+use crate::ports::{CloudRead, Result, Select};
 
 /// Reads under way at once. The adapter bounds each service more tightly.
 const AT_ONCE: usize = 64;
 
 /// AWS suspends a group's launches once they have failed for this long, and tries ever more seldom until then.
-const OLDEST_FAILURE: SignedDuration = SignedDuration::from_hours(24);
+pub const OLDEST_FAILURE: SignedDuration = SignedDuration::from_hours(24);
 
 /// What to read.
 #[derive(Clone, Copy)]
@@ -176,19 +176,14 @@ pub async fn launches(
     Ok(())
 }
 
-/// The last launch of each group that is below its desired capacity, if it failed and may be read.
+/// The last launch of each group, if it failed and began at the given time or later. This only explains why a group is
+/// short, so one that cannot be read is left out.
 pub async fn launch_failures(
     cloud: &dyn CloudRead,
-    live: &Live,
-    now: Timestamp,
-) -> Result<BTreeMap<GroupName, LaunchFailure>> {
-    let short = live.groups.values().filter(|group| group.unlaunched() > 0).map(|group| group.name.clone());
-    let since = now.checked_sub(OLDEST_FAILURE).unwrap_or(now);
-    let read = each(short, |name| async move {
-        let failure = cloud.launch_failure(&name, since).await;
-        failure.or_else(|error| if error.kind == ErrorKind::Denied { Ok(None) } else { Err(error) })
-    });
-    Ok(read.await?.into_iter().filter_map(|(name, failure)| Some((name, failure?))).collect())
+    groups: impl IntoIterator<Item = (GroupName, Timestamp)>,
+) -> BTreeMap<GroupName, LaunchFailure> {
+    let read = each(groups, |(name, since)| async move { Ok(cloud.launch_failure(&name, since).await.ok().flatten()) });
+    read.await.into_iter().flatten().filter_map(|((name, _), failure)| Some((name, failure?))).collect()
 }
 
 fn in_use(live: &Live) -> impl Iterator<Item = &Launch> {

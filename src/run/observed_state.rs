@@ -7,7 +7,7 @@ use futures::try_join;
 use jiff::Timestamp;
 
 use super::observe::{self, Subject};
-use super::resolve::resolve;
+use super::resolve::{Purpose, resolve};
 use super::{left_behind, outside_users};
 use crate::config::Config;
 use crate::diagnostic::{Diagnostic, Severity};
@@ -86,7 +86,8 @@ impl ObservedState {
         let rules = desired::discovery::rules(&config.file);
         let manages_pools = config.manages_pools && config.file.uses_aws();
         let subject = Subject { scope: &scope, names: &names, options, rules: &rules, manages_pools };
-        let (mut facts, mut live) = try_join!(resolve(cloud, config), observe::observe(cloud, subject))?;
+        let purpose = if options.applies_file() && !options.only_read { Purpose::Templates } else { Purpose::Other };
+        let (mut facts, mut live) = try_join!(resolve(cloud, config, purpose), observe::observe(cloud, subject))?;
         let (pools, addon, mut notices) = build(cloud, config, &mut facts, &live).await?;
         if facts.cluster.as_ref().is_some_and(|cluster| cluster.access_entries) {
             observe::access_entries(cloud, &scope, &pools, &mut live, options.release).await?;
@@ -98,7 +99,11 @@ impl ObservedState {
             // Ignore errors: a file that only discovers groups need not have permission for these reads.
             notices.extend(left_behind::observe(cloud, &scope).await.unwrap_or_default());
         }
-        live.launch_failures = observe::launch_failures(cloud, &live, now).await?;
+        if options.applies_file() {
+            let short = live.groups.values().filter(|group| group.unlaunched() > 0);
+            let since = now.checked_sub(observe::OLDEST_FAILURE).unwrap_or(now);
+            live.launch_failures = observe::launch_failures(cloud, short.map(|it| (it.name.clone(), since))).await;
+        }
         let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
         Ok(Self {
             scope,

@@ -1,6 +1,6 @@
 //! Looks up what a config refers to, once per run and in a number of calls that does not grow with its pools.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, join, stream, try_join};
 
@@ -15,8 +15,17 @@ use crate::ports::{CloudRead, ErrorKind, Result};
 /// IAM reads one profile at a time, and throttles early.
 const PROFILE_READS: usize = 4;
 
+/// What the facts are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Writing launch templates, or saying what they would hold.
+    Templates,
+    /// Anything else, such as `scale`, which must not wait for a read that it can do without.
+    Other,
+}
+
 /// What does not exist is left out, for `desired::build` to report at its place in the file.
-pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
+pub async fn resolve(cloud: &dyn CloudRead, config: &Config, purpose: Purpose) -> Result<Facts> {
     let file = &config.file;
     if !file.uses_aws() {
         return Ok(Facts::default());
@@ -41,37 +50,39 @@ pub async fn resolve(cloud: &dyn CloudRead, config: &Config) -> Result<Facts> {
 
     facts.managed_policies = readable_policy(cloud, cni::lookup(file, &facts)).await?.into_iter().collect();
     let images = image::lookups::images(config, &facts);
-    (facts.images, facts.launch) = try_join!(cloud.lookups().images(&images), launch(cloud, file, &facts))?;
+    (facts.images, facts.launch) = try_join!(cloud.lookups().images(&images), launch(cloud, file, &facts, purpose))?;
     Ok(facts)
 }
 
-async fn launch(cloud: &dyn CloudRead, file: &File, facts: &Facts) -> Result<LaunchFacts> {
-    let (groups, keys) = (lookups::security_groups(file), lookups::key_pairs(file));
-    let (ec2, types) = (cloud.launching(), facts.instance_types.keys().cloned().collect());
+async fn launch(cloud: &dyn CloudRead, file: &File, facts: &Facts, purpose: Purpose) -> Result<LaunchFacts> {
+    let for_templates = |names| if purpose == Purpose::Templates { names } else { BTreeSet::new() };
+    let (groups, keys) = (lookups::security_groups(file), for_templates(lookups::key_pairs(file)));
+    let (ec2, types) = (cloud.launching(), for_templates(facts.instance_types.keys().cloned().collect()));
     let (tags, pairs, offered) = join!(ec2.security_groups(&groups), ec2.key_pairs(&keys), ec2.offerings(&types));
+    let tags = match tags {
+        // The tags decide what a template holds, so a read that may work next time is not done without.
+        Err(error) if purpose == Purpose::Templates && !matches!(error.kind, ErrorKind::Denied | ErrorKind::Refused) => {
+            return Err(error);
+        }
+        tags => tags,
+    };
     let mut found = LaunchFacts::default();
-    if let Some(tags) = unless_refused(tags, Lookup::SecurityGroups, &mut found)? {
+    if let Some(tags) = or_unchecked(tags, Lookup::SecurityGroups, &mut found) {
         found.missing_security_groups = groups.into_iter().filter(|id| !tags.contains_key(id)).collect();
         found.security_group_tags = tags;
     }
-    if let Some(pairs) = unless_refused(pairs, Lookup::KeyPairs, &mut found)? {
+    if let Some(pairs) = or_unchecked(pairs, Lookup::KeyPairs, &mut found) {
         found.missing_key_pairs = &keys - &pairs;
     }
-    if let Some(offered) = unless_refused(offered, Lookup::Offerings, &mut found)? {
+    if let Some(offered) = or_unchecked(offered, Lookup::Offerings, &mut found) {
         let all = types.iter().flat_map(|name| facts.subnet_zones.values().map(|zone| (name.clone(), zone.clone())));
         found.not_offered = all.filter(|offering| !offered.contains(offering)).collect();
     }
     Ok(found)
 }
 
-fn unless_refused<T>(read: Result<T>, lookup: Lookup, found: &mut LaunchFacts) -> Result<Option<T>> {
-    match read {
-        Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::Refused) => {
-            found.unchecked.insert(lookup, error.to_string());
-            Ok(None)
-        }
-        read => read.map(Some),
-    }
+fn or_unchecked<T>(read: Result<T>, lookup: Lookup, found: &mut LaunchFacts) -> Option<T> {
+    read.map_err(|error| found.unchecked.insert(lookup, error.to_string())).ok()
 }
 
 async fn cluster(cloud: &dyn CloudRead, file: &File) -> Result<Option<ClusterFacts>> {

@@ -49,7 +49,7 @@ fn a_new_pool_that_launches_nothing_fails_with_the_reason_and_so_does_every_repo
 
     cluster.apply(&[]).exits(3).says(FULL);
     cluster.apply(&[]).exits(3).prints(FULL);
-    cluster.run(&["drift"]).exits(2).prints("0 working of a minimum of 2").prints(FULL);
+    cluster.run(&["drift"]).exits(2).prints("0 working of 2").prints(FULL);
     cluster.run(&["status"]).exits(0).prints("2 nodes short").prints(FULL);
     let shortage = cluster.run(&["status", "-o", "json"]).json()["pools"][0]["shortage"].take();
     assert_eq!([&shortage["missing"], &shortage["reason"]], [&json!(2), &json!("no_capacity")]);
@@ -71,6 +71,28 @@ fn growth_that_launches_nothing_fails_however_it_was_asked_for() {
         cluster.run(way).exits(3).says("KMS key");
         assert_eq!(cluster.group(GROUP)["MinSize"], 3);
     }
+}
+
+#[test]
+fn a_pool_that_is_stuck_is_no_success_beside_a_change_that_cannot_mend_it_whatever_its_minimum() {
+    let cluster = Cluster::applied(&web(0, json!({})));
+    cluster.aws.fault(json!({"kind": "cap", "instances": 0, "message": "The KMS key is in an incorrect state."}));
+    cluster.edit_group(GROUP, "SetDesiredCapacity", json!({"DesiredCapacity": 2}));
+    cluster.run(&["drift"]).exits(2).prints("KMS key");
+
+    cluster.configure(&web(0, json!({"autoScalingGroup": {"maxSize": 9}})));
+    cluster.apply(&[]).exits(3).prints("KMS key");
+    assert_eq!(cluster.group(GROUP)["MaxSize"], 9);
+}
+
+#[test]
+fn a_growth_is_made_and_awaited_whatever_becomes_of_the_reads_that_only_explain() {
+    let cluster = Cluster::applied(&web(1, json!({})));
+    cluster.aws.cap_instances(1);
+    cluster.aws.deny("DescribeScalingActivities");
+
+    cluster.run(&["scale", "web", "--min", "2"]).exits(3).says("to launch an instance");
+    assert!(cluster.aws.take_calls().iter().all(|call| call.action != "DescribeInstanceTypeOfferings"));
 }
 
 #[test]
@@ -132,6 +154,27 @@ fn a_tag_on_a_security_group_replaces_no_node_and_a_denied_read_does_not_bring_t
 
     cluster.configure(&web(2, json!({"securityGroupIds": [OWN[0]], "clusterSecurityGroup": false})));
     cluster.run(&["plan"]).exits(0).prints("2 nodes replaced");
+
+    cluster.configure(&web(2, json!({ "securityGroupIds": OWN })));
+    cluster.apply(&[]).exits(0);
+    assert_eq!(launched(&cluster)["SecurityGroupIds"], json!(OWN));
+}
+
+#[test]
+fn writing_down_that_nodes_lack_the_clusters_group_replaces_none() {
+    let cluster = Cluster::new(&web(1, json!({"securityGroupIds": [OWN[0]]})));
+    tag_for_cluster(&cluster, OWN[0]);
+    cluster.apply(&[]).exits(0);
+
+    cluster.configure(&web(1, json!({"securityGroupIds": [OWN[0]], "clusterSecurityGroup": false})));
+    assert_eq!(cluster.plan(), [Value::Null; 0]);
+}
+
+#[test]
+fn a_second_tag_that_somebody_sets_blocks_no_command() {
+    let cluster = Cluster::applied(&web(1, json!({"securityGroupIds": [OWN[0]], "clusterSecurityGroup": true})));
+    tag_for_cluster(&cluster, OWN[0]);
+    cluster.run(&["scale", "web", "--min", "2"]).exits(0).prints("load balancer controller");
 }
 
 #[test]
@@ -159,6 +202,13 @@ fn a_pool_that_can_no_longer_launch_is_warned_of_and_can_still_be_resized() {
 
     cluster.apply(&[]).exits(0).prints("has no key pair admin");
     assert_eq!(cluster.group(GROUP)["MinSize"], 0);
+
+    // A new version that is the same to nodes, as after an upgrade, is held by itself.
+    let hibernated = json!({"keyName": "admin", "warmPool": {"poolState": "Hibernated", "maxGroupPreparedCapacity": 0}});
+    propose(&cluster, &web(1, hibernated));
+    cluster.apply(&[]).exits(3).prints("has no key pair admin");
+    let group = cluster.group(GROUP);
+    assert_eq!([&group["MinSize"], &group["LaunchTemplate"]["Version"]], [&json!(1), &json!("1")]);
 }
 
 #[test]
@@ -225,6 +275,8 @@ fn a_denied_read_is_not_checked_and_stops_nothing() {
 fn a_zone_that_holds_no_instance_can_be_removed() {
     let cluster = Cluster::applied(&web(1, json!({})));
     let running = cluster.instances(GROUP);
+    cluster.configure(&web(2, json!({"subnets": [{"name": "a"}]})));
+    cluster.run(&["apply", "--yes", "--only-grow"]).exits(0);
     cluster.configure(&web(1, json!({"subnets": [{"name": "a"}]})));
 
     cluster.apply(&[]).exits(0);
@@ -236,13 +288,13 @@ fn a_zone_that_holds_no_instance_can_be_removed() {
 
 #[test]
 fn a_spot_mix_that_leaves_every_running_node_as_it_is_can_be_set() {
-    let mixed = |base| {
+    let mixed = |min, base| {
         let mix = json!({"instanceTypes": ["m6i.large"], "onDemandBaseCapacity": base, "onDemandPercentageAboveBaseCapacity": 0});
-        web(2, json!({"autoScalingGroup": {"mixedInstances": mix}}))
+        web(min, json!({"autoScalingGroup": {"mixedInstances": mix}}))
     };
-    let cluster = Cluster::applied(&mixed(4));
-    for (base, code) in [(2, 0), (1, 3)] {
-        cluster.configure(&mixed(base));
+    let cluster = Cluster::applied(&mixed(2, 4));
+    for (min, base, code) in [(2, 3, 0), (2, 1, 3), (4, 2, 3)] {
+        cluster.configure(&mixed(min, base));
         cluster.apply(&[]).exits(code);
     }
 }

@@ -23,8 +23,24 @@ async fn no_pool_is_deleted_beside_a_new_one_that_brings_no_node() {
         let report = site.apply(&[pool("next", 2, 2).on(image)]).await;
         assert_eq!((report.outcome, site.now().duration_since(began).as_mins()), (Outcome::Stopped, minutes));
         assert!(reasons(&report).contains(why), "{}", reasons(&report));
-        assert_eq!(site.instances("web").len(), 2);
+        assert_eq!(site.apply(&[pool("next", 2, 2).on(image)]).await.outcome, Outcome::Stopped);
+        assert_eq!(site.sim.group(&group("web")).spec.min_size, 2);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nor_by_the_run_after_one_that_was_stopped_while_it_waited() {
+    let site = Site::new(&[pool("web", 2, 2)]).await;
+    let file = [pool("next", 2, 2)];
+    let stop = async {
+        wait(10).await;
+        "interrupted".to_owned()
+    };
+    site.apply_until(&file, stop).await;
+    assert!(reasons(&site.apply(&file).await).contains("while pool next lacks its own"));
+    assert_eq!(site.instances("web").len(), 2);
+    wait(120).await;
+    site.converge(&file).await;
 }
 
 #[tokio::test(start_paused = true)]

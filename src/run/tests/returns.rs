@@ -80,7 +80,8 @@ async fn a_node_returns_though_the_cloud_has_launched_nothing_for_it() {
         assert_in_service(&site, &before[0], (3, max));
         site.sim.mend_launches();
         wait(600).await;
-        assert_eq!((site.instances("web"), site.sim.leftover_marks()), (before, vec![]));
+        assert_eq!(site.instances("web"), before);
+        assert_eq!(site.sim.leftover_marks(), ["prod-web has poolwright/rollout"]);
     }
 }
 
