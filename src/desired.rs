@@ -122,6 +122,7 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
         image: image.choice,
         template,
         group: group::spec(context, pool),
+        group_options: group::options(pool),
         tags: tags::build(context, pool, &names),
         hooks: group::hooks(pool),
         warm_pool: group::warm_pool(pool),

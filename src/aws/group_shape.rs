@@ -7,7 +7,7 @@ use aws_sdk_autoscaling::types as sdk;
 use super::number::{signed, unsigned};
 use super::{non_empty, text};
 use crate::model::live::{Group, Instance, Launch, Lifecycle, VersionRef, WarmPool};
-use crate::model::spec::{GroupSpec, GroupTag, Hook, MixedInstances, WarmPoolSpec, price};
+use crate::model::spec::{GroupOptions, GroupSpec, GroupTag, Hook, MixedInstances, WarmPoolSpec, price};
 
 const LOWEST_PRICE: &str = "lowest-price";
 
@@ -34,6 +34,7 @@ pub fn read(group: &sdk::AutoScalingGroup) -> Option<Group> {
     Some(Group {
         name: text(group.auto_scaling_group_name())?.into(),
         spec,
+        options: read_options(group),
         launch: template.and_then(read_launch),
         template_id: template.and_then(|template| text(template.launch_template_id())),
         launch_configuration: text(group.launch_configuration_name()),
@@ -47,6 +48,16 @@ pub fn read(group: &sdk::AutoScalingGroup) -> Option<Group> {
         unrollable: obstacle(group),
         replacements: Default::default(),
     })
+}
+
+fn read_options(group: &sdk::AutoScalingGroup) -> GroupOptions {
+    let checks = group.health_check_type().unwrap_or_default().split(',').map(str::trim);
+    GroupOptions {
+        health_checks: Some(checks.filter(|it| *it != "EC2").filter_map(|it| text(Some(it))).collect()),
+        health_check_grace_period: Some(unsigned(group.health_check_grace_period).unwrap_or(0)),
+        termination_policies: non_empty(group.termination_policies().to_vec()).or(Some(vec!["Default".to_owned()])),
+        default_instance_warmup: unsigned(group.default_instance_warmup),
+    }
 }
 
 fn obstacle(group: &sdk::AutoScalingGroup) -> Option<String> {

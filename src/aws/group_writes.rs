@@ -130,7 +130,8 @@ impl Service<Client> {
     }
 
     async fn update(&self, name: &str, update: &GroupUpdate) -> Result<()> {
-        let GroupUpdate { min_size, max_size, subnets, launch, capacity_rebalance, max_instance_lifetime } = update;
+        let GroupUpdate { min_size, max_size, subnets, launch, capacity_rebalance, max_instance_lifetime, options } =
+            update;
         let request = self
             .client
             .update_auto_scaling_group()
@@ -139,7 +140,11 @@ impl Service<Client> {
             .set_max_size(max_size.map(signed))
             .set_vpc_zone_identifier(subnets.as_ref().map(comma_joined))
             .set_capacity_rebalance(*capacity_rebalance)
-            .set_max_instance_lifetime(max_instance_lifetime.map(signed));
+            .set_max_instance_lifetime(max_instance_lifetime.map(signed))
+            .set_health_check_type(options.health_check_type())
+            .set_health_check_grace_period(options.health_check_grace_period.map(signed))
+            .set_termination_policies(options.termination_policies.clone())
+            .set_default_instance_warmup(options.default_instance_warmup.map(signed));
         let request = match launch {
             Some((launch, Some(mixed))) => request.mixed_instances_policy(write_mixed(launch, mixed, Some(""))),
             Some((launch, None)) => request.launch_template(write_launch(launch)),

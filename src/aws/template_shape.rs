@@ -1,6 +1,8 @@
 //! A launch template's contents, to and from the SDK's types. What is written reads back equal.
 
 mod foreign;
+mod interfaces;
+mod options;
 
 use std::collections::BTreeMap;
 
@@ -11,9 +13,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::number::{signed, unsigned};
 use super::{non_empty, text};
 use crate::model::digest;
-use crate::model::spec::{CapacityReservation, MetadataOptions, Tags, TemplateData, Volume, price};
-
-const EFA: &str = "efa";
+use crate::model::spec::{CapacityReservation, Tags, TemplateData, Volume, price};
 
 pub fn write(data: &TemplateData) -> sdk::RequestLaunchTemplateData {
     let TemplateData {
@@ -31,12 +31,20 @@ pub fn write(data: &TemplateData) -> sdk::RequestLaunchTemplateData {
         capacity_reservation,
         efa_interfaces,
         hibernation,
+        capacity_block,
+        monitoring,
+        ebs_optimized,
+        enclave_options,
+        cpu_credits,
+        cpu_options,
+        network_interface,
+        private_dns_name_options,
         tag_specifications,
         user_data,
         other: _,
     } = data;
     let groups = non_empty(security_group_ids.clone());
-    let interfaces = non_empty((0..efa_interfaces.unwrap_or(0)).map(|card| write_efa(card, groups.clone())));
+    let interfaces = non_empty(interfaces::write(network_interface, efa_interfaces.unwrap_or(0), groups.as_ref()));
     let placement = (placement_group.is_some() || tenancy.is_some()).then(|| {
         let placement = sdk::LaunchTemplatePlacementRequest::builder().set_group_name(placement_group.clone());
         placement.set_tenancy(word(tenancy)).build()
@@ -54,9 +62,21 @@ pub fn write(data: &TemplateData) -> sdk::RequestLaunchTemplateData {
         .set_network_interfaces(interfaces)
         .set_key_name(key_name.clone())
         .set_block_device_mappings(non_empty(volumes.iter().map(|(device, volume)| write_volume(device, volume))))
-        .set_metadata_options(write_metadata(metadata_options))
+        .set_metadata_options(options::write_metadata(metadata_options))
         .set_placement(placement)
-        .set_instance_market_options(spot.then(|| write_spot(spot_price.as_deref())))
+        .set_instance_market_options(
+            spot.then(|| write_spot(spot_price.as_deref())).or(capacity_block.then(write_block)),
+        )
+        .set_monitoring(monitoring.then(|| sdk::LaunchTemplatesMonitoringRequest::builder().enabled(true).build()))
+        .set_ebs_optimized(ebs_optimized.then_some(true))
+        .set_enclave_options(
+            enclave_options.then(|| sdk::LaunchTemplateEnclaveOptionsRequest::builder().enabled(true).build()),
+        )
+        .set_credit_specification(
+            cpu_credits.as_ref().map(|it| sdk::CreditSpecificationRequest::builder().cpu_credits(it).build()),
+        )
+        .set_cpu_options(options::write_cpu(cpu_options))
+        .set_private_dns_name_options(options::write_dns(private_dns_name_options))
         .set_capacity_reservation_specification(capacity_reservation.as_ref().map(write_reservation))
         .set_hibernation_options(
             hibernation.then(|| sdk::LaunchTemplateHibernationOptionsRequest::builder().configured(true).build()),
@@ -69,7 +89,7 @@ pub fn write(data: &TemplateData) -> sdk::RequestLaunchTemplateData {
 pub fn read(data: &sdk::ResponseLaunchTemplateData) -> TemplateData {
     let mut interfaces: Vec<_> = data.network_interfaces().iter().collect();
     interfaces.sort_by_key(|it| (it.network_card_index.unwrap_or(0), it.device_index.unwrap_or(0)));
-    let efas = interfaces.iter().filter(|interface| interface.interface_type() == Some(EFA)).count();
+    let efas = interfaces.iter().filter(|interface| interface.interface_type() == Some(interfaces::EFA)).count();
     let inner_groups = interfaces.first().map_or(&[][..], |first| first.groups());
     let market = data.instance_market_options();
     let mut other = foreign::settings(data, &interfaces);
@@ -88,7 +108,7 @@ pub fn read(data: &sdk::ResponseLaunchTemplateData) -> TemplateData {
         security_group_ids: data.security_group_ids().iter().chain(inner_groups).cloned().collect(),
         key_name: text(data.key_name()),
         volumes: data.block_device_mappings().iter().filter_map(read_volume).collect(),
-        metadata_options: data.metadata_options().map(read_metadata).unwrap_or_default(),
+        metadata_options: data.metadata_options().map(options::read_metadata).unwrap_or_default(),
         placement_group: text(data.placement().and_then(|placement| placement.group_name())),
         tenancy: spelled(data.placement().and_then(|placement| placement.tenancy())).filter(|it| it != "default"),
         spot: market.is_some_and(|market| market.market_type() == Some(&sdk::MarketType::Spot)),
@@ -96,6 +116,14 @@ pub fn read(data: &sdk::ResponseLaunchTemplateData) -> TemplateData {
         capacity_reservation: data.capacity_reservation_specification().and_then(read_reservation),
         efa_interfaces: u32::try_from(efas).ok().filter(|&count| count > 0),
         hibernation: data.hibernation_options().and_then(|options| options.configured()).unwrap_or_default(),
+        capacity_block: market.is_some_and(|market| market.market_type() == Some(&sdk::MarketType::CapacityBlock)),
+        monitoring: data.monitoring().and_then(|it| it.enabled).unwrap_or_default(),
+        ebs_optimized: data.ebs_optimized.unwrap_or_default(),
+        enclave_options: data.enclave_options().and_then(|it| it.enabled).unwrap_or_default(),
+        cpu_credits: text(data.credit_specification().and_then(|it| it.cpu_credits())),
+        cpu_options: data.cpu_options().map(options::read_cpu).unwrap_or_default(),
+        network_interface: interfaces.first().map(|first| interfaces::read(first)).unwrap_or_default(),
+        private_dns_name_options: data.private_dns_name_options().map(options::read_dns).unwrap_or_default(),
         tag_specifications: read_tag_specifications(data.tag_specifications()),
         user_data,
         other,
@@ -133,24 +161,6 @@ fn write_profile(profile: &str) -> sdk::LaunchTemplateIamInstanceProfileSpecific
     if profile.starts_with("arn:") { request.arn(profile) } else { request.name(profile) }.build()
 }
 
-fn write_efa(
-    card: u32,
-    groups: Option<Vec<String>>,
-) -> sdk::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest {
-    sdk::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
-        .interface_type(EFA)
-        .network_card_index(signed(card))
-        .device_index(efa_device(signed(card)))
-        .set_groups(groups)
-        .delete_on_termination(true)
-        .build()
-}
-
-/// Device 0 is the primary interface, which only the first card has.
-fn efa_device(card: i32) -> i32 {
-    card.min(1)
-}
-
 fn write_volume(device: &str, volume: &Volume) -> sdk::LaunchTemplateBlockDeviceMappingRequest {
     let Volume { size, kind, iops, throughput, encrypted, kms_key_id, snapshot_id, delete_on_termination } = volume;
     let ebs = sdk::LaunchTemplateEbsBlockDeviceRequest::builder()
@@ -181,30 +191,15 @@ fn read_volume(mapping: &sdk::LaunchTemplateBlockDeviceMapping) -> Option<(Strin
     Some((mapping.device_name.clone().unwrap_or_default(), volume))
 }
 
-fn write_metadata(options: &MetadataOptions) -> Option<sdk::LaunchTemplateInstanceMetadataOptionsRequest> {
-    let MetadataOptions { http_tokens, http_put_response_hop_limit, http_endpoint, instance_metadata_tags } = options;
-    let request = sdk::LaunchTemplateInstanceMetadataOptionsRequest::builder()
-        .set_http_tokens(word(http_tokens))
-        .set_http_put_response_hop_limit(http_put_response_hop_limit.map(signed))
-        .set_http_endpoint(word(http_endpoint))
-        .set_instance_metadata_tags(word(instance_metadata_tags));
-    (*options != MetadataOptions::default()).then(|| request.build())
-}
-
-fn read_metadata(options: &sdk::LaunchTemplateInstanceMetadataOptions) -> MetadataOptions {
-    MetadataOptions {
-        http_tokens: spelled(options.http_tokens()),
-        http_put_response_hop_limit: unsigned(options.http_put_response_hop_limit),
-        http_endpoint: spelled(options.http_endpoint()),
-        instance_metadata_tags: spelled(options.instance_metadata_tags()),
-    }
-}
-
 fn write_spot(max_price: Option<&str>) -> sdk::LaunchTemplateInstanceMarketOptionsRequest {
     let options =
         max_price.map(|price| sdk::LaunchTemplateSpotMarketOptionsRequest::builder().max_price(price).build());
     let market = sdk::LaunchTemplateInstanceMarketOptionsRequest::builder().market_type(sdk::MarketType::Spot);
     market.set_spot_options(options).build()
+}
+
+fn write_block() -> sdk::LaunchTemplateInstanceMarketOptionsRequest {
+    sdk::LaunchTemplateInstanceMarketOptionsRequest::builder().market_type(sdk::MarketType::CapacityBlock).build()
 }
 
 fn write_reservation(reservation: &CapacityReservation) -> sdk::LaunchTemplateCapacityReservationSpecificationRequest {

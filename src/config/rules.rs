@@ -7,6 +7,7 @@ mod discover;
 mod family;
 mod group;
 mod iam;
+mod instance;
 mod machine;
 mod node;
 mod partition;
@@ -33,6 +34,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
     report.each_pool(|pool, section| {
         group::check(pool, section);
         machine::check(pool, section);
+        instance::check(pool, section);
         family::check(pool, section);
         update::check(pool, section);
         node::check(pool, section);

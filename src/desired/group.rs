@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::context::Context;
-use crate::config::file::{self, GROUP_METRICS, Pool, Process, SpotStrategy, spelling};
+use crate::config::file::{self, GROUP_METRICS, MarketType, Pool, Process, SpotStrategy, spelling};
 use crate::config::rules::Section;
-use crate::model::spec::{self, GroupSpec, Hook, Hooks, MixedInstances, WarmPoolSpec};
+use crate::model::spec::{self, GroupOptions, GroupSpec, Hook, Hooks, MixedInstances, WarmPoolSpec};
 
 /// AWS's default for the `lowest-price` strategy.
 const SPOT_POOLS: u32 = 2;
@@ -32,6 +32,16 @@ pub fn spec(context: &Context, pool: &Pool) -> GroupSpec {
             Some(collection) => collection.metrics.iter().cloned().collect(),
             None => BTreeSet::new(),
         },
+    }
+}
+
+pub fn options(pool: &Pool) -> GroupOptions {
+    let group = &pool.auto_scaling_group;
+    GroupOptions {
+        health_checks: group.health_checks.as_ref().map(|checks| checks.iter().map(spelling).collect()),
+        health_check_grace_period: group.health_check_grace_period,
+        termination_policies: Some(group.termination_policies.clone()).filter(|it| !it.is_empty()),
+        default_instance_warmup: group.default_instance_warmup,
     }
 }
 
@@ -74,11 +84,16 @@ pub fn warm_pool(pool: &Pool) -> Option<WarmPoolSpec> {
 pub fn warn(pool: &Pool, section: &mut Section) {
     let undrained = [
         ("autoScalingGroup.maxInstanceLifetime", pool.auto_scaling_group.max_instance_lifetime.is_some()),
+        ("autoScalingGroup.healthChecks", pool.auto_scaling_group.health_checks.iter().flatten().next().is_some()),
         ("capacityRebalance", pool.capacity_rebalance),
     ];
     for (path, _) in undrained.into_iter().filter(|(_, set)| *set) {
         let message = format!("{path} lets AWS remove nodes without draining them");
         section.warning(path, message, "run something that drains them, such as aws-node-termination-handler");
+    }
+    if pool.market_type() == Some(MarketType::CapacityBlock) {
+        let message = "EC2 begins to terminate a Capacity Block's nodes, undrained, 30 minutes before the block ends";
+        section.warning("instanceMarketOptions.marketType", message, "set the pool's sizes to 0 before then");
     }
     let (min_size, max_size) = pool.sizes();
     if let Some(warm) = warm_pool(pool).filter(|warm| warm.max_group_prepared_capacity.is_none()) {
@@ -105,6 +120,10 @@ pub fn check_zones(context: &Context, pool: &Pool, section: &mut Section) {
     {
         let message = "the pool spans zones, and nodePoolRollingStrategy AvailabilityZone rolls a zone at a time";
         section.error("subnets", message, "give each pool the subnets of one zone, or use Sequential");
+    }
+    if pool.market_type() == Some(MarketType::CapacityBlock) && zone_count(context, pool) > 1 {
+        let message = "the pool spans zones, and a Capacity Block is in one";
+        section.error("subnets", message, "give the pool the subnets of the block's zone");
     }
     if pool.efa && zone_count(context, pool) > 1 {
         let message = "the pool spans zones, and Elastic Fabric Adapter traffic cannot cross them";

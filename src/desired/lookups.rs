@@ -67,4 +67,3 @@ impl<'a> Subnets<'a> {
         pool.subnets.iter().filter_map(|subnet| self.0.get(&subnet.name)).copied().cloned().collect()
     }
 }
-

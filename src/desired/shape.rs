@@ -28,7 +28,7 @@ pub fn of(pool: &Pool, facts: &Facts) -> NodeShape {
 
     let amounts = smallest.into_iter().flat_map(|(_, it)| {
         [
-            ("cpu", it.vcpus.to_string()),
+            ("cpu", pool.cpu_options.vcpus().unwrap_or(it.vcpus).to_string()),
             ("memory", format!("{}Mi", it.memory_mib)),
             ("nvidia.com/gpu", it.nvidia_gpus.to_string()),
             ("aws.amazon.com/neuron", it.neuron_devices.to_string()),

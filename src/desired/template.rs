@@ -4,11 +4,16 @@ use std::collections::BTreeMap;
 
 use super::context::Context;
 use super::{security_groups, user_data};
-use crate::config::file::{self, Family, Pool, PoolState, RootVolume, Tenancy, VolumeType, spelling};
+use crate::config::file::{
+    self, Family, MarketType, Pool, PoolState, RootVolume, Switch, Tenancy, VolumeType, spelling,
+};
 use crate::image::choice::Chosen;
 use crate::image::{family, hardware};
 use crate::model::desired::PoolNames;
-use crate::model::spec::{self, CapacityReservation, MetadataOptions, TemplateData, Volume};
+use crate::model::spec::{
+    self, CapacityReservation, CpuOptions, MetadataOptions, NetworkInterface, PrivateDnsNameOptions, Tags,
+    TemplateData, Volume,
+};
 
 /// gp3's defaults. They are filled in, so that stating them in the file replaces no node.
 const GP3_IOPS: u32 = 3000;
@@ -26,6 +31,13 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         placement,
         tenancy,
         iam,
+        network_interface,
+        private_dns_name_options,
+        cpu_credits,
+        cpu_options,
+        enclave_options,
+        ebs_optimized,
+        detailed_monitoring,
         // The template, through the look-ups and methods below.
         instance_type: _,
         image: _,
@@ -35,6 +47,10 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         cluster_security_group: _,
         additional_volumes: _,
         efa: _,
+        instance_market_options: _,
+        instance_tags: _,
+        volume_tags: _,
+        network_interface_tags: _,
         warm_pool: _,
         // Its user data.
         node_labels: _,
@@ -53,7 +69,6 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         cluster_autoscaler_support: _,
         target_group: _,
         load_balancer: _,
-        instance_tags: _,
         user_data_has_gate: _,
         ignore: _,
         rollout: _,
@@ -80,22 +95,61 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         metadata_options: MetadataOptions {
             http_tokens: Some(spelling(metadata_options.http_tokens)),
             http_put_response_hop_limit: Some(metadata_options.http_put_response_hop_limit),
-            http_endpoint: Some("enabled".to_owned()),
+            http_endpoint: Some(spelling(metadata_options.http_endpoint.unwrap_or(Switch::Enabled))),
+            http_protocol_ipv6: is_on(metadata_options.http_protocol_ipv6),
             // An account's default can turn this on, and EC2 then refuses every tag key that has a slash.
             instance_metadata_tags: Some("disabled".to_owned()),
         },
         placement_group: placement.as_ref().map(|placement| placement.group_name.clone()),
         tenancy: (*tenancy != Tenancy::Default).then(|| spelling(tenancy)),
-        spot: spot_price.is_some(),
+        spot: pool.is_all_spot(),
         spot_price: spot_price.as_deref().map(spec::price),
         capacity_reservation: capacity_reservation.as_ref().and_then(reservation),
         efa_interfaces: hardware::efa_interfaces(pool, context.facts),
         hibernation: pool.warm().is_some_and(|warm| warm.pool_state == PoolState::Hibernated),
-        // A group's tags reach its instances, but never their volumes.
-        tag_specifications: BTreeMap::from([("volume".to_owned(), context.scope.tags(&names.pool))]),
+        capacity_block: pool.market_type() == Some(MarketType::CapacityBlock),
+        monitoring: *detailed_monitoring,
+        ebs_optimized: *ebs_optimized,
+        enclave_options: enclave_options.enabled,
+        cpu_credits: cpu_credits.map(spelling),
+        cpu_options: CpuOptions {
+            core_count: cpu_options.core_count,
+            threads_per_core: cpu_options.threads_per_core,
+            amd_sev_snp: is_on(cpu_options.amd_sev_snp),
+            nested_virtualization: is_on(cpu_options.nested_virtualization),
+        },
+        network_interface: NetworkInterface {
+            associate_public_ip_address: network_interface.associate_public_ip_address,
+            ipv4_prefix_count: network_interface.ipv4_prefix_count,
+            ipv6_address_count: network_interface.ipv6_address_count,
+            ipv6_prefix_count: network_interface.ipv6_prefix_count,
+            primary_ipv6: network_interface.primary_ipv6,
+        },
+        private_dns_name_options: PrivateDnsNameOptions {
+            hostname_type: private_dns_name_options.hostname_type.map(spelling),
+            enable_resource_name_dns_a_record: private_dns_name_options.enable_resource_name_dns_a_record,
+            enable_resource_name_dns_aaaa_record: private_dns_name_options.enable_resource_name_dns_aaaa_record,
+        },
+        tag_specifications: tag_specifications(pool, context.scope.tags(&names.pool)),
         user_data: Some(user_data::render(&context.cluster, pool, context.facts)).filter(|text| !text.is_empty()),
         other: BTreeMap::new(),
     }
+}
+
+fn is_on(switch: Option<Switch>) -> bool {
+    switch == Some(Switch::Enabled)
+}
+
+/// A group's tags reach its instances and nothing else. The instance's are here too, because a policy that demands tags
+/// is also applied to the trial launch with which Auto Scaling checks a template.
+fn tag_specifications(pool: &Pool, ownership: Tags) -> BTreeMap<String, Tags> {
+    let with = |more: Tags| pool.instance_tags.clone().into_iter().chain(more).collect::<Tags>();
+    let all = [
+        ("instance", with(Tags::new())),
+        ("network-interface", with(pool.network_interface_tags.clone())),
+        ("volume", with(pool.volume_tags.clone().into_iter().chain(ownership).collect())),
+    ];
+    all.into_iter().filter(|(_, tags)| !tags.is_empty()).map(|(resource, tags)| (resource.to_owned(), tags)).collect()
 }
 
 pub fn volume(disk: &RootVolume) -> Volume {
@@ -108,7 +162,7 @@ pub fn volume(disk: &RootVolume) -> Volume {
         encrypted: disk.encrypted,
         kms_key_id: disk.kms_key_id.clone().filter(|key| !key.is_empty()),
         snapshot_id: None,
-        delete_on_termination: true,
+        delete_on_termination: disk.delete_on_termination,
     }
 }
 

@@ -90,6 +90,17 @@ fn a_change_that_reaches_a_node_shows_in_one_input() {
         ("iam: {role: {name: other}}", Input::Role),
         ("kubelet: {config: {serializeImagePulls: false}}", Input::Boot),
         ("metadataOptions: {httpPutResponseHopLimit: 2}", Input::Machine),
+        ("metadataOptions: {httpProtocolIpv6: enabled}", Input::Machine),
+        ("rootVolume: {deleteOnTermination: false}", Input::Volumes),
+        ("networkInterface: {associatePublicIpAddress: false}", Input::Machine),
+        ("networkInterface: {ipv6AddressCount: 0}", Input::Machine),
+        ("privateDnsNameOptions: {hostnameType: ip-name}", Input::Machine),
+        ("cpuOptions: {coreCount: 1, threadsPerCore: 1}", Input::Machine),
+        ("cpuCredits: standard", Input::Machine),
+        ("enclaveOptions: {enabled: true}", Input::Machine),
+        ("ebsOptimized: true", Input::Machine),
+        ("detailedMonitoring: true", Input::Machine),
+        ("instanceMarketOptions: {marketType: spot}", Input::Machine),
     ] {
         assert_eq!(differences("", settings), [input], "{settings}");
     }
@@ -103,6 +114,9 @@ fn other_changes_replace_no_node() {
         ("", "count: 9, instanceTags: {a: b}, warmPool: {poolState: Hibernated}, subnets: [{name: a}]"),
         ("", "autoscaling: {clusterAutoscaler: {enabled: true}}, rootVolume: {iops: 3000, throughput: 125}"),
         ("spotPrice: 0.1", "spotPrice: 0.2"),
+        ("spotPrice: 0.1", "instanceMarketOptions: {marketType: spot}"),
+        ("", "volumeTags: {a: b}, networkInterfaceTags: {a: b}, autoScalingGroup: {healthChecks: [ELB]}"),
+        ("", "metadataOptions: {httpEndpoint: enabled, httpProtocolIpv6: disabled}, cpuOptions: {amdSevSnp: disabled}"),
         (&mixed("m5.large"), &mixed("m6i.large, m5.large")),
         (&format!("taints: [{a}, {b}]"), &format!("taints: [{b}, {a}]")),
     ] {

@@ -20,6 +20,7 @@ pub fn properties(pool: &DesiredPool, template: &str) -> Value {
         suspended_processes: _,
         metrics,
     } = &pool.group;
+    let options = &pool.group_options;
     let launch =
         json!({"LaunchTemplateId": {"Ref": template}, "Version": {"Fn::GetAtt": [template, "LatestVersionNumber"]}});
     json!({
@@ -31,6 +32,10 @@ pub fn properties(pool: &DesiredPool, template: &str) -> Value {
         "MixedInstancesPolicy": mixed_instances.as_ref().map(|mixed| policy(mixed, &launch)),
         "CapacityRebalance": capacity_rebalance.then_some(true),
         "MaxInstanceLifetime": max_instance_lifetime,
+        "HealthCheckType": options.health_check_type(),
+        "HealthCheckGracePeriod": options.health_check_grace_period,
+        "TerminationPolicies": options.termination_policies,
+        "DefaultInstanceWarmup": options.default_instance_warmup,
         "TargetGroupARNs": target_groups,
         "LoadBalancerNames": load_balancers,
         "MetricsCollection": (!metrics.is_empty()).then(|| json!([{"Granularity": "1Minute", "Metrics": metrics}])),

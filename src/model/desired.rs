@@ -7,7 +7,7 @@ use super::ignore::Ignored;
 use super::image::ImageChoice;
 use super::policy::RolloutPolicy;
 use super::scheduling::NodeShape;
-use super::spec::{GroupSpec, GroupTags, Hooks, TemplateData, WarmPoolSpec};
+use super::spec::{GroupOptions, GroupSpec, GroupTags, Hooks, TemplateData, WarmPoolSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DesiredPool {
@@ -19,6 +19,7 @@ pub struct DesiredPool {
     pub stamp: Stamp,
     pub image: ImageChoice,
     pub group: GroupSpec,
+    pub group_options: GroupOptions,
     /// Without any `poolwright/` key: the planner adds those.
     pub tags: GroupTags,
     pub hooks: Hooks,

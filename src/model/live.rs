@@ -9,7 +9,7 @@ use super::fingerprint::Stamp;
 use super::iam::{RoleSpec, iam_name};
 use super::ids::{GroupName, InstanceId};
 use super::object::ObjectId;
-use super::spec::{GroupSpec, GroupTags, Hooks, Tags, TemplateData, WarmPoolSpec};
+use super::spec::{GroupOptions, GroupSpec, GroupTags, Hooks, Tags, TemplateData, WarmPoolSpec};
 use super::stale::StaleNode;
 
 /// Everything that is ours, and everything that bears a name which the file wants.
@@ -73,6 +73,7 @@ impl Live {
 pub struct Group {
     pub name: GroupName,
     pub spec: GroupSpec,
+    pub options: GroupOptions,
     /// `None` for a group on a launch configuration.
     pub launch: Option<Launch>,
     /// The id by which the cloud knows `launch`'s template, where templates have ids.

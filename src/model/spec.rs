@@ -3,10 +3,13 @@
 //! Each has one normal form: two values are equal exactly when they mean the same to AWS. Adapters
 //! convert to it on reading, and `desired` builds it.
 
+mod template;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::{Value, json};
+
+pub use self::template::*;
 
 /// Plain tags, by key.
 pub type Tags = BTreeMap<String, String>;
@@ -32,122 +35,6 @@ impl GroupTag {
     }
 }
 
-/// The contents of one launch template version.
-///
-/// Its serialised form is digested into each version's description, so a field is never renamed. A new field
-/// takes the name that EC2 gives it, and then the adapter no longer reports that setting under `other`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TemplateData {
-    pub image_id: Option<String>,
-    pub instance_type: Option<String>,
-    /// An ARN, or else a name.
-    pub instance_profile: Option<String>,
-    /// Wherever the template holds them: at the top, or in its first network interface.
-    pub security_group_ids: BTreeSet<String>,
-    pub key_name: Option<String>,
-    /// By device name.
-    pub volumes: BTreeMap<String, Volume>,
-    pub metadata_options: MetadataOptions,
-    pub placement_group: Option<String>,
-    /// `None` for shared hardware.
-    pub tenancy: Option<String>,
-    pub spot: bool,
-    /// A decimal in the form of [`price`].
-    pub spot_price: Option<String>,
-    pub capacity_reservation: Option<CapacityReservation>,
-    /// How many network cards get an Elastic Fabric Adapter.
-    pub efa_interfaces: Option<u32>,
-    pub hibernation: bool,
-    /// Tags for what an instance is launched with, by resource type, such as `volume`.
-    pub tag_specifications: BTreeMap<String, Tags>,
-    /// Decoded text.
-    pub user_data: Option<String>,
-    /// Settings that poolwright never writes, described in words. Only an edit by hand fills this.
-    pub other: BTreeMap<String, String>,
-}
-
-impl TemplateData {
-    /// The settings that replace nodes when changed and have no fingerprint input of their own.
-    ///
-    /// A stored format. A new one goes under its field's name, and is null, false or empty for a pool that does not set
-    /// it: digests leave those out, so no existing node becomes outdated.
-    pub fn machine_settings(&self) -> Value {
-        let Self {
-            key_name,
-            metadata_options:
-                MetadataOptions { http_tokens, http_put_response_hop_limit, http_endpoint: _, instance_metadata_tags: _ },
-            placement_group,
-            tenancy,
-            spot,
-            capacity_reservation,
-            // These are in the fingerprint by the keys of the file that they come from.
-            image_id: _,
-            instance_type: _,
-            instance_profile: _,
-            security_group_ids: _,
-            volumes: _,
-            efa_interfaces: _,
-            user_data: _,
-            // These replace no node. A spot price is only a ceiling, and hibernation belongs to the warm pool.
-            spot_price: _,
-            hibernation: _,
-            tag_specifications: _,
-            other: _,
-        } = self;
-        json!({
-            "keyName": key_name,
-            "httpTokens": http_tokens,
-            "hopLimit": http_put_response_hop_limit,
-            "placementGroup": placement_group,
-            "tenancy": tenancy,
-            "spot": spot,
-            "capacityReservation": capacity_reservation,
-        })
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Volume {
-    /// In GiB.
-    pub size: Option<u32>,
-    #[serde(rename = "type")]
-    pub kind: Option<String>,
-    pub iops: Option<u32>,
-    pub throughput: Option<u32>,
-    pub encrypted: bool,
-    pub kms_key_id: Option<String>,
-    pub snapshot_id: Option<String>,
-    pub delete_on_termination: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct MetadataOptions {
-    /// `required` or `optional`.
-    pub http_tokens: Option<String>,
-    pub http_put_response_hop_limit: Option<u32>,
-    /// `enabled` or `disabled`.
-    pub http_endpoint: Option<String>,
-    /// `enabled` or `disabled`.
-    pub instance_metadata_tags: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CapacityReservation {
-    pub preference: Option<String>,
-    pub id: Option<String>,
-    pub resource_group_arn: Option<String>,
-}
-
-impl CapacityReservation {
-    pub fn has_target(&self) -> bool {
-        self.id.is_some() || self.resource_group_arn.is_some()
-    }
-}
-
 /// A group's settings, apart from its tags, hooks, warm pool and template version.
 ///
 /// Desired capacity is absent on purpose: it is cluster-autoscaler's to write.
@@ -167,6 +54,51 @@ pub struct GroupSpec {
     pub suspended_processes: BTreeSet<String>,
     /// Every enabled metric by name; "all" is spelled out.
     pub metrics: BTreeSet<String>,
+}
+
+/// The settings of a group that it keeps unless the file gives them. `None` is one that is not given, or not to change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupOptions {
+    /// The checks besides EC2's own, such as `ELB`.
+    pub health_checks: Option<BTreeSet<String>>,
+    /// In seconds.
+    pub health_check_grace_period: Option<u32>,
+    /// In order of priority.
+    pub termination_policies: Option<Vec<String>>,
+    /// In seconds.
+    pub default_instance_warmup: Option<u32>,
+}
+
+impl GroupOptions {
+    /// Those of these settings that `other` does not have.
+    pub fn beyond(&self, other: &Self) -> Self {
+        fn differing<T: Clone + PartialEq>(own: &Option<T>, other: &Option<T>) -> Option<T> {
+            own.clone().filter(|_| own != other)
+        }
+        Self {
+            health_checks: differing(&self.health_checks, &other.health_checks),
+            health_check_grace_period: differing(&self.health_check_grace_period, &other.health_check_grace_period),
+            termination_policies: differing(&self.termination_policies, &other.termination_policies),
+            default_instance_warmup: differing(&self.default_instance_warmup, &other.default_instance_warmup),
+        }
+    }
+
+    /// These settings, and `other`'s where one is not given.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            health_checks: self.health_checks.or(other.health_checks),
+            health_check_grace_period: self.health_check_grace_period.or(other.health_check_grace_period),
+            termination_policies: self.termination_policies.or(other.termination_policies),
+            default_instance_warmup: self.default_instance_warmup.or(other.default_instance_warmup),
+        }
+    }
+
+    /// The health checks as AWS's `HealthCheckType` spells them.
+    pub fn health_check_type(&self) -> Option<String> {
+        let checks = Vec::from_iter(self.health_checks.clone()?);
+        Some(if checks.is_empty() { "EC2".to_owned() } else { checks.join(",") })
+    }
 }
 
 /// The process of a group that launches instances.

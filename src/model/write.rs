@@ -8,7 +8,7 @@ use super::desired::AccessEntry;
 use super::iam::PolicyDocument;
 use super::ids::{GroupName, InstanceId};
 use super::live::Launch;
-use super::spec::{GroupSpec, GroupTags, Hook, Hooks, MixedInstances, Tags, TemplateData, WarmPoolSpec};
+use super::spec::{GroupOptions, GroupSpec, GroupTags, Hook, Hooks, MixedInstances, Tags, TemplateData, WarmPoolSpec};
 
 /// How many tags one call to Auto Scaling takes.
 pub const TAGS_PER_CALL: usize = 25;
@@ -160,6 +160,7 @@ pub struct GroupUpdate {
     pub capacity_rebalance: Option<bool>,
     /// Zero clears it.
     pub max_instance_lifetime: Option<u32>,
+    pub options: GroupOptions,
 }
 
 /// What a [`Write`] gives back.

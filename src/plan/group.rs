@@ -12,7 +12,7 @@ use crate::diff;
 use crate::model::live::{Group, Launch};
 use crate::model::plan::{Action, Kind, Origin, Pending, Phase};
 use crate::model::sizes::Sizes;
-use crate::model::spec::{GroupSpec, Hooks};
+use crate::model::spec::{GroupOptions, GroupSpec, Hooks};
 use crate::model::write::{BALANCERS_PER_CALL, GroupUpdate, GroupWrite};
 use crate::model::{marks, words};
 
@@ -36,9 +36,11 @@ fn create(pool: &Pool<'_>, launch: &Launch) -> Step {
     let mut writes =
         vec![GroupWrite::Create { spec: Box::new(created.clone()), launch: launch.clone(), tags: first, hooks }];
     writes.extend(batches.into_iter().map(GroupWrite::PutTags));
+    writes.extend(set_options(pool, &GroupOptions::default()));
     writes.extend(writes_between(&created, desired));
     pool.step(Phase::Groups, Action::Create, Kind::AutoScalingGroup)
         .fields(diff::fields("", &(), desired))
+        .fields(diff::fields("", &(), &pool.desired.group_options))
         .fields(diff::fields("lifecycleHooks", &(), &pool.desired.hooks))
         .fields(tag_fields)
         .writes(writes.into_iter().map(|write| pool.group_write(write)))
@@ -129,10 +131,12 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     // `--skip-rollout` takes no Lease, so a run that is at work on the group has to be told of the growth.
     let is_busy = [marks::ROLLOUT, marks::PROTECTED].iter().any(|mark| group.tag(mark).is_some());
     let told = growth.iter().filter(|_| pool.inputs.options.skip_rollout && is_busy).flat_map(|it| it.writes.clone());
-    let writes = writes_between(live, written).into_iter().chain(hook_writes(hooks, &new_hooks)).chain(tags.writes);
+    let writes = writes_between(live, written).into_iter().chain(set_options(pool, &group.options));
+    let writes = writes.chain(hook_writes(hooks, &new_hooks)).chain(tags.writes);
     let dropped = attachments.kinds().into_iter().filter(|(_, names)| !names.dropped.is_empty());
     let mut main = step(Phase::Groups)
         .fields(diff::fields("", live, shown))
+        .fields(diff::fields("", &group.options, &pool.desired.group_options.clone().or(group.options.clone())))
         .fields(diff::fields("lifecycleHooks", hooks, &new_hooks))
         .fields(tags.fields)
         .writes(told)
@@ -176,6 +180,11 @@ fn removed_zone(pool: &Pool<'_>, group: &Group) -> Option<Pending> {
     })
 }
 
+fn set_options(pool: &Pool<'_>, live: &GroupOptions) -> Option<GroupWrite> {
+    let options = pool.desired.group_options.beyond(live);
+    (options != GroupOptions::default()).then(|| GroupWrite::Update(GroupUpdate { options, ..GroupUpdate::default() }))
+}
+
 fn writes_between(before: &GroupSpec, after: &GroupSpec) -> Vec<GroupWrite> {
     fn changed<T: Clone + PartialEq>(before: &T, after: &T) -> Option<T> {
         (before != after).then(|| after.clone())
@@ -205,6 +214,7 @@ fn writes_between(before: &GroupSpec, after: &GroupSpec) -> Vec<GroupWrite> {
         capacity_rebalance: changed(&before.capacity_rebalance, capacity_rebalance),
         max_instance_lifetime: changed(&before.max_instance_lifetime, max_instance_lifetime)
             .map(Option::unwrap_or_default),
+        options: GroupOptions::default(),
     };
     let mut writes = Vec::new();
     // AZRebalance has to be off before a zone is added, or AWS moves nodes into it undrained.

@@ -2,9 +2,12 @@
 
 use std::cell::OnceCell;
 
+use serde::Serialize;
+
 use crate::model::desired::DesiredPool;
 use crate::model::digest;
 use crate::model::plan::{Change, Kind, Origin, Phase};
+use crate::model::spec::{GroupOptions, GroupSpec};
 
 pub const DIGITS: usize = 12;
 
@@ -44,9 +47,26 @@ impl Section {
         match self {
             Self::Identity => digest::of_value(&(&pool.names.role, &pool.role, &pool.access_entry), DIGITS),
             Self::Template => digest::of_value(&(&pool.template, &pool.stamp), DIGITS),
-            Self::Group => digest::of_value(&(&pool.names.group, &pool.group, &pool.tags, &pool.hooks), DIGITS),
+            Self::Group => {
+                digest::of_value(&(&pool.names.group, WithOptions::of(pool), &pool.tags, &pool.hooks), DIGITS)
+            }
             Self::WarmPool => digest::of_value(&pool.warm_pool, DIGITS),
         }
+    }
+}
+
+/// One object, so that a pool that gives no option has the digest of its group alone.
+#[derive(Serialize)]
+struct WithOptions<'a> {
+    #[serde(flatten)]
+    group: &'a GroupSpec,
+    #[serde(flatten)]
+    options: &'a GroupOptions,
+}
+
+impl<'a> WithOptions<'a> {
+    fn of(pool: &'a DesiredPool) -> Self {
+        Self { group: &pool.group, options: &pool.group_options }
     }
 }
 

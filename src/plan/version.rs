@@ -74,7 +74,7 @@ fn inputs_behind(field: &Field) -> &'static [Input] {
         "securityGroupIds" => &[Input::SecurityGroups],
         "volumes" => &[Input::Volumes],
         "userData" => &[Input::Labels, Input::Taints, Input::Boot],
-        "metadataOptions" => &[Input::Machine],
+        "metadataOptions" if field.path != "metadataOptions.instanceMetadataTags" => &[Input::Machine],
         // The fingerprint records only whether these fields are set, not their values.
         "spotPrice" | "efaInterfaces" if field.before.is_null() || field.after.is_null() => &[Input::Machine],
         name if TemplateData::default().machine_settings().get(name).is_some() => &[Input::Machine],

@@ -198,7 +198,9 @@ impl World {
 
     fn update(&mut self, action: &str, name: &GroupName, update: &GroupUpdate) -> Result<()> {
         let Some(mut group) = self.live.groups.get(name).cloned() else { return Ok(()) };
-        let GroupUpdate { min_size, max_size, subnets, launch, capacity_rebalance, max_instance_lifetime } = update;
+        let GroupUpdate { min_size, max_size, subnets, launch, capacity_rebalance, max_instance_lifetime, options } =
+            update;
+        group.options = options.clone().or(group.options);
         let spec = &mut group.spec;
         spec.min_size = min_size.unwrap_or(spec.min_size);
         spec.max_size = max_size.unwrap_or(spec.max_size);

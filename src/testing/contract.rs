@@ -15,8 +15,8 @@ use crate::model::fingerprint::{Fingerprint, Stamp};
 use crate::model::iam::{INLINE_POLICY, PolicyDocument, RoleSpec};
 use crate::model::live::{AccessEntryDetails, Group, Launch, Lifecycle, VersionRef};
 use crate::model::spec::{
-    CapacityReservation, GroupSpec, GroupTag, GroupTags, Hook, Hooks, MetadataOptions, MixedInstances, Tags,
-    TemplateData, Volume, WarmPoolSpec,
+    CapacityReservation, CpuOptions, GroupOptions, GroupSpec, GroupTag, GroupTags, Hook, Hooks, MetadataOptions,
+    MixedInstances, NetworkInterface, PrivateDnsNameOptions, Tags, TemplateData, Volume, WarmPoolSpec,
 };
 use crate::model::write::{GroupUpdate, GroupWrite, IamWrite, TAGS_PER_CALL, TemplateWrite, Write, Written};
 use crate::ports::{Cloud, ErrorKind, Result, Select};
@@ -236,6 +236,7 @@ pub async fn every_template_field_reads_back_with_its_stamp(cloud: &impl Cloud, 
             http_put_response_hop_limit: Some(2),
             http_endpoint: some("enabled"),
             instance_metadata_tags: some("disabled"),
+            http_protocol_ipv6: true,
         },
         placement_group: some("close"),
         tenancy: some("dedicated"),
@@ -244,6 +245,29 @@ pub async fn every_template_field_reads_back_with_its_stamp(cloud: &impl Cloud, 
         capacity_reservation: Some(CapacityReservation { id: some("cr-0123abcd"), ..CapacityReservation::default() }),
         efa_interfaces: None,
         hibernation: true,
+        capacity_block: false,
+        monitoring: true,
+        ebs_optimized: true,
+        enclave_options: true,
+        cpu_credits: some("standard"),
+        cpu_options: CpuOptions {
+            core_count: Some(2),
+            threads_per_core: Some(1),
+            amd_sev_snp: true,
+            nested_virtualization: true,
+        },
+        network_interface: NetworkInterface {
+            associate_public_ip_address: Some(false),
+            ipv4_prefix_count: Some(1),
+            ipv6_address_count: Some(0),
+            ipv6_prefix_count: Some(1),
+            primary_ipv6: true,
+        },
+        private_dns_name_options: PrivateDnsNameOptions {
+            hostname_type: some("resource-name"),
+            enable_resource_name_dns_a_record: true,
+            enable_resource_name_dns_aaaa_record: true,
+        },
         tag_specifications: [("volume".to_owned(), [("empty".to_owned(), String::new())].into())].into(),
         user_data: some("#!/bin/sh\r\necho 'é + 100% <&>'\n"),
         other: BTreeMap::new(),
@@ -265,7 +289,9 @@ pub async fn every_template_field_reads_back_with_its_stamp(cloud: &impl Cloud, 
         image_source: "abc".into(),
         boot_keys: "0123".into(),
     };
-    for (name, data) in [("plain", plain_data(seed)), ("full", full), ("adapters", with_adapters)] {
+    let in_block = TemplateData { spot: false, spot_price: None, capacity_block: true, ..full.clone() };
+    for (name, data) in [("plain", plain_data(seed)), ("block", in_block), ("full", full), ("adapters", with_adapters)]
+    {
         let description = stamp.describe(&data);
         let create = TemplateWrite::Create { data: Box::new(data.clone()), description, tags: owner("us") };
         assert_eq!(send(cloud, seed, &Write::Template(seed.name(name), create)).await, Ok(Written::Version(1)));
@@ -373,6 +399,17 @@ pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) 
         };
         let spec = change(cloud, seed, GroupWrite::Update(update)).await.spec;
         assert_eq!((&spec.subnets, spec.capacity_rebalance, spec.max_instance_lifetime), (&subnets, on, lifetime));
+    }
+    for checks in [set(&["EBS", "ELB"]), set(&[])] {
+        let options = GroupOptions {
+            health_checks: Some(checks),
+            health_check_grace_period: Some(600),
+            termination_policies: Some(vec!["OldestInstance".to_owned(), "Default".to_owned()]),
+            default_instance_warmup: Some(0),
+        };
+        change(cloud, seed, GroupWrite::Update(GroupUpdate { options: options.clone(), ..nothing() })).await;
+        let other = GroupUpdate { capacity_rebalance: Some(false), ..nothing() };
+        assert_eq!(change(cloud, seed, GroupWrite::Update(other)).await.options, options);
     }
     let tags = GroupTags::from([("team".to_owned(), GroupTag::propagated("web"))]);
     change(cloud, seed, GroupWrite::PutTags(tags.clone())).await;

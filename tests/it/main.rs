@@ -32,6 +32,7 @@ mod rehearse;
 mod roll;
 mod rollout;
 mod secrets;
+mod settings;
 mod stale_nodes;
 mod stored;
 mod support;

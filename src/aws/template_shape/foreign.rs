@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types as sdk;
 
-use super::{EFA, efa_device};
+use super::interfaces::{self, EFA};
 
 type Interface = sdk::LaunchTemplateInstanceNetworkInterfaceSpecification;
 
@@ -15,7 +15,6 @@ type Interface = sdk::LaunchTemplateInstanceNetworkInterfaceSpecification;
 pub fn settings(data: &sdk::ResponseLaunchTemplateData, interfaces: &[&Interface]) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
     machine(&mut Notes::under("", &mut all), data);
-    options(&mut all, data);
     if let Some(read) = data.placement() {
         placement(&mut Notes::under("placement", &mut all), read);
     }
@@ -31,6 +30,9 @@ pub fn settings(data: &sdk::ResponseLaunchTemplateData, interfaces: &[&Interface
         let notes = &mut Notes::under(&path, &mut all);
         layout(notes, position, read, interfaces);
         addresses(notes, read);
+        if position > 0 {
+            as_for_the_first(notes, read);
+        }
     }
     all
 }
@@ -73,16 +75,12 @@ impl<'a> Notes<'a> {
 fn machine(notes: &mut Notes, data: &sdk::ResponseLaunchTemplateData) {
     notes.value("kernelId", data.kernel_id());
     notes.value("ramDiskId", data.ram_disk_id());
-    notes.flag("ebsOptimized", data.ebs_optimized);
-    notes.flag("monitoring", data.monitoring().and_then(|it| it.enabled));
     notes.flag("disableApiTermination", data.disable_api_termination);
     notes.flag("disableApiStop", data.disable_api_stop);
-    notes.flag("enclaveOptions", data.enclave_options().and_then(|it| it.enabled));
     notes.unless("instanceInitiatedShutdownBehavior", data.instance_initiated_shutdown_behavior(), "stop");
     notes.unless("autoRecovery", data.maintenance_options().and_then(|it| it.auto_recovery()), "default");
     let weighting = data.network_performance_options().and_then(|it| it.bandwidth_weighting());
     notes.unless("bandwidthWeighting", weighting, "default");
-    notes.value("cpuCredits", data.credit_specification().and_then(|it| it.cpu_credits()));
     notes.value("securityGroups", Some(data.security_groups().join(", ")));
     notes.value("operator", data.operator().and_then(|it| it.principal()));
     notes.present("instanceRequirements", data.instance_requirements.is_some());
@@ -92,26 +90,6 @@ fn machine(notes: &mut Notes, data: &sdk::ResponseLaunchTemplateData) {
     {
         notes.present("elasticGpuSpecifications", !data.elastic_gpu_specifications().is_empty());
         notes.present("elasticInferenceAccelerators", !data.elastic_inference_accelerators().is_empty());
-    }
-}
-
-fn options(all: &mut BTreeMap<String, String>, data: &sdk::ResponseLaunchTemplateData) {
-    if let Some(cpu) = data.cpu_options() {
-        let mut notes = Notes::under("cpuOptions", all);
-        notes.count("coreCount", cpu.core_count);
-        notes.count("threadsPerCore", cpu.threads_per_core);
-        notes.unless("amdSevSnp", cpu.amd_sev_snp(), "disabled");
-        notes.unless("nestedVirtualization", cpu.nested_virtualization(), "disabled");
-    }
-    if let Some(metadata) = data.metadata_options() {
-        let mut notes = Notes::under("metadataOptions", all);
-        notes.unless("httpProtocolIpv6", metadata.http_protocol_ipv6(), "disabled");
-    }
-    if let Some(dns) = data.private_dns_name_options() {
-        let mut notes = Notes::under("privateDnsNameOptions", all);
-        notes.value("hostnameType", dns.hostname_type());
-        notes.flag("enableResourceNameDnsARecord", dns.enable_resource_name_dns_a_record);
-        notes.flag("enableResourceNameDnsAAAARecord", dns.enable_resource_name_dns_aaaa_record);
     }
 }
 
@@ -128,7 +106,7 @@ fn placement(notes: &mut Notes, placement: &sdk::LaunchTemplatePlacement) {
 }
 
 fn market(notes: &mut Notes, market: &sdk::LaunchTemplateInstanceMarketOptions) {
-    notes.unless("marketType", market.market_type(), "spot");
+    notes.unless("marketType", market.market_type().filter(|it| **it != sdk::MarketType::CapacityBlock), "spot");
     if let Some(spot) = market.spot_options() {
         notes.unless("spotInstanceType", spot.spot_instance_type(), "one-time");
         notes.unless("instanceInterruptionBehavior", spot.instance_interruption_behavior(), "terminate");
@@ -153,7 +131,7 @@ fn layout(notes: &mut Notes, position: i32, interface: &Interface, all: &[&Inter
     let kind = interface.interface_type().filter(|kind| !kind.is_empty()).unwrap_or("interface");
     notes.unless("interfaceType", Some(kind).filter(|&kind| kind != "interface" || all.len() > 1), EFA);
     notes.unless("networkCardIndex", interface.network_card_index.or(Some(0)), &position.to_string());
-    notes.unless("deviceIndex", interface.device_index.or(Some(0)), &efa_device(position).to_string());
+    notes.unless("deviceIndex", interface.device_index.or(Some(0)), &interfaces::device(position).to_string());
     let groups = |interface: &Interface| {
         let mut groups = interface.groups().to_vec();
         groups.sort();
@@ -169,16 +147,19 @@ fn layout(notes: &mut Notes, position: i32, interface: &Interface, all: &[&Inter
     notes.present("connectionTrackingSpecification", interface.connection_tracking_specification.is_some());
 }
 
-fn addresses(notes: &mut Notes, interface: &Interface) {
-    // Unset follows the subnet, so `false` is a choice as well.
-    notes.value("associatePublicIpAddress", interface.associate_public_ip_address);
-    notes.flag("associateCarrierIpAddress", interface.associate_carrier_ip_address);
+/// What we write for the first interface alone.
+fn as_for_the_first(notes: &mut Notes, interface: &Interface) {
+    notes.flag("associatePublicIpAddress", interface.associate_public_ip_address);
     notes.flag("primaryIpv6", interface.primary_ipv6);
-    notes.value("privateIpAddress", interface.private_ip_address());
-    notes.count("secondaryPrivateIpAddressCount", interface.secondary_private_ip_address_count);
     notes.count("ipv6AddressCount", interface.ipv6_address_count);
     notes.count("ipv4PrefixCount", interface.ipv4_prefix_count);
     notes.count("ipv6PrefixCount", interface.ipv6_prefix_count);
+}
+
+fn addresses(notes: &mut Notes, interface: &Interface) {
+    notes.flag("associateCarrierIpAddress", interface.associate_carrier_ip_address);
+    notes.value("privateIpAddress", interface.private_ip_address());
+    notes.count("secondaryPrivateIpAddressCount", interface.secondary_private_ip_address_count);
     notes.present("privateIpAddresses", !interface.private_ip_addresses().is_empty());
     notes.present("ipv6Addresses", !interface.ipv6_addresses().is_empty());
     notes.present("ipv4Prefixes", !interface.ipv4_prefixes().is_empty());

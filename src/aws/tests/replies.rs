@@ -289,17 +289,12 @@ async fn a_setting_that_we_never_write_shows() {
     let device =
         |xml| format!("<blockDeviceMappingSet><item><deviceName>b</deviceName>{xml}</item></blockDeviceMappingSet>");
     for (xml, setting, value) in [
-        ("<monitoring><enabled>true</enabled></monitoring>", "monitoring", "true"),
-        ("<cpuOptions><threadsPerCore>1</threadsPerCore></cpuOptions>", "cpuOptions.threadsPerCore", "1"),
+        ("<disableApiStop>true</disableApiStop>", "disableApiStop", "true"),
         ("<placement><groupId>pg-1</groupId></placement>", "placement.groupId", "pg-1"),
         ("<securityGroupSet><item>open</item></securityGroupSet>", "securityGroups", "open"),
         (&device("<noDevice/>"), "blockDeviceMappings[b].noDevice", "set"),
         (&interface("<interfaceType>efa-only</interfaceType>"), "networkInterfaces[0].interfaceType", "efa-only"),
-        (
-            &interface("<associatePublicIpAddress>false</associatePublicIpAddress>"),
-            "networkInterfaces[0].associatePublicIpAddress",
-            "false",
-        ),
+        (&interface("<subnetId>subnet-1</subnetId>"), "networkInterfaces[0].subnetId", "subnet-1"),
     ] {
         assert_eq!(template(xml).await.other, BTreeMap::from([(setting.to_owned(), value.to_owned())]));
     }

@@ -29,6 +29,31 @@ pub struct AutoScalingGroup {
     /// The age in seconds, from a day to a year, at which AWS replaces an instance. AWS does not drain it.
     #[schemars(range(min = 86_400, max = 31_536_000))]
     pub max_instance_lifetime: Option<u32>,
+    /// The checks besides EC2's own that make AWS replace an instance. AWS does not drain it. Default: as the group
+    /// has them.
+    pub health_checks: Option<Vec<HealthCheck>>,
+    /// For how many seconds a new instance may fail its health checks. Default: as the group has it.
+    #[schemars(range(max = 2_147_483_647))]
+    pub health_check_grace_period: Option<u32>,
+    /// Which instance AWS takes when somebody lowers the desired capacity, in order of priority, such as
+    /// `OldestInstance` or a Lambda function's ARN. Default: as the group has them.
+    #[schemars(inner(regex(pattern = TERMINATION_POLICY)))]
+    pub termination_policies: Vec<String>,
+    /// For how many seconds a new instance is left out of the metrics that scaling policies go by. Default: as the
+    /// group has it.
+    #[schemars(range(max = 2_147_483_647))]
+    pub default_instance_warmup: Option<u32>,
+}
+
+const TERMINATION_POLICY: &str = "^(Default|AllocationStrategy|ClosestToNextInstanceHour|NewestInstance|OldestInstance|\
+    OldestLaunchConfiguration|OldestLaunchTemplate|arn:aws[a-z-]*:lambda:[!-~]+)$";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum HealthCheck {
+    Elb,
+    Ebs,
+    VpcLattice,
 }
 
 /// Several instance types, or a mix of on-demand and spot instances.

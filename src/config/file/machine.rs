@@ -110,15 +110,31 @@ pub struct RootVolume {
     pub encrypted: bool,
     /// The KMS key to encrypt with. Default: the account's key for EBS.
     pub kms_key_id: Option<String>,
+    /// `false` leaves the volume behind when its node goes. Nothing deletes it then.
+    #[serde(skip_serializing_if = "is_yes")]
+    pub delete_on_termination: bool,
+}
+
+/// A key that is at its default is left out of the file's digest, so that the digest outlasts the key's arrival.
+fn is_yes(switch: &bool) -> bool {
+    *switch
 }
 
 impl Default for RootVolume {
     fn default() -> Self {
-        Self { size: 30, kind: VolumeType::Gp3, iops: None, throughput: None, encrypted: true, kms_key_id: None }
+        Self {
+            size: 30,
+            kind: VolumeType::Gp3,
+            iops: None,
+            throughput: None,
+            encrypted: true,
+            kms_key_id: None,
+            delete_on_termination: true,
+        }
     }
 }
 
-/// An EBS volume that is created and deleted with its node.
+/// An EBS volume that is created with its node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AdditionalVolume {
@@ -145,13 +161,24 @@ pub struct AdditionalVolume {
     /// A snapshot to fill the volume from.
     #[schemars(regex(pattern = "^snap-[0-9a-z]+$"))]
     pub snapshot_id: Option<String>,
+    /// `false` leaves the volume behind when its node goes. Nothing deletes it then.
+    #[serde(default = "super::yes", skip_serializing_if = "is_yes")]
+    pub delete_on_termination: bool,
 }
 
 impl AdditionalVolume {
     /// The settings that it shares with a root volume.
     pub fn disk(&self) -> RootVolume {
-        let Self { size, kind, iops, throughput, encrypted, .. } = *self;
-        RootVolume { size, kind, iops, throughput, encrypted, kms_key_id: self.kms_key_id.clone() }
+        let Self { size, kind, iops, throughput, encrypted, delete_on_termination, .. } = *self;
+        RootVolume {
+            size,
+            kind,
+            iops,
+            throughput,
+            encrypted,
+            kms_key_id: self.kms_key_id.clone(),
+            delete_on_termination,
+        }
     }
 }
 
@@ -184,11 +211,27 @@ pub struct MetadataOptions {
     /// 1 keeps the node's credentials from pods that are not on the host's network; 2 lets them in.
     #[schemars(range(min = 1, max = 64))]
     pub http_put_response_hop_limit: u32,
+    /// `disabled` turns the service off, which only a `Custom` image can do without. Default: `enabled`.
+    pub http_endpoint: Option<Switch>,
+    /// `enabled` makes the service answer at its IPv6 address too. Default: `disabled`.
+    pub http_protocol_ipv6: Option<Switch>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Switch {
+    Enabled,
+    Disabled,
 }
 
 impl Default for MetadataOptions {
     fn default() -> Self {
-        Self { http_tokens: HttpTokens::Required, http_put_response_hop_limit: 1 }
+        Self {
+            http_tokens: HttpTokens::Required,
+            http_put_response_hop_limit: 1,
+            http_endpoint: None,
+            http_protocol_ipv6: None,
+        }
     }
 }
 

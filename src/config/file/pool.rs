@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AdditionalVolume, AutoScalingGroup, AutoscalerSupport, CapacityReservation, INSTANCE_TYPE, Iam, Image,
-    KUBERNETES_VERSION, LoadBalancer, MetadataOptions, MixedInstances, PRICE, Placement, Rollout, RootVolume,
-    SECURITY_GROUP, TargetGroup, Tenancy, WarmPool,
+    AdditionalVolume, AutoScalingGroup, AutoscalerSupport, CapacityReservation, CpuCredits, CpuOptions, EnclaveOptions,
+    INSTANCE_TYPE, Iam, Image, InstanceMarketOptions, KUBERNETES_VERSION, LoadBalancer, MarketType, MetadataOptions,
+    MixedInstances, NetworkInterface, PRICE, Placement, PrivateDnsNameOptions, Rollout, RootVolume, SECURITY_GROUP,
+    TargetGroup, Tenancy, WarmPool,
 };
 use crate::model::image::OPERATOR_LABEL;
 
@@ -60,6 +61,8 @@ pub struct Pool {
     /// Makes every node a spot instance, at no more than this many US dollars an hour.
     #[schemars(regex(pattern = PRICE))]
     pub spot_price: Option<String>,
+    /// How nodes are bought, if not on demand.
+    pub instance_market_options: Option<InstanceMarketOptions>,
     /// Lets AWS replace spot instances that are likely to be reclaimed. AWS does not drain them.
     #[serde(default)]
     pub capacity_rebalance: bool,
@@ -73,6 +76,26 @@ pub struct Pool {
     /// Gives each network card an Elastic Fabric Adapter.
     #[serde(default)]
     pub efa: bool,
+    /// The addresses of a node's first network interface.
+    #[serde(default)]
+    pub network_interface: NetworkInterface,
+    /// A node's host name, which is usually its name in Kubernetes too.
+    #[serde(default)]
+    pub private_dns_name_options: PrivateDnsNameOptions,
+    /// How a burstable type pays for CPU above its baseline. Default: the account's setting for the type.
+    pub cpu_credits: Option<CpuCredits>,
+    /// Fewer cores or threads than the instance type has, and features of its processor.
+    #[serde(default)]
+    pub cpu_options: CpuOptions,
+    /// AWS Nitro Enclaves.
+    #[serde(default)]
+    pub enclave_options: EnclaveOptions,
+    /// Gives an older instance type its own bandwidth to EBS. Current types always have it.
+    #[serde(default)]
+    pub ebs_optimized: bool,
+    /// Sends each instance's metrics to CloudWatch every minute, and not every five. AWS charges for it.
+    #[serde(default)]
+    pub detailed_monitoring: bool,
     /// The size of the pool, and other settings of its Auto Scaling group.
     #[serde(default)]
     pub auto_scaling_group: AutoScalingGroup,
@@ -94,9 +117,15 @@ pub struct Pool {
     /// Kubernetes taints that each node registers with.
     #[serde(default)]
     pub taints: Vec<Taint>,
-    /// AWS tags for the group and for instances launched from now on.
+    /// AWS tags for the group, and for the instances, volumes and network interfaces that it makes from now on.
     #[serde(default)]
     pub instance_tags: BTreeMap<String, String>,
+    /// More tags for those volumes. They win over `instanceTags`.
+    #[serde(default)]
+    pub volume_tags: BTreeMap<String, String>,
+    /// More tags for those network interfaces. They win over `instanceTags`.
+    #[serde(default)]
+    pub network_interface_tags: BTreeMap<String, String>,
     /// Commands that run in order before kubelet first starts: one bash script as root, or PowerShell on Windows.
     #[serde(default)]
     pub pre_bootstrap_commands: Vec<String>,
@@ -244,8 +273,18 @@ impl Pool {
         operator.into_iter().chain(self.node_labels.clone()).collect()
     }
 
+    /// How every node is bought, if not on demand or by a mixed instances policy.
+    pub fn market_type(&self) -> Option<MarketType> {
+        let written = self.instance_market_options.as_ref().map(|it| it.market_type);
+        written.or(self.spot_price.as_ref().map(|_| MarketType::Spot))
+    }
+
+    pub fn is_all_spot(&self) -> bool {
+        self.market_type() == Some(MarketType::Spot)
+    }
+
     pub fn uses_spot(&self) -> bool {
-        self.spot_price.is_some() || self.mixed().is_some_and(|mixed| mixed.on_demand_percentage() < 100)
+        self.is_all_spot() || self.mixed().is_some_and(|mixed| mixed.on_demand_percentage() < 100)
     }
 
     pub fn is_autoscaled(&self) -> bool {

@@ -23,8 +23,12 @@ pub fn check(pool: &Pool, section: &mut Section) {
         let path = format!("additionalVolumes[{index}].device");
         section.error(&path, format!("two volumes use the device {device}"), "give each volume a device of its own");
     }
-    if pool.tenancy != Tenancy::Default && pool.spot_price.is_some() {
-        section.error("tenancy", "dedicated tenancy cannot be used with spotPrice", "remove one of the two");
+    if pool.tenancy != Tenancy::Default && pool.is_all_spot() {
+        section.error(
+            "tenancy",
+            "dedicated tenancy cannot be used with spotPrice or the market type spot",
+            "remove one of the two",
+        );
     }
     check_reservation(pool, section);
 }
@@ -140,7 +144,7 @@ fn check_reservation(pool: &Pool, section: &mut Section) {
         let message = "a target cannot be used with the preferences open and none";
         section.error(TARGET, message, "remove capacityReservationPreference");
     }
-    if pool.spot_price.is_some() {
-        section.error(TARGET, "spot instances cannot use a capacity reservation", "remove it or spotPrice");
+    if pool.is_all_spot() {
+        section.error(TARGET, "spot instances cannot use a capacity reservation", "remove it, or buy on demand");
     }
 }

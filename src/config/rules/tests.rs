@@ -55,6 +55,14 @@ fn a_mistake_in_a_pool_is_reported_on_its_line() {
         warmPool: {minSize: 1}, autoScalingGroup: {mixedInstances: {enabled: true, onDemandPercentageAboveBaseCapacity: 99}} => with spot
         warmPool: {minSize: 3, maxGroupPreparedCapacity: 2} => greater than maxGroupPreparedCapacity
         warmPool: {poolState: Hibernated}, rootVolume: {encrypted: false} => needs an encrypted root
+        cpuOptions: {threadsPerCore: 1} => only together
+        metadataOptions: {httpEndpoint: disabled} => cannot join without the instance metadata
+        networkInterface: {ipv6AddressCount: 1, ipv6PrefixCount: 1} => either IPv6 addresses or
+        enclaveOptions: {enabled: true}, warmPool: {poolState: Hibernated} => cannot hibernate
+        instanceMarketOptions: {marketType: capacity-block} => has to be named
+        instanceMarketOptions: {marketType: spot}, autoScalingGroup: {mixedInstances: {}} => cannot be used with mixed
+        instanceMarketOptions: {marketType: spot}, warmPool: {minSize: 1} => warm pool cannot be used with spot
+        volumeTags: {poolwright/pool: other} => reserved
         spotPrice: 0 => more than 0.001
         spotPrice: 0.1, tenancy: dedicated => dedicated tenancy
         autoScalingGroup: {mixedInstances: {enabled: true, onDemandPercentageAboveBaseCapacity: 0, instanceTypes: [m5.large, m5.large]}} => listed twice

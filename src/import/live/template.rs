@@ -24,6 +24,14 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
         capacity_reservation,
         efa_interfaces,
         hibernation,
+        capacity_block,
+        monitoring,
+        ebs_optimized,
+        enclave_options,
+        cpu_credits,
+        cpu_options,
+        network_interface,
+        private_dns_name_options,
         // They are read with the group's tags.
         tag_specifications: _,
         user_data,
@@ -46,9 +54,19 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     pool.set("placement.groupName", placement_group);
     pool.set("tenancy", tenancy);
     pool.set("spotPrice", spot_price);
-    if *spot {
-        pool.require("spotPrice", "the template sets no limit; the type's on-demand price means the same");
-    }
+    let market = (*spot && spot_price.is_none()).then_some("spot").or(capacity_block.then_some("capacity-block"));
+    pool.set("instanceMarketOptions.marketType", market);
+    pool.set("detailedMonitoring", monitoring.then_some(true));
+    pool.set("ebsOptimized", ebs_optimized.then_some(true));
+    pool.set("enclaveOptions.enabled", enclave_options.then_some(true));
+    pool.set("cpuCredits", cpu_credits);
+    pool.set("cpuOptions.coreCount", cpu_options.core_count);
+    pool.set("cpuOptions.threadsPerCore", cpu_options.threads_per_core);
+    pool.set("cpuOptions.amdSevSnp", cpu_options.amd_sev_snp.then_some("enabled"));
+    pool.set("cpuOptions.nestedVirtualization", cpu_options.nested_virtualization.then_some("enabled"));
+    pool.set("networkInterface", given(network_interface));
+    pool.set("networkInterface.associatePublicIpAddress", network_interface.associate_public_ip_address);
+    pool.set("privateDnsNameOptions", given(private_dns_name_options));
     if let Some(reservation) = capacity_reservation {
         let target = "capacityReservation.capacityReservationTarget.capacityReservation";
         pool.set("capacityReservation.capacityReservationPreference", &reservation.preference);
@@ -82,6 +100,13 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     }
 }
 
+/// Those of a model type's fields that are neither unset nor off.
+fn given(settings: impl serde::Serialize) -> serde_json::Map<String, Value> {
+    let mut map = super::keys(json!(settings), &[]);
+    map.retain(|_, value| *value != false);
+    map
+}
+
 /// Only the group's instances tell anything about a launch configuration.
 pub fn unknown(Found { group, running_image, .. }: &Found, pool: &mut Draft) {
     let source = match &group.launch_configuration {
@@ -112,8 +137,13 @@ fn machine_type(name: Option<&String>, pool: &mut Draft) {
 }
 
 fn metadata(options: &MetadataOptions, pool: &mut Draft) {
-    let MetadataOptions { http_tokens, http_put_response_hop_limit: hops, http_endpoint, instance_metadata_tags } =
-        options;
+    let MetadataOptions {
+        http_tokens,
+        http_put_response_hop_limit: hops,
+        http_endpoint,
+        instance_metadata_tags,
+        http_protocol_ipv6,
+    } = options;
     pool.set("metadataOptions.httpTokens", http_tokens.as_deref().unwrap_or("optional"));
     pool.set("metadataOptions.httpPutResponseHopLimit", hops.unwrap_or(2));
     if http_tokens.is_none() || hops.is_none() {
@@ -122,9 +152,8 @@ fn metadata(options: &MetadataOptions, pool: &mut Draft) {
              pod loses access, and may be looser than today's",
         );
     }
-    if http_endpoint.as_deref() == Some("disabled") {
-        pool.note("the template turns the metadata service off, and new nodes have it on");
-    }
+    pool.set("metadataOptions.httpEndpoint", http_endpoint.as_ref().filter(|it| *it == "disabled"));
+    pool.set("metadataOptions.httpProtocolIpv6", http_protocol_ipv6.then_some("enabled"));
     if instance_metadata_tags.as_deref() == Some("enabled") {
         pool.note("the template shows tags in the instance metadata, and new nodes do not: EC2 would refuse our tags");
     }
@@ -169,8 +198,6 @@ fn disk(volume: &Volume) -> Draft {
     if kind.is_none() {
         disk.note("the template names no type, and new nodes get gp3");
     }
-    if !delete_on_termination {
-        disk.note("it outlived its node, and on new nodes it is deleted with them");
-    }
+    disk.set("deleteOnTermination", (!delete_on_termination).then_some(false));
     disk
 }

@@ -324,7 +324,9 @@ impl Progress for Site {
     fn event(&self, event: Event<'_>) {
         match event {
             Event::Phase(_) | Event::Started(_) => {}
-            Event::Finished(change, status) | Event::Awaited(change, status) => self.note(&format!("{}: {status:?}", change.subject())),
+            Event::Finished(change, status) | Event::Awaited(change, status) => {
+                self.note(&format!("{}: {status:?}", change.subject()))
+            }
             Event::Node(pool, node, milestone) => {
                 let moment = Moment { at: self.now(), pool: pool.to_string(), node: node.to_owned(), milestone };
                 self.record.lock().unwrap().moments.push(moment);

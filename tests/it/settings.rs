@@ -1,0 +1,95 @@
+//! The keys that stand for a setting of a launch template or a group, from the file to AWS and back.
+
+use serde_json::{Value, json};
+
+use crate::support::cluster::{Cluster, count};
+use crate::support::configs::{GROUP, file, patched, pool};
+use crate::support::state::launch_data;
+
+fn web(settings: Value) -> Value {
+    file([patched(pool("web", 1, 2), settings)])
+}
+
+/// The launch template's contents as CloudFormation would make them.
+fn exported(cluster: &Cluster) -> Value {
+    let template: Value = serde_saphyr::from_str(&cluster.run(&["export"]).exits(0).stdout).unwrap();
+    let mut resources = template["Resources"].as_object().unwrap().values();
+    resources.find(|it| it["Type"] == "AWS::EC2::LaunchTemplate").unwrap()["Properties"]["LaunchTemplateData"].clone()
+}
+
+#[test]
+fn each_machine_setting_reaches_ec2_and_the_export_and_reads_back_as_no_change() {
+    let block = json!({"capacityReservationTarget": {"capacityReservationId": "cr-0123abcd"}});
+    let table = [
+        (json!({"detailedMonitoring": true}), "/Monitoring/Enabled", json!(true)),
+        (json!({"ebsOptimized": true}), "/EbsOptimized", json!(true)),
+        (json!({"enclaveOptions": {"enabled": true}}), "/EnclaveOptions/Enabled", json!(true)),
+        (json!({"cpuCredits": "standard"}), "/CreditSpecification/CpuCredits", json!("standard")),
+        (json!({"cpuOptions": {"coreCount": 1, "threadsPerCore": 1}}), "/CpuOptions", json!({"CoreCount": 1, "ThreadsPerCore": 1})),
+        (json!({"networkInterface": {"associatePublicIpAddress": false}}), "/NetworkInterfaces/0/AssociatePublicIpAddress", json!(false)),
+        (json!({"networkInterface": {"ipv6AddressCount": 1}}), "/NetworkInterfaces/0/Ipv6AddressCount", json!(1)),
+        (json!({"privateDnsNameOptions": {"hostnameType": "resource-name"}}), "/PrivateDnsNameOptions/HostnameType", json!("resource-name")),
+        (json!({"metadataOptions": {"httpProtocolIpv6": "enabled"}}), "/MetadataOptions/HttpProtocolIpv6", json!("enabled")),
+        (json!({"rootVolume": {"deleteOnTermination": false}}), "/BlockDeviceMappings/0/Ebs/DeleteOnTermination", json!(false)),
+        (json!({"instanceMarketOptions": {"marketType": "spot"}}), "/InstanceMarketOptions", json!({"MarketType": "spot"})),
+        (
+            json!({"instanceMarketOptions": {"marketType": "capacity-block"}, "capacityReservation": block, "subnets": [{"name": "a"}]}),
+            "/InstanceMarketOptions",
+            json!({"MarketType": "capacity-block"}),
+        ),
+    ];
+    let cluster = Cluster::applied(&web(json!({})));
+    for (settings, pointer, expected) in table {
+        cluster.configure(&web(settings));
+        cluster.run(&["plan"]).exits(0).prints("replaces nodes");
+        cluster.apply(&[]).exits(0);
+        cluster.assert_converged();
+        assert_eq!(launch_data(&cluster.aws, &cluster.group(GROUP)).pointer(pointer), Some(&expected));
+        assert_eq!(exported(&cluster).pointer(pointer), Some(&expected));
+    }
+}
+
+#[test]
+fn tags_reach_volumes_and_network_interfaces_and_replace_no_node() {
+    let cluster = Cluster::applied(&web(json!({})));
+    let tags = json!({"instanceTags": {"team": "web"}, "volumeTags": {"backup": "no"}, "networkInterfaceTags": {"team": "net"}});
+    cluster.configure(&web(tags));
+
+    cluster.apply(&[]).exits(0).prints("0 nodes replaced");
+    assert_eq!(cluster.plan(), [Value::Null; 0]);
+    for data in [launch_data(&cluster.aws, &cluster.group(GROUP)), exported(&cluster)] {
+        let on = |resource: &str, key| {
+            let found = data["TagSpecifications"].as_array().unwrap().iter().find(|it| it["ResourceType"] == resource);
+            crate::support::cluster::tag(found.unwrap(), key)
+        };
+        assert_eq!([on("instance", "team"), on("volume", "team"), on("network-interface", "team")], ["web", "web", "net"].map(Some));
+        assert_eq!([on("volume", "backup"), on("network-interface", "backup")], [Some("no"), None]);
+    }
+}
+
+#[test]
+fn a_groups_health_checks_are_kept_as_they_are_until_the_file_gives_them() {
+    let cluster = Cluster::applied(&web(json!({})));
+    let by_hand = json!({"HealthCheckType": "ELB", "HealthCheckGracePeriod": 90, "TerminationPolicies": ["NewestInstance"]});
+    cluster.edit_group(GROUP, "UpdateAutoScalingGroup", by_hand.clone());
+    cluster.run(&["drift"]).exits(0);
+
+    let options = json!({"healthChecks": [], "terminationPolicies": ["OldestInstance", "Default"], "defaultInstanceWarmup": 120});
+    cluster.configure(&web(json!({ "autoScalingGroup": options })));
+    cluster.apply(&[]).exits(0).prints("0 nodes replaced");
+    let group = cluster.group(GROUP);
+    assert_eq!([&group["HealthCheckType"], &group["TerminationPolicies"]], [&json!("EC2"), &options["terminationPolicies"]]);
+    assert_eq!([&group["HealthCheckGracePeriod"], &group["DefaultInstanceWarmup"]], [90, 120]);
+
+    cluster.edit_group(GROUP, "UpdateAutoScalingGroup", by_hand);
+    cluster.run(&["drift"]).exits(2).prints("healthChecks").prints("edited by hand");
+}
+
+#[test]
+fn a_new_group_gets_its_health_checks_with_a_warning_that_aws_does_not_drain() {
+    let cluster = Cluster::new(&web(json!({"autoScalingGroup": {"healthChecks": ["EBS"], "healthCheckGracePeriod": 300}})));
+    cluster.apply(&[]).exits(0).prints("without draining");
+    let group = cluster.group(GROUP);
+    assert_eq!([&group["HealthCheckType"], &group["HealthCheckGracePeriod"]], [&json!("EBS"), &json!(300)]);
+    assert_eq!((count(&cluster.aws.take_calls(), "UpdateAutoScalingGroup"), cluster.plan()), (1, vec![]));
+}
