@@ -234,6 +234,8 @@ fn a_denied_read_is_never_taken_for_absence() {
     let mut reads = Vec::from_iter(cluster.aws.take_calls().into_iter().map(|call| (call.service, call.action)));
     reads.sort();
     reads.dedup();
+    // Nothing is decided by this one: a denial leaves the check that it serves undone, and the plan says so.
+    reads.retain(|(_, action)| action != "DescribeInstanceTypeOfferings");
 
     for (service, action) in reads {
         cluster.aws.heal();

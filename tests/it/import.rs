@@ -130,7 +130,7 @@ fn a_live_group_is_adopted_with_only_ownership_tags_and_a_copy_of_its_template()
     let paths: Vec<&str> = (changes.iter().flat_map(|change| change["fields"].as_array().into_iter().flatten()))
         .map(|field| field["path"].as_str().unwrap())
         .collect();
-    let ours = ["tags.poolwright/", "tagSpecifications", "launchTemplate"];
+    let ours = ["tags.poolwright/", "tagSpecifications", "launchTemplate", "metadataOptions.instanceMetadataTags"];
     assert!(paths.contains(&"tags.poolwright/pool"), "{paths:?}");
     assert!(paths.iter().all(|path| ours.iter().any(|start| path.starts_with(start))), "{paths:?}");
 

@@ -9,7 +9,7 @@ use crate::config::lock::Lock;
 use crate::image::pin::{self, Pinning};
 use crate::model::image::Pins;
 use crate::render;
-use crate::run::resolve::resolve;
+use crate::run::resolve::{Purpose, resolve};
 use crate::session::clouds::Clouds;
 use crate::session::error::{Error, Exit, Result};
 use crate::session::source::Source;
@@ -64,7 +64,7 @@ async fn look_up(source: &Source, args: &Args) -> Result<Pinning> {
     let cloud =
         Clouds::without_gce(&source.config.file, Aws::connect(&session::settings(source, args.profile.as_deref())))
             .await?;
-    let facts = resolve(&cloud, &source.config).await?;
+    let facts = resolve(&cloud, &source.config, Purpose::Other).await?;
     Ok(pin::pin(&source.config, &facts, &args.config.pools)?)
 }
 
