@@ -16,14 +16,17 @@ mod group_shape;
 mod group_writes;
 mod http;
 mod iam;
+mod launch_configuration;
 mod launching;
 mod lookups;
 mod members;
 mod number;
 mod pod_identity;
 mod rate_limiter;
+mod requirements_shape;
 mod retry;
 mod same_account;
+mod survey;
 mod template_shape;
 mod templates;
 #[cfg(test)]
@@ -41,10 +44,11 @@ pub use self::connect::Settings;
 use self::credentials::CredentialCache;
 use self::eks_token::EksTokens;
 use self::same_account::SameAccount;
+pub use self::survey::{ClusterSubnet, Survey};
 pub use self::web_identity::WebIdentity;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{Group, Instance, LaunchFailure, Machine, Template, Version};
-use crate::model::spec::{Hooks, Tags};
+use crate::model::spec::{Hooks, Tags, TemplateData};
 use crate::model::write::{Write, Written};
 use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Launching, Lookups, Result, Select, Tokens};
 
@@ -145,6 +149,10 @@ impl AutoScaling for Aws {
         self.ec2.versions(template, from).await
     }
 
+    async fn launch_configuration(&self, name: &str) -> Result<Option<TemplateData>> {
+        self.autoscaling.launch_configuration(name).await
+    }
+
     async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
         self.ec2.machines_with_profiles(names).await
     }
@@ -158,10 +166,12 @@ impl CloudWrite for Aws {
             Write::Iam(name, write) => self.iam.write(name, write).await?,
             Write::Group(name, write) => self.autoscaling.write(name, write).await?,
             Write::CreateAccessEntry { cluster, entry, tags } => self.eks.create_entry(cluster, entry, tags).await?,
+            Write::TagAccessEntry { cluster, principal, tags } => self.eks.tag_entry(cluster, principal, tags).await?,
             Write::UntagAccessEntry { cluster, principal, keys } => {
                 self.eks.untag_entry(cluster, principal, keys).await?
             }
             Write::CreateAssociation { cluster, role_arn, tags } => self.eks.associate(cluster, role_arn, tags).await?,
+            Write::CloseNodeGroup { cluster, name } => self.eks.close_node_group(cluster, name).await?,
             Write::DeleteAssociation { cluster, id } => self.eks.dissociate(cluster, id).await?,
             Write::DeleteAccessEntry { cluster, principal } => self.eks.delete_entry(cluster, principal).await?,
         }

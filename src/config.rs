@@ -9,7 +9,7 @@ mod check;
 mod defaults;
 mod encoding;
 pub mod file;
-mod foreign;
+pub mod foreign;
 mod kube_aws;
 pub mod labels;
 pub mod limits;
@@ -44,6 +44,9 @@ pub use self::suggest::closest;
 use self::tree::{Node, Span};
 pub use self::yaml::{is_printable, printable, to_yaml};
 use crate::diagnostic::{Diagnostic, Location};
+
+/// What `import` writes for a value that only the user knows. No key takes it.
+pub const BLANK: &str = "<fill in>";
 
 /// A typed file, with `defaults` merged into each pool and kube-aws spellings translated.
 #[derive(Clone, Debug)]
@@ -126,6 +129,11 @@ impl Loaded {
 pub fn load(name: &str, bytes: &[u8]) -> Loaded {
     let mut loaded = encoding::decode(name, bytes).and_then(read).unwrap_or_else(Loaded::refused);
     loaded.check(rules::check);
+    let Some(Ok(text)) = loaded.has_errors().then(|| encoding::decode(name, bytes)) else { return loaded };
+    if let Some(fault) = foreign::not_a_config(&text, &loaded.diagnostics) {
+        return Loaded::refused(fault);
+    }
+    loaded.diagnostics.splice(..0, kube_aws::way_in(&text));
     loaded
 }
 
@@ -149,7 +157,7 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let (mut tree, losses) = checker.document(&root, &shape::FILE);
     kube_aws::report(&root, &skipped, &mut problems);
     let file =
-        typed(&tree, &mut problems).map(|file| defaults::for_autoscaler(defaults::by_family(file, &tree), &tree));
+        typed(&tree, &mut problems).map(|file| defaults::for_autoscaler(defaults::by_other_keys(file, &tree), &tree));
     // The typed file has no `defaults`, but a rule may point into them.
     if let Some(defaults) = defaults {
         tree.set("worker.defaults", defaults);

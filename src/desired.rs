@@ -12,6 +12,7 @@ mod limits;
 pub mod lookups;
 pub mod names;
 pub mod network;
+pub mod rename;
 mod security_groups;
 mod shape;
 mod tags;
@@ -19,19 +20,22 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod user_data;
+pub mod zones;
 
 pub use self::assumed::assumed_facts;
 use self::cluster::Cluster;
 use self::context::Context;
+pub use self::limits::USER_DATA_LIMIT;
 pub use self::names::{names, role_prefix, scope};
+pub use self::user_data::merge;
 use crate::autoscaler::{self, node_template};
 use crate::config::Config;
 use crate::config::file::Pool;
 use crate::config::rules::{Report, Section};
 use crate::diagnostic::Diagnostic;
-use crate::image::{choice, family, hardware, lock, versions};
+use crate::image::{choice, family, hardware, lock, own, requirements, versions};
 use crate::model::cluster_autoscaler::DesiredAutoscaler;
-use crate::model::desired::{DesiredPool, WrittenKeys};
+use crate::model::desired::{DesiredPool, PoolNames, WrittenKeys};
 use crate::model::facts::Facts;
 use crate::model::fingerprint::Stamp;
 use crate::model::ignore::Ignored;
@@ -41,7 +45,7 @@ pub use crate::rollout::policy::{order, policy};
 /// The outcome of [`build`].
 #[derive(Debug)]
 pub struct Built {
-    /// One for each pool, in the file's order. They must not be applied if any diagnostic is an error.
+    /// One for each pool or zone of a pool, in the file's order. They must not be applied if any diagnostic is an error.
     pub pools: Vec<DesiredPool>,
     /// `None` when the cluster-autoscaler add-on is off.
     pub addon: Option<DesiredAutoscaler>,
@@ -62,13 +66,22 @@ pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
     };
     let mut report = Report::new(config);
     network::check_network(&context, &mut report.top());
-    names::check(file, &mut report);
     lock::warn(config, facts, &mut report.top());
+    let mut taken = names::Taken::default();
     let pools = report.each_pool(|pool, section| {
-        let desired = build_pool(&context, pool, section);
-        limits::check(&desired, section);
-        desired
+        let mut members = zones::members(file, pool, facts);
+        zones::check(pool, members.len(), section);
+        zones::share_replaces(&mut members, &context.scope, live);
+        let build = |(pool, names): zones::Member| {
+            let names = names::as_made(file, &pool, live, names);
+            taken.check(file, &names, section);
+            let desired = build_pool(&context, &pool, names, section);
+            limits::check(&desired, section);
+            desired
+        };
+        members.into_iter().map(build).collect::<Vec<_>>()
     });
+    let pools = pools.into_iter().flatten().collect();
     let addon = autoscaler::desired::build(&context, &mut report.top());
     // With the wrong account or a missing cluster every look-up fails, so report only that cause.
     let diagnostics = cluster::wrong_place(config, facts).map_or_else(|| report.finish(), |cause| vec![cause]);
@@ -78,15 +91,20 @@ pub fn build(config: &Config, facts: &Facts, live: &Live) -> Built {
 /// The errors that need no look-up, but only show once pools are rendered: clashing names, AWS's size limits,
 /// and images that are not published.
 pub fn check(config: &Config) -> Vec<Diagnostic> {
-    let mut pools = build(config, &assumed_facts(config), &Live::default()).pools.into_iter();
+    let mut pools = build(config, &assumed_facts(config), &Live::default()).pools.into_iter().peekable();
     let mut report = Report::new(config);
-    names::check(&config.file, &mut report);
+    let mut taken = names::Taken::default();
     report.each_pool(|pool, section| {
+        taken.check(&config.file, &names::of_pool(&config.file, pool), section);
         hardware::check_arch(pool, &Facts::default(), section);
         family::check(pool, &Facts::default(), section);
         versions::check_written(&config.file, pool, section);
     });
-    report.each_pool(|_, section| pools.next().map(|desired| limits::check(&desired, section)));
+    report.each_pool(|pool, section| {
+        while let Some(desired) = pools.next_if(|desired| desired.names.pool.in_file() == pool.name) {
+            limits::check(&desired, section);
+        }
+    });
     report.finish()
 }
 
@@ -98,8 +116,7 @@ pub fn warnings(config: &Config) -> Vec<Diagnostic> {
     report.finish()
 }
 
-fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredPool {
-    let names = names::beside(context.live, names::of_pool(context.file, pool));
+fn build_pool(context: &Context, pool: &Pool, names: PoolNames, section: &mut Section) -> DesiredPool {
     hardware::check(pool, context.facts, section);
     family::check(pool, context.facts, section);
     family::check_network(pool, &context.cluster, section);
@@ -108,8 +125,9 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
     group::warn(pool, section);
     group::check_zones(context, pool, section);
     security_groups::check(context, pool, &names, section);
-    let image = choice::choose(context, pool, &names, section);
+    let image = choice::choose(context, pool, &names::for_image(context.file, context.live, &names), section);
     versions::check(context, pool, image.id.as_ref(), image.choice.origin, section);
+    own::check_version(context, pool, &names, &image, section);
     let template = template::build(context, pool, &names, &image);
     DesiredPool {
         role: names.role.as_ref().map(|name| iam::role(context, pool, name, section)),
@@ -128,9 +146,13 @@ fn build_pool(context: &Context, pool: &Pool, section: &mut Section) -> DesiredP
         warm_pool: group::warm_pool(pool),
         policy: crate::rollout::policy::of_pool(pool),
         shape: shape::of(pool, context.facts),
+        matching_types: requirements::matching(pool, context.facts).cloned(),
+        ruled_out: requirements::ruled_out(pool, &names.group, context.facts, context.live),
         ignored: Ignored(pool.ignore.clone()),
         written: WrittenKeys {
-            instance_type: pool.instance_type.is_some() || pool.mixed().is_some_and(|it| !it.instance_types.is_empty()),
+            instance_type: pool.instance_type.is_some()
+                || pool.requirements().is_some()
+                || pool.mixed().is_some_and(|it| !it.instance_types.is_empty()),
             min_size: pool.count.or(pool.auto_scaling_group.min_size).is_some(),
             max_size: pool.count.or(pool.auto_scaling_group.max_size).is_some(),
         },

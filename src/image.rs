@@ -8,6 +8,8 @@ pub mod hardware;
 pub mod lock;
 pub mod lookups;
 pub mod observe;
+pub mod own;
 pub mod pin;
 pub mod plan;
+pub mod requirements;
 pub mod versions;

@@ -2,6 +2,7 @@
 
 mod access;
 pub mod bookkeeping;
+mod boot_keys;
 pub mod commits;
 pub mod discovered;
 pub mod emptying;
@@ -19,6 +20,7 @@ pub mod pool;
 pub mod record;
 mod release;
 mod removal;
+mod rename;
 pub mod role;
 mod safeguards;
 pub mod saved;
@@ -33,6 +35,7 @@ mod template;
 mod user_data;
 pub mod version;
 mod warm_pool;
+mod zones;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -130,6 +133,7 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
     }
     notices.extend(launchable::unchecked(inputs, &steps));
     if inputs.options.applies_file() {
+        notices.extend(rename::hints(inputs, chosen));
         shortage::report(inputs, chosen, &mut steps, &mut notices);
     }
     let Program { plan, work, .. } = program(inputs, steps);
@@ -199,7 +203,7 @@ fn pool_steps(pool: &Pool<'_>, holds: &Holds<'_>, frozen: Option<&Pending>, noti
     let (target, progress) = (version::target(pool), RolloutProgress::of(pool));
     let the_move = progress.as_ref().map(|progress| Move::new(progress, holds, frozen));
     let rollout = the_move.as_ref().map(|it| it.plan(notices)).unwrap_or_default();
-    let mut steps = Vec::new();
+    let mut steps = rename::steps(pool);
     steps.extend(access::stale_entry(pool, notices));
     steps.extend(role::steps(pool, &rollout.old_nodes));
     steps.extend(access::steps(pool, &rollout.old_nodes, notices));

@@ -30,6 +30,7 @@ mod room;
 mod settle;
 mod snapshot;
 mod state;
+pub mod stranded;
 mod surge;
 pub mod transitions;
 mod turn;

@@ -1,5 +1,6 @@
 //! Carries out a run: reads the cloud and the cluster, takes the Lease, and applies the plan through the ports.
 
+mod adoption;
 mod first_nodes;
 pub mod fleet;
 pub mod forecast;

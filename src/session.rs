@@ -89,7 +89,7 @@ pub fn check_pools(options: &Options, known: impl Iterator<Item = PoolName>) -> 
     if options.only.is_empty() {
         return Ok(());
     }
-    let known: BTreeSet<PoolName> = known.collect();
+    let known: BTreeSet<PoolName> = known.flat_map(|pool| [pool.in_file().into(), pool]).collect();
     let Some(name) = options.only.difference(&known).next() else { return Ok(()) };
     let hint = match config::closest(name.as_str(), known.iter().map(PoolName::as_str)) {
         Some(nearest) => format!("did you mean {nearest}?"),

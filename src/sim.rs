@@ -9,6 +9,7 @@ mod cluster;
 pub mod controllers;
 mod groups;
 mod load;
+mod node_groups;
 pub mod nodes;
 pub mod pods;
 mod resources;

@@ -122,7 +122,7 @@ fn after_the_plan(running: &[Installation], intent: &Intent) -> Vec<Installation
 }
 
 fn declared(observed: &ObservedState, file: &File, pool: &DesiredPool) -> Candidate {
-    let written = file.worker.node_pools.iter().filter(|written| written.name.as_str() == pool.names.pool.as_str());
+    let written = file.worker.node_pools.iter().filter(|written| written.name == pool.names.pool.in_file());
     Candidate {
         name: pool.names.group.to_string(),
         tags: tags_after(&observed.scope, pool, observed.live.groups.get(&pool.names.group)),

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::config::file::{Family, Pool, spelling};
+use crate::config::file::{Family, Pool, REQUIREMENTS, Variant, spelling};
 use crate::config::rules::Section;
-use crate::image::hardware;
+use crate::image::{family, hardware, requirements};
 use crate::model::facts::{Facts, InstanceType};
+use crate::model::scheduling::ZONE;
 
 /// Types that are sold as the same size differ a little in memory: c5.large has 4 GiB, and c4.large 3.75.
 const MEMORY_TOLERANCE_PERCENT: u64 = 7;
@@ -26,8 +27,7 @@ pub fn tags(pool: &Pool, facts: &Facts) -> BTreeMap<String, String> {
     taints.sort_by_key(|taint| taint.effect);
     tags.extend(taints.iter().map(|it| (format!("taint/{}", it.key), format!("{}:{}", it.value, spelling(it.effect)))));
 
-    // On Bottlerocket too, where `rootVolume` describes the data disk.
-    tags.insert("resources/ephemeral-storage".to_owned(), format!("{}Gi", pool.root_volume.size));
+    tags.insert("resources/ephemeral-storage".to_owned(), format!("{}Gi", family::storage_size(pool)));
     let devices = devices(pool, facts).into_iter().filter(|(_, count)| *count > 0);
     tags.extend(devices.map(|(name, count)| (format!("resources/{name}"), count.to_string())));
     tags.extend(autoscaler.resources.iter().map(|(name, amount)| (format!("resources/{name}"), amount.clone())));
@@ -35,6 +35,11 @@ pub fn tags(pool: &Pool, facts: &Facts) -> BTreeMap<String, String> {
     let options = autoscaler.options.iter();
     tags.extend(options.map(|(name, it)| (format!("autoscaling-options/{}", name.to_ascii_lowercase()), it.clone())));
     tags
+}
+
+/// The labels by which volumes ask for a zone. cluster-autoscaler ignores both when it balances similar groups.
+pub fn zone_tags(zone: &str) -> [(String, String); 2] {
+    [ZONE, "topology.ebs.csi.aws.com/zone"].map(|key| (format!("label/{key}"), zone.to_owned()))
 }
 
 /// The value of the `windows-build` label, by which pods select a Windows release that their image runs on.
@@ -49,12 +54,13 @@ pub fn windows_build(family: Family) -> Option<&'static str> {
 
 /// The extended resources of the first type, which is the one that cluster-autoscaler models.
 fn devices(pool: &Pool, facts: &Facts) -> [(&'static str, u32); 4] {
-    let first = facts.instance_types.get(pool.first_instance_type()).cloned().unwrap_or_default();
+    let first = pool.first_instance_type().and_then(|name| facts.instance_types.get(name)).cloned().unwrap_or_default();
+    let required = |kind| pool.requirements().map(|it| requirements::least_accelerators(it, kind));
     // On EKS each Windows pod needs an IP address of the node's single interface, and the node itself uses one.
     let addresses = if pool.is_windows() { first.addresses_per_interface.saturating_sub(1) } else { 0 };
     [
-        ("nvidia.com/gpu", first.nvidia_gpus),
-        ("aws.amazon.com/neuron", first.neuron_devices),
+        ("nvidia.com/gpu", required(Variant::Nvidia).unwrap_or(first.nvidia_gpus)),
+        ("aws.amazon.com/neuron", required(Variant::Neuron).unwrap_or(first.neuron_devices)),
         ("vpc.amazonaws.com/efa", hardware::efa_interfaces(pool, facts).unwrap_or(0)),
         ("vpc.amazonaws.com/PrivateIPv4Address", addresses),
     ]
@@ -65,7 +71,12 @@ pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
     if !pool.is_autoscaled() {
         return;
     }
-    let first_name = pool.first_instance_type();
+    if pool.requirements().is_some_and(|it| it.v_cpu_count.least().0 == 0 || it.memory_mib.least().0 == 0) {
+        let message = "cluster-autoscaler takes an empty pool's nodes to have the least vCPUs and memory that \
+            instanceRequirements allows, which is none";
+        section.warning(REQUIREMENTS, message, "give vCpuCount and memoryMiB a min that your pods fit");
+    }
+    let Some(first_name) = pool.first_instance_type() else { return };
     let Some(first) = facts.instance_types.get(first_name) else { return };
     let mut seen = BTreeSet::new();
     for (path, name) in hardware::types(pool).filter(|(_, name)| seen.insert(*name)) {

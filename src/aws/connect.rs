@@ -3,13 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use aws_config::ecs::EcsCredentialsProvider;
+use aws_config::environment::EnvironmentVariableCredentialsProvider;
 use aws_config::identity::IdentityCache;
+use aws_config::meta::credentials::CredentialsProviderChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
+use aws_config::web_identity_token::WebIdentityTokenCredentialsProvider;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::credential_fn::provide_credentials_fn;
 use aws_credential_types::provider::error::CredentialsError;
@@ -19,7 +23,7 @@ use aws_smithy_runtime_api::client::http::SharedHttpClient;
 
 use super::Aws;
 use super::call::Service;
-use super::credentials::CredentialCache;
+use super::credentials::{CredentialCache, NONE_FOUND};
 use super::http::Http;
 use super::same_account::SameAccount;
 use super::web_identity::{Exchange, WebIdentity};
@@ -51,6 +55,19 @@ impl Aws {
     /// The same, with a CI job's `identity` in place of the environment's credentials.
     pub async fn connect_as(settings: &Settings, identity: Option<&WebIdentity>) -> Result<Self> {
         identity.map_or(Ok(()), |identity| identity.check_region(&settings.region))?;
+        Self::connect_from(settings, identity, true).await
+    }
+
+    /// For work that can do without AWS: `None` if no credentials are set up. It never asks for an instance's role,
+    /// since anywhere but on EC2 that is a wait for an address that does not answer.
+    pub async fn connect_if_configured(settings: &Settings) -> Result<Option<Self>> {
+        match Self::connect_from(settings, None, false).await {
+            Err(error) if error.message == NONE_FOUND => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    async fn connect_from(settings: &Settings, identity: Option<&WebIdentity>, asks_instance: bool) -> Result<Self> {
         let ca_bundle = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from);
         let http = Http::new(ca_bundle.as_deref(), ProxyConfig::from_env())
             .map(SharedHttpClient::new)
@@ -59,6 +76,7 @@ impl Aws {
         let source = Source {
             settings: settings.clone(),
             identity: identity.cloned(),
+            asks_instance,
             http: http.clone(),
             same_account: same_account.clone(),
         };
@@ -118,6 +136,8 @@ fn timeouts() -> TimeoutConfig {
 struct Source {
     settings: Settings,
     identity: Option<WebIdentity>,
+    /// Whether the instance metadata is the last place to look.
+    asks_instance: bool,
     http: SharedHttpClient,
     same_account: SameAccount,
 }
@@ -125,6 +145,10 @@ struct Source {
 impl Source {
     async fn credentials(&self) -> provider::Result {
         let mut config = Box::pin(load(&self.settings, &self.http)).await;
+        if !self.asks_instance && self.settings.profile.is_none() {
+            let chain = without_instance_role(&provider_config(&self.settings, &self.http));
+            config = config.into_builder().credentials_provider(SharedCredentialsProvider::new(chain)).build();
+        }
         if let Some(identity) = &self.identity {
             let partition = Partition::of(&self.settings.region);
             let exchange = SharedCredentialsProvider::new(Exchange::new(identity, partition, &config));
@@ -154,21 +178,32 @@ impl ProvideCredentials for Source {
 }
 
 async fn load(settings: &Settings, http: &SharedHttpClient) -> SdkConfig {
-    let region = Region::new(settings.region.clone());
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
-        .region(region.clone())
+        .region(Region::new(settings.region.clone()))
         .http_client(http.clone())
         .timeout_config(timeouts());
     if let Some(name) = &settings.profile {
         // The SDK's own chain would prefer keys in the environment, which may be another account's.
-        let context = ProviderConfig::without_region()
-            .with_region(Some(region))
-            .with_http_client(http.clone())
-            .with_behavior_version(Some(BehaviorVersion::latest()));
+        let context = provider_config(settings, http);
         let profile = ProfileFileCredentialsProvider::builder().configure(&context).profile_name(name).build();
         loader = loader.profile_name(name).credentials_provider(profile);
     }
     loader.load().await
+}
+
+fn provider_config(settings: &Settings, http: &SharedHttpClient) -> ProviderConfig {
+    ProviderConfig::without_region()
+        .with_region(Some(Region::new(settings.region.clone())))
+        .with_http_client(http.clone())
+        .with_behavior_version(Some(BehaviorVersion::latest()))
+}
+
+/// The SDK's own chain, but for its last link.
+fn without_instance_role(context: &ProviderConfig) -> CredentialsProviderChain {
+    CredentialsProviderChain::first_try("Environment", EnvironmentVariableCredentialsProvider::new())
+        .or_else("Profile", ProfileFileCredentialsProvider::builder().configure(context).build())
+        .or_else("WebIdentityToken", WebIdentityTokenCredentialsProvider::builder().configure(context).build())
+        .or_else("EcsContainer", EcsCredentialsProvider::builder().configure(context).build())
 }
 
 /// Constructors that read neither the environment nor the user's files.

@@ -19,6 +19,9 @@ use crate::ports::{Error, ErrorKind, Result};
 /// Used in errors in place of an IAM action.
 const ACTION: &str = "getting AWS credentials";
 
+pub const NONE_FOUND: &str =
+    "found no credentials in the environment, in a profile, or from a container or instance role";
+
 /// Long enough for a `credential_process` that asks for a second factor.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -79,9 +82,7 @@ impl CredentialCache {
                 "a key or the session token holds a line break or another control character; remove it".to_owned()
             }
             Ok(Ok(credentials)) => return Ok(credentials),
-            Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => {
-                "found no credentials in the environment, in a profile, or from a container or instance role".to_owned()
-            }
+            Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => NONE_FOUND.to_owned(),
             Ok(Err(error)) => fault::causes(&error),
             Err(_) => format!("their source gave no answer in {}s", FETCH_TIMEOUT.as_secs()),
         };

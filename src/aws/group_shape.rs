@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use aws_sdk_autoscaling::types as sdk;
 
 use super::number::{signed, unsigned};
+use super::requirements_shape::{read_override, write_override};
 use super::{non_empty, text};
-use crate::model::live::{Group, Instance, Launch, Lifecycle, VersionRef, WarmPool};
+use crate::model::live::{Group, GroupExtras, Instance, Launch, Lifecycle, VersionRef, WarmPool};
 use crate::model::spec::{GroupOptions, GroupSpec, GroupTag, Hook, MixedInstances, WarmPoolSpec, price};
 
 const LOWEST_PRICE: &str = "lowest-price";
@@ -46,6 +47,7 @@ pub fn read(group: &sdk::AutoScalingGroup) -> Option<Group> {
         deleting: group.status().is_some_and(|status| status.to_lowercase().contains("delet")),
         undeletable: group.deletion_protection() == Some(&sdk::DeletionProtection::PreventAllDeletion),
         unrollable: obstacle(group),
+        extras: read_extras(group, template),
         replacements: Default::default(),
     })
 }
@@ -57,6 +59,35 @@ fn read_options(group: &sdk::AutoScalingGroup) -> GroupOptions {
         health_check_grace_period: Some(unsigned(group.health_check_grace_period).unwrap_or(0)),
         termination_policies: non_empty(group.termination_policies().to_vec()).or(Some(vec!["Default".to_owned()])),
         default_instance_warmup: unsigned(group.default_instance_warmup),
+    }
+}
+
+fn read_extras(group: &sdk::AutoScalingGroup, template: Option<&sdk::LaunchTemplateSpecification>) -> GroupExtras {
+    let overrides = group.mixed_instances_policy().and_then(|it| it.launch_template());
+    let overrides = overrides.map_or(&[][..], |it| it.overrides());
+    let launches_otherwise = |entry: &&sdk::LaunchTemplateOverrides| {
+        let own = entry.launch_template_specification().and_then(read_launch);
+        text(entry.image_id()).is_some() || (own.is_some() && own != template.and_then(read_launch))
+    };
+    let role = text(group.service_linked_role_arn());
+    let maintenance = group.instance_maintenance_policy().and_then(|it| unsigned(it.min_healthy_percentage));
+    let reservation = group.capacity_reservation_specification().and_then(|it| it.capacity_reservation_preference());
+    let other = [
+        ("scale-in protection for new instances", group.new_instances_protected_from_scale_in == Some(true)),
+        ("service-linked role", role.is_some_and(|arn| arn.contains("AWSServiceRoleForAutoScaling_"))),
+        ("instance maintenance policy", maintenance.is_some()),
+        ("capacity reservation preference", reservation.is_some_and(|it| it.as_str() != "default")),
+        ("default cooldown", group.default_cooldown.is_some_and(|seconds| seconds != 300)),
+    ];
+    GroupExtras {
+        weights: overrides.iter().filter_map(|it| it.weighted_capacity()?.parse().ok()).collect(),
+        launched_otherwise: overrides
+            .iter()
+            .filter(launches_otherwise)
+            .filter_map(|it| text(it.instance_type()))
+            .collect(),
+        placement_group: text(group.placement_group()),
+        other: other.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect(),
     }
 }
 
@@ -133,9 +164,16 @@ fn read_mixed(policy: &sdk::MixedInstancesPolicy) -> MixedInstances {
     if !mix.distribution_segments().is_empty() {
         other.insert("distribution segments".to_owned());
     }
+    let mut required = overrides.iter().filter_map(|it| it.instance_requirements());
+    let instance_requirements = required.next().map(read_override);
+    if required.next().is_some() {
+        other.insert("there are more sets of instance requirements than the first".to_owned());
+    }
+    let on_demand_default = if instance_requirements.is_some() { LOWEST_PRICE } else { "prioritized" };
     MixedInstances {
+        instance_requirements,
         instance_types: overrides.iter().filter_map(|it| text(it.instance_type())).collect(),
-        on_demand_allocation_strategy: strategy(mix.on_demand_allocation_strategy(), "prioritized"),
+        on_demand_allocation_strategy: strategy(mix.on_demand_allocation_strategy(), on_demand_default),
         on_demand_base_capacity: unsigned(mix.on_demand_base_capacity).unwrap_or(0),
         on_demand_percentage_above_base_capacity: unsigned(mix.on_demand_percentage_above_base_capacity).unwrap_or(100),
         spot_instance_pools: (spot_allocation_strategy == LOWEST_PRICE)
@@ -153,7 +191,6 @@ fn foreign_parts(entry: &sdk::LaunchTemplateOverrides) -> impl Iterator<Item = S
         text(entry.weighted_capacity()).map(|weight| format!("{subject} has weight {weight}")),
         template.map(|own| format!("{subject} has launch template {}, version {}", own.template, own.version)),
         text(entry.image_id()).map(|image| format!("{subject} has image {image}")),
-        entry.instance_requirements().map(|_| format!("{subject} has instance requirements")),
     ]
     .into_iter()
     .flatten()
@@ -163,6 +200,7 @@ fn foreign_parts(entry: &sdk::LaunchTemplateOverrides) -> impl Iterator<Item = S
 pub fn write_mixed(launch: &Launch, mixed: &MixedInstances, no_price: Option<&str>) -> sdk::MixedInstancesPolicy {
     let MixedInstances {
         instance_types,
+        instance_requirements,
         on_demand_allocation_strategy,
         on_demand_base_capacity,
         on_demand_percentage_above_base_capacity,
@@ -171,8 +209,9 @@ pub fn write_mixed(launch: &Launch, mixed: &MixedInstances, no_price: Option<&st
         spot_max_price,
         other: _,
     } = mixed;
-    let overrides =
-        instance_types.iter().map(|name| sdk::LaunchTemplateOverrides::builder().instance_type(name).build());
+    let entry = sdk::LaunchTemplateOverrides::builder;
+    let by_attribute = instance_requirements.iter().map(|it| entry().instance_requirements(write_override(it)).build());
+    let overrides = instance_types.iter().map(|name| entry().instance_type(name).build()).chain(by_attribute);
     let template = sdk::LaunchTemplate::builder()
         .launch_template_specification(write_launch(launch))
         .set_overrides(non_empty(overrides));

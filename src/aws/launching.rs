@@ -9,9 +9,11 @@ use super::Aws;
 use super::call::required;
 use super::ec2::{any_of, exactly};
 use super::number::unsigned;
+use super::requirements_shape::write_for_ec2;
 use super::template_shape::read_tags;
+use crate::model::facts::TypeSearch;
 use crate::model::quota::{Quota, Running};
-use crate::model::spec::Tags;
+use crate::model::spec::{InstanceRequirements, Tags};
 use crate::ports::{Launching, Result};
 
 #[async_trait]
@@ -48,6 +50,24 @@ impl Launching for Aws {
             found.extend(listed.into_iter().filter_map(|it| Some((it.instance_type?.to_string(), it.location?))));
         }
         Ok(found)
+    }
+
+    async fn matching_types(&self, search: &TypeSearch) -> Result<BTreeSet<String>> {
+        const ACTION: &str = "ec2:GetInstanceTypesFromInstanceRequirements";
+        // This call takes no price protection.
+        let unpriced = InstanceRequirements {
+            on_demand_max_price_percentage_over_lowest_price: None,
+            spot_max_price_percentage_over_lowest_price: None,
+            max_spot_price_as_percentage_of_optimal_on_demand_price: None,
+            ..search.requirements.clone()
+        };
+        let request = (self.ec2.client.get_instance_types_from_instance_requirements())
+            .architecture_types(search.arch.as_str().into())
+            .virtualization_types(sdk::VirtualizationType::Hvm)
+            .instance_requirements(write_for_ec2(&unpriced));
+        let send = |token| request.clone().set_next_token(token).send();
+        let listed = self.ec2.list(ACTION, send, |page| (page.instance_types, page.next_token)).await?;
+        Ok(listed.into_iter().filter_map(|it| it.instance_type).collect())
     }
 
     async fn free_addresses(&self, subnets: &BTreeSet<String>) -> Result<BTreeMap<String, u32>> {

@@ -9,7 +9,8 @@ use super::Aws;
 use super::call::{Cursor, batches, required};
 use super::ec2::any_of;
 use super::number::{unsigned, unsigned_long};
-use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::facts::{Account, Attributes, ClusterFacts, Image, InstanceType};
+use crate::model::spec::Volume;
 use crate::ports::{Lookups, Result};
 
 /// SSM's limit.
@@ -120,8 +121,36 @@ fn instance_type(info: &sdk::InstanceTypeInfo) -> Option<(String, InstanceType)>
             unsigned(network.efa_info().and_then(|efa| efa.maximum_efa_interfaces())).unwrap_or(1)
         }),
         hibernates: info.hibernation_supported().unwrap_or_default(),
+        attributes: Some(attributes(info)),
     };
     Some((info.instance_type()?.as_str().to_owned(), facts))
+}
+
+fn attributes(info: &sdk::InstanceTypeInfo) -> Attributes {
+    let maker = |name: Option<&str>| match name?.to_ascii_lowercase().as_str() {
+        "aws" => Some("amazon-web-services".to_owned()),
+        known @ ("intel" | "amd" | "apple" | "nvidia") => Some(known.to_owned()),
+        _ => None,
+    };
+    let gpus = info.gpu_info().map_or(&[][..], |it| it.gpus());
+    let fpgas = info.fpga_info().map_or(&[][..], |it| it.fpgas());
+    let inference = info.inference_accelerator_info().map_or(&[][..], |it| it.accelerators());
+    let neuron = info.neuron_info().map_or(&[][..], |it| it.neuron_devices());
+    let media = info.media_accelerator_info().map_or(&[][..], |it| it.accelerators());
+    // A type has one kind, which EC2 may list twice. A share of a GPU is listed with a count of 0.
+    let counts = (gpus.iter().map(|it| it.count).chain(fpgas.iter().map(|it| it.count)))
+        .chain(inference.iter().map(|it| it.count).chain(neuron.iter().map(|it| it.count)))
+        .chain(media.iter().map(|it| it.count));
+    let local_storage = info.instance_storage_info().and_then(|it| u32::try_from(it.total_size_in_gb?).ok());
+    Attributes {
+        cpu_manufacturer: maker(info.processor_info().and_then(|it| it.manufacturer())),
+        bare_metal: info.bare_metal().unwrap_or_default(),
+        burstable: info.burstable_performance_supported().unwrap_or_default(),
+        local_storage_gb: local_storage.unwrap_or_default(),
+        accelerators: counts.map(|count| unsigned(count).unwrap_or(0).max(1)).max().unwrap_or(0),
+        gpu_manufacturer: maker(gpus.first().and_then(|it| it.manufacturer())),
+        gpu_name: gpus.first().and_then(|it| it.name()).map(|name| name.to_ascii_lowercase().replace(' ', "-")),
+    }
 }
 
 fn image(image: sdk::Image) -> Option<(String, Image)> {
@@ -130,9 +159,25 @@ fn image(image: sdk::Image) -> Option<(String, Image)> {
         return None;
     }
     let facts = Image {
+        disks: image.block_device_mappings().iter().filter_map(disk).collect(),
+        from_aws: image.image_owner_alias() == Some("amazon"),
         name: image.name.unwrap_or_default(),
         arch: image.architecture.map(|arch| arch.as_str().to_owned()).unwrap_or_default(),
         root_device: image.root_device_name.unwrap_or_default(),
     };
     Some((image.image_id?, facts))
+}
+
+fn disk(mapping: &sdk::BlockDeviceMapping) -> Option<(String, Volume)> {
+    let ebs = mapping.ebs()?;
+    let volume = Volume {
+        size: unsigned(ebs.volume_size),
+        kind: ebs.volume_type().map(|kind| kind.as_str().to_owned()),
+        iops: unsigned(ebs.iops),
+        throughput: unsigned(ebs.throughput),
+        delete_on_termination: ebs.delete_on_termination.unwrap_or(true),
+        // Its snapshot, and the encryption that comes with that, go with the image.
+        ..Volume::default()
+    };
+    Some((mapping.device_name.clone()?, volume))
 }

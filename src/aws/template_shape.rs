@@ -3,6 +3,7 @@
 mod foreign;
 mod interfaces;
 mod options;
+mod user_data;
 
 use std::collections::BTreeMap;
 
@@ -12,13 +13,13 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::number::{signed, unsigned};
 use super::{non_empty, text};
-use crate::model::digest;
 use crate::model::spec::{CapacityReservation, Tags, TemplateData, Volume, price};
 
 pub fn write(data: &TemplateData) -> sdk::RequestLaunchTemplateData {
     let TemplateData {
         image_id,
         instance_type,
+        instance_requirements: _,
         instance_profile,
         security_group_ids,
         key_name,
@@ -94,16 +95,12 @@ pub fn read(data: &sdk::ResponseLaunchTemplateData) -> TemplateData {
     let market = data.instance_market_options();
     let mut other = foreign::settings(data, &interfaces);
     other.retain(|path, _| !has_field(path));
-    let user_data = text(data.user_data()).and_then(|encoded| {
-        let decoded = BASE64.decode(&encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-        if decoded.is_none() {
-            other.insert("userData".to_owned(), format!("not text (digest {})", digest::of_text(&encoded, 16)));
-        }
-        decoded
-    });
+    let (user_data, form) = text(data.user_data()).map(|encoded| user_data::read(&encoded)).unwrap_or_default();
+    other.extend(form.map(|form| ("userData".to_owned(), form)));
     TemplateData {
         image_id: text(data.image_id()),
         instance_type: spelled(data.instance_type()),
+        instance_requirements: data.instance_requirements().map(super::requirements_shape::read_template),
         instance_profile: data.iam_instance_profile().and_then(|profile| text(profile.arn()).or(text(profile.name()))),
         security_group_ids: data.security_group_ids().iter().chain(inner_groups).cloned().collect(),
         key_name: text(data.key_name()),

@@ -98,7 +98,7 @@ impl Command {
 
 pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
     match command {
-        Command::Init(args) => init::run(&args, ui),
+        Command::Init(args) => init::run(&args, ui).await,
         Command::Validate(args) => validate::run(&args, ui),
         Command::Plan(args) => plan::run(&args, ui).await,
         Command::Apply(args) => apply::run(&args, ui).await,

@@ -63,6 +63,11 @@ impl<'a, 't> Checker<'a, 't> {
             self.problems.add(focus, Diagnostic::error(message).hint(hint));
             return Node { span: node.span, kind: Kind::Rejected };
         }
+        if node.text() == Some(super::BLANK) {
+            let problem = Diagnostic::error(format!("{} is still to be filled in", self.subject()));
+            self.problems.add(focus, problem.hint("the notes that `import` left at the end of the file say with what"));
+            return Node { span: node.span, kind: Kind::Rejected };
+        }
         let structured = shape.forms.iter().find_map(|form| match (form, &node.kind) {
             (_, Kind::Rejected) | (Form::Any, _) => Some(node.kind.clone()),
             (Form::Section(section), Kind::Map(entries)) => Some(self.section(entries, section, shape, focus)),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::file::{AutoscalerCredentials, File, WINDOWS_DISK};
+use super::file::{AutoscalerCredentials, File, OnDemandStrategy, REQUIREMENTS, WINDOWS_DISK};
 use super::limits::{DISCOVER_ENTRIES, POOLS, SUBNETS, Weight};
 use super::paths::POOLS_PATH;
 use super::problems::Problems;
@@ -25,7 +25,7 @@ pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Opti
     }
     let weight = written_out(root, Some(&defaults.value));
     weight.check().map_err(|fault| fault.at(problems.text.locate(defaults.key_span)))?;
-    edit_pools(root, |pool| *pool = merge(&without_other_size(&defaults.value, pool), pool, Some(shape::pool())));
+    edit_pools(root, |pool| *pool = merge(&without_rivals(&defaults.value, pool), pool, Some(shape::pool())));
     Ok(Some(defaults))
 }
 
@@ -42,12 +42,19 @@ fn written_out(root: &Node, defaults: Option<&Node>) -> Weight {
     Weight::of(root).plus(inherited.times(list(POOLS_PATH).len())).plus(subnets)
 }
 
-/// Fills in a default that depends on another key: Windows does not fit the usual root volume.
-pub fn by_family(mut file: File, root: &Node) -> File {
+/// Fills in the defaults that depend on another key: Windows does not fit the usual root volume, and types that are
+/// chosen by attribute have no priority.
+pub fn by_other_keys(mut file: File, root: &Node) -> File {
     let written = root.get(POOLS_PATH).map(Node::items).unwrap_or_default();
     for (pool, written) in file.worker.node_pools.iter_mut().zip(written) {
         if pool.is_windows() && written.get("rootVolume.size").is_none_or(Node::is_null) {
             pool.root_volume.size = WINDOWS_DISK;
+        }
+        if let Some(mixed) = &mut pool.auto_scaling_group.mixed_instances
+            && mixed.instance_requirements.is_some()
+            && written.get("autoScalingGroup.mixedInstances.onDemandAllocationStrategy").is_none_or(Node::is_null)
+        {
+            mixed.on_demand_allocation_strategy = OnDemandStrategy::LowestPrice;
         }
     }
     file
@@ -93,17 +100,19 @@ pub fn edit_pools(root: &mut Node, edit: impl FnMut(&mut Node)) {
     }
 }
 
-/// `count` and the group's bounds are two ways to give one setting, so a pool that uses one inherits neither.
-fn without_other_size(defaults: &Node, pool: &Node) -> Node {
-    const BOUNDS: [&str; 2] = ["autoScalingGroup.minSize", "autoScalingGroup.maxSize"];
+/// Where there are two ways to give one setting, a pool that uses one does not inherit the other.
+fn without_rivals(defaults: &Node, pool: &Node) -> Node {
+    const RIVALS: [(&str, &str); 4] = [
+        ("count", "autoScalingGroup.minSize"),
+        ("count", "autoScalingGroup.maxSize"),
+        ("amiId", "image.ssmParameter"),
+        ("autoScalingGroup.mixedInstances.instanceTypes", REQUIREMENTS),
+    ];
     let mut defaults = defaults.clone();
-    if pool.get("count").is_some() {
-        for bound in BOUNDS {
-            defaults.take(bound);
+    for (used, rival) in RIVALS.into_iter().flat_map(|(one, other)| [(one, other), (other, one)]) {
+        if pool.get(used).is_some() {
+            defaults.take(rival);
         }
-    }
-    if BOUNDS.iter().any(|bound| pool.get(bound).is_some()) {
-        defaults.take("count");
     }
     defaults
 }

@@ -9,6 +9,7 @@ mod iam;
 mod instance;
 mod machine;
 mod pool;
+mod replaces;
 mod rollout;
 
 use schemars::JsonSchema;
@@ -21,6 +22,7 @@ pub use self::iam::*;
 pub use self::instance::*;
 pub use self::machine::*;
 pub use self::pool::*;
+pub use self::replaces::*;
 pub use self::rollout::*;
 
 /// The region of a file that has nothing on AWS.
@@ -37,8 +39,8 @@ const INSTANCE_TYPE: &str = r"^[a-z][a-z0-9-]*\.[a-z0-9-]+$";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct File {
-    /// The cluster's name, as EKS knows it. It starts the name of every resource.
-    #[schemars(regex(pattern = "^[0-9A-Za-z][0-9A-Za-z_-]{0,99}$"))]
+    /// The cluster's name, as EKS knows it. It starts the name of every resource. Dots need `apiServer`.
+    #[schemars(regex(pattern = "^[0-9A-Za-z][0-9A-Za-z_.-]{0,99}$"))]
     pub cluster_name: String,
     /// The AWS region, such as `us-west-2`. A file that only discovers groups on Google Cloud needs none.
     #[schemars(regex(pattern = "^([a-z]{2,4}(-[a-z]+)+-[0-9]+|global)$"))]

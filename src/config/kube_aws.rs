@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 use self::keys::Fate;
 use super::paths::POOLS_PATH;
 use super::problems::Problems;
+use super::source::Text;
 use super::tree::{Entry, Node, Span};
 use super::{defaults, suggest};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Location};
 
 /// Top-level keys that every pool inherits, each with its name in a pool.
 pub const INHERITED: [(&str, &str); 3] = [("amiId", "amiId"), ("keyName", "keyName"), ("stackTags", "instanceTags")];
@@ -193,6 +194,15 @@ pub fn report(root: &Node, skipped: &Skipped, problems: &mut Problems) {
     for pool in root.get(POOLS_PATH).into_iter().flat_map(Node::items) {
         warn_of_other_defaults(pool, problems);
     }
+}
+
+/// For a file with errors: what it is, if it has a key that `kube-aws init` wrote into each of its own.
+pub fn way_in(text: &Text) -> Option<Diagnostic> {
+    let keys = ["kmsKeyArn:", "s3URI:", "externalDNSName:", "apiEndpoints:"];
+    text.as_str().lines().find(|line| keys.iter().any(|key| line.starts_with(key)))?;
+    let notice = Diagnostic::notice("the file is a kube-aws file, which needs changes before poolwright can use it");
+    let hint = "`poolwright import FILE` converts it, and lists what you have to fill in";
+    Some(notice.hint(hint).at(Location::whole_file(text.name())))
 }
 
 fn warn_of_other_defaults(pool: &Node, problems: &mut Problems) {

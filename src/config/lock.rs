@@ -58,11 +58,12 @@ pub struct Settings {
     pub variant: String,
     pub version: Option<String>,
     pub kubernetes_version: Option<String>,
+    pub ssm_parameter: Option<String>,
 }
 
 impl Settings {
-    fn members(&self) -> [(&'static str, Option<&str>); 6] {
-        let Self { region, family, arch, variant, version, kubernetes_version } = self;
+    fn members(&self) -> [(&'static str, Option<&str>); 7] {
+        let Self { region, family, arch, variant, version, kubernetes_version, ssm_parameter } = self;
         [
             ("region", Some(region)),
             ("family", Some(family)),
@@ -70,6 +71,7 @@ impl Settings {
             ("variant", Some(variant)),
             ("version", version.as_deref()),
             ("kubernetesVersion", kubernetes_version.as_deref()),
+            ("ssmParameter", ssm_parameter.as_deref()),
         ]
     }
 

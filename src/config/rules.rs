@@ -12,8 +12,10 @@ mod machine;
 mod node;
 mod partition;
 mod report;
+mod requirements;
 mod rollout;
 mod tags;
+pub mod takes;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -36,7 +38,8 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
         machine::check(pool, section);
         instance::check(pool, section);
         family::check(pool, section);
-        update::check(pool, section);
+        requirements::check(pool, section);
+        update::check(file, pool, section);
         node::check(pool, section);
         tags::check(file, pool, section);
         autoscaled_pool::check(file, pool, section);

@@ -5,9 +5,9 @@
 use super::lookups;
 use crate::config::Config;
 use crate::config::file::{File, Variant, spelling};
-use crate::image::{self, architecture, choice, family, lock};
+use crate::image::{self, architecture, choice, family, lock, requirements};
 use crate::model::digest;
-use crate::model::facts::{Account, ClusterFacts, Facts, Image, InstanceType};
+use crate::model::facts::{Account, ClusterFacts, Facts, Image, InstanceType, TypeSearch};
 use crate::model::partition::Partition;
 
 const ACCOUNT: &str = "123456789012";
@@ -35,13 +35,20 @@ pub fn assumed_facts(config: &Config) -> Facts {
     facts.subnet_zones = answer(lookups::subnet_ids(file, &facts), |subnet| format!("zone-of-{subnet}"));
     facts.parameters = answer(image::lookups::parameters(file, &facts), |name| id("ami", name));
     for pool in &file.worker.node_pools {
+        if let Some(search) = requirements::search(pool, &facts) {
+            let (name, known) = least_type(&search);
+            facts.instance_types.insert(name.clone(), known);
+            facts.launch.searches.push((search, vec![name]));
+        }
         let published = || facts.parameters.get(&choice::parameter(file, pool, &facts)?).cloned();
         let unnamed = pool.ami_id.clone().or_else(published).map(|id| (id, String::new()));
         let locked = lock::locked(file, &config.lock, pool, &facts).map(|entry| (entry.id.clone(), entry.name.clone()));
         let arch = architecture::arch(pool, &facts);
         let root_device = family::usual_root(pool).to_owned();
         for (id, name) in unnamed.into_iter().chain(locked) {
-            facts.images.insert(id, Image { name, arch: arch.clone(), root_device: root_device.clone() });
+            facts
+                .images
+                .insert(id, Image { name, arch: arch.clone(), root_device: root_device.clone(), ..Image::default() });
         }
     }
     facts
@@ -89,5 +96,24 @@ fn instance_type(name: &str) -> InstanceType {
         addresses_per_interface: 2,
         efa_interfaces: 1,
         hibernates: true,
+        attributes: None,
     }
+}
+
+/// The smallest type that `search` could find, under a name that it allows.
+fn least_type(TypeSearch { requirements: required, arch }: &TypeSearch) -> (String, InstanceType) {
+    let usual = instance_type("");
+    let least = |min: u32, usual: u32| if min > 0 { min } else { usual };
+    let vcpus = least(required.v_cpu_count.least().0, usual.vcpus);
+    let memory = least(required.memory_mib.least().0, vcpus.saturating_mul(2048));
+    let pattern = required.allowed_instance_types.first().map_or("any.*", String::as_str);
+    let known = InstanceType {
+        arch: arch.clone(),
+        vcpus,
+        memory_mib: memory.into(),
+        nvidia_gpus: requirements::least_accelerators(required, Variant::Nvidia),
+        neuron_devices: requirements::least_accelerators(required, Variant::Neuron),
+        ..usual
+    };
+    (pattern.replace('*', &format!("{vcpus}vcpu-{memory}mib")), known)
 }

@@ -6,7 +6,7 @@ use super::lookups;
 use crate::config::Config;
 use crate::config::file::File;
 use crate::diagnostic::Diagnostic;
-use crate::model::facts::Facts;
+use crate::model::facts::{ClusterFacts, Facts};
 
 /// What a node must know to join, from the file or else from EKS.
 #[derive(Default)]
@@ -30,14 +30,18 @@ impl<'a> Cluster<'a> {
                 service_cidr: &server.service_cidr,
                 security_group: None,
             },
-            (None, Some(eks)) => Self {
-                name,
-                endpoint: &eks.endpoint,
-                certificate_authority: eks.certificate_authority.clone(),
-                service_cidr: eks.service_cidr.as_deref().unwrap_or_default(),
-                security_group: eks.security_group_id.as_ref(),
-            },
+            (None, Some(eks)) => Self::of_eks(name, eks),
             (None, None) => Self { name, ..Self::default() },
+        }
+    }
+
+    pub fn of_eks(name: &'a str, eks: &'a ClusterFacts) -> Self {
+        Self {
+            name,
+            endpoint: &eks.endpoint,
+            certificate_authority: eks.certificate_authority.clone(),
+            service_cidr: eks.service_cidr.as_deref().unwrap_or_default(),
+            security_group: eks.security_group_id.as_ref(),
         }
     }
 

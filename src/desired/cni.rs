@@ -70,6 +70,7 @@ pub fn grant(context: &Context, pool: &Pool, live: Option<&RoleSpec>) -> Option<
 fn is_lacking(pool: &Pool) -> bool {
     let mut actions = pool.iam.policy.statements.iter().flat_map(|statement| &statement.actions);
     pool.iam.instance_profile.is_none()
+        && pool.iam.role.serves_cni()
         && !pool.is_windows()
         && !pool.iam.role.managed_policies.iter().any(|policy| iam_name(&policy.arn) == POLICY_NAME)
         && !actions.any(|action| action.eq_ignore_ascii_case(ASSIGN))

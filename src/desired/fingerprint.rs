@@ -20,6 +20,10 @@ pub fn of(context: &Context, pool: &Pool, names: &PoolNames, data: &TemplateData
     Fingerprint::new(|input| match input {
         Input::Image if image.choice.floats => json!({"source": image.source}),
         Input::Image => json!(data.image_id),
+        // This only tells which requirements a node was launched under. See `DesiredPool::ruled_out_for`.
+        Input::InstanceType if pool.requirements().is_some() => {
+            json!(pool.requirements().map(|it| it.clone().normal()))
+        }
         // A mixed pool's nodes are compared with its list, so that adding a type replaces none.
         Input::InstanceType => json!(data.instance_type.as_ref().filter(|_| pool.mixed().is_none())),
         Input::Labels => json!(pool.labels()),

@@ -49,6 +49,7 @@ fn mixed_instances(pool: &Pool, mixed: &file::MixedInstances) -> MixedInstances 
     let by_price = mixed.spot_strategy() == SpotStrategy::LowestPrice;
     MixedInstances {
         instance_types: pool.instance_types().into_iter().map(str::to_owned).collect(),
+        instance_requirements: mixed.instance_requirements.clone().map(spec::InstanceRequirements::normal),
         on_demand_allocation_strategy: spelling(mixed.on_demand_allocation_strategy),
         on_demand_base_capacity: mixed.on_demand_base_capacity,
         on_demand_percentage_above_base_capacity: mixed.on_demand_percentage(),

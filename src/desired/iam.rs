@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cni::{self, Grant};
 use super::context::Context;
 use crate::autoscaler;
-use crate::config::file::{self, Effect, NODE_POLICIES, Pool};
+use crate::config::file::{self, Effect, Pool};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
 use crate::image::family;
@@ -17,7 +17,7 @@ use crate::model::partition::Partition;
 pub fn role(context: &Context, pool: &Pool, name: &str, section: &mut Section) -> RoleSpec {
     let (role, partition) = (&pool.iam.role, Partition::of(&context.file.region));
     let lent = context.file.lends_role_to_autoscaler(pool).then(|| autoscaler::desired::policy::statements(context));
-    let needed = NODE_POLICIES.map(|name| partition.aws_managed_policy(name));
+    let needed = role.node_policies().map(|name| partition.aws_managed_policy(name));
     let mut spec = RoleSpec {
         path: path(pool).to_owned(),
         trust_policy: trust_in_ec2(partition),

@@ -6,7 +6,7 @@ use crate::model::iam::INLINE_POLICY_LIMIT;
 use crate::model::marks::{GROUP_TAG_LIMIT, NODE_TEMPLATE, RESERVED_GROUP_TAGS};
 
 /// In bytes, before base64.
-const USER_DATA_LIMIT: usize = 16 * 1024;
+pub const USER_DATA_LIMIT: usize = 16 * 1024;
 const TAG_KEY_LIMIT: usize = 128;
 
 pub fn check(pool: &DesiredPool, section: &mut Section) {

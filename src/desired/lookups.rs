@@ -60,6 +60,10 @@ impl<'a> Subnets<'a> {
         Self(file.subnets.iter().filter_map(|subnet| Some((&subnet.name, subnet_id(subnet, facts)?))).collect())
     }
 
+    pub fn id(&self, name: &String) -> Option<&'a String> {
+        self.0.get(name).copied()
+    }
+
     pub fn of(&self, pool: &Pool) -> BTreeSet<String> {
         if pool.subnets.is_empty() {
             return self.0.values().copied().cloned().collect();

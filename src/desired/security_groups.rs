@@ -23,7 +23,8 @@ pub fn declared(context: &Context, pool: &Pool, names: &PoolNames) -> BTreeSet<S
     let was_left_off = || {
         let is_as_before = |stamp: &Stamp| stamp.fingerprint.is_of(Input::SecurityGroups, &json!(both));
         let launched = launched(context, names).filter(|it| it.data.security_group_ids == pool.security_groups());
-        launched.is_some_and(|it| it.stamp.as_ref().is_some_and(is_as_before)) && running_with_clusters(context, names) == 0
+        launched.is_some_and(|it| it.stamp.as_ref().is_some_and(is_as_before))
+            && running_with_clusters(context, names) == 0
     };
     if pool.cluster_security_group == Some(false) && !was_left_off() { pool.security_groups() } else { both }
 }
@@ -34,7 +35,9 @@ pub fn attached(context: &Context, pool: &Pool, names: &PoolNames) -> BTreeSet<S
     let brings_one = if context.facts.launch.unchecked.contains_key(&Lookup::SecurityGroups) {
         // The tags cannot be read, so go by what a run that could read them decided.
         let before = launched(context, names).map(|it| &it.data.security_group_ids);
-        before.is_some_and(|ids| !ids.is_disjoint(&own) && context.cluster.security_group.is_none_or(|id| !ids.contains(id)))
+        before.is_some_and(|ids| {
+            !ids.is_disjoint(&own) && context.cluster.security_group.is_none_or(|id| !ids.contains(id))
+        })
     } else {
         !tagged(context, &own).is_empty()
     };
@@ -49,7 +52,9 @@ fn with_clusters(context: &Context, pool: &Pool) -> BTreeSet<String> {
 fn running_with_clusters(context: &Context, names: &PoolNames) -> usize {
     let running = context.live.groups.get(&names.group).into_iter().flat_map(|group| group.running());
     let versions = running.filter_map(|instance| context.live.version(instance.launch.as_ref()?));
-    versions.filter(|it| context.cluster.security_group.is_some_and(|id| it.data.security_group_ids.contains(id))).count()
+    versions
+        .filter(|it| context.cluster.security_group.is_some_and(|id| it.data.security_group_ids.contains(id)))
+        .count()
 }
 
 pub fn check(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Section) {

@@ -1,17 +1,20 @@
 //! What a pool's next node registers with, so that a rollout can tell whether pods would fit on it.
 
 use crate::autoscaler::node_template;
-use crate::config::file::{Pool, spelling};
-use crate::image::architecture;
-use crate::model::facts::Facts;
+use crate::config::file::{Pool, Variant, spelling};
+use crate::image::{architecture, requirements};
+use crate::model::facts::{Facts, InstanceType};
 use crate::model::labels::{Resources, Taint};
 use crate::model::quantity::thousandths;
 use crate::model::scheduling::{INSTANCE_TYPE, NodeShape};
 
 pub fn of(pool: &Pool, facts: &Facts) -> NodeShape {
-    let known = pool.instance_types().into_iter().filter_map(|name| Some((name, facts.instance_types.get(name)?)));
+    let matching = requirements::matching(pool, facts).into_iter().flatten().map(String::as_str);
+    let names = pool.instance_types().into_iter().chain(matching);
+    let known = names.filter_map(|name| Some((name, facts.instance_types.get(name)?)));
     let smallest = known.filter(|(_, it)| it.vcpus > 0).min_by_key(|(_, it)| (it.vcpus, it.memory_mib));
-    let instance_type = smallest.map_or(pool.first_instance_type(), |(name, _)| name);
+    let instance_type = smallest.map(|(name, _)| name).or(pool.first_instance_type()).unwrap_or_default();
+    let size = smallest.map(|(_, it)| it.clone()).or_else(|| least_required(pool));
 
     let arch = if architecture::arch(pool, facts) == "arm64" { "arm64" } else { "amd64" };
     let os = if pool.is_windows() { "windows" } else { "linux" };
@@ -24,9 +27,10 @@ pub fn of(pool: &Pool, facts: &Facts) -> NodeShape {
         ("beta.kubernetes.io/instance-type", instance_type),
     ];
     let build = node_template::windows_build(pool.image.family).map(|it| ("node.kubernetes.io/windows-build", it));
-    let own = own.into_iter().chain(build).map(|(key, value)| (key.to_owned(), value.to_owned()));
+    let own = own.into_iter().chain(build).filter(|(_, value)| !value.is_empty());
+    let own = own.map(|(key, value)| (key.to_owned(), value.to_owned()));
 
-    let amounts = smallest.into_iter().flat_map(|(_, it)| {
+    let amounts = size.into_iter().flat_map(|it| {
         [
             ("cpu", pool.cpu_options.vcpus().unwrap_or(it.vcpus).to_string()),
             ("memory", format!("{}Mi", it.memory_mib)),
@@ -47,4 +51,17 @@ pub fn of(pool: &Pool, facts: &Facts) -> NodeShape {
         instance_type: instance_type.to_owned(),
         capacity,
     }
+}
+
+/// The size that every type of a pool with instance requirements has, if they give one.
+fn least_required(pool: &Pool) -> Option<InstanceType> {
+    let required = pool.requirements()?;
+    let least = InstanceType {
+        vcpus: required.v_cpu_count.least().0,
+        memory_mib: required.memory_mib.least().0.into(),
+        nvidia_gpus: requirements::least_accelerators(required, Variant::Nvidia),
+        neuron_devices: requirements::least_accelerators(required, Variant::Neuron),
+        ..InstanceType::default()
+    };
+    (least.vcpus > 0 && least.memory_mib > 0).then_some(least)
 }

@@ -13,8 +13,9 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames) -> GroupTags {
         let shared = context.file.addons.cluster_autoscaler.iam.scope_tag.clone();
         tags.extend(shared.map(|key| (key, GroupTag::group_only("true"))));
         let discovery = context.scope.discovery_keys().into_iter().zip(["true", "owned"].map(str::to_owned));
-        let template =
-            node_template::tags(pool, context.facts).into_iter().map(|(key, it)| (format!("{NODE_TEMPLATE}{key}"), it));
+        let zone = names.pool.zone().into_iter().flat_map(node_template::zone_tags);
+        let template = zone.chain(node_template::tags(pool, context.facts));
+        let template = template.map(|(key, it)| (format!("{NODE_TEMPLATE}{key}"), it));
         tags.extend(discovery.chain(template).map(|(key, value)| (key, GroupTag::group_only(value))));
     }
     tags.extend(pool.instance_tags.iter().map(|(key, value)| (key.clone(), GroupTag::propagated(value))));

@@ -63,6 +63,7 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
         name: _,
         count: _,
         subnets: _,
+        per_zone: _,
         capacity_rebalance: _,
         auto_scaling_group: _,
         autoscaling: _,
@@ -87,7 +88,8 @@ pub fn build(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) 
     }
     TemplateData {
         image_id: image.id.clone(),
-        instance_type: Some(pool.first_instance_type().to_owned()),
+        instance_type: pool.first_instance_type().map(str::to_owned),
+        instance_requirements: None,
         instance_profile: handed_profile.or_else(|| names.role.clone()),
         security_group_ids: security_groups::attached(context, pool, names),
         key_name: key_name.clone().filter(|name| !name.is_empty()),

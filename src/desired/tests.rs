@@ -1,6 +1,8 @@
 mod families;
 mod from_zero;
 mod images;
+mod own_images;
+mod requirements;
 mod rollout;
 
 use super::*;

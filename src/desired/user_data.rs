@@ -11,6 +11,7 @@ mod reserved_memory;
 mod shell;
 mod windows;
 
+pub use self::bottlerocket::merge;
 use super::cluster::Cluster;
 use crate::config::file::{Family, Pool, spelling};
 use crate::model::facts::Facts;

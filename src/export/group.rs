@@ -45,7 +45,10 @@ pub fn properties(pool: &DesiredPool, template: &str) -> Value {
 }
 
 fn policy(mixed: &MixedInstances, launch: &Value) -> Value {
-    let overrides: Value = mixed.instance_types.iter().map(|name| json!({ "InstanceType": name })).collect();
+    let listed = mixed.instance_types.iter().map(|name| json!({ "InstanceType": name }));
+    let required =
+        mixed.instance_requirements.iter().map(|it| json!({ "InstanceRequirements": capitalised(it.written()) }));
+    let overrides: Value = listed.chain(required).collect();
     json!({
         "LaunchTemplate": {"LaunchTemplateSpecification": launch, "Overrides": overrides},
         "InstancesDistribution": {
@@ -57,6 +60,19 @@ fn policy(mixed: &MixedInstances, launch: &Value) -> Value {
             "SpotMaxPrice": mixed.spot_max_price,
         },
     })
+}
+
+/// With a capital at the start of every key, which is all that CloudFormation spells differently.
+fn capitalised(value: Value) -> Value {
+    let member = |(mut key, value): (String, Value)| {
+        key.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        (key, capitalised(value))
+    };
+    match value {
+        Value::Object(members) => members.into_iter().map(member).collect(),
+        Value::Array(items) => items.into_iter().map(capitalised).collect(),
+        scalar => scalar,
+    }
 }
 
 fn hook((name, hook): (&String, &Hook)) -> Value {

@@ -16,6 +16,7 @@ pub fn data(data: &TemplateData, own_profile: Option<&str>) -> Value {
     let TemplateData {
         image_id,
         instance_type,
+        instance_requirements: _,
         instance_profile,
         security_group_ids,
         key_name,

@@ -2,10 +2,22 @@
 
 use crate::config::file::{Arch, Pool, Variant, spelling};
 use crate::model::facts::Facts;
+use crate::model::spec::InstanceRequirements;
+
+/// The maker of Graviton and Inferentia, as instance requirements spell it.
+pub const AWS: &str = "amazon-web-services";
 
 /// The pool's architecture, as EC2 spells it.
 pub fn arch(pool: &Pool, facts: &Facts) -> String {
-    pool.image.arch.map_or_else(|| arch_of_type(pool.first_instance_type(), facts), spelling)
+    let in_file = pool.image.arch.or(pool.requirements().map(arch_by_attributes));
+    in_file.map_or_else(|| arch_of_type(pool.first_instance_type().unwrap_or_default(), facts), spelling)
+}
+
+/// `arm64` where nothing else could match. AWS launches only the types that can run the image.
+fn arch_by_attributes(required: &InstanceRequirements) -> Arch {
+    let allowed = &required.allowed_instance_types;
+    let by_name = !allowed.is_empty() && allowed.iter().all(|pattern| arch_by_name(pattern) == Arch::Arm64);
+    if by_name || required.cpu_manufacturers.iter().eq([AWS]) { Arch::Arm64 } else { Arch::X86_64 }
 }
 
 pub fn arch_of_type(name: &str, facts: &Facts) -> String {

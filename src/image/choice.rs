@@ -12,11 +12,14 @@ use crate::desired::context::Context;
 use crate::diagnostic::Diagnostic;
 use crate::model::desired::PoolNames;
 use crate::model::facts::Facts;
-use crate::model::image::{ALIAS, ImageChoice, ImageOrigin};
+use crate::model::image::{ALIAS, ImageChoice, ImageOrigin, is_image_id};
 use crate::model::live::{Live, Version};
 use crate::model::{digest, marks};
 
 const SOURCE_DIGITS: usize = 12;
+
+/// The Kubernetes versions that are tried against a digest are below 1.100.
+const MINOR_VERSIONS: u32 = 100;
 
 /// What images call their root device. The first is Amazon Linux's.
 const ROOT_DEVICES: [&str; 2] = ["/dev/xvda", "/dev/sda1"];
@@ -35,6 +38,9 @@ type Found = (String, ImageOrigin, String);
 
 /// The SSM parameter that holds the pool's published image.
 pub fn parameter(file: &File, pool: &Pool, facts: &Facts) -> Option<String> {
+    if let Some(own) = &pool.image.ssm_parameter {
+        return Some(own.clone());
+    }
     let kubernetes = file.written_version(pool).or_else(|| Some(facts.cluster.as_ref()?.version.clone()))?;
     family::parameter(pool, &kubernetes, &architecture::arch(pool, facts), pool.image.version.as_deref())
 }
@@ -44,14 +50,33 @@ pub fn choose(context: &Context, pool: &Pool, names: &PoolNames, section: &mut S
     let found = find(context, pool, names, &source, section);
     let (id, origin, reason) =
         found.map_or((None, ImageOrigin::Published, String::new()), |(id, origin, reason)| (Some(id), origin, reason));
-    let choice = ImageChoice { origin, reason, floats: pool.image.update != Update::Pinned };
-    let behind_alias = id.as_ref().and_then(|id| context.facts.parameters.get(id.strip_prefix(ALIAS)?));
-    let root_device = root_device(context, pool, names, behind_alias.or(id.as_ref()));
+    let (floats, is_own) = (pool.image.update != Update::Pinned, pool.own_image_key().is_some());
+    let choice = ImageChoice { origin, reason, floats, is_own };
+    let root_device = root_device(context, pool, names, id.as_ref().map(|id| resolved(context.facts, id)));
     if let Some(index) = pool.additional_volumes.iter().position(|volume| volume.device == root_device) {
         let path = format!("additionalVolumes[{index}].device");
         section.error(&path, format!("{root_device} is the image's root device"), "size that one with rootVolume");
     }
     Chosen { id, root_device, source, choice }
+}
+
+/// The image that `id` stands for now, which is another only for an alias.
+pub fn resolved<'a>(facts: &'a Facts, id: &'a String) -> &'a String {
+    id.strip_prefix(ALIAS).and_then(|name| facts.parameters.get(name)).unwrap_or(id)
+}
+
+/// Whether the group launches `image` already, under image settings that differ only in `kubernetesVersion`.
+pub fn only_version_changes(context: &Context, pool: &Pool, names: &PoolNames, image: &Chosen) -> bool {
+    let Some((stamp, data)) = versions(context.live, names).find_map(|it| Some((it.stamp.as_ref()?, &it.data))) else {
+        return false;
+    };
+    // A stamp holds only a digest of the settings.
+    let mut earlier = (0..MINOR_VERSIONS).map(|minor| Some(format!("1.{minor}"))).chain([None]);
+    let was = |version: Option<String>| {
+        let source = |variant| source_at(version.as_deref(), pool, context.facts, variant);
+        [family::variant(pool), Variant::Standard].into_iter().any(|variant| source(variant) == stamp.image_source)
+    };
+    data.image_id == image.id && stamp.image_source != image.source && earlier.any(was)
 }
 
 fn find(context: &Context, pool: &Pool, names: &PoolNames, source: &str, section: &mut Section) -> Option<Found> {
@@ -63,6 +88,7 @@ fn find(context: &Context, pool: &Pool, names: &PoolNames, source: &str, section
     }
     if let Some(entry) = lock::locked(file, lock, pool, facts) {
         check_described(facts, pool, &entry.id, section);
+        warn_of_parameter(pool, facts, &entry.id, section);
         // Without credentials the published image is made up, and has no name.
         let newest = newest(file, pool, facts).filter(|id| facts.named(id).name.is_some());
         note_newer(facts, &entry.id, newest, section);
@@ -74,8 +100,10 @@ fn find(context: &Context, pool: &Pool, names: &PoolNames, source: &str, section
             let alias = format!("{ALIAS}{}", parameter(file, pool, facts)?);
             return found(&alias, ImageOrigin::AtLaunch, "EC2 looks it up at each launch");
         }
-        return found(id, ImageOrigin::Published, "it is the newest for the pool's image settings");
+        let own = pool.image.ssm_parameter.as_ref().map(|_| "image.ssmParameter holds it");
+        return found(id, ImageOrigin::Published, own.unwrap_or("it is the newest for the pool's image settings"));
     };
+    warn_of_parameter(pool, facts, kept, section);
     if pool.image.update == Update::Pinned {
         note_newer(facts, kept, newest(file, pool, facts), section);
     } else if let Some((id, reason)) = follow::next(pool, &names.group, kept, (facts, live), section) {
@@ -93,7 +121,8 @@ fn variant(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Sect
     let standard = source(context.file, pool, context.facts, Variant::Standard);
     let applied =
         versions(context.live, names).find_map(|it| Some((it.stamp.as_ref()?, it.data.instance_type.as_ref()?)));
-    if !applied.is_some_and(|(stamp, name)| stamp.image_source == standard && name == pool.first_instance_type()) {
+    let first = pool.first_instance_type();
+    if !applied.is_some_and(|(stamp, name)| stamp.image_source == standard && Some(name.as_str()) == first) {
         return wanted;
     }
     if pool.ami_id.is_none() {
@@ -103,14 +132,20 @@ fn variant(context: &Context, pool: &Pool, names: &PoolNames, section: &mut Sect
     Variant::Standard
 }
 
-/// A stored format. The cluster's own version is left out, so that upgrading the control plane replaces no node.
+/// The cluster's own version is left out, so that upgrading the control plane replaces no node.
 fn source(file: &File, pool: &Pool, facts: &Facts, variant: Variant) -> String {
+    source_at(file.written_version(pool).as_deref(), pool, facts, variant)
+}
+
+/// A stored format.
+fn source_at(kubernetes: Option<&str>, pool: &Pool, facts: &Facts, variant: Variant) -> String {
     let written = json!({
         "family": pool.image.family,
         "arch": architecture::arch(pool, facts),
         "variant": variant,
         "version": pool.image.version,
-        "kubernetesVersion": file.written_version(pool),
+        "kubernetesVersion": kubernetes,
+        "ssmParameter": pool.image.ssm_parameter,
     });
     digest::of_value(&written, SOURCE_DIGITS)
 }
@@ -145,15 +180,39 @@ fn last_applied<'a>(live: &'a Live, names: &PoolNames, source: &str) -> Option<&
 }
 
 fn newest<'a>(file: &File, pool: &Pool, facts: &'a Facts) -> Option<&'a String> {
-    facts.parameters.get(&parameter(file, pool, facts)?)
+    facts.parameters.get(&parameter(file, pool, facts)?).filter(|value| is_image_id(value))
+}
+
+/// What is wrong with the pool's own parameter, and what to do. Its value is never shown, since it may be a secret.
+fn parameter_fault(pool: &Pool, facts: &Facts) -> Option<(String, &'static str)> {
+    let name = pool.image.ssm_parameter.as_ref()?;
+    match facts.parameters.get(name) {
+        None => Some((
+            format!("the SSM parameter {name} does not exist"),
+            "check its name and region; a parameter that another account shares goes by its ARN",
+        )),
+        Some(value) if !is_image_id(value) => Some((
+            format!("the SSM parameter {name} does not hold an image id"),
+            "it has to be a String with nothing but an id, such as ami-0123456789abcdef0",
+        )),
+        Some(_) => None,
+    }
+}
+
+/// Only a warning, since the pool has an image, and an error would stop every command for every pool.
+fn warn_of_parameter(pool: &Pool, facts: &Facts, kept: &str, section: &mut Section) {
+    if let Some((fault, hint)) = parameter_fault(pool, facts) {
+        section.warning("image.ssmParameter", format!("{fault}; {kept} is kept"), hint);
+    }
 }
 
 /// The image that is published for the pool now, checked.
 pub fn published<'a>(file: &File, pool: &Pool, facts: &'a Facts, section: &mut Section) -> Option<&'a String> {
     let id = newest(file, pool, facts);
-    match id {
-        Some(id) => check_described(facts, pool, id, section),
-        None => section.error(
+    match (id, parameter_fault(pool, facts)) {
+        (Some(id), _) => check_described(facts, pool, id, section),
+        (None, Some((fault, hint))) => section.error("image.ssmParameter", fault, hint),
+        (None, None) => section.error(
             "image",
             format!("no image is published at the SSM parameter {}", parameter(file, pool, facts).unwrap_or_default()),
             "check kubernetesVersion, image.variant and image.version, or give amiId",

@@ -1,6 +1,6 @@
 //! What differs between operating systems: where their images are published, and which disks they have.
 
-use super::architecture;
+use super::{architecture, requirements};
 use crate::config::file::{Arch, Family, Pool, Variant, spelling};
 use crate::config::rules::Section;
 use crate::desired::cluster::Cluster;
@@ -9,7 +9,9 @@ use crate::model::facts::Facts;
 /// The root device of Amazon Linux and of Bottlerocket.
 pub const LINUX_ROOT: &str = "/dev/xvda";
 const WINDOWS_ROOT: &str = "/dev/sda1";
-const BOTTLEROCKET_DATA: &str = "/dev/xvdb";
+pub const BOTTLEROCKET_DATA: &str = "/dev/xvdb";
+/// The size in GiB of the data disk in Bottlerocket's images.
+pub const BOTTLEROCKET_DATA_SIZE: u32 = 20;
 
 /// The SSM parameter of a published image, at `version` or else the newest. `Custom` publishes none.
 pub fn parameter(pool: &Pool, kubernetes: &str, arch: &str, version: Option<&str>) -> Option<String> {
@@ -46,11 +48,20 @@ pub fn parameter(pool: &Pool, kubernetes: &str, arch: &str, version: Option<&str
     Some(format!("/aws/service/{path}/image_id"))
 }
 
-/// The variant that the file names, else the one with drivers for the pool's instance types.
+/// The variant that the file names, else the one with drivers for the pool's instance types. An image of the pool's own
+/// SSM parameter has no variants.
 ///
-/// It follows from names alone, so that no answer from EC2 can change a pool's image.
+/// It follows from the file alone, so that no answer from EC2 can change a pool's image.
 pub fn variant(pool: &Pool) -> Variant {
     let family = pool.image.family;
+    if pool.image.ssm_parameter.is_some() {
+        return Variant::Standard;
+    }
+    if let Some(required) = pool.requirements() {
+        let published = family.variants(known_arch(pool, &Facts::default()));
+        let wanted = requirements::accelerator(required).filter(|variant| published.contains(variant));
+        return pool.image.variant.or(wanted).unwrap_or_default();
+    }
     let wanted = |name: &str| {
         architecture::accelerator_by_name(name)
             .filter(|variant| family.variants(architecture::arch_by_name(name)).contains(variant))
@@ -65,6 +76,17 @@ pub fn sized_device<'a>(pool: &Pool, root: Option<&'a str>) -> &'a str {
     if pool.image.family == Family::Bottlerocket { BOTTLEROCKET_DATA } else { root.unwrap_or(usual_root(pool)) }
 }
 
+/// The size in GiB of the disk that holds pods' ephemeral storage.
+pub fn storage_size(pool: &Pool) -> u32 {
+    // For a `Custom` image, only the user data shows that it is Bottlerocket.
+    let has_settings = |text: &String| toml::from_str::<toml::Table>(text).is_ok_and(|it| it.contains_key("settings"));
+    if !pool.user_data.as_ref().is_some_and(has_settings) {
+        return pool.root_volume.size;
+    }
+    let data = pool.additional_volumes.iter().find(|volume| volume.device == BOTTLEROCKET_DATA);
+    data.map_or(BOTTLEROCKET_DATA_SIZE, |volume| volume.size)
+}
+
 pub fn usual_root(pool: &Pool) -> &'static str {
     if pool.is_windows() { WINDOWS_ROOT } else { LINUX_ROOT }
 }
@@ -74,10 +96,14 @@ pub fn access_entry_type(pool: &Pool) -> &'static str {
     if pool.is_windows() { "EC2_WINDOWS" } else { "EC2_LINUX" }
 }
 
+fn known_arch(pool: &Pool, facts: &Facts) -> Arch {
+    if architecture::arch(pool, facts) == spelling(Arch::Arm64) { Arch::Arm64 } else { Arch::X86_64 }
+}
+
 /// Whether the family has an image for the pool's architecture and variant.
 pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
     let family = pool.image.family;
-    let arch = if architecture::arch(pool, facts) == spelling(Arch::Arm64) { Arch::Arm64 } else { Arch::X86_64 };
+    let arch = known_arch(pool, facts);
     let (name, variants) = (spelling(family), family.variants(arch));
     if variants.is_empty() {
         let message = format!("{name} has no {} image", spelling(arch));

@@ -6,7 +6,7 @@ use std::fmt;
 use super::{architecture, hardware};
 use crate::config::file::{File, Pool, Update};
 use crate::config::rules::Section;
-use crate::desired::names::{self};
+use crate::desired::zones::{self, Member};
 use crate::model::facts::Facts;
 use crate::model::ids::GroupName;
 use crate::model::live::Live;
@@ -45,7 +45,18 @@ impl Release {
     }
 
     fn parameter(&self, pool: &Pool, facts: &Facts) -> String {
-        format!("/aws/service/bottlerocket/{}/{}/{self}/image_id", self.variant, architecture::arch(pool, facts))
+        pool.image.ssm_parameter.clone().unwrap_or_else(|| {
+            format!("/aws/service/bottlerocket/{}/{}/{self}/image_id", self.variant, architecture::arch(pool, facts))
+        })
+    }
+
+    /// A pool's own parameter holds one release at a time, which the image's name has to show.
+    fn image<'a>(&self, pool: &Pool, facts: &'a Facts) -> Option<&'a String> {
+        let is_named = |id| facts.images.get(id).and_then(|image| Self::of_image(&image.name)).as_ref() == Some(self);
+        facts
+            .parameters
+            .get(&self.parameter(pool, facts))
+            .filter(|id| pool.image.ssm_parameter.is_none() || is_named(*id))
     }
 }
 
@@ -56,16 +67,16 @@ impl fmt::Display for Release {
     }
 }
 
-/// The pools that follow their nodes, with their groups.
-pub fn followers(file: &File) -> impl Iterator<Item = (&Pool, GroupName)> {
+/// The groups that follow their nodes.
+pub fn followers<'a>(file: &'a File, facts: &'a Facts) -> impl Iterator<Item = Member<'a>> {
     let pools = file.worker.node_pools.iter().filter(|pool| pool.image.update == Update::FollowNodes);
-    pools.map(|pool| (pool, names::of_pool(file, pool).group))
+    pools.flat_map(|pool| zones::members(file, pool, facts))
 }
 
 /// The parameters that hold the images of the versions that nodes run.
 pub fn parameters(file: &File, facts: &Facts, live: &Live) -> BTreeSet<String> {
-    followers(file)
-        .flat_map(|(pool, group)| census(live, &group).into_keys().map(move |release| release.parameter(pool, facts)))
+    followers(file, facts)
+        .flat_map(|(pool, names)| census(live, &names.group).into_keys().map(move |it| it.parameter(&pool, facts)))
         .collect()
 }
 
@@ -92,7 +103,7 @@ pub(super) fn next(
     let mut newest_first = census.iter().rev().filter(|(_, count)| enough(**count)).peekable();
     newest_first.peek()?;
 
-    let image_of = |release: &Release| facts.parameters.get(&release.parameter(pool, facts));
+    let image_of = |release: &Release| release.image(pool, facts);
     let by_name = facts.images.get(kept).and_then(|image| Release::of_image(&image.name));
     let by_parameter = || census.keys().find(|release| image_of(release).is_some_and(|id| id == kept)).cloned();
     let Some(launched) = by_name.or_else(by_parameter) else {

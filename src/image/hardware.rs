@@ -1,11 +1,12 @@
 //! What a pool's instance types can do.
 
 use super::architecture::{self, arch, arch_of_type};
-use super::family;
-use crate::config::file::{Pool, PoolState, Variant};
+use super::{family, requirements};
+use crate::config::file::{Pool, PoolState, REQUIREMENTS, Variant};
 use crate::config::rules::Section;
 use crate::diagnostic::Diagnostic;
 use crate::model::facts::{Facts, InstanceType};
+use crate::model::words;
 
 /// EC2 hibernates no Linux instance with this much memory.
 const HIBERNATION_LIMIT_GIB: u64 = 150;
@@ -41,6 +42,7 @@ pub fn check_arch(pool: &Pool, facts: &Facts, section: &mut Section) {
 
 pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
     check_arch(pool, facts, section);
+    check_matching(pool, facts, section);
     for (path, name) in types(pool) {
         let actual = arch_of_type(name, facts);
         match facts.instance_types.get(name) {
@@ -58,11 +60,31 @@ fn check_abilities(pool: &Pool, name: &str, known: &InstanceType, path: &str, se
     if pool.efa && known.efa_interfaces == 0 {
         section.error(path, format!("{name} takes no Elastic Fabric Adapter"), "choose another type, or remove efa");
     }
-    let unchosen = pool.image.variant.is_none() && pool.ami_id.is_none();
+    let unchosen = pool.image.variant.is_none() && pool.own_image_key().is_none();
     if known.nvidia_gpus > 0 && unchosen && family::variant(pool) == Variant::Standard {
         let warning = Diagnostic::warning(format!("{name} has NVIDIA GPUs, but the standard image has no drivers"));
         section.add(warning.hint("set image.variant: to nvidia if there is one, or to standard if you install them"));
     }
+    check_hibernation(pool, name, known, path, section);
+}
+
+/// Only the file can be in error here: the types that match change as AWS adds new ones.
+fn check_matching(pool: &Pool, facts: &Facts, section: &mut Section) {
+    let Some(required) = pool.requirements() else { return };
+    if let Some(max) = required.memory_mib.max {
+        let largest = InstanceType { memory_mib: max.0.into(), hibernates: true, ..InstanceType::default() };
+        check_hibernation(pool, "type of memoryMiB.max", &largest, REQUIREMENTS, section);
+    }
+    let matching = requirements::matching(pool, facts).into_iter().flatten();
+    let without_efa = matching.filter(|name| facts.instance_types.get(*name).is_some_and(|it| it.efa_interfaces == 0));
+    let without_efa = words::some_of(without_efa);
+    if pool.efa && !without_efa.is_empty() {
+        let message = format!("instanceRequirements matches types that take no Elastic Fabric Adapter: {without_efa}");
+        section.warning(REQUIREMENTS, message, "leave them out with allowedInstanceTypes: AWS cannot launch them");
+    }
+}
+
+fn check_hibernation(pool: &Pool, name: &str, known: &InstanceType, path: &str, section: &mut Section) {
     if pool.warm().is_none_or(|warm| warm.pool_state != PoolState::Hibernated) {
         return;
     }
@@ -77,15 +99,21 @@ fn check_abilities(pool: &Pool, name: &str, known: &InstanceType, path: &str, se
 
 pub fn check_described(facts: &Facts, pool: &Pool, id: &str, section: &mut Section) {
     let wanted = architecture::arch(pool, facts);
-    match facts.images.get(id) {
-        Some(image) if image.arch != wanted => section.error(
-            "amiId",
-            format!("the image {id} is {}, but {} needs {wanted}", image.arch, pool.first_instance_type()),
+    let key = pool.own_image_key().unwrap_or("amiId");
+    match (facts.images.get(id), pool.first_instance_type()) {
+        (Some(image), Some(name)) if image.arch != wanted => section.error(
+            key,
+            format!("the image {id} is {}, but {name} needs {wanted}", image.arch),
             "choose an image and an instance type of one architecture",
         ),
-        Some(_) => {}
-        None => section.warning(
-            "amiId",
+        (Some(image), None) if image.arch != wanted => section.error(
+            key,
+            format!("the image {id} is {}, but the pool is {wanted}", image.arch),
+            format!("set image.arch to {}, or choose another image", image.arch),
+        ),
+        (Some(_), _) => {}
+        (None, _) => section.warning(
+            key,
             format!("EC2 does not describe the image {id}"),
             "check that it is in this region and shared with the account: otherwise no node will launch",
         ),

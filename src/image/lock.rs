@@ -23,6 +23,7 @@ pub fn settings(file: &File, pool: &Pool, facts: &Facts) -> Settings {
         variant: spelling(family::variant(pool)),
         version: pool.image.version.clone(),
         kubernetes_version: file.written_version(pool),
+        ssm_parameter: pool.image.ssm_parameter.clone(),
     }
 }
 
@@ -44,7 +45,9 @@ pub fn warn(config: &Config, facts: &Facts, section: &mut Section) {
         };
         if !why.is_empty() {
             let message = format!("the lock file's entry for pool {} is stale and is ignored: {why}", entry.pool);
-            section.add(Diagnostic::warning(message).at(location.clone()).hint("run `poolwright pin`"));
+            let renamed = if pools.contains_key(&entry.pool) { "" } else { ", or rename the entry with its pool" };
+            let hint = format!("run `poolwright pin`{renamed}");
+            section.add(Diagnostic::warning(message).at(location.clone()).hint(hint));
         }
     }
 }

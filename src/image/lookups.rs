@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::choice;
 use crate::config::Config;
 use crate::config::file::{File, Update};
-use crate::desired::names;
+use crate::desired::{names, zones};
 use crate::model::facts::Facts;
+use crate::model::image::is_image_id;
 use crate::model::live::Live;
 
 /// The SSM parameters to look up. `facts` must already hold the cluster and the instance types.
@@ -19,11 +20,13 @@ pub fn parameters(file: &File, facts: &Facts) -> BTreeSet<String> {
 pub fn images(Config { file, lock, .. }: &Config, facts: &Facts) -> BTreeSet<String> {
     let locked = lock.entries().map(|(entry, _)| &entry.id);
     let pinned = file.worker.node_pools.iter().filter_map(|pool| pool.ami_id.as_ref());
-    pinned.chain(locked).chain(facts.parameters.values()).cloned().collect()
+    pinned.chain(locked).chain(facts.parameters.values().filter(|it| is_image_id(it))).cloned().collect()
 }
 
 /// The images that `Pinned` pools may keep. Only an image's name tells which Kubernetes version it has.
-pub fn kept_images(file: &File, live: &Live) -> BTreeSet<String> {
+pub fn kept_images(file: &File, facts: &Facts, live: &Live) -> BTreeSet<String> {
     let pools = file.worker.node_pools.iter().filter(|pool| pool.image.update == Update::Pinned);
-    pools.filter_map(|pool| choice::applied(live, &names::beside(live, names::of_pool(file, pool)))).cloned().collect()
+    let groups = pools.flat_map(|pool| zones::members(file, pool, facts));
+    let groups = groups.map(|(pool, usual)| names::for_image(file, live, &names::as_made(file, &pool, live, usual)));
+    groups.filter_map(|names| choice::applied(live, &names)).cloned().collect()
 }

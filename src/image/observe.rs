@@ -4,15 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::facts::Facts;
 use crate::model::ids::GroupName;
+use crate::model::image::is_image_id;
 use crate::model::live::Group;
 use crate::ports::{CloudRead, ClusterRead, Result};
 use crate::rollout::NodeIndex;
 
 /// Adds to `facts` those of `ids` that it lacks.
 pub async fn describe(cloud: &dyn CloudRead, facts: &mut Facts, mut ids: BTreeSet<String>) -> Result<()> {
-    ids.retain(|id| id.starts_with("ami-") && !facts.images.contains_key(id));
+    ids.retain(|id| is_image_id(id) && !facts.images.contains_key(id));
     if !ids.is_empty() {
         facts.images.extend(cloud.lookups().images(&ids).await?);
+    }
+    Ok(())
+}
+
+/// Adds to `facts` those of these instance types that it lacks.
+pub async fn describe_types(cloud: &dyn CloudRead, facts: &mut Facts, mut names: BTreeSet<String>) -> Result<()> {
+    names.retain(|name| !facts.instance_types.contains_key(name));
+    if !names.is_empty() {
+        facts.instance_types.extend(cloud.lookups().instance_types(&names).await?);
     }
     Ok(())
 }

@@ -41,12 +41,12 @@ pub fn check(context: &Context, pool: &Pool, image: Option<&String>, origin: Ima
     // A locked image stays as it is while the control plane is upgraded.
     let named = image.and_then(|id| in_name(&context.facts.images.get(id)?.name));
     let Some(node) = named.or(written) else { return };
-    let (path, remedy) = match (named, &pool.ami_id) {
-        (Some(_), Some(_)) => ("amiId", "use"),
+    let (path, remedy) = match (named, pool.own_image_key()) {
+        (Some(_), Some(key)) => (key, "use"),
         (Some(_), None) if named != written => ("image", "run `poolwright pin`, or set kubernetesVersion to one of"),
         _ => ("kubernetesVersion", "use"),
     };
-    let oldest = plane.saturating_sub(if plane < SKEW_SINCE { SKEW - 1 } else { SKEW });
+    let oldest = oldest(plane);
     if (oldest..=plane).contains(&node) {
         return;
     }
@@ -61,9 +61,18 @@ pub fn check(context: &Context, pool: &Pool, image: Option<&String>, origin: Ima
     }
 }
 
+fn oldest(plane: u32) -> u32 {
+    plane.saturating_sub(if plane < SKEW_SINCE { SKEW - 1 } else { SKEW })
+}
+
+/// Whether a control plane takes nodes of this version.
+pub fn may_join(node: &str, plane: &str) -> bool {
+    minor(node).zip(minor(plane)).is_none_or(|(node, plane)| (oldest(plane)..=plane).contains(&node))
+}
+
 fn check_published(pool: &Pool, node: u32, section: &mut Section) {
     let (family, range) = (spelling(pool.image.family), published(pool.image.family));
-    if pool.ami_id.is_some() || range.contains(&node) {
+    if pool.own_image_key().is_some() || range.contains(&node) {
         return;
     }
     let hint = if node > *range.end() {
@@ -79,7 +88,7 @@ fn minor(version: &str) -> Option<u32> {
 }
 
 /// The Kubernetes minor version in the name of an AWS image. In other names a number may mean something else.
-fn in_name(image: &str) -> Option<u32> {
+pub fn in_name(image: &str) -> Option<u32> {
     let published = ["amazon-eks-", "bottlerocket-aws-k8s-", "Windows_Server-"].iter().any(|it| image.starts_with(it));
     image.split('-').find_map(minor).filter(|_| published)
 }

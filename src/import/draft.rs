@@ -3,15 +3,19 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-/// Stands for a value that only the user knows. `validate` takes it for no id, name, number or switch.
-pub const BLANK: &str = "<fill in>";
+use super::defaults;
+use super::remarks::Remarks;
+pub use crate::config::BLANK;
+use crate::config::lock::Entry;
 
 #[derive(Debug, Default)]
 pub struct Draft {
     keys: Map<String, Value>,
     pools: Vec<Value>,
-    notes: Vec<String>,
-    blanks: Vec<String>,
+    notes: Remarks,
+    blanks: Remarks,
+    /// For the lock file. A pool's own entry gets its name when the pool is added.
+    pub locked: Vec<Entry>,
 }
 
 impl Draft {
@@ -27,6 +31,10 @@ impl Draft {
         let mut keys = path.split('.');
         let first = self.keys.get(keys.next()?)?;
         keys.try_fold(first, |value, key| value.get(key))
+    }
+
+    pub fn unset(&mut self, path: &str) {
+        remove(&mut self.keys, path);
     }
 
     /// Writes a default of the other tool's where the input said nothing.
@@ -46,24 +54,27 @@ impl Draft {
 
     /// Asks for a value without writing [`BLANK`], for a key that would take any text.
     pub fn ask(&mut self, path: &str, what: &str) {
-        self.blanks.push(format!("{path}: {what}"));
+        self.check(format!("{path}: {what}"));
     }
 
     /// Something that has to be looked at before an apply, though there is no key to fill in.
     pub fn check(&mut self, what: String) {
-        self.blanks.push(what);
+        self.blanks.add(what, None);
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
-        self.notes.push(note.into());
+        self.notes.add(note.into(), None);
+    }
+
+    /// A note of a pool's that others may share, though each has its own `detail`.
+    pub fn note_with(&mut self, detail: String, note: &str) {
+        self.notes.add(note.to_owned(), Some(detail));
     }
 
     /// Adds what an item of a list has to say, and gives its keys.
     pub fn absorb(&mut self, subject: &str, item: Self) -> Value {
-        // Long enough for any name that is valid. Each note gets a copy.
-        let subject: String = subject.chars().take(100).collect();
-        self.notes.extend(item.notes.iter().map(|note| format!("{subject}: {note}")));
-        self.blanks.extend(item.blanks.iter().map(|blank| format!("{subject}: {blank}")));
+        self.notes.add_part(&short(subject), item.notes);
+        self.blanks.add_part(&short(subject), item.blanks);
         Value::Object(item.keys)
     }
 
@@ -72,9 +83,20 @@ impl Draft {
         if pool.get("autoscaling.clusterAutoscaler.enabled") == Some(&json!(true)) {
             self.set("addons.clusterAutoscaler.enabled", true);
         }
-        let name = pool.get("name").and_then(text).unwrap_or_default();
-        let pool = self.absorb(&format!("pool {name}"), pool);
-        self.pools.push(pool);
+        let name = short(&pool.get("name").and_then(text).unwrap_or_default());
+        self.notes.add_pool(&name, pool.notes);
+        self.blanks.add_pool(&name, pool.blanks);
+        self.locked.extend(pool.locked.into_iter().map(|entry| Entry { pool: name.clone(), ..entry }));
+        self.pools.push(Value::Object(pool.keys));
+    }
+
+    /// Moves a key from the pools to the top of the file, if they all have the same value for it.
+    pub fn hoist(&mut self, key: &str) {
+        let first = self.pools.first().and_then(|pool| pool.get(key)).cloned();
+        if self.pools.iter().all(|pool| pool.get(key) == first.as_ref()) {
+            self.pools.iter_mut().filter_map(Value::as_object_mut).for_each(|pool| drop(pool.remove(key)));
+            self.set(key, first);
+        }
     }
 
     pub fn has_pools(&self) -> bool {
@@ -94,22 +116,31 @@ impl Draft {
             // The cluster has its own already, and an import must not install over it.
             self.set("addons.clusterAutoscaler.deploy", false);
             // Without a role, apply would make one and bind it to the service account of the one that runs.
-            self.set("addons.clusterAutoscaler.iam.credentials", "IRSA");
-            self.require(
-                "addons.clusterAutoscaler.iam.roleArn",
-                "the role that cluster-autoscaler has today; change `credentials` if it does not use IRSA",
-            );
+            self.or("addons.clusterAutoscaler.iam.credentials", "IRSA");
+            if self.get("addons.clusterAutoscaler.iam.credentials").is_some_and(|it| it != "NodeRole") {
+                self.require(
+                    "addons.clusterAutoscaler.iam.roleArn",
+                    "the role that cluster-autoscaler has today; change `credentials` if it does not use IRSA",
+                );
+            }
             self.note(
                 "cluster-autoscaler is left as it is installed; remove `deploy: false` to have poolwright run it",
             );
         }
+        let (shared, count) = (defaults::extract(&mut self.pools), self.pools.len());
+        self.set("worker.defaults", shared);
         insert(&mut self.keys, "worker.nodePools", self.pools.into());
-        (self.keys, self.notes, self.blanks)
+        (self.keys, self.notes.into_lines(count), self.blanks.into_lines(count))
     }
 
     pub fn into_notes(self) -> Vec<String> {
-        self.notes
+        self.notes.into_lines(self.pools.len())
     }
+}
+
+/// Long enough for any name that is valid. Each note gets a copy.
+fn short(subject: &str) -> String {
+    subject.chars().take(100).collect()
 }
 
 fn insert(map: &mut Map<String, Value>, path: &str, value: Value) {
@@ -121,6 +152,25 @@ fn insert(map: &mut Map<String, Value>, path: &str, value: Value) {
             }
         }
     }
+}
+
+/// Also removes the sections that this leaves empty.
+pub fn remove(map: &mut Map<String, Value>, path: &str) {
+    let (step, rest) = path.split_once('.').map_or((path, None), |(step, rest)| (step, Some(rest)));
+    let Some(key) = spelling(map, step).cloned() else { return };
+    if let Some(rest) = rest {
+        let Some(Value::Object(inner)) = map.get_mut(&key) else { return };
+        remove(inner, rest);
+        if !inner.is_empty() {
+            return;
+        }
+    }
+    map.remove(&key);
+}
+
+/// The key as `map` has it. eksctl takes its keys in any case.
+pub fn spelling<'a>(map: &'a Map<String, Value>, key: &str) -> Option<&'a String> {
+    map.get_key_value(key).map(|(key, _)| key).or_else(|| map.keys().find(|it| it.eq_ignore_ascii_case(key)))
 }
 
 /// How a pool refers to top-level subnets.

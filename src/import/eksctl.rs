@@ -1,142 +1,246 @@
 //! An eksctl `ClusterConfig`: its `nodeGroups` and `managedNodeGroups`.
+//!
+//! A key of a group that is not read here is listed as work left, unless it is known to change nothing on a node.
 
+mod addon_policies;
+mod autoscaler;
+mod boot;
+mod capacity;
 mod iam;
+mod image;
 mod machine;
 mod network;
+mod tags;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use self::autoscaler::Autoscaler;
 use self::network::Network;
 use super::draft::{Draft, text};
-use super::input::{Input, Renames};
+use super::input::{Input, Renames, get, switch};
+use crate::image::versions::may_join;
+use crate::model::live::Group;
 
 pub const POOL_LISTS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
 /// What each pool may get a copy of.
-pub const SHARED: [&str; 3] = ["metadata.tags", "vpc.subnets", "availabilityZones"];
-
-const DEFAULT_SIZE: u64 = 2;
+pub const SHARED: [&str; 4] = ["metadata.tags", "vpc.subnets", "vpc.sharedNodeSecurityGroup", "availabilityZones"];
 
 const SAME: Renames = &[
     ("name", "name"),
-    ("securityGroups.attachIDs", "securityGroupIds"),
     ("classicLoadBalancerNames", "loadBalancer.names"),
     ("targetGroupARNs", "targetGroup.arns"),
-    ("maxInstanceLifetime", "autoScalingGroup.maxInstanceLifetime"),
-    ("updateConfig.maxUnavailable", "rollout.maxUnavailable"),
-    ("instancesDistribution.capacityRebalance", "capacityRebalance"),
+    // EKS launches that many nodes before it drains any.
+    ("updateConfig.maxUnavailable", "rollout.maxSurge"),
 ];
 
-const MIX: Renames = &[
-    ("instanceTypes", "instanceTypes"),
-    ("instancesDistribution.instanceTypes", "instanceTypes"),
-    ("instancesDistribution.maxPrice", "spotMaxPrice"),
-    ("instancesDistribution.onDemandBaseCapacity", "onDemandBaseCapacity"),
-    ("instancesDistribution.onDemandPercentageAboveBaseCapacity", "onDemandPercentageAboveBaseCapacity"),
-    ("instancesDistribution.spotInstancePools", "spotInstancePools"),
-    ("instancesDistribution.spotAllocationStrategy", "spotAllocationStrategy"),
-];
+/// What AWS says of the cluster that a file describes.
+#[derive(Clone, Debug, Default)]
+pub struct Running {
+    pub account: String,
+    /// Of the control plane, such as `1.34`.
+    pub version: Option<String>,
+    /// The cluster's subnets, and whether each is a public one.
+    pub public: BTreeMap<String, bool>,
+    /// The zone of each subnet that exists, of those here and those in the file.
+    pub zones: BTreeMap<String, String>,
+    /// The Auto Scaling groups of the cluster's node groups.
+    pub groups: Vec<Group>,
+}
 
-pub fn convert(mut input: Input) -> Draft {
+impl Running {
+    fn group(&self, name: &str, managed: bool) -> Option<&Group> {
+        let is_it = |group: &&Group| match group.tag("eks:nodegroup-name") {
+            Some(tagged) => managed && tagged == name,
+            None => !managed && group.tag("alpha.eksctl.io/nodegroup-name") == Some(name),
+        };
+        self.groups.iter().filter(|group| !group.deleting).find(is_it)
+    }
+}
+
+/// What each group takes from the rest of the file.
+struct Cluster {
+    name: String,
+    region: String,
+    /// The nodes' minor version of Kubernetes.
+    minor: Option<u32>,
+    /// The control plane's version, if it was looked up.
+    plane: Option<String>,
+    /// The CNI is set up so that a node has addresses for more or fewer pods than its image assumes.
+    changes_max_pods: bool,
+    tags: Map<String, Value>,
+    with_oidc: bool,
+    shared_security_group: Option<String>,
+    autoscaler: Autoscaler,
+}
+
+/// What a group is, beyond its own keys.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    cluster: &'a Cluster,
+    name: &'a str,
+    managed: bool,
+    /// It launches from a template of the user's, so eksctl's defaults for a machine do not apply.
+    has_template: bool,
+    live: Option<&'a Group>,
+}
+
+pub fn recognises(root: &Value) -> bool {
+    let text = |key| root.get(key).and_then(Value::as_str);
+    text("kind") == Some("ClusterConfig") && text("apiVersion").is_none_or(|it| it.starts_with("eksctl.io/"))
+}
+
+pub fn convert(mut input: Input, running: Option<&Running>) -> Draft {
     let mut file = Draft::default();
-    input.take("apiVersion");
-    input.take("kind");
-    input.carry(&[("metadata.name", "clusterName"), ("metadata.region", "region")], &mut file);
-    file.require("clusterName", "the cluster's name");
-    file.require("region", "the cluster's region");
-    let version = input.read("metadata.version", |value| text(value).filter(|it| it.starts_with("1.")));
-    file.set("kubernetesVersion", version);
-    let tags = input.pairs("metadata.tags");
-    let mut network = Network::read(&mut input, &mut file);
+    let cluster = cluster(&mut input, running, &mut file);
+    let mut network = Network::read(&mut input, &cluster.region, running, &mut file);
+    let mut pools = Vec::new();
     for (list, managed) in POOL_LISTS.into_iter().zip([false, true]) {
         for group in input.items(list) {
-            file.add_pool(pool(group, managed, &tags, &mut network));
+            let name = group.peek("name").and_then(text).unwrap_or_default();
+            let live = running.and_then(|it| it.group(&name, managed));
+            let has_template = group.peek("launchTemplate").is_some();
+            pools.push(pool(
+                group,
+                Context { cluster: &cluster, name: &name, managed, has_template, live },
+                &mut network,
+            ));
+        }
+        if input.take(list).is_some() {
+            file.check(format!("`{list}` is not carried over: it is not a list"));
         }
     }
+    cluster.autoscaler.write(&mut pools, &mut file);
+    pools.into_iter().for_each(|pool| file.add_pool(pool));
     network.write(&mut file);
-    file.note("eksctl's own labels, such as alpha.eksctl.io/nodegroup-name, are not set; add any that pods select");
+    file.note(
+        "nodes lack the labels that eksctl and EKS add, such as alpha.eksctl.io/nodegroup-name, node-lifecycle and \
+         eks.amazonaws.com/capacityType; have pods select on labels of your own",
+    );
+    if input.take("outpost").is_some() {
+        file.check(
+            "`outpost` is not carried over: poolwright's nodes cannot join a control plane on an Outpost".into(),
+        );
+    }
+    if input.peek("accessConfig.authenticationMode").is_some_and(|mode| mode == "CONFIG_MAP") {
+        file.check("the cluster takes no access entries: add each pool's role to the aws-auth ConfigMap".into());
+    }
     input.report(&mut file, cluster_advice);
     file
 }
 
-fn pool(mut group: Input, managed: bool, cluster_tags: &Map<String, Value>, network: &mut Network) -> Draft {
+fn cluster(input: &mut Input, running: Option<&Running>, file: &mut Draft) -> Cluster {
+    input.take("apiVersion");
+    input.take("kind");
+    input.carry(&[("metadata.name", "clusterName"), ("metadata.region", "region")], file);
+    let [name, region] = ["clusterName", "region"].map(|key| file.get(key).and_then(text).unwrap_or_default());
+    file.require("clusterName", "the cluster's name");
+    file.require("region", "the cluster's region");
+    file.set("accountId", running.map(|it| &it.account));
+    let plane = running.and_then(|it| it.version.clone());
+    Cluster {
+        minor: version(input, plane.as_deref(), file),
+        plane,
+        changes_max_pods: changes_max_pods(input),
+        autoscaler: Autoscaler::find(input, &region, running),
+        tags: input.pairs("metadata.tags"),
+        with_oidc: input.flag("iam.withOIDC") == Some(true),
+        shared_security_group: input.text("vpc.sharedNodeSecurityGroup"),
+        name,
+        region,
+    }
+}
+
+/// A file often keeps the version that the cluster was created with.
+fn version(input: &mut Input, plane: Option<&str>, file: &mut Draft) -> Option<u32> {
+    let written = input.text("metadata.version").filter(|it| !["auto", "default", "latest"].contains(&it.as_str()));
+    let version = match (written.as_deref(), plane) {
+        (Some(node), Some(plane)) if !may_join(node, plane) => {
+            file.note(format!("`metadata.version` is {node}, and the pools get the control plane's {plane}"));
+            Some(plane)
+        }
+        (Some(node), None) => {
+            file.note("kubernetesVersion is `metadata.version`; correct it if the cluster has been upgraded since");
+            Some(node)
+        }
+        (node, plane) => node.or(plane),
+    };
+    file.set("kubernetesVersion", version);
+    minor(version?)
+}
+
+fn minor(version: &str) -> Option<u32> {
+    version.strip_prefix("1.")?.split('.').next()?.parse().ok()
+}
+
+fn changes_max_pods(input: &Input) -> bool {
+    const SWITCHES: [&str; 2] = ["ENABLE_PREFIX_DELEGATION", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"];
+    let addons = input.peek("addons").and_then(Value::as_array).into_iter().flatten();
+    let mut settings = addons.filter_map(|it| serde_saphyr::from_str(get(it, "configurationValues")?.as_str()?).ok());
+    let is_on = |values: &Value, name: &str| get(values, &format!("env.{name}")).and_then(switch) == Some(true);
+    let family = input.peek("kubernetesNetworkConfig.ipFamily").and_then(text);
+    family.is_some_and(|it| it.eq_ignore_ascii_case("IPv6"))
+        || settings.any(|values: Value| SWITCHES.iter().any(|name| is_on(&values, name)))
+}
+
+fn pool(mut group: Input, context: Context, network: &mut Network) -> Draft {
     let mut pool = Draft::default();
     group.carry(SAME, &mut pool);
-    let can_grow = sizes(&mut group, &mut pool);
-    // EKS tags every managed group for cluster-autoscaler.
-    if iam::convert(&mut group, &mut pool) || (managed && can_grow) {
-        pool.set("autoscaling.clusterAutoscaler.enabled", true);
-    }
-    capacity(&mut group, &mut pool);
-    machine::convert(&mut group, &mut pool);
-    network.place(&mut group, &mut pool);
-    pool.set("nodeLabels", group.pairs("labels"));
-    pool.set("instanceTags", Map::from_iter(cluster_tags.clone().into_iter().chain(group.pairs("tags"))));
+    replaces(context, &mut pool);
+    labels(&mut group, &mut pool);
     taints(&mut group, &mut pool);
+    let autoscaled = autoscaler::scales(&mut group, context, &mut pool);
+    capacity::convert(&mut group, context, autoscaled, &mut pool);
+    tags::convert(&mut group, context, &mut pool);
+    iam::convert(&mut group, context, &mut pool);
+    image::convert(&mut group, context, &mut pool);
+    machine::convert(&mut group, context, &mut pool);
+    boot::convert(&mut group, context, &mut pool);
+    boot::check_max_pods(context, &mut pool);
+    network.place(&mut group, context, &mut pool);
     metrics(&mut group, &mut pool);
-    pool.set(
-        "rollout.maxUnavailable",
-        group.number("updateConfig.maxUnavailablePercentage").map(|it| format!("{it}%")),
-    );
-    if managed {
-        pool.note("this is a new group; once it is up, delete the managed node group through EKS, which drains it");
-    } else {
-        pool.note(
-            "this is a new group; to drain the old one into it, add `replaces` with the name of the Auto Scaling \
-             group in the node group's stack",
-        );
-        pool.note(
-            "nodes get the EKS cluster's security group, not the shared and local ones that eksctl makes; add the \
-             shared one to securityGroupIds if rules elsewhere name it",
-        );
+    pool.set("autoScalingGroup.maxInstanceLifetime", group.number("maxInstanceLifetime").filter(|it| *it > 0));
+    let percentage = group.number("updateConfig.maxUnavailablePercentage");
+    pool.set("rollout.maxSurge", percentage.map(|it| format!("{it}%")));
+    if !group.texts("asgSuspendProcesses").is_empty() {
+        pool.note("`asgSuspendProcesses` is not carried over: eksctl suspended these only during a stack update");
     }
-    group.report(&mut pool, group_advice);
+    group.report_losses(&mut pool, group_advice);
     pool
 }
 
-/// Whether the bounds leave room to scale.
-fn sizes(group: &mut Input, pool: &mut Draft) -> bool {
-    let desired = group.number("desiredCapacity");
-    let written_max = group.number("maxSize");
-    let min =
-        group.number("minSize").or(desired).unwrap_or(written_max.map_or(DEFAULT_SIZE, |it| it.min(DEFAULT_SIZE)));
-    let max = written_max.or(desired).unwrap_or(min);
-    pool.set("autoScalingGroup.minSize", min);
-    pool.set("autoScalingGroup.maxSize", max);
-    if let Some(desired) = desired.filter(|desired| *desired != min) {
-        pool.note(format!("`desiredCapacity` ({desired}) is not carried over: the pool starts at minSize ({min})"));
+fn replaces(context: Context, pool: &mut Draft) {
+    match context.live {
+        _ if context.managed => pool.set("replaces.nodeGroup", Some(context.name).filter(|name| !name.is_empty())),
+        Some(group) => pool.set("replaces", group.name.as_str()),
+        None => pool.note(
+            "this is a new group; to drain the old one into it, add `replaces` with the name of its Auto Scaling \
+             group, which an import with credentials fills in",
+        ),
     }
-    min < max
 }
 
-fn capacity(group: &mut Input, pool: &mut Draft) {
-    let mixed = |key: &str| format!("autoScalingGroup.mixedInstances.{key}");
-    for (theirs, ours) in MIX {
-        pool.set(&mixed(ours), group.take(theirs));
-    }
-    if group.flag("spot") == Some(true) {
-        pool.set(&mixed("onDemandPercentageAboveBaseCapacity"), 0);
-        pool.or(&mixed("spotAllocationStrategy"), "price-capacity-optimized");
-        pool.note("EKS drained spot nodes before an interruption; run aws-node-termination-handler for that");
-    }
-    if pool.get("autoScalingGroup.mixedInstances").is_some() {
-        pool.or(&mixed("onDemandPercentageAboveBaseCapacity"), 100);
-    }
-    pool.set("instanceType", group.text("instanceType").filter(|name| name != "mixed"));
-    let is_listed = pool.get(&mixed("instanceTypes")).is_some();
-    if !group.map("instanceSelector").is_empty() {
-        pool.note("`instanceSelector` is not carried over: list the types under autoScalingGroup.mixedInstances");
-        if !is_listed {
-            pool.require("instanceType", "a type that instanceSelector would have chosen");
+fn labels(group: &mut Input, pool: &mut Draft) {
+    let mut labels = group.pairs("labels");
+    for key in ["alpha.eksctl.io/nodegroup-name", "eks.amazonaws.com/nodegroup"] {
+        if labels.remove(key).is_some() {
+            pool.check(format!(
+                "the label {key} is not carried over: deleting the old group drains every node with it"
+            ));
         }
-    } else if !is_listed {
-        pool.or("instanceType", "m5.large");
     }
+    pool.set("nodeLabels", labels);
 }
 
 /// A list like ours, or the older map of `key: value:Effect`.
 fn taints(group: &mut Input, pool: &mut Draft) {
     let mut taints = group.each("taints", pool, |taint, ours| {
         taint.carry(&[("key", "key"), ("value", "value"), ("effect", "effect")], ours);
+        ours.require("key", "the taint's key");
+        ours.require("effect", "NoSchedule, PreferNoSchedule or NoExecute");
     });
     for (key, rest) in group.map("taints") {
         let rest = text(&rest).unwrap_or_default();
@@ -164,19 +268,9 @@ fn metrics(group: &mut Input, pool: &mut Draft) {
 fn cluster_advice(path: &str) -> Option<String> {
     let advice = match path {
         "vpc" => "poolwright only takes the subnets from it",
-        "iam"
-        | "addons"
-        | "addonsConfig"
-        | "accessConfig"
-        | "cloudWatch"
-        | "secretsEncryption"
-        | "privateCluster"
-        | "fargateProfiles"
-        | "identityProviders"
-        | "kubernetesNetworkConfig"
-        | "karpenter"
-        | "gitops" => "it belongs to the cluster, which stays with eksctl",
-        _ => return None,
+        "metadata.annotations" | "metadata.accountID" | "metadata.forceUpdateVersion" => "it is for eksctl itself",
+        _ if path == "metadata" || path.contains('.') => return None,
+        _ => "poolwright takes only the node groups, and the cluster stays with eksctl",
     };
     Some(advice.to_owned())
 }
@@ -184,14 +278,17 @@ fn cluster_advice(path: &str) -> Option<String> {
 fn group_advice(path: &str) -> Option<String> {
     let advice = match path {
         "overrideBootstrapCommand" => "use kubelet.flags and preBootstrapCommands, or the family Custom with userData",
-        "launchTemplate" => "the file does not hold its settings; import the live group instead",
-        "asgSuspendProcesses" => "eksctl suspended these only during a stack update",
-        "propagateASGTags" => "an autoscaled pool always has the node-template tags",
+        "preBootstrapCommands" => "it takes a list of text, and a family that runs commands",
         "kubeletExtraConfig" => "on this family, use kubelet.flags or bottlerocket.settings",
-        "iam.instanceRoleARN" => "give the role's instance profile in iam.instanceProfile.arn",
-        "iam.instanceRoleName" => "the old role keeps that name, and the pool gets a role of its own",
-        "ssh" => "name an existing key pair in keyName, and open the port with securityGroupIds",
-        _ if path.starts_with("iam.withAddonPolicies.") => "grant it in iam.policy.statements, or to the pods",
+        "nodeRepairConfig" => "EKS repairs only the nodes of its own groups",
+        "connectionTracking" => "nodes get EC2's default timeouts",
+        "containerRuntime" => "nodes run the image's own runtime",
+        "outpostARN" => "give the pool the Outpost's subnets, and types and volumes that it has",
+        "releaseVersion" => "choose the image with image.version or amiId",
+        "volumeName" => "rootVolume is always the disk that holds images and pods' storage",
+        "instanceSelector.allow" | "instanceSelector.deny" => {
+            "use allowedInstanceTypes or excludedInstanceTypes under instanceRequirements, with `*` for any text"
+        }
         _ => return None,
     };
     Some(advice.to_owned())

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::draft::{Draft, text};
+use super::draft::{Draft, remove, spelling, text};
 use crate::diagnostic::abridged;
 
 #[derive(Debug)]
@@ -24,8 +24,13 @@ impl Input {
         let value = get(&self.0, path)?;
         let is_blank = value.is_null() || value == "";
         let found = if is_blank { None } else { Some(read(value)?) };
-        remove(&mut self.0, path);
+        remove(self.0.as_object_mut()?, path);
         found
+    }
+
+    /// The value under a dotted path, unless it asks for nothing. It stays in the input.
+    pub fn peek(&self, path: &str) -> Option<&Value> {
+        get(&self.0, path).filter(|value| !is_empty(value))
     }
 
     pub fn take(&mut self, path: &str) -> Option<Value> {
@@ -41,13 +46,8 @@ impl Input {
         self.read(path, |value| text(value).filter(|it| it == "0" || !it.starts_with('0'))?.parse().ok())
     }
 
-    /// Both tools read YAML 1.1, with its words for true and false.
     pub fn flag(&mut self, path: &str) -> Option<bool> {
-        self.read(path, |value| match text(value)?.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" => Some(true),
-            "false" | "no" | "off" => Some(false),
-            _ => None,
-        })
+        self.read(path, switch)
     }
 
     pub fn texts(&mut self, path: &str) -> Vec<String> {
@@ -79,7 +79,7 @@ impl Input {
         let one = |(index, mut item): (usize, Self)| {
             let mut draft = Draft::default();
             convert(&mut item, &mut draft);
-            item.report(&mut draft, |_| None);
+            item.report_losses(&mut draft, |_| None);
             parent.absorb(&format!("{path}[{index}]"), draft)
         };
         self.items(path).into_iter().enumerate().map(one).collect()
@@ -87,38 +87,61 @@ impl Input {
 
     /// Notes every key that was not read. Values are left out, since they may be secrets.
     pub fn report(self, draft: &mut Draft, advice: Advice) {
+        self.unread(advice).into_iter().for_each(|(line, _)| draft.note(line));
+    }
+
+    /// The same for keys that reach a node: each one that asks for something is work left.
+    pub fn report_losses(self, draft: &mut Draft, advice: Advice) {
+        for (line, is_off) in self.unread(advice) {
+            if is_off { draft.note(line) } else { draft.check(line) }
+        }
+    }
+
+    fn unread(&self, advice: Advice) -> Vec<(String, bool)> {
         match &self.0 {
-            Value::Object(map) => report("", map, draft, advice),
-            Value::Null => {}
-            _ => draft.note("this entry is not a map, and is not carried over"),
+            Value::Object(map) => unread("", map, advice),
+            Value::Null => Vec::new(),
+            _ => vec![("this entry is not a map, and is not carried over".to_owned(), false)],
         }
     }
 }
 
-fn report(parent: &str, map: &Map<String, Value>, draft: &mut Draft, advice: Advice) {
-    for (key, value) in map {
+/// A line for each key, and whether its value is off.
+fn unread(parent: &str, map: &Map<String, Value>, advice: Advice) -> Vec<(String, bool)> {
+    let lines = |(key, value): (&String, &Value)| {
         let path = abridged(format!("{parent}{key}"));
         match (advice(&path), value) {
-            (Some(advice), _) => draft.note(format!("`{path}` is not carried over: {advice}")),
-            (None, Value::Object(inner)) if !inner.is_empty() => report(&format!("{path}."), inner, draft, advice),
-            (None, _) => draft.note(format!("`{path}` is not carried over")),
+            (Some(advice), _) => vec![(format!("`{path}` is not carried over: {advice}"), is_off(value))],
+            (None, Value::Object(inner)) => unread(&format!("{path}."), inner, advice),
+            (None, _) => vec![(format!("`{path}` is not carried over"), is_off(value))],
         }
+    };
+    map.iter().filter(|(_, value)| !is_empty(value)).flat_map(lines).collect()
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Object(map) => map.values().all(is_empty),
+        Value::Array(items) => items.is_empty(),
+        _ => value.is_null() || value == "",
+    }
+}
+
+fn is_off(value: &Value) -> bool {
+    let all_off = |map: &Map<String, Value>| map.values().all(|inner| is_empty(inner) || is_off(inner));
+    switch(value.get("enabled").unwrap_or(value)) == Some(false) || value.as_object().is_some_and(all_off)
+}
+
+/// Both tools read YAML 1.1, with its words for true and false.
+pub fn switch(value: &Value) -> Option<bool> {
+    match text(value)?.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" => Some(true),
+        "false" | "no" | "n" | "off" => Some(false),
+        _ => None,
     }
 }
 
 /// The value under a dotted path of keys.
 pub fn get<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
-    path.split('.').try_fold(value, |value, key| value.get(key))
-}
-
-/// Also removes the sections that this leaves empty.
-fn remove(value: &mut Value, path: &str) {
-    let Value::Object(map) = value else { return };
-    let Some((key, rest)) = path.split_once('.') else { return drop(map.remove(path)) };
-    if let Some(inner) = map.get_mut(key) {
-        remove(inner, rest);
-        if inner.as_object().is_some_and(Map::is_empty) {
-            map.remove(key);
-        }
-    }
+    path.split('.').try_fold(value, |value, key| value.get(spelling(value.as_object()?, key)?))
 }

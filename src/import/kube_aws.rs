@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use self::pool::Shared;
 use super::draft::{Draft, text};
-use super::input::Input;
+use super::input::{Input, Renames};
 use crate::config::kube_aws_keys::{self as keys, Fate};
 
 pub const POOL_LIST: &str = "worker.nodePools";
@@ -15,6 +15,18 @@ pub const SHARED: [&str; 4] = ["subnets", "amiId", "keyName", "stackTags"];
 
 const PLUGIN: &str = "kubeAwsPlugins.clusterAutoscaler.enabled";
 const ADDON: &str = "addons.clusterAutoscaler.enabled";
+
+const ONLY_POOL: Renames = &[
+    ("workerCount", "count"),
+    ("worker.autoScalingGroup", "autoScalingGroup"),
+    ("workerInstanceType", "instanceType"),
+    ("workerRootVolumeSize", "rootVolume.size"),
+    ("workerRootVolumeType", "rootVolume.type"),
+    ("workerRootVolumeIOPS", "rootVolume.iops"),
+    ("workerSpotPrice", "spotPrice"),
+    ("workerTenancy", "tenancy"),
+    ("workerSecurityGroupIds", "securityGroupIds"),
+];
 
 /// Our own files have `clusterName` and `worker` too, so it takes a key that only kube-aws has.
 pub fn recognises(root: &Value) -> bool {
@@ -27,6 +39,7 @@ pub fn convert(mut input: Input) -> Draft {
     input.carry(&same, &mut file);
     file.require("clusterName", "the cluster's name");
     file.require("region", "the cluster's region");
+    let has_one_endpoint = input.peek("externalDNSName").is_some();
     api_server(&mut input, &mut file);
     let autoscaled = input.flag(PLUGIN) == Some(true);
     if input.flag(ADDON) == Some(true) || autoscaled {
@@ -40,9 +53,15 @@ pub fn convert(mut input: Input) -> Draft {
         tags: input.pairs("stackTags"),
         drain_minutes: input.number("experimental.nodeDrainer.drainTimeout"),
     };
-    for theirs in input.items(POOL_LIST) {
-        file.add_pool(pool::convert(theirs, &shared));
+    let mut pools = input.items(POOL_LIST);
+    if pools.is_empty() {
+        pools.extend(only_pool(&mut input, has_one_endpoint));
     }
+    let pools: Vec<_> = pools.into_iter().map(|theirs| pool::convert(theirs, &shared)).collect();
+    if pools.iter().any(|pool| pool.get(pool::HOSTS_AUTOSCALER).is_some()) {
+        file.set("addons.clusterAutoscaler.iam.credentials", "NodeRole");
+    }
+    pools.into_iter().for_each(|pool| file.add_pool(pool));
     file.note(
         "each pool is a new group; to drain the old one into it, add `replaces` with the name of the Auto Scaling \
          group that has its kube-aws:node-pool:name tag",
@@ -50,6 +69,15 @@ pub fn convert(mut input: Input) -> Draft {
     file.note("kube-aws added the cluster's worker security group to every pool; add its id to securityGroupIds");
     input.report(&mut file, |path| advice(keys::in_file().find(|(key, _)| *key == path)));
     file
+}
+
+/// Before it had pools, kube-aws made one group of workers from keys at the top, or from their defaults.
+fn only_pool(input: &mut Input, is_that_old: bool) -> Option<Input> {
+    let mut theirs = Draft::default();
+    input.carry(ONLY_POOL, &mut theirs);
+    let is_given = ONLY_POOL.iter().any(|(_, key)| theirs.get(key).is_some());
+    theirs.set("name", "workers");
+    (is_given || is_that_old).then(|| Input::new(Draft::default().absorb("workers", theirs)))
 }
 
 /// A kube-aws cluster is not one of EKS's.

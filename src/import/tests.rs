@@ -28,7 +28,7 @@ fn any_value() -> impl Strategy<Value = Value> {
 fn assert_valid_or_says_why(imported: &Imported) {
     let mut loaded = config::load("cluster.yaml", imported.text.as_bytes());
     loaded.check(desired::check);
-    assert_eq!(loaded.has_errors(), !imported.to_do.is_empty(), "{}", imported.text);
+    assert!(!loaded.has_errors() || !imported.to_do.is_empty(), "{}", imported.text);
     assert!(config::read_foreign("cluster.yaml", imported.text.as_bytes()).is_ok(), "{}", imported.text);
 }
 
@@ -45,7 +45,10 @@ fn an_unknown_key_anywhere_is_carried_over_or_reported() {
             let names_a_section = |note: &String| {
                 pointer.split('/').skip(1).any(|section| note.contains(&format!("{section}` is not carried over")))
             };
-            assert!(imported.text != plain.text || plain.notes.iter().any(names_a_section), "{pointer}");
+            assert!(
+                imported.text != plain.text || plain.notes.iter().chain(&plain.to_do).any(names_a_section),
+                "{pointer}"
+            );
         }
     }
 }
@@ -59,7 +62,7 @@ fn group(settings: &str) -> Imported {
 #[test]
 fn a_value_that_looks_like_a_blank_hides_no_problem() {
     assert!(group("").to_do.is_empty());
-    assert!(group("labels: {a: <fill in>}").to_do[0].contains("not a valid label value"));
+    assert!(group("labels: {a: <fill in>}").to_do[0].contains("to be filled in"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What should exist, with every look-up made and every default filled in.
 
+use std::collections::BTreeSet;
+
 use super::fingerprint::{Input, Stamp};
 use super::iam::RoleSpec;
 use super::ids::{GroupName, PoolName};
@@ -7,7 +9,7 @@ use super::ignore::Ignored;
 use super::image::ImageChoice;
 use super::policy::RolloutPolicy;
 use super::scheduling::NodeShape;
-use super::spec::{GroupOptions, GroupSpec, GroupTags, Hooks, TemplateData, WarmPoolSpec};
+use super::spec::{GroupOptions, GroupSpec, GroupTags, Hooks, InstanceRequirements, TemplateData, WarmPoolSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DesiredPool {
@@ -27,6 +29,10 @@ pub struct DesiredPool {
     pub policy: RolloutPolicy,
     /// Derived from the other fields, so it is in no fingerprint or digest.
     pub shape: NodeShape,
+    /// The types that have the attributes which the pool requires today, where EC2 was asked. Only checks go by them.
+    pub matching_types: Option<Vec<String>>,
+    /// The types of the group's instances that lack those attributes.
+    pub ruled_out: BTreeSet<String>,
     pub ignored: Ignored,
     pub written: WrittenKeys,
 }
@@ -40,9 +46,27 @@ pub struct WrittenKeys {
 }
 
 impl DesiredPool {
-    /// The types that it may launch, in order of priority.
+    /// The types that it may launch, as far as they are known.
     pub fn instance_types(&self) -> &[String] {
-        self.group.mixed_instances.as_ref().map_or(self.template.instance_type.as_slice(), |it| &it.instance_types)
+        let listed = self.matching_types.as_ref().or(self.group.mixed_instances.as_ref().map(|it| &it.instance_types));
+        listed.map_or(self.template.instance_type.as_slice(), Vec::as_slice)
+    }
+
+    pub fn requirements(&self) -> Option<&InstanceRequirements> {
+        self.group.mixed_instances.as_ref()?.instance_requirements.as_ref()
+    }
+
+    /// The types that the group lists, unless it has one type or chooses by attribute.
+    pub fn listed_types(&self) -> Option<&Vec<String>> {
+        self.group.mixed_instances.as_ref().filter(|it| it.is_list()).map(|it| &it.instance_types)
+    }
+
+    /// The types in which a node of the version stamped `stamp` is outdated. There are none under today's requirements:
+    /// AWS chose that node's type, and would choose it again.
+    pub fn ruled_out_for(&self, stamp: &Stamp) -> impl Iterator<Item = &String> + use<'_> {
+        let [then, now] = [stamp, &self.stamp].map(|it| it.fingerprint.digest(Input::InstanceType));
+        let changed = then != now;
+        self.ruled_out.iter().filter(move |_| changed)
     }
 
     /// The inputs in which a node of the version stamped `stamp` differs from this pool's.
@@ -50,11 +74,12 @@ impl DesiredPool {
         let any_image = self.image.floats && stamp.image_source == self.stamp.image_source;
         let mut inputs = stamp.fingerprint.differences(&self.stamp.fingerprint);
         inputs.retain(|input| !(any_image && *input == Input::Image));
+        inputs.retain(|input| *input != Input::InstanceType || self.requirements().is_none());
         inputs
     }
 }
 
-/// What a pool's resources are called. These follow from the file alone.
+/// What a pool's resources are called. These follow from the file, unless the pool was made under another name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PoolNames {
     pub pool: PoolName,
@@ -64,8 +89,27 @@ pub struct PoolNames {
     pub role: Option<String>,
     /// Take `group` over even if it lacks our ownership tags.
     pub adopt: bool,
-    /// The group, or former pool, that this pool replaces.
-    pub replaces: Option<String>,
+    pub replaces: Option<Predecessor>,
+}
+
+/// What a pool replaces, as the file names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Predecessor {
+    /// A former pool, a group or an EKS managed node group, tried in that order.
+    Named(String),
+    NodeGroup(String),
+}
+
+impl Predecessor {
+    pub fn name(&self) -> &str {
+        let (Self::Named(name) | Self::NodeGroup(name)) = self;
+        name
+    }
+
+    /// Its name, if it may be a pool's or a group's.
+    pub fn pool_or_group(&self) -> Option<&str> {
+        matches!(self, Self::Named(_)).then(|| self.name())
+    }
 }
 
 /// What lets a role's nodes join an EKS cluster.

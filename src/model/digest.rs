@@ -22,7 +22,8 @@ pub fn of_value(value: &impl Serialize, digits: usize) -> String {
     of_text(&serde_json::to_string(&json).unwrap_or_default(), digits)
 }
 
-fn drop_unset(value: &mut Value) {
+/// Takes every member that is null, false or empty out of the maps in `value`.
+pub fn drop_unset(value: &mut Value) {
     match value {
         Value::Object(members) => {
             members.values_mut().for_each(drop_unset);

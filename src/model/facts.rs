@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::iam::PolicyDocument;
 use super::image::NamedImage;
-use super::spec::Tags;
+use super::spec::{InstanceRequirements, Tags, Volume};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
@@ -36,8 +36,24 @@ pub struct LaunchFacts {
     pub security_group_tags: BTreeMap<String, Tags>,
     /// Each instance type, with a zone that does not offer it.
     pub not_offered: BTreeSet<(String, String)>,
+    /// The types that each search found.
+    pub searches: Vec<(TypeSearch, Vec<String>)>,
     /// The look-ups that failed, and why.
     pub unchecked: BTreeMap<Lookup, String>,
+}
+
+impl LaunchFacts {
+    pub fn matching(&self, search: &TypeSearch) -> Option<&Vec<String>> {
+        self.searches.iter().find_map(|(asked, found)| (asked == search).then_some(found))
+    }
+}
+
+/// A search for instance types by attribute.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TypeSearch {
+    pub requirements: InstanceRequirements,
+    /// `x86_64` or `arm64`.
+    pub arch: String,
 }
 
 /// A look-up that a plan can do without.
@@ -46,6 +62,7 @@ pub enum Lookup {
     SecurityGroups,
     KeyPairs,
     Offerings,
+    Searches,
 }
 
 impl Lookup {
@@ -54,6 +71,7 @@ impl Lookup {
             Self::SecurityGroups => "security groups",
             Self::KeyPairs => "key pairs",
             Self::Offerings => "the zones that offer each instance type",
+            Self::Searches => "the types that instanceRequirements matches",
         }
     }
 }
@@ -104,6 +122,21 @@ pub struct InstanceType {
     /// How many Elastic Fabric Adapters it takes; zero for none.
     pub efa_interfaces: u32,
     pub hibernates: bool,
+    /// `None` for a type that is only assumed to exist.
+    pub attributes: Option<Attributes>,
+}
+
+/// What else `instanceRequirements` can ask of a type, in its words. A word that is not known for sure is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Attributes {
+    pub cpu_manufacturer: Option<String>,
+    pub bare_metal: bool,
+    pub burstable: bool,
+    pub local_storage_gb: u32,
+    /// Of every kind.
+    pub accelerators: u32,
+    pub gpu_manufacturer: Option<String>,
+    pub gpu_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -113,4 +146,8 @@ pub struct Image {
     /// `x86_64` or `arm64`.
     pub arch: String,
     pub root_device: String,
+    /// AWS owns it. A copy, or an image built from one, can have the same name.
+    pub from_aws: bool,
+    /// What a node gets where its template says nothing, by device name.
+    pub disks: BTreeMap<String, Volume>,
 }

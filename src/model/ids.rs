@@ -41,7 +41,7 @@ macro_rules! id {
 }
 
 id! {
-    /// A pool's name in `cluster.yaml`.
+    /// A pool's name in `cluster.yaml`, or `<name>@<zone>` for one zone of a `perZone` pool.
     PoolName
 }
 id! {
@@ -55,4 +55,28 @@ id! {
 id! {
     /// A node's name in Kubernetes.
     NodeName
+}
+
+impl PoolName {
+    pub fn in_zone(name: &str, zone: &str) -> Self {
+        Self(format!("{name}@{zone}"))
+    }
+
+    /// The name without its zone.
+    pub fn in_file(&self) -> &str {
+        self.parts().map_or(&self.0, |(name, _)| name)
+    }
+
+    pub fn zone(&self) -> Option<&str> {
+        self.parts().map(|(_, zone)| zone)
+    }
+
+    /// Whether `name` is this pool's, or that of the pool whose zone this is.
+    pub fn goes_by(&self, name: &Self) -> bool {
+        self == name || self.in_file() == name.as_str()
+    }
+
+    fn parts(&self) -> Option<(&str, &str)> {
+        self.0.split_once('@').filter(|(name, _)| !name.is_empty())
+    }
 }

@@ -6,13 +6,14 @@ pub struct Ignored(pub Vec<String>);
 
 impl Ignored {
     pub fn covers(&self, name_or_arn: &str) -> bool {
-        let matches = |pattern: &String| {
-            let parts: Vec<String> = pattern.split('*').map(regex_lite::escape).collect();
-            let whole = regex_lite::Regex::new(&format!("^{}$", parts.join(".*")));
-            whole.is_ok_and(|it| it.is_match(name_or_arn) || it.is_match(name(name_or_arn)))
-        };
-        self.0.iter().any(matches)
+        self.0.iter().any(|pattern| is_match(pattern, name_or_arn) || is_match(pattern, name(name_or_arn)))
     }
+}
+
+/// Whether all of `text` matches `pattern`, in which `*` stands for any text.
+pub fn is_match(pattern: &str, text: &str) -> bool {
+    let parts: Vec<String> = pattern.split('*').map(regex_lite::escape).collect();
+    regex_lite::Regex::new(&format!("^{}$", parts.join(".*"))).is_ok_and(|whole| whole.is_match(text))
 }
 
 /// The name within a policy's or a target group's ARN.

@@ -10,6 +10,12 @@ use super::ids::PoolName;
 /// Before an SSM parameter's name, it makes an image id that EC2 looks up at each launch.
 pub const ALIAS: &str = "resolve:ssm:";
 
+/// Whether `text` has the form of an image's id. An SSM parameter can hold anything.
+pub fn is_image_id(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_digit() || byte.is_ascii_lowercase();
+    text.strip_prefix("ami-").is_some_and(|rest| (1..=32).contains(&rest.len()) && rest.bytes().all(is_plain))
+}
+
 /// The label that puts a node in the care of Bottlerocket's update operator, with its value.
 pub const OPERATOR_LABEL: (&str, &str) = ("bottlerocket.aws/updater-interface-version", "2.0.0");
 
@@ -55,6 +61,8 @@ pub struct ImageChoice {
     pub reason: String,
     /// A node is current on any image that was chosen for the same settings.
     pub floats: bool,
+    /// `amiId` or `image.ssmParameter` gives it.
+    pub is_own: bool,
 }
 
 /// A group that comes to launch another image.

@@ -81,8 +81,9 @@ pub struct Replacement {
 pub enum Which {
     #[default]
     None,
-    /// Nodes on neither the target nor one of `versions`, and nodes whose instance type is not listed.
-    AllBut { versions: BTreeSet<Launch>, instance_types: Option<Vec<String>> },
+    /// Nodes on neither the target nor one of `versions`, and nodes whose instance type is not listed, or is
+    /// `ruled_out` for their version.
+    AllBut { versions: BTreeSet<Launch>, instance_types: Option<Vec<String>>, ruled_out: BTreeSet<(Launch, String)> },
     /// Exactly these nodes. Anything that a group we do not own launches later counts as current.
     Listed(BTreeSet<InstanceId>),
     /// During a rollback: only nodes that launched from the failed version and are not serving.
@@ -156,12 +157,17 @@ impl Replacement {
             Which::None => false,
             Which::Listed(instances) => instances.contains(&instance.id),
             Which::Failed { version, .. } => version.is_some() && instance.launch == *version,
-            Which::AllBut { versions, instance_types } => {
+            Which::AllBut { versions, instance_types, ruled_out } => {
                 let current = instance
                     .launch
                     .as_ref()
                     .is_some_and(|launch| self.target.as_ref() == Some(launch) || versions.contains(launch));
-                !current || instance_types.as_ref().is_some_and(|types| !types.contains(&instance.instance_type))
+                !current
+                    || instance
+                        .launch
+                        .clone()
+                        .is_some_and(|it| ruled_out.contains(&(it, instance.instance_type.clone())))
+                    || instance_types.as_ref().is_some_and(|types| !types.contains(&instance.instance_type))
             }
         }
     }

@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use super::error_type::ErrorType;
 use super::fingerprint::Stamp;
 use super::iam::{RoleSpec, iam_name};
-use super::ids::{GroupName, InstanceId};
+use super::ids::{GroupName, InstanceId, PoolName};
+use super::node_group::NodeGroup;
 use super::object::ObjectId;
+use super::rename::Rename;
 use super::spec::{GroupOptions, GroupSpec, GroupTags, Hooks, Tags, TemplateData, WarmPoolSpec};
 use super::stale::StaleNode;
 
@@ -18,12 +20,16 @@ pub struct Live {
     pub groups: BTreeMap<GroupName, Group>,
     /// What each `discover` rule found, in the order of the rules. All of it is in `groups`.
     pub discovered: Vec<BTreeSet<GroupName>>,
+    /// The managed node groups that pools replace, by name. Their groups are in `groups`.
+    pub node_groups: BTreeMap<String, NodeGroup>,
     pub hooks: BTreeMap<GroupName, Hooks>,
     /// Read only for groups whose warm instances may be outdated.
     pub warm_instances: BTreeMap<GroupName, Vec<Instance>>,
     pub templates: BTreeMap<String, Template>,
     /// By template name, then number: the latest, and those that a group or an instance uses.
     pub versions: BTreeMap<String, BTreeMap<u64, Version>>,
+    /// By name. Read only for groups that are about to be adopted.
+    pub launch_configurations: BTreeMap<String, TemplateData>,
     pub roles: BTreeMap<String, Role>,
     /// The names of each role's inline policies. Read for `drift`, under `--allow-delete`, and for roles that will go.
     pub inline_policy_names: BTreeMap<String, BTreeSet<String>>,
@@ -44,7 +50,14 @@ pub struct Live {
     pub running_systems: BTreeMap<GroupName, Vec<String>>,
     /// Read only when something of ours is to be deleted.
     pub outside_users: OutsideUsers,
+    /// For a group that launches another tool's user data: the boot keys that it amounts to, and then the file's.
+    pub boot_keys: BTreeMap<GroupName, [BootKeys; 2]>,
+    /// The renames that are not written yet, by the new name.
+    pub renames: BTreeMap<PoolName, Rename>,
 }
+
+/// Values by their paths in a pool, such as `kubelet.flags`.
+pub type BootKeys = BTreeMap<&'static str, serde_json::Value>;
 
 /// The groups, instances and profiles outside the file that use something of ours, each in words.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -94,6 +107,20 @@ pub struct Group {
     pub undeletable: bool,
     /// A setting of the cloud's own under which no rollout is safe, and what to do about it.
     pub unrollable: Option<String>,
+    pub extras: GroupExtras,
+}
+
+/// What poolwright never writes on a group, and a pool that replaces the group has to make up for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GroupExtras {
+    /// The weights in its overrides. With any, its sizes are in units and not in instances.
+    pub weights: BTreeSet<u32>,
+    /// The instance types that launch from another template or image than the group's.
+    pub launched_otherwise: BTreeSet<String>,
+    /// The group's own, which wins over its template's.
+    pub placement_group: Option<String>,
+    /// Other settings that are not at AWS's default, by name.
+    pub other: BTreeSet<&'static str>,
 }
 
 impl Group {

@@ -42,6 +42,10 @@ pub const PAUSED: &str = "poolwright/paused";
 pub const PROTECTED: &str = "poolwright/protected";
 /// On a group that we do not own: the pool that is replacing it, and the group's earlier settings.
 pub const REPLACED: &str = "poolwright/replaced";
+/// On a group: the former names of its pool, while other resources may still bear them.
+pub const RENAMED: &str = "poolwright/renamed";
+/// On an instance profile: the former name of its pool, after which it and its role are called.
+pub const NAMED_FOR: &str = "poolwright/named-for";
 /// On a role: the type of the access entry that poolwright made for it.
 pub const ACCESS_ENTRY: &str = "poolwright/access-entry";
 /// On the add-on's marker: its objects may exist in Kubernetes.
@@ -69,6 +73,8 @@ pub const NODE_TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template/";
 pub const STACK: &str = "aws:cloudformation:stack-name";
 /// On a group behind an EKS managed node group.
 pub const EKS_NODE_GROUP: &str = "eks:nodegroup-name";
+/// On the same group: the node group's cluster.
+pub const EKS_CLUSTER: &str = "eks:cluster-name";
 
 /// The owner of a file that names none.
 pub const DEFAULT_OWNER: &str = "default";

@@ -3,12 +3,15 @@
 //! Each has one normal form: two values are equal exactly when they mean the same to AWS. Adapters
 //! convert to it on reading, and `desired` builds it.
 
+mod attributes;
+mod requirements;
 mod template;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+pub use self::requirements::*;
 pub use self::template::*;
 
 /// Plain tags, by key.
@@ -116,6 +119,8 @@ impl GroupSpec {
 pub struct MixedInstances {
     /// In order of priority.
     pub instance_types: Vec<String>,
+    /// In place of `instance_types`, and in its normal form.
+    pub instance_requirements: Option<InstanceRequirements>,
     pub on_demand_allocation_strategy: String,
     pub on_demand_base_capacity: u32,
     pub on_demand_percentage_above_base_capacity: u32,
@@ -129,6 +134,26 @@ pub struct MixedInstances {
 }
 
 impl MixedInstances {
+    /// A policy that launches these types on demand.
+    pub fn of_types(instance_types: Vec<String>) -> Self {
+        Self {
+            instance_types,
+            instance_requirements: None,
+            on_demand_allocation_strategy: "prioritized".to_owned(),
+            on_demand_base_capacity: 0,
+            on_demand_percentage_above_base_capacity: 100,
+            spot_allocation_strategy: "capacity-optimized".to_owned(),
+            spot_instance_pools: None,
+            spot_max_price: None,
+            other: BTreeSet::new(),
+        }
+    }
+
+    /// Whether the overrides are a plain list of types.
+    pub fn is_list(&self) -> bool {
+        self.other.is_empty() && self.instance_requirements.is_none()
+    }
+
     /// How many of `size` instances are on-demand. AWS rounds that up.
     pub fn on_demand(&self, size: u32) -> u32 {
         let base = self.on_demand_base_capacity.min(size);

@@ -35,6 +35,11 @@ pub enum Write {
         cluster: String,
         principal: String,
     },
+    TagAccessEntry {
+        cluster: String,
+        principal: String,
+        tags: Tags,
+    },
     UntagAccessEntry {
         cluster: String,
         principal: String,
@@ -49,6 +54,12 @@ pub enum Write {
     DeleteAssociation {
         cluster: String,
         id: String,
+    },
+    /// Gives an emptied managed node group [`super::node_group::ScalingConfig::CLOSED`]. Done if EKS takes no update
+    /// in the node group's present state, since it then follows the sizes of the group.
+    CloseNodeGroup {
+        cluster: String,
+        name: String,
     },
 }
 

@@ -90,9 +90,12 @@ fn groups(subject: &Subject) -> Vec<Statement> {
     let scope = &subject.scope;
     let usual = format!("{}-", scope.cluster);
     // A group that is adopted is never made.
-    let names =
-        desired::names(subject.config).into_iter().filter(|names| !names.adopt).map(|names| names.group.to_string());
-    let names = names.filter(|name| !name.starts_with(&usual)).map(|name| literal(&name)).chain([format!("{usual}*")]);
+    let file = &subject.config.file;
+    let names = file.worker.node_pools.iter().filter(|pool| !pool.adopt).filter_map(|pool| {
+        let zones = if pool.per_zone { format!("-{}*", file.region) } else { String::new() };
+        Some(file.group_name(pool)).filter(|name| !name.starts_with(&usual)).map(|name| literal(&name) + &zones)
+    });
+    let names = names.chain([format!("{usual}*")]);
     vec![
         Statement::allow("MakeGroups", ["autoscaling:CreateAutoScalingGroup", "autoscaling:CreateOrUpdateTags"])
             .on(names.map(|name| subject.group(&name)))

@@ -28,7 +28,8 @@ pub struct DiscoveredGroup<'a> {
 /// The discovered groups, each under the first rule that matches it. Omits groups that the file declares or replaces.
 pub fn found<'a>(inputs: Inputs<'a>) -> Vec<DiscoveredGroup<'a>> {
     let mut seen: BTreeSet<&str> = inputs.pools.iter().map(|pool| pool.names.group.as_str()).collect();
-    seen.extend(inputs.pools.iter().filter_map(|pool| pool.names.replaces.as_deref()));
+    let replaced = inputs.pools.iter().filter_map(|it| it.names.replaces.as_ref()?.group_in(inputs.scope, inputs.live));
+    seen.extend(replaced.map(|group| group.name.as_str()));
     let mut labels: BTreeSet<&str> = inputs.pools.iter().map(|pool| pool.names.pool.as_str()).collect();
     let mut found = Vec::new();
     for (rule, names) in inputs.rules.iter().zip(&inputs.live.discovered) {
@@ -53,7 +54,7 @@ pub fn freshness(live: &Live, group: &Group, instance: &Instance) -> Freshness {
     };
     let mixed = group.spec.mixed_instances.as_ref();
     // An override can name its own template, so the group's template may not apply to this instance.
-    if mixed.is_some_and(|mixed| !mixed.other.is_empty()) {
+    if mixed.is_some_and(|mixed| !mixed.is_list()) {
         return Freshness::Unknown;
     }
     let same_source = group.launch.as_ref().map(resolved) == instance.launch.as_ref().map(resolved)
@@ -81,7 +82,7 @@ pub fn rolled_by<'a>(it: &DiscoveredGroup<'a>) -> Result<&'a RolloutPolicy, &'st
         Err("another poolwright file manages it")
     } else if it.elsewhere {
         Err("it is tagged for another cluster, so it is never rolled")
-    } else if it.group.spec.mixed_instances.iter().any(|mixed| !mixed.other.is_empty()) {
+    } else if it.group.spec.mixed_instances.iter().any(|mixed| !mixed.is_list()) {
         Err("its overrides have weights, templates or requirements, so its nodes are neither judged nor rolled")
     } else {
         it.rule.policy.as_ref().ok_or("it is not rolled, as its entry has no rollout")

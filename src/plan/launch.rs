@@ -1,12 +1,14 @@
 //! What a group launches: the template version, and the mix of instances.
 
+use std::collections::BTreeSet;
+
 use super::nodes::{self, Freshness};
 use super::pool::{self, Pool};
 use super::section::Section;
 use super::step::Step;
 use super::version::{self, Target};
 use crate::diff;
-use crate::model::live::{Group, Launch};
+use crate::model::live::{Group, Launch, Live};
 use crate::model::plan::{Action, Kind, Pending, Phase};
 use crate::model::spec::MixedInstances;
 use crate::model::write::{GroupUpdate, GroupWrite};
@@ -14,6 +16,16 @@ use crate::model::write::{GroupUpdate, GroupWrite};
 /// The write that makes a group launch `launch`.
 pub fn write(launch: &Launch, mixed: Option<&MixedInstances>) -> GroupWrite {
     GroupWrite::Update(GroupUpdate { launch: Some((launch.clone(), mixed.cloned())), ..GroupUpdate::default() })
+}
+
+/// The write that takes `group` back to the version `good`, with the mix that it has. The version of a pool that chose by
+/// attribute names no type, so once the group has lost its mix, it gets the types that run on that version.
+pub fn write_back(live: &Live, group: &Group, good: &Launch) -> GroupWrite {
+    let lacks_type = live.version(good).is_some_and(|it| it.data.instance_type.is_none());
+    let running = group.running().filter(|it| lacks_type && it.launch.as_ref() == Some(good));
+    let types = Vec::from_iter(running.map(|it| it.instance_type.clone()).collect::<BTreeSet<_>>());
+    let stand_in = (!types.is_empty()).then(|| MixedInstances::of_types(types));
+    write(good, group.spec.mixed_instances.as_ref().or(stand_in.as_ref()))
 }
 
 /// The step that makes the group launch the target version, with the file's mix of instances.
@@ -33,12 +45,12 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
         ));
         if target.exists {
             // The version exists already, so no template change in this plan shows how it differs.
-            step = step.fields(version::fields(pool, pool.launched_version()));
+            step = step.fields(version::fields(pool, version::launched(pool).as_deref()));
         }
     }
     let mut mix = diff::fields("mixedInstances", &group.spec.mixed_instances, mixed);
     let dropped_type = |before: &MixedInstances, after: &MixedInstances| {
-        before.instance_types.iter().any(|it| !after.instance_types.contains(it))
+        after.is_list() && before.instance_types.iter().any(|it| !after.instance_types.contains(it))
     };
     let narrows = group
         .spec
@@ -46,7 +58,11 @@ pub fn point(pool: &Pool<'_>, group: &Group, target: &Target) -> Option<Step> {
         .as_ref()
         .zip(mixed.as_ref())
         .is_some_and(|(before, after)| dropped_type(before, after));
-    mix.iter_mut().for_each(|field| field.replaces_nodes = narrows && field.path.ends_with(".instanceTypes"));
+    let rules_out = group.running().any(|it| pool.desired.ruled_out.contains(&it.instance_type));
+    for field in &mut mix {
+        field.replaces_nodes = (narrows && field.path.ends_with(".instanceTypes"))
+            || (rules_out && field.path.contains(".instanceRequirements."));
+    }
 
     // Warm instances keep their launch settings and serve the next scale-up, so outdated ones have to be deleted.
     let stale = repoints || narrows || pool.desired.warm_pool.is_none();

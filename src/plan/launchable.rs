@@ -29,8 +29,9 @@ pub fn hold_new_version(pool: &Pool<'_>, steps: &mut [Step]) {
 pub fn warning(pool: &Pool<'_>) -> Option<Notice> {
     let (lacking, offering) = zones(pool);
     let message = match changes_what_launches(pool) {
-        true => (!lacking.is_empty() && !offering.is_empty())
-            .then(|| format!("{}, so pods that need that zone get no node from this pool", not_offered(pool, &lacking))),
+        true => (!lacking.is_empty() && !offering.is_empty()).then(|| {
+            format!("{}, so pods that need that zone get no node from this pool", not_offered(pool, &lacking))
+        }),
         false => hopeless(pool),
     };
     Some(Notice::warning(Some(pool.name()), message?))
@@ -67,7 +68,10 @@ fn hopeless(pool: &Pool<'_>) -> Option<String> {
     let (lacking, offering) = zones(pool);
     let nowhere = (offering.is_empty() && !lacking.is_empty())
         .then(|| format!("{}; choose another type, or other subnets", not_offered(pool, &lacking)));
-    let obstacles: Vec<String> = image.chain(key).chain(groups).chain(nowhere).collect();
+    let unmatched = pool.desired.matching_types.iter().filter(|types| types.is_empty()).map(|_| {
+        format!("{region} has no instance type for the image's architecture that meets instanceRequirements; ask less")
+    });
+    let obstacles: Vec<String> = image.chain(key).chain(groups).chain(nowhere).chain(unmatched).collect();
     (!obstacles.is_empty()).then(|| format!("no node can launch: {}", obstacles.join("; ")))
 }
 
@@ -75,6 +79,7 @@ fn hopeless(pool: &Pool<'_>) -> Option<String> {
 fn zones<'a>(pool: &Pool<'a>) -> (BTreeSet<&'a String>, BTreeSet<&'a String>) {
     let (facts, types) = (pool.inputs.facts, pool.desired.instance_types());
     let zones = pool.desired.group.subnets.iter().filter_map(|id| facts.subnet_zones.get(id));
+    let zones = zones.filter(|_| !types.is_empty());
     zones.partition(|zone| types.iter().all(|it| facts.launch.not_offered.contains(&(it.clone(), String::clone(zone)))))
 }
 

@@ -43,9 +43,14 @@ pub fn of_version(desired: &DesiredPool, version: Option<&Version>) -> Freshness
 }
 
 pub fn freshness(live: &Live, desired: &DesiredPool, instance: &Instance) -> Freshness {
-    let unlisted =
-        desired.group.mixed_instances.as_ref().is_some_and(|it| !it.instance_types.contains(&instance.instance_type));
-    match of_version(desired, instance.launch.as_ref().and_then(|launch| live.version(launch))) {
+    let version = instance.launch.as_ref().and_then(|launch| live.version(launch));
+    // A node that the group was adopted with goes by the requirements that it was adopted with.
+    let as_adopted = || live.versions.get(&desired.names.template)?.get(&1)?.stamp.as_ref();
+    let stamp = version.and_then(|it| it.stamp.as_ref()).or_else(as_adopted);
+    let ruled_out = stamp.is_some_and(|stamp| desired.ruled_out_for(stamp).any(|it| *it == instance.instance_type));
+    let unlisted = ruled_out || desired.listed_types().is_some_and(|it| !it.contains(&instance.instance_type));
+    match of_version(desired, version) {
+        Freshness::Unknown if ruled_out => Freshness::Outdated(vec![Input::InstanceType]),
         Freshness::Current if unlisted => Freshness::Outdated(vec![Input::InstanceType]),
         Freshness::Outdated(inputs) if unlisted => Freshness::Outdated([inputs, vec![Input::InstanceType]].concat()),
         freshness => freshness,

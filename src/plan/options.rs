@@ -80,7 +80,7 @@ impl Request {
 
 impl Options {
     pub fn includes(&self, pool: &PoolName) -> bool {
-        self.only.is_empty() || self.only.contains(pool)
+        self.only.is_empty() || self.only.iter().any(|name| pool.goes_by(name))
     }
 
     /// Whether the run applies the whole file, unlike `release`, `roll`, `scale` and `--only-grow`.

@@ -72,7 +72,7 @@ fn impossible(pool: &Pool<'_>) -> Vec<Diagnostic> {
         group.spec.mixed_instances.iter().any(|it| !it.other.is_empty()) && group.tag(marks::POOL).is_none()
     }) {
         let message = format!(
-            "group {} has weights, templates or requirements in its overrides, and without them AWS could resize it",
+            "group {} has weights, templates or several sets of requirements in its overrides, and without them AWS could resize it",
             names.group
         );
         refusals.push(error(message).hint(migrate));

@@ -8,12 +8,14 @@ use super::emptying::stop_growing;
 use super::inputs::Inputs;
 use super::others::in_use;
 use super::step::Step;
+use super::zones::Heirs;
 use super::{access, migration, role};
 use crate::model::iam::iam_name;
 use crate::model::ids::PoolName;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Launch, Profile};
 use crate::model::plan::{Action, Change, Kind, Pending, Phase};
+use crate::model::policy::RolloutPolicy;
 use crate::model::spec::Tags;
 use crate::model::write::{GroupWrite, IamWrite, TemplateWrite, Write};
 use crate::model::{cluster_autoscaler, ignore, words};
@@ -43,18 +45,24 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
 
     let mut steps = Vec::new();
     for group in live.groups.values().filter(|group| !groups.contains(&group.name)) {
-        let Some((pool, _)) = owner(&group.plain_tags()) else { continue };
+        let tags = group.plain_tags();
+        let Some(((pool, _), tagged)) = owner(&tags).zip(scope.pool_of(&tags)) else { continue };
+        let heirs = Heirs::of(inputs, &tagged);
         let empties = |change: &Change| {
             (change.phase, change.kind) == (Phase::Cleanup, Kind::AutoScalingGroup)
                 && change.name == group.name.as_str()
         };
         let refused = group.undeletable.then(|| Pending::blocked(PROTECTED)).or_else(unconfirmed);
-        let step = match planned.iter().find(|step| empties(&step.change)) {
+        let mut step = match planned.iter().find(|step| empties(&step.change)) {
             Some(drain) => delete(&pool, Kind::AutoScalingGroup, group.name.as_str())
                 .pending(drain.change.pending.clone())
                 .writes([Write::Group(group.name.clone(), GroupWrite::Delete)]),
-            None => delete_group(inputs, &pool, group, refused.clone()),
+            None => {
+                let waits = heirs.obstacle(planned).filter(|_| group.running().next().is_some());
+                delete_group(inputs, &pool, group, heirs.policy(), refused.clone().or(waits))
+            }
         };
+        step.change.detail = heirs.reason();
         steps.push(step.pending(refused));
     }
     let needs = Needs::after(inputs, planned.iter().chain(&steps));
@@ -95,7 +103,13 @@ fn delete(pool: &PoolName, kind: Kind, name: &str) -> Step {
     step
 }
 
-fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, refused: Option<Pending>) -> Step {
+fn delete_group(
+    inputs: Inputs<'_>,
+    pool: &PoolName,
+    group: &Group,
+    policy: &RolloutPolicy,
+    refused: Option<Pending>,
+) -> Step {
     let nodes = group.running().count();
     let to_group = |write| Write::Group(group.name.clone(), write);
     let mut step = delete(pool, Kind::AutoScalingGroup, group.name.as_str());
@@ -103,16 +117,13 @@ fn delete_group(inputs: Inputs<'_>, pool: &PoolName, group: &Group, refused: Opt
     let step = step
         .removes_nodes(nodes, 1)
         .pending(refused)
-        .pending(jobs::cannot_remove(inputs, group, inputs.default_policy).filter(|_| nodes > 0))
+        .pending(jobs::cannot_remove(inputs, group, policy).filter(|_| nodes > 0))
         .writes(stop_growing(inputs, group));
     // Even an empty group may need a job: a run killed after the last termination leaves a Node object behind.
     if group.instances.is_empty() && !may_have_marked_nodes(group) {
         step.writes([to_group(GroupWrite::Delete)])
     } else {
-        step.job(
-            jobs::new(inputs, pool, group, inputs.default_policy, Goal::Empty { at_once: 1 }),
-            [to_group(GroupWrite::Delete)],
-        )
+        step.job(jobs::new(inputs, pool, group, policy, Goal::Empty { at_once: 1 }), [to_group(GroupWrite::Delete)])
     }
 }
 

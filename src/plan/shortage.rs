@@ -133,7 +133,12 @@ fn await_mending(pool: &Pool<'_>, steps: &mut [Step]) -> bool {
     await_after(pool, steps, may_mend, known.collect())
 }
 
-fn await_after(pool: &Pool<'_>, steps: &mut [Step], is_cause: impl Fn(&Change) -> bool, known: BTreeSet<InstanceId>) -> bool {
+fn await_after(
+    pool: &Pool<'_>,
+    steps: &mut [Step],
+    is_cause: impl Fn(&Change) -> bool,
+    known: BTreeSet<InstanceId>,
+) -> bool {
     let desired = pool.desired;
     let runs = |it: &Change| it.pool == *pool.name() && it.phase < Phase::Cleanup && it.pending.is_none();
     let step = steps.iter_mut().rfind(|step| runs(&step.change) && is_cause(&step.change));

@@ -1,7 +1,9 @@
 //! The template version that holds what the file describes, and how another differs from it.
 
+use std::borrow::Cow;
+
 use super::pool::Pool;
-use super::user_data;
+use super::{boot_keys, user_data};
 use crate::diff;
 use crate::model::desired::DesiredPool;
 use crate::model::fingerprint::Input;
@@ -36,11 +38,25 @@ pub fn target(pool: &Pool<'_>) -> Target {
     }
 }
 
+/// What the group launches now. A launch configuration reads as a version 0 of its name.
+pub fn launched<'a>(pool: &Pool<'a>) -> Option<Cow<'a, Version>> {
+    pool.launched_version().map(Cow::Borrowed).or_else(|| {
+        let name = pool.group?.launch_configuration.as_ref()?;
+        let data = pool.live.launch_configurations.get(name)?.clone();
+        Some(Cow::Owned(Version { template: name.clone(), number: 0, data, stamp: None }))
+    })
+}
+
 /// How the desired version differs from `before`, as this run may show it.
 pub fn fields(pool: &Pool<'_>, before: Option<&Version>) -> Vec<Field> {
     let shown = |mut field: Field| {
         if let Some(before) = before.filter(|_| field.path == Field::USER_DATA) {
-            field.keys = user_data::changed_keys(pool.desired, before);
+            field.keys = match before.stamp {
+                None if !field.before.is_null() => {
+                    boot_keys::differences(pool.live.boot_keys.get(&pool.desired.names.group))
+                }
+                _ => user_data::changed_keys(pool.desired, before),
+            };
         }
         if pool.inputs.options.show_user_data { field } else { field.concealed() }
     };

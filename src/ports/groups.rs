@@ -9,7 +9,7 @@ use super::Result;
 use crate::model::discovery;
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{Group, Instance, LaunchFailure, Machine, Template, Version};
-use crate::model::spec::Hooks;
+use crate::model::spec::{Hooks, TemplateData};
 
 /// Which groups or templates to read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +63,8 @@ pub trait AutoScaling: Send + Sync {
     async fn healthy_targets(&self, group: &Group) -> Result<BTreeSet<InstanceId>>;
     /// Every version of a template from number `from` on.
     async fn versions(&self, template: &str, from: u64) -> Result<Vec<Version>>;
+    /// What a launch configuration launches, as a template would say it.
+    async fn launch_configuration(&self, name: &str) -> Result<Option<TemplateData>>;
     /// The machines that have an instance profile of one of these names.
     async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>>;
 }

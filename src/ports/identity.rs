@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::Result;
 use crate::model::iam::PolicyDocument;
 use crate::model::live::{AccessEntryDetails, Association, Profile, Role};
+use crate::model::node_group::NodeGroup;
 
 /// Roles, their policies, and instance profiles.
 #[async_trait]
@@ -27,7 +28,7 @@ pub trait Iam: Send + Sync {
     async fn profile(&self, name: &str) -> Result<Option<Profile>>;
 }
 
-/// Access entries and Pod Identity associations.
+/// Access entries, Pod Identity associations and managed node groups.
 #[async_trait]
 pub trait Eks: Send + Sync {
     /// The principals that have an entry in an EKS cluster.
@@ -37,4 +38,5 @@ pub trait Eks: Send + Sync {
     async fn association(&self, cluster: &str) -> Result<Option<Association>>;
     /// The ARN of the role that Pod Identity gives any service account, in at most two calls.
     async fn associated_role(&self, cluster: &str, namespace: &str, account: &str) -> Result<Option<String>>;
+    async fn node_group(&self, cluster: &str, name: &str) -> Result<Option<NodeGroup>>;
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 
 use super::Result;
-use crate::model::facts::{Account, ClusterFacts, Image, InstanceType};
+use crate::model::facts::{Account, ClusterFacts, Image, InstanceType, TypeSearch};
 use crate::model::quota::{Quota, Running};
 use crate::model::spec::Tags;
 
@@ -31,6 +31,8 @@ pub trait Launching: Send + Sync {
     async fn key_pairs(&self, names: &BTreeSet<String>) -> Result<BTreeSet<String>>;
     /// Each of these instance types with each zone that offers it.
     async fn offerings(&self, types: &BTreeSet<String>) -> Result<BTreeSet<(String, String)>>;
+    /// The instance types that have these attributes today, whatever their price.
+    async fn matching_types(&self, search: &TypeSearch) -> Result<BTreeSet<String>>;
     /// The unused IPv4 addresses of those of these subnets that have a limit.
     async fn free_addresses(&self, subnets: &BTreeSet<String>) -> Result<BTreeMap<String, u32>>;
     /// In vCPUs; `None` for no limit.

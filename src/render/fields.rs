@@ -4,7 +4,7 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::escape;
-use crate::model::plan::{Action, Change, Field};
+use crate::model::plan::{Action, Change, Field, Kind};
 
 /// Unchanged lines shown around each change in a document.
 const CONTEXT_LINES: usize = 3;
@@ -44,11 +44,14 @@ impl Line {
 pub fn lines(change: &Change) -> Vec<Line> {
     // Tag keys are long, and would push every other value far to the right.
     let is_tag = |field: &Field| field.path.starts_with("tags.");
-    change.fields.chunk_by(|a, b| is_tag(a) == is_tag(b)).flat_map(|fields| aligned(change.action, fields)).collect()
+    // An adopted group's template is new, and is compared with what the group launched before.
+    let is_compared = change.kind == Kind::LaunchTemplate && change.fields.iter().any(|field| !field.before.is_null());
+    let is_new = change.action == Action::Create && !is_compared;
+    change.fields.chunk_by(|a, b| is_tag(a) == is_tag(b)).flat_map(|fields| aligned(is_new, fields)).collect()
 }
 
 /// The fields, with their values in one column.
-fn aligned(action: Action, fields: &[Field]) -> Vec<Line> {
+fn aligned(is_new: bool, fields: &[Field]) -> Vec<Line> {
     let width = fields.iter().map(|field| field.path.chars().count()).max().unwrap_or(0);
     let mut lines = Vec::new();
     for field in fields {
@@ -56,7 +59,7 @@ fn aligned(action: Action, fields: &[Field]) -> Vec<Line> {
             (String::new(), document(field))
         } else if let Some(items) = items(field) {
             (String::new(), items)
-        } else if action == Action::Create {
+        } else if is_new {
             (scalar(&field.after), Vec::new())
         } else {
             (format!("{} → {}", scalar(&field.before), scalar(&field.after)), Vec::new())

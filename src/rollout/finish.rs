@@ -12,6 +12,7 @@ use crate::model::cluster::{Node, Pod};
 use crate::model::error_type::ErrorType;
 use crate::model::job::Goal;
 use crate::model::live::Lifecycle;
+use crate::model::marks::EKS_NODE_GROUP;
 use crate::model::policy::OldNodes;
 use crate::model::write::GroupWrite;
 
@@ -115,12 +116,18 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     })
 }
 
+/// How long EKS's own hook can hold a terminated instance of a managed node group.
+const EKS_TERMINATION_HOOK: Duration = Duration::from_mins(30);
+
 /// How long the job may go without progress. A wait for our own writes to show gets longer, as AWS reads lag.
 fn time_limit(turn: &Turn<'_>) -> Duration {
     let for_reads = |wait: &Wait| {
         matches!(wait, Wait::NewSizes | Wait::Protection(_) | Wait::ProtectionLifted | Wait::Node(_, Lack::Shutdown))
     };
     let timeout = turn.job.policy.ready_timeout;
+    if turn.job.foreign && turn.members.is_empty() && turn.snapshot.group.tag(EKS_NODE_GROUP).is_some() {
+        return timeout.max(EKS_TERMINATION_HOOK + 5 * READ_LAG);
+    }
     if turn.waiting.iter().any(for_reads) { timeout.max(5 * READ_LAG) } else { timeout }
 }
 
@@ -252,8 +259,9 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
             let cordon = certain && old_nodes == OldNodes::Cordon && turn.on_hold().is_none() && !needed;
             Marks { scale_down_disabled: true, avoid: certain && old_nodes == OldNodes::Avoid, cordon, ..lasting }
         }
-        // cluster-autoscaler would remove an empty new node, so set scale-down-disabled on it.
-        NodeState::Staying if !over && turn.replacement().is_some() && !turn.existed(member) => {
+        // cluster-autoscaler would remove an empty new node, so set scale-down-disabled on it. Not while only waiting
+        // for a new pool: no tag records that wait, so after a kill and a revert nothing would take the mark off.
+        NodeState::Staying if !over && turn.replacement().is_some_and(|it| !it.awaits_all) && !turn.existed(member) => {
             Marks { scale_down_disabled: !member.autoscaler_is_deleting(), ..lasting }
         }
         _ => lasting,

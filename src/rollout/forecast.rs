@@ -118,7 +118,7 @@ fn is_stuck_in_place<'a>(turn: &Turn<'a>, leaving: &[Member<'a>]) -> Result<bool
     Ok(true)
 }
 
-fn subject(pod: &Pod) -> String {
+pub(super) fn subject(pod: &Pod) -> String {
     pod.workload().map_or_else(|| format!("pod {}", pod.id), |id| id.to_string())
 }
 

@@ -376,9 +376,14 @@ impl<'a> Move<'a> {
         let pool = self.progress.pool;
         let known = pool.live.versions.get(&pool.desired.names.template).into_iter().flat_map(|it| it.values());
         let current = known.filter(|version| nodes::of_version(pool.desired, Some(version)) == Freshness::Current);
+        let ruled_out = |version: &Version| {
+            let types = version.stamp.iter().flat_map(|stamp| pool.desired.ruled_out_for(stamp));
+            Vec::from_iter(types.map(|name| (version.launch(), name.clone())))
+        };
         Which::AllBut {
-            versions: current.map(Version::launch).collect(),
-            instance_types: pool.desired.group.mixed_instances.as_ref().map(|mixed| mixed.instance_types.clone()),
+            versions: current.clone().map(Version::launch).collect(),
+            instance_types: pool.desired.listed_types().cloned(),
+            ruled_out: current.flat_map(ruled_out).collect(),
         }
     }
 

@@ -206,6 +206,14 @@ impl<'a> Turn<'a> {
     /// Whether the group's discovered or adopted instances seem to belong to another cluster, as none has a node here.
     /// They would look empty, and be terminated with their pods still running.
     pub fn is_elsewhere(&self) -> bool {
+        // Restoring a replaced group removes nothing, and all its instances may be ones that have yet to join.
+        let desired = self.snapshot.group.desired_capacity;
+        if let Goal::Resize { max_size, .. } = self.job.goal
+            && self.job.foreign
+            && self.members.len() <= desired.min(max_size) as usize
+        {
+            return false;
+        }
         let is_doubted = |id: &InstanceId| self.job.foreign || self.job.inherited.contains(id);
         let seen = self.memory.existing.iter().flatten().chain(&self.memory.written.terminated).any(is_doubted);
         let doubted = || self.members.iter().filter(|member| is_doubted(member.id()));

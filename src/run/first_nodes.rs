@@ -104,7 +104,8 @@ async fn judge(ports: Ports<'_>, all: &mut [Awaited<'_>], since: Timestamp, wait
     });
     // A group that was failing before the run may not try again in time, and its last failure is then the reason.
     let long_ago = since.checked_sub(OLDEST_FAILURE).unwrap_or(since);
-    let barren: Vec<_> = barren.map(|it| (it.group.clone(), if waited < it.timeout { since } else { long_ago })).collect();
+    let barren: Vec<_> =
+        barren.map(|it| (it.group.clone(), if waited < it.timeout { since } else { long_ago })).collect();
     let mut failures = observe::launch_failures(ports.cloud, barren).await;
     let verdict = |it: &mut Awaited<'_>| {
         let (group, failure) = (groups.get(&it.node.group).copied(), failures.remove(&it.node.group));

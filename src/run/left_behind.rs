@@ -4,6 +4,7 @@ use futures::try_join;
 
 use super::observe::Subject;
 use crate::config::Config;
+use crate::config::file::Pool;
 use crate::desired;
 use crate::model::marks::Scope;
 use crate::model::plan::Notice;
@@ -40,13 +41,14 @@ pub async fn observe(cloud: &dyn CloudRead, scope: &Scope) -> Result<Vec<Notice>
 
 /// The warnings of [`observe`], worked out from the old file when the cloud cannot be read.
 pub fn by_file(before: &Config) -> Vec<Notice> {
-    let warning = |names: crate::model::desired::PoolNames| {
+    let warning = |pool: &Pool| {
+        let (names, zones) = (desired::names::of_pool(&before.file, pool), if pool.per_zone { "-<zone>" } else { "" });
         Notice::warning(
             Some(&names.pool),
-            format!("auto scaling group {}, with its template and role, {STAYS}", names.group),
+            format!("auto scaling group {}{zones}, with its template and role, {STAYS}", names.group),
         )
     };
-    with_way_out(&desired::scope(before), desired::names(before).into_iter().map(warning).collect())
+    with_way_out(&desired::scope(before), before.file.worker.node_pools.iter().map(warning).collect())
 }
 
 const STAYS: &str = "keeps poolwright's tags, and no file manages it";

@@ -1,5 +1,7 @@
 //! Reads a complete [`Live`], or fails. Whatever the cloud can list in one call is read that way.
 
+mod node_groups;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream, try_join};
@@ -79,9 +81,10 @@ async fn compute(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
 
     // A name that is not tagged as ours may still be taken.
     let untagged = subject.chosen().map(|names| &names.group).filter(|name| !live.groups.contains_key(*name));
-    let replaced = subject.names.iter().filter_map(|names| names.replaces.clone());
+    let replaced = subject.names.iter().filter_map(|names| names.replaces.as_ref()?.pool_or_group().map(str::to_owned));
     let groups = cloud.groups(&Select::Named(untagged.map(ToString::to_string).chain(replaced).collect())).await?;
     live.groups.extend(groups.into_iter().map(|group| (group.name.clone(), group)));
+    node_groups::observe(cloud, subject.scope, subject.names, &mut live).await?;
 
     discover(cloud, subject.rules, &mut live).await?;
 
@@ -233,6 +236,26 @@ async fn identity(cloud: &dyn CloudRead, subject: Subject<'_>) -> Result<Live> {
         roles.keys().filter(|name| subject.options.reads_inline_policies() || left_over.contains(*name)).cloned();
     let inline_policy_names = each(in_full, |name| async move { cloud.iam().inline_policy_names(&name).await }).await?;
     Ok(Live { roles, profiles, inline_policy_names, ..Live::default() })
+}
+
+/// Corrects `live` for a renamed pool, whose role was taken to be `usual` and is `kept`. One called `usual` is left over.
+pub async fn kept_role(
+    cloud: &dyn CloudRead,
+    options: &Options,
+    usual: &str,
+    kept: &str,
+    live: &mut Live,
+) -> Result<()> {
+    if !options.reads_inline_policies() {
+        live.inline_policy_names.remove(kept);
+    }
+    if live.profiles.contains_key(usual) {
+        live.profiles.extend(cloud.iam().profile(usual).await?.map(|profile| (usual.to_owned(), profile)));
+    }
+    if live.profiles.contains_key(usual) && live.roles.contains_key(usual) {
+        live.inline_policy_names.insert(usual.to_owned(), cloud.iam().inline_policy_names(usual).await?);
+    }
+    Ok(())
 }
 
 /// Adds the access entries of our roles. Each is described only if it may have to go.

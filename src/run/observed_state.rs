@@ -8,8 +8,9 @@ use jiff::Timestamp;
 
 use super::observe::{self, Subject};
 use super::resolve::{Purpose, resolve};
-use super::{left_behind, outside_users};
+use super::{adoption, left_behind, outside_users};
 use crate::config::Config;
+use crate::desired::zones;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::image::{self, follow};
 use crate::model::cluster::Node;
@@ -82,18 +83,19 @@ impl ObservedState {
         now: Timestamp,
     ) -> Result<Self, Error> {
         let scope = desired::scope(config);
-        let names = desired::names(config);
         let rules = desired::discovery::rules(&config.file);
         let manages_pools = config.manages_pools && config.file.uses_aws();
-        let subject = Subject { scope: &scope, names: &names, options, rules: &rules, manages_pools };
+        let subject = Subject { scope: &scope, names: &[], options, rules: &rules, manages_pools };
         let purpose = if options.applies_file() && !options.only_read { Purpose::Templates } else { Purpose::Other };
-        let (mut facts, mut live) = try_join!(resolve(cloud, config, purpose), observe::observe(cloud, subject))?;
+        let (mut facts, mut live) = read(cloud, config, subject, purpose).await?;
         let (pools, addon, mut notices) = build(cloud, config, &mut facts, &live).await?;
         if facts.cluster.as_ref().is_some_and(|cluster| cluster.access_entries) {
-            observe::access_entries(cloud, &scope, &pools, &mut live, options.release).await?;
+            let describe_all = options.release || !live.renames.is_empty();
+            observe::access_entries(cloud, &scope, &pools, &mut live, describe_all).await?;
         }
         crate::autoscaler::observe::observe(cloud, (&scope, &facts), addon.as_ref(), options, &mut live).await?;
         if options.applies_file() && !options.only_read && manages_pools {
+            adoption::observe(cloud, &config.file, &facts, options, &mut live).await?;
             live.outside_users = outside_users::observe(cloud, &scope, &pools, &live).await?;
         } else if options.applies_file() && !options.only_read && config.file.uses_aws() {
             // Ignore errors: a file that only discovers groups need not have permission for these reads.
@@ -124,8 +126,8 @@ impl ObservedState {
 
     /// The groups whose image depends on what their nodes run. Only a run that applies the file changes a template.
     pub fn followers(&self, config: &Config, options: &Options) -> Vec<&Group> {
-        let chosen = follow::followers(&config.file).filter(|(pool, _)| options.includes(&pool.name.as_str().into()));
-        let groups = chosen.filter_map(|(_, group)| self.live.groups.get(&group));
+        let chosen = follow::followers(&config.file, &self.facts).filter(|(_, names)| options.includes(&names.pool));
+        let groups = chosen.filter_map(|(_, names)| self.live.groups.get(&names.group));
         groups.filter(|group| options.applies_file() && group.running().next().is_some()).collect()
     }
 
@@ -292,6 +294,33 @@ impl ObservedState {
     }
 }
 
+/// Reads the facts and the live state, under the names that the pools' resources turn out to have.
+async fn read(
+    cloud: &dyn CloudRead,
+    config: &Config,
+    subject: Subject<'_>,
+    purpose: Purpose,
+) -> ports::Result<(Facts, Live)> {
+    let file = &config.file;
+    let (facts, mut live) = if file.worker.node_pools.iter().any(|pool| pool.per_zone) {
+        // The groups are named after zones, which only EC2 knows.
+        let facts = resolve(cloud, config, purpose).await?;
+        let live = observe::observe(cloud, Subject { names: &zones::all_names(file, &facts), ..subject }).await?;
+        (facts, live)
+    } else {
+        let names = &desired::names(config);
+        try_join!(resolve(cloud, config, purpose), observe::observe(cloud, Subject { names, ..subject }))?
+    };
+    desired::rename::assume(file, &zones::all_names(file, &facts), &mut live);
+    for (pool, usual) in file.worker.node_pools.iter().flat_map(|pool| zones::members(file, pool, &facts)) {
+        let made = desired::names::as_made(file, &pool, &live, usual.clone());
+        if let Some((usual, kept)) = usual.role.zip(made.role).filter(|(usual, kept)| usual != kept) {
+            observe::kept_role(cloud, subject.options, &usual, &kept, &mut live).await?;
+        }
+    }
+    Ok((facts, live))
+}
+
 /// Builds the desired state. Also looks up each image that a group is leaving, so that the plan can name it.
 async fn build(
     cloud: &dyn CloudRead,
@@ -299,7 +328,10 @@ async fn build(
     facts: &mut Facts,
     live: &Live,
 ) -> Result<(Vec<DesiredPool>, Option<DesiredAutoscaler>, Vec<Notice>), Error> {
-    image::observe::describe(cloud, facts, image::lookups::kept_images(&config.file, live)).await?;
+    let kept = image::lookups::kept_images(&config.file, facts, live);
+    image::observe::describe(cloud, facts, kept).await?;
+    let running = image::requirements::running_types(&config.file, facts, live);
+    image::observe::describe_types(cloud, facts, running).await?;
     let built = desired::build(config, facts, live);
     if built.diagnostics.iter().any(Diagnostic::is_error) {
         return Err(Error::Refused(built.diagnostics));

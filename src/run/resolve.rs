@@ -51,22 +51,29 @@ pub async fn resolve(cloud: &dyn CloudRead, config: &Config, purpose: Purpose) -
     facts.managed_policies = readable_policy(cloud, cni::lookup(file, &facts)).await?.into_iter().collect();
     let images = image::lookups::images(config, &facts);
     (facts.images, facts.launch) = try_join!(cloud.lookups().images(&images), launch(cloud, file, &facts, purpose))?;
+    let matching = facts.launch.searches.iter().flat_map(|(_, types)| types.clone()).collect();
+    image::observe::describe_types(cloud, &mut facts, matching).await?;
     Ok(facts)
 }
 
 async fn launch(cloud: &dyn CloudRead, file: &File, facts: &Facts, purpose: Purpose) -> Result<LaunchFacts> {
     let for_templates = |names| if purpose == Purpose::Templates { names } else { BTreeSet::new() };
     let (groups, keys) = (lookups::security_groups(file), for_templates(lookups::key_pairs(file)));
-    let (ec2, types) = (cloud.launching(), for_templates(facts.instance_types.keys().cloned().collect()));
+    let mut found =
+        if purpose == Purpose::Templates { search_types(cloud, file, facts).await } else { LaunchFacts::default() };
+    let matching = found.searches.iter().flat_map(|(_, types)| types);
+    let (ec2, types) =
+        (cloud.launching(), for_templates(facts.instance_types.keys().chain(matching).cloned().collect()));
     let (tags, pairs, offered) = join!(ec2.security_groups(&groups), ec2.key_pairs(&keys), ec2.offerings(&types));
     let tags = match tags {
         // The tags decide what a template holds, so a read that may work next time is not done without.
-        Err(error) if purpose == Purpose::Templates && !matches!(error.kind, ErrorKind::Denied | ErrorKind::Refused) => {
+        Err(error)
+            if purpose == Purpose::Templates && !matches!(error.kind, ErrorKind::Denied | ErrorKind::Refused) =>
+        {
             return Err(error);
         }
         tags => tags,
     };
-    let mut found = LaunchFacts::default();
     if let Some(tags) = or_unchecked(tags, Lookup::SecurityGroups, &mut found) {
         found.missing_security_groups = groups.into_iter().filter(|id| !tags.contains_key(id)).collect();
         found.security_group_tags = tags;
@@ -79,6 +86,19 @@ async fn launch(cloud: &dyn CloudRead, file: &File, facts: &Facts, purpose: Purp
         found.not_offered = all.filter(|offering| !offered.contains(offering)).collect();
     }
     Ok(found)
+}
+
+/// One search for each set of instance requirements, however many pools share it.
+async fn search_types(cloud: &dyn CloudRead, file: &File, facts: &Facts) -> LaunchFacts {
+    let mut found = LaunchFacts::default();
+    for pool in &file.worker.node_pools {
+        if let Some(search) = image::requirements::search(pool, facts).filter(|it| found.matching(it).is_none()) {
+            let read = cloud.launching().matching_types(&search).await;
+            let Some(types) = or_unchecked(read, Lookup::Searches, &mut found) else { break };
+            found.searches.push((search, Vec::from_iter(types)));
+        }
+    }
+    found
 }
 
 fn or_unchecked<T>(read: Result<T>, lookup: Lookup, found: &mut LaunchFacts) -> Option<T> {

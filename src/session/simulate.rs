@@ -95,8 +95,9 @@ impl World {
         let Self::Described { config: Some(base), name } = self else { return None };
         let had_ami = |pool: &str| base.file.worker.node_pools.iter().any(|it| it.name == pool && it.ami_id.is_some());
         let locked = program.plan.image_moves.iter().filter(|it| it.origin == ImageOrigin::Lock);
-        let pools = locked.map(|it| it.pool.as_str()).filter(|pool| base.lock.get(pool).is_none() && !had_ami(pool));
-        let pools = Some(words::some_of(pools)).filter(|pools| !pools.is_empty())?;
+        let pools = locked.map(|it| it.pool.in_file()).filter(|pool| base.lock.get(pool).is_none() && !had_ami(pool));
+        let pools =
+            Some(words::some_of(pools.collect::<std::collections::BTreeSet<_>>())).filter(|pools| !pools.is_empty())?;
         let message = format!(
             "{name} pins no image for {pools}; nodes that already run the pinned one will not be replaced for it"
         );
@@ -213,7 +214,8 @@ fn copied(copy: &Copy, clock: Clock, settings: sim::Settings) -> Sim {
 
 /// The simulator does not read user data, so it is told which labels and taints each pool's nodes get.
 pub fn teach_shapes(sim: &Sim, config: &Config, observed: &ObservedState) {
-    for (written, desired) in config.file.worker.node_pools.iter().zip(&observed.pools) {
+    let written: BTreeMap<_, _> = config.file.worker.node_pools.iter().map(|it| (it.name.as_str(), it)).collect();
+    for (written, desired) in observed.pools.iter().filter_map(|it| Some((written.get(it.names.pool.in_file())?, it))) {
         let taints = written.lasting_taints().map(|it| Taint {
             key: it.key.clone(),
             value: it.value.clone(),

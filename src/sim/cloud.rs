@@ -7,15 +7,16 @@ use jiff::Timestamp;
 
 use super::{Call, Sim};
 use crate::model::cluster_autoscaler;
-use crate::model::facts::{Account, ClusterFacts, Image, InstanceType, Lookup};
+use crate::model::facts::{Account, ClusterFacts, Image, InstanceType, Lookup, TypeSearch};
 use crate::model::iam::{PolicyDocument, iam_name};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::live::{
     AccessEntryDetails, Association, Group, Instance, LaunchFailure, Lifecycle, Machine, Profile, Role, Template,
     Version,
 };
+use crate::model::node_group::NodeGroup;
 use crate::model::quota::{Quota, Running};
-use crate::model::spec::{Hooks, Tags};
+use crate::model::spec::{Hooks, Tags, TemplateData};
 use crate::model::write::{Write, Written};
 use crate::ports::{
     AutoScaling, CloudRead, CloudWrite, Eks, Error, ErrorKind, Groups, Iam, Launching, Lookups, Result, Select,
@@ -104,6 +105,13 @@ impl Launching for Sim {
         Ok(all.filter(|offering| !facts.launch.not_offered.contains(offering)).collect())
     }
 
+    async fn matching_types(&self, search: &TypeSearch) -> Result<BTreeSet<String>> {
+        let known = &self.world().facts.launch;
+        let why = known.unchecked.get(&Lookup::Searches).map_or("the copy has no answer", String::as_str);
+        let found = known.matching(search).map(|types| types.iter().cloned().collect());
+        found.ok_or_else(|| Error::new(ErrorKind::Denied, "copying the instance types", why))
+    }
+
     async fn free_addresses(&self, _: &BTreeSet<String>) -> Result<BTreeMap<String, u32>> {
         Ok(BTreeMap::new())
     }
@@ -189,6 +197,12 @@ impl AutoScaling for Sim {
         })
     }
 
+    async fn launch_configuration(&self, name: &str) -> Result<Option<TemplateData>> {
+        self.read("autoscaling:DescribeLaunchConfigurations", |world| {
+            world.live.launch_configurations.get(name).cloned()
+        })
+    }
+
     async fn machines_with_profiles(&self, names: &BTreeSet<String>) -> Result<BTreeMap<InstanceId, Machine>> {
         self.read("ec2:DescribeInstances", |world| {
             let machines = world.servers.iter().map(|(id, server)| (id.clone(), server.machine.clone()));
@@ -260,6 +274,10 @@ impl Eks for Sim {
         let usual = (namespace, account) == (cluster_autoscaler::NAMESPACE, cluster_autoscaler::NAME);
         let association = self.read("eks:ListPodIdentityAssociations", |world| world.live.association.clone())?;
         Ok(association.filter(|_| usual).map(|it| it.role_arn))
+    }
+
+    async fn node_group(&self, _cluster: &str, name: &str) -> Result<Option<NodeGroup>> {
+        self.read("eks:DescribeNodegroup", |world| world.live.node_groups.get(name).cloned())
     }
 }
 

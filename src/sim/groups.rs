@@ -95,6 +95,8 @@ impl World {
         #[cfg(test)]
         self.note_our_write(name, write);
         self.apply_to_group(name, write)?;
+        #[cfg(test)]
+        self.check_node_groups();
         self.reconcile(name);
         Ok(())
     }

@@ -85,7 +85,10 @@ impl World {
         known.images.extend(images);
         known.profile_roles.extend(profile_roles);
         if launch != LaunchFacts::default() {
-            known.launch = launch;
+            // A group can go back to requirements that the file has left.
+            let mut earlier = std::mem::replace(&mut known.launch, launch).searches;
+            earlier.retain(|(search, _)| known.launch.matching(search).is_none());
+            known.launch.searches.extend(earlier);
         }
         known.managed_policies.extend(managed_policies);
     }

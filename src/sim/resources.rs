@@ -37,6 +37,10 @@ impl World {
                 let details = AccessEntryDetails { kind: entry.kind.clone(), tags: tags.clone() };
                 self.live.access_entries.insert(entry.principal.clone(), Some(details));
             }
+            Write::TagAccessEntry { principal, tags, .. } => {
+                let entry = self.live.access_entries.get_mut(principal).into_iter().flatten();
+                entry.for_each(|entry| entry.tags.extend(tags.clone()));
+            }
             Write::UntagAccessEntry { principal, keys, .. } => {
                 let entry = self.live.access_entries.get_mut(principal).into_iter().flatten();
                 entry.for_each(|entry| entry.tags.retain(|key, _| !keys.contains(key)));
@@ -47,6 +51,7 @@ impl World {
                 let id = format!("a-{}", self.serial());
                 self.live.association = Some(Association { id, role_arn: role_arn.clone(), tags: tags.clone() });
             }
+            Write::CloseNodeGroup { name, .. } => self.close_node_group(name),
             Write::DeleteAssociation { id, .. } => {
                 self.live.association.take_if(|association| association.id == *id);
             }

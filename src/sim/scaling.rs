@@ -9,6 +9,7 @@ use super::world::{Event, Server, World};
 use crate::model::ids::{GroupName, InstanceId};
 use crate::model::image::ALIAS;
 use crate::model::live::{Group, Instance, Launch, LaunchFailure, Lifecycle, Machine, VersionRef};
+use crate::model::spec::{InstanceRequirements, MixedInstances};
 
 const REVIEW: Duration = Duration::from_secs(60);
 const SHUTDOWN: Duration = Duration::from_secs(30);
@@ -164,6 +165,11 @@ impl World {
         }
         let types: Vec<String> = match &group.spec.mixed_instances {
             Some(mixed) if !mixed.instance_types.is_empty() => mixed.instance_types.clone(),
+            Some(MixedInstances { instance_requirements: Some(required), .. })
+                if self.smallest_matching(required).is_some() =>
+            {
+                Vec::from_iter(self.smallest_matching(required))
+            }
             // Of a launch configuration, or a template that was not loaded, only its instances tell.
             _ => Vec::from_iter(
                 data.and_then(|data| data.instance_type.clone())
@@ -173,6 +179,15 @@ impl World {
         #[cfg(test)]
         let types = self.launchable(group, data, types)?;
         Ok(types.into_iter().next().unwrap_or_default())
+    }
+
+    /// It stands for the cheapest.
+    fn smallest_matching(&self, required: &InstanceRequirements) -> Option<String> {
+        let (_, types) = self.facts.launch.searches.iter().find(|(search, _)| search.requirements == *required)?;
+        types
+            .iter()
+            .min_by_key(|name| self.facts.instance_types.get(*name).map(|it| (it.vcpus, it.memory_mib)))
+            .cloned()
     }
 
     pub fn add_server(&mut self, group: &GroupName, instance: &Instance) {

@@ -110,6 +110,7 @@ fn hook() -> Hook {
 fn mixed(seed: &Seed) -> MixedInstances {
     MixedInstances {
         instance_types: seed.instance_types.to_vec(),
+        instance_requirements: None,
         on_demand_allocation_strategy: "prioritized".to_owned(),
         on_demand_base_capacity: 1,
         on_demand_percentage_above_base_capacity: 25,
@@ -118,6 +119,22 @@ fn mixed(seed: &Seed) -> MixedInstances {
         spot_max_price: some("0.05"),
         other: BTreeSet::new(),
     }
+}
+
+/// Every attribute but those that AWS refuses beside one of these.
+fn every_requirement() -> crate::model::spec::InstanceRequirements {
+    let written = serde_json::json!({
+        "vCpuCount": {"min": 2, "max": 8}, "memoryMiB": {"min": 0, "max": 65536}, "memoryGiBPerVCpu": {"min": 1.5},
+        "cpuManufacturers": ["amd", "intel"], "instanceGenerations": ["current"], "excludedInstanceTypes": ["r*"],
+        "baselinePerformanceFactors": {"cpu": {"references": [{"instanceFamily": "c5"}]}},
+        "bareMetal": "included", "burstablePerformance": "included", "requireHibernateSupport": true,
+        "networkInterfaceCount": {"min": 3}, "networkBandwidthGbps": {"max": 12.5},
+        "baselineEbsBandwidthMbps": {"min": 500}, "localStorage": "required", "localStorageTypes": ["ssd"],
+        "totalLocalStorageGB": {"min": 50}, "acceleratorCount": {"max": 1}, "acceleratorTypes": ["gpu"],
+        "acceleratorManufacturers": ["nvidia"], "acceleratorNames": ["t4"], "acceleratorTotalMemoryMiB": {"min": 4096},
+        "onDemandMaxPricePercentageOverLowestPrice": 30, "maxSpotPriceAsPercentageOfOptimalOnDemandPrice": 75,
+    });
+    serde_json::from_value(written).unwrap()
 }
 
 pub fn create_template(seed: &Seed, name: &str, owned_by: &str) -> Write {
@@ -227,6 +244,7 @@ pub async fn every_template_field_reads_back_with_its_stamp(cloud: &impl Cloud, 
     let full = TemplateData {
         image_id: some(&seed.image),
         instance_type: some("z99.unheard-of"),
+        instance_requirements: None,
         instance_profile: some("web"),
         security_group_ids: set(&[&seed.security_group]),
         key_name: some("admin"),
@@ -379,7 +397,13 @@ pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) 
         ..mixed(seed)
     };
     let nothing = GroupUpdate::default;
-    for mix in [Some(mixed(seed)), Some(unpriced), None] {
+    let by_attribute = MixedInstances {
+        instance_types: Vec::new(),
+        instance_requirements: Some(every_requirement()),
+        on_demand_allocation_strategy: "lowest-price".to_owned(),
+        ..mixed(seed)
+    };
+    for mix in [Some(mixed(seed)), Some(by_attribute), Some(unpriced), None] {
         change(
             cloud,
             seed,

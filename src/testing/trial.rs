@@ -20,6 +20,7 @@
 //! | Refusals | `refuse_new_pods(bool)`, `use_first_rbac(bool)`, `deny_exit_standby(bool)` |
 //! | Other actors | `lose_instance`, `uncordon`, `edit_node`, `edit_group`, `operator_sets_desired`, `hold_terminations(time)` |
 //! | cluster-autoscaler | `start_autoscaler`, `autoscaler_adds`, `autoscaler_counts_standby`, `withhold_credentials(time)`, `remove_unregistered_after(time)` (15 minutes) |
+//! | EKS | `add_node_group`, with an [`EksQuirk`]; `node_group_now`, `set_node_group_status` |
 //! | A bad API | `lag_groups`, `fail_calls`, `stall_writes`, `lose_replies`, `lose_replies_to`, `kill_after` |
 //! | Looking at nodes | `group`, `nodes_of`, `all_nodes`, `node_on`, `image_of`, `writes`, `leftover_marks` |
 //! | Looking at pods | `pods_of`, `serving`, `lowest_serving`, `evictions`, `job_failed` (each by workload), `restarts` |
@@ -45,6 +46,7 @@ mod checker;
 mod deploy;
 mod faults;
 mod flaws;
+mod node_groups;
 mod observer;
 mod workload;
 
@@ -53,6 +55,7 @@ use std::sync::Arc;
 
 pub use self::checker::Promise;
 pub use self::flaws::{Flaw, Mishap};
+pub use self::node_groups::EksQuirk;
 pub use self::workload::Workload;
 use crate::model::cluster::{Node, NodePatch, Pod};
 use crate::model::facts::{Account, Facts, InstanceType};
@@ -88,6 +91,7 @@ pub struct Trial {
     autoscaler: autoscaler::Autoscaler,
     observer: observer::Observer,
     flaws: flaws::Flaws,
+    managed: node_groups::Managed,
     workloads: Vec<Workload>,
     cluster_name: Option<String>,
     custom_names: bool,

@@ -154,3 +154,28 @@ fn follow_nodes_reads_the_versions_that_a_real_cluster_reports() {
     site.assert_settled();
     site.cluster.run(&["drift"]).exits(0);
 }
+
+#[test]
+fn a_parameter_of_your_own_is_pinned_and_a_version_that_misses_it_is_said() {
+    let own = |version: &str| {
+        let keys = json!({"image": {"ssmParameter": "/images/node"}, "kubernetesVersion": version});
+        file([patched(pool("web", 1, 2), keys)])
+    };
+    let cluster = Cluster::new(&own("1.33"));
+    cluster.run(&["plan"]).exits(1).says("the SSM parameter /images/node does not exist");
+    let image = crate::support::moto::IMAGE;
+    cluster.aws.call("ssm", "PutParameter", json!({"Name": "/images/node", "Value": image, "Type": "String"}));
+    cluster.run(&["pin"]).exits(0);
+    assert!(cluster.workspace.read(LOCK).contains("ssmParameter: \"/images/node\""));
+    cluster.apply(&[]).exits(0);
+    assert_eq!(launched_image(&cluster), image);
+    cluster.run(&["permissions", "plan-policy"]).exits(0).prints(":parameter/images/node\"");
+
+    let base = cluster.workspace.commit().to_string();
+    cluster.configure(&own("1.34"));
+    cluster.run(&["pin"]).exits(0);
+    cluster.workspace.run(&["plan", "--base", &base, "-o", "markdown"]).exits(0).prints("upgrades no node");
+    cluster.run(&["plan"]).exits(0).prints("upgrades no node");
+    cluster.apply(&[]).exits(0);
+    assert!(!cluster.run(&["plan", "--exit-code"]).exits(0).stdout.contains("upgrades no node"));
+}

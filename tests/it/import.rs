@@ -5,80 +5,23 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
-use crate::support::configs::{file, pool};
+use crate::support::configs::{file, patched, pool};
 use crate::support::moto::{IMAGE, SECURITY_GROUP, SUBNETS};
 use crate::support::state::launch_data;
-use crate::support::workspace::Workspace;
 
 const LIVE: [&str; 5] = ["import", "--cluster-name", "prod", "--region", "us-west-2"];
 const SCRIPT: &str = "#!/bin/bash\n\n\t/etc/eks/bootstrap.sh prod --node-labels=team=web # \"$HOME\": é\n";
 
 /// Fills the blank for cluster-autoscaler's role.
-fn with_role(yaml: &str) -> String {
+pub fn with_role(yaml: &str) -> String {
     yaml.replace("roleArn: \"<fill in>\"", "roleArn: arn:aws:iam::123456789012:role/autoscaler")
 }
 
-fn pools(yaml: &str) -> Value {
-    serde_saphyr::from_str::<Value>(yaml).unwrap()["worker"]["nodePools"].clone()
-}
-
-#[test]
-fn an_eksctl_file_becomes_a_valid_one_with_its_defaults_written_out() {
-    let workspace = Workspace::new();
-    workspace.write("eksctl.yaml", include_str!("../fixtures/import/eksctl.yaml"));
-    let outcome = workspace.run(&["import", "eksctl.yaml", "-f", "cluster.yaml"]).exits(3).says("iam.roleArn:");
-    let text = workspace.read("cluster.yaml");
-    workspace.write("cluster.yaml", with_role(&text));
-    workspace.run(&["validate"]).exits(0);
-    for key in ["`ebsOptimized`", "`cloudWatch`", "`iam.withAddonPolicies.ebs`", "`desiredCapacity` (3)"] {
-        assert!(outcome.stderr.contains(key) && text.contains(key), "{key}");
-    }
-    assert!(text.contains("    enabled: true\n    deploy: false\n"), "{text}");
-    assert!(text.contains("kubernetesVersion: \"1.30\""), "{text}");
-    let pools = pools(&text);
-    for (pointer, value) in [
-        ("/0/instanceType", json!("m5.large")),
-        ("/0/rootVolume", json!({"size": 80, "encrypted": false})),
-        ("/0/metadataOptions/httpPutResponseHopLimit", json!(2)),
-        ("/0/taints", json!([{"key": "dedicated", "value": "web", "effect": "NoSchedule"}])),
-        ("/0/iam/policy/statements/0/actions", json!(["s3:GetObject"])),
-        ("/1/subnets", json!([{"name": "private-second"}])),
-        ("/1/autoScalingGroup/minSize", json!(2)),
-        ("/1/autoScalingGroup/mixedInstances/onDemandPercentageAboveBaseCapacity", json!(100)),
-        ("/2/autoScalingGroup/mixedInstances/onDemandPercentageAboveBaseCapacity", json!(0)),
-        ("/2/subnets", json!([{"name": "public-us-west-2c"}])),
-        ("/2/nodeLabels", json!({"team": "web", "canary": "no"})),
-        ("/2/instanceTags", json!({"Env": "prod"})),
-    ] {
-        assert_eq!(pools.pointer(pointer), Some(&value), "{pointer}");
-    }
-
-    workspace.write("cluster.yaml", "mine");
-    workspace.run(&["import", "eksctl.yaml", "-f", "cluster.yaml"]).exits(1).says("--force");
-    workspace.run(&["import", "cluster.yaml"]).exits(1).says("neither an eksctl");
-    assert_eq!(workspace.read("cluster.yaml"), "mine");
-    workspace.run(&["import", "eksctl.yaml", "-f", "cluster.yaml", "--force"]).exits(3);
-    assert_eq!(workspace.read("cluster.yaml"), text);
-}
-
-#[test]
-fn a_kube_aws_file_is_valid_once_the_blanks_that_it_names_are_filled() {
-    let workspace = Workspace::new();
-    workspace.write("old.yaml", include_str!("../fixtures/import/kube-aws.yaml"));
-    let outcome = workspace.run(&["import", "old.yaml"]).exits(3).says("subnet Subnet1: id:").says("fixed: userData:");
-    let outcome = outcome.says("apiServer.certificateAuthority:").says("`customFiles`").says("`subnet`").says("`path`");
-    assert!(!outcome.stdout.contains("hunter2") && !outcome.stderr.contains("hunter2"));
-    let pools = pools(&outcome.stdout);
-    assert_eq!(pools[0]["autoScalingGroup"]["mixedInstances"]["onDemandPercentageAboveBaseCapacity"], 0);
-    assert_eq!((&pools[0]["targetGroup"], &pools[1]["autoscaling"]), (&Value::Null, &Value::Null));
-    assert_eq!(pools[0]["autoscaling"]["clusterAutoscaler"]["enabled"], true);
-    assert_eq!((&pools[1]["instanceType"], &pools[1]["rootVolume"]["type"]), (&json!("t2.medium"), &json!("gp2")));
-
-    let authority = format!("Authority: {}", STANDARD.encode("-----BEGIN CERTIFICATE-----"));
-    let filled =
-        with_role(&outcome.stdout).replace("Authority: \"<fill in>\"", &authority).replace("<fill in>", SUBNETS[1]);
-    workspace.write("cluster.yaml", filled.replace("      amiId:", "      userData: join\n      amiId:"));
-    workspace.run(&["validate"]).exits(0);
+/// The file's pools, each with what it inherits from `defaults`.
+pub fn pools(yaml: &str) -> Value {
+    let worker = &serde_saphyr::from_str::<Value>(yaml).unwrap()["worker"];
+    let defaults = worker.get("defaults").cloned().unwrap_or(json!({}));
+    worker["nodePools"].as_array().unwrap().iter().map(|pool| patched(defaults.clone(), pool.clone())).collect()
 }
 
 /// An account with the group `legacy`, as Terraform would leave it.
@@ -144,10 +87,11 @@ fn a_live_group_is_adopted_with_only_ownership_tags_and_a_copy_of_its_template()
 }
 
 #[test]
-fn a_stacks_group_is_replaced_and_a_launch_configuration_leaves_blanks() {
+fn a_stacks_group_is_replaced_and_a_launch_configuration_is_read() {
     let cluster = account();
     cluster.tag_group("legacy", "aws:cloudformation:stack-name", "eksctl-prod");
-    let machine = json!({"LaunchConfigurationName": "old", "ImageId": IMAGE, "InstanceType": "m6i.large"});
+    let machine =
+        json!({"LaunchConfigurationName": "old", "ImageId": IMAGE, "InstanceType": "m6i.large", "UserData": SCRIPT});
     cluster.aws.call("autoscaling", "CreateLaunchConfiguration", machine);
     add_group(&cluster, "prod-old", json!({"LaunchConfigurationName": "old"}));
     let import = |flags: &[&str]| cluster.run(&[&LIVE[..], flags].concat());
@@ -167,8 +111,9 @@ fn a_stacks_group_is_replaced_and_a_launch_configuration_leaves_blanks() {
     let scaled = import(&["--group", "legacy"]).exits(3).says("iam.roleArn:");
     assert_eq!(pools(&scaled.stdout)[0]["nodeLabels"], json!({"team": "web"}));
 
-    let old = import(&["--group", "prod-old"]).exits(3).says("launch configuration old").says("pool old: userData:");
-    assert_eq!((&pools(&old.stdout)[0]["amiId"], &pools(&old.stdout)[1]), (&json!(IMAGE), &Value::Null));
+    let old = import(&["--group", "prod-old"]).exits(3).says("pool old: iam.instanceProfile.arn:");
+    let old = pools(&old.stdout);
+    assert_eq!([&old[0]["amiId"], &old[0]["userData"], &old[1]], [&json!(IMAGE), &json!(SCRIPT), &Value::Null]);
     import(&["--group", "legacy", "--group", "absent"]).exits(1).says("no group absent");
 }
 
@@ -179,4 +124,32 @@ fn a_group_that_is_not_sized_in_instances_is_left_out() {
     add_group(&cluster, "by-cpu", json!({"LaunchTemplate": launch, "DesiredCapacityType": "vcpu"}));
     let outcome = cluster.run(&LIVE).exits(0).says("group by-cpu is left out");
     assert_eq!((&pools(&outcome.stdout)[0]["name"], &pools(&outcome.stdout)[1]), (&json!("legacy"), &Value::Null));
+}
+
+#[test]
+fn weighted_sizes_become_nodes_and_a_type_with_another_template_is_asked_about() {
+    let cluster = account();
+    let other = json!({"LaunchTemplateName": "arm", "LaunchTemplateData": {"ImageId": IMAGE}});
+    cluster.aws.call("ec2", "CreateLaunchTemplate", other);
+    let import = |name: &str, overrides: Value| {
+        let launch = json!({"LaunchTemplateName": "terraform", "Version": "1"});
+        let mixed = json!({
+            "LaunchTemplate": {"LaunchTemplateSpecification": launch, "Overrides": overrides},
+            "InstancesDistribution": {"OnDemandBaseCapacity": 6},
+        });
+        let group =
+            json!({"MixedInstancesPolicy": mixed, "MinSize": 8, "MaxSize": 32, "VPCZoneIdentifier": SUBNETS[0]});
+        cluster.edit_group(name, "CreateAutoScalingGroup", group);
+        cluster.run(&[&LIVE[..], &["--group", name]].concat())
+    };
+    let weighted = |name: &str, weight: &str| json!({"InstanceType": name, "WeightedCapacity": weight});
+
+    let outcome = import("units", json!([weighted("m6i.2xlarge", "8"), weighted("m6i.xlarge", "4")]));
+    let outcome = outcome.exits(0).says("8 to 32 units").says("different weights");
+    let group = &pools(&outcome.stdout)[0]["autoScalingGroup"];
+    assert_eq!([&group["minSize"], &group["maxSize"], &group["mixedInstances"]["onDemandBaseCapacity"]], [2, 8, 2]);
+
+    let arm = json!({"InstanceType": "m6g.large", "LaunchTemplateSpecification": {"LaunchTemplateName": "arm", "Version": "1"}});
+    let outcome = import("both", json!([{"InstanceType": "m6i.large"}, arm])).exits(3).says("m6g.large had another");
+    assert_eq!(pools(&outcome.stdout)[0]["autoScalingGroup"]["mixedInstances"]["instanceTypes"], json!(["m6i.large"]));
 }

@@ -204,7 +204,8 @@ fn a_pool_that_can_no_longer_launch_is_warned_of_and_can_still_be_resized() {
     assert_eq!(cluster.group(GROUP)["MinSize"], 0);
 
     // A new version that is the same to nodes, as after an upgrade, is held by itself.
-    let hibernated = json!({"keyName": "admin", "warmPool": {"poolState": "Hibernated", "maxGroupPreparedCapacity": 0}});
+    let hibernated =
+        json!({"keyName": "admin", "warmPool": {"poolState": "Hibernated", "maxGroupPreparedCapacity": 0}});
     propose(&cluster, &web(1, hibernated));
     cluster.apply(&[]).exits(3).prints("has no key pair admin");
     let group = cluster.group(GROUP);

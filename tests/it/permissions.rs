@@ -2,6 +2,7 @@
 
 mod adopted;
 mod ipv6;
+mod node_groups;
 mod partitions;
 mod size;
 
@@ -67,7 +68,7 @@ fn actions(policy: &Value) -> BTreeSet<String> {
 /// A file that asks for everything that a policy is tailored to.
 fn widest() -> Value {
     let web = patched(full_pool(0), json!({"rollout": {"onDrainTimeout": "Force"}}));
-    file([web, pool("unbounded", 0, 1)])
+    file([web, patched(pool("unbounded", 0, 1), json!({"replaces": {"nodeGroup": "old"}}))])
 }
 
 /// What `pattern` captures in an adapter's code, without its tests.

@@ -25,13 +25,37 @@ fn each_machine_setting_reaches_ec2_and_the_export_and_reads_back_as_no_change()
         (json!({"ebsOptimized": true}), "/EbsOptimized", json!(true)),
         (json!({"enclaveOptions": {"enabled": true}}), "/EnclaveOptions/Enabled", json!(true)),
         (json!({"cpuCredits": "standard"}), "/CreditSpecification/CpuCredits", json!("standard")),
-        (json!({"cpuOptions": {"coreCount": 1, "threadsPerCore": 1}}), "/CpuOptions", json!({"CoreCount": 1, "ThreadsPerCore": 1})),
-        (json!({"networkInterface": {"associatePublicIpAddress": false}}), "/NetworkInterfaces/0/AssociatePublicIpAddress", json!(false)),
+        (
+            json!({"cpuOptions": {"coreCount": 1, "threadsPerCore": 1}}),
+            "/CpuOptions",
+            json!({"CoreCount": 1, "ThreadsPerCore": 1}),
+        ),
+        (
+            json!({"networkInterface": {"associatePublicIpAddress": false}}),
+            "/NetworkInterfaces/0/AssociatePublicIpAddress",
+            json!(false),
+        ),
         (json!({"networkInterface": {"ipv6AddressCount": 1}}), "/NetworkInterfaces/0/Ipv6AddressCount", json!(1)),
-        (json!({"privateDnsNameOptions": {"hostnameType": "resource-name"}}), "/PrivateDnsNameOptions/HostnameType", json!("resource-name")),
-        (json!({"metadataOptions": {"httpProtocolIpv6": "enabled"}}), "/MetadataOptions/HttpProtocolIpv6", json!("enabled")),
-        (json!({"rootVolume": {"deleteOnTermination": false}}), "/BlockDeviceMappings/0/Ebs/DeleteOnTermination", json!(false)),
-        (json!({"instanceMarketOptions": {"marketType": "spot"}}), "/InstanceMarketOptions", json!({"MarketType": "spot"})),
+        (
+            json!({"privateDnsNameOptions": {"hostnameType": "resource-name"}}),
+            "/PrivateDnsNameOptions/HostnameType",
+            json!("resource-name"),
+        ),
+        (
+            json!({"metadataOptions": {"httpProtocolIpv6": "enabled"}}),
+            "/MetadataOptions/HttpProtocolIpv6",
+            json!("enabled"),
+        ),
+        (
+            json!({"rootVolume": {"deleteOnTermination": false}}),
+            "/BlockDeviceMappings/0/Ebs/DeleteOnTermination",
+            json!(false),
+        ),
+        (
+            json!({"instanceMarketOptions": {"marketType": "spot"}}),
+            "/InstanceMarketOptions",
+            json!({"MarketType": "spot"}),
+        ),
         (
             json!({"instanceMarketOptions": {"marketType": "capacity-block"}, "capacityReservation": block, "subnets": [{"name": "a"}]}),
             "/InstanceMarketOptions",
@@ -62,7 +86,10 @@ fn tags_reach_volumes_and_network_interfaces_and_replace_no_node() {
             let found = data["TagSpecifications"].as_array().unwrap().iter().find(|it| it["ResourceType"] == resource);
             crate::support::cluster::tag(found.unwrap(), key)
         };
-        assert_eq!([on("instance", "team"), on("volume", "team"), on("network-interface", "team")], ["web", "web", "net"].map(Some));
+        assert_eq!(
+            [on("instance", "team"), on("volume", "team"), on("network-interface", "team")],
+            ["web", "web", "net"].map(Some)
+        );
         assert_eq!([on("volume", "backup"), on("network-interface", "backup")], [Some("no"), None]);
     }
 }
@@ -70,15 +97,20 @@ fn tags_reach_volumes_and_network_interfaces_and_replace_no_node() {
 #[test]
 fn a_groups_health_checks_are_kept_as_they_are_until_the_file_gives_them() {
     let cluster = Cluster::applied(&web(json!({})));
-    let by_hand = json!({"HealthCheckType": "ELB", "HealthCheckGracePeriod": 90, "TerminationPolicies": ["NewestInstance"]});
+    let by_hand =
+        json!({"HealthCheckType": "ELB", "HealthCheckGracePeriod": 90, "TerminationPolicies": ["NewestInstance"]});
     cluster.edit_group(GROUP, "UpdateAutoScalingGroup", by_hand.clone());
     cluster.run(&["drift"]).exits(0);
 
-    let options = json!({"healthChecks": [], "terminationPolicies": ["OldestInstance", "Default"], "defaultInstanceWarmup": 120});
+    let options =
+        json!({"healthChecks": [], "terminationPolicies": ["OldestInstance", "Default"], "defaultInstanceWarmup": 120});
     cluster.configure(&web(json!({ "autoScalingGroup": options })));
     cluster.apply(&[]).exits(0).prints("0 nodes replaced");
     let group = cluster.group(GROUP);
-    assert_eq!([&group["HealthCheckType"], &group["TerminationPolicies"]], [&json!("EC2"), &options["terminationPolicies"]]);
+    assert_eq!(
+        [&group["HealthCheckType"], &group["TerminationPolicies"]],
+        [&json!("EC2"), &options["terminationPolicies"]]
+    );
     assert_eq!([&group["HealthCheckGracePeriod"], &group["DefaultInstanceWarmup"]], [90, 120]);
 
     cluster.edit_group(GROUP, "UpdateAutoScalingGroup", by_hand);
@@ -87,7 +119,8 @@ fn a_groups_health_checks_are_kept_as_they_are_until_the_file_gives_them() {
 
 #[test]
 fn a_new_group_gets_its_health_checks_with_a_warning_that_aws_does_not_drain() {
-    let cluster = Cluster::new(&web(json!({"autoScalingGroup": {"healthChecks": ["EBS"], "healthCheckGracePeriod": 300}})));
+    let cluster =
+        Cluster::new(&web(json!({"autoScalingGroup": {"healthChecks": ["EBS"], "healthCheckGracePeriod": 300}})));
     cluster.apply(&[]).exits(0).prints("without draining");
     let group = cluster.group(GROUP);
     assert_eq!([&group["HealthCheckType"], &group["HealthCheckGracePeriod"]], [&json!("EBS"), &json!(300)]);

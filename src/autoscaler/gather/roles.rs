@@ -88,7 +88,11 @@ impl<'a> Roles<'a> {
             (Some(arn), true) => self.by_pod_identity(arn, NAMESPACE, NAME),
             (Some(arn), false) => self.by_arn(arn),
             (None, _) => {
-                let lenders = self.observed.pools.iter().filter(|pool| self.intent.lenders.contains(&pool.names.pool));
+                let lenders = self
+                    .observed
+                    .pools
+                    .iter()
+                    .filter(|pool| self.intent.lenders.iter().any(|it| pool.names.pool.goes_by(it)));
                 let roles = join_all(lenders.map(|pool| self.of_pool(pool))).await;
                 Identity { roles: roles.into_iter().collect(), ..Identity::default() }
             }

@@ -78,13 +78,15 @@ fn has_host(addon: &Addon<'_>) -> bool {
     let is_ready = |id: &InstanceId| {
         seen.is_none_or(|seen| seen.host_nodes.contains(&Some(id.clone())) || seen.host_nodes.contains(&None))
     };
-    inputs.pools.iter().filter(|pool| addon.desired.hosts.contains(&pool.names.pool)).any(|desired| {
-        let instances = Pool::new(inputs, desired).group.into_iter().flat_map(|group| &group.instances);
-        let mut serving = instances.filter(|it| it.state == Lifecycle::InService && is_ready(&it.id));
-        serving.any(|instance| match nodes::freshness(inputs.live, desired, instance) {
-            Freshness::Current => true,
-            Freshness::Outdated(differences) => !differences.iter().any(|input| HOSTING.contains(input)),
-            Freshness::Superseded | Freshness::Unknown => false,
-        })
-    })
+    inputs.pools.iter().filter(|pool| addon.desired.hosts.iter().any(|host| pool.names.pool.goes_by(host))).any(
+        |desired| {
+            let instances = Pool::new(inputs, desired).group.into_iter().flat_map(|group| &group.instances);
+            let mut serving = instances.filter(|it| it.state == Lifecycle::InService && is_ready(&it.id));
+            serving.any(|instance| match nodes::freshness(inputs.live, desired, instance) {
+                Freshness::Current => true,
+                Freshness::Outdated(differences) => !differences.iter().any(|input| HOSTING.contains(input)),
+                Freshness::Superseded | Freshness::Unknown => false,
+            })
+        },
+    )
 }

@@ -83,7 +83,6 @@ fn machine(notes: &mut Notes, data: &sdk::ResponseLaunchTemplateData) {
     notes.unless("bandwidthWeighting", weighting, "default");
     notes.value("securityGroups", Some(data.security_groups().join(", ")));
     notes.value("operator", data.operator().and_then(|it| it.principal()));
-    notes.present("instanceRequirements", data.instance_requirements.is_some());
     notes.present("licenseSpecifications", !data.license_specifications().is_empty());
     notes.present("secondaryInterfaces", !data.secondary_interfaces().is_empty());
     #[allow(deprecated, reason = "old templates still hold these")]

@@ -224,6 +224,7 @@ async fn a_group_is_read_into_its_normal_form() {
     .await;
     let mixed = MixedInstances {
         instance_types: vec!["m5.large".into()],
+        instance_requirements: None,
         on_demand_allocation_strategy: "prioritized".into(),
         on_demand_base_capacity: 0,
         on_demand_percentage_above_base_capacity: 100,

@@ -1,5 +1,6 @@
 //! `init`: a commented starter file, and the GitHub workflows that run it.
 
+mod cluster;
 mod workflows;
 
 use std::fs;
@@ -9,6 +10,7 @@ use clap::ValueHint;
 use serde_json::json;
 
 pub use self::workflows::branch;
+use crate::aws::{Aws, Settings};
 use crate::cli::ui::Ui;
 use crate::config;
 use crate::diagnostic::Diagnostic;
@@ -16,18 +18,22 @@ use crate::render::escape;
 use crate::session::error::{Error, Exit, Result};
 
 const STARTER: &str = include_str!("starter.yaml");
+const REGION: &str = "us-west-2";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The file to write; with --github, one that exists is kept
     #[arg(short, long, default_value = "cluster.yaml", value_hint = ValueHint::FilePath)]
     file: PathBuf,
-    /// The name of the EKS cluster [default: my-cluster]
+    /// The name of the EKS cluster, whose account, version and subnets are filled in if there are credentials [default: my-cluster]
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
-    /// The cluster's AWS region [default: us-west-2]
+    /// The cluster's AWS region [default: that of your AWS settings if the cluster is found there, else us-west-2]
     #[arg(long)]
     region: Option<String>,
+    /// The AWS profile to look the cluster up with [default: the standard AWS_* variables and files]
+    #[arg(long, value_name = "NAME", requires = "cluster_name")]
+    profile: Option<String>,
     /// Also write the workflows that plan, apply and look for drift
     #[arg(long)]
     github: bool,
@@ -39,14 +45,15 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
+pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let name = escape::line(&args.file.display().to_string());
     let keeps_config = args.github && args.file.exists();
     if keeps_config && (args.cluster_name.is_some() || args.region.is_some()) {
         let message = format!("{name} already exists, and --github keeps it as it is");
         return Err(Error::with_hint(message, "leave out --cluster-name and --region"));
     }
-    let mut files = if keeps_config { Vec::new() } else { vec![(args.file.clone(), starter(args)?)] };
+    let example = starter(args, args.region.as_deref().unwrap_or(REGION), cluster::EXAMPLE)?;
+    let mut files = if keeps_config { Vec::new() } else { vec![(args.file.clone(), example)] };
     if args.github {
         files.extend(workflows::files(&args.file, &args.branch)?);
     }
@@ -54,9 +61,14 @@ pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
         let hint = if *path == args.file { "name another file with -f, or overwrite" } else { "overwrite" };
         return Err(Error::with_hint(format!("{} already exists", path.display()), format!("{hint} it with --force")));
     }
+    let filled_in = filled_in(args, ui).await?;
     for (path, text) in &files {
+        let (text, next) = match &filled_in {
+            _ if *path != args.file => (text, ""),
+            Some(text) => (text, " It has the cluster's account, version and subnets. Next, run `poolwright plan`."),
+            None => (text, " Put your subnet ids in it, then run `poolwright plan`."),
+        };
         write(path, text, *path != args.file)?;
-        let next = if *path == args.file { " Put your subnet ids in it, then run `poolwright plan`." } else { "" };
         ui.result(&format!("Wrote {}.{next}", escape::line(&path.display().to_string())))?;
     }
     if args.github {
@@ -73,11 +85,33 @@ fn write(path: &Path, text: &str, with_folder: bool) -> Result<()> {
     })
 }
 
-fn starter(args: &Args) -> Result<String> {
+/// The starter file for the cluster that `--cluster-name` names, if it can be looked up.
+async fn filled_in(args: &Args, ui: &Ui) -> Result<Option<String>> {
+    let Some(name) = &args.cluster_name else { return Ok(None) };
+    let region = match &args.region {
+        Some(region) => region.clone(),
+        None => Aws::configured_region(args.profile.as_deref()).await.unwrap_or_else(|| REGION.to_owned()),
+    };
+    let settings = Settings { region, profile: args.profile.clone(), assume_role_arn: None };
+    match cluster::look_up(name, &settings).await {
+        Ok(cluster) => starter(args, &settings.region, &cluster).map(Some),
+        Err(why) => {
+            let message = format!("cluster {name} was not looked up: {why}");
+            if args.profile.is_some() {
+                return Err(Error::with_hint(message, "check --profile and --region, or leave --profile out"));
+            }
+            let hint = "to fill in its account and subnets, run this again with credentials, --region and --force";
+            ui.diagnostics(&[Diagnostic::notice(message).hint(hint)]);
+            Ok(None)
+        }
+    }
+}
+
+fn starter(args: &Args, region: &str, cluster: &str) -> Result<String> {
     // A JSON string is a YAML one too, so no flag can change the file's structure.
-    let region = json!(args.region.as_deref().unwrap_or("us-west-2")).to_string();
-    let cluster = json!(args.cluster_name.as_deref().unwrap_or("my-cluster")).to_string();
-    let text = STARTER.replacen("{region}", &region, 1).replacen("{clusterName}", &cluster, 1);
+    let name = json!(args.cluster_name.as_deref().unwrap_or("my-cluster")).to_string();
+    let text = STARTER.replacen("{cluster}", cluster, 1).replacen("{region}", &json!(region).to_string(), 1);
+    let text = text.replacen("{clusterName}", &name, 1);
     let loaded = config::load(&args.file.display().to_string(), text.as_bytes());
     if loaded.has_errors() {
         // The flags are at fault, and there is no file yet to point into.

@@ -7,14 +7,7 @@
 # The EKS cluster that the nodes join. It must exist already.
 clusterName: {clusterName}
 region: {region}
-# accountId: "123456789012"   # refuse credentials for any other account
-
-# Replace these ids with subnets of the cluster's VPC.
-subnets:
-  - name: private-a
-    id: subnet-0123456789abcdef0
-  - name: private-b
-    id: subnet-0123456789abcdef1
+{cluster}
 
 # Deploys cluster-autoscaler, with a role of its own. Autoscaled pools need it.
 # addons:

@@ -4,6 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{INSTANCE_TYPE, PRICE, ROLE_ARN, SECURITY_GROUP};
+use crate::model::spec::InstanceRequirements;
+
+/// Where a pool's instance requirements are written.
+pub const REQUIREMENTS: &str = "autoScalingGroup.mixedInstances.instanceRequirements";
 
 /// The size of the pool, and other settings of its Auto Scaling group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,7 +69,10 @@ pub struct MixedInstances {
     /// Up to 40 types of one architecture, in order of priority. Default: the pool's `instanceType`.
     #[schemars(inner(regex(pattern = INSTANCE_TYPE)))]
     pub instance_types: Vec<String>,
-    /// How AWS chooses the type of an on-demand instance.
+    /// In place of `instanceTypes`: any type that has these attributes.
+    pub instance_requirements: Option<InstanceRequirements>,
+    /// How AWS chooses the type of an on-demand instance. Default: `prioritized`, or `lowest-price` with
+    /// `instanceRequirements`.
     pub on_demand_allocation_strategy: OnDemandStrategy,
     /// How many instances are on-demand before any is spot.
     #[schemars(range(max = 100_000))]
@@ -88,6 +95,7 @@ impl Default for MixedInstances {
         Self {
             enabled: true,
             instance_types: Vec::new(),
+            instance_requirements: None,
             on_demand_allocation_strategy: OnDemandStrategy::Prioritized,
             on_demand_base_capacity: 0,
             on_demand_percentage_above_base_capacity: None,
@@ -201,7 +209,7 @@ pub struct MetricsCollection {
     pub metrics: Vec<String>,
 }
 
-/// Every metric that a group can send.
+/// The metrics that a group sends unless the file lists some.
 pub const GROUP_METRICS: [&str; 20] = [
     "GroupMinSize",
     "GroupMaxSize",

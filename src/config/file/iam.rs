@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::POLICY_ARN;
 use crate::model::iam::iam_name;
 
-/// The AWS managed policies that every role made for a pool gets, since an EKS node needs them.
-pub const NODE_POLICIES: [&str; 3] =
-    ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", "AmazonEKS_CNI_Policy"];
+pub const CNI_POLICY: &str = "AmazonEKS_CNI_Policy";
+
+/// The AWS managed policies that a role made for a pool gets, since an EKS node needs them.
+pub const NODE_POLICIES: [&str; 3] = ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", CNI_POLICY];
 
 /// The nodes' AWS identity and permissions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +43,20 @@ pub struct Role {
     pub permissions_boundary: Option<String>,
     /// Managed policies to attach, besides the three that an EKS node needs.
     pub managed_policies: Vec<ManagedPolicy>,
+    /// `false` leaves the VPC CNI's permissions off the role, for a cluster whose `aws-node` has a role of its own or
+    /// that runs another CNI. Default: `true`.
+    pub attach_cni_policy: Option<bool>,
+}
+
+impl Role {
+    pub fn serves_cni(&self) -> bool {
+        self.attach_cni_policy != Some(false)
+    }
+
+    /// Those of [`NODE_POLICIES`] that it gets.
+    pub fn node_policies(&self) -> impl Iterator<Item = &'static str> {
+        NODE_POLICIES.into_iter().filter(|name| *name != CNI_POLICY || self.serves_cni())
+    }
 }
 
 /// A managed policy to attach.

@@ -6,6 +6,10 @@ use serde::{Deserialize, Serialize};
 /// The size of the published Windows images' disk in GiB, and so the default for those families.
 pub const WINDOWS_DISK: u32 = 50;
 
+/// A name or an ARN, which may end in a version or a label.
+const SSM_PARAMETER: &str =
+    "^(arn:aws[a-z-]*:ssm:[a-z0-9-]+:([0-9]{12})?:parameter/)?[A-Za-z0-9_./-]+(:[A-Za-z0-9_.-]+)?$";
+
 /// The operating system, and which of its published images to use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -19,6 +23,9 @@ pub struct Image {
     /// One release of the image, such as `v20251103`, or `1.50.0` for Bottlerocket. Default: the recommended one
     /// when the pool is created.
     pub version: Option<String>,
+    /// The SSM parameter that holds the id of your own image, by name or ARN. The image must boot like `family`.
+    #[schemars(length(max = 2048), regex(pattern = SSM_PARAMETER))]
+    pub ssm_parameter: Option<String>,
     /// How the pool comes to a newer image.
     pub update: Update,
     /// For `FollowNodes`: the share of the pool that has to run a version before new nodes get it. Default: `50%`.

@@ -12,6 +12,7 @@ use super::{
     TargetGroup, Tenancy, WarmPool,
 };
 use crate::model::image::OPERATOR_LABEL;
+use crate::model::spec::InstanceRequirements;
 
 const DEFAULT_INSTANCE_TYPE: &str = "t3.medium";
 
@@ -19,13 +20,14 @@ const DEFAULT_INSTANCE_TYPE: &str = "t3.medium";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Pool {
-    /// Unique in the file. Another name is another pool.
+    /// Unique in the file. To rename a pool and keep its nodes, give its group's name as `autoScalingGroup.name`.
     #[schemars(regex(pattern = "^[0-9A-Za-z][0-9A-Za-z_.-]{0,62}$"))]
     pub name: String,
     /// A fixed number of nodes, in place of `autoScalingGroup.minSize` and `maxSize`. Default: 1.
     #[schemars(range(max = 100_000))]
     pub count: Option<u32>,
-    /// The EC2 instance type. Default: `t3.medium`. `autoScalingGroup.mixedInstances.instanceTypes` wins over it.
+    /// The EC2 instance type. Default: `t3.medium`. The types or requirements under
+    /// `autoScalingGroup.mixedInstances` win over it.
     #[schemars(regex(pattern = INSTANCE_TYPE))]
     pub instance_type: Option<String>,
     /// The operating system, and which of its published images to use.
@@ -40,6 +42,9 @@ pub struct Pool {
     /// Which of the top-level subnets to launch in. Default: all.
     #[serde(default)]
     pub subnets: Vec<SubnetRef>,
+    /// Makes one group for each zone of the pool's subnets, as pods with zonal volumes need. Sizes count for each zone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub per_zone: bool,
     /// Security groups for the nodes.
     #[serde(default)]
     #[schemars(inner(regex(pattern = SECURITY_GROUP)))]
@@ -153,8 +158,8 @@ pub struct Pool {
     /// Takes over the existing group `autoScalingGroup.name` in place. It replaces no node.
     #[serde(default)]
     pub adopt: bool,
-    /// A group, or a pool that has left the file, to drain into this pool once this one is Ready.
-    pub replaces: Option<String>,
+    /// A group, a managed node group, or a pool that has left the file, to drain into this pool once this one is Ready.
+    pub replaces: Option<super::Replaces>,
 }
 
 /// One of the top-level subnets.
@@ -291,18 +296,29 @@ impl Pool {
         self.autoscaling.cluster_autoscaler.enabled
     }
 
-    /// The types that the pool may launch, in order of priority. Never empty.
+    /// The attributes by which AWS chooses the pool's types, if it does.
+    pub fn requirements(&self) -> Option<&InstanceRequirements> {
+        self.mixed()?.instance_requirements.as_ref()
+    }
+
+    /// The key that gives the pool an image other than its family's published one.
+    pub fn own_image_key(&self) -> Option<&'static str> {
+        self.ami_id.as_ref().map(|_| "amiId").or(self.image.ssm_parameter.as_ref().map(|_| "image.ssmParameter"))
+    }
+
+    /// The types that the file names for the pool, in order of priority. Empty only with [`Self::requirements`].
     pub fn instance_types(&self) -> Vec<&str> {
         match self.mixed().filter(|mixed| !mixed.instance_types.is_empty()) {
             Some(mixed) => mixed.instance_types.iter().map(String::as_str).collect(),
-            None => vec![self.first_instance_type()],
+            None => Vec::from_iter(self.first_instance_type()),
         }
     }
 
     /// The type of highest priority, which is the one that cluster-autoscaler models.
-    pub fn first_instance_type(&self) -> &str {
+    pub fn first_instance_type(&self) -> Option<&str> {
         let mixed = self.mixed().and_then(|mixed| mixed.instance_types.first());
-        mixed.or(self.instance_type.as_ref()).map_or(DEFAULT_INSTANCE_TYPE, String::as_str)
+        let name = mixed.or(self.instance_type.as_ref()).map_or(DEFAULT_INSTANCE_TYPE, String::as_str);
+        self.requirements().is_none().then_some(name)
     }
 
     /// The security groups that the file names for the pool, wherever it does.

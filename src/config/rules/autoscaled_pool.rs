@@ -89,7 +89,7 @@ fn check_lasting_taints(file: &File, pool: &Pool, section: &mut Section) {
 }
 
 /// What is wrong with a `node-template` tag that is written out among `instanceTags`, and what to do.
-fn tag_fault(key: &str, value: &str) -> Option<(String, String)> {
+pub fn tag_fault(key: &str, value: &str) -> Option<(String, String)> {
     let is_effect = |effect| matches!(effect, "NoSchedule" | "PreferNoSchedule" | "NoExecute");
     let hint = match key.split_once('/') {
         Some(("autoscaling-options", name)) if name == name.to_ascii_lowercase() => return option_fault(name, value),
@@ -104,7 +104,7 @@ fn tag_fault(key: &str, value: &str) -> Option<(String, String)> {
     Some((format!("cluster-autoscaler would ignore the tag `{NODE_TEMPLATE}{key}`"), hint.to_owned()))
 }
 
-fn option_fault(name: &str, value: &str) -> Option<(String, String)> {
+pub fn option_fault(name: &str, value: &str) -> Option<(String, String)> {
     let Some((_, kind)) = KNOWN_OPTIONS.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) else {
         let names = KNOWN_OPTIONS.map(|(known, _)| known);
         let hint = suggestion(name, names, format!("the options are {}", names.join(", ")));

@@ -15,6 +15,9 @@ pub fn check(file: &File, report: &mut Report) {
     check_subnets(file, &mut top);
     if let Some(server) = &file.api_server {
         check_api_server(server, &mut top);
+    } else if file.cluster_name.contains('.') {
+        let hint = "correct it; for a cluster without EKS, as from kops, give apiServer";
+        top.depending_on(&["apiServer"]).error("clusterName", "an EKS cluster's name has no dots", hint);
     }
     if let (Some(account), Some(role)) = (&file.account_id, &file.assume_role_arn)
         && role.split(':').nth(4) != Some(account)
@@ -102,9 +105,9 @@ fn is_cidr(text: &str) -> bool {
 }
 
 fn check_without_eks(file: &File, pool: &Pool, section: &mut Section) {
-    if pool.ami_id.is_none() && file.written_version(pool).is_none() {
+    if pool.own_image_key().is_none() && file.written_version(pool).is_none() {
         let message = "with apiServer, an image needs kubernetesVersion or amiId";
-        section.depending_on(&["kubernetesVersion", "amiId"]).error(
+        section.depending_on(&["kubernetesVersion", "amiId", "ssmParameter"]).error(
             "image",
             message,
             "EKS is not asked for the cluster's version, so write it at the top of the file",

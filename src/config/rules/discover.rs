@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Report, Section, repeats, rollout};
-use crate::config::file::{Discover, File, NO_REGION, Pool, pool_path};
+use crate::config::file::{Discover, File, NO_REGION, Pool, Replaces, pool_path};
 use crate::model::discovery::{self, Search};
 
 const GRAMMAR: &str = "write `asg:tag=KEY[=VALUE],...` or `mig:namePrefix=PREFIX,min=N,max=M`";
@@ -17,9 +17,10 @@ pub fn check(file: &File, report: &mut Report) {
         top.error("region", "the file has no AWS region", "add `region`, such as us-west-2");
     }
     let pools = &file.worker.node_pools;
-    let claims = pools.iter().enumerate().filter_map(|(index, pool)| Some((index, pool.replaces.as_ref()?)));
+    let old_name = |pool: &Pool| Some(pool.replaces.as_ref()?.predecessor().name().to_owned());
+    let claims = pools.iter().enumerate().filter_map(|(index, pool)| Some((index, old_name(pool)?)));
     let (places, names): (Vec<_>, Vec<_>) = claims.unzip();
-    for (place, name) in repeats(names).filter_map(|(index, name)| Some((*places.get(index)?, name))) {
+    for (place, name) in repeats(&names).filter_map(|(index, name)| Some((*places.get(index)?, name))) {
         top.error(
             &format!("{}.replaces", pool_path(place)),
             format!("another pool replaces `{name}` too"),
@@ -27,7 +28,7 @@ pub fn check(file: &File, report: &mut Report) {
         );
     }
     let declared: BTreeSet<String> = pools.iter().flat_map(|pool| [pool.name.clone(), file.group_name(pool)]).collect();
-    report.each_pool(|pool, section| check_pool(pool, &declared, section));
+    report.each_pool(|pool, section| check_pool(file, pool, &declared, section));
 }
 
 fn check_entry(entry: &Discover, section: &mut Section) {
@@ -85,20 +86,32 @@ fn check_entry(entry: &Discover, section: &mut Section) {
     entry.rollout.iter().for_each(|policy| rollout::check_policy(policy, section));
 }
 
-fn check_pool(pool: &Pool, declared: &BTreeSet<String>, section: &mut Section) {
-    if pool.adopt && pool.auto_scaling_group.name.is_none() {
+fn check_pool(file: &File, pool: &Pool, declared: &BTreeSet<String>, section: &mut Section) {
+    if file.api_server.is_some() && matches!(pool.replaces, Some(Replaces::NodeGroup(_))) {
+        section.error(
+            "replaces.nodeGroup",
+            "only EKS has managed node groups, and `apiServer` says that this cluster is not EKS",
+            "remove `apiServer`, or write `replaces: NAME` with the name of an Auto Scaling group",
+        );
+    }
+    if pool.adopt && pool.per_zone {
+        let hint = "adopt each zone's group as a pool of its own, or drain the group into this pool with `replaces`";
+        section.error("perZone", "a pool adopts one group, and perZone gives it one in each zone", hint);
+    } else if pool.adopt && pool.auto_scaling_group.name.is_none() {
         section.depending_on(&["name"]).error(
             "adopt",
             "adopt needs the name of the group to take over",
             "add autoScalingGroup.name",
         );
     }
-    if let Some(old) = pool.replaces.as_ref().filter(|old| declared.contains(*old)) {
+    if let Some(Replaces::Name(old)) = &pool.replaces
+        && declared.contains(old)
+    {
         let message = format!("`{old}` is still a pool of this file, so it would be filled again as it is emptied");
-        section.error(
-            "replaces",
-            message,
-            "remove the old pool in the same commit; its nodes stay until they are drained",
+        let hint = format!(
+            "remove the old pool in the same commit; its nodes stay until they are drained. For a managed node group \
+             of that name, write `replaces: {{nodeGroup: {old}}}`"
         );
+        section.error("replaces", message, hint);
     }
 }

@@ -51,7 +51,7 @@ fn check_keys(pool: &Pool, section: &mut Section) {
         ("bottlerocket.settings", !pool.bottlerocket.settings.is_empty(), bottlerocket, "it is for Bottlerocket"),
         ("userData", pool.user_data.is_some(), custom, "use preBootstrapCommands, or the family Custom"),
         ("userDataHasGate", pool.user_data_has_gate, custom, "poolwright writes this family's gate"),
-        ("image.variant", pool.image.variant.is_some(), !custom, "amiId alone chooses the image"),
+        ("image.variant", pool.image.variant.is_some(), !custom, "amiId or image.ssmParameter alone chooses the image"),
         ("efa", pool.efa, !family.is_windows(), "EKS has Elastic Fabric Adapters on Linux only"),
     ];
     for (path, _, _, hint) in keys.into_iter().filter(|(_, given, applies, _)| *given && !applies) {
@@ -106,9 +106,9 @@ fn fits_toml(value: &Value) -> bool {
 }
 
 fn check_windows(pool: &Pool, section: &mut Section) {
-    if pool.ami_id.is_none() && pool.root_volume.size < WINDOWS_DISK {
+    if pool.own_image_key().is_none() && pool.root_volume.size < WINDOWS_DISK {
         let message = format!("a Windows image needs a root volume of {WINDOWS_DISK} GiB or more");
-        section.depending_on(&["amiId"]).error(
+        section.depending_on(&["amiId", "ssmParameter"]).error(
             "rootVolume.size",
             message,
             "raise it: EC2 launches nothing on a disk smaller than its image",
@@ -117,11 +117,11 @@ fn check_windows(pool: &Pool, section: &mut Section) {
 }
 
 fn check_custom(pool: &Pool, section: &mut Section) {
-    if pool.ami_id.is_none() {
-        section.depending_on(&["amiId"]).error(
+    if pool.own_image_key().is_none() {
+        section.depending_on(&["amiId", "ssmParameter"]).error(
             "image.family",
-            "the family Custom needs amiId",
-            "give the id of your image",
+            "the family Custom needs amiId or image.ssmParameter",
+            "give the id of your image, or the SSM parameter that holds it",
         );
     }
     let Some(user_data) = &pool.user_data else {

@@ -143,7 +143,7 @@ fn check_attachments(pool: &Pool, section: &mut Section) {
 
 fn check_metrics(pool: &Pool, section: &mut Section) {
     let metrics = pool.auto_scaling_group.metrics_collection.iter().flat_map(|collection| &collection.metrics);
-    for (index, name) in metrics.enumerate().filter(|(_, name)| !GROUP_METRICS.contains(&name.as_str())) {
+    for (index, name) in metrics.enumerate().filter(|(_, name)| !super::takes::metric(name)) {
         let path = format!("autoScalingGroup.metricsCollection.metrics[{index}]");
         let hint = || suggestion(name, GROUP_METRICS, "leave the list out to collect every metric");
         section.error_with(&path, format!("`{name}` is not a group metric"), hint);

@@ -48,7 +48,7 @@ pub fn check(file: &File, pool: &Pool, section: &mut Section) {
     }
     let policies: BTreeSet<&str> = pool.iam.role.managed_policies.iter().map(|policy| policy.arn.as_str()).collect();
     let is_extra = |arn: &&str| !arn.split_once(":aws:policy/").is_some_and(|(_, name)| NODE_POLICIES.contains(&name));
-    let count = NODE_POLICIES.len() + policies.into_iter().filter(is_extra).count();
+    let count = pool.iam.role.node_policies().count() + policies.into_iter().filter(is_extra).count();
     if count > MANAGED_POLICY_QUOTA {
         let message =
             format!("the role would have {count} managed policies, and IAM's quota is {MANAGED_POLICY_QUOTA}");
@@ -67,6 +67,7 @@ fn check_handed_over(pool: &Pool, section: &mut Section) {
         ("iam.role.name", role.name.is_some()),
         ("iam.role.path", role.path.is_some()),
         ("iam.role.permissionsBoundary", role.permissions_boundary.is_some()),
+        ("iam.role.attachCniPolicy", role.attach_cni_policy == Some(true)),
         ("iam.role.managedPolicies", !role.managed_policies.is_empty()),
         ("iam.policy.statements", !pool.iam.policy.statements.is_empty()),
     ];

@@ -91,7 +91,7 @@ fn check_kubelet(pool: &Pool, section: &mut Section) {
     }
 }
 
-fn stops_kubelet(key: &str) -> bool {
+pub fn stops_kubelet(key: &str) -> bool {
     let Some((domain, _)) = key.split_once('/') else { return false };
     let is_under =
         |parent: &str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));

@@ -27,7 +27,7 @@ pub fn check(file: &File, pool: &Pool, section: &mut Section) {
     }
 }
 
-fn fault_on_group(cluster: &str, key: &str, value: &str) -> Option<(String, &'static str)> {
+pub fn fault_on_group(cluster: &str, key: &str, value: &str) -> Option<(String, &'static str)> {
     if key == marks::AUTOSCALER_ENABLED || key.strip_prefix("k8s.io/cluster-autoscaler/") == Some(cluster) {
         let message = format!("cluster-autoscaler finds a group by the key `{key}`, whatever its value");
         Some((message, "remove the tag, and set autoscaling.clusterAutoscaler.enabled"))
@@ -38,7 +38,7 @@ fn fault_on_group(cluster: &str, key: &str, value: &str) -> Option<(String, &'st
     }
 }
 
-fn fault(key: &str, value: &str) -> Option<(String, &'static str)> {
+pub fn fault(key: &str, value: &str) -> Option<(String, &'static str)> {
     let lower_case = key.to_ascii_lowercase();
     if let Some(prefix) = ["aws:", marks::PREFIX].into_iter().find(|prefix| lower_case.starts_with(prefix)) {
         Some((format!("tag keys that start with `{prefix}` are reserved"), "choose another key"))

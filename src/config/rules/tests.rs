@@ -81,6 +81,15 @@ fn a_mistake_in_a_pool_is_reported_on_its_line() {
         additionalVolumes: [{device: /dev/xvdb, size: 1}, {device: /dev/xvdb, size: 2}] => two volumes
         capacityReservation: {capacityReservationPreference: open, capacityReservationTarget: {capacityReservationId: cr-1}} => preferences open and none
         image: {version: latest} => not a release
+        image: {ssmParameter: /a}, amiId: ami-1 => amiId cannot be used with image.ssmParameter
+        image: {ssmParameter: /a, variant: nvidia} => image.variant cannot be used with
+        image: {ssmParameter: 'arn:aws:ssm:sa-east-1:123456789012:parameter/a'} => is in sa-east-1
+        autoScalingGroup: {mixedInstances: {instanceRequirements: {vCpuCount: {min: 4, max: 2}, memoryMiB: {}}}} => vCpuCount.min is greater
+        autoScalingGroup: {mixedInstances: {instanceTypes: [m5.large], instanceRequirements: {vCpuCount: {}, memoryMiB: {}}}} => cannot be used with instanceTypes
+        autoScalingGroup: {mixedInstances: {onDemandAllocationStrategy: prioritized, instanceRequirements: {vCpuCount: {}, memoryMiB: {}}}} => no order of priority
+        autoScalingGroup: {mixedInstances: {instanceRequirements: {vCpuCount: {}, memoryMiB: {}, allowedInstanceTypes: [m*], excludedInstanceTypes: [c*]}}} => cannot be used with allowedInstanceTypes
+        image: {update: AtLaunch}, autoScalingGroup: {mixedInstances: {instanceRequirements: {vCpuCount: {}, memoryMiB: {}}}} => no types by attribute
+        warmPool: {poolState: Hibernated}, autoScalingGroup: {mixedInstances: {instanceRequirements: {vCpuCount: {}, memoryMiB: {}}}} => types that cannot hibernate
         image: {family: AL2} => end of life
         image: {family: Bottlerocket, version: v20251103} => written like 1.50.0
         image: {family: Bottlerocket, version: 1.11.1} => 1.12.0 or later

@@ -1,9 +1,31 @@
-//! `image.update`, and the settings that contradict it.
+//! `image.update` and `image.ssmParameter`, and the settings that contradict them.
 
 use super::Section;
-use crate::config::file::{Family, Pool, Update, spelling};
+use crate::config::file::{Family, File, Pool, Update, spelling};
 
-pub fn check(pool: &Pool, section: &mut Section) {
+pub fn check(file: &File, pool: &Pool, section: &mut Section) {
+    check_parameter(file, pool, section);
+    check_mode(pool, section);
+}
+
+fn check_parameter(file: &File, pool: &Pool, section: &mut Section) {
+    const KEY: &str = "image.ssmParameter";
+    let Some(parameter) = &pool.image.ssm_parameter else { return };
+    let rivals = [
+        ("amiId", pool.ami_id.is_some()),
+        ("image.version", pool.image.version.is_some()),
+        ("image.variant", pool.image.variant.is_some()),
+    ];
+    for (key, _) in rivals.into_iter().filter(|(_, is_set)| *is_set) {
+        section.error(key, format!("{key} cannot be used with {KEY}, which alone chooses the image"), "remove one");
+    }
+    if let Some(region) = parameter.split(':').nth(3).filter(|region| *region != file.region) {
+        let message = format!("the parameter is in {region}, and an image id holds in one region only");
+        section.error(KEY, message, format!("name a parameter in {}", file.region));
+    }
+}
+
+fn check_mode(pool: &Pool, section: &mut Section) {
     let image = &pool.image;
     let mode = spelling(image.update);
     // Only a warning: a threshold in `defaults` may be meant for other pools.

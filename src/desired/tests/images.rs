@@ -8,7 +8,7 @@ use crate::model::live::{Instance, Lifecycle};
 const FOLLOW: &str = "image: {family: Bottlerocket, update: FollowNodes}";
 
 /// `config` with the lock that `pin` writes for `pinned`, but with this image.
-fn locked(mut config: Config, pinned: &Config, id: &str) -> Config {
+pub(super) fn locked(mut config: Config, pinned: &Config, id: &str) -> Config {
     let mut entries = pin::pin(pinned, &assumed_facts(pinned), &[]).unwrap().entries;
     entries.iter_mut().for_each(|entry| entry.id = id.to_owned());
     config.lock = Lock::read("cluster.lock.yaml", Lock::text(&entries).as_bytes()).unwrap();
@@ -91,10 +91,10 @@ fn the_fingerprint_of_a_moving_image_never_changes() {
     assert_eq!(image("image: {update: AtLaunch}"), crate::model::digest::of_text(r#"{"source":"95cdb966f802"}"#, 12));
 }
 
-/// The image of a pool that launches 1.50.0 and whose nodes run these, with any warning.
-fn followed(settings: &str, running: &[&str]) -> (String, Vec<String>) {
+/// A pool that launches `image`, and whose nodes run these Bottlerocket versions.
+pub(super) fn updated(settings: &str, image: &str, running: &[&str]) -> Live {
     let desired = pool(settings);
-    let mut live = applied(&desired, &["ami-1.50.0"]);
+    let mut live = applied(&desired, &[image]);
     let instance = Instance {
         id: "i-1".into(),
         zone: String::new(),
@@ -107,13 +107,21 @@ fn followed(settings: &str, running: &[&str]) -> (String, Vec<String>) {
     live.groups.get_mut(&desired.names.group).unwrap().instances = vec![instance; running.len()];
     let system = |it: &&str| format!("Bottlerocket OS {it}{}", if it.contains('(') { "" } else { " (aws-k8s-1.34)" });
     live.running_systems.insert(desired.names.group, running.iter().map(system).collect());
+    live
+}
+
+/// The image of a pool that launches 1.50.0 and whose nodes run these, with any warning.
+fn followed(settings: &str, running: &[&str]) -> (String, Vec<String>) {
+    let live = updated(settings, "ami-1.50.0", running);
     let publish = |facts: &mut Facts| {
         for version in ["1.9.0", "1.50.0", "1.51.0", "1.100.0"] {
             let (id, name) =
                 (format!("ami-{version}"), format!("bottlerocket-aws-k8s-1.34-x86_64-v{version}-0123abcd"));
             let parameter = format!("/aws/service/bottlerocket/aws-k8s-1.34/x86_64/{version}/image_id");
             facts.parameters.insert(parameter, id.clone());
-            facts.images.insert(id, Image { name, arch: "x86_64".into(), root_device: "/dev/xvda".into() });
+            facts
+                .images
+                .insert(id, Image { name, arch: "x86_64".into(), root_device: "/dev/xvda".into(), ..Image::default() });
         }
     };
     let Built { mut pools, diagnostics, .. } = built(settings, publish, &live);

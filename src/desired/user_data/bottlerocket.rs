@@ -29,7 +29,8 @@ pub fn render(cluster: &Cluster, pool: &Pool) -> String {
     toml::to_string(&json!({"settings": settings})).unwrap_or_default()
 }
 
-fn merge(base: &mut Value, over: Value) {
+/// Maps are merged key by key, and any other value is replaced.
+pub fn merge(base: &mut Value, over: Value) {
     match (base, over) {
         (Value::Object(base), Value::Object(over)) => {
             over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));

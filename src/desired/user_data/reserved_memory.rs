@@ -37,7 +37,13 @@ systemctl daemon-reload
 pub fn flag(pool: &Pool, facts: &Facts) -> Option<String> {
     values(&pool.kubelet, "kube-reserved").next()?;
     let types = pool.instance_types().into_iter().filter_map(|name| facts.instance_types.get(name));
-    let mib = types.map(|it| it.memory_mib / 2).filter(|half| *half > 0).fold(wanted_mib(&pool.kubelet)?, u64::min);
+    let least = pool.requirements().map(|it| u64::from(it.memory_mib.least().0));
+    let mib = types
+        .map(|it| it.memory_mib)
+        .chain(least)
+        .map(|memory| memory / 2)
+        .filter(|half| *half > 0)
+        .fold(wanted_mib(&pool.kubelet)?, u64::min);
     Some(format!("--kube-reserved=memory={mib}Mi"))
 }
 

@@ -1,102 +1,134 @@
-//! A node group's image, disks and boot settings.
+//! A node group's disks, hardware and access.
 
-use serde_json::json;
+use serde_json::Value;
 
+use super::{Context, capacity, image};
+use crate::config::file::WINDOWS_DISK;
 use crate::import::draft::{Draft, text};
-use crate::import::input::{Input, Renames};
+use crate::import::input::Input;
 
-const SAME: Renames = &[
-    ("placement.groupName", "placement.groupName"),
-    ("capacityReservation.capacityReservationPreference", "capacityReservation.capacityReservationPreference"),
-    (
-        "capacityReservation.capacityReservationTarget.capacityReservationID",
-        "capacityReservation.capacityReservationTarget.capacityReservationId",
-    ),
-    (
-        "capacityReservation.capacityReservationTarget.capacityReservationResourceGroupARN",
-        "capacityReservation.capacityReservationTarget.capacityReservationResourceGroupArn",
-    ),
+const DEFAULT_DISK: u64 = 80;
+/// Of the published images of Amazon Linux, and Bottlerocket's data disk.
+const IMAGES_DISK: u32 = 20;
+/// For `io1` and `io2`.
+const DEFAULT_IOPS: u64 = 100;
+
+const SWITCHES: [(&str, &str); 4] = [
+    ("efaEnabled", "efa"),
+    ("ebsOptimized", "ebsOptimized"),
+    ("enableDetailedMonitoring", "detailedMonitoring"),
+    ("enclaveEnabled", "enclaveOptions.enabled"),
 ];
 
-const DISK: Renames = &[
-    ("volumeSize", "size"),
-    ("volumeType", "type"),
-    ("volumeIOPS", "iops"),
-    ("volumeThroughput", "throughput"),
-    ("volumeKmsKeyID", "kmsKeyId"),
-];
-
-pub fn convert(group: &mut Input, pool: &mut Draft) {
-    group.carry(SAME, pool);
-    let family = image(group, pool);
-    boot(group, family, pool);
-    disk(group, "rootVolume.", pool);
-    let more = group.each("additionalVolumes", pool, |theirs, ours| {
-        theirs.carry(&[("volumeName", "device"), ("snapshotID", "snapshotId")], ours);
-        disk(theirs, "", ours);
-    });
-    pool.set("additionalVolumes", more);
-    pool.set("efa", group.flag("efaEnabled").filter(|on| *on));
-    if group.flag("ssh.allow") != Some(false) {
-        pool.set("keyName", group.take("ssh.publicKeyName"));
+pub fn convert(group: &mut Input, context: Context, pool: &mut Draft) {
+    for (theirs, ours) in SWITCHES {
+        pool.set(ours, group.flag(theirs).filter(|on| *on));
     }
-    if pool.get("keyName").is_some() {
-        pool.note("eksctl opened port 22 for `ssh`; list a group that does so in securityGroupIds");
+    pool.set("cpuCredits", group.text("cpuCredits").map(|it| it.to_ascii_lowercase()));
+    pool.set("placement.groupName", group.take("placement.groupName"));
+    if pool.get("efa").is_some() {
+        adapters(pool);
     }
+    ssh(group, pool);
+    security_groups(group, context, pool);
+    if group.take("launchTemplate").is_some() {
+        pool.require("rootVolume.size", "the size in the launch template");
+        return pool.check(format!(
+            "`launchTemplate` is not carried over, so the pool lacks its image, disks, user data and security groups; \
+             import the live group instead, with --match asg:tag=eks:nodegroup-name={}",
+            context.name
+        ));
+    }
+    disks(group, pool);
     let hidden_from_pods = group.flag("disablePodIMDS") == Some(true);
     let needs_tokens = group.flag("disableIMDSv1") != Some(false) || hidden_from_pods;
     pool.set("metadataOptions.httpTokens", if needs_tokens { "required" } else { "optional" });
     pool.set("metadataOptions.httpPutResponseHopLimit", if hidden_from_pods { 1 } else { 2 });
 }
 
-/// Gives the family, as we spell it.
-fn image(group: &mut Input, pool: &mut Draft) -> &'static str {
-    let theirs = group.text("amiFamily").unwrap_or_else(|| "AmazonLinux2023".to_owned());
-    let (family, variant) = match theirs.to_ascii_lowercase().as_str() {
-        "amazonlinux2023" => ("AL2023", None),
-        "amazonlinux2" => ("AL2", None),
-        "bottlerocket" => ("Bottlerocket", None),
-        "windowsserver2019corecontainer" => ("Windows2019", None),
-        "windowsserver2019fullcontainer" => ("Windows2019", Some("full")),
-        "windowsserver2022corecontainer" => ("Windows2022", None),
-        "windowsserver2022fullcontainer" => ("Windows2022", Some("full")),
-        "windowsserver2025corecontainer" => ("Windows2025", None),
-        "windowsserver2025fullcontainer" => ("Windows2025", Some("full")),
-        _ => ("Custom", None),
-    };
-    pool.set("image.family", family);
-    pool.set("image.variant", variant);
-    group.read("ami", |value| (value == "auto" || value == "auto-ssm").then_some(()));
-    pool.set("amiId", group.read("ami", |value| text(value).filter(|id| id.starts_with("ami-"))));
-    if family == "Custom" {
-        pool.require("amiId", &format!("an image of {theirs}, which poolwright does not look up"));
-        pool.ask("userData", &format!("what joins a node of {theirs} to the cluster"));
+/// What eksctl made for a group with Elastic Fabric Adapters goes with its stack.
+fn adapters(pool: &mut Draft) {
+    // EC2 places the nodes of a Capacity Block itself.
+    if !capacity::is_capacity_block(pool) {
+        let create = "aws ec2 create-placement-group --strategy cluster --group-name NAME";
+        pool.require("placement.groupName", &format!("eksctl made one for `efaEnabled`; make yours with `{create}`"));
     }
-    family
+    pool.note("EFA needs a security group that allows all traffic from and to itself, as eksctl's did");
 }
 
-/// A key that the family does not take is left in the input, and so reported.
-fn boot(group: &mut Input, family: &str, pool: &mut Draft) {
-    if family == "Bottlerocket" {
-        pool.set("bottlerocket.settings", group.map("bottlerocket.settings"));
-        pool.set("bottlerocket.settings.kubernetes.max-pods", group.number("maxPodsPerNode"));
-        pool.set(
-            "bottlerocket.settings.host-containers.admin.enabled",
-            group.flag("bottlerocket.enableAdminContainer"),
-        );
-    } else if family != "Custom" {
-        pool.set("preBootstrapCommands", group.texts("preBootstrapCommands"));
-        pool.set("kubelet.flags", group.number("maxPodsPerNode").map(|pods| json!([format!("--max-pods={pods}")])));
+fn ssh(group: &mut Input, pool: &mut Draft) {
+    let allowed = group.flag("ssh.allow");
+    let name = group.take("ssh.publicKeyName");
+    let [path, key] = ["ssh.publicKeyPath", "ssh.publicKey"].map(|key| group.take(key));
+    group.take("ssh.sourceSecurityGroupIds");
+    if !allowed.unwrap_or(name.is_some() || path.is_some() || key.is_some()) {
+        return;
     }
-    if family == "AL2023" {
-        pool.set("kubelet.config", group.map("kubeletExtraConfig"));
-    }
+    pool.set("keyName", name);
+    pool.require(
+        "keyName",
+        "a key pair for `ssh`, or remove the line; the one that eksctl imported goes with its group",
+    );
+    pool.note("eksctl opened port 22 for `ssh`; list a group that does so in securityGroupIds");
 }
 
+/// eksctl lets its shared group and the cluster's own talk to each other, so the latter stands in for it.
+fn security_groups(group: &mut Input, context: Context, pool: &mut Draft) {
+    let [shared, local] =
+        ["withShared", "withLocal"].map(|it| group.flag(&format!("securityGroups.{it}")) != Some(false));
+    let mut ids = group.read("securityGroups.attachIDs", |ids| ids.as_array().cloned()).unwrap_or_default();
+    match (shared, &context.cluster.shared_security_group) {
+        _ if context.managed => {}
+        (true, Some(id)) => ids.push(Value::from(id.as_str())),
+        (true, None) => pool.note(
+            "nodes get the EKS cluster's security group, not the shared and local ones that eksctl makes; add the \
+             shared one to securityGroupIds if rules elsewhere name it",
+        ),
+        (false, _) if !local && !ids.is_empty() => pool.set("clusterSecurityGroup", false),
+        (false, _) => pool.check(
+            "`securityGroups.withShared: false` is not carried over: nodes get the cluster's security group, which \
+             lets in every other node; give them their own, with `clusterSecurityGroup: false`"
+                .to_owned(),
+        ),
+    }
+    pool.set("securityGroupIds", ids);
+}
+
+fn disks(group: &mut Input, pool: &mut Draft) {
+    let family = image::family(pool).to_owned();
+    let usual: &[&str] = if family == "Bottlerocket" { &["/dev/xvdb"] } else { &["/dev/xvda", "/dev/sda1"] };
+    group.read("volumeName", |name| usual.contains(&text(name)?.as_str()).then_some(()));
+    disk(group, "rootVolume.", pool);
+    // With a size of 0 eksctl leaves the disk as the image has it.
+    if pool.get("rootVolume.size").is_some_and(|size| *size == 0) {
+        pool.unset("rootVolume.size");
+        let published = if family.starts_with("Windows") { WINDOWS_DISK } else { IMAGES_DISK };
+        pool.set("rootVolume.size", (!image::is_own(pool)).then_some(published));
+        pool.require("rootVolume.size", "the size of the image's own disk, which `volumeSize: 0` stands for");
+    }
+    let more = group.each("additionalVolumes", pool, |theirs, ours| {
+        theirs.carry(&[("volumeName", "device"), ("snapshotID", "snapshotId")], ours);
+        ours.require("device", "the disk's device name");
+        disk(theirs, "", ours);
+    });
+    pool.set("additionalVolumes", more);
+}
+
+/// eksctl passes on IOPS and throughput only to the types that take them.
 fn disk(theirs: &mut Input, section: &str, ours: &mut Draft) {
-    for (their_key, our_key) in DISK {
-        ours.set(&format!("{section}{our_key}"), theirs.take(their_key));
+    let key = |name: &str| format!("{section}{name}");
+    ours.set(&key("size"), theirs.take("volumeSize").unwrap_or(DEFAULT_DISK.into()));
+    let kind = theirs.text("volumeType");
+    let (iops, throughput) = (theirs.take("volumeIOPS"), theirs.take("volumeThroughput"));
+    match kind.as_deref() {
+        None | Some("gp3") => {
+            ours.set(&key("iops"), iops);
+            ours.set(&key("throughput"), throughput);
+        }
+        Some("io1" | "io2") => ours.set(&key("iops"), iops.unwrap_or(DEFAULT_IOPS.into())),
+        Some(_) => {}
     }
-    ours.or(&format!("{section}size"), 80);
-    ours.set(&format!("{section}encrypted"), theirs.flag("volumeEncrypted").unwrap_or(false));
+    ours.set(&key("type"), kind);
+    ours.set(&key("kmsKeyId"), theirs.take("volumeKmsKeyID"));
+    ours.set(&key("encrypted"), theirs.flag("volumeEncrypted").unwrap_or(false));
 }

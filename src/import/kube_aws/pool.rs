@@ -7,6 +7,7 @@ use crate::import::draft::{Draft, subnet_names};
 use crate::import::input::{Input, Renames};
 
 const AUTOSCALED: &str = "autoscaling.clusterAutoscaler.enabled";
+pub const HOSTS_AUTOSCALER: &str = "clusterAutoscalerSupport.enabled";
 const MIXED: &str = "autoScalingGroup.mixedInstances";
 
 const SAME: &str = "name instanceType amiId keyName kubernetesVersion securityGroupIds spotPrice tenancy taints \
@@ -18,6 +19,14 @@ const RENAMED: Renames = &[
     ("rootVolumeType", "rootVolume.type"),
     ("rootVolumeIOPS", "rootVolume.iops"),
     ("waitSignal.maxBatchSize", "rollout.maxSurge"),
+];
+
+/// These told CloudFormation how to replace nodes, and changed nothing on one.
+const STACK_ONLY: [&str; 4] = [
+    "createTimeout",
+    "waitSignal.enabled",
+    "nodePoolRollingStrategy",
+    "autoScalingGroup.rollingUpdateMinInstancesInService",
 ];
 
 /// Sections that count only with `enabled: true`, and their keys.
@@ -52,6 +61,7 @@ pub fn convert(mut theirs: Input, shared: &Shared) -> Draft {
             keys.split(' ').map(|key| format!("{section}.{key}")).for_each(|key| pool.set(&key, theirs.take(&key)));
         }
     }
+    pool.set(HOSTS_AUTOSCALER, theirs.flag(HOSTS_AUTOSCALER).filter(|on| *on));
     sizes(&mut theirs, shared, &mut pool);
     subnets(&mut theirs, shared, &mut pool);
     disks(&mut theirs, &mut pool);
@@ -62,7 +72,10 @@ pub fn convert(mut theirs: Input, shared: &Shared) -> Draft {
     pool.or("keyName", &shared.key_name);
     pool.or("amiId", &shared.ami_id);
     write_out_defaults(&mut pool);
-    theirs.report(&mut pool, |path| match path {
+    for key in STACK_ONLY.into_iter().filter(|key| theirs.take(key).is_some()) {
+        pool.note(format!("`{key}` is not carried over: it paced a stack's update, and `rollout` paces a pool's"));
+    }
+    theirs.report_losses(&mut pool, |path| match path {
         "iam.role.name" | "managedIamRoleName" => Some("kube-aws's role holds that name while its stack lasts".into()),
         _ if SWITCHED.iter().any(|(section, _)| *section == path) => {
             Some("it lacks `enabled: true`, or what is left of it is unknown".into())

@@ -1,18 +1,22 @@
-//! What a live group launches, as a pool of the family Custom.
+//! What a live group launches, as the keys of a pool.
 
 use serde_json::{Value, json};
 
+use super::boot::{self, USER_DATA};
 use super::{Fleet, Found};
-use crate::import::draft::Draft;
+use crate::image::family::{BOTTLEROCKET_DATA, BOTTLEROCKET_DATA_SIZE};
+use crate::import::draft::{BLANK, Draft};
 use crate::model::spec::{MetadataOptions, TemplateData, Volume};
-
-const USER_DATA: &str = "what joins a node to the cluster, as plain text";
+use crate::model::words;
 
 pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     let TemplateData {
-        image_id,
+        image_id: _,
         instance_type,
-        instance_profile,
+        // They are read with the group's overrides.
+        instance_requirements: _,
+        // It is read with its role.
+        instance_profile: _,
         security_group_ids,
         key_name,
         volumes: _,
@@ -34,25 +38,25 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
         private_dns_name_options,
         // They are read with the group's tags.
         tag_specifications: _,
-        user_data,
+        user_data: _,
         other,
     } = data;
-    pool.set("image.family", "Custom");
-    pool.set("amiId", image_id.as_ref().filter(|id| id.starts_with("ami-")));
-    pool.require("amiId", "the image's id; the template has none, or looks it up at each launch");
     machine_type(instance_type.as_ref(), pool);
-    let arn =
-        instance_profile.as_ref().and_then(|it| if it.starts_with("arn:") { Some(it) } else { fleet.profiles.get(it) });
-    pool.set("iam.instanceProfile.arn", arn);
-    pool.require("iam.instanceProfile.arn", "the nodes' instance profile; the template names none that exists");
     pool.set("securityGroupIds", security_group_ids);
+    if let Some(names) = other.get("securityGroups") {
+        pool.set("securityGroupIds", Vec::from_iter(security_group_ids.iter().map(String::as_str).chain([BLANK])));
+        pool.ask("securityGroupIds", &format!("the ids of the security groups named {names}"));
+    }
     let of_cluster = fleet.facts.cluster.as_ref().and_then(|cluster| cluster.security_group_id.as_ref());
     if of_cluster.is_some_and(|id| !security_group_ids.is_empty() && !security_group_ids.contains(id)) {
         pool.set("clusterSecurityGroup", false);
     }
     pool.set("keyName", key_name);
     pool.set("placement.groupName", placement_group);
-    pool.set("tenancy", tenancy);
+    pool.set("tenancy", tenancy.as_ref().filter(|it| *it != "host"));
+    if tenancy.is_some() {
+        pool.require("tenancy", "`dedicated` or `default`; poolwright does not launch on Dedicated Hosts");
+    }
     pool.set("spotPrice", spot_price);
     let market = (*spot && spot_price.is_none()).then_some("spot").or(capacity_block.then_some("capacity-block"));
     pool.set("instanceMarketOptions.marketType", market);
@@ -69,7 +73,9 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     pool.set("privateDnsNameOptions", given(private_dns_name_options));
     if let Some(reservation) = capacity_reservation {
         let target = "capacityReservation.capacityReservationTarget.capacityReservation";
-        pool.set("capacityReservation.capacityReservationPreference", &reservation.preference);
+        // Beside a target, the other preferences mean nothing.
+        let counts = |it: &&String| !reservation.has_target() || *it == "capacity-reservations-only";
+        pool.set("capacityReservation.capacityReservationPreference", reservation.preference.as_ref().filter(counts));
         pool.set(&format!("{target}Id"), &reservation.id);
         pool.set(&format!("{target}ResourceGroupArn"), &reservation.resource_group_arn);
     }
@@ -81,16 +87,11 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
         pool.note("hibernation is not carried over: only a hibernated warm pool turns it on");
     }
     metadata(metadata_options, pool);
+    boot::convert(fleet, data, pool);
     disks(fleet, data, pool);
-    if other.contains_key("userData") {
-        pool.ask("userData", USER_DATA);
-    } else {
-        pool.set("userData", user_data.as_deref().unwrap_or_default());
-    }
-    if user_data.is_some() {
-        pool.note("userData is copied verbatim and may hold secrets; read it before you commit this file");
-    }
-    for (setting, value) in other {
+    for (setting, value) in
+        other.iter().filter(|(setting, _)| !["securityGroups", "userData"].contains(&setting.as_str()))
+    {
         pool.note(format!("the template's {setting} ({value}) is not carried over"));
         if ["networkInterfaces", "privateDnsNameOptions"].iter().any(|it| setting.starts_with(it)) {
             pool.check(format!(
@@ -107,30 +108,42 @@ fn given(settings: impl serde::Serialize) -> serde_json::Map<String, Value> {
     map
 }
 
-/// Only the group's instances tell anything about a launch configuration.
+/// `plan` refuses two groups that are tagged for the cluster, unless the pool's own group launches such nodes already.
+pub fn check_security_groups(fleet: &Fleet, data: &TemplateData, is_launched: bool, pool: &mut Draft) {
+    let tag = format!("kubernetes.io/cluster/{}", fleet.cluster);
+    let of_cluster = fleet.facts.cluster.as_ref().and_then(|cluster| cluster.security_group_id.as_ref());
+    let known = &fleet.facts.launch.security_group_tags;
+    let is_tagged = |id: &&String| of_cluster == Some(*id) || known.get(*id).is_some_and(|it| it.contains_key(&tag));
+    let (tagged, rest): (Vec<_>, Vec<_>) = data.security_group_ids.iter().partition(is_tagged);
+    if tagged.len() > 1 && !is_launched {
+        pool.set("securityGroupIds", Vec::from_iter(rest.into_iter().map(String::as_str).chain([BLANK])));
+        let why = format!("each has the tag {tag}, and the load balancer controller fails on a node with two");
+        pool.ask(
+            "securityGroupIds",
+            &format!("one of {}, or all once only one is tagged: {why}", words::some_of(tagged)),
+        );
+    }
+}
+
+/// With its template or launch configuration gone, only the group's instances tell anything.
 pub fn unknown(Found { group, running_image, .. }: &Found, pool: &mut Draft) {
-    let source = match &group.launch_configuration {
-        Some(name) => {
-            format!("launch configuration {name} is not read (`aws autoscaling describe-launch-configurations`)")
-        }
-        None => "the group's launch template version is gone".to_owned(),
-    };
+    let source = if group.launch_configuration.is_some() { "launch configuration" } else { "launch template version" };
     pool.note(format!(
-        "{source}, so its user data, instance profile, security groups, disks, key pair, spot price, tenancy and \
-         metadata options are not carried over"
+        "the group's {source} is gone, so its user data, instance profile, security groups, disks, key pair, spot \
+         price, tenancy and metadata options are not carried over"
     ));
     pool.set("image.family", "Custom");
     pool.set("amiId", running_image);
     pool.require("amiId", "the image's id");
     machine_type(group.running().next().map(|instance| &instance.instance_type), pool);
-    pool.require("iam.instanceProfile.arn", "the nodes' instance profile");
     pool.require("securityGroupIds", "the list of the nodes' security groups");
     pool.require("rootVolume.size", "the root disk's size in GiB");
     pool.ask("userData", USER_DATA);
 }
 
 fn machine_type(name: Option<&String>, pool: &mut Draft) {
-    if pool.get("autoScalingGroup.mixedInstances.instanceTypes").is_none_or(|types| *types == json!([])) {
+    let is_listed = pool.get("autoScalingGroup.mixedInstances.instanceTypes").is_some_and(|types| *types != json!([]));
+    if !is_listed && pool.get(crate::config::file::REQUIREMENTS).is_none() {
         pool.set("instanceType", name);
         pool.require("instanceType", "the nodes' instance type");
     }
@@ -155,7 +168,11 @@ fn metadata(options: &MetadataOptions, pool: &mut Draft) {
     pool.set("metadataOptions.httpEndpoint", http_endpoint.as_ref().filter(|it| *it == "disabled"));
     pool.set("metadataOptions.httpProtocolIpv6", http_protocol_ipv6.then_some("enabled"));
     if instance_metadata_tags.as_deref() == Some("enabled") {
-        pool.note("the template shows tags in the instance metadata, and new nodes do not: EC2 would refuse our tags");
+        pool.check(
+            "the template has InstanceMetadataTags enabled, and new nodes have it off, as EC2 would refuse tag keys with \
+             a slash; make sure that nothing on them reads tags from the instance metadata"
+                .to_owned(),
+        );
     }
 }
 
@@ -165,9 +182,19 @@ fn disks(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
         pool.note(format!("EC2 does not describe image {id}, so the root device is taken to be /dev/xvda"));
     }
     let root = image.map_or("/dev/xvda", |image| image.root_device.as_str());
+    // On Bottlerocket, `rootVolume` is the data disk.
+    let is_bottlerocket = pool.get("image.family") == Some(&json!("Bottlerocket"));
+    let (system, root) = if is_bottlerocket { (Some(root), BOTTLEROCKET_DATA) } else { (None, root) };
     let mut more = Vec::new();
-    for (device, volume) in &data.volumes {
-        let mut disk = disk(volume);
+    let of_image = |device: &str| image.and_then(|image| image.disks.get(device));
+    let unmapped = of_image(root).filter(|_| !data.volumes.contains_key(root)).map(|volume| (root, volume));
+    for (device, volume) in data.volumes.iter().map(|(device, volume)| (device.as_str(), volume)).chain(unmapped) {
+        let mut disk = disk(volume, of_image(device).filter(|_| volume.snapshot_id.is_none() || device == root));
+        let encryption = |it: &Volume| (it.encrypted, it.kms_key_id.clone());
+        let follows_data = volume.size.is_none() && data.volumes.get(root).map(encryption) == Some(encryption(volume));
+        if system == Some(device) && follows_data {
+            continue;
+        }
         if device != root {
             disk.set("device", device);
             disk.set("snapshotId", &volume.snapshot_id);
@@ -182,18 +209,27 @@ fn disks(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
         pool.set("rootVolume", keys);
     }
     pool.set("additionalVolumes", more);
+    pool.or("rootVolume.size", is_bottlerocket.then_some(BOTTLEROCKET_DATA_SIZE));
     // A guess below the image's size would stop every launch.
     pool.require("rootVolume.size", "the root disk's size in GiB, which the template leaves to the image");
 }
 
-fn disk(volume: &Volume) -> Draft {
+/// `of_image` is the image's disk at the same device, which has what the template leaves out.
+fn disk(volume: &Volume, of_image: Option<&Volume>) -> Draft {
     let Volume { size, kind, iops, throughput, encrypted, kms_key_id, snapshot_id: _, delete_on_termination } = volume;
+    let kind = kind.as_deref().or_else(|| of_image?.kind.as_deref());
+    let alike = of_image.filter(|it| it.kind.as_deref() == kind);
+    let is = |kinds: &[&str]| kinds.contains(&kind.unwrap_or("gp3"));
     let mut disk = Draft::default();
-    disk.set("size", size);
+    disk.set("size", size.or_else(|| of_image?.size));
     disk.set("type", kind);
-    disk.set("iops", iops.filter(|iops| *iops > 0));
-    disk.set("throughput", throughput.filter(|throughput| *throughput > 0));
-    disk.set("encrypted", encrypted);
+    // Tools write these for types that have no such setting.
+    disk.set("iops", iops.or_else(|| alike?.iops).filter(|iops| *iops > 0 && is(&["gp3", "io1", "io2"])));
+    disk.set("throughput", throughput.or_else(|| alike?.throughput).filter(|it| *it > 0 && is(&["gp3"])));
+    if is(&["io1", "io2"]) {
+        disk.require("iops", "the provisioned IOPS, which the template does not give");
+    }
+    disk.set("encrypted", *encrypted || kms_key_id.is_some());
     disk.set("kmsKeyId", kms_key_id);
     if kind.is_none() {
         disk.note("the template names no type, and new nodes get gp3");

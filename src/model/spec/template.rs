@@ -16,6 +16,8 @@ use super::Tags;
 pub struct TemplateData {
     pub image_id: Option<String>,
     pub instance_type: Option<String>,
+    /// Only in others' templates: poolwright writes requirements to the group.
+    pub instance_requirements: Option<super::InstanceRequirements>,
     /// An ARN, or else a name.
     pub instance_profile: Option<String>,
     /// Wherever the template holds them: at the top, or in its first network interface.
@@ -85,6 +87,7 @@ impl TemplateData {
             // These are in the fingerprint by the keys of the file that they come from.
             image_id: _,
             instance_type: _,
+            instance_requirements: _,
             instance_profile: _,
             security_group_ids: _,
             volumes: _,

@@ -10,7 +10,7 @@ use crate::model::live::Group;
 use crate::model::marks::{self, Scope};
 use crate::model::spec::{GroupTag, GroupTags};
 use crate::model::write::GroupWrite;
-use crate::plan::emptying::SUSPENDED;
+use crate::plan::emptying::{SUSPENDED, loses_warm_pool};
 
 /// With two values of this length, the longest record fits in a tag.
 const VALUE_LIMIT: usize = 32;
@@ -20,6 +20,8 @@ pub struct Before {
     /// The pool that replaces it.
     pub pool: PoolName,
     pub min_size: u32,
+    /// Only for a managed node group, where a maximum of 1 does not by itself show that the move has closed it.
+    pub max_size: Option<u32>,
     pub had_warm_pool: bool,
     /// The processes in [`SUSPENDED`] that were active.
     pub processes: BTreeSet<String>,
@@ -33,16 +35,18 @@ impl Before {
 
     /// What `group` records, or else how it is now.
     pub fn of(scope: &Scope, pool: &PoolName, group: &Group) -> Self {
-        if let Some(recorded) = Self::read(scope, group) {
+        let active = SUSPENDED.into_iter().filter(|name| !group.spec.suspended_processes.contains(*name));
+        if let Some(mut recorded) = Self::read(scope, group) {
+            recorded.processes.extend(active.map(str::to_owned));
             return Self { pool: pool.clone(), ..recorded };
         }
-        let active = SUSPENDED.into_iter().filter(|name| !group.spec.suspended_processes.contains(*name));
         let tags =
             scope.discovery_keys().into_iter().filter_map(|key| Some((key.clone(), group.tags.get(&key)?.clone())));
         Self {
             pool: pool.clone(),
             min_size: group.spec.min_size,
-            had_warm_pool: group.warm_pool.is_some(),
+            max_size: group.tag(marks::EKS_NODE_GROUP).map(|_| group.spec.max_size),
+            had_warm_pool: loses_warm_pool(group),
             processes: active.map(str::to_owned).collect(),
             tags: tags.collect(),
         }
@@ -58,6 +62,7 @@ impl Before {
         Some(Self {
             pool: value("pool")?.into(),
             min_size: value("min")?.parse().ok()?,
+            max_size: value("max").and_then(|max| max.parse().ok()),
             had_warm_pool: words.contains(&"warm"),
             processes: SUSPENDED.into_iter().filter(|name| words.contains(name)).map(str::to_owned).collect(),
             tags: tags.collect(),
@@ -67,6 +72,7 @@ impl Before {
     /// Writes the record and the tags used to find it in one call, so that a killed run cannot leave only one of them.
     pub fn write(&self, scope: &Scope) -> GroupWrite {
         let mut words = vec![format!("pool={}", self.pool), format!("min={}", self.min_size)];
+        words.extend(self.max_size.map(|max| format!("max={max}")));
         words.extend(self.had_warm_pool.then(|| "warm".to_owned()));
         words.extend(self.processes.iter().cloned());
         words.extend(scope.discovery_keys().iter().enumerate().filter_map(|(place, key)| {
@@ -106,6 +112,7 @@ mod tests {
         let before = Before {
             pool: "p".repeat(63).into(),
             min_size: u32::MAX,
+            max_size: Some(u32::MAX),
             had_warm_pool: true,
             processes: SUSPENDED.map(str::to_owned).into(),
             tags: [(enabled, GroupTag::propagated(&value)), (own, GroupTag::group_only(&value))].into(),

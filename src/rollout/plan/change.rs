@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::progress::RolloutProgress;
 use crate::model::fingerprint::Input;
-use crate::model::image::ImageOrigin;
+use crate::model::ids::PoolName;
 use crate::model::job::NodeChange;
 use crate::model::live::{Launch, Version};
 use crate::model::plan::Field;
@@ -25,14 +25,22 @@ pub fn of(progress: &RolloutProgress<'_>) -> NodeChange {
         let Freshness::Outdated(inputs) = nodes::of_version(pool.desired, Some(version)) else { continue };
         let fields = version::differences(pool.desired, Some(version));
         change.extend(fields.iter().filter(|field| field.replaces_nodes).flat_map(parts));
-        let is_published = inputs.contains(&Input::Image) && pool.desired.image.origin != ImageOrigin::AmiId;
+        let is_published = inputs.contains(&Input::Image) && !pool.desired.image.is_own;
         change.extend(is_published.then(|| PUBLISHED_IMAGE.to_owned()));
     }
-    if let Some(mixed) = &pool.desired.group.mixed_instances {
-        let types = progress.outdated().map(|instance| &instance.instance_type);
-        change.extend(types.filter(|it| !mixed.instance_types.contains(it)).map(|it| format!("instanceTypes -{it}")));
-    }
+    let is_dropped = |name: &&String| {
+        pool.desired.ruled_out.contains(*name) || pool.desired.listed_types().is_some_and(|it| !it.contains(name))
+    };
+    let types = progress.outdated().map(|instance| &instance.instance_type);
+    change.extend(types.filter(is_dropped).map(|it| format!("instanceTypes -{it}")));
+    let of_zones = across_zones(pool.name()).filter(|_| !change.is_empty());
+    change.extend(of_zones);
     change
+}
+
+/// The part that every change to a zone of a `perZone` pool has, so that a stop holds its other zones whatever changed.
+pub fn across_zones(pool: &PoolName) -> Option<String> {
+    pool.zone().map(|_| format!("the zones of {}", pool.in_file()))
 }
 
 /// For a group that is not ours, whose versions have no fingerprints.

@@ -91,10 +91,11 @@ impl<'a> Holds<'a> {
         failed.map(Pending::failed_in).or_else(|| paused.map(Pending::paused_in))
     }
 
-    /// Why a new pool's group may not be created: its image has failed or is paused in another pool.
+    /// Why a new pool's group may not be created: its image has failed or is paused in another pool, or a change has in
+    /// another of its zones.
     pub fn on_new_group(&self, pool: &Pool<'_>) -> Option<Pending> {
-        let change = pool.desired.template.image_id.iter().map(|id| change::to_image(id)).collect();
-        self.on(pool.inputs, pool.name(), &change)
+        let image = pool.desired.template.image_id.iter().map(|id| change::to_image(id));
+        self.on(pool.inputs, pool.name(), &image.chain(change::across_zones(pool.name())).collect())
     }
 
     pub fn follows(&self, pool: &Pool<'_>, change: &NodeChange) -> Follows {

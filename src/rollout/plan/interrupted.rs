@@ -54,7 +54,7 @@ pub fn put_back(inputs: Inputs<'_>, group: &Group, held: &Job, back: Option<PutB
     let version = |launch: Option<&Launch>| launch.map(|launch| launch.version.to_string());
     let field =
         points.and_then(|_| diff::field("launchTemplateVersion", &version(group.launch.as_ref()), &version(points)));
-    let write = points.map(|good| launch::write(good, group.spec.mixed_instances.as_ref()));
+    let write = points.map(|good| launch::write_back(inputs.live, group, good));
     let step = step(group, held, back.as_ref(), BTreeSet::new()).fields(field);
     let step = step.writes(write.map(|write| Write::Group(group.name.clone(), write)));
     Some(step.detail("keep it in service while its rollout or drain is held"))

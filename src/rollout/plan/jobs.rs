@@ -25,7 +25,9 @@ pub fn for_pool(pool: &Pool<'_>, group: &Group, goal: Goal) -> Job {
 
 pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &RolloutPolicy, goal: Goal) -> Job {
     // A pool that gets smaller has no new nodes of its own, so any other may grow for its pods.
-    let takes_pods = |other: &PoolName| !matches!(goal, Goal::Replace(_)) || policy.fallback_pools.contains(other);
+    let takes_pods = |other: &PoolName| {
+        !matches!(goal, Goal::Replace(_)) || policy.fallback_pools.iter().any(|name| other.goes_by(name))
+    };
     let others = inputs
         .pools
         .iter()
@@ -107,13 +109,20 @@ pub fn order(inputs: Inputs<'_>, steps: &mut [Step]) {
             _ if !step.work.unproven.is_empty() && step.change.phase == Phase::Rollout => usize::MAX,
             _ if step.work.job.is_none() => 0,
             (Phase::Rollout, _) if step.work.resumes || step.work.is_rollback() => 0,
-            (Phase::Rollout, PoolOrder::Parallel) | (Phase::Groups, _) => 0,
+            (Phase::Groups, _) => 0,
+            (Phase::Rollout, PoolOrder::Parallel) => earlier_zones(inputs, &step.change.pool),
             (Phase::Rollout, PoolOrder::AvailabilityZone) => {
                 first_zone(step).and_then(|zone| zones.get(zone)).copied().unwrap_or(0)
             }
             _ => place,
         };
     }
+}
+
+/// A pool's zones always roll one after another, since they hold the replicas of the same workloads.
+fn earlier_zones(inputs: Inputs<'_>, pool: &PoolName) -> usize {
+    let names = inputs.pools.iter().map(|it| &it.names.pool);
+    pool.zone().map_or(0, |_| names.filter(|other| other.in_file() == pool.in_file() && *other < pool).count())
 }
 
 /// How `group` has been paused, by its tag or by its nodes.

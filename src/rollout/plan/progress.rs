@@ -216,7 +216,7 @@ impl<'a> RolloutProgress<'a> {
     }
 
     fn way_back(&self, from: Option<Launch>, key: Option<String>, good: Option<Launch>) -> Rollback {
-        let back = good.as_ref().map(|good| launch::write(good, self.group.spec.mixed_instances.as_ref()));
+        let back = good.as_ref().map(|good| launch::write_back(self.pool.live, self.group, good));
         let writes = key.map(|key| marks::put(marks::FAILED, key)).into_iter().chain(back);
         Rollback {
             failed: from.filter(|from| good.as_ref().is_some_and(|good| good != from)),

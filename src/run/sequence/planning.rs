@@ -166,8 +166,8 @@ impl<T: Target> Run<T> {
         }
         let checked = match self.try_cluster().await {
             Ok(cluster) => {
-                let (live, now) = (&self.observed.live, self.clock.now());
-                let warned = forecast::warn_of_obstacles(&self.cloud, cluster.as_ref(), live, &mut self.program, now);
+                let (state, now) = (&self.observed, self.clock.now());
+                let warned = forecast::warn_of_obstacles(&self.cloud, cluster.as_ref(), state, &mut self.program, now);
                 warned.await.map_err(|error| error.to_string())
             }
             Err(why) => Err(why),

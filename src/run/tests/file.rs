@@ -34,12 +34,26 @@ pub struct Pool {
     pub image: &'static str,
     instance_type: &'static str,
     group: Option<&'static str>,
+    requirements: Option<&'static str>,
+    /// The name that it had first, which its label and its group keep.
+    first_name: &'static str,
     keys: Vec<String>,
     rollout: Vec<String>,
 }
 
 pub fn pool(name: &'static str, min: u32, max: u32) -> Pool {
-    Pool { name, min, max, image: OLD, instance_type: SMALL, group: None, keys: vec![], rollout: vec![] }
+    Pool {
+        name,
+        min,
+        max,
+        image: OLD,
+        instance_type: SMALL,
+        group: None,
+        requirements: None,
+        first_name: name,
+        keys: vec![],
+        rollout: vec![],
+    }
 }
 
 impl Pool {
@@ -53,6 +67,11 @@ impl Pool {
 
     pub fn of_type(&self, instance_type: &'static str) -> Self {
         Self { instance_type, ..self.clone() }
+    }
+
+    /// With these keys under `instanceRequirements`.
+    pub fn requiring(&self, keys: &'static str) -> Self {
+        Self { requirements: Some(keys), ..self.clone() }
     }
 
     /// With one more of the pool's own keys.
@@ -76,20 +95,26 @@ impl Pool {
         Self { group: Some(group), ..self }
     }
 
+    pub fn renamed(&self, name: &'static str) -> Self {
+        Self { name, ..self.clone() }
+    }
+
     pub fn autoscaled(self) -> Self {
         self.with("autoscaling: {clusterAutoscaler: {enabled: true}}")
     }
 
     fn yaml(&self) -> String {
-        let Self { name, min, max, image, instance_type, group, keys, rollout } = self;
-        let group = group.map_or_else(|| format!("prod-{name}"), str::to_owned);
+        let Self { name, min, max, image, instance_type, group, requirements, first_name, keys, rollout } = self;
+        let mixed =
+            requirements.map(|it| format!(", mixedInstances: {{instanceRequirements: {{{it}}}}}")).unwrap_or_default();
+        let group = group.map_or_else(|| format!("prod-{first_name}"), str::to_owned);
         let ami = (*image != PUBLISHED).then(|| format!("amiId: {image}"));
         let keys: String = keys.iter().chain(&ami).map(|key| format!("      {key}\n")).collect();
         format!(
             "    - name: {name}
       instanceType: {instance_type}
-      nodeLabels: {{pool: {name}}}
-      autoScalingGroup: {{name: {group}, minSize: {min}, maxSize: {max}}}
+      nodeLabels: {{pool: {first_name}}}
+      autoScalingGroup: {{name: {group}, minSize: {min}, maxSize: {max}{mixed}}}
       rollout: {{{}}}
 {keys}",
             rollout.join(", ")

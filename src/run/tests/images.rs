@@ -18,7 +18,9 @@ fn publish(site: &mut Site, release: &str, version: &str, id: &str) {
     let name = format!("bottlerocket-aws-k8s-1.34-x86_64-v{version}-0123abcd");
     let parameter = format!("/aws/service/bottlerocket/aws-k8s-1.34/x86_64/{release}/image_id");
     site.published.parameters.insert(parameter, id.into());
-    site.published.images.insert(id.into(), Image { name, arch: "x86_64".into(), root_device: "/dev/xvda".into() });
+    site.published
+        .images
+        .insert(id.into(), Image { name, arch: "x86_64".into(), root_device: "/dev/xvda".into(), ..Image::default() });
 }
 
 fn nodes(site: &Site) -> Vec<NodeName> {

@@ -173,7 +173,9 @@ impl Site {
         self.sim.learn(&facts);
         self.sim.learn(&self.published);
         let run = Run::open(Given(config), self.sim.clone(), options, self.sim.clock()).await?;
-        for (written, desired) in run.target.0.file.worker.node_pools.iter().zip(&run.observed.pools) {
+        for desired in &run.observed.pools {
+            let pools = &run.target.0.file.worker.node_pools;
+            let written = pools.iter().find(|it| it.name == desired.names.pool.in_file()).unwrap();
             self.sim.shape(&desired.stamp.fingerprint, written.labels(), vec![]);
         }
         Ok(run)

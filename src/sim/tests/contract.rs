@@ -15,7 +15,8 @@ fn start() -> (Sim, Seed, ()) {
         ..Seed::default()
     };
     let large = InstanceType { arch: "x86_64".into(), vcpus: 2, memory_mib: 8192, ..InstanceType::default() };
-    let image = Image { name: "seed".into(), arch: "x86_64".into(), root_device: "/dev/xvda".into() };
+    let image =
+        Image { name: "seed".into(), arch: "x86_64".into(), root_device: "/dev/xvda".into(), ..Image::default() };
     let facts = Facts {
         account: Account { id: "123456789012".into(), partition: "aws".into() },
         cluster: Some(ClusterFacts {

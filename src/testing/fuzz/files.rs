@@ -67,7 +67,7 @@ fn assert_reads_back_or_says_why(bytes: &[u8]) {
 
 fn assert_valid_or_says_why(imported: &Imported) {
     let is_valid = !validate(imported.text.as_bytes()).has_errors();
-    assert_eq!(is_valid, imported.to_do.is_empty(), "{}", imported.text);
+    assert!(is_valid || !imported.to_do.is_empty(), "{}", imported.text);
     assert!(config::read_foreign("cluster.yaml", imported.text.as_bytes()).is_ok(), "{}", imported.text);
     assert!(!imported.notes.iter().chain(&imported.to_do).any(|line| line.contains(char::is_control)));
 }
@@ -75,6 +75,7 @@ fn assert_valid_or_says_why(imported: &Imported) {
 fn lock_entries() -> impl Strategy<Value = Vec<Entry>> {
     let settings = ([text(), text(), text(), text()], option::of(text()), option::of(text())).prop_map(
         |([region, family, arch, variant], version, kubernetes_version)| Settings {
+            ssm_parameter: version.clone(),
             region,
             family,
             arch,

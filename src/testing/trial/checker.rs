@@ -43,6 +43,8 @@ pub enum Promise {
     Hook,
     /// A pool is never short of more nodes than it may be.
     Capacity,
+    /// No managed node group turns `DEGRADED`.
+    NotDegraded,
 }
 
 #[derive(Default)]

@@ -30,6 +30,8 @@ pub enum Mishap {
     NotReady(NodeName),
     PodUnready(NodeName, PodId),
     HookEnds(InstanceId),
+    /// By the managed node group's name.
+    EksSyncs(String),
 }
 
 #[derive(Default)]
@@ -110,6 +112,7 @@ impl World {
             }
             Mishap::NotReady(_) | Mishap::PodUnready(..) => {}
             Mishap::HookEnds(id) => self.shut_down(&id),
+            Mishap::EksSyncs(name) => self.sync_node_group(name),
         }
     }
 }
