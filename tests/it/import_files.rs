@@ -64,13 +64,14 @@ fn a_kube_aws_file_is_valid_once_the_blanks_that_it_names_are_filled() {
     let pools = pools(&outcome.stdout);
     assert_eq!(pools[0]["autoScalingGroup"]["mixedInstances"]["onDemandPercentageAboveBaseCapacity"], 0);
     assert_eq!((&pools[0]["targetGroup"], &pools[1]["autoscaling"]), (&Value::Null, &Value::Null));
+    assert_eq!(pools[1]["detailedMonitoring"], true);
     assert_eq!(pools[0]["autoscaling"]["clusterAutoscaler"]["enabled"], true);
     assert_eq!((&pools[1]["instanceType"], &pools[1]["rootVolume"]["type"]), (&json!("t2.medium"), &json!("gp2")));
 
     let authority = format!("Authority: {}", STANDARD.encode("-----BEGIN CERTIFICATE-----"));
     let filled =
         with_role(&outcome.stdout).replace("Authority: \"<fill in>\"", &authority).replace("<fill in>", SUBNETS[1]);
-    workspace.write("cluster.yaml", filled.replace("      amiId:", "      userData: join\n      amiId:"));
+    workspace.write("cluster.yaml", filled);
     workspace.run(&["validate"]).exits(0);
 }
 
@@ -111,8 +112,31 @@ fn with_credentials_the_subnets_and_the_old_group_are_looked_up_and_the_file_app
     let (ids, replaces, _) = ids();
     assert_eq!((ids, replaces), (json!([SUBNETS[2]]), json!("old")));
 
-    cluster.aws.deny("eks:DescribeCluster");
+    cluster.aws.deny("DescribeCluster");
     cluster.run(&["import", "eksctl.yaml"]).exits(3).says("could not be looked up").prints("<fill in>");
+}
+
+#[test]
+fn groups_that_import_with_nothing_left_to_do_apply_and_converge() {
+    let cluster = Cluster::new(&file([]));
+    let policies = "{autoScaler: true, albIngress: true, certManager: true, efs: true, cloudWatch: true}";
+    let groups = [
+        "preBootstrapCommands: ['exit 0', 'false'], maxPodsPerNode: 20".to_owned(),
+        "amiFamily: Bottlerocket, bottlerocket: {enableAdminContainer: true}, volumeType: io1".to_owned(),
+        "volumeSize: 0, iam: {attachPolicyARNs: ['arn:aws:iam::aws:policy/AmazonEKSWorkerNodePolicy']}".to_owned(),
+        format!(
+            "minSize: 1, maxSize: 3, iam: {{withAddonPolicies: {policies}}}, taints: {{a: 'b:NoSchedule'}}, \
+             tags: {{k8s.io/cluster-autoscaler/node-template/taint/a: b}}"
+        ),
+    ];
+    let entry = |(index, keys)| format!("- {{name: g{index}, privateNetworking: true, {keys}}}\n");
+    let groups: String = groups.iter().enumerate().map(entry).collect();
+    cluster
+        .workspace
+        .write("eksctl.yaml", format!("{}nodeGroups:\n{groups}", BARE.split_once("nodeGroups").unwrap().0));
+    cluster.run(&["import", "eksctl.yaml", "-f", "cluster.yaml", "--force"]).exits(0);
+    cluster.apply(&[]).exits(0);
+    cluster.assert_converged();
 }
 
 #[test]
@@ -153,6 +177,8 @@ fn a_file_that_is_not_a_config_is_named_with_the_way_in() {
     let kops = "apiVersion: kops.k8s.io/v1alpha2\nkind: Cluster\n---\napiVersion: kops.k8s.io/v1alpha2\n";
     for (text, what, way) in [
         (kops.to_owned(), "a kops spec", "import --cluster-name"),
+        ("apiVersion: cluster.x-k8s.io/v1beta1\n".to_owned(), "a Cluster API manifest", "import --cluster-name"),
+        ("AWSTemplateFormatVersion: 2010-09-09\n".to_owned(), "a CloudFormation template", "import --cluster-name"),
         ("resource \"aws_autoscaling_group\" \"a\" {\n}\n".to_owned(), "a Terraform configuration", "import --cluster"),
         (
             BARE.replace("prod", "{{ .Values.name }}").replace("metadata: {", "a: {{ .A }}\nb: {"),
@@ -173,6 +199,9 @@ fn a_file_that_is_not_a_config_is_named_with_the_way_in() {
         let outcome = workspace.run(&["validate"]).exits(1).says("an eksctl ClusterConfig").says("poolwright import");
         assert!(!outcome.stderr.contains("unknown key"), "{outcome}");
     }
+
+    workspace.write("cluster.yaml", BARE.replace("apiVersion: ", "apiVersion:\u{a0}"));
+    workspace.run(&["import", "cluster.yaml"]).exits(1).says("no-break space");
 
     let script = "      preBootstrapCommands:\n        - |\n          {{ .Id }}\n        - \"echo '{{.Id}}'\"\n";
     workspace.write(

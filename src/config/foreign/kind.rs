@@ -62,8 +62,9 @@ fn api_version(text: &str) -> Option<&str> {
         true => text.split_once(KEY).map(|(_, rest)| rest),
         false => text.lines().find_map(|line| line.strip_prefix(KEY)),
     };
-    let value = rest.filter(|_| !is_ours(text))?.trim_start_matches(['"', '\'', ':', ' ', '\t']);
-    value.split([' ', '"', '\'', ',', '\n']).next()
+    let is_around = |it: char| it.is_whitespace() || "\"':,".contains(it);
+    let value = rest.filter(|_| !is_ours(text))?.trim_start_matches(is_around);
+    value.split(is_around).next().filter(|word| !word.is_empty())
 }
 
 /// A script may well hold `{{`, so it counts only where YAML has its structure, or on a line that is at fault.

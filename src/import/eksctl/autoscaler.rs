@@ -50,9 +50,11 @@ impl Autoscaler {
     pub fn write(&self, pools: &mut [Draft], file: &mut Draft) {
         let is_host = |pool: &Draft| pool.get(SUPPORT).is_some();
         let stays_up = |pool: &Draft| pool.get("autoScalingGroup.minSize").is_some_and(|min| *min != 0);
-        for pool in pools.iter_mut().filter(|pool| is_host(pool) && !can_host(pool)) {
+        let unmark = |pool: &mut Draft| {
             pool.unset(SUPPORT);
-        }
+            pool.note(format!("`{NODE_POLICY}` does not give the nodes' role the permissions of cluster-autoscaler"));
+        };
+        pools.iter_mut().filter(|pool| is_host(pool) && !can_host(pool)).for_each(unmark);
         if let Some((credentials, role)) = &self.identity {
             file.set(&format!("{ADDON}.enabled"), true);
             file.set(&format!("{ADDON}.iam.credentials"), credentials);
@@ -61,10 +63,7 @@ impl Autoscaler {
             file.set(&format!("{ADDON}.enabled"), true);
             return file.set(&format!("{ADDON}.iam.credentials"), "NodeRole");
         }
-        for pool in pools.iter_mut().filter(|pool| is_host(pool)) {
-            pool.unset(SUPPORT);
-            pool.note(format!("`{NODE_POLICY}` does not give the nodes' role the permissions of cluster-autoscaler"));
-        }
+        pools.iter_mut().filter(|pool| is_host(pool)).for_each(unmark);
     }
 }
 

@@ -22,7 +22,7 @@ pub fn convert(group: &mut Input, context: Context, pool: &mut Draft) {
     let mut node = Node::default();
     match image::family(pool) {
         "Bottlerocket" => return bottlerocket(group, pool),
-        "Custom" => return pool.ask("userData", "what joins a node of this `amiFamily` to the cluster"),
+        "Custom" => return pool.require("userData", "what joins a node of this `amiFamily` to the cluster"),
         "AL2" => amazon_linux_2(group, context, &mut node, pool),
         "AL2023" | BLANK => amazon_linux_2023(group, context, &mut node, pool),
         _ => windows(group, &mut node),

@@ -115,6 +115,7 @@ fn what_the_file_does_not_say_is_a_blank_and_never_a_guess() {
         (group("efaEnabled: true"), "placement.groupName"),
         (group("ami: ami-1"), "image.family"),
         (group("amiFamily: Ubuntu2204"), "amiId"),
+        (group("amiFamily: Ubuntu2204, ami: ami-1"), "userData"),
         (group("ssh: {allow: true}"), "keyName"),
         (group("maxSize: 010"), "autoScalingGroup.maxSize"),
         (group("amiFamily: AmazonLinux2023, ami: ami-1, volumeSize: 0"), "rootVolume.size"),
@@ -150,9 +151,9 @@ fn a_dropped_key_that_changes_nodes_is_work_left() {
 
 #[test]
 fn what_validate_would_refuse_is_left_out_or_blank() {
-    let outcome = group("labels: {node-role.kubernetes.io/web: '', team: a}, tags: {'aws:x': y}");
+    let outcome = group("labels: {node-role.kubernetes.io/web: '', team: a}, tags: {'aws:x': b, Team: a}");
     outcome.asks("node-role.kubernetes.io/web");
-    assert_eq!((outcome.key("nodeLabels"), outcome.key("instanceTags")), (json!({"team": "a"}), Value::Null));
+    assert_eq!((outcome.key("nodeLabels"), outcome.key("instanceTags")), (json!({"team": "a"}), json!({"Team": "a"})));
     assert!(!config::load("cluster.yaml", outcome.0.text.as_bytes()).has_errors(), "{}", outcome.0.text);
 
     let outcome = group("volumeType: floppy, taints: [{key: a, effect: Never}]");
@@ -258,6 +259,10 @@ fn a_group_is_autoscaled_only_where_the_file_shows_an_autoscaler() {
     let pool = &file.worker.node_pools[0];
     assert!(pool.is_autoscaled() && file.lends_role_to_autoscaler(pool) && !file.addons.cluster_autoscaler.deploy);
     assert_eq!(pool.sizes(), (1, 8));
+
+    let hidden = managed(&format!("{sized}, disablePodIMDS: true, iam: {{withAddonPolicies: {{autoScaler: true}}}}"));
+    hidden.asks("iam.roleArn");
+    assert!(hidden.0.notes.iter().any(|note| note.contains("autoScaler` does not give")), "{}", hidden.0.text);
 
     let role = "arn:aws:iam::123456789012:role/scaler";
     let account = format!("{{metadata: {{name: cluster-autoscaler}}, attachRoleARN: '{role}'}}");

@@ -138,9 +138,11 @@ fn write_out_defaults(pool: &mut Draft) {
     pool.or("rootVolume.type", "gp2");
     pool.set("rootVolume.encrypted", false);
     pool.set("metadataOptions.httpTokens", "optional");
+    pool.set("detailedMonitoring", true);
+    pool.set("autoScalingGroup.metricsCollection.enabled", true);
     pool.set("image.family", "Custom");
     pool.require("amiId", "the image; kube-aws looked up the newest Flatcar");
-    pool.ask(
+    pool.require(
         "userData",
         "what joins a node to the cluster, which kube-aws rendered; importing the live group copies it",
     );
