@@ -25,6 +25,15 @@ const OWN: [&str; 13] = [
 
 type Keys = Map<String, Value>;
 
+/// `document` with what its pools share under `worker.defaults`.
+pub fn share(mut document: Keys) -> Keys {
+    if let Some(Value::Object(worker)) = document.get_mut("worker") {
+        let shared = worker.get_mut("nodePools").and_then(Value::as_array_mut).map(|pools| extract(pools));
+        worker.extend(shared.filter(|keys| !keys.is_empty()).map(|keys| ("defaults".to_owned(), keys.into())));
+    }
+    document
+}
+
 /// Takes the defaults out of `pools`. Merged as `config` merges them, they give each pool back as it was.
 pub fn extract(pools: &mut [Value]) -> Keys {
     let pools: Vec<&mut Keys> = pools.iter_mut().filter_map(Value::as_object_mut).collect();

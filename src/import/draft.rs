@@ -3,7 +3,6 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::defaults;
 use super::remarks::Remarks;
 pub use crate::config::BLANK;
 use crate::config::lock::Entry;
@@ -127,8 +126,7 @@ impl Draft {
                 "cluster-autoscaler is left as it is installed; remove `deploy: false` to have poolwright run it",
             );
         }
-        let (shared, count) = (defaults::extract(&mut self.pools), self.pools.len());
-        self.set("worker.defaults", shared);
+        let count = self.pools.len();
         insert(&mut self.keys, "worker.nodePools", self.pools.into());
         (self.keys, self.notes.into_lines(count), self.blanks.into_lines(count))
     }
@@ -139,7 +137,7 @@ impl Draft {
 }
 
 /// Long enough for any name that is valid. Each note gets a copy.
-fn short(subject: &str) -> String {
+pub fn short(subject: &str) -> String {
     subject.chars().take(100).collect()
 }
 

@@ -22,7 +22,9 @@ use self::autoscaler::Autoscaler;
 use self::network::Network;
 use super::draft::{Draft, text};
 use super::input::{Input, Renames, get, switch};
+use super::live::image::{Published, published};
 use crate::image::versions::may_join;
+use crate::model::ids::GroupName;
 use crate::model::live::Group;
 
 pub const POOL_LISTS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
@@ -49,6 +51,8 @@ pub struct Running {
     pub zones: BTreeMap<String, String>,
     /// The Auto Scaling groups of the cluster's node groups.
     pub groups: Vec<Group>,
+    /// The name of the image of each group's newest node, if it is one of AWS's.
+    pub images: BTreeMap<GroupName, String>,
 }
 
 impl Running {
@@ -58,6 +62,16 @@ impl Running {
             None => !managed && group.tag("alpha.eksctl.io/nodegroup-name") == Some(name),
         };
         self.groups.iter().filter(|group| !group.deleting).find(is_it)
+    }
+
+    fn image(&self, group: &Group) -> Option<Published> {
+        published(self.images.get(&group.name)?)
+    }
+
+    /// The version of Kubernetes that every group with a known image runs.
+    fn nodes_version(&self) -> Option<String> {
+        let mut versions = self.groups.iter().filter_map(|group| Some(self.image(group)?.kubernetes));
+        versions.next().filter(|first| versions.all(|other| other == *first))
     }
 }
 
@@ -86,6 +100,8 @@ struct Context<'a> {
     /// It launches from a template of the user's, so eksctl's defaults for a machine do not apply.
     has_template: bool,
     live: Option<&'a Group>,
+    /// What its nodes run, which the file need not say any more.
+    runs: Option<&'a Published>,
 }
 
 pub fn recognises(root: &Value) -> bool {
@@ -102,10 +118,11 @@ pub fn convert(mut input: Input, running: Option<&Running>) -> Draft {
         for group in input.items(list) {
             let name = group.peek("name").and_then(text).unwrap_or_default();
             let live = running.and_then(|it| it.group(&name, managed));
+            let runs = running.zip(live).and_then(|(running, group)| running.image(group));
             let has_template = group.peek("launchTemplate").is_some();
             pools.push(pool(
                 group,
-                Context { cluster: &cluster, name: &name, managed, has_template, live },
+                Context { cluster: &cluster, name: &name, managed, has_template, live, runs: runs.as_ref() },
                 &mut network,
             ));
         }
@@ -142,7 +159,7 @@ fn cluster(input: &mut Input, running: Option<&Running>, file: &mut Draft) -> Cl
     file.set("accountId", running.map(|it| &it.account));
     let plane = running.and_then(|it| it.version.clone());
     Cluster {
-        minor: version(input, plane.as_deref(), file),
+        minor: version(input, running.and_then(Running::nodes_version), plane.as_deref(), file),
         plane,
         changes_max_pods: changes_max_pods(input),
         autoscaler: Autoscaler::find(input, &region, running),
@@ -155,18 +172,25 @@ fn cluster(input: &mut Input, running: Option<&Running>, file: &mut Draft) -> Cl
 }
 
 /// A file often keeps the version that the cluster was created with.
-fn version(input: &mut Input, plane: Option<&str>, file: &mut Draft) -> Option<u32> {
+fn version(input: &mut Input, nodes: Option<String>, plane: Option<&str>, file: &mut Draft) -> Option<u32> {
     let written = input.text("metadata.version").filter(|it| !["auto", "default", "latest"].contains(&it.as_str()));
-    let version = match (written.as_deref(), plane) {
-        (Some(node), Some(plane)) if !may_join(node, plane) => {
+    let nodes = nodes.filter(|nodes| plane.is_some_and(|plane| may_join(nodes, plane)));
+    let version = match (written.as_deref(), nodes.as_deref(), plane) {
+        (written, Some(nodes), _) => {
+            if let Some(written) = written.filter(|written| *written != nodes) {
+                file.note(format!("`metadata.version` is {written}, and the pools get the {nodes} that nodes run"));
+            }
+            Some(nodes)
+        }
+        (Some(node), None, Some(plane)) if !may_join(node, plane) => {
             file.note(format!("`metadata.version` is {node}, and the pools get the control plane's {plane}"));
             Some(plane)
         }
-        (Some(node), None) => {
+        (Some(node), None, plane) if plane != Some(node) => {
             file.note("kubernetesVersion is `metadata.version`; correct it if the cluster has been upgraded since");
             Some(node)
         }
-        (node, plane) => node.or(plane),
+        (node, None, plane) => node.or(plane),
     };
     file.set("kubernetesVersion", version);
     minor(version?)
@@ -216,6 +240,9 @@ fn replaces(context: Context, pool: &mut Draft) {
     match context.live {
         _ if context.managed => pool.set("replaces.nodeGroup", Some(context.name).filter(|name| !name.is_empty())),
         Some(group) => pool.set("replaces", group.name.as_str()),
+        None if context.cluster.plane.is_some() => {
+            pool.note("the look-up found no group of this name, so the pool replaces none");
+        }
         None => pool.note(
             "this is a new group; to drain the old one into it, add `replaces` with the name of its Auto Scaling \
              group, which an import with credentials fills in",

@@ -1,7 +1,7 @@
 //! Groups that exist, as pools that adopt or replace them.
 
 pub(super) mod boot;
-mod image;
+pub(super) mod image;
 mod names;
 mod node_group;
 mod requirements;
@@ -38,7 +38,7 @@ pub struct Fleet {
     pub cluster: String,
     pub region: String,
     pub groups: Vec<Found>,
-    /// The account, the cluster, the subnets' zones and the images.
+    /// The account, the cluster, the subnets' zones, and the images by what a template calls them.
     pub facts: Facts,
     /// The ARN of each instance profile that a template gives by name.
     pub profiles: BTreeMap<String, String>,

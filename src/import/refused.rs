@@ -4,8 +4,9 @@
 
 use serde_json::{Map, Value};
 
-use super::draft::BLANK;
-use super::yaml;
+use super::draft::{BLANK, short, text};
+use super::remarks::Remarks;
+use super::{defaults, yaml};
 use crate::config::{self, foreign};
 use crate::desired;
 use crate::diagnostic::Diagnostic;
@@ -18,29 +19,73 @@ const ROUNDS: usize = 4;
 /// A pool is whole without an entry of these, so a refused one is left out. Anything else becomes a blank.
 const OPTIONAL: [&str; 4] = ["nodeLabels", "instanceTags", "volumeTags", "networkInterfaceTags"];
 
-/// The file's text, from `heading` on, and a line for each thing that was refused.
+/// The file's text from `heading` on, with its defaults, and a line for each thing that was refused.
 pub fn write(
     heading: &str,
     mut document: Map<String, Value>,
     has_blanks: bool,
 ) -> Result<(String, Vec<String>), Diagnostic> {
-    let (mut to_do, mut round) = (Vec::new(), 0);
-    loop {
-        let text = heading.to_owned() + &yaml::write(&document)?;
-        let faults = faults(&text, has_blanks || !to_do.is_empty());
-        let places = if round < ROUNDS { foreign::places(NAME, &text, &faults) } else { Vec::new() };
-        let before = to_do.len();
-        for (fault, steps) in faults.iter().zip(&places) {
-            to_do.extend(mend(&mut document, steps).map(|result| format!("{}; {result}", describe(fault))));
-        }
-        if to_do.len() == before {
-            let line = |fault: &Diagnostic| fault.location.as_ref().map(|at| at.line).filter(|line| *line > 0);
-            let located = |it| line(it).map(|line| format!("line {line}: ")).unwrap_or_default() + &describe(it);
-            to_do.extend(faults.iter().map(located));
-            return Ok((text, to_do));
-        }
-        round += 1;
+    let mut checked = Checked::of(heading, &defaults::share(document.clone()), has_blanks)?;
+    let (mut mended, pools) = (Remarks::default(), pools(&document).len());
+    if !checked.faults.is_empty() {
+        // Pool by pool first: what one pool may not have is often right for the others.
+        mend_all(heading, &mut document, has_blanks, &mut mended)?;
+        checked = mend_all(heading, &mut defaults::share(document), has_blanks, &mut mended)?;
     }
+    let line = |fault: &Diagnostic| fault.location.as_ref().map(|at| at.line).filter(|line| *line > 0);
+    let located = |it| line(it).map(|line| format!("line {line}: ")).unwrap_or_default() + &describe(it);
+    let to_do = mended.into_lines(pools).into_iter().chain(checked.faults.iter().map(located)).collect();
+    Ok((checked.text, to_do))
+}
+
+struct Checked {
+    text: String,
+    faults: Vec<Diagnostic>,
+}
+
+impl Checked {
+    fn of(heading: &str, document: &Map<String, Value>, has_blanks: bool) -> Result<Self, Diagnostic> {
+        let text = heading.to_owned() + &yaml::write(document)?;
+        Ok(Self { faults: faults(&text, has_blanks), text })
+    }
+}
+
+/// Gives what is left.
+fn mend_all(
+    heading: &str,
+    document: &mut Map<String, Value>,
+    has_blanks: bool,
+    mended: &mut Remarks,
+) -> Result<Checked, Diagnostic> {
+    for _ in 0..ROUNDS {
+        let checked = Checked::of(heading, document, has_blanks || !mended.is_empty())?;
+        let mut is_changed = false;
+        for (fault, steps) in checked.faults.iter().zip(foreign::places(NAME, &checked.text, &checked.faults)) {
+            let pool = pool_at(document, &steps);
+            let Some(result) = mend(document, &steps) else { continue };
+            let line = format!("{}; {result}", describe(fault));
+            match pool {
+                Some(name) => mended.add_for(&name, line.strip_prefix(&format!("pool {name}: ")).unwrap_or(&line)),
+                None => mended.add(line, None),
+            }
+            is_changed = true;
+        }
+        if !is_changed {
+            return Ok(checked);
+        }
+    }
+    Checked::of(heading, document, true)
+}
+
+fn pools(document: &Map<String, Value>) -> &[Value] {
+    document.get("worker").and_then(|worker| worker.get("nodePools")?.as_array()).map_or(&[], Vec::as_slice)
+}
+
+/// The name of the pool that `steps` lead into.
+fn pool_at(document: &Map<String, Value>, steps: &[String]) -> Option<String> {
+    let [_, list, index, ..] = steps else { return None };
+    let pool = pools(document).get(index.parse::<usize>().ok()?).filter(|_| list == "nodePools")?;
+    Some(short(&text(pool.get("name")?)?))
 }
 
 /// What `validate` would refuse, apart from the blanks.

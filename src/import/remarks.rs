@@ -21,6 +21,14 @@ impl Remarks {
         self.0.push(Remark { text, pool: None, detail });
     }
 
+    pub fn add_for(&mut self, pool: &str, text: &str) {
+        self.0.push(Remark { text: text.to_owned(), pool: Some(pool.to_owned()), detail: None });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Adds what was said of a part, such as one disk.
     pub fn add_part(&mut self, subject: &str, part: Self) {
         self.0.extend(part.0.into_iter().map(|it| Remark { text: format!("{subject}: {}", it.text), ..it }));

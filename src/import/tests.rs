@@ -72,6 +72,17 @@ fn a_size_that_the_other_tool_read_as_octal_is_not_taken_for_decimal() {
 }
 
 #[test]
+fn a_kube_aws_size_is_in_nodes_or_a_blank() {
+    let fleet = "spotFleet: {targetCapacity: 10, launchSpecifications: [{weightedCapacity: 4, instanceType: c4.2xlarge}, \
+                 {weightedCapacity: 2, instanceType: c4.xlarge}]}";
+    for (keys, size) in [(fleet, "5"), ("count: 010", "\"<fill in>\"")] {
+        let text = format!("clusterName: a\ns3URI: s3://a\nworker: {{nodePools: [{{name: a, {keys}}}]}}");
+        let text = from_file("in.yaml", text.as_bytes()).unwrap().text;
+        assert!(text.contains(&format!("minSize: {size}\n")) && text.contains(&format!("maxSize: {size}\n")), "{text}");
+    }
+}
+
+#[test]
 fn what_every_group_inherits_counts_towards_the_size() {
     let tagged = SMALL.replace("name: a", &format!("tags: {{a: {}}}", "x".repeat(1 << 20)));
     for (text, limit) in

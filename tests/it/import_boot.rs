@@ -84,3 +84,31 @@ fn an_imported_pool_keeps_its_image_until_pin_or_the_version_moves_it() {
     workspace.write("cluster.yaml", workspace.read("cluster.yaml").replace("\"1.33\"", "\"1.34\""));
     cluster.run(&["plan"]).exits(0).prints(&published(&cluster, "1.34"));
 }
+
+#[test]
+fn the_image_behind_a_parameter_gives_the_root_disk_and_a_key_pair_that_is_gone_is_a_blank() {
+    let (cluster, _) = account();
+    cluster.aws.seed(json!({"key_pairs": ["ops"]}));
+    let mut data = launch_data(&cluster.aws, &cluster.group("web"));
+    data["ImageId"] = json!(format!("resolve:ssm:{}", parameter("1.33")));
+    data["KeyName"] = json!("ops");
+    data.as_object_mut().unwrap().remove("BlockDeviceMappings");
+    cluster.aws.call("ec2", "CreateLaunchTemplate", json!({"LaunchTemplateName": "alias", "LaunchTemplateData": data}));
+    let launch = json!({"LaunchTemplate": {"LaunchTemplateName": "alias", "Version": "1"}});
+    cluster.edit_group("web", "UpdateAutoScalingGroup", launch);
+    cluster.run(&IMPORT).exits(0).prints("size: 20").prints("keyName: ops");
+
+    cluster.aws.call("ec2", "DeleteKeyPair", json!({"KeyName": "ops"}));
+    cluster.run(&IMPORT).exits(3).says("EC2 no longer has ops");
+}
+
+#[test]
+fn an_eksctl_file_with_the_version_of_its_first_day_does_not_take_nodes_back_to_it() {
+    let (cluster, _) = account();
+    cluster.tag_group("web", "alpha.eksctl.io/cluster-name", "prod");
+    cluster.tag_group("web", "alpha.eksctl.io/nodegroup-name", "app");
+    let text =
+        "kind: ClusterConfig\nmetadata: {name: prod, region: us-west-2, version: '1.31'}\nnodeGroups: [{name: app}]";
+    cluster.workspace.write("eksctl.yaml", text);
+    cluster.run(&["import", "eksctl.yaml"]).exits(0).prints("kubernetesVersion: \"1.33\"");
+}

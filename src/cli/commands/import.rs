@@ -1,6 +1,7 @@
 //! `import`: a `cluster.yaml` from live groups, or from eksctl's or kube-aws's file.
 
 mod cluster;
+mod launches;
 
 use std::fs::OpenOptions;
 use std::io::{ErrorKind, Write};
@@ -106,7 +107,9 @@ async fn from_groups(args: &Args) -> Result<Imported> {
         selections.push(Select::Tagged(vec![(format!("kubernetes.io/cluster/{cluster}"), None)]));
     }
     let settings = aws::Settings { region: region.clone(), profile: args.profile.clone(), assume_role_arn: None };
-    let fleet = fleet::read(&Aws::connect(&settings).await?, cluster, region, &selections).await?;
+    let aws = Aws::connect(&settings).await?;
+    let mut fleet = fleet::read(&aws, cluster, region, &selections).await?;
+    launches::complete(&aws, &mut fleet).await?;
     let missing = args.groups.iter().filter(|name| fleet.groups.iter().all(|it| it.group.name.as_str() != *name));
     let missing: Vec<_> = missing
         .map(|name| {

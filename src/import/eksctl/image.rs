@@ -36,6 +36,9 @@ pub fn convert(group: &mut Input, context: Context, pool: &mut Draft) {
         Some(theirs) => named_family(&theirs, pool),
         None => default_family(group, context, pool),
     }
+    let runs = context.runs.map(|it| &it.kubernetes);
+    let can_join = |node: &&String| context.cluster.plane.as_ref().is_some_and(|plane| may_join(node, plane));
+    pool.set("kubernetesVersion", runs.filter(can_join).filter(|it| minor(it) != context.cluster.minor));
     if let Some((version, kubernetes)) = group.read("releaseVersion", |it| release(family(pool), &text(it)?, context)) {
         pool.set("image.version", version);
         let differs = kubernetes.filter(|it| context.cluster.minor != Some(*it));
@@ -69,7 +72,9 @@ fn default_family(group: &Input, context: Context, pool: &mut Draft) {
     let mentions = |word: &str| scripts.iter().flatten().any(|script| script.contains(word));
     let release = group.peek("releaseVersion").and_then(text);
     let minor = release.as_deref().and_then(minor).or(context.cluster.minor);
-    if mentions("node.eks.aws/") {
+    if let Some(runs) = context.runs {
+        pool.set("image.family", runs.family);
+    } else if mentions("node.eks.aws/") {
         pool.set("image.family", "AL2023");
     } else if mentions("/etc/eks/bootstrap.sh") && (is_own(pool) || minor.is_none_or(|it| it <= LAST_AL2)) {
         pool.set("image.family", "AL2");
@@ -96,7 +101,8 @@ fn release(family: &str, theirs: &str, context: Context) -> Option<(String, Opti
         "AL2023" | "AL2" if !second.is_empty() => {
             let node = minor(first)?;
             let fits = context.cluster.plane.as_ref().is_none_or(|plane| may_join(&format!("1.{node}"), plane));
-            fits.then(|| (format!("v{second}"), Some(node)))
+            let is_current = context.runs.is_none_or(|runs| minor(&runs.kubernetes) == Some(node));
+            (fits && is_current).then(|| (format!("v{second}"), Some(node)))
         }
         "Bottlerocket" => Some((first.to_owned(), None)),
         _ => None,

@@ -302,7 +302,7 @@ fn running() -> Running {
         version: Some("1.34".into()),
         public: subnets.map(|(id, _, public)| (id.to_owned(), public)).into(),
         zones: subnets.map(|(id, zone, _)| (id.to_owned(), format!("us-west-2{zone}"))).into(),
-        groups: Vec::new(),
+        ..Running::default()
     }
 }
 
@@ -367,4 +367,37 @@ fn a_limit_of_pods_that_eks_worked_out_is_asked_for() {
         import(&format!("{top}nodeGroups: [{{name: a}}]")).ready();
     }
     import(&(prefixes.replace("true", "false") + "managedNodeGroups: [{name: a}]")).ready();
+}
+
+#[test]
+fn a_value_that_one_pool_may_not_have_stays_with_the_others() {
+    let windows = "amiFamily: WindowsServer2022CoreContainer";
+    let groups = [("a", ""), ("b", windows), ("c", ""), ("d", windows), ("e", "")];
+    let groups = groups.map(|(name, keys)| format!("- {{name: {name}, volumeSize: 30, {keys}}}\n")).concat();
+    let outcome = import(&format!("nodeGroups:\n{groups}"));
+    let sizes =
+        ["defaults", "nodePools/0", "nodePools/1"].map(|it| outcome.at(&format!("/worker/{it}/rootVolume/size")));
+    assert_eq!(json!(sizes), json!([30, null, "<fill in>"]));
+    assert!(matches!(&outcome.0.to_do[..], [only] if only.starts_with("pools b, d: ")), "{}", outcome.0.text);
+}
+
+#[test]
+fn a_pool_gets_the_system_and_the_version_that_its_group_runs() {
+    let import = |images: [&str; 2], keys: &str| {
+        let mut running = Running { version: Some("1.32".into()), ..running() };
+        for (name, image) in ["a", "b"].into_iter().zip(images) {
+            let tags = BTreeMap::from([("eks:nodegroup-name".to_owned(), GroupTag::propagated(name))]);
+            running.groups.push(Group { name: name.into(), tags, ..Group::default() });
+            running.images.insert(name.into(), image.to_owned());
+        }
+        let head = HEAD.replace("name: prod", "name: prod, version: '1.30'");
+        import_in(Some(&running), &format!("{head}managedNodeGroups: [{{name: a, {keys}}}, {{name: b}}]"))
+    };
+    let (al2, al2023) = ("amazon-eks-node-1.32-v20250101", "amazon-eks-node-al2023-x86_64-standard-1.31-v20250101");
+    let same = import([al2, al2], "");
+    assert_eq!([same.at("/kubernetesVersion"), same.at("/worker/defaults/image/family")], ["1.32", "AL2"]);
+    let pools = import([al2, al2023], "").ready().worker.node_pools;
+    let found = Vec::from_iter(pools.iter().map(|it| json!([it.image.family, it.kubernetes_version])));
+    assert_eq!(found, [json!(["AL2", "1.32"]), json!(["AL2023", "1.31"])]);
+    import([al2, al2], "releaseVersion: 1.30.4-20240928").asks("`releaseVersion`");
 }

@@ -14,6 +14,8 @@ const SAME: &str = "name instanceType amiId keyName kubernetesVersion securityGr
                     rootVolume.size rootVolume.type rootVolume.iops iam.role.managedPolicies iam.policy.statements \
                     iam.instanceProfile.arn";
 
+const SIZES: [&str; 4] = ["count", "autoScalingGroup.minSize", "autoScalingGroup.maxSize", "spotFleet.targetCapacity"];
+
 const RENAMED: Renames = &[
     ("rootVolumeSize", "rootVolume.size"),
     ("rootVolumeType", "rootVolume.type"),
@@ -88,24 +90,32 @@ pub fn convert(mut theirs: Input, shared: &Shared) -> Draft {
 fn sizes(theirs: &mut Input, shared: &Shared, pool: &mut Draft) {
     let earliest = (theirs.number("clusterAutoscaler.minSize"), theirs.number("clusterAutoscaler.maxSize"));
     let fleet = theirs.number("spotFleet.targetCapacity").filter(|capacity| *capacity > 0);
+    let mut launches = if fleet.is_some() { theirs.items("spotFleet.launchSpecifications") } else { Vec::new() };
+    // By the lightest type, so that the pool has the fleet's capacity whichever types AWS picks.
+    let lightest = launches.iter_mut().map(|launch| launch.number("weightedCapacity").unwrap_or(1)).min();
+    let fleet = fleet.map(|units| units.div_ceil(lightest.unwrap_or(1).max(1)));
     let count = theirs.number("count");
     let min = theirs.number("autoScalingGroup.minSize").or(earliest.0).or(fleet).or(count).unwrap_or(1);
     // To kube-aws a maximum of zero is none.
     let max = theirs.number("autoScalingGroup.maxSize").or(earliest.1).filter(|max| *max > 0).unwrap_or(min);
-    pool.set("autoScalingGroup.minSize", min);
-    pool.set("autoScalingGroup.maxSize", max);
+    let unread = SIZES.into_iter().find(|key| theirs.peek(key).is_some());
+    for (path, size) in [("autoScalingGroup.minSize", min), ("autoScalingGroup.maxSize", max)] {
+        match unread {
+            Some(key) => pool.require(path, &format!("`{key}` is not a plain number")),
+            None => pool.set(path, size),
+        }
+    }
     let autoscaled = theirs.flag(PLUGIN).or(theirs.flag(AUTOSCALED));
     if autoscaled.unwrap_or(shared.autoscaled || earliest.1.is_some_and(|max| max > 0)) {
         pool.set(AUTOSCALED, true);
     }
     if fleet.is_some() {
-        let mut launches = theirs.items("spotFleet.launchSpecifications");
         let types: Vec<_> = launches.iter_mut().filter_map(|launch| launch.text("instanceType")).collect();
         pool.set(&format!("{MIXED}.instanceTypes"), types);
         pool.or(&format!("{MIXED}.instanceTypes"), ["c4.large", "c4.xlarge"]);
         pool.note(
-            "`spotFleet` becomes a group of spot instances whose size counts nodes, not weighted units; of its \
-             launchSpecifications only instanceType is carried over",
+            "`spotFleet` becomes a group of spot instances whose size counts nodes of the lightest type; of its \
+             launchSpecifications only the types are carried over",
         );
     }
 }

@@ -31,7 +31,7 @@ use crate::{config, desired};
 
 pub const USER_DATA: &str = "what joins a node to the cluster, as plain text";
 
-/// They tie a node to the group that the pool replaces. `eksctl delete nodegroup` drains every node with the first.
+/// They tie a node to the group that the pool replaces.
 const GROUP_LABELS: [&str; 5] = [
     "alpha.eksctl.io/nodegroup-name",
     "eks.amazonaws.com/nodegroup",
@@ -39,6 +39,8 @@ const GROUP_LABELS: [&str; 5] = [
     "eks.amazonaws.com/sourceLaunchTemplateId",
     "eks.amazonaws.com/sourceLaunchTemplateVersion",
 ];
+/// `eksctl delete nodegroup` drains every node that has one of the first so many.
+const DRAINED_BY: usize = 2;
 
 /// The error says why the user data stays as it is. It quotes none of the text, which may hold secrets.
 type Read<T> = Result<T, String>;
@@ -147,7 +149,8 @@ fn check(node: &Node) -> Read<()> {
     let mut loaded = config::load("cluster.yaml", text.as_bytes());
     loaded.check(desired::check);
     let Some(fault) = loaded.diagnostics.iter().find(|it| it.is_error()) else { return Ok(()) };
-    let message = Regex::new("(?s)`.*`").map(|quoted| quoted.replace(&fault.message, "a value").into_owned());
+    let message = fault.message.trim_start_matches("pool pool: ");
+    let message = Regex::new("(?s)`.*`").map(|quoted| quoted.replace(message, "a value").into_owned());
     Err(format!("as keys of {} it would be refused: {}", spelling(node.family), message.unwrap_or_default()))
 }
 
@@ -168,6 +171,11 @@ fn write(node: Node, pool: &mut Draft) {
     node.notes.into_iter().for_each(|note| pool.note(note));
 }
 
+/// As a flag or as a Bottlerocket setting, and not as the start of a longer key.
+fn has_label(text: &str, key: &str) -> bool {
+    text.split(key).skip(1).any(|rest| rest.trim_start_matches(['"', '\'', '\\', ' ']).starts_with('='))
+}
+
 fn write_custom(data: &TemplateData, why: &str, pool: &mut Draft) {
     pool.set("image.family", Family::Custom);
     match &data.user_data {
@@ -183,10 +191,12 @@ fn write_custom(data: &TemplateData, why: &str, pool: &mut Draft) {
         Some(text) => {
             pool.set("userData", text);
             pool.note("userData is copied verbatim and may hold secrets; read it before you commit this file");
-            if pool.get("adopt").is_none() && GROUP_LABELS.iter().any(|label| text.contains(label)) {
-                pool.note(
-                    "userData gives new nodes the old node group's labels, and `eksctl delete nodegroup` drains by \
-                     those; take them out",
+            if pool.get("adopt").is_none()
+                && let Some(label) = GROUP_LABELS.iter().take(DRAINED_BY).find(|label| has_label(text, label))
+            {
+                pool.ask(
+                    "userData",
+                    &format!("take the label {label} out: deleting the old group drains every node with it"),
                 );
             }
         }

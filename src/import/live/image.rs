@@ -48,11 +48,11 @@ const NAMES: [(Family, &str); 8] = [
 const FIRST_BOTTLEROCKET: [u32; 2] = [1, 12];
 
 /// One of the images that AWS publishes for EKS.
-struct Published {
-    family: Family,
+pub struct Published {
+    pub family: Family,
     arch: Arch,
     variant: Variant,
-    kubernetes: String,
+    pub kubernetes: String,
     release: Option<String>,
 }
 
@@ -142,8 +142,12 @@ impl<'a> Source<'a> {
                      kubernetesVersion move the pool once you remove it",
                 );
             }
+            None if self.described.is_none() && self.id.starts_with("ami-") => {
+                let or =
+                    if family == Family::Custom { "" } else { ", or remove the line for the one that AWS publishes" };
+                return pool.require("amiId", &format!("the group's image {} is gone; give another{or}", self.id));
+            }
             None if family == Family::Custom => {}
-            None if self.described.is_none() => pool.note("amiId holds the image, which EC2 no longer describes"),
             None => pool.note("amiId holds the image, which is not one that AWS publishes for EKS"),
         }
         pool.set("amiId", self.id.starts_with("ami-").then_some(self.id));
@@ -175,7 +179,7 @@ fn settings(fleet: &Fleet, image: &Published, pool: &mut Draft) -> Settings {
     }
 }
 
-fn published(name: &str) -> Option<Published> {
+pub fn published(name: &str) -> Option<Published> {
     let matches = |(family, pattern): &(Family, &str)| {
         Some((*family, Regex::new(&format!("(?x)^{pattern}$")).ok()?.captures(name)?))
     };

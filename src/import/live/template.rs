@@ -43,6 +43,13 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     } = data;
     machine_type(instance_type.as_ref(), pool);
     pool.set("securityGroupIds", security_group_ids);
+    let gone = &fleet.facts.launch.missing_security_groups;
+    if !security_group_ids.is_disjoint(gone) {
+        let left = security_group_ids.difference(gone).map(String::as_str);
+        pool.set("securityGroupIds", Vec::from_iter(left.chain([BLANK])));
+        let gone = words::some_of(security_group_ids.intersection(gone));
+        pool.ask("securityGroupIds", &format!("what takes the place of {gone}, which EC2 no longer has"));
+    }
     if let Some(names) = other.get("securityGroups") {
         pool.set("securityGroupIds", Vec::from_iter(security_group_ids.iter().map(String::as_str).chain([BLANK])));
         pool.ask("securityGroupIds", &format!("the ids of the security groups named {names}"));
@@ -51,7 +58,7 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
     if of_cluster.is_some_and(|id| !security_group_ids.is_empty() && !security_group_ids.contains(id)) {
         pool.set("clusterSecurityGroup", false);
     }
-    pool.set("keyName", key_name);
+    key_name.iter().for_each(|name| key_pair(fleet, name, pool));
     pool.set("placement.groupName", placement_group);
     pool.set("tenancy", tenancy.as_ref().filter(|it| *it != "host"));
     if tenancy.is_some() {
@@ -98,6 +105,16 @@ pub fn convert(fleet: &Fleet, data: &TemplateData, pool: &mut Draft) {
                 "new nodes will lack the template's {setting}; make sure that they can join without it"
             ));
         }
+    }
+}
+
+fn key_pair(fleet: &Fleet, name: &String, pool: &mut Draft) {
+    if fleet.facts.launch.missing_key_pairs.contains(name) {
+        pool.require("keyName", &format!("a key pair, or remove the line; EC2 no longer has {name}"));
+    } else if name.starts_with(&format!("eksctl-{}-nodegroup-", fleet.cluster)) {
+        pool.require("keyName", "a key pair, or remove the line; the one that eksctl imported goes with its group");
+    } else {
+        pool.set("keyName", name);
     }
 }
 

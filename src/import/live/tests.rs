@@ -67,6 +67,29 @@ fn with_autoscaler(fleet: Fleet) -> Fleet {
 }
 
 #[test]
+fn what_no_node_could_launch_with_once_the_old_group_is_gone_is_work_left() {
+    fn data(fleet: &mut Fleet) -> &mut TemplateData {
+        fleet.groups[0].template.as_mut().unwrap()
+    }
+    let changes: [fn(&mut Fleet); 5] = [
+        |fleet| fleet.facts.images.clear(),
+        |fleet| fleet.facts.launch.missing_key_pairs = ["ops".to_owned()].into(),
+        |fleet| fleet.facts.launch.missing_security_groups = ["sg-1".to_owned()].into(),
+        |fleet| data(fleet).key_name = Some("eksctl-prod-nodegroup-web-0a:1b".into()),
+        |fleet| data(fleet).user_data = Some("join --node-labels=alpha.eksctl.io/nodegroup-name=web".into()),
+    ];
+    for (change, key) in changes.into_iter().zip(["amiId", "keyName", "securityGroupIds", "keyName", "userData"]) {
+        let mut fleet = fleet([group("old", &[(STACK, "web")])]);
+        data(&mut fleet).key_name = Some("ops".into());
+        data(&mut fleet).user_data = Some("join --node-labels=eks.amazonaws.com/nodegroup-image=a".into());
+        ready(&fleet);
+        change(&mut fleet);
+        let to_do = convert(&fleet).unwrap().to_do;
+        assert!(to_do.iter().any(|line| line.contains(&format!(": {key}: "))), "{key}: {to_do:#?}");
+    }
+}
+
+#[test]
 fn a_pool_is_named_without_what_tools_add() {
     let (pools, _) = ready(&fleet([
         group("prod-api2021060409301234560000000e", &[]),

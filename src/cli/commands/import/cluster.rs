@@ -8,6 +8,8 @@ use tokio::time::timeout;
 
 use crate::aws::{Aws, Settings};
 use crate::import::{Running, Source};
+use crate::model::ids::GroupName;
+use crate::model::live::Group;
 use crate::ports::{self, ErrorKind, Groups, Lookups, Select};
 
 /// A file can be imported without AWS, so this does not wait as long as other commands do.
@@ -50,10 +52,22 @@ async fn read(aws: &Aws, cluster: &str, mut ids: BTreeSet<String>) -> ports::Res
     }
     ids.extend(public.keys().chain(groups.iter().flat_map(|group| &group.spec.subnets)).cloned());
     let zones = aws.subnet_zones(&ids).await?;
-    Ok(Some(Running { account: survey.account, version: survey.version, public, zones, groups }))
+    let images = if_allowed(images(aws, &groups).await)?;
+    Ok(Some(Running { account: survey.account, version: survey.version, public, zones, groups, images }))
+}
+
+async fn images(aws: &Aws, groups: &[Group]) -> ports::Result<BTreeMap<GroupName, String>> {
+    let machines = aws.machines(&groups.iter().flat_map(Group::running).map(|it| it.id.clone()).collect()).await?;
+    let images = aws.images(&machines.values().map(|it| it.image_id.clone()).collect()).await?;
+    let newest = |group: &Group| {
+        let machine = group.running().filter_map(|it| machines.get(&it.id)).max_by_key(|it| it.launched)?;
+        let image = images.get(&machine.image_id).filter(|image| image.from_aws)?;
+        Some((group.name.clone(), image.name.clone()))
+    };
+    Ok(groups.iter().filter_map(newest).collect())
 }
 
 /// What may not be read leaves a blank or a note, as it does without credentials.
-fn if_allowed<T: Default>(read: ports::Result<T>) -> ports::Result<T> {
+pub fn if_allowed<T: Default>(read: ports::Result<T>) -> ports::Result<T> {
     read.or_else(|error| if error.kind == ErrorKind::Denied { Ok(T::default()) } else { Err(error) })
 }

@@ -83,12 +83,22 @@ fn between(body: &str, boundary: &str) -> Vec<String> {
     let mut parts: Vec<String> = Vec::new();
     for line in body.split_inclusive('\n') {
         match line.trim_end().strip_prefix("--").and_then(|rest| rest.strip_prefix(boundary)) {
-            Some("") => parts.push(String::new()),
-            Some("--") => break,
+            Some(end @ ("" | "--")) => {
+                // The line break is the boundary's. Terraform writes CRLF there, after a part whose own lines end in LF.
+                parts.last_mut().into_iter().for_each(|part| part.truncate(without_line_break(part).len()));
+                if !end.is_empty() {
+                    break;
+                }
+                parts.push(String::new());
+            }
             _ => parts.last_mut().into_iter().for_each(|part| part.push_str(line)),
         }
     }
     parts
+}
+
+fn without_line_break(text: &str) -> &str {
+    text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text)
 }
 
 fn decoded(headers: &[MailHeader], body: &str) -> Read<String> {

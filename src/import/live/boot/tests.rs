@@ -126,6 +126,16 @@ fn a_failure_stops_the_commands_only_if_it_stopped_the_script() {
 }
 
 #[test]
+fn the_line_break_before_a_boundary_is_no_part_of_a_script() {
+    for end in ["", "\n"] {
+        let part = |text: &str| format!("--B\r\nContent-Type: text/x-shellscript\r\n\r\n#!/bin/bash\n{text}{end}\r\n");
+        let parts = [part("echo /data"), part("/etc/eks/bootstrap.sh prod")].concat();
+        let text = format!("Content-Type: multipart/mixed; boundary=B\nMIME-Version: 1.0\r\n\r\n{parts}--B--\r\n");
+        assert_eq!(run(&pool(AL2, &text), ""), ("/data\n".to_owned(), true));
+    }
+}
+
+#[test]
 fn a_stacks_signal_is_left_out() {
     let signal = "/opt/aws/bin/cfn-signal --exit-code $? \\\n  --stack nodes --resource NodeGroup\n";
     let script = format!("#!/bin/bash\nset -o xtrace\n/etc/eks/bootstrap.sh prod\n{signal}");
@@ -326,10 +336,9 @@ fn the_lock_keeps_each_running_image_whatever_the_type_would_choose() {
 
 #[test]
 fn an_image_that_cannot_be_locked_is_named_in_the_file() {
-    let changes: [fn(&mut Fleet); 3] = [
+    let changes: [fn(&mut Fleet); 2] = [
         |fleet| fleet.has_lock_file = false,
         |fleet| fleet.facts.images.values_mut().for_each(|image| image.from_aws = false),
-        |fleet| fleet.facts.images.clear(),
     ];
     for change in changes {
         let mut fleet = fleet(&[(AL2023, NODE_CONFIG)]);
