@@ -7,7 +7,9 @@ pub mod commits;
 pub mod discovered;
 pub mod emptying;
 mod group;
+mod group_options;
 pub mod headroom;
+mod heirs;
 pub mod inputs;
 pub mod launch;
 mod launchable;
@@ -35,7 +37,6 @@ mod template;
 mod user_data;
 pub mod version;
 mod warm_pool;
-mod zones;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -110,9 +111,13 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
     let mut discovered = rollout::plan::discovered::steps(inputs, holds, &mut notices);
     safeguards::freeze(&mut discovered, frozen.as_ref());
     steps.extend(discovered);
+    heirs::hold_drains(inputs, &mut steps);
     for step in migration::undo::steps(inputs).into_iter().chain(removal::steps(inputs, &steps)) {
         records.entry(step.change.pool.clone()).or_insert_with(|| commits::for_removal(inputs));
         steps.push(step);
+    }
+    if inputs.options.applies_file() {
+        heirs::prove_first(inputs, chosen, &mut steps);
     }
     let addon = autoscaler::plan::plan(inputs)?;
     steps.extend(addon.steps);

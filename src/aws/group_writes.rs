@@ -130,8 +130,16 @@ impl Service<Client> {
     }
 
     async fn update(&self, name: &str, update: &GroupUpdate) -> Result<()> {
-        let GroupUpdate { min_size, max_size, subnets, launch, capacity_rebalance, max_instance_lifetime, options } =
-            update;
+        let GroupUpdate {
+            min_size,
+            max_size,
+            subnets,
+            launch,
+            capacity_rebalance,
+            max_instance_lifetime,
+            options,
+            clears_warmup,
+        } = update;
         let request = self
             .client
             .update_auto_scaling_group()
@@ -144,7 +152,7 @@ impl Service<Client> {
             .set_health_check_type(options.health_check_type())
             .set_health_check_grace_period(options.health_check_grace_period.map(signed))
             .set_termination_policies(options.termination_policies.clone())
-            .set_default_instance_warmup(options.default_instance_warmup.map(signed));
+            .set_default_instance_warmup(options.default_instance_warmup.map(signed).or(clears_warmup.then_some(-1)));
         let request = match launch {
             Some((launch, Some(mixed))) => request.mixed_instances_policy(write_mixed(launch, mixed, Some(""))),
             Some((launch, None)) => request.launch_template(write_launch(launch)),

@@ -47,18 +47,20 @@ fn subnets_by_zone<'a>(file: &File, pool: &Pool, facts: &'a Facts) -> BTreeMap<&
 }
 
 /// Says which of `members` drains what the pool `replaces`. That is the first, except that the zones of an old pool go
-/// to the same zones of the new one. An old zone that is left over is deleted as any pool is.
+/// to the same zones of the new one. An old zone that is left over is drained into all of them, and deleted.
 pub fn share_replaces(members: &mut [Member<'_>], scope: &Scope, live: &Live) {
     let Some(whole) = members.first().and_then(|(_, names)| names.replaces.clone()) else { return };
     let pools = live.groups.values().filter_map(|group| scope.pool_of(&group.plain_tags()));
     let old: BTreeSet<PoolName> =
         pools.filter(|pool| pool.zone().is_some() && Some(pool.in_file()) == whole.pool_or_group()).collect();
+    let has_heir = |pool: &PoolName| members.iter().any(|(_, names)| names.pool.zone() == pool.zone());
+    // With no zone in common, one old zone has to be named, or the plan would not know who takes over the rest.
+    let first = old.first().map_or(whole, |pool| Predecessor::Named(pool.to_string()));
+    let first = Some(first).filter(|_| !old.iter().any(has_heir));
     for (place, (_, names)) in members.iter_mut().enumerate() {
-        let zone = names.pool.zone();
-        let same_zone = old.iter().find(|pool| zone.is_none() || pool.zone() == zone);
-        names.replaces = match same_zone {
+        names.replaces = match old.iter().find(|pool| pool.zone() == names.pool.zone()) {
             Some(pool) => Some(Predecessor::Named(pool.to_string())),
-            None => (place == 0 && old.is_empty()).then(|| whole.clone()),
+            None => first.clone().filter(|_| place == 0),
         };
     }
 }

@@ -43,6 +43,11 @@ pub fn check_arch(pool: &Pool, facts: &Facts, section: &mut Section) {
 pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
     check_arch(pool, facts, section);
     check_matching(pool, facts, section);
+    if pool.network_interface.associate_public_ip_address == Some(true) && efa_interfaces(pool, facts) > Some(1) {
+        let message =
+            "EC2 gives no public address to an instance with several interfaces, and efa adds one on each card";
+        section.error("networkInterface.associatePublicIpAddress", message, "remove it, and use a private subnet");
+    }
     for (path, name) in types(pool) {
         let actual = arch_of_type(name, facts);
         match facts.instance_types.get(name) {
@@ -59,6 +64,12 @@ pub fn check(pool: &Pool, facts: &Facts, section: &mut Section) {
 fn check_abilities(pool: &Pool, name: &str, known: &InstanceType, path: &str, section: &mut Section) {
     if pool.efa && known.efa_interfaces == 0 {
         section.error(path, format!("{name} takes no Elastic Fabric Adapter"), "choose another type, or remove efa");
+    }
+    // Without credentials, the vCPUs are made up.
+    let is_described = known.attributes.is_some();
+    if let Some(asked) = pool.cpu_options.vcpus().filter(|asked| is_described && known.vcpus < *asked) {
+        let message = format!("cpuOptions asks for {asked} vCPUs, and {name} has {}", known.vcpus);
+        section.warning("cpuOptions", message, "lower coreCount: otherwise no node of that type will launch");
     }
     let unchosen = pool.image.variant.is_none() && pool.own_image_key().is_none();
     if known.nvidia_gpus > 0 && unchosen && family::variant(pool) == Variant::Standard {

@@ -26,6 +26,8 @@ pub const EARLIER: &str = "poolwright/earlier";
 pub const HOOKS: &str = "poolwright/hooks";
 pub const TARGET_GROUPS: &str = "poolwright/target-groups";
 pub const LOAD_BALANCERS: &str = "poolwright/load-balancers";
+/// On a launch template: the health checks and the like that the group had before the file gave them, as JSON.
+pub const OPTIONS: &str = "poolwright/options";
 /// On a role: digests of the managed policies and the boundary that the file has put on it.
 pub const POLICIES: &str = "poolwright/policies";
 /// On a group: sizes that were set without the Lease.

@@ -9,7 +9,7 @@ mod template;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::requirements::*;
 pub use self::template::*;
@@ -60,7 +60,7 @@ pub struct GroupSpec {
 }
 
 /// The settings of a group that it keeps unless the file gives them. `None` is one that is not given, or not to change.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupOptions {
     /// The checks besides EC2's own, such as `ELB`.
@@ -74,6 +74,16 @@ pub struct GroupOptions {
 }
 
 impl GroupOptions {
+    /// What AWS gives a group that is made without any.
+    pub fn of_new_group() -> Self {
+        Self {
+            health_checks: Some(BTreeSet::new()),
+            health_check_grace_period: Some(0),
+            termination_policies: Some(vec!["Default".to_owned()]),
+            default_instance_warmup: None,
+        }
+    }
+
     /// Those of these settings that `other` does not have.
     pub fn beyond(&self, other: &Self) -> Self {
         fn differing<T: Clone + PartialEq>(own: &Option<T>, other: &Option<T>) -> Option<T> {

@@ -47,6 +47,8 @@ pub struct Work {
     pub unproven: NodeChange,
     /// The parts of `unproven` that other pools have to prove first.
     pub awaits: NodeChange,
+    /// The pools that take the pods of the group that it empties. It is not begun unless all their work is done.
+    pub heirs: BTreeSet<PoolName>,
     /// An interrupted run has left marks on its group's nodes, so it goes first and its job always runs.
     pub resumes: bool,
     pub growth: Option<Growth>,

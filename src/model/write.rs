@@ -172,6 +172,8 @@ pub struct GroupUpdate {
     /// Zero clears it.
     pub max_instance_lifetime: Option<u32>,
     pub options: GroupOptions,
+    /// Takes the default instance warm-up away, which is not the same as one of zero.
+    pub clears_warmup: bool,
 }
 
 /// What a [`Write`] gives back.

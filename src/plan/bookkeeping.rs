@@ -2,6 +2,7 @@
 
 use super::commits::commit_write;
 use super::group::Attachments;
+use super::group_options::Options;
 use super::nodes;
 use super::pool::{self, Pool, digest_of};
 use super::record::{put, put_if_new};
@@ -24,6 +25,7 @@ pub fn on_template(pool: &Pool<'_>) -> Tags {
     let records = [
         is_sized.then(|| (marks::SIZES, pool.sizes.to_string())),
         is_settled.then(|| (marks::NODES, nodes::nodes_key(pool.desired))),
+        Some((marks::OPTIONS, Options::of(pool).record_before())),
     ];
     let records = records.into_iter().flatten().chain(attachments);
     records

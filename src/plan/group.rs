@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::group_options::Options;
 use super::launch::USE_A_NEW_POOL;
 use super::others::{self, Names, Record};
 use super::pool::Pool;
@@ -36,7 +37,7 @@ fn create(pool: &Pool<'_>, launch: &Launch) -> Step {
     let mut writes =
         vec![GroupWrite::Create { spec: Box::new(created.clone()), launch: launch.clone(), tags: first, hooks }];
     writes.extend(batches.into_iter().map(GroupWrite::PutTags));
-    writes.extend(set_options(pool, &GroupOptions::default()));
+    writes.extend(Options::of(pool).update(&GroupOptions::of_new_group()));
     writes.extend(writes_between(&created, desired));
     pool.step(Phase::Groups, Action::Create, Kind::AutoScalingGroup)
         .fields(diff::fields("", &(), desired))
@@ -131,17 +132,19 @@ fn update(pool: &Pool<'_>, group: &Group) -> Vec<Step> {
     // `--skip-rollout` takes no Lease, so a run that is at work on the group has to be told of the growth.
     let is_busy = [marks::ROLLOUT, marks::PROTECTED].iter().any(|mark| group.tag(mark).is_some());
     let told = growth.iter().filter(|_| pool.inputs.options.skip_rollout && is_busy).flat_map(|it| it.writes.clone());
-    let writes = writes_between(live, written).into_iter().chain(set_options(pool, &group.options));
+    let options = Options::of(pool);
+    let writes = writes_between(live, written).into_iter().chain(options.update(&group.options));
     let writes = writes.chain(hook_writes(hooks, &new_hooks)).chain(tags.writes);
     let dropped = attachments.kinds().into_iter().filter(|(_, names)| !names.dropped.is_empty());
     let mut main = step(Phase::Groups)
         .fields(diff::fields("", live, shown))
-        .fields(diff::fields("", &group.options, &pool.desired.group_options.clone().or(group.options.clone())))
+        .fields(diff::fields("", &group.options, &options.wanted()))
         .fields(diff::fields("lifecycleHooks", hooks, &new_hooks))
         .fields(tags.fields)
         .writes(told)
         .writes(writes.map(|write| pool.group_write(write)))
         .writes(record::put(pool, dropped.map(|(key, names)| (key.to_owned(), names.record_after())).collect()))
+        .writes(options.record_after(pool))
         .growth(growth);
     if main.change.fields.iter().all(|field| matches!(field.path.as_str(), "minSize" | "maxSize")) {
         main = main.origin(sizes::origin(pool));
@@ -180,11 +183,6 @@ fn removed_zone(pool: &Pool<'_>, group: &Group) -> Option<Pending> {
     })
 }
 
-fn set_options(pool: &Pool<'_>, live: &GroupOptions) -> Option<GroupWrite> {
-    let options = pool.desired.group_options.beyond(live);
-    (options != GroupOptions::default()).then(|| GroupWrite::Update(GroupUpdate { options, ..GroupUpdate::default() }))
-}
-
 fn writes_between(before: &GroupSpec, after: &GroupSpec) -> Vec<GroupWrite> {
     fn changed<T: Clone + PartialEq>(before: &T, after: &T) -> Option<T> {
         (before != after).then(|| after.clone())
@@ -215,6 +213,7 @@ fn writes_between(before: &GroupSpec, after: &GroupSpec) -> Vec<GroupWrite> {
         max_instance_lifetime: changed(&before.max_instance_lifetime, max_instance_lifetime)
             .map(Option::unwrap_or_default),
         options: GroupOptions::default(),
+        clears_warmup: false,
     };
     let mut writes = Vec::new();
     // AZRebalance has to be off before a zone is added, or AWS moves nodes into it undrained.

@@ -93,6 +93,8 @@ fn refusal(pool: &Pool<'_>, old: &Group, ours: bool, managed: Option<&NodeGroup>
     } else if !ours && old.tag(marks::EKS_NODE_GROUP).is_some() && managed.is_none() {
         "that group has the tag eks:nodegroup-name, but EKS does not list it for this cluster; remove the tag if it is \
          a copy"
+    } else if pool.inputs.pools.iter().any(|it| it.names.group == old.name) {
+        "that group is still a pool of this file, so it would be filled again as it is emptied"
     } else if claims.count() > 1 {
         "another pool replaces that group too, under another name; keep one of them"
     } else if !ours && old.tag(marks::POOL).is_some() {
@@ -105,7 +107,8 @@ fn refusal(pool: &Pool<'_>, old: &Group, ours: bool, managed: Option<&NodeGroup>
     Some(Pending::blocked(why))
 }
 
-fn prove(pool: &Pool<'_>, target: &Target) -> Step {
+/// Waits until all of the pool's nodes are Ready.
+pub fn prove(pool: &Pool<'_>, target: &Target) -> Step {
     let group = Group { name: pool.desired.names.group.clone(), ..Group::default() };
     let replacement = Replacement { target: Some(target.launch.clone()), awaits_all: true, ..Replacement::default() };
     let job = jobs::for_pool(pool, &group, Goal::Replace(Box::new(replacement)));

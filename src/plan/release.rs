@@ -17,7 +17,10 @@ pub fn steps(inputs: Inputs<'_>) -> Result<Vec<Step>, Vec<Diagnostic>> {
     let Inputs { scope, live, options, .. } = inputs;
     let mut steps = Vec::new();
     let mut untag = |kind, name: &str, tags: &Tags, write: &dyn Fn(BTreeSet<String>) -> Write| {
-        let Some(pool) = scope.pool_of(tags).filter(|pool| options.includes(pool)) else { return };
+        // Of a renamed pool's resources, only the access entry is read under the name that it still bears.
+        let renamed =
+            |pool| live.renames.iter().find(|(_, it)| it.from.contains(&pool)).map_or(pool, |it| it.0.clone());
+        let Some(pool) = scope.pool_of(tags).map(renamed).filter(|pool| options.includes(pool)) else { return };
         let ours: Tags = tags.clone().into_iter().filter(|(key, _)| key.starts_with(marks::PREFIX)).collect();
         let step = Step::new(Phase::Cleanup, &pool, Action::Update, kind, name).detail("released");
         steps.push(step.fields(diff::fields("tags", &ours, &())).writes([write(ours.into_keys().collect())]));

@@ -5,10 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::emptying::stop_growing;
+use super::heirs::Heirs;
 use super::inputs::Inputs;
 use super::others::in_use;
 use super::step::Step;
-use super::zones::Heirs;
 use super::{access, migration, role};
 use crate::model::iam::iam_name;
 use crate::model::ids::PoolName;
@@ -45,9 +45,8 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
 
     let mut steps = Vec::new();
     for group in live.groups.values().filter(|group| !groups.contains(&group.name)) {
-        let tags = group.plain_tags();
-        let Some(((pool, _), tagged)) = owner(&tags).zip(scope.pool_of(&tags)) else { continue };
-        let heirs = Heirs::of(inputs, &tagged);
+        let Some((pool, _)) = owner(&group.plain_tags()) else { continue };
+        let heirs = Heirs::of(inputs, group);
         let empties = |change: &Change| {
             (change.phase, change.kind) == (Phase::Cleanup, Kind::AutoScalingGroup)
                 && change.name == group.name.as_str()
@@ -58,7 +57,7 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
                 .pending(drain.change.pending.clone())
                 .writes([Write::Group(group.name.clone(), GroupWrite::Delete)]),
             None => {
-                let waits = heirs.obstacle(planned).filter(|_| group.running().next().is_some());
+                let waits = heirs.obstacle(planned);
                 delete_group(inputs, &pool, group, heirs.policy(), refused.clone().or(waits))
             }
         };

@@ -192,6 +192,9 @@ impl Run<'_> {
 
     async fn carry_out(&self, index: usize, change: &Change, work: &Work) -> ports::Result<Status> {
         let pool = &change.pool;
+        if let Some(heir) = work.heirs.iter().find(|heir| self.state.borrow().halted.contains_key(*heir)) {
+            return Ok(Status::Skipped { message: format!("pool {heir} is to take its pods, and did not finish") });
+        }
         let hold = self.hold(change, work).await?;
         // Interrupted work runs despite a hold. The job sees the hold too, and only puts nodes back in service.
         if let Some(hold) = hold.clone().filter(|_| !work.resumes) {

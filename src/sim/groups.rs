@@ -200,9 +200,18 @@ impl World {
 
     fn update(&mut self, action: &str, name: &GroupName, update: &GroupUpdate) -> Result<()> {
         let Some(mut group) = self.live.groups.get(name).cloned() else { return Ok(()) };
-        let GroupUpdate { min_size, max_size, subnets, launch, capacity_rebalance, max_instance_lifetime, options } =
-            update;
+        let GroupUpdate {
+            min_size,
+            max_size,
+            subnets,
+            launch,
+            capacity_rebalance,
+            max_instance_lifetime,
+            options,
+            clears_warmup,
+        } = update;
         group.options = options.clone().or(group.options);
+        group.options.default_instance_warmup.take_if(|_| *clears_warmup);
         let spec = &mut group.spec;
         spec.min_size = min_size.unwrap_or(spec.min_size);
         spec.max_size = max_size.unwrap_or(spec.max_size);

@@ -55,6 +55,10 @@ fn a_pool_is_renamed_and_another_spread_over_zones_under_the_printed_policy() {
     cluster.run(&["pin", "--pool", "db"]).exits(0);
     assert!(!cluster.workspace.read("cluster.lock.yaml").contains("db@"));
 
+    let mut release = cluster.command(&["release", "--all", "--yes"]);
+    Running::start(release.env("AWS_ACCESS_KEY_ID", "apply")).finish().exits(0);
+    assert_eq!(tag(&cluster.group("data-us-west-2b"), "poolwright/pool"), None);
+
     cluster.configure(&file([patched(db, json!({"adopt": true}))]));
     cluster.run(&["validate"]).exits(1).says("a pool adopts one group");
 }

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use crate::support::cluster::{Cluster, count};
 use crate::support::configs::{GROUP, file, patched, pool};
+use crate::support::site::IMAGES;
 use crate::support::state::launch_data;
+use crate::support::workspace::Running;
 
 fn web(settings: Value) -> Value {
     file([patched(pool("web", 1, 2), settings)])
@@ -125,4 +127,57 @@ fn a_new_group_gets_its_health_checks_with_a_warning_that_aws_does_not_drain() {
     let group = cluster.group(GROUP);
     assert_eq!([&group["HealthCheckType"], &group["HealthCheckGracePeriod"]], [&json!("EBS"), &json!(300)]);
     assert_eq!((count(&cluster.aws.take_calls(), "UpdateAutoScalingGroup"), cluster.plan()), (1, vec![]));
+}
+
+#[test]
+fn a_revert_gives_a_group_back_the_health_checks_that_it_had() {
+    let given = web(json!({"autoScalingGroup": {
+        "healthChecks": ["ELB"], "healthCheckGracePeriod": 5,
+        "terminationPolicies": ["OldestInstance"], "defaultInstanceWarmup": 120,
+    }}));
+    let cluster = Cluster::applied(&given);
+    let revert = |grace: u32| {
+        cluster.configure(&web(json!({})));
+        cluster.apply(&[]).exits(0).prints("healthChecks");
+        let keys = ["HealthCheckType", "HealthCheckGracePeriod", "TerminationPolicies", "DefaultInstanceWarmup"];
+        let group = cluster.group(GROUP);
+        assert_eq!(json!(keys.map(|key| &group[key])), json!(["EC2", grace, ["Default"], null]));
+    };
+    revert(0);
+
+    cluster.edit_group(GROUP, "UpdateAutoScalingGroup", json!({"HealthCheckGracePeriod": 300}));
+    cluster.run(&["drift"]).exits(0);
+    cluster.configure(&given);
+    cluster.apply(&[]).exits(0);
+    revert(300);
+    cluster.assert_converged();
+}
+
+#[test]
+fn a_plan_names_settings_that_the_instance_type_cannot_launch_with() {
+    let cluster = Cluster::new(&web(json!({"cpuOptions": {"coreCount": 2, "threadsPerCore": 2}})));
+    cluster.run(&["plan"]).exits(0).prints("asks for 4 vCPUs, and m6i.large has 2");
+    assert!(!cluster.run(&["validate"]).exits(0).stderr.contains("vCPUs"));
+    let public = json!({"associatePublicIpAddress": true});
+    cluster.configure(&web(json!({"instanceType": "p4d.24xlarge", "efa": true, "networkInterface": public})));
+    cluster.run(&["plan"]).exits(1).says("no public address");
+}
+
+#[test]
+fn a_parameter_is_read_by_version_label_or_arn_under_the_printed_policy() {
+    let cluster = Cluster::new(&web(json!({})));
+    cluster.aws.seed(json!({"images": IMAGES}));
+    for image in IMAGES {
+        let put = json!({"Name": "/images/node", "Value": image, "Type": "String", "Overwrite": true});
+        cluster.aws.call("ssm", "PutParameter", put);
+    }
+    let label = json!({"Name": "/images/node", "ParameterVersion": 2, "Labels": ["tested"]});
+    cluster.aws.call("ssm", "LabelParameterVersion", label);
+    for name in ["/images/node", "arn:aws:ssm:us-west-2:123456789012:parameter/images/node"] {
+        for (selector, image) in [":1", ":tested", ""].into_iter().zip(IMAGES) {
+            cluster.configure(&web(json!({"image": {"ssmParameter": format!("{name}{selector}")}})));
+            cluster.aws.permit("plan", &cluster.run(&["permissions", "plan-policy"]).exits(0).stdout);
+            Running::start(cluster.command(&["plan"]).env("AWS_ACCESS_KEY_ID", "plan")).finish().exits(0).prints(image);
+        }
+    }
 }

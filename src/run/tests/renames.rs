@@ -100,3 +100,12 @@ async fn every_zone_of_a_pool_is_renamed() {
     let (after, pools) = resources(&site).await;
     assert!(after == names && pools.len() == 2 && pools.iter().all(|it| it.starts_with("data@")), "{pools:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_is_released_whole_under_a_name_that_has_not_been_applied() {
+    let web = pool("web", 1, 1);
+    let site = Site::new(std::slice::from_ref(&web)).await;
+    let options = Options { release: true, only: ["api".into()].into(), ..Options::default() };
+    let report = site.apply_with(&[web.renamed("api")], options).await;
+    assert_eq!((report.outcome, report.plan.changes.len()), (Outcome::Applied, 5));
+}

@@ -1,7 +1,7 @@
 //! `perZone`.
 
 use super::file::{self, NEW, OLD, Pool, SILENT, pool};
-use super::site::{Site, group, reasons};
+use super::site::{Site, group, reasons, wait};
 use crate::desired;
 use crate::model::milestone::Milestone::{Draining, Terminated};
 use crate::model::outcome::Outcome;
@@ -149,4 +149,66 @@ async fn a_new_zone_starts_on_the_image_of_the_others() {
     converge(&site, &[published, pool("web", 0, 1).on(file::PUBLISHED)]).await;
     let [first, second] = zones().map(|zone| site.launches(&zone));
     assert!(first == second && first != NEW && site.launches("web") == NEW);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replaced_group_keeps_its_nodes_until_every_zone_works() {
+    let site = Site::busy(&[pool("web", 2, 2)]).await;
+    let (old, file) = (site.instances("web"), [db(1, 1).with("replaces: web")]);
+    let only_first = format!("readinessGates: [{{label: topology.kubernetes.io/zone={}}}]", ZONES[0]);
+    let said = reasons(&site.apply(&[file[0].clone().rollout(&only_first)]).await);
+    assert!(said.contains(&format!("pool db@{} is to take its pods", ZONES[1])), "{said}");
+    let only = [format!("db@{}", ZONES[0]).into()].into();
+    assert!(reasons(&site.apply_with(&file, Options { only, ..site.options.clone() }).await).contains("leaves out"));
+    assert_eq!(site.instances("web"), old);
+    converge(&site, &file).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_move_begins_before_the_new_nodes_pass_their_gates() {
+    let (plain, zonal) = (pool("db", 2, 2), db(1, 1));
+    for (before, after) in [(&plain, zonal.clone()), (&zonal, plain.clone()), (&plain, plain.clone().in_group("new"))] {
+        let site = Site::busy(std::slice::from_ref(before)).await;
+        assert_eq!(site.apply(&[after.rollout("readinessGates: [{label: never}]")]).await.outcome, Outcome::Stopped);
+        assert!(site.moments(Draining).is_empty(), "{}", site.log());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_zone_of_a_replaced_pool_waits_for_the_new_pools_window() {
+    let (one_zone, all) = (db(1, 1).with("subnets: [{name: a}]"), db(1, 1));
+    let (spanning, elsewhere) =
+        (pool("data", 2, 2), pool("data", 2, 2).with("perZone: true").with("subnets: [{name: b}]"));
+    for (old, new) in [(&all, &spanning), (&all, &elsewhere), (&one_zone, &elsewhere)] {
+        let site = Site::busy(std::slice::from_ref(old)).await;
+        let file = [new.clone().with("replaces: db").rollout("windows: [{start: '13:00', end: '15:00'}]")];
+        assert_eq!(site.apply(&file).await.outcome, Outcome::Deferred);
+        assert!(site.moments(Draining).is_empty(), "{}", site.log());
+        wait(3600).await;
+        converge(&site, &file).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_zone_that_is_in_the_file_is_not_replaced() {
+    let site = Site::busy(&[db(1, 1)]).await;
+    let key = format!("replaces: {}", group(&zones()[0]));
+    assert!(
+        reasons(&site.apply(&[db(1, 1), pool("web", 1, 1).with(&key)]).await).contains("still a pool of this file")
+    );
+    assert!(site.moments(Draining).is_empty(), "{}", site.log());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_takes_the_last_nodes_from_no_load_balancer_that_the_file_does_not_know() {
+    let arn = file::BALANCED.split('\'').nth(1).unwrap();
+    for new in [db(1, 1), pool("data", 2, 2).with("replaces: db")] {
+        let site = Site::busy(&[pool("db", 2, 2)]).await;
+        site.sim.edit_group(&group("db"), |it| _ = it.spec.target_groups.insert(arn.to_owned()));
+        assert!(reasons(&site.apply(std::slice::from_ref(&new)).await).contains("serves web, and no pool would"));
+        assert!(site.moments(Draining).is_empty(), "{}", site.log());
+        converge(&site, &[new.clone().with(file::BALANCED)]).await;
+
+        converge(&Site::busy(&[pool("db", 2, 2).with(file::BALANCED)]).await, &[new]).await;
+    }
 }
