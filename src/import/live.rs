@@ -20,6 +20,7 @@ pub use self::boot::boot_keys;
 use self::names::pool_name;
 pub use self::role::goes_with;
 pub use self::tags::is_discoverable;
+pub(super) use self::tags::check_switch;
 use super::Imported;
 use super::draft::{BLANK, Draft, subnet_names};
 use crate::config::file::Process;
@@ -102,8 +103,9 @@ pub fn convert(fleet: &Fleet) -> Result<Imported, Vec<Diagnostic>> {
 
 fn left_out(fleet: &Fleet, group: &Group) -> Option<&'static str> {
     let scope = Scope { cluster: fleet.cluster.clone(), region: fleet.region.clone(), owner: String::new() };
-    let is_control_plane = ["k8s.io/role/master", "k8s.io/role/control-plane"].iter().any(|it| group.tag(it).is_some())
-        || group.tag("Name").is_some_and(|it| it.ends_with("kube-aws-controller") || it.contains("kube-aws-etcd"));
+    let is_control_plane =
+        ["master", "control-plane", "apiserver"].iter().any(|it| group.tag(&format!("k8s.io/role/{it}")).is_some())
+            || group.tag("Name").is_some_and(|it| it.ends_with("kube-aws-controller") || it.contains("kube-aws-etcd"));
     [
         (group.deleting, "AWS is deleting it"),
         (group.tag(marks::POOL).is_some(), "poolwright manages it already"),

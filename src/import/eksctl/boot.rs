@@ -113,7 +113,15 @@ fn amazon_linux_2023(group: &mut Input, context: Context, node: &mut Node, pool:
     let first = json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec});
     let mut read = Node::default();
     match al2023::read(&cluster, &[first.to_string(), text], &[], &mut read) {
-        Ok(()) => *node = Node { commands: std::mem::take(&mut node.commands), ..read },
+        Ok(()) => {
+            // nodeadm merges it over what eksctl made of these keys, and a flag would win over it.
+            for (setting, key) in [("maxPods", "maxPodsPerNode"), ("clusterDNS", "clusterDNS")] {
+                if read.config.get(setting) != node.config.get(setting) {
+                    group.take(key);
+                }
+            }
+            *node = Node { commands: std::mem::take(&mut node.commands), ..read };
+        }
         Err(why) => lose_override(&why, pool),
     }
 }
@@ -123,8 +131,17 @@ fn amazon_linux_2(group: &mut Input, context: Context, node: &mut Node, pool: &m
     let config = group.map("kubeletExtraConfig");
     node.commands.extend((!config.is_empty()).then(|| eksctl::merging(&Value::Object(config).to_string())));
     let Some(text) = group.text(OVERRIDE) else { return };
+    // EKS itself taints a managed group's nodes.
+    let passes_taints = context.managed
+        || ["NODE_TAINTS", "KUBELET_EXTRA_ARGS", "--register-with-taints"].iter().any(|it| text.contains(it));
     match bootstrap_call(text, context) {
         Ok(mut read) => {
+            if !passes_taints && pool.get("taints").is_some() {
+                pool.ask(
+                    "taints",
+                    &format!("`{OVERRIDE}` never gave them to nodes; keep them only if pods tolerate them"),
+                );
+            }
             node.commands.append(&mut read.commands);
             *node = Node { commands: std::mem::take(&mut node.commands), ..read };
         }

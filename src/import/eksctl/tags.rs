@@ -6,7 +6,8 @@ use super::Context;
 use super::autoscaler::is_discovery_tag;
 use crate::import::draft::Draft;
 use crate::import::input::Input;
-use crate::model::marks::NODE_TEMPLATE;
+use crate::import::live::check_switch;
+use crate::model::marks::{AUTOSCALER_ENABLED, NODE_TEMPLATE};
 
 /// On a new group, these would make it pass for one of eksctl's or EKS's.
 const OTHER_TOOLS: [&str; 3] = ["alpha.eksctl.io/", "eksctl.", "eks:"];
@@ -18,7 +19,9 @@ pub fn convert(group: &mut Input, context: Context, pool: &mut Draft) {
     let autoscaled = pool.get("autoscaling.clusterAutoscaler.enabled").is_some();
     let membership = format!("kubernetes.io/cluster/{}", cluster.name);
     let (mut own, mut resources, mut options, mut left) = (Map::new(), Map::new(), Map::new(), Vec::new());
-    for (key, value) in Map::from_iter(cluster.tags.clone().into_iter().chain(group.pairs("tags"))) {
+    let all = Map::from_iter(cluster.tags.clone().into_iter().chain(group.pairs("tags")));
+    check_switch(all.get(AUTOSCALER_ENABLED).and_then(Value::as_str).filter(|_| autoscaled), pool);
+    for (key, value) in all {
         let has_effect = value.as_str().is_some_and(|it| EFFECTS.iter().any(|effect| it.ends_with(effect)));
         match key.strip_prefix(NODE_TEMPLATE).map(|rest| rest.split_once('/').unwrap_or((rest, ""))) {
             None if key == membership || is_discovery_tag(&cluster.name, &key) => {}

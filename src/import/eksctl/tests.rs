@@ -401,3 +401,21 @@ fn a_pool_gets_the_system_and_the_version_that_its_group_runs() {
     assert_eq!(found, [json!(["AL2", "1.32"]), json!(["AL2023", "1.31"])]);
     import([al2, al2], "releaseVersion: 1.30.4-20240928").asks("`releaseVersion`");
 }
+
+#[test]
+fn an_overridden_bootstrap_has_the_last_word() {
+    let spec = json!({"kubelet": {"config": {"maxPods": 58}}});
+    let config = json!(json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec}).to_string());
+    let outcome = group(&format!("maxPodsPerNode: 20, overrideBootstrapCommand: {config}"));
+    outcome.ready();
+    assert_eq!(outcome.key("kubelet"), json!({"config": {"maxPods": 58}}));
+
+    let keys = "taints: [{key: a, effect: NoSchedule}], overrideBootstrapCommand: /etc/eks/bootstrap.sh prod";
+    group(keys).asks("never gave them");
+    managed(keys).ready();
+}
+
+#[test]
+fn an_autoscalers_tag_that_is_false_is_not_turned_on_without_a_word() {
+    group("minSize: 1, maxSize: 3, tags: {k8s.io/cluster-autoscaler/enabled: false}").asks("is false");
+}

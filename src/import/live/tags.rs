@@ -98,7 +98,19 @@ pub fn convert(fleet: &Fleet, Found { group, template, .. }: &Found, adopts: boo
         pool.note("apply adds the other discovery tag, so cluster-autoscaler may begin to scale this group");
     }
     if autoscaled {
+        check_switch(group.tag(marks::AUTOSCALER_ENABLED), pool);
         node.write(pool);
+    }
+}
+
+/// `value` is that of an autoscaled group's `enabled` tag, which poolwright sets to `true`.
+pub fn check_switch(value: Option<&str>, pool: &mut Draft) {
+    if value.is_some_and(|it| it.eq_ignore_ascii_case("false")) {
+        let tag = marks::AUTOSCALER_ENABLED;
+        pool.ask(
+            "autoscaling",
+            &format!("the tag {tag} is false, which cluster-autoscaler heeds only if told to; remove this if it does"),
+        );
     }
 }
 

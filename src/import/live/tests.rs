@@ -90,6 +90,18 @@ fn what_no_node_could_launch_with_once_the_old_group_is_gone_is_work_left() {
 }
 
 #[test]
+fn the_api_servers_of_kops_are_no_pool() {
+    let (pools, imported) = ready(&fleet([group("api", &[("k8s.io/role/apiserver", "1")]), group("web", &[])]));
+    assert!(pools.len() == 1 && imported.text.contains("group api is left out"), "{}", imported.text);
+}
+
+#[test]
+fn an_autoscalers_tag_that_is_false_is_not_turned_on_without_a_word() {
+    let imported = convert(&with_autoscaler(fleet([group("web", &[(ENABLED.0, "false")])]))).unwrap();
+    assert!(matches!(&imported.to_do[..], [only] if only.contains("is false")), "{}", imported.text);
+}
+
+#[test]
 fn a_pool_is_named_without_what_tools_add() {
     let (pools, _) = ready(&fleet([
         group("prod-api2021060409301234560000000e", &[]),
