@@ -167,9 +167,17 @@ fn versions<'a>(live: &'a Live, names: &PoolNames) -> impl Iterator<Item = &'a V
     ahead.into_iter().chain(in_use).chain(newest_first)
 }
 
-/// The image that the pool was last given, whatever the file's image settings were then.
-pub(super) fn applied<'a>(live: &'a Live, names: &PoolNames) -> Option<&'a String> {
-    versions(live, names).filter(|version| version.stamp.is_some()).find_map(|version| version.data.image_id.as_ref())
+/// The image that the pool was last given, and any that it had under the file's image settings, as after a revert.
+pub(super) fn applied<'a>(
+    file: &File,
+    pool: &Pool,
+    facts: &Facts,
+    live: &'a Live,
+    names: &PoolNames,
+) -> Vec<&'a String> {
+    let last = versions(live, names).filter(|it| it.stamp.is_some()).find_map(|it| it.data.image_id.as_ref());
+    let under = |variant| last_applied(live, names, &source(file, pool, facts, variant));
+    [last, under(family::variant(pool)), under(Variant::Standard)].into_iter().flatten().collect()
 }
 
 fn last_applied<'a>(live: &'a Live, names: &PoolNames, source: &str) -> Option<&'a String> {

@@ -27,6 +27,9 @@ pub fn images(Config { file, lock, .. }: &Config, facts: &Facts) -> BTreeSet<Str
 pub fn kept_images(file: &File, facts: &Facts, live: &Live) -> BTreeSet<String> {
     let pools = file.worker.node_pools.iter().filter(|pool| pool.image.update == Update::Pinned);
     let groups = pools.flat_map(|pool| zones::members(file, pool, facts));
-    let groups = groups.map(|(pool, usual)| names::for_image(file, live, &names::as_made(file, &pool, live, usual)));
-    groups.filter_map(|names| choice::applied(live, &names)).cloned().collect()
+    let applied = groups.flat_map(|(pool, usual)| {
+        let names = names::for_image(file, live, &names::as_made(file, &pool, live, usual));
+        choice::applied(file, &pool, facts, live, &names)
+    });
+    applied.cloned().collect()
 }

@@ -181,3 +181,18 @@ fn a_parameter_is_read_by_version_label_or_arn_under_the_printed_policy() {
         }
     }
 }
+
+#[test]
+fn an_upgrade_is_reverted_halfway_to_an_image_that_is_no_longer_the_newest() {
+    let cluster = Cluster::applied(&web(json!({"kubernetesVersion": "1.33"})));
+    let image = || launch_data(&cluster.aws, &cluster.group(GROUP))["ImageId"].clone();
+    let first = image();
+    let name = "/aws/service/eks/optimized-ami/1.33/amazon-linux-2023/x86_64/standard/recommended/image_id";
+    cluster.aws.call("ssm", "PutParameter", json!({"Name": name, "Value": "next", "Overwrite": true}));
+    for (version, is_first) in [("1.34", false), ("1.33", true)] {
+        cluster.configure(&web(json!({ "kubernetesVersion": version })));
+        cluster.apply(&[]).exits(0);
+        assert_eq!(image() == first, is_first);
+    }
+    assert_eq!(cluster.plan(), [Value::Null; 0]);
+}
