@@ -15,6 +15,8 @@ pub struct Draft {
     blanks: Remarks,
     /// For the lock file. A pool's own entry gets its name when the pool is added.
     pub locked: Vec<Entry>,
+    /// Whether cluster-autoscaler has the role that poolwright makes, which no file may name.
+    pub autoscaler_has_our_role: bool,
 }
 
 impl Draft {
@@ -116,7 +118,8 @@ impl Draft {
             self.set("addons.clusterAutoscaler.deploy", false);
             // Without a role, apply would make one and bind it to the service account of the one that runs.
             self.or("addons.clusterAutoscaler.iam.credentials", "IRSA");
-            if self.get("addons.clusterAutoscaler.iam.credentials").is_some_and(|it| it != "NodeRole") {
+            let has_role = self.get("addons.clusterAutoscaler.iam.credentials").is_some_and(|it| it != "NodeRole");
+            if has_role && !self.autoscaler_has_our_role {
                 self.require(
                     "addons.clusterAutoscaler.iam.roleArn",
                     "the role that cluster-autoscaler has today; change `credentials` if it does not use IRSA",

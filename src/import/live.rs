@@ -6,6 +6,7 @@ mod names;
 mod node_group;
 mod requirements;
 mod role;
+mod sharing;
 mod sizes;
 mod tags;
 mod template;
@@ -19,8 +20,8 @@ use serde_json::{Value, json};
 pub use self::boot::boot_keys;
 use self::names::pool_name;
 pub use self::role::goes_with;
-pub use self::tags::is_discoverable;
 pub(super) use self::tags::check_switch;
+pub use self::tags::is_discoverable;
 use super::Imported;
 use super::draft::{BLANK, Draft, subnet_names};
 use crate::config::file::Process;
@@ -91,9 +92,7 @@ pub fn convert(fleet: &Fleet) -> Result<Imported, Vec<Diagnostic>> {
     }
     file.hoist("kubernetesVersion");
     file.set("subnets", subnets.iter().map(|(name, id)| json!({"name": name, "id": id})).collect::<Value>());
-    if let Some(role) = fleet.autoscaler_role.as_ref().filter(|_| file.get("addons.clusterAutoscaler").is_some()) {
-        file.set("addons.clusterAutoscaler.iam", json!({"credentials": "PodIdentity", "roleArn": role}));
-    }
+    sharing::convert(fleet, &mut file);
     file.note(
         "scaling policies, scheduled actions and notifications are not read: an adopted group keeps them, and a new \
          group has none",

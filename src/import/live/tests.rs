@@ -252,3 +252,26 @@ proptest! {
         prop_assert_eq!(load(json!({"defaults": shared, "nodePools": pools})), whole);
     }
 }
+
+#[test]
+fn a_cluster_that_another_file_manages_part_of_gives_a_file_with_its_own_owner() {
+    let ours = |name, owner| {
+        group(name, &[("poolwright/cluster", "prod"), ("poolwright/pool", name), ("poolwright/owner", owner)])
+    };
+    let owner = |fleet: &Fleet| {
+        let file = config::read_foreign("cluster.yaml", ready(fleet).1.text.as_bytes()).unwrap();
+        file["owner"].as_str().map(str::to_owned)
+    };
+    assert_eq!(owner(&fleet([group("web", &[]), ours("a", "team")])), None);
+    assert_eq!(
+        owner(&fleet([group("web", &[]), ours("a", "default"), ours("b", "imported-1")])).unwrap(),
+        "imported-2"
+    );
+
+    let role = "arn:aws:iam::123456789012:role/prod-us-west-2-addon@autoscaler";
+    let tags = [ENABLED, ("k8s.io/cluster-autoscaler/prod", "owned")];
+    let shared = Fleet { autoscaler_role: Some(role.into()), ..fleet([group("web", &tags)]) };
+    assert_eq!(owner(&shared).unwrap(), "imported-1");
+    let text = ready(&shared).1.text;
+    assert!(text.contains("PodIdentity") && !text.contains("roleArn"), "{text}");
+}
