@@ -148,6 +148,7 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let manages_pools = fill_in_for_discovery(&mut root);
     kube_aws::translate(&mut root, &mut problems);
     let defaults = defaults::merge_into_pools(&mut root, &mut problems)?;
+    let defaults_span = defaults.as_ref().map(|defaults| defaults.value.span);
 
     let mut skipped = kube_aws::Skipped::default();
     let mut checker = Checker::new(&mut problems, &mut skipped);
@@ -166,7 +167,12 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
     let diagnostics = problems.finish();
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
     let flawed = errors.filter_map(|error| error.location.as_deref().cloned()).collect();
-    let lost = losses.into_iter().map(|Loss { key, pool }| (key, lines(&text, pool))).collect();
+    let mut lost = HashSet::new();
+    for Loss { key, pool } in losses {
+        // A rule points into `defaults` when that is where the pool got the setting that it is about.
+        lost.extend(defaults_span.map(|span| (key.clone(), lines(&text, Some(span)))));
+        lost.insert((key, lines(&text, pool)));
+    }
     Ok(Loaded {
         config: file.map(|file| Config {
             file,

@@ -46,6 +46,15 @@ fn a_bad_value_hides_no_error_that_would_stand_without_it() {
 }
 
 #[test]
+fn a_bad_value_in_a_pool_is_not_blamed_on_the_defaults_too() {
+    let worker =
+        "worker:\n  defaults:\n    image: {family: Custom}\n  nodePools:\n    - {name: web, amiId: [x], userData: a}\n";
+    let found = problems(&format!("{TOP}{SUBNETS}{worker}"));
+    let lines: Vec<_> = found.iter().map(|it| it.location.as_ref().unwrap().line).collect();
+    assert_eq!(lines, [8], "{found:#?}");
+}
+
+#[test]
 fn a_mistake_in_a_pool_is_reported_on_its_line() {
     let table = "
         autoScalingGroup: {minSize: 3, maxSize: 2} => minSize 3 is greater than maxSize 2
