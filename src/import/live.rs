@@ -144,12 +144,25 @@ fn pool(fleet: &Fleet, found: &Found, names: &mut BTreeSet<String>, subnets: &mu
     if group.warm_pool.is_some() && pool.get("image.family") == Some(&json!("Custom")) {
         pool.require("userDataHasGate", "true, once you have checked that userData waits for InService");
     }
-    if !adopts {
+    if adopts {
+        check_room_for_tags(group, &mut pool);
+    } else {
         extras(group, &mut pool);
     }
     tags::convert(fleet, found, adopts, &mut pool);
     sizes::convert(group, adopts, &mut pool);
     pool
+}
+
+/// An adopted group keeps the tags that the file does not have, so the file alone does not show that it is full.
+fn check_room_for_tags(group: &Group, pool: &mut Draft) {
+    let needed = group.tags.keys().filter(|key| !key.starts_with("aws:")).count() + marks::RESERVED_GROUP_TAGS;
+    if needed > marks::GROUP_TAG_LIMIT {
+        let (name, surplus) = (&group.name, needed - marks::GROUP_TAG_LIMIT);
+        pool.check(format!(
+            "group {name} has no room for poolwright's tags; remove {surplus} of its own, and import again"
+        ));
+    }
 }
 
 /// What an adopted group keeps by itself.

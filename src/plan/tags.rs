@@ -62,7 +62,7 @@ fn batches(tags: GroupTags) -> Vec<GroupTags> {
 pub fn for_new_group(pool: &Pool<'_>) -> (Vec<GroupTags>, Vec<Field>) {
     let mut tags = wanted(pool);
     let shown = tags.iter().filter(|(key, _)| *key != marks::KEYS);
-    let fields = shown.filter_map(|(key, tag)| field(key, None, Some(tag))).collect();
+    let fields = shown.flat_map(|(key, tag)| fields(key, None, Some(tag))).collect();
     tags.extend(commits::commit_tag(pool.inputs));
     (batches(tags), fields)
 }
@@ -79,7 +79,7 @@ pub fn changes(pool: &Pool<'_>, group: &Group) -> TagChanges {
 
     let changed: BTreeSet<&String> = put.keys().chain(stale.iter().copied()).collect();
     let shown = changed.iter().filter(|key| changed.len() == 1 || **key != marks::KEYS);
-    let fields = shown.filter_map(|key| field(key, group.tags.get(*key), put.get(*key))).collect();
+    let fields = shown.flat_map(|key| fields(key, group.tags.get(*key), put.get(*key))).collect();
 
     let after: BTreeSet<&String> = group.tags.keys().filter(|key| !stale.contains(key)).chain(put.keys()).collect();
     let total = after.iter().filter(|key| !key.starts_with("aws:")).count();
@@ -97,13 +97,11 @@ pub fn changes(pool: &Pool<'_>, group: &Group) -> TagChanges {
     TagChanges { fields, writes, refusal }
 }
 
-pub fn field(key: &str, before: Option<&GroupTag>, after: Option<&GroupTag>) -> Option<Field> {
+pub fn fields(key: &str, before: Option<&GroupTag>, after: Option<&GroupTag>) -> impl Iterator<Item = Field> + use<> {
     let path = format!("tags.{key}");
-    diff::field(&path, &before.map(|tag| &tag.value), &after.map(|tag| &tag.value)).or_else(|| {
-        diff::field(
-            &format!("{path}.propagateAtLaunch"),
-            &before.map(|tag| tag.propagate),
-            &after.map(|tag| tag.propagate),
-        )
-    })
+    let value = diff::field(&path, &before.map(|tag| &tag.value), &after.map(|tag| &tag.value));
+    let reach = before.zip(after).and_then(|(before, after)| {
+        diff::field(&format!("{path}.propagateAtLaunch"), &before.propagate, &after.propagate)
+    });
+    value.into_iter().chain(reach)
 }

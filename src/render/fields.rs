@@ -45,7 +45,7 @@ pub fn lines(change: &Change) -> Vec<Line> {
     // Tag keys are long, and would push every other value far to the right.
     let is_tag = |field: &Field| field.path.starts_with("tags.");
     // An adopted group's template is new, and is compared with what the group launched before.
-    let is_compared = change.kind == Kind::LaunchTemplate && change.fields.iter().any(|field| !field.before.is_null());
+    let is_compared = change.kind == Kind::LaunchTemplate && change.detail.is_some();
     let is_new = change.action == Action::Create && !is_compared;
     change.fields.chunk_by(|a, b| is_tag(a) == is_tag(b)).flat_map(|fields| aligned(is_new, fields)).collect()
 }
@@ -119,4 +119,23 @@ fn document(field: &Field) -> Vec<Line> {
         }));
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_template_that_only_adds_to_the_adopted_one_shows_that_there_was_nothing() {
+        let mut change: Change = serde_json::from_value(json!({
+            "pool": "web", "phase": "templates", "action": "create", "kind": "launchTemplate", "name": "prod-web",
+            "origin": "unapplied", "fields": [{"path": "keyName", "before": null, "after": "ops", "replacesNodes": false}],
+        }))
+        .unwrap();
+        assert_eq!(lines(&change)[0].text, "keyName   ops");
+        change.detail = Some("compared with version 7 of template legacy".into());
+        assert_eq!(lines(&change)[0].text, "keyName   (none) → ops");
+    }
 }

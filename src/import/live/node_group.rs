@@ -14,7 +14,9 @@ pub const HOOKS: [&str; 2] = ["Launch-LC-Hook", "Terminate-LC-Hook"];
 /// Call it once the pool has the labels and taints of its user data.
 pub fn convert(found: &Found, pool: &mut Draft) {
     let Some(node_group) = &found.node_group else { return };
-    // Nothing would drain the nodes that it terminates.
+    if pool.get("capacityRebalance") == Some(&json!(true)) {
+        pool.note("the group's CapacityRebalance is left off, since nothing would drain the nodes that it terminates");
+    }
     pool.unset("capacityRebalance");
     let mixed = found.group.spec.mixed_instances.as_ref();
     if mixed.is_some_and(|it| it.on_demand_percentage_above_base_capacity < 100) {

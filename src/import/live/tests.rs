@@ -275,3 +275,14 @@ fn a_cluster_that_another_file_manages_part_of_gives_a_file_with_its_own_owner()
     let text = ready(&shared).1.text;
     assert!(text.contains("PodIdentity") && !text.contains("roleArn"), "{text}");
 }
+
+#[test]
+fn a_group_with_no_room_for_our_tags_is_work_left() {
+    let with_tags = |count| {
+        let mut found = group("web", &[]);
+        found.group.tags.extend((0..count).map(|number| (format!("key-{number}"), GroupTag::group_only("a"))));
+        convert(&fleet([found])).unwrap().to_do.join("\n")
+    };
+    assert_eq!(with_tags(20), "");
+    assert!(with_tags(46).contains("no room for poolwright's tags; remove 5"));
+}

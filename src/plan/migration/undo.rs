@@ -51,7 +51,7 @@ fn step(inputs: Inputs<'_>, group: &Group, before: &Before) -> Step {
         .detail("no longer replaced, so restored")
         .fields(diff::field("minSize", &live.min_size, &min_size))
         .fields(diff::field("suspendedProcesses", &live.suspended_processes, &(&live.suspended_processes - &resumed)))
-        .fields(missing.iter().filter_map(|(key, tag)| tags::field(key, None, Some(tag))))
+        .fields(missing.iter().flat_map(|(key, tag)| tags::fields(key, None, Some(tag))))
         .fields(sizes::protection_field(group))
         .warning(uneven.then_some(
             "AZRebalance stays suspended, since it would even out the group's zones by terminating nodes undrained",

@@ -154,13 +154,17 @@ impl Settings {
     /// `after` is another group. The plan has each value that is new, and `notes` each that is gone.
     #[track_caller]
     pub fn assert_replacement_is_printed(&self, after: &Self, plan: &Value, notes: &str) {
-        let is_a_tools = |path: &str| [".aws:", "eksctl.io/", ".eksctl."].iter().any(|prefix| path.contains(prefix));
+        let is_a_tools =
+            |path: &str| [".aws:", ".eks:", "eksctl.io/", ".eksctl."].iter().any(|prefix| path.contains(prefix));
+        let is_for_discovery =
+            |path: &str| path.contains(".k8s.io/cluster-autoscaler/") && !path.contains("node-template");
         let mut changes = self.changes(after);
         changes.retain(|(path, _, new)| match (path.strip_suffix(".PropagateAtLaunch"), new) {
             // The new group's tags reach its instances, but for those that only cluster-autoscaler reads.
             (Some(tag), Value::Null) => !tag.contains("k8s.io/cluster-autoscaler/"),
             (Some(_), _) => false,
             (None, Value::Null) if is_a_tools(path) => !notes.contains("another tool knows its own resources"),
+            (None, Value::Null) if is_for_discovery(path) => !notes.contains("the pool is not autoscaled"),
             (None, Value::Null) => !notes.contains(path.rsplit('.').next().unwrap()),
             (None, new) => !fields(plan, path).any(|it| shows(path, &it["after"], new)),
         });
