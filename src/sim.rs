@@ -89,6 +89,11 @@ impl Sim {
         Self { clock, world: Arc::new(Mutex::new(World::new(clock.now(), facts.clone(), settings))) }
     }
 
+    /// Changes [`Settings::boot`] for the instances that launch from now on.
+    pub fn set_boot(&self, boot: Duration) {
+        self.world().settings.boot = boot;
+    }
+
     /// Adds to what look-ups find. Where both have an answer, `facts` wins.
     pub fn learn(&self, facts: &Facts) {
         self.world().learn(facts);

@@ -122,7 +122,7 @@ pub enum GroupWrite {
         tags: GroupTags,
         hooks: Hooks,
     },
-    Update(GroupUpdate),
+    Update(Box<GroupUpdate>),
     /// At most [`TAGS_PER_CALL`].
     PutTags(GroupTags),
     /// At most [`TAGS_PER_CALL`].
@@ -174,6 +174,12 @@ pub struct GroupUpdate {
     pub options: GroupOptions,
     /// Takes the default instance warm-up away, which is not the same as one of zero.
     pub clears_warmup: bool,
+}
+
+impl From<GroupUpdate> for GroupWrite {
+    fn from(update: GroupUpdate) -> Self {
+        Self::Update(Box::new(update))
+    }
 }
 
 /// What a [`Write`] gives back.

@@ -27,7 +27,7 @@ pub fn stop_growing(inputs: Inputs<'_>, group: &Group) -> Vec<Write> {
         Some(GroupWrite::SuspendProcesses(SUSPENDED.map(str::to_owned).into())),
         loses_warm_pool(group).then_some(GroupWrite::DeleteWarmPool),
         (group.spec.min_size > 0)
-            .then(|| GroupWrite::Update(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),
+            .then(|| GroupWrite::from(GroupUpdate { min_size: Some(0), ..GroupUpdate::default() })),
     ];
     writes
         .into_iter()

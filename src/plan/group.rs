@@ -222,7 +222,7 @@ fn writes_between(before: &GroupSpec, after: &GroupSpec) -> Vec<GroupWrite> {
             .into_iter()
             .map(GroupWrite::SuspendProcesses),
     );
-    writes.extend((update != GroupUpdate::default()).then_some(GroupWrite::Update(update)));
+    writes.extend((update != GroupUpdate::default()).then_some(GroupWrite::from(update)));
     type Call = fn(BTreeSet<String>) -> GroupWrite;
     let sets: [(_, _, _, Call); 7] = [
         (suspended_processes, &before.suspended_processes, usize::MAX, GroupWrite::ResumeProcesses),

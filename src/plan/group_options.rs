@@ -53,7 +53,7 @@ impl Options {
         let wanted = self.wanted();
         let clears_warmup = now.default_instance_warmup.is_some() && wanted.default_instance_warmup.is_none();
         let update = GroupUpdate { options: wanted.beyond(now), clears_warmup, ..GroupUpdate::default() };
-        (update != GroupUpdate::default()).then_some(GroupWrite::Update(update))
+        (update != GroupUpdate::default()).then_some(GroupWrite::from(update))
     }
 
     /// The record to store before the group is changed.

@@ -15,7 +15,7 @@ use crate::model::write::{GroupUpdate, GroupWrite};
 
 /// The write that makes a group launch `launch`.
 pub fn write(launch: &Launch, mixed: Option<&MixedInstances>) -> GroupWrite {
-    GroupWrite::Update(GroupUpdate { launch: Some((launch.clone(), mixed.cloned())), ..GroupUpdate::default() })
+    GroupWrite::from(GroupUpdate { launch: Some((launch.clone(), mixed.cloned())), ..GroupUpdate::default() })
 }
 
 /// The write that takes `group` back to the version `good`, with the mix that it has. The version of a pool that chose by

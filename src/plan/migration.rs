@@ -121,7 +121,7 @@ fn drain(pool: &Pool<'_>, old: &Group, ours: bool, managed: Option<&NodeGroup>) 
     let job = Job { foreign: !ours, ..jobs::for_pool(pool, old, Goal::Empty { at_once: width }) };
     // A group that we do not own is kept, so its sizes go as low as they can, to stop it from being scaled up again.
     let max = managed.map_or(0, |_| ScalingConfig::CLOSED.max_size);
-    let shut = GroupWrite::Update(GroupUpdate { min_size: Some(0), max_size: Some(max), ..GroupUpdate::default() });
+    let shut = GroupWrite::from(GroupUpdate { min_size: Some(0), max_size: Some(max), ..GroupUpdate::default() });
     let in_eks = managed.and_then(|it| node_group::close(pool.inputs, it));
     let closing = [to_old(shut)].into_iter().chain(in_eks).chain([to_old(Before::erase())]).filter(|_| !ours);
     let scope = pool.inputs.scope;

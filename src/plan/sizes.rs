@@ -49,7 +49,7 @@ pub fn growth(pool: &Pool<'_>, group: &Group) -> Option<Growth> {
     };
     let expired = Override { sizes: pool.sizes, until: pool.inputs.now, file: vec![pool.sizes] };
     let notice = (override_in_force(pool).is_none() && pool.inputs.options.scale.is_none()).then(|| expired.write());
-    let writes = notice.into_iter().chain([GroupWrite::Update(update)]).map(|write| pool.group_write(write));
+    let writes = notice.into_iter().chain([GroupWrite::from(update)]).map(|write| pool.group_write(write));
     let record = (grown == pool.sizes).then(|| record::sizes(pool)).flatten();
     // A node that launched into a subnet which the file drops would keep its zone from being removed.
     let must_wait = pool.inputs.options.scale.is_none() && !group.spec.subnets.is_subset(&pool.desired.group.subnets);
@@ -127,7 +127,7 @@ pub fn scale(pool: &Pool<'_>, scale: Scale) -> Result<Vec<Step>, Diagnostic> {
         Some((job, excess)) => Some(shrink(pool, group, job, excess).origin(Origin::Unapplied)),
         None => {
             let update = GroupUpdate { min_size: Some(min_size), max_size: Some(max_size), ..GroupUpdate::default() };
-            lowered.writes([pool.group_write(GroupWrite::Update(update))]).writes(record::sizes(pool)).if_needed()
+            lowered.writes([pool.group_write(GroupWrite::from(update))]).writes(record::sizes(pool)).if_needed()
         }
     };
     let first = step(Phase::Groups)

@@ -30,7 +30,7 @@ pub fn set_max(turn: &mut Turn<'_>, max_size: u32) {
     turn.memory.own_sizes.get_or_insert((spec.min_size, spec.max_size));
     turn.memory.written.max_size = Some((max_size, turn.snapshot.now));
     let update = GroupUpdate { max_size: Some(max_size), ..GroupUpdate::default() };
-    turn.actions.push(Action::Group(GroupWrite::Update(update)));
+    turn.actions.push(Action::Group(GroupWrite::from(update)));
 }
 
 /// Raises the maximum if that is what keeps the group from launching the `owed` instances.

@@ -95,7 +95,7 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
     if !sized {
         if protect(turn) {
             let update = GroupUpdate { min_size: Some(min_size), max_size: Some(max_size), ..GroupUpdate::default() };
-            turn.actions.push(Action::Group(GroupWrite::Update(update)));
+            turn.actions.push(Action::Group(GroupWrite::from(update)));
             turn.wait(Wait::NewSizes);
         }
         return Ok(false);

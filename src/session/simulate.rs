@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -179,6 +180,8 @@ async fn described(base: Option<&Config>, config: &Config, clock: Clock, setting
     let sim = Sim::new(clock, &facts, settings);
     if let Some(base) = base {
         sim.learn(&desired::assumed_facts(base));
+        // The base is the past, which no timeout of its own may fail.
+        sim.set_boot(Duration::ZERO);
         let options = Options { simulated: true, ..Options::default() };
         let mut run =
             Simulated { config: base, commit: None, shows_objects: true }.open(sim.clone(), &options, clock).await?;
@@ -188,6 +191,7 @@ async fn described(base: Option<&Config>, config: &Config, clock: Clock, setting
             return Err(problems.into());
         }
         sim.settle();
+        sim.set_boot(settings.boot);
         sim.add_sample_pods();
         sim.learn(&facts);
     }

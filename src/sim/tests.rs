@@ -44,7 +44,7 @@ fn cordon() -> NodePatch {
 }
 
 fn sizes(min: u32, max: u32) -> GroupWrite {
-    GroupWrite::Update(GroupUpdate { min_size: Some(min), max_size: Some(max), ..GroupUpdate::default() })
+    GroupWrite::from(GroupUpdate { min_size: Some(min), max_size: Some(max), ..GroupUpdate::default() })
 }
 
 async fn read(sim: &Sim) -> Group {
@@ -177,7 +177,7 @@ async fn zones_are_rebalanced_unless_that_is_suspended() {
             write(&sim, &group, GroupWrite::SuspendProcesses(["AZRebalance".into()].into())).await.unwrap();
         }
         let update = GroupUpdate { subnets: Some(["subnet-a".into()].into()), ..GroupUpdate::default() };
-        write(&sim, &group, GroupWrite::Update(update)).await.unwrap();
+        write(&sim, &group, GroupWrite::from(update)).await.unwrap();
         wait(900).await;
         assert_eq!((sim.violations().len(), ready(&sim, &group)), (violations, 3));
     }
@@ -287,7 +287,7 @@ async fn a_copy_keeps_its_budgets_slack_and_launches_nodes_like_the_old_ones() {
     let version = TemplateWrite::AddVersion { description: stamp.describe(&data), data };
     assert_eq!(sim.write(&Write::Template("web".into(), version)).await.unwrap(), Written::Version(2));
     let launch = Some((Launch { template: "web".into(), version: VersionRef::Latest }, None));
-    write(&sim, &group, GroupWrite::Update(GroupUpdate { launch, ..GroupUpdate::default() })).await.unwrap();
+    write(&sim, &group, GroupWrite::from(GroupUpdate { launch, ..GroupUpdate::default() })).await.unwrap();
     write(&sim, &group, GroupWrite::EnterStandby(instance)).await.unwrap();
     wait(90).await;
     let new = sim.nodes_of(&group).pop().unwrap();

@@ -407,10 +407,10 @@ pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) 
         change(
             cloud,
             seed,
-            GroupWrite::Update(GroupUpdate { launch: Some((launch(seed, "web", 1), mix.clone())), ..nothing() }),
+            GroupWrite::from(GroupUpdate { launch: Some((launch(seed, "web", 1), mix.clone())), ..nothing() }),
         )
         .await;
-        let group = change(cloud, seed, GroupWrite::Update(GroupUpdate { max_size: Some(9), ..nothing() })).await;
+        let group = change(cloud, seed, GroupWrite::from(GroupUpdate { max_size: Some(9), ..nothing() })).await;
         assert_eq!(group.spec, GroupSpec { mixed_instances: mix, max_size: 9, ..plain_spec(seed) });
     }
     let subnets = set(&[&seed.subnets[0]]);
@@ -421,7 +421,7 @@ pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) 
             max_instance_lifetime: Some(lifetime.unwrap_or(0)),
             ..nothing()
         };
-        let spec = change(cloud, seed, GroupWrite::Update(update)).await.spec;
+        let spec = change(cloud, seed, GroupWrite::from(update)).await.spec;
         assert_eq!((&spec.subnets, spec.capacity_rebalance, spec.max_instance_lifetime), (&subnets, on, lifetime));
     }
     for checks in [set(&["EBS", "ELB"]), set(&[])] {
@@ -431,9 +431,9 @@ pub async fn a_group_is_updated_field_by_field(cloud: &impl Cloud, seed: &Seed) 
             termination_policies: Some(vec!["OldestInstance".to_owned(), "Default".to_owned()]),
             default_instance_warmup: Some(0),
         };
-        change(cloud, seed, GroupWrite::Update(GroupUpdate { options: options.clone(), ..nothing() })).await;
+        change(cloud, seed, GroupWrite::from(GroupUpdate { options: options.clone(), ..nothing() })).await;
         let other = GroupUpdate { capacity_rebalance: Some(false), ..nothing() };
-        assert_eq!(change(cloud, seed, GroupWrite::Update(other)).await.options, options);
+        assert_eq!(change(cloud, seed, GroupWrite::from(other)).await.options, options);
     }
     let tags = GroupTags::from([("team".to_owned(), GroupTag::propagated("web"))]);
     change(cloud, seed, GroupWrite::PutTags(tags.clone())).await;
@@ -492,7 +492,7 @@ pub async fn a_warm_pool_is_replaced_whole(cloud: &impl Cloud, seed: &Seed) {
 
 pub async fn a_group_with_instances_is_not_deleted(cloud: &impl Cloud, seed: &Seed) {
     populate(cloud, seed).await;
-    settle(cloud, seed, GroupWrite::Update(GroupUpdate { min_size: Some(1), ..GroupUpdate::default() })).await;
+    settle(cloud, seed, GroupWrite::from(GroupUpdate { min_size: Some(1), ..GroupUpdate::default() })).await;
     let error = send(cloud, seed, &Write::Group(seed.name("web").into(), GroupWrite::Delete)).await.unwrap_err();
     assert_eq!((error.kind, error.action.as_str()), (ErrorKind::Refused, "autoscaling:DeleteAutoScalingGroup"));
     assert!(!cloud.groups(&Select::Named(seed.names(&["web"]))).await.unwrap()[0].deleting);

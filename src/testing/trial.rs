@@ -170,7 +170,7 @@ impl Sim {
             };
             let launch = Launch { template: group.to_string(), version: VersionRef::Number(number) };
             let update = GroupUpdate { launch: Some((launch.clone(), None)), ..GroupUpdate::default() };
-            world.write_group(group, &GroupWrite::Update(update)).unwrap();
+            world.write_group(group, &GroupWrite::from(update)).unwrap();
             launch
         })
     }

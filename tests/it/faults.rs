@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::permissions::adapter;
+use crate::permissions::node_groups::{add_node_group, node_group, replacing};
 use crate::recovery::changed_pool;
 use crate::support::cluster::{APPLY, Cluster};
 use crate::support::configs::{GROUP, ROLE, file, full_pool, patched, pool};
@@ -20,8 +21,14 @@ use crate::support::site::{self, Site, web};
 use crate::support::state::State;
 use crate::support::workspace::{Outcome, Running};
 
-const ROLLOUT_WRITES: [&str; 4] =
-    ["EnterStandby", "ExitStandby", "SetInstanceProtection", "TerminateInstanceInAutoScalingGroup"];
+/// The writes of rollouts and moves, which have tests of their own.
+const ROLLOUT_WRITES: [&str; 5] = [
+    "EnterStandby",
+    "ExitStandby",
+    "SetInstanceProtection",
+    "TerminateInstanceInAutoScalingGroup",
+    "UpdateNodegroupConfig",
+];
 
 fn html(status: u16) -> Reply {
     (status, "<html><body><h1>Please sign in, or try later</h1></body></html>".to_owned())
@@ -86,7 +93,9 @@ fn life(faults: Vec<Fault>) -> (Vec<(State, Value)>, BTreeSet<String>) {
     states.push(apply(file([pool("base", 1, 1), patched(changed_pool(), fewer)])));
 
     let restored = patched(full_pool(0), json!({"autoScalingGroup": {"maxSize": 9}}));
-    states.push(apply(file([pool("base", 1, 1), restored])));
+    states.push(apply(file([pool("base", 1, 1), restored.clone()])));
+    let renamed = patched(restored, json!({"name": "api", "autoScalingGroup": {"name": GROUP}}));
+    states.push(apply(file([pool("base", 1, 1), renamed])));
     states.push(apply(file([pool("base", 1, 1)])));
     states.push(step(&["release", "--all", "--yes"]));
     (states, cluster.aws.take_writes().into_iter().map(|write| write.action).collect())
@@ -147,6 +156,17 @@ fn a_rollout_whose_writes_lose_their_replies_moves_each_instance_once() {
         assert_eq!(run.stderr.matches("is terminated").count(), ended.len(), "{run}");
         site.assert_settled();
     }
+}
+
+#[test]
+fn a_managed_node_group_is_closed_though_every_request_and_reply_is_lost_once() {
+    let cluster = Cluster::new(&replacing(0, &json!({"nodeGroup": "web"})));
+    add_node_group(&cluster, "web", 0);
+    let endpoint = proxy::serve(&cluster.aws, in_turn(vec![Fault::DropRequest, Fault::DropReply]));
+    run_at(&cluster, &endpoint, &APPLY).exits(0);
+    let closed = json!({"minSize": 0, "maxSize": 1, "desiredSize": 0});
+    assert_eq!(node_group(&cluster, "DescribeNodegroup")["scalingConfig"], closed);
+    cluster.assert_converged();
 }
 
 /// Applies a new instance type, with the first `times` attempts to add its template version meeting `fault`.

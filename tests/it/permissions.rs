@@ -2,7 +2,7 @@
 
 mod adopted;
 mod ipv6;
-mod node_groups;
+pub mod node_groups;
 mod partitions;
 mod size;
 
@@ -68,7 +68,9 @@ fn actions(policy: &Value) -> BTreeSet<String> {
 /// A file that asks for everything that a policy is tailored to.
 fn widest() -> Value {
     let web = patched(full_pool(0), json!({"rollout": {"onDrainTimeout": "Force"}}));
-    file([web, patched(pool("unbounded", 0, 1), json!({"replaces": {"nodeGroup": "old"}}))])
+    let mixed = json!({"instanceRequirements": {"vCpuCount": {"min": 2}, "memoryMiB": {"min": 4096}}});
+    let heir = json!({"replaces": {"nodeGroup": "old"}, "autoScalingGroup": {"mixedInstances": mixed}});
+    file([web, patched(pool("unbounded", 0, 1), heir)])
 }
 
 /// What `pattern` captures in an adapter's code, without its tests.

@@ -93,3 +93,9 @@ fn a_base_revision_stands_in_for_the_cloud() {
     let of_new_file = workspace.run(&["plan", "-f", "new.yaml", "--base", "HEAD", "-o", "json"]).exits(0).changes();
     assert!(!of_new_file.is_empty() && of_new_file.iter().all(|change| change["action"] == "create"));
 }
+
+#[test]
+fn a_boot_that_outlasts_the_ready_timeout_fails_the_change_and_not_the_base() {
+    let rehearsal = against_before("rehearse", AFTER, &["--boot", "2h"]);
+    assert!(rehearsal.stdout.contains("m6i.large → m7i.large"), "{}", rehearsal.stderr);
+}

@@ -12,7 +12,7 @@ use crate::ports::{CloudRead, CloudWrite, ErrorKind, Groups, Select};
 use crate::testing::contract::set;
 
 fn update() -> Write {
-    Write::Group("web".into(), GroupWrite::Update(GroupUpdate { max_size: Some(3), ..GroupUpdate::default() }))
+    Write::Group("web".into(), GroupWrite::from(GroupUpdate { max_size: Some(3), ..GroupUpdate::default() }))
 }
 
 /// Failures that pass: how each ends when it does not, what was waited for, and for how many seconds.

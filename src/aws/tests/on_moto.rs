@@ -67,7 +67,7 @@ async fn no_request_holds_a_desired_capacity_or_forces_a_group_away() {
     let (aws, seed, moto) = start();
     populate(&aws, &seed).await;
     let resize = GroupUpdate { min_size: Some(0), max_size: Some(2), ..GroupUpdate::default() };
-    aws.write(&to_web(GroupWrite::Update(resize))).await.unwrap();
+    aws.write(&to_web(GroupWrite::from(resize))).await.unwrap();
     aws.write(&to_web(GroupWrite::Delete)).await.unwrap();
     let sent: String = moto.take_writes().iter().map(|call| call.params.to_string()).collect();
     assert!(sent.contains("MaxSize") && !sent.contains("DesiredCapacity") && !sent.contains("ForceDelete"), "{sent}");

@@ -38,7 +38,7 @@ pub(super) async fn settle(cloud: &impl Cloud, seed: &Seed, write: GroupWrite) -
 }
 
 fn sizes(min: u32, max: u32) -> GroupWrite {
-    GroupWrite::Update(GroupUpdate { min_size: Some(min), max_size: Some(max), ..GroupUpdate::default() })
+    GroupWrite::from(GroupUpdate { min_size: Some(min), max_size: Some(max), ..GroupUpdate::default() })
 }
 
 fn in_state(group: &Group, state: Lifecycle) -> Vec<InstanceId> {

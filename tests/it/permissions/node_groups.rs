@@ -10,7 +10,7 @@ use crate::support::moto::{ACCOUNT, SUBNETS};
 use crate::support::site::Site;
 
 /// Returns the name of its Auto Scaling group.
-fn add_node_group(cluster: &Cluster, name: &str, size: u32) -> String {
+pub fn add_node_group(cluster: &Cluster, name: &str, size: u32) -> String {
     let request = json!({
         "clusterName": "prod", "nodegroupName": name, "subnets": [SUBNETS[0]],
         "nodeRole": format!("arn:aws:iam::{ACCOUNT}:role/eks-nodes"),
@@ -20,11 +20,11 @@ fn add_node_group(cluster: &Cluster, name: &str, size: u32) -> String {
     made["nodegroup"]["resources"]["autoScalingGroups"][0]["name"].as_str().unwrap().to_owned()
 }
 
-fn node_group(cluster: &Cluster, operation: &str) -> Value {
+pub fn node_group(cluster: &Cluster, operation: &str) -> Value {
     cluster.aws.call("eks", operation, json!({"clusterName": "prod", "nodegroupName": "web"}))["nodegroup"].take()
 }
 
-fn replacing(size: u32, replaces: &Value) -> Value {
+pub fn replacing(size: u32, replaces: &Value) -> Value {
     file([patched(pool("next", size, 2), json!({"replaces": replaces}))])
 }
 

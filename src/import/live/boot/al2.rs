@@ -156,7 +156,7 @@ fn check_before(statement: &Statement) -> Read<()> {
     let next = statement.words.iter().skip(1).map(Some).chain([None]);
     for (word, next) in statement.words.iter().zip(next) {
         let ends_early = match *word {
-            "exit" => !next.and_then(|code| code.parse::<u8>().ok()).is_some_and(|code| code > 0),
+            "exit" => next.and_then(|code| code.parse::<u8>().ok()).is_none_or(|code| code == 0),
             "exec" => !statement.text.split("exec").skip(1).all(is_redirection),
             "trap" | "reboot" | "shutdown" => true,
             _ => false,

@@ -8,7 +8,7 @@ use super::pools::Choice;
 use crate::model::ids::GroupName;
 use crate::model::live::Launch;
 use crate::model::marks::{FAILED, PAUSED};
-use crate::model::write::{GroupUpdate, GroupWrite};
+use crate::model::write::GroupWrite;
 use crate::run::tests::file::OLD;
 use crate::run::tests::site::group;
 use crate::sim::Sim;
@@ -48,7 +48,7 @@ impl Stops {
         let shows = |since: &Timestamp| at.duration_since(*since) > SignedDuration::from_secs(self.lag + UNDER_WAY);
         let goes_on = match write {
             GroupWrite::EnterStandby(_) => !self.resends,
-            GroupWrite::Update(GroupUpdate { launch: Some((launch, _)), .. }) => {
+            GroupWrite::Update(update) if let Some((launch, _)) = &update.launch => {
                 let is_later = self.launched.get(name).is_none_or(|before| before < launch);
                 is_later && sim.image_in(launch).is_some_and(|image| asked(name) == Some(&image) && image != OLD)
             }
@@ -62,7 +62,7 @@ impl Stops {
             }
         }
         match write {
-            GroupWrite::Update(GroupUpdate { launch: Some((launch, _)), .. }) => {
+            GroupWrite::Update(update) if let Some((launch, _)) = &update.launch => {
                 self.tried.extend(
                     sim.image_in(launch).filter(|image| asked(name) == Some(image)).map(|it| (name.clone(), it)),
                 );
