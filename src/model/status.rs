@@ -13,6 +13,9 @@ pub struct ClusterStatus {
     pub cluster: String,
     pub region: String,
     pub pools: Vec<PoolStatus>,
+    /// Groups that still have nodes, though a pool replaces them or they have left the file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub leaving: Vec<PoolStatus>,
     /// What could not be looked at.
     pub notices: Vec<String>,
 }
@@ -57,7 +60,7 @@ pub struct NodeStatus {
     pub template_version: Option<String>,
     /// The image that it launched from. An update in place does not change it.
     pub image: Option<String>,
-    /// `current`, `outdated`, or `unknown` for a version that poolwright did not write.
+    /// `current`, `outdated`, `leaving` with its group, or `unknown` for a version that poolwright did not write.
     pub standing: &'static str,
     /// What differs, if it is outdated.
     pub reasons: Vec<&'static str>,

@@ -4,9 +4,9 @@ use super::discovered::{self, DiscoveredGroup};
 use super::inputs::Inputs;
 use super::nodes::{self, Freshness};
 use super::pool::{self, Pool};
-use super::{safeguards, shortage};
+use super::{migration, safeguards, shortage};
 use crate::model::ids::{GroupName, PoolName};
-use crate::model::live::{Instance, Live};
+use crate::model::live::{Group, Instance, Live};
 use crate::model::marks;
 use crate::model::plan::Pending;
 use crate::model::status::{NodeStatus, PoolStatus, Size};
@@ -40,6 +40,25 @@ pub fn of_all(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
     let mut short = shortage::all(inputs);
     let all = declared.chain(found.map(|found| of_discovered(inputs, seen, &found)));
     all.map(|status| PoolStatus { shortage: short.remove(&status.pool), ..status }).collect()
+}
+
+/// The groups that are yet to be emptied, each under the pool that replaces it or that it belonged to.
+pub fn of_leaving(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
+    let pool_of = |group: &Group| {
+        let replaces_it = |pool| migration::predecessor(inputs, pool).is_some_and(|old| old.name == group.name);
+        let heir = inputs.pools.iter().find(|pool| replaces_it(pool)).map(|pool| pool.names.pool.clone());
+        heir.or_else(|| inputs.scope.pool_of(&group.plain_tags()).filter(|_| inputs.manages_pools))
+    };
+    let is_declared = |group: &Group| inputs.pools.iter().any(|pool| pool.names.group == group.name);
+    let groups = inputs.live.groups.values().filter(|group| group.running().next().is_some() && !is_declared(group));
+    groups
+        .filter_map(|group| {
+            let pool = pool_of(group).filter(|pool| inputs.options.includes(pool))?;
+            let mut status = describe(seen, &pool, &group.name, |_| Freshness::Unknown);
+            status.nodes.iter_mut().chain(&mut status.warm_instances).for_each(|node| node.standing = "leaving");
+            Some(status)
+        })
+        .collect()
 }
 
 fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &DiscoveredGroup<'_>) -> PoolStatus {

@@ -10,12 +10,12 @@ use crate::model::words;
 
 pub fn text(status: &ClusterStatus) -> String {
     let mut out = format!("{BOLD}{} ({}){BOLD:#}\n\n", escape::line(&status.cluster), escape::line(&status.region));
-    for pool in &status.pools {
+    for (pool, summary) in summarised(status) {
         let _ = writeln!(
             out,
             "{BOLD}{}{BOLD:#}: {}\n{}",
             escape::line(pool.pool.as_str()),
-            escape::line(&summary(pool)),
+            escape::line(&summary),
             table(pool).text()
         );
     }
@@ -27,12 +27,12 @@ pub fn text(status: &ClusterStatus) -> String {
 
 pub fn markdown(status: &ClusterStatus) -> String {
     let mut out = format!("## {} ({})\n\n", escape::prose(&status.cluster), escape::prose(&status.region));
-    for pool in &status.pools {
+    for (pool, summary) in summarised(status) {
         let _ = writeln!(
             out,
             "### {}\n\n{}\n\n{}",
             escape::code(pool.pool.as_str()),
-            escape::prose(&summary(pool)),
+            escape::prose(&summary),
             table(pool).markdown()
         );
     }
@@ -40,6 +40,11 @@ pub fn markdown(status: &ClusterStatus) -> String {
         let _ = writeln!(out, "- Note: {}", escape::prose(notice));
     }
     out
+}
+
+fn summarised(status: &ClusterStatus) -> impl Iterator<Item = (&PoolStatus, String)> {
+    let leaving = status.leaving.iter().map(|pool| (pool, format!("{}; to be emptied", summary(pool))));
+    status.pools.iter().map(|pool| (pool, summary(pool))).chain(leaving)
 }
 
 fn summary(pool: &PoolStatus) -> String {

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
+use crate::permissions::node_groups::add_node_group;
 use crate::support::cluster::{Cluster, tag};
 use crate::support::configs::{GROUP, file, patched, pool};
 use crate::support::moto::{ACCOUNT, CLUSTER, REGION, SUBNETS};
@@ -103,4 +104,20 @@ fn the_adoption_plan_shows_old_and_new_of_a_template_or_a_configuration_and_no_s
     }
     cluster.aws.deny("DescribeLaunchConfigurations");
     cluster.run(&["plan"]).exits(0).prints("launch configuration old could not be read");
+}
+
+#[test]
+fn status_lists_a_group_that_is_replaced_or_has_left_the_file_while_it_has_nodes() {
+    let cluster = Cluster::applied(&file([pool("web", 2, 2), pool("batch", 1, 1), pool("idle", 0, 1)]));
+    assert_eq!(cluster.run(&["status", "-o", "json"]).exits(0).json().get("leaving"), None);
+
+    let managed = add_node_group(&cluster, "old", 1);
+    let heir = |name, old| patched(pool(name, 1, 2), json!({"replaces": old}));
+    cluster.configure(&file([heir("api", json!("web")), heir("next", json!({"nodeGroup": "old"}))]));
+    let status = cluster.run(&["status", "-o", "json"]).exits(0).json();
+    let row = |it: &Value| json!([it["pool"], it["group"], it["nodes"].as_array().unwrap().len()]);
+    let leaving = Value::from_iter(status["leaving"].as_array().unwrap().iter().map(row));
+    assert_eq!(leaving, json!([["next", managed, 1], ["batch", "prod-batch", 1], ["api", GROUP, 2]]));
+    let one = cluster.run(&["status", "--pool", "api"]).exits(0).prints("max 2); to be emptied");
+    assert!(!one.stdout.contains("batch"), "{one}");
 }

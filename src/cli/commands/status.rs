@@ -53,6 +53,7 @@ async fn read(session: &mut Session) -> Result<ClusterStatus> {
         cluster: observed.scope.cluster.clone(),
         region: observed.scope.region.clone(),
         pools: observed.with_inputs(None, &session.options, |inputs| status::of_all(inputs, seen)),
+        leaving: observed.with_inputs(None, &session.options, |inputs| status::of_leaving(inputs, seen)),
         notices,
     })
 }
