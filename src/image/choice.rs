@@ -12,8 +12,9 @@ use crate::desired::context::Context;
 use crate::diagnostic::Diagnostic;
 use crate::model::desired::PoolNames;
 use crate::model::facts::Facts;
+use crate::model::fingerprint::{Stamp, key_of};
 use crate::model::image::{ALIAS, ImageChoice, ImageOrigin, is_image_id};
-use crate::model::live::{Live, Version};
+use crate::model::live::{Group, Live, Version};
 use crate::model::{digest, marks};
 
 const SOURCE_DIGITS: usize = 12;
@@ -164,7 +165,22 @@ fn versions<'a>(live: &'a Live, names: &PoolNames) -> impl Iterator<Item = &'a V
             && in_use.is_some_and(|it| it.template == version.template && it.number < version.number)
     };
     let ahead = running.filter(is_ahead).max_by_key(|version| version.number);
-    ahead.into_iter().chain(in_use).chain(newest_first)
+    // The newest version for earlier image settings may be one whose canary failed.
+    let is_ours = in_use.is_some_and(|it| it.stamp.is_some());
+    let proven = group.filter(|_| is_ours).map(|group| {
+        let all = newest_first.clone();
+        all.filter(move |version| has_run(live, group, version))
+    });
+    ahead.into_iter().chain(in_use).chain(proven.into_iter().flatten()).chain(newest_first)
+}
+
+/// Whether a node runs `version`, or the whole pool once did.
+fn has_run(live: &Live, group: &Group, version: &Version) -> bool {
+    let earlier = live.templates.get(&version.template).and_then(|it| it.tags.get(marks::EARLIER));
+    let key = |stamp: &Stamp| key_of(&stamp.fingerprint, group.spec.mixed_instances.as_ref());
+    let launch = version.launch();
+    group.running().any(|instance| instance.launch.as_ref() == Some(&launch))
+        || earlier.zip(version.stamp.as_ref()).is_some_and(|(keys, stamp)| keys.contains(&key(stamp)))
 }
 
 /// The image that the pool was last given, and any that it had under the file's image settings, as after a revert.

@@ -2,12 +2,15 @@
 //!
 //! This is a stored format: a change to any digest here would replace users' nodes on an upgrade.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
 
 use super::digest;
-use super::spec::TemplateData;
+use super::spec::{MixedInstances, TemplateData};
+
+const KEY_DIGITS: usize = 16;
 
 /// One of the things that a running node cannot change without being replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -148,6 +151,12 @@ impl Stamp {
             boot_keys: field("boot=").unwrap_or_default().to_owned(),
         })
     }
+}
+
+/// A key for a kind of node, by which the records on a group and its template name it.
+pub fn key_of(fingerprint: &Fingerprint, mixed: Option<&MixedInstances>) -> String {
+    let types = mixed.map(|mixed| BTreeSet::from_iter(&mixed.instance_types));
+    digest::of_value(&(fingerprint, types), KEY_DIGITS)
 }
 
 #[cfg(test)]

@@ -1,13 +1,9 @@
 //! Whether an instance is what the file describes.
 
-use std::collections::BTreeSet;
-
 use super::inputs::Inputs;
 use crate::model::desired::DesiredPool;
-use crate::model::digest;
-use crate::model::fingerprint::{Fingerprint, Input};
+use crate::model::fingerprint::{Input, key_of};
 use crate::model::live::{Instance, Live, Version};
-use crate::model::spec::MixedInstances;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Freshness {
@@ -57,14 +53,7 @@ pub fn freshness(live: &Live, desired: &DesiredPool, instance: &Instance) -> Fre
     }
 }
 
-const KEY_DIGITS: usize = 16;
-
 /// A key for the node configuration that the file asks for, independent of template version numbers.
 pub fn nodes_key(desired: &DesiredPool) -> String {
     key_of(&desired.stamp.fingerprint, desired.group.mixed_instances.as_ref())
-}
-
-pub fn key_of(fingerprint: &Fingerprint, mixed: Option<&MixedInstances>) -> String {
-    let types = mixed.map(|mixed| BTreeSet::from_iter(&mixed.instance_types));
-    digest::of_value(&(fingerprint, types), KEY_DIGITS)
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::interrupted;
-use crate::model::fingerprint::Input;
+use crate::model::fingerprint::{Input, key_of};
 use crate::model::ids::InstanceId;
 use crate::model::job::Rollback;
 use crate::model::live::{Group, Instance, Launch, Lifecycle, Version, VersionRef};
 use crate::model::marks::{self, RolloutMark};
 use crate::model::policy::Strategy;
 use crate::plan::launch;
-use crate::plan::nodes::{self, Freshness, key_of, nodes_key};
+use crate::plan::nodes::{self, Freshness, nodes_key};
 use crate::plan::pool::Pool;
 use crate::plan::version::{self, Target};
 

@@ -1,6 +1,6 @@
 //! Images that move while the file stays the same, and nodes that are updated in place.
 
-use super::file::{PUBLISHED, Pool, WARM, pool};
+use super::file::{NEW, PUBLISHED, Pool, SILENT, WARM, pool};
 use super::site::{Site, group, reasons, wait};
 use crate::model::cluster::NodePatch;
 use crate::model::facts::Image;
@@ -121,4 +121,16 @@ async fn an_update_that_never_ends_stops_the_rollout_and_is_named() {
     assert_eq!(report.outcome, Outcome::Stopped);
     assert!(reasons(&report).contains(&format!("{node} to be uncordoned")), "{}", reasons(&report));
     assert!(nodes(&site).contains(&node));
+}
+
+#[tokio::test(start_paused = true)]
+async fn image_settings_that_come_back_get_the_image_that_ran_and_not_one_that_failed() {
+    let (first, other) =
+        (pool("web", 2, 4).on(PUBLISHED), pool("web", 2, 4).on(NEW).with("image: {family: Bottlerocket}"));
+    let site = Site::busy(std::slice::from_ref(&first)).await;
+    let ran = site.images("web");
+    assert_eq!(site.apply(&[first.on(SILENT)]).await.outcome, Outcome::Stopped);
+    site.converge(&[other]).await;
+    site.converge(&[first]).await;
+    assert_eq!(site.images("web"), ran);
 }
