@@ -1,4 +1,4 @@
-"""The ports' contract, `src/testing/contract.rs`: the very tests that run against moto and the simulator."""
+"""The ports' contract, `src/testing/contract`: the very tests that run against moto and the simulator."""
 
 import json
 import os
