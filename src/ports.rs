@@ -12,7 +12,7 @@ mod progress;
 pub use self::clock::Clock;
 pub use self::cloud::{Cloud, CloudRead, CloudWrite};
 pub use self::cluster::{Cluster, ClusterRead, ClusterWrite, Tokens};
-pub use self::error::{Error, ErrorKind, GOOGLE_SIGN_IN, Result};
+pub use self::error::{Error, ErrorKind, GOOGLE_SIGN_IN, Result, if_allowed};
 pub use self::groups::{AutoScaling, Groups, Select};
 pub use self::identity::{Eks, Iam};
 pub use self::lookups::{Launching, Lookups};

@@ -103,17 +103,10 @@ fn instance_type(name: &str) -> InstanceType {
 /// The smallest type that `search` could find, under a name that it allows.
 fn least_type(TypeSearch { requirements: required, arch }: &TypeSearch) -> (String, InstanceType) {
     let usual = instance_type("");
-    let least = |min: u32, usual: u32| if min > 0 { min } else { usual };
-    let vcpus = least(required.v_cpu_count.least().0, usual.vcpus);
-    let memory = least(required.memory_mib.least().0, vcpus.saturating_mul(2048));
+    let InstanceType { vcpus, memory_mib, nvidia_gpus, neuron_devices, .. } = requirements::least(required);
+    let vcpus = if vcpus > 0 { vcpus } else { usual.vcpus };
+    let memory_mib = if memory_mib > 0 { memory_mib } else { vcpus.saturating_mul(2048).into() };
     let pattern = required.allowed_instance_types.first().map_or("any.*", String::as_str);
-    let known = InstanceType {
-        arch: arch.clone(),
-        vcpus,
-        memory_mib: memory.into(),
-        nvidia_gpus: requirements::least_accelerators(required, Variant::Nvidia),
-        neuron_devices: requirements::least_accelerators(required, Variant::Neuron),
-        ..usual
-    };
-    (pattern.replace('*', &format!("{vcpus}vcpu-{memory}mib")), known)
+    let known = InstanceType { arch: arch.clone(), vcpus, memory_mib, nvidia_gpus, neuron_devices, ..usual };
+    (pattern.replace('*', &format!("{vcpus}vcpu-{memory_mib}mib")), known)
 }

@@ -1,7 +1,7 @@
 //! What a pool's next node registers with, so that a rollout can tell whether pods would fit on it.
 
 use crate::autoscaler::node_template;
-use crate::config::file::{Pool, Variant, spelling};
+use crate::config::file::{Pool, spelling};
 use crate::image::{architecture, requirements};
 use crate::model::facts::{Facts, InstanceType};
 use crate::model::labels::{Resources, Taint};
@@ -55,13 +55,5 @@ pub fn of(pool: &Pool, facts: &Facts) -> NodeShape {
 
 /// The size that every type of a pool with instance requirements has, if they give one.
 fn least_required(pool: &Pool) -> Option<InstanceType> {
-    let required = pool.requirements()?;
-    let least = InstanceType {
-        vcpus: required.v_cpu_count.least().0,
-        memory_mib: required.memory_mib.least().0.into(),
-        nvidia_gpus: requirements::least_accelerators(required, Variant::Nvidia),
-        neuron_devices: requirements::least_accelerators(required, Variant::Neuron),
-        ..InstanceType::default()
-    };
-    (least.vcpus > 0 && least.memory_mib > 0).then_some(least)
+    pool.requirements().map(requirements::least).filter(|least| least.vcpus > 0 && least.memory_mib > 0)
 }

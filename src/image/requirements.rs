@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::architecture::{self, AWS, accelerator_by_name};
 use crate::config::file::{File, Pool, Variant};
 use crate::desired::zones;
-use crate::model::facts::{Facts, TypeSearch};
+use crate::model::facts::{Facts, InstanceType, TypeSearch};
 use crate::model::ids::GroupName;
 use crate::model::live::Live;
 use crate::model::spec::InstanceRequirements;
@@ -49,6 +49,17 @@ pub fn least_accelerators(required: &InstanceRequirements, kind: Variant) -> u32
     let allowed = &required.allowed_instance_types;
     let all_have = asks_for_accelerators(required) || allowed.iter().all(|it| accelerator_by_name(it) == Some(kind));
     if accelerator(required) == Some(kind) && all_have { required.accelerator_count.least().0.max(1) } else { 0 }
+}
+
+/// The sizes and accelerators that every matching type has at least.
+pub fn least(required: &InstanceRequirements) -> InstanceType {
+    InstanceType {
+        vcpus: required.v_cpu_count.least().0,
+        memory_mib: required.memory_mib.least().0.into(),
+        nvidia_gpus: least_accelerators(required, Variant::Nvidia),
+        neuron_devices: least_accelerators(required, Variant::Neuron),
+        ..InstanceType::default()
+    }
 }
 
 /// The question to EC2 that lists the pool's types.

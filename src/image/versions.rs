@@ -83,7 +83,7 @@ fn check_published(pool: &Pool, node: u32, section: &mut Section) {
     section.error("image.family", format!("{family} has no image for Kubernetes 1.{node}"), hint);
 }
 
-fn minor(version: &str) -> Option<u32> {
+pub fn minor(version: &str) -> Option<u32> {
     version.strip_prefix("1.")?.split('.').next()?.parse().ok()
 }
 

@@ -79,6 +79,11 @@ impl Draft {
         Value::Object(item.keys)
     }
 
+    /// For an item that has nothing to say.
+    pub fn into_keys(self) -> Value {
+        Value::Object(self.keys)
+    }
+
     pub fn add_pool(&mut self, mut pool: Self) {
         pool.require("name", "the pool's name");
         if pool.get("autoscaling.clusterAutoscaler.enabled") == Some(&json!(true)) {

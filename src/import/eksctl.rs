@@ -22,10 +22,12 @@ use self::autoscaler::Autoscaler;
 use self::network::Network;
 use super::draft::{Draft, text};
 use super::input::{Input, Renames, get, switch};
+use super::live::boot::DRAINED_BY;
 use super::live::image::{Published, published};
-use crate::image::versions::may_join;
+use crate::image::versions::{may_join, minor};
 use crate::model::ids::GroupName;
 use crate::model::live::Group;
+use crate::model::marks::EKS_NODE_GROUP;
 
 pub const POOL_LISTS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
 /// What each pool may get a copy of.
@@ -57,7 +59,7 @@ pub struct Running {
 
 impl Running {
     fn group(&self, name: &str, managed: bool) -> Option<&Group> {
-        let is_it = |group: &&Group| match group.tag("eks:nodegroup-name") {
+        let is_it = |group: &&Group| match group.tag(EKS_NODE_GROUP) {
             Some(tagged) => managed && tagged == name,
             None => !managed && group.tag("alpha.eksctl.io/nodegroup-name") == Some(name),
         };
@@ -196,10 +198,6 @@ fn version(input: &mut Input, nodes: Option<String>, plane: Option<&str>, file: 
     minor(version?)
 }
 
-fn minor(version: &str) -> Option<u32> {
-    version.strip_prefix("1.")?.split('.').next()?.parse().ok()
-}
-
 fn changes_max_pods(input: &Input) -> bool {
     const SWITCHES: [&str; 2] = ["ENABLE_PREFIX_DELEGATION", "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"];
     let addons = input.peek("addons").and_then(Value::as_array).into_iter().flatten();
@@ -252,7 +250,7 @@ fn replaces(context: Context, pool: &mut Draft) {
 
 fn labels(group: &mut Input, pool: &mut Draft) {
     let mut labels = group.pairs("labels");
-    for key in ["alpha.eksctl.io/nodegroup-name", "eks.amazonaws.com/nodegroup"] {
+    for key in DRAINED_BY {
         if labels.remove(key).is_some() {
             pool.check(format!(
                 "the label {key} is not carried over: deleting the old group drains every node with it"

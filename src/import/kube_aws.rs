@@ -77,7 +77,7 @@ fn only_pool(input: &mut Input, is_that_old: bool) -> Option<Input> {
     input.carry(ONLY_POOL, &mut theirs);
     let is_given = ONLY_POOL.iter().any(|(_, key)| theirs.get(key).is_some());
     theirs.set("name", "workers");
-    (is_given || is_that_old).then(|| Input::new(Draft::default().absorb("workers", theirs)))
+    (is_given || is_that_old).then(|| Input::new(theirs.into_keys()))
 }
 
 /// A kube-aws cluster is not one of EKS's.

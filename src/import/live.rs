@@ -50,6 +50,13 @@ pub struct Fleet {
     pub has_lock_file: bool,
 }
 
+impl Fleet {
+    /// It has no owner, since no file describes the fleet yet.
+    fn scope(&self) -> Scope {
+        Scope { cluster: self.cluster.clone(), region: self.region.clone(), owner: String::new() }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Found {
     pub group: Group,
@@ -101,7 +108,6 @@ pub fn convert(fleet: &Fleet) -> Result<Imported, Vec<Diagnostic>> {
 }
 
 fn left_out(fleet: &Fleet, group: &Group) -> Option<&'static str> {
-    let scope = Scope { cluster: fleet.cluster.clone(), region: fleet.region.clone(), owner: String::new() };
     let is_control_plane =
         ["master", "control-plane", "apiserver"].iter().any(|it| group.tag(&format!("k8s.io/role/{it}")).is_some())
             || group.tag("Name").is_some_and(|it| it.ends_with("kube-aws-controller") || it.contains("kube-aws-etcd"));
@@ -114,7 +120,7 @@ fn left_out(fleet: &Fleet, group: &Group) -> Option<&'static str> {
         ),
         (is_control_plane, "its tags say that it runs the control plane"),
         (group.tag("k8s.io/role/bastion").is_some(), "its tags say that it runs a bastion"),
-        (scope.is_another_clusters(group), "it is tagged for another cluster"),
+        (fleet.scope().is_another_clusters(group), "it is tagged for another cluster"),
     ]
     .into_iter()
     .find_map(|(holds, why)| holds.then_some(why))

@@ -123,10 +123,21 @@ impl Scope {
         }
     }
 
-    /// The two keys by which cluster-autoscaler finds a group.
     pub fn discovery_keys(&self) -> [String; 2] {
-        [AUTOSCALER_ENABLED.to_owned(), format!("k8s.io/cluster-autoscaler/{}", self.cluster)]
+        discovery_keys(&self.cluster)
     }
+}
+
+/// How the keys of cluster-autoscaler's tags start.
+pub const AUTOSCALER_PREFIX: &str = "k8s.io/cluster-autoscaler/";
+
+/// The two keys by which the cluster-autoscaler of `cluster` finds a group.
+pub fn discovery_keys(cluster: &str) -> [String; 2] {
+    [AUTOSCALER_ENABLED.to_owned(), format!("{AUTOSCALER_PREFIX}{cluster}")]
+}
+
+pub fn is_discovery_key(cluster: &str, key: &str) -> bool {
+    discovery_keys(cluster).iter().any(|it| it == key)
 }
 
 /// The value of [`PAUSED`] that asks a running rollout to turn back.

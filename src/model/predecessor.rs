@@ -1,6 +1,6 @@
 //! Finds what a pool's `replaces` names.
 
-use super::desired::Predecessor;
+use super::desired::{PoolNames, Predecessor};
 use super::live::{Group, Live};
 use super::marks::Scope;
 use super::node_group::NodeGroup;
@@ -20,5 +20,12 @@ impl Predecessor {
             Some(group) => live.node_groups.values().find(|it| it.group.as_ref() == Some(&group.name)),
             None => live.node_groups.get(self.name()),
         }
+    }
+}
+
+impl PoolNames {
+    /// The group that the pool replaces.
+    pub fn predecessor<'a>(&self, scope: &Scope, live: &'a Live) -> Option<&'a Group> {
+        self.replaces.as_ref()?.group_in(scope, live)
     }
 }

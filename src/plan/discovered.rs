@@ -28,7 +28,7 @@ pub struct DiscoveredGroup<'a> {
 /// The discovered groups, each under the first rule that matches it. Omits groups that the file declares or replaces.
 pub fn found<'a>(inputs: Inputs<'a>) -> Vec<DiscoveredGroup<'a>> {
     let mut seen: BTreeSet<&str> = inputs.pools.iter().map(|pool| pool.names.group.as_str()).collect();
-    let replaced = inputs.pools.iter().filter_map(|it| it.names.replaces.as_ref()?.group_in(inputs.scope, inputs.live));
+    let replaced = inputs.pools.iter().filter_map(|it| it.names.predecessor(inputs.scope, inputs.live));
     seen.extend(replaced.map(|group| group.name.as_str()));
     let mut labels: BTreeSet<&str> = inputs.pools.iter().map(|pool| pool.names.pool.as_str()).collect();
     let mut found = Vec::new();

@@ -25,7 +25,7 @@ use crate::rollout::plan::jobs;
 
 /// The group that `pool` replaces.
 pub fn predecessor<'a>(inputs: Inputs<'a>, pool: &DesiredPool) -> Option<&'a Group> {
-    pool.names.replaces.as_ref()?.group_in(inputs.scope, inputs.live)
+    pool.names.predecessor(inputs.scope, inputs.live)
 }
 
 /// Maps each of our pools that is being replaced to its successor, whose steps include deleting the old pool.

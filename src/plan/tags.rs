@@ -38,7 +38,7 @@ fn we_wrote(group: &Group, key: &str) -> bool {
 
 /// Discovery tags are removed whoever wrote them, because their keys alone make cluster-autoscaler scale the group.
 fn ours_to_remove(scope: &Scope, group: &Group, key: &str) -> bool {
-    scope.discovery_keys().iter().any(|it| it == key) || we_wrote(group, key)
+    marks::is_discovery_key(&scope.cluster, key) || we_wrote(group, key)
 }
 
 /// The tags that a pool's group has once the plan is applied, apart from our records.

@@ -5,6 +5,11 @@ use crate::model::outcome::Status;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// For a read that a run can do without: one that is denied finds nothing.
+pub fn if_allowed<T: Default>(read: Result<T>) -> Result<T> {
+    read.or_else(|error| if error.kind == ErrorKind::Denied { Ok(T::default()) } else { Err(error) })
+}
+
 /// How the action of a call to the Kubernetes API starts.
 const KUBERNETES: &str = "Kubernetes ";
 

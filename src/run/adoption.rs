@@ -9,7 +9,7 @@ use crate::import;
 use crate::model::facts::Facts;
 use crate::model::live::{BootKeys, Live};
 use crate::plan::Options;
-use crate::ports::{CloudRead, ErrorKind, Result};
+use crate::ports::{CloudRead, Result, if_allowed};
 
 /// Makes no call unless one of the file's groups is on a launch configuration.
 pub async fn observe(
@@ -24,11 +24,8 @@ pub async fn observe(
         chosen.filter_map(|pool| Some((pool, live.groups.get(&file.group_name(pool).into())?))).collect();
     let names = chosen.iter().filter_map(|(_, group)| group.launch_configuration.clone());
     let read = each(names, |name: String| async move {
-        match cloud.auto_scaling().launch_configuration(&name).await {
-            // The plan then says that it has nothing to compare with.
-            Err(error) if error.kind == ErrorKind::Denied => Ok(None),
-            read => read,
-        }
+        // If it is denied, the plan says that it has nothing to compare with.
+        if_allowed(cloud.auto_scaling().launch_configuration(&name).await)
     });
     live.launch_configurations.extend(read.await?.into_iter().filter_map(|(name, data)| Some((name, data?))));
 

@@ -11,7 +11,7 @@ use super::observe::{self, OLDEST_FAILURE};
 use crate::model::outcome::Status;
 use crate::model::plan::Change;
 use crate::model::work::{FirstNode, Program};
-use crate::ports::{ErrorKind, Event, Result, Select};
+use crate::ports::{Event, Result, Select, if_allowed};
 use crate::rollout::NodeIndex;
 use crate::rollout::first_node::{self, Memory, Seen, Verdict};
 
@@ -93,7 +93,7 @@ async fn judge(ports: Ports<'_>, all: &mut [Awaited<'_>], since: Timestamp, wait
         Some(cluster) => cluster.nodes().await.map(Some),
         None => Ok(None),
     };
-    let nodes = nodes.or_else(|error| if error.kind == ErrorKind::Denied { Ok(None) } else { Err(error) })?;
+    let nodes = if_allowed(nodes)?;
     let index = nodes.as_deref().map(NodeIndex::new);
     // Only a node without a providerID has to be found by its instance's address.
     let by_address = index.iter().filter(|_| nodes.iter().flatten().any(|node| node.instance.is_none()));

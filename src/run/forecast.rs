@@ -61,7 +61,7 @@ pub async fn warn_of_obstacles(
 /// `None` unless a pool replaces `group`.
 fn succession<'a>(observed: &'a ObservedState, group: &Group) -> Option<Succession<'a>> {
     let ObservedState { scope, live, pools, .. } = observed;
-    let replaced = |pool: &DesiredPool| pool.names.replaces.as_ref()?.group_in(scope, live);
+    let replaced = |pool: &DesiredPool| pool.names.predecessor(scope, live);
     let pool = pools.iter().find(|pool| replaced(pool).is_some_and(|old| old.name == group.name))?;
     let leaving = pools.iter().filter_map(replaced).collect();
     Some(Succession { pool, group: live.groups.get(&pool.names.group), pools, leaving })

@@ -10,7 +10,7 @@ use crate::desired::{cni, lookups};
 use crate::image;
 use crate::model::facts::{ClusterFacts, Facts, LaunchFacts, Lookup};
 use crate::model::iam::PolicyDocument;
-use crate::ports::{CloudRead, ErrorKind, Result};
+use crate::ports::{CloudRead, ErrorKind, Result, if_allowed};
 
 /// IAM reads one profile at a time, and throttles early.
 const PROFILE_READS: usize = 4;
@@ -111,10 +111,7 @@ async fn cluster(cloud: &dyn CloudRead, file: &File) -> Result<Option<ClusterFac
 
 async fn readable_policy(cloud: &dyn CloudRead, arn: Option<String>) -> Result<Option<(String, PolicyDocument)>> {
     let Some(arn) = arn else { return Ok(None) };
-    match cloud.iam().managed_policy(&arn).await {
-        Err(error) if error.kind == ErrorKind::Denied => Ok(None),
-        read => Ok(read?.map(|policy| (arn, policy))),
-    }
+    Ok(if_allowed(cloud.iam().managed_policy(&arn).await)?.map(|policy| (arn, policy)))
 }
 
 /// The role in each profile that needs an access entry.

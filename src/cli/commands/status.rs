@@ -48,12 +48,14 @@ async fn read(session: &mut Session) -> Result<ClusterStatus> {
     let observed = &session.observed;
     let index = NodeIndex::new(observed.nodes.as_deref().unwrap_or_default());
     let seen = status::Seen { live: &observed.live, index: &index };
+    let (pools, leaving) = observed
+        .with_inputs(None, &session.options, |inputs| (status::of_all(inputs, seen), status::of_leaving(inputs, seen)));
     Ok(ClusterStatus {
         format_version: FORMAT_VERSION,
         cluster: observed.scope.cluster.clone(),
         region: observed.scope.region.clone(),
-        pools: observed.with_inputs(None, &session.options, |inputs| status::of_all(inputs, seen)),
-        leaving: observed.with_inputs(None, &session.options, |inputs| status::of_leaving(inputs, seen)),
+        pools,
+        leaving,
         notices,
     })
 }

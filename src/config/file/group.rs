@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{INSTANCE_TYPE, PRICE, ROLE_ARN, SECURITY_GROUP};
 use crate::model::spec::InstanceRequirements;
 
+/// Where a pool's mixed instances policy is written.
+pub const MIXED: &str = "autoScalingGroup.mixedInstances";
 /// Where a pool's instance requirements are written.
 pub const REQUIREMENTS: &str = "autoScalingGroup.mixedInstances.instanceRequirements";
 

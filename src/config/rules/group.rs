@@ -1,9 +1,10 @@
 //! Sizes, purchase options, warm pools and the rest of a group.
 
 use super::{Section, repeats, suggestion};
-use crate::config::file::{GROUP_METRICS, MixedInstances, Pool, PoolState, Process, SpotStrategy, WarmPool, spelling};
+use crate::config::file::{
+    GROUP_METRICS, MIXED, MixedInstances, Pool, PoolState, Process, SpotStrategy, WarmPool, spelling,
+};
 
-const MIXED: &str = "autoScalingGroup.mixedInstances";
 const TYPE_LIMIT: usize = 40;
 /// Of a group's hooks, of its target groups, and of its classic load balancers.
 const ATTACHMENT_LIMIT: usize = 50;

@@ -1,10 +1,8 @@
 //! Instance types by attribute, and the settings that AWS refuses beside them.
 
 use super::Section;
-use crate::config::file::{OnDemandStrategy, Pool, PoolState, REQUIREMENTS, SpotStrategy, Update};
+use crate::config::file::{MIXED, OnDemandStrategy, Pool, PoolState, REQUIREMENTS, SpotStrategy, Update};
 use crate::model::spec::InstanceRequirements;
-
-const MIXED: &str = "autoScalingGroup.mixedInstances";
 
 pub fn check(pool: &Pool, section: &mut Section) {
     let (Some(mixed), Some(required)) = (pool.mixed(), pool.requirements()) else { return };

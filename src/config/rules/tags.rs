@@ -28,7 +28,7 @@ pub fn check(file: &File, pool: &Pool, section: &mut Section) {
 }
 
 pub fn fault_on_group(cluster: &str, key: &str, value: &str) -> Option<(String, &'static str)> {
-    if key == marks::AUTOSCALER_ENABLED || key.strip_prefix("k8s.io/cluster-autoscaler/") == Some(cluster) {
+    if marks::is_discovery_key(cluster, key) {
         let message = format!("cluster-autoscaler finds a group by the key `{key}`, whatever its value");
         Some((message, "remove the tag, and set autoscaling.clusterAutoscaler.enabled"))
     } else if key.strip_prefix("kubernetes.io/cluster/") == Some(cluster) && value != "owned" {

@@ -5,13 +5,12 @@ use serde_json::Value;
 use super::{Context, POOL_LISTS, Running};
 use crate::import::draft::{Draft, text};
 use crate::import::input::{Input, get, switch};
-use crate::model::marks::AUTOSCALER_ENABLED;
+use crate::model::marks::{AUTOSCALER_PREFIX, is_discovery_key};
 use crate::model::partition::Partition;
 
 const ADDON: &str = "addons.clusterAutoscaler";
 const NODE_POLICY: &str = "iam.withAddonPolicies.autoScaler";
 const SUPPORT: &str = "clusterAutoscalerSupport.enabled";
-pub const TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/";
 
 /// The lists that may give it a role: their credentials, and an entry's keys for its service account and its role.
 const IDENTITIES: [(&str, &str, &str, &str); 2] = [
@@ -39,7 +38,7 @@ impl Autoscaler {
             };
             Some((credentials, get(entry, role).and_then(text).or_else(by_name)))
         });
-        let is_tagged = |tags: Option<&Value>| keys(tags).any(|key| key.starts_with(TAG_PREFIX));
+        let is_tagged = |tags: Option<&Value>| keys(tags).any(|key| key.starts_with(AUTOSCALER_PREFIX));
         let is_for_it =
             |it: &Value| is_on(it, NODE_POLICY) || is_on(it, "propagateASGTags") || is_tagged(get(it, "tags"));
         let in_groups = POOL_LISTS.into_iter().flat_map(items).any(is_for_it);
@@ -79,11 +78,7 @@ pub fn scales(group: &mut Input, context: Context, pool: &mut Draft) -> bool {
     }
     let live = context.live.into_iter().flat_map(|live| live.tags.keys());
     let mut tags = keys(group.peek("tags")).chain(context.cluster.tags.keys()).chain(live);
-    has_policy || tags.any(|key| is_discovery_tag(&context.cluster.name, key))
-}
-
-pub fn is_discovery_tag(cluster: &str, key: &str) -> bool {
-    key == AUTOSCALER_ENABLED || key.strip_prefix(TAG_PREFIX) == Some(cluster)
+    has_policy || tags.any(|key| is_discovery_key(&context.cluster.name, key))
 }
 
 /// Whether its pod could run on the pool and reach the node's credentials.

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::Context;
+use crate::config::file::MIXED;
 use crate::import::draft::{Draft, text};
 use crate::import::input::{Input, Renames};
 
 const DEFAULT_SIZE: u64 = 2;
-const MIXED: &str = "autoScalingGroup.mixedInstances";
 
 const MIX: Renames = &[
     ("instanceTypes", "instanceTypes"),

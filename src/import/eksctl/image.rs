@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Context, minor};
-use crate::image::versions::may_join;
+use super::Context;
+use crate::image::versions::{may_join, minor};
 use crate::import::draft::{Draft, text};
 use crate::import::input::Input;
+use crate::model::image::ALIAS;
 
 /// No release of eksctl gave AL2023 by default to a cluster older than this, for as long as AL2 had images.
 const AL2023_SINCE: u32 = 30;
@@ -27,8 +28,8 @@ const FAMILIES: [(&str, &str, Option<&str>); 10] = [
 
 pub fn convert(group: &mut Input, context: Context, pool: &mut Draft) {
     match group.text("ami") {
-        Some(name) if name.starts_with("resolve:ssm:") || name.starts_with('/') => {
-            pool.set("image.ssmParameter", name.trim_start_matches("resolve:ssm:"));
+        Some(name) if name.starts_with(ALIAS) || name.starts_with('/') => {
+            pool.set("image.ssmParameter", name.trim_start_matches(ALIAS));
         }
         id => pool.set("amiId", id.filter(|it| !["auto", "auto-ssm", "static"].contains(&it.as_str()))),
     }

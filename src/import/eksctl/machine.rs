@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Context, capacity, image};
 use crate::config::file::WINDOWS_DISK;
+use crate::image::family::BOTTLEROCKET_DATA;
 use crate::import::draft::{Draft, text};
 use crate::import::input::Input;
 
@@ -96,7 +97,7 @@ fn security_groups(group: &mut Input, context: Context, pool: &mut Draft) {
 
 fn disks(group: &mut Input, pool: &mut Draft) {
     let family = image::family(pool).to_owned();
-    let usual: &[&str] = if family == "Bottlerocket" { &["/dev/xvdb"] } else { &["/dev/xvda", "/dev/sda1"] };
+    let usual: &[&str] = if family == "Bottlerocket" { &[BOTTLEROCKET_DATA] } else { &["/dev/xvda", "/dev/sda1"] };
     group.read("volumeName", |name| usual.contains(&text(name)?.as_str()).then_some(()));
     disk(group, "rootVolume.", pool);
     // With a size of 0 eksctl leaves the disk as the image has it.

@@ -3,11 +3,10 @@
 use serde_json::{Map, Value};
 
 use super::Context;
-use super::autoscaler::is_discovery_tag;
 use crate::import::draft::Draft;
 use crate::import::input::Input;
 use crate::import::live::check_switch;
-use crate::model::marks::{AUTOSCALER_ENABLED, NODE_TEMPLATE};
+use crate::model::marks::{AUTOSCALER_ENABLED, NODE_TEMPLATE, is_discovery_key};
 
 /// On a new group, these would make it pass for one of eksctl's or EKS's.
 const OTHER_TOOLS: [&str; 3] = ["alpha.eksctl.io/", "eksctl.", "eks:"];
@@ -24,7 +23,7 @@ pub fn convert(group: &mut Input, context: Context, pool: &mut Draft) {
     for (key, value) in all {
         let has_effect = value.as_str().is_some_and(|it| EFFECTS.iter().any(|effect| it.ends_with(effect)));
         match key.strip_prefix(NODE_TEMPLATE).map(|rest| rest.split_once('/').unwrap_or((rest, ""))) {
-            None if key == membership || is_discovery_tag(&cluster.name, &key) => {}
+            None if key == membership || is_discovery_key(&cluster.name, &key) => {}
             None if OTHER_TOOLS.iter().any(|prefix| key.starts_with(prefix)) => left.push(key),
             // An autoscaled pool gets these from its labels and taints.
             Some(("label", name)) if pool.get("nodeLabels").is_some_and(|labels| labels.get(name).is_some()) => {}

@@ -3,12 +3,12 @@
 use serde_json::{Map, Value};
 
 use super::{PLUGIN, advice, keys};
+use crate::config::file::MIXED;
 use crate::import::draft::{Draft, subnet_names};
 use crate::import::input::{Input, Renames};
 
 const AUTOSCALED: &str = "autoscaling.clusterAutoscaler.enabled";
 pub const HOSTS_AUTOSCALER: &str = "clusterAutoscalerSupport.enabled";
-const MIXED: &str = "autoScalingGroup.mixedInstances";
 
 const SAME: &str = "name instanceType amiId keyName kubernetesVersion securityGroupIds spotPrice tenancy taints \
                     rootVolume.size rootVolume.type rootVolume.iops iam.role.managedPolicies iam.policy.statements \

@@ -31,16 +31,14 @@ use crate::{config, desired};
 
 pub const USER_DATA: &str = "what joins a node to the cluster, as plain text";
 
-/// They tie a node to the group that the pool replaces.
-const GROUP_LABELS: [&str; 5] = [
-    "alpha.eksctl.io/nodegroup-name",
-    "eks.amazonaws.com/nodegroup",
+/// `eksctl delete nodegroup` drains every node that has one of these labels.
+pub const DRAINED_BY: [&str; 2] = ["alpha.eksctl.io/nodegroup-name", "eks.amazonaws.com/nodegroup"];
+/// These too tie a node to the group that the pool replaces.
+const SOURCE_LABELS: [&str; 3] = [
     "eks.amazonaws.com/nodegroup-image",
     "eks.amazonaws.com/sourceLaunchTemplateId",
     "eks.amazonaws.com/sourceLaunchTemplateVersion",
 ];
-/// `eksctl delete nodegroup` drains every node that has one of the first so many.
-const DRAINED_BY: usize = 2;
 
 /// The error says why the user data stays as it is. It quotes none of the text, which may hold secrets.
 type Read<T> = Result<T, String>;
@@ -76,7 +74,7 @@ fn recognise(fleet: &Fleet, data: &TemplateData, image: &Source, pool: &Draft) -
     }
     let adopts = pool.get("adopt").is_some();
     for (key, value) in std::mem::take(&mut node.labels) {
-        if !adopts && GROUP_LABELS.contains(&key.as_str()) {
+        if !adopts && DRAINED_BY.iter().chain(&SOURCE_LABELS).any(|label| key == *label) {
             node.note(format!("new nodes lack the old group's label {key}; change any pod that selects on it"));
         } else if takes::label(&key, &value) {
             node.labels.insert(key, value);
@@ -192,7 +190,7 @@ fn write_custom(data: &TemplateData, why: &str, pool: &mut Draft) {
             pool.set("userData", text);
             pool.note("userData is copied verbatim and may hold secrets; read it before you commit this file");
             if pool.get("adopt").is_none()
-                && let Some(label) = GROUP_LABELS.iter().take(DRAINED_BY).find(|label| has_label(text, label))
+                && let Some(label) = DRAINED_BY.iter().find(|label| has_label(text, label))
             {
                 pool.ask(
                     "userData",

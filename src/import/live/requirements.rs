@@ -1,9 +1,8 @@
 //! Instance types by attribute, wherever a live group has them.
 
 use super::Found;
+use crate::config::file::MIXED;
 use crate::import::draft::Draft;
-
-const MIXED: &str = "autoScalingGroup.mixedInstances";
 
 /// The template's requirements count only where the group has no override.
 pub fn convert(found: &Found, pool: &mut Draft) {

@@ -63,5 +63,5 @@ fn statement(theirs: &Statement) -> Value {
     ours.set("resources", &theirs.resources);
     ours.set("notResources", &theirs.not_resources);
     ours.set("conditions", Value::from_iter(theirs.conditions.iter().map(|(name, it)| (name.clone(), tests(it)))));
-    Draft::default().absorb("", ours)
+    ours.into_keys()
 }

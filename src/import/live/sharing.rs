@@ -2,12 +2,10 @@
 
 use super::Fleet;
 use crate::import::draft::Draft;
-use crate::model::cluster_autoscaler;
-use crate::model::marks::{self, Scope};
+use crate::model::{cluster_autoscaler, marks};
 
 pub fn convert(fleet: &Fleet, file: &mut Draft) {
-    let scope = Scope { cluster: fleet.cluster.clone(), region: fleet.region.clone(), owner: String::new() };
-    let ours = cluster_autoscaler::role_arn(&scope, &fleet.facts.account);
+    let ours = cluster_autoscaler::role_arn(&fleet.scope(), &fleet.facts.account);
     file.autoscaler_has_our_role = fleet.autoscaler_role.as_ref() == Some(&ours);
     if let Some(role) = fleet.autoscaler_role.as_ref().filter(|_| file.get("addons.clusterAutoscaler").is_some()) {
         file.set("addons.clusterAutoscaler.iam.credentials", "PodIdentity");

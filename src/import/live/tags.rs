@@ -8,10 +8,9 @@ use super::{Fleet, Found};
 use crate::config::rules::takes;
 use crate::import::draft::Draft;
 use crate::model::live::Group;
-use crate::model::marks::{self, NODE_TEMPLATE};
+use crate::model::marks::{self, AUTOSCALER_PREFIX, NODE_TEMPLATE, discovery_keys};
 use crate::model::spec::Tags;
 
-const AUTOSCALER: &str = "k8s.io/cluster-autoscaler/";
 /// On a new group, these would make it pass for one of that tool's.
 const OTHER_TOOLS: [&str; 6] = [marks::PREFIX, "aws:", "eks:", "alpha.eksctl.io/", "eksctl.", "kube-aws:"];
 const OPTIONS: [&str; 5] = [
@@ -22,15 +21,11 @@ const OPTIONS: [&str; 5] = [
     "ignoreDaemonSetsUtilization",
 ];
 
-fn discovery_keys(cluster: &str) -> [String; 2] {
-    [marks::AUTOSCALER_ENABLED.to_owned(), format!("{AUTOSCALER}{cluster}")]
-}
-
 /// Whether cluster-autoscaler would find the group.
 pub fn is_discoverable(cluster: &str, group: &Group) -> bool {
     let [enabled, own] = discovery_keys(cluster).map(|key| group.tags.contains_key(&key));
     // Early releases of the Terraform EKS module gave the cluster's tag to every group, beside this one.
-    enabled || (own && group.tag(&format!("{AUTOSCALER}disabled")).is_none())
+    enabled || (own && group.tag(&format!("{AUTOSCALER_PREFIX}disabled")).is_none())
 }
 
 /// Whether anything shows that the cluster runs cluster-autoscaler. The discovery tags of a managed node group do not,

@@ -10,7 +10,8 @@ use crate::aws::{Aws, Settings};
 use crate::import::{Running, Source};
 use crate::model::ids::GroupName;
 use crate::model::live::Group;
-use crate::ports::{self, ErrorKind, Groups, Lookups, Select};
+use crate::model::marks::EKS_CLUSTER;
+use crate::ports::{self, Groups, Lookups, Select, if_allowed};
 
 /// A file can be imported without AWS, so this does not wait as long as other commands do.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -31,10 +32,11 @@ pub async fn look_up(source: &Source, profile: Option<&String>) -> Result<Option
     running.map_err(|error| error.to_string())?.map(Some).ok_or_else(absent)
 }
 
+/// What may not be read leaves a blank or a note, as it does without credentials.
 async fn read(aws: &Aws, cluster: &str, mut ids: BTreeSet<String>) -> ports::Result<Option<Running>> {
     let Some(survey) = aws.survey(cluster).await? else { return Ok(None) };
     let tagged = |key: &str| Select::Tagged(vec![(key.to_owned(), Some(cluster.to_owned()))]);
-    let (unmanaged, managed) = (tagged("alpha.eksctl.io/cluster-name"), tagged("eks:cluster-name"));
+    let (unmanaged, managed) = (tagged("alpha.eksctl.io/cluster-name"), tagged(EKS_CLUSTER));
     let export = |kind: &str| format!("eksctl-{cluster}-cluster::Subnets{kind}");
     let names = BTreeSet::from(["Private", "Public"].map(export));
     let (unmanaged, managed, exports) = join!(aws.groups(&unmanaged), aws.groups(&managed), aws.exports(&names));
@@ -65,9 +67,4 @@ async fn images(aws: &Aws, groups: &[Group]) -> ports::Result<BTreeMap<GroupName
         Some((group.name.clone(), image.name.clone()))
     };
     Ok(groups.iter().filter_map(newest).collect())
-}
-
-/// What may not be read leaves a blank or a note, as it does without credentials.
-pub fn if_allowed<T: Default>(read: ports::Result<T>) -> ports::Result<T> {
-    read.or_else(|error| if error.kind == ErrorKind::Denied { Ok(T::default()) } else { Err(error) })
 }

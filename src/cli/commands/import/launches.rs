@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::cluster::if_allowed;
 use crate::import::live::Fleet;
 use crate::model::image::ALIAS;
-use crate::ports::{CloudRead, Result};
+use crate::ports::{CloudRead, Result, if_allowed};
 
 pub async fn complete(cloud: &dyn CloudRead, Fleet { groups, facts, .. }: &mut Fleet) -> Result<()> {
     let launched = || groups.iter().filter_map(|found| found.template.as_ref());
