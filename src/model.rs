@@ -1,5 +1,6 @@
 //! The data types that all other modules share.
 
+pub mod check;
 pub mod cluster;
 pub mod cluster_autoscaler;
 pub mod desired;

@@ -1,5 +1,6 @@
 //! The traits behind which every effect sits.
 
+mod checks;
 mod clock;
 mod cloud;
 mod cluster;
@@ -9,6 +10,7 @@ mod identity;
 mod lookups;
 mod progress;
 
+pub use self::checks::Checks;
 pub use self::clock::Clock;
 pub use self::cloud::{Cloud, CloudRead, CloudWrite};
 pub use self::cluster::{Cluster, ClusterRead, ClusterWrite, Tokens};
