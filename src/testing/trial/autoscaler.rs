@@ -30,6 +30,8 @@ pub struct Autoscaler {
     unneeded_at: BTreeMap<InstanceId, Timestamp>,
     /// Tainted in one scan, and terminated in the next without another look at their annotations.
     doomed: Vec<InstanceId>,
+    /// When it first saw each instance in its group with no node. One from a warm pool was launched long before.
+    unregistered_since: BTreeMap<InstanceId, Timestamp>,
     provisioning: Option<Duration>,
     /// Off unless a test asks, so that a seed keeps its history.
     counts_standby: bool,
@@ -84,10 +86,13 @@ impl World {
     fn remove_unregistered(&mut self) {
         let due = self.now - self.trial.autoscaler.provisioning.unwrap_or(PROVISIONING);
         let running = self.live.groups.values().flat_map(Group::running).map(|instance| &instance.id);
-        let late = running.filter(|id| self.servers[*id].node.is_none() && self.servers[*id].machine.launched <= due);
-        for id in late.cloned().collect::<Vec<_>>() {
-            self.scale_down(&id);
+        let since = |id: &InstanceId| self.trial.autoscaler.unregistered_since.get(id).copied().unwrap_or(self.now);
+        let unregistered: BTreeMap<_, _> =
+            running.filter(|id| self.servers[*id].node.is_none()).map(|id| (id.clone(), since(id))).collect();
+        for (id, _) in unregistered.iter().filter(|(_, since)| **since <= due) {
+            self.scale_down(id);
         }
+        self.trial.autoscaler.unregistered_since = unregistered;
     }
 
     fn is_unneeded(&self, id: &InstanceId) -> bool {

@@ -38,6 +38,7 @@ impl World {
         harms.extend(self.shortage_without(&node).map(|what| (Promise::Capacity, what)));
         let before_surge = self.trial.observer.before_surge.get(id).copied().filter(|_| pod.surged.is_some());
         let serving = before_surge.or_else(|| pod.workload().map(|workload| self.serving_pods(&workload)));
+        self.forget_moves_scaled_away();
         let result = change(self);
         if self.pods.get(id).is_some_and(|pod| pod.deleted_at.is_none()) {
             return result;
@@ -61,6 +62,17 @@ impl World {
             self.violate(promise, &format!("we evicted {id} from {node}, {harm}"));
         }
         result
+    }
+
+    /// A moved pod gets no successor if its workload has been scaled down to the pods that serve. The next eviction
+    /// lowers that count for a reason of its own.
+    fn forget_moves_scaled_away(&mut self) {
+        let mut moves = std::mem::take(&mut self.trial.observer.moves);
+        moves.retain(|_, it| {
+            let wanted = self.workloads.get(&it.workload).map(|workload| workload.wanted);
+            wanted.is_none_or(|wanted| wanted >= it.serving || self.serving_pods(&it.workload) < wanted)
+        });
+        self.trial.observer.moves = moves;
     }
 
     pub(super) fn check_surge(&mut self, id: &PodId) {
