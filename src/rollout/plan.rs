@@ -326,7 +326,7 @@ impl<'a> Move<'a> {
         if leaving == 0 {
             return step.detail("finish an interrupted rollout");
         }
-        self.forecast(step, leaving, self.reasons(), mark.proven.is_none())
+        self.forecast(step, leaving + progress.outdated_by_growth(), self.reasons(), mark.proven.is_none())
     }
 
     /// The step that replaces only the nodes that were asked for, with what the group launches anyway.

@@ -134,6 +134,13 @@ impl<'a> RolloutProgress<'a> {
         self.outdated().chain(requested).filter(|it| !self.is_spared(it)).map(|it| &it.id).collect()
     }
 
+    /// How many nodes a higher minimum launches from the old version, since growth does not wait for a canary.
+    pub fn outdated_by_growth(&self) -> usize {
+        let is_old = nodes::of_version(self.pool.desired, self.pool.launched_version()).is_outdated();
+        let go = is_old && self.outdated().any(|it| !self.is_spared(it) && !self.requested.contains(&it.id));
+        if go { self.pool.sizes.min.saturating_sub(self.group.desired_capacity) as usize } else { 0 }
+    }
+
     /// Whether every node had been brought to what the file asks for, and something else has changed that since.
     pub fn is_undone_by_hand(&self) -> bool {
         self.mark.is_none()

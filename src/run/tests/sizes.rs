@@ -74,6 +74,17 @@ async fn growth_waits_for_no_run_and_no_run_takes_it_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_plan_counts_the_nodes_that_growth_launches_from_the_old_version() {
+    for (before, after, replaced) in [(1, 2, 2), (2, 5, 5), (3, 2, 3), (0, 2, 0)] {
+        let site = Site::new(&[pool("web", before, 6)]).await;
+        let file = [pool("web", after, 6).on(NEW)];
+        let planned: u32 = site.plan(&file).await.changes.iter().flat_map(|it| &it.nodes).map(|it| it.count).sum();
+        site.converge(&file).await;
+        assert_eq!((planned as usize, site.moments(Terminated).len()), (replaced, replaced), "{}", site.log());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_grow_repoints_nothing_and_lowers_nothing() {
     let site = Site::busy(&[pool("web", 0, 4), pool("other", 3, 3)]).await;
     let file = [pool("web", 2, 8).on(NEW), pool("other", 1, 1), pool("new", 1, 1)];
