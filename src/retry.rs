@@ -1,4 +1,4 @@
-//! The pauses between attempts at Kubernetes, Compute Engine, GitHub and the OIDC endpoint. AWS has its own.
+//! What the HTTP clients share: the pauses between attempts, and why one failed. Calls to AWS have their own.
 
 use std::time::Duration;
 
@@ -12,4 +12,9 @@ pub fn backoff(attempts: usize) -> ExponentialBuilder {
         .with_max_delay(Duration::from_secs(10))
         .with_jitter()
         .with_max_times(attempts.saturating_sub(1))
+}
+
+/// The innermost cause, such as "connection refused". The outer ones repeat the URL, which may be a secret.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string()
 }

@@ -75,7 +75,7 @@ impl Client {
             .timeout(REQUEST_TIMEOUT)
             .redirect(redirect::Policy::none())
             .build()
-            .map_err(|cause| fail(format!("could not set up HTTPS: {}", root_cause(&cause))))?;
+            .map_err(|cause| fail(format!("could not set up HTTPS: {}", retry::root_cause(&cause))))?;
         let tokens = Tokens::find()?;
         // Failing to get the first token usually means missing credentials, whatever the library reports.
         tokens.headers().await.map_err(|error| Error { kind: ErrorKind::Credentials, ..error })?;
@@ -165,7 +165,7 @@ impl Client {
         };
         let lost = |cause: reqwest::Error| {
             let late = cause.is_timeout().then(|| format!("no answer within {} s", REQUEST_TIMEOUT.as_secs()));
-            call.error(ErrorKind::Unavailable, late.unwrap_or_else(|| root_cause(&cause)))
+            call.error(ErrorKind::Unavailable, late.unwrap_or_else(|| retry::root_cause(&cause)))
         };
         let reply = request.headers(self.tokens.headers().await?).send().await.map_err(lost)?;
         let status = reply.status();
@@ -209,8 +209,4 @@ fn endpoint(text: &str) -> Option<Url> {
 fn request_id() -> String {
     let (a, b, c) = (fastrand::u32(..), fastrand::u16(..), fastrand::u16(..0x1000));
     format!("{a:08x}-{b:04x}-4{c:03x}-{:04x}-{:012x}", fastrand::u16(0x8000..0xc000), fastrand::u64(..1 << 48))
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string()
 }

@@ -40,7 +40,7 @@ impl Client {
             .user_agent(concat!("poolwright/", env!("CARGO_PKG_VERSION")))
             .timeout(REQUEST_TIMEOUT)
             .build()
-            .map_err(|cause| Error::new(format!("could not set up HTTPS: {}", root_cause(&cause))))?;
+            .map_err(|cause| Error::new(format!("could not set up HTTPS: {}", retry::root_cause(&cause))))?;
         Ok(Self { http, api, token })
     }
 
@@ -166,11 +166,7 @@ fn accept(reply: reqwest::Result<Reply>) -> std::result::Result<Reply, Refusal> 
         Err(cause) if cause.is_timeout() => {
             (ErrorKind::Unavailable, format!("no answer within {} s", REQUEST_TIMEOUT.as_secs()))
         }
-        Err(cause) => (ErrorKind::Unavailable, root_cause(&cause)),
+        Err(cause) => (ErrorKind::Unavailable, retry::root_cause(&cause)),
     };
     Err(Refusal::Other(kind, why))
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }
