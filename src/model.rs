@@ -33,6 +33,7 @@ pub mod rename;
 pub mod scheduling;
 pub mod shortage;
 pub mod sizes;
+pub mod soak;
 pub mod spec;
 pub mod stale;
 pub mod status;
