@@ -19,7 +19,7 @@ mod stale_nodes;
 #[cfg(test)]
 mod tests;
 
-use crate::ports::{Clock, Cloud, Cluster, Progress};
+use crate::ports::{Checks, Clock, Cloud, Cluster, Progress};
 
 /// All that a run acts through.
 #[derive(Clone, Copy)]
@@ -27,6 +27,7 @@ pub struct Ports<'a> {
     pub cloud: &'a dyn Cloud,
     /// `None` for a run that touches no node.
     pub cluster: Option<&'a dyn Cluster>,
+    pub checks: &'a dyn Checks,
     pub clock: Clock,
     pub progress: &'a dyn Progress,
 }

@@ -28,7 +28,7 @@ use crate::model::outcome::{Report, Status};
 use crate::model::plan::{Change, Commit, Plan};
 use crate::model::work::{Program, Work};
 use crate::plan::{Options, commits, saved};
-use crate::ports::{Clock, Cloud, Cluster, Progress};
+use crate::ports::{Checks, Clock, Cloud, Cluster, Progress, Unasked};
 
 /// A run that takes no Lease plans again only if its plan is older than this, as after waiting at a prompt.
 const FRESH_FOR: SignedDuration = SignedDuration::from_secs(60);
@@ -49,6 +49,11 @@ pub trait Target {
 
     /// Connects to the cluster that `observed` describes, and to no other.
     async fn connect(&self, cloud: &Self::Cloud, observed: &ObservedState) -> Result<Self::Cluster, Error>;
+
+    /// The way to the file's own checks. A simulated run asks none.
+    fn checks<'a>(&'a self, _cloud: &'a Self::Cloud, _cluster: Option<&'a Self::Cluster>) -> Box<dyn Checks + 'a> {
+        Box::new(Unasked)
+    }
 
     /// Whether the cluster holds the add-on's objects as they are. A copy may lack them.
     fn shows_objects(&self) -> bool {
@@ -175,7 +180,7 @@ impl<T: Target> Run<T> {
             self.plan_again_within(&self.program.plan.clone()).await?;
             return Box::pin(self.grow_without_lease(progress)).await;
         }
-        let ports = Ports { cloud: &self.cloud, cluster: None, clock: self.clock, progress };
+        let ports = Ports { cloud: &self.cloud, cluster: None, checks: &Unasked, clock: self.clock, progress };
         self.grown = places.into_iter().zip(super::phases::apply(ports, &growth, pending()).await.results).collect();
         Ok(!needs_lease)
     }
@@ -194,7 +199,7 @@ impl<T: Target> Run<T> {
             // Growth needs no Kubernetes, so it is asked only after the writes.
             let cluster = self.try_cluster().await.ok();
             let cluster = cluster.as_deref().map(|it| it as &dyn Cluster);
-            let ports = Ports { cloud: &self.cloud, cluster, clock: self.clock, progress };
+            let ports = Ports { cloud: &self.cloud, cluster, checks: &Unasked, clock: self.clock, progress };
             let awaited = first_nodes::take(&self.program, &mut self.grown);
             first_nodes::wait(ports, awaited, began, |place, status| _ = self.grown.insert(place, status)).await;
         };
@@ -233,7 +238,8 @@ impl<T: Target> Run<T> {
                 checked = self.plan_again_within(&printed) => checked?,
             }
         }
-        let ports = Ports { cloud: &self.cloud, cluster, clock: self.clock, progress };
+        let checks = self.target.checks(&self.cloud, self.cluster.as_deref());
+        let ports = Ports { cloud: &self.cloud, cluster, checks: checks.as_ref(), clock: self.clock, progress };
         Ok(super::phases::apply(ports, &self.program, stop).await)
     }
 
