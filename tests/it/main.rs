@@ -12,6 +12,7 @@ mod config;
 mod control_plane;
 mod drift;
 mod export;
+mod extends;
 mod faults;
 mod fixture;
 mod fleets;
