@@ -1,5 +1,6 @@
 //! The GitHub Action, which is the command `github`. It plans a pull request, applies a merge, or looks for drift.
 
+mod ancestry;
 mod apply;
 mod choice;
 mod drift;
@@ -20,7 +21,9 @@ use self::log::Log;
 use self::outputs::{Outputs, Verdict};
 use crate::github::event::Event;
 use crate::github::{self, Repository};
+use crate::render::escape;
 use crate::session::error::{Error, Exit, Result};
+use crate::session::source;
 
 pub async fn run() -> Result<Exit> {
     let event = Event::from_env()?;
@@ -34,7 +37,12 @@ pub async fn run() -> Result<Exit> {
 }
 
 async fn work(event: Event, log: &Log, outputs: &mut Outputs) -> Result<()> {
-    let inputs = Inputs::from_env()?;
+    let mut inputs = Inputs::from_env()?;
+    let (_, bases) = source::read_all(&inputs.files);
+    for base in &bases {
+        log.text(&escape::line(&source::passed_over(base)));
+    }
+    inputs.files.retain(|path| !bases.contains(path));
     let repository = Repository::from_env(inputs.token.clone())?;
     let mut branch = inputs.branch.clone().or_else(|| event.default_branch.clone());
     if branch.is_none() && event.pull.is_none() {

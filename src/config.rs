@@ -1,19 +1,21 @@
 //! From the bytes of a `cluster.yaml` to a checked config.
 //!
 //! ```text
-//! bytes ─ encoding ─ yaml ─▶ tree ─ kube_aws ─ defaults ─ check ─▶ file::File ─ rules
+//! bytes ─ encoding ─ yaml ─▶ tree ─ extends ─ kube_aws ─ defaults ─ check ─▶ file::File ─ rules
 //! ```
 
 mod boot_lines;
 mod check;
 mod defaults;
 mod encoding;
+mod extends;
 pub mod file;
 pub mod foreign;
 mod kube_aws;
 pub mod labels;
 pub mod limits;
 pub mod lock;
+mod merged;
 pub mod paths;
 mod policy;
 mod problems;
@@ -33,6 +35,8 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use self::check::{Checker, Loss};
+use self::extends::Layers;
+pub use self::extends::{Base, Chain, extended, is_partial};
 pub use self::foreign::read_foreign;
 pub use self::kube_aws::keys as kube_aws_keys;
 pub use self::policy::check_policy;
@@ -48,7 +52,10 @@ use crate::diagnostic::{Diagnostic, Location};
 /// What `import` writes for a value that only the user knows. No key takes it.
 pub const BLANK: &str = "<fill in>";
 
-/// A typed file, with `defaults` merged into each pool and kube-aws spellings translated.
+/// Starts what `poolwright config` writes in place of boot text. No key takes it.
+const HIDDEN: &str = "(hidden, sha256:";
+
+/// A typed file, over its bases, with `defaults` merged into each pool and kube-aws spellings translated.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub file: file::File,
@@ -63,8 +70,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// Where the value at a path such as `worker.nodePools[2].autoScalingGroup.minSize` was written, in `defaults`
-    /// or an anchor too; else the nearest parent that was.
+    /// Where the value at a path such as `worker.nodePools[2].autoScalingGroup.minSize` was written, in `defaults`,
+    /// a base or an anchor too; else the nearest parent that was.
     pub fn locate(&self, path: &str) -> Location {
         self.text.locate_steps(&self.tree, source::steps(path))
     }
@@ -83,9 +90,13 @@ pub struct Loaded {
     pub diagnostics: Vec<Diagnostic>,
     /// Where the reader found an error.
     flawed: HashSet<Location>,
-    /// Each key whose value was dropped, with the lines on which its absence may be noticed.
-    lost: HashSet<(String, RangeInclusive<usize>)>,
+    /// Each key whose value was dropped, with the lines on which its absence may be noticed in one file. In another
+    /// file of the chain that is any line.
+    lost: HashSet<(String, Lines)>,
 }
+
+/// A file's name, and a stretch of it.
+type Lines = (String, RangeInclusive<usize>);
 
 impl Loaded {
     /// Runs a further check, if there is a config, and keeps what is not just an echo of a bad value.
@@ -114,8 +125,8 @@ impl Loaded {
     /// Whether a rule may only have fired because a bad value was dropped. If it holds all the same, the next run says so.
     fn is_echo(&self, diagnostic: &Diagnostic) -> bool {
         let Some(location) = diagnostic.location.as_deref() else { return false };
-        let is_lost = |(key, lines): &(String, RangeInclusive<usize>)| {
-            lines.contains(&location.line) && diagnostic.depends_on.contains(key)
+        let is_lost = |(key, (file, lines)): &(String, Lines)| {
+            (*file != location.file || lines.contains(&location.line)) && diagnostic.depends_on.contains(key)
         };
         self.flawed.contains(location) || self.lost.iter().any(is_lost)
     }
@@ -127,24 +138,25 @@ impl Loaded {
 
 /// Reads a file's bytes, and reports every problem that can be seen without rendering it.
 pub fn load(name: &str, bytes: &[u8]) -> Loaded {
-    let mut loaded = encoding::decode(name, bytes).and_then(read).unwrap_or_else(Loaded::refused);
+    load_over(name, bytes, &Chain::default())
+}
+
+/// The same, for a file that may extend others.
+pub fn load_over(name: &str, bytes: &[u8], chain: &Chain) -> Loaded {
+    let mut loaded = read(name, bytes, chain).unwrap_or_else(Loaded::refused);
     loaded.check(rules::check);
     let Some(Ok(text)) = loaded.has_errors().then(|| encoding::decode(name, bytes)) else { return loaded };
-    if let Some(fault) = foreign::not_a_config(&text, &loaded.diagnostics) {
+    if let Some(fault) = extends::not_a_config(name, bytes, chain, &loaded.diagnostics) {
         return Loaded::refused(fault);
     }
     loaded.diagnostics.splice(..0, kube_aws::way_in(&text));
     loaded
 }
 
-fn read(text: Text) -> Result<Loaded, Diagnostic> {
+fn read(name: &str, bytes: &[u8], chain: &Chain) -> Result<Loaded, Diagnostic> {
+    let (text, layers) = Layers::read(name, bytes, chain)?;
     let mut problems = Problems::new(&text);
-    let mut root = yaml::parse(&mut problems)?.ok_or_else(|| {
-        Diagnostic::error("the file is empty")
-            .at(Location::whole_file(text.name()))
-            .hint("check that it was saved whole; `poolwright init --force` writes a starter file")
-    })?;
-    defaults::check_counts(&root, &problems)?;
+    let mut root = layers.merge(&mut problems)?;
     let manages_pools = fill_in_for_discovery(&mut root);
     kube_aws::translate(&mut root, &mut problems);
     let defaults = defaults::merge_into_pools(&mut root, &mut problems)?;
@@ -161,7 +173,7 @@ fn read(text: Text) -> Result<Loaded, Diagnostic> {
         typed(&tree, &mut problems).map(|file| defaults::for_autoscaler(defaults::by_other_keys(file, &tree), &tree));
     // The typed file has no `defaults`, but a rule may point into them.
     if let Some(defaults) = defaults {
-        tree.set("worker.defaults", defaults);
+        tree.set(paths::DEFAULTS_PATH, defaults);
     }
 
     let diagnostics = problems.finish();
@@ -218,7 +230,8 @@ fn typed<T: serde::de::DeserializeOwned>(tree: &Node, problems: &mut Problems) -
         .ok()
 }
 
-fn lines(text: &Text, span: Option<Span>) -> RangeInclusive<usize> {
-    let line = |start| text.locate(Span { start, end: start }).line;
-    span.map_or(0..=usize::MAX, |span| line(span.start)..=line(span.end))
+fn lines(text: &Text, span: Option<Span>) -> Lines {
+    let Some(span) = span else { return (text.name().to_owned(), 0..=usize::MAX) };
+    let [first, last] = [span.start, span.end].map(|start| text.locate(Span { start, end: start }));
+    (first.file, first.line..=last.line)
 }

@@ -5,7 +5,7 @@ pub mod remote;
 
 use std::path::{Path, PathBuf};
 
-use git2::{ErrorCode, MergeFileInput, Oid, Repository, Status};
+use git2::{ErrorCode, FileMode, MergeFileInput, Oid, Repository, Status};
 
 use crate::model::history::{ANCESTORS, History};
 use crate::model::plan::Commit;
@@ -77,9 +77,16 @@ impl Checkout {
         Some(entry(&commit)? != before)
     }
 
-    /// The newest commit of the branch that changed or deleted the file.
-    pub fn last_change(&self) -> Option<String> {
-        self.first_parents().into_iter().find(|commit| self.changes(commit, &self.file) == Some(true))
+    /// The newest commit of the branch that changed or deleted the file, or one of `others`.
+    pub fn last_change(&self, others: &[PathBuf]) -> Option<String> {
+        let paths = || others.iter().chain([&self.file]);
+        self.first_parents().into_iter().find(|commit| paths().any(|path| self.changes(commit, path) == Some(true)))
+    }
+
+    /// The files in the index, by their paths from the top.
+    pub fn tracked_files(&self) -> Vec<PathBuf> {
+        let paths = |index: git2::Index| index.iter().map(|entry| path_of(&entry.path)).collect();
+        self.repository.index().map(paths).unwrap_or_default()
     }
 
     /// The same repository, for another file by its path from the top.
@@ -111,11 +118,6 @@ impl Checkout {
         Some(self.repository.revparse_single(revision).ok()?.peel_to_commit().ok()?.id())
     }
 
-    /// The file as it was at `revision`; `None` if it did not exist then.
-    pub fn file_at(&self, revision: &str) -> Result<Option<Vec<u8>>, Error> {
-        self.path_at(&self.file, revision)
-    }
-
     /// The file's path from the top of the working tree.
     pub fn file(&self) -> &Path {
         &self.file
@@ -126,8 +128,24 @@ impl Checkout {
         self.repository.status_file(path).is_ok_and(|status| status != Status::CURRENT)
     }
 
-    /// As [`Self::file_at`], for another file by its path from the top.
+    /// A file, by its path from the top, as it was at `revision`; `None` if it did not exist then.
     pub fn path_at(&self, path: &Path, revision: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.content_at(path, revision, |_| true)
+    }
+
+    /// The same, with `None` also for a folder, a link or a submodule.
+    pub fn regular_file_at(&self, path: &Path, revision: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.content_at(path, revision, |mode| {
+            [FileMode::Blob, FileMode::BlobExecutable].map(i32::from).contains(&mode)
+        })
+    }
+
+    /// Where the symbolic link at `path` pointed at `revision`; `None` for anything else.
+    pub fn link_at(&self, path: &Path, revision: &str) -> Result<Option<PathBuf>, Error> {
+        Ok(self.content_at(path, revision, |mode| mode == i32::from(FileMode::Link))?.as_deref().map(path_of))
+    }
+
+    fn content_at(&self, path: &Path, revision: &str, takes: fn(i32) -> bool) -> Result<Option<Vec<u8>>, Error> {
         let tree =
             self.repository.revparse_single(revision).and_then(|object| object.peel_to_tree()).map_err(|cause| {
                 Error {
@@ -137,13 +155,17 @@ impl Checkout {
                             .to_owned(),
                 }
             })?;
-        let blob = tree.get_path(path).and_then(|entry| self.repository.find_blob(entry.id()));
-        match blob {
-            Ok(blob) => Ok(Some(blob.content().to_vec())),
-            Err(_) if tree.get_path(path).is_err_and(|cause| cause.code() == ErrorCode::NotFound) => Ok(None),
-            Err(cause) => Err(unreadable(self.repository.path(), &cause)),
-        }
+        let blob = match tree.get_path(path) {
+            Ok(entry) if takes(entry.filemode()) => self.repository.find_blob(entry.id()),
+            Err(cause) if cause.code() != ErrorCode::NotFound => Err(cause),
+            Ok(_) | Err(_) => return Ok(None),
+        };
+        blob.map(|blob| Some(blob.content().to_vec())).map_err(|cause| unreadable(self.repository.path(), &cause))
     }
+}
+
+fn path_of(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
 }
 
 impl History for Checkout {

@@ -11,7 +11,7 @@ mod refused;
 mod remarks;
 #[cfg(test)]
 mod tests;
-mod yaml;
+pub mod yaml;
 
 use self::draft::Draft;
 pub use self::eksctl::Running;

@@ -58,15 +58,23 @@ pub async fn report(job: &WorkflowJob<'_>, now: &[Config], since: Option<&String
     }
 }
 
-/// The job's files as they were at `base`, of those that have changed since or are gone. Each has the commit that
-/// changed it last.
+/// The job's files as they were at `base`, of those that have changed since, themselves or in a base, or are gone.
+/// Each has the commit that changed it last.
 async fn files_before(job: &WorkflowJob<'_>, base: &str, head: &str) -> Result<BTreeMap<PathBuf, (Source, String)>> {
     let mut here = Checkout::around(Path::new("."))?;
     let folder = here.as_ref().map(|checkout| checkout.file().to_owned()).unwrap_or_default();
-    let changed = match here.as_ref().and_then(|checkout| checkout.changed_files(base, head)) {
+    let mut changed = match here.as_ref().and_then(|checkout| checkout.changed_files(base, head)) {
         Some(changed) => changed,
         None => job.repository.changed_files(base, head).await?,
     };
+    let through_base = job.inputs.files.iter().filter_map(|path| {
+        let is_changed = |base: &PathBuf| changed.iter().any(|it| Path::new(it) == base);
+        Files::read(path).ok()?.chain.paths.iter().any(is_changed).then_some(())?;
+        let checkout = Checkout::around(path).ok().flatten();
+        Some(checkout.as_ref().map_or(path.as_path(), Checkout::file).display().to_string())
+    });
+    let through_base: Vec<_> = through_base.filter(|inside| !changed.contains(inside)).collect();
+    changed.extend(through_base);
     let mut sources = BTreeMap::new();
     for inside in changed {
         let Some(path) = job.inputs.name_for(&folder, Path::new(&inside)) else { continue };
@@ -74,9 +82,11 @@ async fn files_before(job: &WorkflowJob<'_>, base: &str, head: &str) -> Result<B
         let history = History { job, checkout, path: inside };
         let files = history.file_at(base).await?;
         here = history.checkout;
+        let Some(files) = files else { continue };
         // A file with errors may never have been applied, and says nothing that can be trusted.
-        if let Some((config, _)) = files.and_then(|files| source::check(&path.display().to_string(), &files).ok()) {
-            let commit = here.as_ref().and_then(Checkout::last_change).unwrap_or_else(|| head.to_owned());
+        if let Ok((config, _)) = source::check(&path.display().to_string(), &files) {
+            let commit = here.as_ref().and_then(|it| it.last_change(&files.chain.paths));
+            let commit = commit.unwrap_or_else(|| head.to_owned());
             sources.insert(path.clone(), (Source { path, config, checkout: None, commit: None }, commit));
         }
     }

@@ -11,6 +11,7 @@ use crate::config::lock::Lock;
 use crate::git::Checkout;
 use crate::github::Note;
 use crate::model::history::{Applied, History as _};
+use crate::session::source::Files;
 
 /// `only-grow` records its commit on the groups too, over the record of the last whole apply. So its comment ends with
 /// the commit that it found there, until an apply has caught up.
@@ -86,14 +87,14 @@ impl<'a> Trail<'a> {
         self.since().filter(|_| self.history.job.event.before.as_ref().is_none_or(is_new))
     }
 
-    /// Whether the commit at `place` changed the config or its lock file. Only a new one is worth asking GitHub about.
+    /// Whether the commit at `place` changed the config, a base or the lock file. Only a new one is worth asking
+    /// GitHub about.
     pub async fn changes_file(&self, place: usize) -> bool {
         let Some(commit) = self.commits.get(place) else { return false };
         let known = self.history.checkout.as_ref().and_then(|checkout| {
-            Some(
-                checkout.changes(commit, checkout.file())?
-                    || checkout.changes(commit, &Lock::path_for(checkout.file()))?,
-            )
+            let bases = Files::at(checkout, commit).ok().flatten().map(|files| files.chain.paths).unwrap_or_default();
+            let own = [checkout.file().to_owned(), Lock::path_for(checkout.file())];
+            own.iter().chain(&bases).try_fold(false, |so_far, path| Some(so_far || checkout.changes(commit, path)?))
         });
         match (known, self.commits.get(place + 1)) {
             (Some(changes), _) => changes,

@@ -36,7 +36,11 @@ impl BaseArgs {
             }
             (Some(path), _, _) => (path.display().to_string(), Some(Files::read(path)?)),
             (None, Some(revision), Some(checkout)) => {
-                (format!("{revision}:{}", source.path.display()), Files::at(checkout, revision)?)
+                let mut files = Files::at(checkout, revision)?;
+                for base in files.iter_mut().flat_map(|files| &mut files.chain.bases) {
+                    base.name = format!("{revision}:{}", base.name);
+                }
+                (format!("{revision}:{}", source.path.display()), files)
             }
             (None, _, _) => {
                 return Err(Error::with_hint(

@@ -2,6 +2,7 @@
 
 mod apply;
 mod completions;
+mod config;
 mod drift;
 mod export;
 mod import;
@@ -30,6 +31,8 @@ pub enum Command {
     Init(init::Args),
     /// Check a config offline, and list every problem
     Validate(validate::Args),
+    /// Print a config with its bases and defaults merged in
+    Config(config::Args),
     /// Show what apply would change; writes nothing
     Plan(plan::Args),
     /// Make the cloud equal to the config, phase by phase
@@ -80,6 +83,7 @@ impl Command {
             | Self::Permissions(permissions::Args { config, .. })
             | Self::Pin(pin::Args { config, .. })
             | Self::Release(release::Args { config, .. }) => config.show_user_data,
+            Self::Config(args) => args.show_user_data,
             Self::Scale(args) => args.file.show_user_data,
             Self::Init(_)
             | Self::Github
@@ -100,6 +104,7 @@ pub async fn run(command: Command, ui: &Ui) -> Result<Exit> {
     match command {
         Command::Init(args) => init::run(&args, ui).await,
         Command::Validate(args) => validate::run(&args, ui),
+        Command::Config(args) => config::run(&args, ui),
         Command::Plan(args) => plan::run(&args, ui).await,
         Command::Apply(args) => apply::run(&args, ui).await,
         Command::Drift(args) => drift::run(&args, ui).await,

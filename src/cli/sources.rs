@@ -7,21 +7,30 @@ use futures::future::try_join_all;
 use super::args::FileArgs;
 use super::ui::Ui;
 use crate::plan::Options;
+use crate::render::escape;
 use crate::session::access::AccessArgs;
 use crate::session::error::Result;
-use crate::session::source::{Files, Source};
+use crate::session::source::{self, Files, Source};
 use crate::session::{Session, check_pools, open};
 
 impl Source {
     pub fn load(path: &Path, ui: &Ui) -> Result<Self> {
-        let (source, warnings) = Self::of(path, &Files::read(path)?)?;
+        Self::from_files(path, &Files::read(path)?, ui)
+    }
+
+    fn from_files(path: &Path, files: &Files, ui: &Ui) -> Result<Self> {
+        let (source, warnings) = Self::of(path, files)?;
         ui.diagnostics(&warnings);
         Ok(source)
     }
 
     /// Every file, or the problems of them all: none is acted on while another is broken.
     pub fn load_all(paths: &[PathBuf], ui: &Ui) -> Result<Vec<Self>> {
-        Self::gather(paths, |path, others| Self::load(path, ui)?.apart_from(others))
+        let (read, bases) = source::read_all(paths);
+        for base in bases {
+            ui.status(&escape::line(&source::passed_over(&base)));
+        }
+        Self::gather(read, |(path, files), others| Self::from_files(&path, &files?, ui)?.apart_from(others))
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::kube_aws::{self, Skipped};
 use super::limits::TEXT_BYTES;
-use super::paths::{EXTENSION, POOL};
+use super::paths::{DROP, EXTENDS, EXTENSION, POOL};
 use super::problems::{Problems, quoted};
 use super::shape::{self, Bounds, Form, Section, Shape};
 use super::tree::{Entry, Kind, Node, Span};
@@ -49,7 +49,9 @@ impl<'a, 't> Checker<'a, 't> {
 
     /// The tree with every scalar typed, or a rejected node if it lacks something required.
     pub fn document(mut self, root: &Node, shape: &Shape) -> (Node, Vec<Loss>) {
-        let focus = root.entries().first().map_or(root.span, |entry| entry.key_span);
+        // A key past the end of the root is a base's.
+        let first = root.entries().first().map(|entry| entry.key_span).filter(|key| key.start <= root.span.end);
+        let focus = first.unwrap_or(root.span);
         (self.value(root, shape, focus), self.losses)
     }
 
@@ -66,6 +68,11 @@ impl<'a, 't> Checker<'a, 't> {
         if node.text() == Some(super::BLANK) {
             let problem = Diagnostic::error(format!("{} is still to be filled in", self.subject()));
             self.problems.add(focus, problem.hint("the notes that `import` left at the end of the file say with what"));
+            return Node { span: node.span, kind: Kind::Rejected };
+        }
+        if node.text().is_some_and(|text| text.starts_with(super::HIDDEN)) {
+            let problem = Diagnostic::error(format!("{} was hidden when this file was printed", self.subject()));
+            self.problems.add(focus, problem.hint("print it again with `poolwright config --show-user-data`"));
             return Node { span: node.span, kind: Kind::Rejected };
         }
         let structured = shape.forms.iter().find_map(|form| match (form, &node.kind) {
@@ -182,7 +189,12 @@ impl<'a, 't> Checker<'a, 't> {
         if kube_aws::deal_with(&path, entry, self.skipped, self.problems) {
             return None;
         }
-        let names = || section.keys.keys().map(String::as_str).chain((self.path == "worker").then_some("defaults"));
+        let merged_away: &[&str] = match self.path.as_str() {
+            "" if std::ptr::eq(shape, &raw const *shape::FILE) => &[EXTENDS, DROP],
+            "worker" => &["defaults"],
+            _ => &[],
+        };
+        let names = || section.keys.keys().map(String::as_str).chain(merged_away.iter().copied());
         let meant = suggest::closest(&entry.key, names());
         let hint = (meant.map(|key| format!("did you mean `{key}`?")))
             .or_else(|| self.misplaced(&entry.key, shape))

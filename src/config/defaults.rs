@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::file::{AutoscalerCredentials, File, OnDemandStrategy, REQUIREMENTS, WINDOWS_DISK};
 use super::limits::{DISCOVER_ENTRIES, POOLS, SUBNETS, Weight};
-use super::paths::POOLS_PATH;
+use super::paths::{DEFAULTS_PATH, POOLS_PATH};
 use super::problems::Problems;
 use super::shape::{self, Shape};
 use super::tree::{Entry, Node};
@@ -13,7 +13,7 @@ use crate::model::cluster_autoscaler::HOST_LABEL;
 
 /// Takes `worker.defaults` out of the tree, merges it into each pool, and returns it.
 pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Option<Entry>, Diagnostic> {
-    let Some(mut defaults) = root.take("worker.defaults").filter(|entry| !entry.value.is_null()) else {
+    let Some(mut defaults) = root.take(DEFAULTS_PATH).filter(|entry| !entry.value.is_null()) else {
         return written_out(root, None)
             .check()
             .map(|()| None)
@@ -25,8 +25,13 @@ pub fn merge_into_pools(root: &mut Node, problems: &mut Problems) -> Result<Opti
     }
     let weight = written_out(root, Some(&defaults.value));
     weight.check().map_err(|fault| fault.at(problems.text.locate(defaults.key_span)))?;
-    edit_pools(root, |pool| *pool = merge(&without_rivals(&defaults.value, pool), pool, Some(shape::pool())));
+    edit_pools(root, |pool| *pool = over(&defaults.value, pool));
     Ok(Some(defaults))
+}
+
+/// A pool's settings over those that it inherits.
+pub fn over(inherited: &Node, own: &Node) -> Node {
+    merge(&without_rivals(inherited, own), own, Some(shape::pool()))
 }
 
 /// The weight of a file once each pool has its copy of what it inherits, from `defaults` and from the top.

@@ -3,12 +3,14 @@
 //! Defaults that reach a node are part of its fingerprint: changing one would replace users' nodes.
 
 mod autoscaler;
+mod check;
 mod discover;
 mod group;
 mod iam;
 mod instance;
 mod machine;
 mod pool;
+mod promotion;
 mod replaces;
 mod rollout;
 
@@ -16,12 +18,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::autoscaler::*;
+pub use self::check::*;
 pub use self::discover::*;
 pub use self::group::*;
 pub use self::iam::*;
 pub use self::instance::*;
 pub use self::machine::*;
 pub use self::pool::*;
+pub use self::promotion::*;
 pub use self::replaces::*;
 pub use self::rollout::*;
 
@@ -32,6 +36,7 @@ const KUBERNETES_VERSION: &str = r"^v?1\.[0-9]{1,3}(\.[0-9]+.*)?$";
 const ROLE_ARN: &str = r"^arn:aws[a-z-]*:iam::[0-9]{12}:role/[!-~]+$";
 const POLICY_ARN: &str = "^arn:aws[a-z-]*:iam::(aws|[0-9]{12}):policy/[!-~]+$";
 const SECURITY_GROUP: &str = "^sg-[0-9a-z]+$";
+const DURATION: &str = "^(0|([0-9]{1,4}h)?([0-9]{1,5}m)?[0-9]{1,6}s|([0-9]{1,4}h)?[0-9]{1,5}m|[0-9]{1,4}h)$";
 const PRICE: &str = r"^[0-9]+(\.[0-9]+)?$";
 const INSTANCE_TYPE: &str = r"^[a-z][a-z0-9-]*\.[a-z0-9-]+$";
 
@@ -58,6 +63,10 @@ pub struct File {
     /// An IAM role that poolwright assumes before it calls AWS.
     #[schemars(regex(pattern = ROLE_ARN))]
     pub assume_role_arn: Option<String>,
+    /// The kubeconfig context of this cluster. `--context` overrides it, and it is ignored where there is no
+    /// kubeconfig. Default: the current context.
+    #[schemars(length(min = 1, max = 1024))]
+    pub kube_context: Option<String>,
     /// How nodes reach the control plane. Default: read from EKS. When given, EKS is never called.
     pub api_server: Option<ApiServer>,
     /// The existing subnets that pools may use.
@@ -71,6 +80,8 @@ pub struct File {
     /// Groups made elsewhere: reported, rolled if asked, and never reconfigured. With this, `worker` may be left out.
     #[serde(default)]
     pub discover: Vec<Discover>,
+    /// The cluster, such as staging, that has to run an image before this one gets it.
+    pub promotion: Option<Promotion>,
 }
 
 /// A control plane that is not looked up in EKS.

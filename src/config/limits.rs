@@ -5,7 +5,12 @@ use serde_json::Value;
 use super::tree::{Kind, Node};
 use crate::diagnostic::Diagnostic;
 
+/// Of a file and its bases together.
 pub const FILE_BYTES: usize = 16 << 20;
+/// In one chain of `extends`.
+pub const BASES: usize = 16;
+/// The paths in one `drop`.
+pub const DROPS: usize = 1_000;
 pub const DEPTH: usize = 64;
 pub const KEYS_IN_A_MAP: usize = 2_000;
 pub const KEY_BYTES: usize = 1_024;

@@ -7,3 +7,9 @@ pub const POOL: &str = "worker.nodePools[]";
 pub const EXTENSION: &str = "x-";
 
 pub const POOLS_PATH: &str = "worker.nodePools";
+
+pub const DEFAULTS_PATH: &str = "worker.defaults";
+
+/// The top-level keys that say how a file is put together. The typed file has neither.
+pub const EXTENDS: &str = "extends";
+pub const DROP: &str = "drop";

@@ -75,6 +75,11 @@ impl<'a> Problems<'a> {
         self.errors >= ERRORS || self.errors_met >= ERRORS_MET
     }
 
+    /// For another list to take on, which will say what was left out.
+    pub fn into_found(self) -> Vec<Diagnostic> {
+        self.found
+    }
+
     /// In the order found, and then what was left out.
     pub fn finish(self) -> Vec<Diagnostic> {
         let stop = self.is_full().then(|| {

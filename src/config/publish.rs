@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::kube_aws::keys::{self, Fate};
-use super::paths::EXTENSION;
+use super::paths::{DROP, EXTENDS, EXTENSION};
 use super::shape::{self, Bounds, Form, Section, Shape};
 use super::{kube_aws, limits};
 
@@ -14,11 +14,11 @@ enum Place {
     Required,
     /// Null counts as left out.
     Optional,
-    /// As `Optional`, and `defaults` or the pool may supply its required keys.
+    /// As `Optional`, and `defaults`, the pool or another file may supply its required keys.
     Merged,
 }
 
-/// The schema of `cluster.yaml`.
+/// The schema of `cluster.yaml`, and of a base.
 pub fn schema() -> Value {
     let mut pool = publish(shape::pool(), Place::Merged);
     pool["properties"]["stackTags"] = alias_of(&pool["properties"]["instanceTags"], "instanceTags");
@@ -32,7 +32,8 @@ pub fn schema() -> Value {
     });
     add_kube_aws_keys(&mut pool, keys::in_pool());
 
-    let mut file = publish(&shape::FILE, Place::Required);
+    let mut file = publish(&shape::FILE, Place::Merged);
+    file["type"] = json!("object");
     for (key, pool_key) in kube_aws::INHERITED {
         file["properties"][key] = alias_of(&pool["properties"][pool_key], &format!("worker.defaults.{pool_key}"));
     }
@@ -41,9 +42,20 @@ pub fn schema() -> Value {
         "type": ["object", "null"],
     });
     add_kube_aws_keys(&mut file, keys::in_file());
-    file["required"] = json!(["clusterName"]);
-    let discovers = json!({"required": ["discover"], "properties": {"discover": {"type": "array", "minItems": 1}}});
-    file["anyOf"] = json!([{"required": ["region", "worker"]}, discovers]);
+    file["properties"][EXTENDS] = json!({
+        "description": "A file in the same repository to take settings from, by its path from this one. Maps merge by \
+                        key, pools merge by name, and other lists and scalars replace.",
+        "type": "string",
+        "pattern": "^[^/~]",
+        "examples": ["../base.yaml"],
+    });
+    file["properties"][DROP] = json!({
+        "description": "The keys and pools of the base that this file does without, by their paths.",
+        "type": ["array", "null"],
+        "items": {"type": "string", "examples": ["worker.nodePools.gpu", "worker.defaults.spotPrice"]},
+        "maxItems": limits::DROPS,
+    });
+    file["dependentRequired"] = json!({DROP: [EXTENDS]});
     let subnet = &mut file["properties"]["subnets"]["items"];
     subnet["required"] = json!([]);
     subnet["anyOf"] = json!([{"required": ["name"]}, {"required": ["availabilityZone"]}]);

@@ -22,13 +22,16 @@ impl Mark {
     }
 }
 
-/// Decoded text with `\n` line ends.
+/// Decoded text with `\n` line ends, and that of the bases which were merged under it.
 #[derive(Clone, Debug)]
 pub struct Text {
     name: String,
     text: String,
     marks: Vec<Mark>,
     boot_lines: std::sync::OnceLock<BootLines>,
+    /// Where its spans start. The files of a chain share none.
+    start: usize,
+    bases: Vec<Text>,
 }
 
 impl Text {
@@ -41,7 +44,23 @@ impl Text {
                 marks.push(here);
             }
         }
-        Self { name: name.to_owned(), text, marks, boot_lines: Default::default() }
+        Self { name: name.to_owned(), text, marks, boot_lines: Default::default(), start: 0, bases: Vec::new() }
+    }
+
+    /// With spans that follow those of `other` and its bases.
+    pub fn after(self, other: &Self) -> Self {
+        let last = other.bases.last().unwrap_or(other);
+        Self { start: last.start + last.text.len() + 1, ..self }
+    }
+
+    /// Adds a base that was placed [`Self::after`] this.
+    pub fn push(&mut self, base: Self) {
+        self.bases.push(base);
+    }
+
+    /// The span of these bytes of [`Self::as_str`].
+    pub fn span(&self, bytes: std::ops::Range<usize>) -> Span {
+        Span { start: self.start + bytes.start, end: self.start + bytes.end }
     }
 
     pub fn as_str(&self) -> &str {
@@ -58,6 +77,12 @@ impl Text {
     }
 
     pub fn locate(&self, span: Span) -> Location {
+        let file = self.bases.iter().rfind(|base| base.start <= span.start).unwrap_or(self);
+        let [start, end] = [span.start, span.end].map(|offset| offset.saturating_sub(file.start));
+        file.locate_own(Span { start, end })
+    }
+
+    fn locate_own(&self, span: Span) -> Location {
         let index = self.marks.partition_point(|mark| mark.offset <= span.start).saturating_sub(1);
         let (Some(mark), Some((before, after))) = (self.marks.get(index), self.text.split_at_checked(span.start))
         else {

@@ -22,7 +22,7 @@ pub fn parse(problems: &mut Problems) -> Result<Option<Node>, Diagnostic> {
         Builder { problems, open: Vec::new(), anchors: HashMap::new(), total: Weight::default(), root: None };
     for event in Parser::new_from_str_with_options(text.as_str(), options) {
         let (event, span) = event.map_err(|error| syntax_error(text, &error))?;
-        let span = span.byte_range().map_or_else(Span::default, |range| Span { start: range.start, end: range.end });
+        let span = text.span(span.byte_range().unwrap_or_default());
         builder.accept(event, span).map_err(|fault| match fault.location {
             Some(_) => fault,
             None => fault.at(text.locate(span)),
@@ -230,10 +230,10 @@ fn too_deep() -> Diagnostic {
 
 fn syntax_error(text: &Text, error: &ScanError) -> Diagnostic {
     let start = error.marker().byte_offset().unwrap_or_default().min(text.as_str().trim_end().len());
-    let location = text.locate(Span { start, end: start });
+    let location = text.locate(text.span(start..start));
     if let Some(start) = text.as_str().find("<<<<<<< ") {
         return Diagnostic::error("the file holds a merge conflict")
-            .at(text.locate(Span { start, end: start + "<<<<<<<".len() }))
+            .at(text.locate(text.span(start..start + "<<<<<<<".len())))
             .hint("resolve it and remove the markers");
     }
     let has_no_break_space =

@@ -245,14 +245,31 @@ impl Repository {
         if let Some(blob) = file["sha"].as_str().filter(|_| file["encoding"] == "none") {
             file = self.client.get(self.url(&format!("git/blobs/{blob}"), &[])).await?;
         }
-        let content = file["content"].as_str().and_then(|it| BASE64_STANDARD.decode(it.replace('\n', "")).ok());
-        content.map(Some).ok_or_else(|| Error::new(format!("{path} is not a file at {commit}")))
+        content(&file).map(Some).ok_or_else(|| Error::new(format!("{path} is not a file at {commit}")))
+    }
+
+    /// Where the symbolic link at `path` points at a commit; `None` for anything else.
+    ///
+    /// Asked for the link itself, GitHub answers with the file that it points to. So this reads its folder.
+    pub async fn link_at(&self, commit: &str, path: &str) -> Result<Option<String>> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let listing = found(self.client.get(self.url(&format!("contents/{folder}"), &[("ref", commit)])).await)?;
+        let mut entries = listing.iter().filter_map(Value::as_array).flatten();
+        let link = entries.find(|entry| entry["name"] == name && entry["type"] == "symlink");
+        let Some(blob) = link.and_then(|link| link["sha"].as_str()) else { return Ok(None) };
+        let target = content(&self.client.get(self.url(&format!("git/blobs/{blob}"), &[])).await?);
+        let target = target.ok_or_else(|| Error::new(format!("the link {path} has no target at {commit}")))?;
+        Ok(Some(String::from_utf8_lossy(&target).into_owned()))
     }
 
     async fn text(&self, url: Url, pointer: &str) -> Result<String> {
         let missing = Error::new(format!("GET {} gave no {pointer}", url.path()));
         self.client.get(url).await?.pointer(pointer).and_then(Value::as_str).map(str::to_owned).ok_or(missing)
     }
+}
+
+fn content(file: &Value) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(file["content"].as_str()?.replace('\n', "")).ok()
 }
 
 fn found<T>(result: Result<T>) -> Result<Option<T>> {

@@ -17,6 +17,8 @@ use crate::ports::{Error, ErrorKind, Result, Tokens};
 pub struct Settings {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+    /// The config's. It gives way to `context`, and means nothing where there is no kubeconfig.
+    pub file_context: Option<String>,
     /// For when there is no kubeconfig, and this is not a pod.
     pub eks: Option<Eks>,
 }
@@ -56,7 +58,14 @@ pub fn in_cluster() -> bool {
 /// The first source that exists. One that exists and is broken is an error: the next could be another cluster.
 pub async fn load(settings: &Settings, around: &Surroundings) -> Result<(Config, Option<Arc<dyn Tokens>>)> {
     if let Some(kubeconfig) = kubeconfig(settings, around)? {
-        return Ok((select(kubeconfig, settings.context.clone()).await?, None));
+        let of_file = settings.file_context.as_ref().filter(|_| settings.context.is_none());
+        if let Some(name) = of_file.filter(|name| kubeconfig.contexts.iter().all(|it| it.name != **name)) {
+            return Err(unusable(format!(
+                "the kubeconfig has no context {name}, which the file names in `kubeContext`; {}",
+                choice(&kubeconfig)
+            )));
+        }
+        return Ok((select(kubeconfig, settings.context.as_ref().or(of_file).cloned()).await?, None));
     }
     if let Some(context) = &settings.context {
         return Err(unusable(format!("there is no kubeconfig with the context {context}; name one with --kubeconfig")));
@@ -106,10 +115,13 @@ fn read(path: &PathBuf) -> Result<Kubeconfig> {
     })
 }
 
-async fn select(kubeconfig: Kubeconfig, context: Option<String>) -> Result<Config> {
+fn choice(kubeconfig: &Kubeconfig) -> String {
     let names = kubeconfig.contexts.iter().map(|context| context.name.as_str()).collect::<Vec<_>>().join(", ");
-    let choose =
-        if names.is_empty() { "it has none".to_owned() } else { format!("choose with --context from {names}") };
+    if names.is_empty() { "it has none".to_owned() } else { format!("choose with --context from {names}") }
+}
+
+async fn select(kubeconfig: Kubeconfig, context: Option<String>) -> Result<Config> {
+    let choose = choice(&kubeconfig);
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| {
         unusable(match error {

@@ -13,7 +13,7 @@ pub struct AccessArgs {
     /// The kubeconfig [default: KUBECONFIG, ~/.kube/config, the pod's service account, or else EKS itself]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context [default: its current one]
+    /// The kubeconfig's context [default: the file's kubeContext, or else the current one]
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
 }

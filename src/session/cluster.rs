@@ -20,6 +20,7 @@ pub async fn connect(source: &Source, access: &AccessArgs, cloud: &Clouds, obser
     let settings = k8s::Settings {
         kubeconfig: access.kubeconfig.clone(),
         context: access.context.clone(),
+        file_context: file.kube_context.clone(),
         eks: eks.map(|eks| k8s::Eks {
             endpoint: eks.endpoint.clone(),
             certificate_authority: eks.certificate_authority.clone(),
@@ -43,7 +44,7 @@ pub async fn connect(source: &Source, access: &AccessArgs, cloud: &Clouds, obser
             kube.server(),
             file.cluster_name
         ),
-        "choose the right cluster with --kubeconfig or --context",
+        "choose the right cluster with --kubeconfig or --context, or with `kubeContext` in the file",
     ))
 }
 

@@ -28,7 +28,7 @@ impl Revision {
     /// Reads the files once. They may be half written, so trust the result only if a second read [`Self::is`] the same.
     ///
     /// The kubelet swaps a link to a new folder and then empties the old one. Following the links first keeps a config
-    /// with the lock file of its own version, and makes a swap show as a change of path.
+    /// with the lock file and the bases of its own version, and makes a swap show as a change of path.
     pub fn on_disk(paths: &[PathBuf]) -> Result<Self> {
         let mut digest = Sha256::new();
         let mut files = Vec::new();
@@ -37,6 +37,9 @@ impl Revision {
             let read = Files::read(&path)?;
             digest.update(Sha256::digest(&read.config));
             digest.update(Sha256::digest(read.lock.as_deref().unwrap_or_default()));
+            for base in &read.chain.bases {
+                digest.update(Sha256::digest(&base.bytes));
+            }
             files.push((path, Some(read)));
         }
         Ok(Self { id: format!("sha256:{}", hex::encode(digest.finalize())), files, fetched: None })
@@ -54,7 +57,10 @@ impl Revision {
     /// Every config and their warnings, or the errors of them all.
     pub fn sources(&self) -> Result<(Vec<Source>, Vec<Diagnostic>)> {
         let (mut sources, mut said) = (Vec::new(), Vec::new());
-        for (path, files) in &self.files {
+        let all = || self.files.iter().filter_map(|(_, files)| files.as_ref());
+        let is_base = |files: &Option<Files>| files.as_ref().is_some_and(|files| files.is_only_a_base(all()));
+        let clusters: Vec<_> = self.files.iter().filter(|(_, files)| !is_base(files)).collect();
+        for (path, files) in &clusters {
             match self.source(path, files.as_ref()).and_then(|(it, more)| Ok((it.apart_from(&sources)?, more))) {
                 Ok((source, warnings)) => {
                     sources.push(source);
@@ -63,7 +69,7 @@ impl Revision {
                 Err(error) => said.extend(error.diagnostics),
             }
         }
-        if sources.len() == self.files.len() { Ok((sources, said)) } else { Err(said.into()) }
+        if sources.len() == clusters.len() { Ok((sources, said)) } else { Err(said.into()) }
     }
 
     fn source(&self, path: &Path, files: Option<&Files>) -> Result<(Source, Vec<Diagnostic>)> {

@@ -1,5 +1,6 @@
 //! `validate`: every problem of each file, without credentials or a network.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
@@ -12,7 +13,7 @@ use crate::diagnostic::{self, Diagnostic, Severity};
 use crate::model::words;
 use crate::render::escape;
 use crate::session::error::{Error, Exit, Result};
-use crate::session::source::Files;
+use crate::session::source::{self, Files, Read};
 use crate::session::{self, file};
 use crate::{config, desired};
 
@@ -39,7 +40,8 @@ struct Report {
 pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let policies = args.policies.iter().map(|path| Ok((path.display().to_string(), file::read(path)?)));
     let policies = policies.collect::<Result<Vec<_>>>()?;
-    let mut reports: Vec<_> = args.config.files.iter().map(|path| examine(path, &policies)).collect();
+    let clusters = clusters(&args.config.files, ui);
+    let mut reports: Vec<_> = clusters.into_iter().map(|(path, files)| examine(&path, files, &policies)).collect();
     let valid = reports.iter().all(|report| report.valid);
     // A broken file may hold the pool that was asked for.
     if valid {
@@ -64,9 +66,32 @@ pub fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     Ok(if valid { Exit::Done } else { Exit::Error })
 }
 
-fn examine(path: &Path, policies: &[(String, Vec<u8>)]) -> Report {
+/// The files to check. A base means something only under the files that extend it, so those stand in for it.
+fn clusters(paths: &[PathBuf], ui: &Ui) -> Vec<Read> {
+    let (read, mut bases) = source::read_all(paths);
+    let mut seen: BTreeSet<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let mut clusters = Vec::new();
+    for (path, files) in read {
+        // A file whose own chain is broken, as in a cycle, reports that itself.
+        let may_be_base = files.as_ref().is_ok_and(|files| files.chain.fault.is_none() && files.is_partial());
+        let extenders = if may_be_base { source::extenders(&path) } else { Vec::new() };
+        if extenders.is_empty() {
+            clusters.push((path, files));
+            continue;
+        }
+        let (more, _) = source::read_all(&extenders);
+        clusters.extend(more.into_iter().filter(|(path, _)| path.canonicalize().is_ok_and(|it| seen.insert(it))));
+        bases.push(path);
+    }
+    for base in bases {
+        ui.status(&escape::line(&source::passed_over(&base)));
+    }
+    clusters
+}
+
+fn examine(path: &Path, files: Result<Files>, policies: &[(String, Vec<u8>)]) -> Report {
     let file = path.display().to_string();
-    let mut loaded = match Files::read(path) {
+    let mut loaded = match files {
         Ok(files) => files.load(&file),
         Err(Error { diagnostics }) => {
             return Report { file, valid: false, pools: Vec::new(), discover: 0, diagnostics };

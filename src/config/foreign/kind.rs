@@ -48,7 +48,7 @@ fn other_tool(text: &Text) -> Option<Diagnostic> {
 
 fn is_ours(text: &str) -> bool {
     let has = |key: &str| text.lines().any(|line| line.starts_with(key)) || (is_flow(text) && text.contains(key));
-    ["clusterName", "worker:", "discover:"].into_iter().any(has)
+    ["clusterName", "worker:", "discover:", "extends:"].into_iter().any(has)
 }
 
 fn is_flow(text: &str) -> bool {

@@ -248,6 +248,32 @@ async fn the_flag_comes_before_the_variable_the_home_folder_and_eks() {
 }
 
 #[tokio::test]
+async fn the_files_context_comes_after_the_flag_and_is_ignored_without_a_kubeconfig() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let names = ["current", "file", "flag"];
+    let cluster = |(name, port)| json!({"name": name, "cluster": {"server": format!("http://127.0.0.1:{port}")}});
+    let contexts = names.map(|name| json!({"name": name, "context": {"cluster": name, "user": "u"}}));
+    let clusters: Vec<_> = names.into_iter().zip(1..).map(cluster).collect();
+    let users = json!([{"name": "u", "user": {}}]);
+    let text = json!({"current-context": "current", "clusters": clusters, "contexts": contexts, "users": users});
+    std::fs::write(&file, text.to_string()).unwrap();
+    let port = async |has_kubeconfig: bool, flag: Option<&str>, of_file: Option<&str>| {
+        let settings = Settings {
+            kubeconfig: has_kubeconfig.then(|| file.path().into()),
+            context: flag.map(Into::into),
+            file_context: of_file.map(Into::into),
+            ..plain("http://127.0.0.1:4")
+        };
+        config::load(&settings, &Surroundings::default()).await.map(|(it, _)| it.cluster_url.port_u16().unwrap())
+    };
+    assert_eq!(port(true, None, None).await, Ok(1));
+    assert_eq!(port(true, None, Some("file")).await, Ok(2));
+    assert_eq!(port(true, Some("flag"), Some("absent")).await, Ok(3));
+    assert_eq!(port(false, None, Some("file")).await, Ok(4));
+    assert!(port(true, None, Some("absent")).await.unwrap_err().message.contains("`kubeContext`"));
+}
+
+#[tokio::test]
 async fn a_broken_kubeconfig_or_plugin_does_not_show_its_token() {
     let plugin = |script| kubeconfig(1, json!({ "exec": { "command": "/bin/sh", "args": ["-c", script] } }));
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -26,7 +26,7 @@ use crate::sim;
 
 /// `None` for a file that is refused, or that has too many nodes to simulate quickly.
 fn config(bytes: &[u8]) -> Option<Config> {
-    let (config, _) = source::check("cluster.yaml", &Files { config: bytes.to_vec(), lock: None }).ok()?;
+    let (config, _) = source::check("cluster.yaml", &Files { config: bytes.to_vec(), ..Files::default() }).ok()?;
     let nodes = config.file.worker.node_pools.iter().map(|pool| {
         let warm =
             pool.warm().map_or(0, |it| it.max_group_prepared_capacity.unwrap_or(pool.sizes().1).max(it.min_size));

@@ -20,6 +20,11 @@ pub const DROPPED: u16 = 0;
 
 type Reply = (u16, Vec<(&'static str, String)>, Value);
 
+pub enum Entry {
+    File(String),
+    Link(&'static str),
+}
+
 #[derive(Default)]
 pub struct Hub {
     /// Whose token it is. `None` for a workflow's, which cannot ask.
@@ -44,6 +49,8 @@ pub struct Hub {
     pub issue_comments: Vec<Value>,
     /// `cluster.yaml` at each commit.
     pub files: BTreeMap<String, String>,
+    /// What lies beside it at each commit. An entry's name is also the id of its blob.
+    pub others: BTreeMap<String, BTreeMap<&'static str, Entry>>,
     pub merge_base: Option<String>,
     /// The newest commit of `main`.
     pub tip: Option<String>,
@@ -204,11 +211,23 @@ impl Hub {
             ("GET", ["branches", "main"]) => ok(json!({"commit": {"sha": self.tip.as_ref()?}})),
             ("GET", ["compare", _]) => ok(json!({"merge_base_commit": {"sha": self.merge_base.as_ref()?}})),
             ("GET", ["contents"] | ["contents", ""]) => {
-                self.files.get(&query(url, "ref")?).map(|_| ok(json!([{"name": "cluster.yaml"}])))?
+                let commit = query(url, "ref").filter(|commit| self.files.contains_key(commit))?;
+                let others = self.others.get(&commit).into_iter().flatten().map(|(name, entry)| {
+                    json!({"name": name, "sha": name, "type": if let Entry::Link(_) = entry { "symlink" } else { "file" }})
+                });
+                ok(others.chain([json!({"name": "cluster.yaml"})]).collect())
             }
             ("GET", ["contents", "cluster.yaml"]) => {
                 let content = BASE64_STANDARD.encode(self.files.get(&query(url, "ref")?)?);
                 ok(json!({"encoding": "base64", "content": content + "\n"}))
+            }
+            ("GET", ["contents", name] | ["git", "blobs", name]) => {
+                let is_asked = |commit: &&String| query(url, "ref").is_none_or(|asked| asked == **commit);
+                let content = match self.others[self.others.keys().find(is_asked)?].get(name)? {
+                    Entry::File(text) => text.as_str(),
+                    Entry::Link(target) => target,
+                };
+                ok(json!({"encoding": "base64", "content": BASE64_STANDARD.encode(content)}))
             }
             _ => return None,
         })
