@@ -20,6 +20,7 @@ mod image;
 mod import;
 mod k8s;
 mod model;
+mod notify;
 mod permissions;
 mod plan;
 mod ports;

@@ -29,8 +29,9 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("git", &[]),
     ("github", &["retry"]),
     ("session", &["aws", "config", "desired", "gce", "git", "k8s", "plan", "ports", "rollout", "run", "sim"]),
-    ("action", &["aws", "config", "desired", "git", "github", "plan", "ports", "render", "run", "session"]),
-    ("watch", &["config", "git", "k8s", "plan", "ports", "render", "run", "session"]),
+    ("notify", &["config", "desired", "plan", "ports", "render", "retry", "run", "session"]),
+    ("action", &["aws", "config", "desired", "git", "github", "notify", "plan", "ports", "render", "run", "session"]),
+    ("watch", &["config", "git", "k8s", "notify", "plan", "ports", "render", "run", "session"]),
 ];
 
 /// The layer of each part of a feature's folder; the first match counts. Any other module is a layer of its own name.

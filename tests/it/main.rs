@@ -29,6 +29,7 @@ mod launching;
 mod layering;
 mod moving_in;
 mod nodes;
+mod notifications;
 mod others;
 mod permissions;
 mod plan;

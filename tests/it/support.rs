@@ -10,4 +10,5 @@ pub mod proxy;
 pub mod site;
 pub mod state;
 pub mod suite;
+pub mod webhook;
 pub mod workspace;
