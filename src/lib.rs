@@ -7,6 +7,7 @@
 mod action;
 mod autoscaler;
 mod aws;
+mod checks;
 mod cli;
 mod config;
 mod desired;

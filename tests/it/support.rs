@@ -6,6 +6,7 @@ pub mod gce;
 pub mod gitea;
 pub mod kubernetes;
 pub mod moto;
+pub mod prometheus;
 pub mod proxy;
 pub mod site;
 pub mod state;
