@@ -2,6 +2,7 @@
 
 pub mod architecture;
 pub mod choice;
+pub mod counterpart;
 pub mod family;
 pub mod follow;
 pub mod hardware;
@@ -11,5 +12,8 @@ pub mod observe;
 pub mod own;
 pub mod pin;
 pub mod plan;
+pub mod promote;
+pub mod release;
 pub mod requirements;
+pub mod soak;
 pub mod versions;

@@ -7,7 +7,7 @@ use aws_sdk_ec2::types as sdk;
 
 use super::Aws;
 use super::call::{Cursor, batches, required};
-use super::ec2::any_of;
+use super::ec2::{any_of, exactly};
 use super::number::{unsigned, unsigned_long};
 use crate::model::facts::{Account, Attributes, ClusterFacts, Image, InstanceType};
 use crate::model::spec::Volume;
@@ -91,14 +91,25 @@ impl Lookups for Aws {
     async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
         let mut images = BTreeMap::new();
         for filter in any_of("image-id", ids) {
-            // No page size: with one, EC2 filters page by page through every public image.
-            // A deprecated image still launches, and a pool keeps its image until the file changes.
-            let request = self.ec2.client.describe_images().filters(filter).include_deprecated(true);
-            let send = |token| request.clone().set_next_token(token).send();
-            let listed = self.ec2.list("ec2:DescribeImages", send, |page| (page.images, page.next_token)).await?;
-            images.extend(listed.into_iter().filter_map(image));
+            images.extend(self.images_by(vec![filter]).await?);
         }
         Ok(images)
+    }
+
+    async fn images_named(&self, name: &str, owner: &str) -> Result<BTreeMap<String, Image>> {
+        self.images_by(vec![exactly("name", &[name]), exactly("owner-id", &[owner]), exactly("state", &["available"])])
+            .await
+    }
+}
+
+impl Aws {
+    async fn images_by(&self, filters: Vec<sdk::Filter>) -> Result<BTreeMap<String, Image>> {
+        // No page size: with one, EC2 filters page by page through every public image.
+        // A deprecated image still launches, and a pool keeps its image until the file changes.
+        let request = self.ec2.client.describe_images().set_filters(Some(filters)).include_deprecated(true);
+        let send = |token| request.clone().set_next_token(token).send();
+        let listed = self.ec2.list("ec2:DescribeImages", send, |page| (page.images, page.next_token)).await?;
+        Ok(listed.into_iter().filter_map(image).collect())
     }
 }
 
@@ -161,6 +172,8 @@ fn image(image: sdk::Image) -> Option<(String, Image)> {
     let facts = Image {
         disks: image.block_device_mappings().iter().filter_map(disk).collect(),
         from_aws: image.image_owner_alias() == Some("amazon"),
+        created: image.creation_date().and_then(|date| date.parse().ok()),
+        owner: image.owner_id.unwrap_or_default(),
         name: image.name.unwrap_or_default(),
         arch: image.architecture.map(|arch| arch.as_str().to_owned()).unwrap_or_default(),
         root_device: image.root_device_name.unwrap_or_default(),

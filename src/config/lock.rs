@@ -41,6 +41,8 @@ pub struct Entry {
     pub pool: String,
     /// What the config said of the image when it was pinned.
     pub settings: Settings,
+    /// The cluster whose release it is, for an entry that was promoted.
+    pub promoted_from: Option<String>,
     /// The image's name in EC2.
     pub name: String,
     /// The image's id.
@@ -135,10 +137,13 @@ impl Lock {
             if entries.is_empty() { " []" } else { "" }
         );
         let quote = |text: &str| yaml::printable(&Value::from(text).to_string());
-        for Entry { pool, settings, name, id } in entries {
+        for Entry { pool, settings, promoted_from, name, id } in entries {
             let _ = writeln!(out, "  - pool: {}\n    settings:", quote(pool));
             for (key, value) in settings.members().into_iter().filter_map(|(key, value)| Some((key, value?))) {
                 let _ = writeln!(out, "      {key}: {}", quote(value));
+            }
+            if let Some(cluster) = promoted_from {
+                let _ = writeln!(out, "    promotedFrom: {}", quote(cluster));
             }
             let _ = writeln!(out, "    name: {}\n    id: {}", quote(name), quote(id));
         }

@@ -83,6 +83,7 @@ pub fn only_version_changes(context: &Context, pool: &Pool, names: &PoolNames, i
 fn find(context: &Context, pool: &Pool, names: &PoolNames, source: &str, section: &mut Section) -> Option<Found> {
     let Context { file, lock, facts, live, .. } = *context;
     let found = |id: &String, origin, reason: &str| Some((id.clone(), origin, reason.to_owned()));
+    let is_promoted = lock::promoted_from(file, lock, pool).is_some();
     if let Some(id) = &pool.ami_id {
         check_described(facts, pool, id, section);
         return found(id, ImageOrigin::AmiId, "amiId names it");
@@ -92,7 +93,7 @@ fn find(context: &Context, pool: &Pool, names: &PoolNames, source: &str, section
         warn_of_parameter(pool, facts, &entry.id, section);
         // Without credentials the published image is made up, and has no name.
         let newest = newest(file, pool, facts).filter(|id| facts.named(id).name.is_some());
-        note_newer(facts, &entry.id, newest, section);
+        note_newer(facts, &entry.id, newest.filter(|_| !is_promoted), section);
         return found(&entry.id, ImageOrigin::Lock, "the lock file names it");
     }
     let Some(kept) = last_applied(live, names, source).filter(|_| pool.image.update != Update::AtLaunch) else {
@@ -101,12 +102,25 @@ fn find(context: &Context, pool: &Pool, names: &PoolNames, source: &str, section
             let alias = format!("{ALIAS}{}", parameter(file, pool, facts)?);
             return found(&alias, ImageOrigin::AtLaunch, "EC2 looks it up at each launch");
         }
+        // Without credentials it is not known what was last applied, and the published image has no name.
+        if let Some(from) = lock::promoted_from(file, lock, pool)
+            && lock::is_pinnable(pool)
+            && facts.named(id).name.is_some()
+        {
+            let message = format!("its images are promoted from {from}, and none has been for these image settings");
+            let how = if file.promotion.is_some() { "pin" } else { "pin --from FILE" };
+            section.error(
+                "image",
+                message,
+                format!("run `poolwright {how}`, and commit the lock file with this change"),
+            );
+        }
         let own = pool.image.ssm_parameter.as_ref().map(|_| "image.ssmParameter holds it");
         return found(id, ImageOrigin::Published, own.unwrap_or("it is the newest for the pool's image settings"));
     };
     warn_of_parameter(pool, facts, kept, section);
     if pool.image.update == Update::Pinned {
-        note_newer(facts, kept, newest(file, pool, facts), section);
+        note_newer(facts, kept, newest(file, pool, facts).filter(|_| !is_promoted), section);
     } else if let Some((id, reason)) = follow::next(pool, &names.group, kept, (facts, live), section) {
         return Some((id, ImageOrigin::FollowNodes, reason));
     }

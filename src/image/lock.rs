@@ -14,6 +14,16 @@ pub fn is_pinnable(pool: &Pool) -> bool {
     pool.ami_id.is_none() && pool.image.update == Update::Pinned
 }
 
+/// Where the pool's images are promoted from, if they are. Without `promotion` the lock file remembers it, also for a
+/// pool that is new to it.
+pub fn promoted_from<'a>(file: &'a File, lock: &'a Lock, pool: &Pool) -> Option<&'a String> {
+    match (&file.promotion, lock.get(&pool.name)) {
+        (Some(promotion), _) => (!promotion.except.contains(&pool.name)).then_some(&promotion.from),
+        (None, Some((entry, _))) => entry.promoted_from.as_ref(),
+        (None, None) => lock.entries().find_map(|(entry, _)| entry.promoted_from.as_ref()),
+    }
+}
+
 /// The cluster's own version is left out, so that upgrading the control plane makes no entry stale.
 pub fn settings(file: &File, pool: &Pool, facts: &Facts) -> Settings {
     Settings {

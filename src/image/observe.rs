@@ -2,12 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::promote::{Promotion, Search};
+use super::{lock, soak};
+use crate::config::Config;
+use crate::desired;
 use crate::model::facts::Facts;
 use crate::model::ids::GroupName;
 use crate::model::image::is_image_id;
-use crate::model::live::Group;
+use crate::model::live::{Group, Live};
+use crate::model::marks::Scope;
 use crate::ports::{CloudRead, ClusterRead, Result};
 use crate::rollout::NodeIndex;
+use crate::run::observe::{Subject, launches};
 
 /// Adds to `facts` those of `ids` that it lacks.
 pub async fn describe(cloud: &dyn CloudRead, facts: &mut Facts, mut ids: BTreeSet<String>) -> Result<()> {
@@ -44,4 +50,49 @@ pub async fn running_systems(
         nodes.filter(|node| node.ready).map(|node| node.os_image.clone()).collect()
     };
     Ok(Ok(groups.iter().map(|group| (group.name.clone(), systems(group))).collect()))
+}
+
+/// A cluster's groups, and the templates and versions that they and their instances refer to.
+pub async fn launching(cloud: &dyn CloudRead, scope: &Scope) -> Result<Live> {
+    let groups = cloud.groups(&Subject::tagged(scope)).await?.into_iter();
+    // Warm instances run no pods, so they are not read.
+    let groups = groups.map(|group| (group.name.clone(), Group { warm_pool: None, ..group }));
+    let mut live = Live { groups: groups.collect(), ..Live::default() };
+    launches(cloud, &mut live, BTreeSet::new(), false).await?;
+    Ok(live)
+}
+
+/// Adds to `facts` the images of the releases that are wanted, and to `promotion` what pools without an entry launch.
+pub async fn releases(
+    cloud: &dyn CloudRead,
+    config: &Config,
+    facts: &mut Facts,
+    promotion: &mut Promotion<'_>,
+) -> Result<()> {
+    let (mut parameters, mut names) = (BTreeSet::new(), BTreeSet::new());
+    for wanted in promotion.wanted.values() {
+        match &wanted.search {
+            Search::Parameter(name) => parameters.insert(name.clone()),
+            Search::Name { name, owner } => names.insert((name, owner)),
+        };
+    }
+    for (name, owner) in names {
+        facts.images.extend(cloud.lookups().images_named(name, owner).await?);
+    }
+    facts.parameters.extend(cloud.lookups().parameters(&parameters).await?);
+
+    let pools = config.file.worker.node_pools.iter().filter(|pool| promotion.wanted.contains_key(&pool.name));
+    let unlocked = Vec::from_iter(pools.filter(|pool| lock::locked(&config.file, &config.lock, pool, facts).is_none()));
+    if !unlocked.is_empty() {
+        let scope = desired::scope(config);
+        let live = launching(cloud, &scope).await?;
+        let image = |group| live.version(live.launch_of(group)?)?.data.image_id.clone();
+        for pool in unlocked {
+            let images = soak::groups(&scope, &live, &pool.name).filter_map(image).collect();
+            promotion.launched.insert(pool.name.clone(), images);
+        }
+    }
+    let theirs = promotion.wanted.values().map(|wanted| &wanted.theirs.id);
+    let ids = theirs.chain(facts.parameters.values()).chain(promotion.launched.values().flatten()).cloned().collect();
+    describe(cloud, facts, ids).await
 }

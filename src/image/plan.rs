@@ -1,10 +1,14 @@
-//! A group's move to another image, as the plan records it.
+//! A group's move to another image, as the plan shows it, and the record of since when all its nodes have run one.
 
 use crate::model::fingerprint::Input;
-use crate::model::image::ImageMove;
+use crate::model::image::{ImageMove, ImageOrigin};
+use crate::model::live::Launch;
 use crate::model::plan::Notice;
+use crate::model::soak;
+use crate::model::write::Write;
 use crate::plan::nodes::{self, Freshness};
 use crate::plan::pool::Pool;
+use crate::plan::record;
 
 pub fn movement(pool: &Pool<'_>) -> Option<ImageMove> {
     let launched = pool.launched_version()?;
@@ -24,4 +28,48 @@ pub fn movement(pool: &Pool<'_>) -> Option<ImageMove> {
 pub fn notice(ImageMove { pool, before, after, reason, replaces_nodes, .. }: &ImageMove) -> Notice {
     let effect = if *replaces_nodes { "" } else { "; no running node is replaced for it" };
     Notice::note(Some(pool), format!("the image moves from {before} to {after}: {reason}{effect}"))
+}
+
+/// Whether the group launches the file's image, has nodes, and has none on another image.
+fn all_run_it(pool: &Pool<'_>) -> bool {
+    let has_it = |launch: &Option<Launch>| {
+        let version = launch.as_ref().and_then(|launch| pool.live.version(launch));
+        version.is_some_and(|version| version.data.image_id == pool.desired.template.image_id)
+    };
+    pool.group.is_some_and(|it| {
+        has_it(&it.launch) && it.running().next().is_some() && it.running().all(|it| has_it(&it.launch))
+    })
+}
+
+fn record_holds(pool: &Pool<'_>) -> bool {
+    let template = pool.live.templates.get(&pool.desired.names.template);
+    let since = template.zip(pool.desired.template.image_id.as_ref()).and_then(|(it, id)| soak::since(&it.tags, id));
+    since.is_some() && all_run_it(pool)
+}
+
+/// The write that begins the record, for when every node has the file's image. Only a lock file's image can be
+/// promoted, so no other has one.
+fn begin_record(pool: &Pool<'_>) -> Option<Write> {
+    let image = pool.desired.template.image_id.as_ref().filter(|_| pool.desired.image.origin == ImageOrigin::Lock)?;
+    let value = (!record_holds(pool)).then(|| soak::value(image, pool.inputs.now))?;
+    record::put(pool, [(soak::KEY.to_owned(), value)].into()).pop()
+}
+
+/// What is known before the run changes anything: that the time counts from now, or that it no longer counts.
+pub fn known_record(pool: &Pool<'_>) -> Option<Write> {
+    if all_run_it(pool) {
+        return begin_record(pool);
+    }
+    pool.recorded(soak::KEY)?;
+    record::put(pool, [(soak::KEY.to_owned(), String::new())].into()).pop()
+}
+
+/// The record for the end of a rollout that leaves no node outdated.
+pub fn record_after_rollout(pool: &Pool<'_>) -> Option<Write> {
+    begin_record(pool).filter(|_| !all_run_it(pool) && pool.group.is_some_and(|it| it.running().next().is_some()))
+}
+
+/// The record for the end of a run that makes the pool's group, with nodes.
+pub fn record_after_creation(pool: &Pool<'_>) -> Option<Write> {
+    begin_record(pool).filter(|_| pool.group.is_none() && pool.sizes.min > 0)
 }

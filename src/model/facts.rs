@@ -148,6 +148,9 @@ pub struct Image {
     pub root_device: String,
     /// AWS owns it. A copy, or an image built from one, can have the same name.
     pub from_aws: bool,
+    /// The account that owns it.
+    pub owner: String,
+    pub created: Option<jiff::Timestamp>,
     /// What a node gets where its template says nothing, by device name.
     pub disks: BTreeMap<String, Volume>,
 }

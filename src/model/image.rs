@@ -97,6 +97,39 @@ pub struct Pin {
     pub state: PinState,
     pub before: Option<NamedImage>,
     pub after: Option<NamedImage>,
+    /// For a promotion, where the release comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<PinSource>,
+    /// Why the lock file was not written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsoaked: Option<Unsoaked>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PinSource {
+    pub cluster: String,
+    pub pools: Vec<String>,
+}
+
+/// The other cluster has not run a release for long enough.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unsoaked {
+    pub reason: UnsoakedReason,
+    pub message: String,
+    /// The whole time, unless it has begun to count.
+    pub seconds_left: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum UnsoakedReason {
+    NotApplied,
+    Rolling,
+    Paused,
+    RolledBack,
+    NoNodes,
+    TooShort,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -107,6 +140,8 @@ pub enum PinState {
     Added,
     /// Another image is published for the same settings.
     Newer,
+    /// It gets the release of another cluster, for the same settings.
+    Promoted,
     /// Its entry was for other settings.
     Stale,
     /// The pool has left the file, or no longer takes its image from the lock file.

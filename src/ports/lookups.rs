@@ -20,6 +20,8 @@ pub trait Lookups: Send + Sync {
     async fn subnet_zones(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, String>>;
     async fn instance_types(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, InstanceType>>;
     async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>>;
+    /// The images of this name that the account `owner` has, and ours can launch.
+    async fn images_named(&self, name: &str, owner: &str) -> Result<BTreeMap<String, Image>>;
 }
 
 /// What decides whether EC2 can launch an instance. A plan does without any of these that it may not read.

@@ -81,6 +81,11 @@ impl Lookups for Sim {
     async fn images(&self, ids: &BTreeSet<String>) -> Result<BTreeMap<String, Image>> {
         self.read("ec2:DescribeImages", |world| pick(&world.facts.images, ids))
     }
+
+    async fn images_named(&self, name: &str, owner: &str) -> Result<BTreeMap<String, Image>> {
+        let is_it = |(_, image): &(String, Image)| image.name == name && image.owner == owner;
+        self.read("ec2:DescribeImages", |world| world.facts.images.clone().into_iter().filter(is_it).collect())
+    }
 }
 
 /// Everything exists unless the facts say otherwise, and neither addresses nor quotas run out.

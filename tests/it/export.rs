@@ -19,7 +19,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 fn every_example_passes_cfn_lint() {
     let examples = glob::glob(&format!("{}/examples/**/*.yaml", glob::Pattern::escape(ROOT))).unwrap();
     let mut configs: Vec<String> = examples.map(|path| fs::read_to_string(path.unwrap()).unwrap()).collect();
-    configs.retain(|text| text.contains("nodePools:"));
+    configs.retain(|text| text.contains("nodePools:") && text.contains("clusterName:") && !text.contains("extends:"));
     assert!(configs.len() >= 10);
     let alike = [patched(mixed_pool(), json!({"name": "a-b"})), pool("a_b", 0, 1)];
     configs.push(file([full_pool(1)].into_iter().chain(alike)).to_string());

@@ -1,6 +1,7 @@
 //! `init`: a commented starter file, and the GitHub workflows that run it.
 
 mod cluster;
+mod secrets;
 mod workflows;
 
 use std::fs;
@@ -9,6 +10,8 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 use serde_json::json;
 
+use self::secrets::Secrets;
+use self::workflows::Workflows;
 pub use self::workflows::branch;
 use crate::aws::{Aws, Settings};
 use crate::cli::ui::Ui;
@@ -16,15 +19,16 @@ use crate::config;
 use crate::diagnostic::Diagnostic;
 use crate::render::escape;
 use crate::session::error::{Error, Exit, Result};
+use crate::session::source::Source;
 
 const STARTER: &str = include_str!("starter.yaml");
 const REGION: &str = "us-west-2";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The file to write; with --github, one that exists is kept
-    #[arg(short, long, default_value = "cluster.yaml", value_hint = ValueHint::FilePath)]
-    file: PathBuf,
+    /// The file to write; with --github, one that exists is kept, and several are applied in the order given
+    #[arg(short, long = "file", value_name = "FILE", default_value = "cluster.yaml", value_hint = ValueHint::FilePath)]
+    files: Vec<PathBuf>,
     /// The name of the EKS cluster, whose account, version and subnets are filled in if there are credentials [default: my-cluster]
     #[arg(long, value_name = "NAME")]
     cluster_name: Option<String>,
@@ -45,36 +49,68 @@ pub struct Args {
     force: bool,
 }
 
+impl Args {
+    /// The one that may have to be written.
+    fn file(&self) -> &Path {
+        self.files.first().map_or(Path::new(""), PathBuf::as_path)
+    }
+}
+
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
-    let name = escape::line(&args.file.display().to_string());
-    let keeps_config = args.github && args.file.exists();
+    if args.files.len() > 1 {
+        if !args.github {
+            return Err(Error::with_hint("`init` writes one config file", "name one, or add --github for workflows"));
+        }
+        if let Some(missing) = args.files.iter().find(|file| !file.exists()) {
+            let hint = format!("write it first, as with `poolwright init -f {}`", missing.display());
+            return Err(Error::with_hint(format!("{} does not exist", missing.display()), hint));
+        }
+    }
+    let file = args.file();
+    let name = escape::line(&file.display().to_string());
+    let keeps_config = args.github && file.exists();
     if keeps_config && (args.cluster_name.is_some() || args.region.is_some()) {
         let message = format!("{name} already exists, and --github keeps it as it is");
         return Err(Error::with_hint(message, "leave out --cluster-name and --region"));
     }
     let example = starter(args, args.region.as_deref().unwrap_or(REGION), cluster::EXAMPLE)?;
-    let mut files = if keeps_config { Vec::new() } else { vec![(args.file.clone(), example)] };
-    if args.github {
-        files.extend(workflows::files(&args.file, &args.branch)?);
+    let mut files = if keeps_config { Vec::new() } else { vec![(file.to_owned(), example)] };
+    let mut workflows = args.github.then(|| Workflows::new(&args.files)).transpose()?;
+    if let Some(workflows) = &mut workflows {
+        workflows.pass(if keeps_config { secrets_of(&args.files, ui)? } else { Vec::new() });
+        files.extend(workflows.files(&args.branch));
     }
     if let Some((path, _)) = files.iter().find(|(path, _)| !args.force && path.symlink_metadata().is_ok()) {
-        let hint = if *path == args.file { "name another file with -f, or overwrite" } else { "overwrite" };
+        let hint = if path == file { "name another file with -f, or overwrite" } else { "overwrite" };
         return Err(Error::with_hint(format!("{} already exists", path.display()), format!("{hint} it with --force")));
     }
     let filled_in = filled_in(args, ui).await?;
     for (path, text) in &files {
         let (text, next) = match &filled_in {
-            _ if *path != args.file => (text, ""),
+            _ if path != file => (text, ""),
             Some(text) => (text, " It has the cluster's account, version and subnets. Next, run `poolwright plan`."),
             None => (text, " Put your subnet ids in it, then run `poolwright plan`."),
         };
-        write(path, text, *path != args.file)?;
+        write(path, text, path != file)?;
         ui.result(&format!("Wrote {}.{next}", escape::line(&path.display().to_string())))?;
     }
-    if args.github {
-        ui.result(workflows::NEXT_STEPS)?;
+    if let Some(workflows) = workflows {
+        ui.result(&workflows.next_steps())?;
     }
     Ok(Exit::Done)
+}
+
+/// A file that is alone may be a draft yet, so its errors hold nothing up.
+fn secrets_of(files: &[PathBuf], ui: &Ui) -> Result<Vec<Secrets>> {
+    match Source::load_all(files, ui) {
+        Ok(sources) => sources.iter().map(|source| Secrets::of(&source.config)).collect(),
+        Err(error) if files.len() > 1 => Err(error),
+        Err(_) => {
+            let warning = Diagnostic::warning("the file has errors, so the workflows pass it no secrets");
+            ui.diagnostics(&[warning.hint("once `poolwright validate` passes, run this again with --force")]);
+            Ok(Vec::new())
+        }
+    }
 }
 
 fn write(path: &Path, text: &str, with_folder: bool) -> Result<()> {
@@ -112,7 +148,7 @@ fn starter(args: &Args, region: &str, cluster: &str) -> Result<String> {
     let name = json!(args.cluster_name.as_deref().unwrap_or("my-cluster")).to_string();
     let text = STARTER.replacen("{cluster}", cluster, 1).replacen("{region}", &json!(region).to_string(), 1);
     let text = text.replacen("{clusterName}", &name, 1);
-    let loaded = config::load(&args.file.display().to_string(), text.as_bytes());
+    let loaded = config::load(&args.file().display().to_string(), text.as_bytes());
     if loaded.has_errors() {
         // The flags are at fault, and there is no file yet to point into.
         let unplaced = loaded.diagnostics.into_iter().map(|problem| Diagnostic { location: None, ..problem });

@@ -16,7 +16,7 @@ use crate::model::iam::PolicyDocument;
 use crate::permissions::rbac::{self, ServiceAccount};
 use crate::permissions::subject::Subject;
 use crate::permissions::trust::{self, Workflows};
-use crate::permissions::{self, Access, Policies, PrintedPolicy, gce};
+use crate::permissions::{self, Access, Policies, PrintedPolicy, gce, promotion};
 use crate::render::{self, escape};
 use crate::session::error::{Error, Exit, Result};
 use crate::session::source::Source;
@@ -44,6 +44,9 @@ pub struct Args {
     /// the profiles]
     #[arg(long = "pass-role", value_name = "ARN", value_parser = role)]
     pass_roles: Vec<String>,
+    /// For soak-trust: the role that runs `pin` for the other cluster; repeat it for each
+    #[arg(long = "trust", value_name = "ARN", value_parser = role)]
+    trusted: Vec<String>,
     /// Print plan-policy and apply-policy as managed policies, one to a line [default: only if too large to be inline]
     #[arg(long)]
     managed: bool,
@@ -73,15 +76,23 @@ enum Name {
     ApplyRbac,
     /// The managed policy for the nodes of an IPv6 cluster; printed only by name
     CniIpv6Policy,
+    /// The IAM policy with which another cluster's `pin --soaked` reads this one; printed only by name
+    SoakPolicy,
+    /// The trust policy that lets the roles of --trust assume a role with that policy; printed only by name
+    SoakTrust,
 }
 
 impl Name {
     /// The cloud that the document is for, if `file` names nothing there.
     fn unused_cloud(self, file: &File) -> Option<&'static str> {
         match self {
-            Self::PlanPolicy | Self::ApplyPolicy | Self::PlanTrust | Self::ApplyTrust | Self::CniIpv6Policy => {
-                (!file.uses_aws()).then_some("AWS")
-            }
+            Self::PlanPolicy
+            | Self::ApplyPolicy
+            | Self::PlanTrust
+            | Self::ApplyTrust
+            | Self::CniIpv6Policy
+            | Self::SoakPolicy
+            | Self::SoakTrust => (!file.uses_aws()).then_some("AWS"),
             Self::PlanGceRole | Self::ApplyGceRole => {
                 (!file.discover.iter().any(|entry| entry.is_on_gce())).then_some("Google Cloud")
             }
@@ -153,7 +164,8 @@ fn documents(args: &Args, source: &Source, notes: &mut Vec<Diagnostic>) -> Resul
         return Err(Error::with_hint(message, format!("start it with arn:{}:", subject.partition.id)));
     }
     let mut documents = BTreeMap::new();
-    let is_wanted = |name: &&Name| args.document.map_or(**name != Name::CniIpv6Policy, |wanted| wanted == **name);
+    let by_name_only = [Name::CniIpv6Policy, Name::SoakPolicy, Name::SoakTrust];
+    let is_wanted = |name: &&Name| args.document.map_or(!by_name_only.contains(name), |wanted| wanted == **name);
     for &name in Name::value_variants().iter().filter(is_wanted) {
         match name.unused_cloud(&source.config.file) {
             Some(cloud) if args.document.is_some() => {
@@ -206,6 +218,11 @@ fn build(name: Name, args: &Args, subject: &Subject) -> std::result::Result<(Doc
             })
         }
         Name::CniIpv6Policy => Ok((Document::ForNodes(cni::policy(subject.partition)), Vec::new())),
+        Name::SoakPolicy => Ok((Document::Iam(promotion::policy(subject)), Vec::new())),
+        Name::SoakTrust if args.trusted.is_empty() => {
+            Err(("soak-trust needs the role that runs `pin` for the other cluster", "add --trust ARN"))
+        }
+        Name::SoakTrust => Ok((Document::Iam(promotion::trust(&args.trusted)), Vec::new())),
         Name::PlanTrust | Name::ApplyTrust if subject.partition.isolated => Err(ISOLATED),
         Name::PlanTrust | Name::ApplyTrust => {
             let repository = args.repository.as_deref().ok_or((NO_TRUST, "add --repository OWNER/NAME"))?;
@@ -275,7 +292,7 @@ fn environment(text: &str) -> Parsed<String> {
     matching(text, r"[^$\x00-\x1f]+", "the name of a GitHub environment, with no `$`")
 }
 
-fn role(text: &str) -> Parsed<String> {
+pub(super) fn role(text: &str) -> Parsed<String> {
     matching(text, r"arn:aws[a-z-]*:iam::[0-9]{12}:role/[\w+=,.@/-]+", "a role's ARN, with no wildcard")
 }
 

@@ -130,6 +130,7 @@ impl<'a> Source<'a> {
                 pool.locked.push(Entry {
                     pool: String::new(),
                     settings,
+                    promoted_from: None,
                     name: image.name.clone(),
                     id: self.id.to_owned(),
                 });

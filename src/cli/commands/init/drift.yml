@@ -12,7 +12,7 @@ concurrency:
   cancel-in-progress: false
 
 jobs:
-  drift:
+  drift{suffix}:
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -24,6 +24,7 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
       - uses: {action}
+        {drift-secrets}
         with:
           file: {file}
-          role-arn: ${{ vars.POOLWRIGHT_PLAN_ROLE }}
+          role-arn: ${{ vars.POOLWRIGHT{SUFFIX}_PLAN_ROLE }}

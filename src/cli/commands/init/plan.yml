@@ -12,7 +12,7 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  plan:
+  plan{suffix}:
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -26,4 +26,4 @@ jobs:
       - uses: {action}
         with:
           file: {file}
-          role-arn: ${{ vars.POOLWRIGHT_PLAN_ROLE }}
+          role-arn: ${{ vars.POOLWRIGHT{SUFFIX}_PLAN_ROLE }}

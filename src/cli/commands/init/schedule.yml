@@ -11,12 +11,15 @@ on:
 permissions: {}
 
 jobs:
-  apply:
+  apply{suffix}:
+    {schedule-order}
     # The group of the apply workflow, so that the two take turns.
     concurrency:
-      group: poolwright-apply
+      group: poolwright-apply{suffix}
       cancel-in-progress: false
     runs-on: ubuntu-latest
+    {environment}
+    {outputs}
     permissions:
       contents: read
       id-token: write # to assume the AWS role
@@ -27,9 +30,11 @@ jobs:
           fetch-depth: 0 # an older commit than the one last applied is refused
           persist-credentials: false
       - uses: {action}
+        {step}
+        {apply-secrets}
         with:
           command: apply
           file: {file}
           branch: {branch}
-          role-arn: ${{ vars.POOLWRIGHT_APPLY_ROLE }}
+          role-arn: ${{ vars.POOLWRIGHT{SUFFIX}_APPLY_ROLE }}
           timeout: 340m # stop safely before GitHub's six hours are up
