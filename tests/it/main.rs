@@ -43,6 +43,7 @@ mod round_trip;
 mod secrets;
 mod settings;
 mod stale_nodes;
+mod status;
 mod stored;
 mod support;
 mod watch;
