@@ -64,6 +64,8 @@ fn leaf(path: &str, before: &Value, after: &Value) -> Option<Field> {
         replaces_nodes: false,
         document: false,
         keys: Vec::new(),
+        before_name: None,
+        after_name: None,
     })
 }
 

@@ -3,6 +3,8 @@
 mod access;
 pub mod bookkeeping;
 mod boot_keys;
+pub mod capacity;
+pub mod checks;
 pub mod commits;
 pub mod discovered;
 pub mod emptying;
@@ -47,11 +49,11 @@ use self::step::Step;
 pub use self::tags::after as tags_after;
 use crate::diagnostic::Diagnostic;
 use crate::model::ids::PoolName;
-use crate::model::plan::{Action, FORMAT_VERSION, Kind, Notice, Pending, Phase, Plan, Summary};
+use crate::model::plan::{Action, FORMAT_VERSION, Field, Kind, Notice, Pending, Phase, Plan, Summary};
 use crate::model::work::{Program, Records};
 use crate::rollout::plan::holds::Holds;
 use crate::rollout::plan::progress::RolloutProgress;
-use crate::rollout::plan::{Move, interrupted, jobs, waivers};
+use crate::rollout::plan::{Move, approval, interrupted, jobs, waivers};
 use crate::{autoscaler, image, rollout};
 
 /// The changes that make the cloud equal to the file, or every reason why no write would be safe.
@@ -137,12 +139,14 @@ fn whole(inputs: Inputs<'_>, chosen: &[&Pool<'_>], holds: &Holds<'_>) -> Result<
         steps.retain(|step| step.work.is_rollback());
     }
     notices.extend(launchable::unchecked(inputs, &steps));
+    notices.extend(approval::unused(inputs, &steps));
     if inputs.options.applies_file() {
         notices.extend(rename::hints(inputs, chosen));
         shortage::report(inputs, chosen, &mut steps, &mut notices);
     }
+    let capacity = if inputs.options.applies_file() { capacity::of(inputs, &steps) } else { Vec::new() };
     let Program { plan, work, .. } = program(inputs, steps);
-    Ok(Program { plan: Plan { image_moves, notices, ..plan }, work, records })
+    Ok(Program { plan: Plan { image_moves, capacity, notices, ..plan }, work, records })
 }
 
 fn awaited(pool: &Pool<'_>, mut steps: Vec<Step>) -> Vec<Step> {
@@ -160,6 +164,10 @@ fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
         (change.phase, change.phase == Phase::Rollout && last.contains(&change.pool))
     });
     steps.iter_mut().for_each(waivers::flag);
+    for field in steps.iter_mut().flat_map(|step| &mut step.change.fields).filter(|it| it.path == Field::IMAGE) {
+        let name = |id: &serde_json::Value| inputs.facts.named(id.as_str()?).name;
+        (field.before_name, field.after_name) = (name(&field.before), name(&field.after));
+    }
     let (changes, work): (Vec<_>, _) = steps.into_iter().map(|step| (step.change, step.work)).unzip();
     let plan = Plan {
         format_version: FORMAT_VERSION,
@@ -170,6 +178,8 @@ fn program(inputs: Inputs<'_>, mut steps: Vec<Step>) -> Program {
         summary: Summary::of(&changes),
         changes,
         image_moves: Vec::new(),
+        capacity: Vec::new(),
+        check_changes: Vec::new(),
         notices: Vec::new(),
     };
     Program { plan, work, records: BTreeMap::new() }

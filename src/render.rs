@@ -1,8 +1,10 @@
 //! Values to strings. Terminal output always carries ANSI styles; the UI strips them where unwanted.
 
+mod capacity;
 pub mod comment;
 pub mod escape;
 mod fields;
+pub mod live;
 pub mod markdown;
 pub mod phrases;
 pub mod pins;

@@ -1,12 +1,14 @@
 //! One file, connected to its real cloud and cluster: what the command line, the Action and `watch` share.
 
 pub mod access;
+mod checks;
 pub mod clouds;
 pub mod cluster;
 pub mod error;
 pub mod execute;
 pub mod file;
 pub mod lock_file;
+pub mod scripts;
 pub mod simulate;
 pub mod source;
 pub mod stop;
@@ -25,7 +27,8 @@ use crate::model::ids::PoolName;
 use crate::model::plan::Commit;
 use crate::model::words;
 use crate::plan::Options;
-use crate::ports::Clock;
+use crate::plan::checks::Declared;
+use crate::ports::{Checks, Clock};
 use crate::run::observed_state::{self, ObservedState};
 use crate::run::sequence::{Run, Target};
 
@@ -34,6 +37,7 @@ pub type Session = Run<Real>;
 pub struct Real {
     pub source: Source,
     pub access: AccessArgs,
+    exported: checks::Exported,
 }
 
 impl Target for Real {
@@ -48,8 +52,18 @@ impl Target for Real {
         self.source.commit.as_ref()
     }
 
+    fn declared_checks(&self) -> Declared {
+        // A bare clone has no scripts on disk, and its commit cannot change.
+        let is_bare = self.source.checkout.as_ref().is_some_and(|checkout| checkout.export("HEAD").is_some());
+        if is_bare { Declared::new() } else { scripts::on_disk(&self.source.config) }
+    }
+
     fn history(&self) -> Option<&dyn History> {
         Some(self.source.checkout.as_ref()?)
+    }
+
+    fn checks<'a>(&'a self, cloud: &'a Clouds, cluster: Option<&'a Kube>) -> Box<dyn Checks + 'a> {
+        Box::new(checks::asker(&self.source, &self.exported, &*cloud.aws, cluster.and_then(|it| it.access.as_ref())))
     }
 
     async fn connect(
@@ -72,16 +86,19 @@ pub fn settings(source: &Source, profile: Option<&str>) -> aws::Settings {
     }
 }
 
+pub async fn connect(source: &Source, access: &AccessArgs) -> Result<Clouds> {
+    Ok(Clouds::connect(&source.config.file, Aws::connect(&settings(source, access.profile.as_deref()))).await?)
+}
+
 pub async fn open(source: Source, access: &AccessArgs, options: &Options) -> Result<Session> {
-    let cloud =
-        Clouds::connect(&source.config.file, Aws::connect(&settings(&source, access.profile.as_deref()))).await?;
-    over(cloud, source, access, options).await
+    over(connect(&source, access).await?, source, access, options).await
 }
 
 /// Plans `source` against a cloud that is connected already.
 pub async fn over(cloud: Clouds, source: Source, access: &AccessArgs, options: &Options) -> Result<Session> {
     let clock = Clock::starting_at(jiff::Timestamp::now());
-    Ok(Run::open(Real { source, access: access.clone() }, cloud, options, clock).await?)
+    Ok(Run::open(Real { source, access: access.clone(), exported: checks::Exported::new() }, cloud, options, clock)
+        .await?)
 }
 
 /// A mistyped `--pool` must not read as "no changes".

@@ -7,6 +7,7 @@ use crate::diagnostic::{self, Diagnostic};
 use crate::github::runner;
 use crate::model::marks::Scope;
 use crate::model::plan::Plan;
+use crate::model::words;
 use crate::ports::{Event, Progress};
 use crate::render::comment::{self, Page};
 use crate::render::escape::line;
@@ -30,6 +31,10 @@ impl Log {
 
     pub fn text(&self, text: &str) {
         self.command(&runner::inert(&anstream::adapter::strip_str(text).to_string()));
+    }
+
+    pub fn mask(&self, secret: &str) {
+        self.command(&runner::mask(secret));
     }
 
     fn group(&self, title: &str) {
@@ -59,6 +64,20 @@ impl Log {
             }
             self.command(&runner::annotation(&diagnostic.concealed()));
         }
+    }
+
+    /// Warnings that the base branch has too, in a closed group and not as annotations.
+    pub fn old_diagnostics(&self, diagnostics: &[Diagnostic]) {
+        if diagnostics.is_empty() {
+            return;
+        }
+        self.group(&format!("{} from before this pull request", words::count(diagnostics.len(), "warning")));
+        for Diagnostic { message, location, hint, .. } in diagnostic::shown(diagnostics, false) {
+            let place = location.map(|at| format!("{}:{}: ", at.file, at.line.max(1))).unwrap_or_default();
+            let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+            self.text(&line(&format!("{place}{message}{hint}")));
+        }
+        self.end_group();
     }
 
     pub fn warn(&self, message: String) {

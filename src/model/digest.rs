@@ -6,7 +6,11 @@ use sha2::{Digest, Sha256};
 
 /// The first `digits` hex digits of the SHA-256 of `text`.
 pub fn of_text(text: &str, digits: usize) -> String {
-    let mut digest = hex::encode(Sha256::digest(text));
+    of_bytes(text.as_bytes(), digits)
+}
+
+pub fn of_bytes(bytes: &[u8], digits: usize) -> String {
+    let mut digest = hex::encode(Sha256::digest(bytes));
     digest.truncate(digits);
     digest
 }

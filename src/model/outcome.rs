@@ -1,8 +1,11 @@
 //! What became of a plan.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::error_type::ErrorType;
+use super::ids::PoolName;
 use super::plan::{Change, Pending, PendingReason, Plan};
 
 /// A plan, and the result of each of its changes.
@@ -14,6 +17,12 @@ pub struct Report {
     pub outcome: Outcome,
     /// In the order of `plan.changes`.
     pub results: Vec<Status>,
+    /// The pools whose canary waits for approval, since this run or an earlier one.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub awaiting_approval: BTreeSet<PoolName>,
+    /// The pools that this run rolled back, after a failure of the version or an abort.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub rolled_back: BTreeSet<PoolName>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -97,7 +106,9 @@ impl Status {
 impl Report {
     pub fn new(plan: Plan, results: Vec<Status>) -> Self {
         let outcome = results.iter().map(Status::outcome).max().unwrap_or(Outcome::Unchanged);
-        Self { plan, outcome, results }
+        let waiting = plan.changes.iter().filter(|it| it.pending.as_ref().is_some_and(|it| it.approval));
+        let awaiting_approval = waiting.map(|change| change.pool.clone()).collect();
+        Self { plan, outcome, results, awaiting_approval, rolled_back: BTreeSet::new() }
     }
 
     /// The report of a run that was stopped before its first write.
@@ -114,10 +125,16 @@ impl Report {
     /// One sentence on how the run ended.
     pub fn headline(&self) -> String {
         let total = self.results.len();
-        let done = format!("{} of {} done", total - self.left().count(), super::words::count(total, "change"));
+        let done = match (total, self.left().count()) {
+            (1, 1) => "the one change is unfinished".to_owned(),
+            (_, left) => format!("{} of {} done", total - left, super::words::count(total, "change")),
+        };
         match self.outcome {
             Outcome::Unchanged => "Nothing to do.".to_owned(),
             Outcome::Applied => format!("Applied: {done}."),
+            Outcome::Deferred if !self.awaiting_approval.is_empty() => {
+                format!("Deferred: {done}; the rest waits for `poolwright roll --approve`.")
+            }
             Outcome::Deferred => format!("Deferred: {done}; a later apply does the rest."),
             Outcome::Stopped => format!("Stopped safely: {done}; the next apply goes on from here."),
             Outcome::Failed => format!("Failed: {done}; the next apply goes on from here."),

@@ -1,9 +1,14 @@
 //! The plan as users see it. Text, Markdown and JSON are all rendered from this one value.
 
+pub mod capacity;
+pub mod checks;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::capacity::PoolCapacity;
+use self::checks::{CheckChange, PlannedCheck};
 use super::digest;
 use super::error_type::ErrorType;
 use super::ids::PoolName;
@@ -30,6 +35,12 @@ pub struct Plan {
     /// The groups that come to launch another image.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_moves: Vec<ImageMove>,
+    /// The size of each pool that has a change, before and after all of its changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capacity: Vec<PoolCapacity>,
+    /// How the file's checks differ from its base's. Only a pull request, `--base` and `--against` have a base.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub check_changes: Vec<CheckChange>,
     /// What is worth knowing but is no change.
     #[serde(default)]
     pub notices: Vec<Notice>,
@@ -81,6 +92,9 @@ pub struct Change {
     pub pending: Option<Pending>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// The checks that are asked while it drains or replaces nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<PlannedCheck>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -191,10 +205,17 @@ pub struct Field {
     /// For `userData`: the keys of the file that changed it, with the values of labels and taints.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
+    /// For `imageId`: the old image's name, unless EC2 no longer describes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_name: Option<String>,
+    /// For `imageId`: the new image's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_name: Option<String>,
 }
 
 impl Field {
     pub const USER_DATA: &str = "userData";
+    pub const IMAGE: &str = "imageId";
 
     /// With a digest in place of the text of user data, which can hold secrets.
     pub fn concealed(self) -> Self {
@@ -227,6 +248,9 @@ pub struct Pending {
     pub message: String,
     #[serde(skip)]
     pub error_type: ErrorType,
+    /// The pool's own canary has passed, and waits for a person's approval.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub approval: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -256,7 +280,22 @@ impl Pending {
     }
 
     pub fn deferred(message: impl Into<String>) -> Self {
-        Self { reason: PendingReason::Deferred, message: message.into(), error_type: ErrorType::Other }
+        Self { reason: PendingReason::Deferred, message: message.into(), error_type: ErrorType::Other, approval: false }
+    }
+
+    pub fn awaits_approval(pool: &PoolName) -> Self {
+        let pool = pool.in_file();
+        let why = format!(
+            "the canary has passed and waits for approval; `poolwright roll --approve --pool {pool}` goes on, and \
+             `poolwright roll --abort --pool {pool}` goes back"
+        );
+        Self { approval: true, ..Self::deferred(why) }
+    }
+
+    pub fn awaits_approval_in(pool: &PoolName) -> Self {
+        Self::deferred(format!(
+            "the same change waits for approval in pool {pool}; `poolwright roll --approve` goes on"
+        ))
     }
 
     pub fn blocked(message: impl Into<String>) -> Self {

@@ -18,6 +18,15 @@ pub struct ClusterStatus {
     pub leaving: Vec<PoolStatus>,
     /// What could not be looked at.
     pub notices: Vec<String>,
+    /// Only `--watch` reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LeaseStatus {
+    /// The run that is at work, if there is one.
+    pub holder: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -34,6 +43,8 @@ pub struct PoolStatus {
     pub size_override: Option<Override>,
     /// Where a rollout stands, in words, if there is anything to say.
     pub rollout: Option<String>,
+    /// The same, as one word.
+    pub phase: PoolPhase,
     /// Present while the group has fewer working nodes than its desired capacity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shortage: Option<Shortage>,
@@ -74,4 +85,62 @@ pub struct NodeStatus {
     pub stage: Option<&'static str>,
     /// `roll` was asked to replace it, and a later run will.
     pub requested: bool,
+    /// What a rollout waits for here, as far as marks show it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<String>,
+}
+
+/// Where the work on a pool's nodes stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PoolPhase {
+    /// No run has a node of it to replace or remove.
+    Settled,
+    NotStarted,
+    /// The new version is not proven yet. The soak is a part of this.
+    Canary,
+    Rolling,
+    Shrinking,
+    Emptying,
+    RollingBack,
+    Paused,
+    AwaitingApproval,
+    /// It waits for another pool, or for a refused change.
+    Held,
+    /// It has gone back, or a drain did harm. Only a person or a commit makes it go on.
+    Stopped,
+}
+
+/// What the phases of some pools come to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Settled,
+    Unfinished,
+    Stopped,
+}
+
+impl Standing {
+    pub fn of(phases: impl IntoIterator<Item = PoolPhase>) -> Self {
+        use PoolPhase::*;
+        let (mut is_stopped, mut waits) = (false, false);
+        for phase in phases {
+            match phase {
+                Canary | Rolling | Shrinking | Emptying | RollingBack => return Self::Unfinished,
+                NotStarted | Paused | AwaitingApproval | Held => waits = true,
+                Stopped => is_stopped = true,
+                Settled => {}
+            }
+        }
+        match (is_stopped, waits) {
+            (true, _) => Self::Stopped,
+            (false, true) => Self::Unfinished,
+            (false, false) => Self::Settled,
+        }
+    }
+}
+
+impl ClusterStatus {
+    pub fn all_pools(&self) -> impl Iterator<Item = &PoolStatus> {
+        self.pools.iter().chain(&self.leaving)
+    }
 }

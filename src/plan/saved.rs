@@ -97,6 +97,11 @@ fn excess(reviewed: &[&Change], change: &Change) -> Option<String> {
     if !allowed {
         return Some("this change is not in it".to_owned());
     }
+    let same_work = on_resource().find(|saved| (saved.phase, saved.action) == (change.phase, change.action));
+    let promised = same_work.filter(|_| change.nodes.is_some()).map_or(&[][..], |saved| &saved.checks);
+    if let Some(why) = super::checks::excess(in_pool().flat_map(|saved| &saved.checks), promised, &change.checks) {
+        return Some(why);
+    }
     // A killed run may have half made a resource or its new version, so only the final value must match the review.
     let covers = |saved: &Change, known: &Field, field: &Field| {
         if known.path != field.path {
@@ -139,6 +144,8 @@ mod tests {
             commit: None,
             changes: vec![change],
             image_moves: Vec::new(),
+            capacity: Vec::new(),
+            check_changes: Vec::new(),
             notices: Vec::new(),
             summary: Summary::default(),
         }
@@ -159,6 +166,8 @@ mod tests {
                 replaces_nodes,
                 document: false,
                 keys: Vec::new(),
+                before_name: None,
+                after_name: None,
             };
             Change { fields: vec![field], ..change(Phase::Templates, Action::Update, Kind::LaunchTemplate) }
         };

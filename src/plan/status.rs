@@ -1,18 +1,22 @@
 //! What `status` says of a pool.
 
+mod phase;
+
 use super::discovered::{self, DiscoveredGroup};
 use super::inputs::Inputs;
 use super::nodes::{self, Freshness};
 use super::pool::{self, Pool};
 use super::{migration, safeguards, shortage};
+use crate::model::cluster::Node;
 use crate::model::ids::{GroupName, PoolName};
 use crate::model::live::{Group, Instance, Live};
 use crate::model::marks;
 use crate::model::plan::Pending;
-use crate::model::status::{NodeStatus, PoolStatus, Size};
+use crate::model::policy::Strategy;
+use crate::model::status::{NodeStatus, PoolPhase, PoolStatus, Size};
 use crate::rollout::plan::holds::Holds;
 use crate::rollout::plan::progress::RolloutProgress;
-use crate::rollout::plan::{Move, jobs};
+use crate::rollout::plan::{Move, consent, jobs};
 use crate::rollout::{self, NodeIndex};
 
 /// What all pools' statuses are read from.
@@ -20,6 +24,8 @@ use crate::rollout::{self, NodeIndex};
 pub struct Seen<'a> {
     pub live: &'a Live,
     pub index: &'a NodeIndex<'a>,
+    /// False where Kubernetes is out of reach.
+    pub has_nodes: bool,
 }
 
 /// The pools that the run includes, declared and then discovered.
@@ -29,11 +35,11 @@ pub fn of_all(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
     let of_pool = |pool: &Pool| {
         let names = &pool.desired.names;
         let status = describe(seen, &names.pool, &names.group, |it| nodes::freshness(seen.live, pool.desired, it));
-        let rollout = RolloutProgress::of(pool).and_then(|progress| {
-            let stop = Move::new(&progress, &holds, frozen.as_ref()).stop().filter(|_| progress.rolls);
-            in_words(inputs, &progress, stop, &status.nodes)
-        });
-        PoolStatus { rollout, size_override: pool::override_in_force(pool), ..status }
+        let Some(progress) = RolloutProgress::of(pool) else { return status };
+        let stop = Move::new(&progress, &holds, frozen.as_ref()).stop().filter(|_| progress.rolls);
+        let phase = phase::of_declared(&progress, stop.as_ref(), harm(inputs, progress.group).is_some(), &status.nodes);
+        let rollout = in_words(inputs, &progress, stop, &status.nodes);
+        PoolStatus { rollout, phase, size_override: pool::override_in_force(pool), ..status }
     };
     let declared = pools.iter().filter(|pool| inputs.options.includes(pool.name())).map(of_pool);
     let found = discovered::found(inputs).into_iter().filter(|found| inputs.options.includes(&found.pool));
@@ -56,7 +62,7 @@ pub fn of_leaving(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
             let pool = pool_of(group).filter(|pool| inputs.options.includes(pool))?;
             let mut status = describe(seen, &pool, &group.name, |_| Freshness::Unknown);
             status.nodes.iter_mut().chain(&mut status.warm_instances).for_each(|node| node.standing = "leaving");
-            Some(status)
+            Some(PoolStatus { phase: phase::of_leaving(group, harm(inputs, group).is_some(), &status.nodes), ..status })
         })
         .collect()
 }
@@ -72,11 +78,18 @@ fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &DiscoveredGroup<'_>
         Ok(_) => (outdated > 0).then(|| "not started".to_owned()),
     };
     let rollout = state.map(|state| format!("{state}, {outdated} of {} outdated", status.nodes.len()));
-    PoolStatus { rollout, discovered: true, ..status }
+    let phase = match discovered::rolled_by(found) {
+        Ok(policy) if policy.strategy != Strategy::None || status.nodes.iter().any(|node| node.stage.is_some()) => {
+            let (pause, harmed) = (jobs::pause(inputs, found.group), harm(inputs, found.group).is_some());
+            phase::of_discovered(pause, consent::is_awaited(inputs, found), harmed, &status.nodes)
+        }
+        _ => PoolPhase::Settled,
+    };
+    PoolStatus { rollout, phase, discovered: true, ..status }
 }
 
 fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&Instance) -> Freshness) -> PoolStatus {
-    let (Seen { live, index }, machines) = (seen, &seen.live.machines);
+    let (Seen { live, index, has_nodes }, machines) = (seen, &seen.live.machines);
     let group = live.groups.get(name);
     let describe = |instance: &Instance| {
         let (freshness, reasons) = match judge(instance) {
@@ -102,6 +115,7 @@ fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&I
             kubelet_version: node.map(|node| node.kubelet_version.clone()),
             stage: node.and_then(rollout::marks::stage).map(rollout::marks::Stage::name),
             requested: node.is_some_and(rollout::marks::requested),
+            waits_for: phase::waits_for(instance, node.map(|node| node as &Node), has_nodes),
         }
     };
     let nodes: Vec<_> = group.iter().flat_map(|group| group.running()).map(describe).collect();
@@ -116,10 +130,17 @@ fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&I
         }),
         size_override: None,
         rollout: None,
+        phase: PoolPhase::Settled,
         shortage: None,
         warm_instances: live.warm_instances.get(name).into_iter().flatten().map(describe).collect(),
         nodes,
     }
+}
+
+/// Why a drain in `group` cost a workload pods, if one did.
+fn harm(inputs: Inputs<'_>, group: &Group) -> Option<String> {
+    let ours = inputs.marked_nodes.iter().filter(|node| rollout::marks::group(node) == Some(group.name.as_str()));
+    ours.filter_map(|node| rollout::marks::failure(node)).map(|failure| failure.why.to_owned()).next()
 }
 
 fn in_words(
@@ -129,9 +150,7 @@ fn in_words(
     nodes: &[NodeStatus],
 ) -> Option<String> {
     let (group, outdated) = (progress.group, nodes.iter().filter(|node| !node.reasons.is_empty()).count());
-    let ours = inputs.marked_nodes.iter().filter(|node| rollout::marks::group(node) == Some(group.name.as_str()));
-    let harm = ours.filter_map(|node| rollout::marks::failure(node)).map(|failure| failure.why.to_owned()).next();
-    let state = match (group.tag(marks::PAUSED), stop.map(|it| it.message).or(harm)) {
+    let state = match (group.tag(marks::PAUSED), stop.map(|it| it.message).or_else(|| harm(inputs, group))) {
         (Some(marks::ABORT), _) => "turning back".to_owned(),
         _ if progress.has_failed() => "turned back after a failed canary or an abort".to_owned(),
         (Some(_), _) => "paused".to_owned(),

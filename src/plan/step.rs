@@ -28,6 +28,7 @@ impl Step {
             nodes: None,
             pending: None,
             warnings: Vec::new(),
+            checks: Vec::new(),
         };
         Self { change, work: Work::default() }
     }

@@ -3,6 +3,7 @@
 //! Each is made to fit a number of bytes by giving up detail, and keeps its totals whatever the size.
 
 mod digest;
+pub mod known;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -84,13 +85,16 @@ pub fn plan(plan: &Plan, split: Option<&Split>, page: Page<'_>) -> String {
     let mut lead = "**No changes.**".to_owned();
     if !plan.changes.is_empty() {
         lead = format!("**{}**\n\n{}", digest::sentence(verb, &plan.changes), phrases::totals(plan));
+    } else if !plan.check_changes.is_empty() {
+        lead = format!("**{}**", phrases::totals(plan));
     }
     if split.is_some_and(|split| !split.earlier.is_empty()) {
         lead.push_str(" That includes drift from before this pull request.");
     }
     let head = format!("{}{lead}\n\n", heading("Plan for", &plan.cluster, &plan.region));
     page.fit(&head, Some(plan), |detail| {
-        let mut out = digest::alerts(plan, detail);
+        let old = split.map_or(&[][..], |split| &split.old_warnings);
+        let mut out = digest::check_changes(plan, detail) + &digest::alerts(plan, old, detail);
         match split.filter(|split| !split.earlier.is_empty()) {
             None => out.push_str(&section(split.map_or(&plan.changes, |split| &split.own), View::Plan, detail)),
             Some(Split { own, earlier, .. }) => {
@@ -107,7 +111,10 @@ pub fn plan(plan: &Plan, split: Option<&Split>, page: Page<'_>) -> String {
             let settled = words::count(settled, "change");
             let _ = write!(out, "The base branch calls for {settled} that this pull request makes needless.\n\n");
         }
-        out + &digest::notes(plan, detail)
+        out + &digest::capacity(plan, detail)
+            + &digest::checks(plan, detail)
+            + &digest::notes(plan, detail)
+            + &digest::folded(old, detail)
     })
 }
 
@@ -135,7 +142,7 @@ pub fn drift(plan: &Plan, page: Page<'_>) -> String {
             write!(head, "{} To keep an edit, put it in the file.\n\n", digest::sentence("Applying", &plan.changes));
     }
     page.fit(&head, Some(plan), |detail| {
-        let mut out = digest::alerts(plan, detail) + &section(&drift, View::Drift, detail);
+        let mut out = digest::alerts(plan, &[], detail) + &section(&drift, View::Drift, detail);
         if !deferred.is_empty() {
             let _ = write!(out, "#### Deferred, which is not drift\n\n{}", section(&deferred, View::Plan, detail));
         }
@@ -211,6 +218,7 @@ fn shortened(change: &Change, detail: Detail) -> Change {
     let mut change = change.clone();
     if detail >= Detail::NoFields {
         change.fields.retain(|field| field.replaces_nodes);
+        change.checks.clear();
     }
     for field in change.fields.iter_mut().filter(|field| field.document && detail >= Detail::NoDocuments) {
         (field.before, field.after, field.document) = ("(left out)".into(), "(left out)".into(), false);

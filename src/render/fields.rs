@@ -60,9 +60,10 @@ fn aligned(is_new: bool, fields: &[Field]) -> Vec<Line> {
         } else if let Some(items) = items(field) {
             (String::new(), items)
         } else if is_new {
-            (scalar(&field.after), Vec::new())
+            (named(&field.after, field.after_name.as_deref()), Vec::new())
         } else {
-            (format!("{} → {}", scalar(&field.before), scalar(&field.after)), Vec::new())
+            let before = named(&field.before, field.before_name.as_deref());
+            (format!("{before} → {}", named(&field.after, field.after_name.as_deref())), Vec::new())
         };
         let text = escape::line(format!("{:width$}   {value}", field.path).trim_end());
         lines.push(Line { tone: Tone::Plain, nested: false, text, replaces_nodes: field.replaces_nodes });
@@ -70,6 +71,10 @@ fn aligned(is_new: bool, fields: &[Field]) -> Vec<Line> {
         lines.extend(nested);
     }
     lines
+}
+
+fn named(value: &Value, name: Option<&str>) -> String {
+    name.map_or_else(|| scalar(value), |name| format!("{name} ({})", scalar(value)))
 }
 
 fn scalar(value: &Value) -> String {

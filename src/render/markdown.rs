@@ -3,19 +3,37 @@
 use std::fmt::Write;
 
 use super::escape::{self, code, prose};
-use super::{View, fields, phrases};
+use super::{View, capacity, fields, phrases};
 use crate::model::outcome::{Report, Status};
+use crate::model::plan::checks::{CheckChange, PlannedCheck};
 use crate::model::plan::{Change, Level, Origin, Plan};
 
 pub fn plan(plan: &Plan, view: View) -> String {
     let mut out = format!("## {}\n\n**{}**\n\n", prose(&phrases::title(plan)), view.totals(plan));
     out.push_str(&notices(plan));
+    let checks: String = plan.check_changes.iter().map(|change| check_change(change) + "\n").collect();
+    let sizes = if view == View::Plan { capacity::of_changed(&plan.capacity).markdown() } else { String::new() };
+    out.extend([checks, sizes].into_iter().filter(|part| !part.is_empty()).map(|part| part + "\n"));
     for phase in plan.changes.chunk_by(|a, b| a.phase == b.phase) {
         if let Some(first) = phase.first() {
             let _ = write!(out, "### {} {}\n\n{}\n", first.phase.number(), first.phase.name(), diff(phase, view));
         }
     }
     out
+}
+
+/// `in-sync` at BeforeDrain: `command scripts/in-sync`
+pub fn check(check: &PlannedCheck) -> String {
+    // Outside a table, the backslash that a cell needs before a bar would be shown.
+    let probe = code(&check.probe).replace("\\|", "|");
+    format!("{} at {}: {probe}", code(&check.name), prose(&check.when.join(", ")))
+}
+
+/// One item of a list.
+pub fn check_change(change: &CheckChange) -> String {
+    let (verb, pools) = phrases::check_change(change);
+    let remarks: String = phrases::check_remarks(change).map(|remark| format!("; {}", prose(remark))).collect();
+    format!("- **{verb}** check {}, in {}{remarks}", check(&change.check), prose(&pools))
 }
 
 /// The plan's notices as a list.
@@ -48,6 +66,9 @@ pub fn diff(changes: &[Change], view: View) -> String {
             let indent = if field.nested { "     " } else { "   " };
             let mark = if field.replaces_nodes { "      replaces nodes" } else { "" };
             let _ = writeln!(body, "{}{indent}{}{mark}", field.sign(), field.text);
+        }
+        for check in &change.checks {
+            let _ = writeln!(body, "    {}", escape::line(&phrases::check(check)));
         }
         for remark in phrases::remarks(change) {
             let _ = writeln!(body, "!   {}", escape::line(&remark));

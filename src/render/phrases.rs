@@ -1,6 +1,7 @@
 //! The wording that text and Markdown share. Nothing here is escaped yet.
 
-use crate::model::plan::{Action, Change, Field, Kind, Notice, Origin, PendingReason, Plan, Summary};
+use crate::model::plan::checks::{CheckChange, PlannedCheck};
+use crate::model::plan::{Action, Change, Field, Kind, Notice, Origin, Pending, PendingReason, Plan, Summary};
 use crate::model::words;
 
 pub fn title(plan: &Plan) -> String {
@@ -29,11 +30,45 @@ pub fn heading(change: &Change) -> String {
 
 /// What a reader has to know about a change besides its fields.
 pub fn remarks(change: &Change) -> Vec<String> {
-    let pending = change.pending.iter().map(|pending| match pending.reason {
+    change.pending.iter().map(pending).chain(change.warnings.iter().cloned()).collect()
+}
+
+pub fn pending(pending: &Pending) -> String {
+    match pending.reason {
         PendingReason::Deferred => format!("pending: {}", pending.message),
         PendingReason::Blocked => format!("refused: {}", pending.message),
-    });
-    pending.chain(change.warnings.iter().cloned()).collect()
+    }
+}
+
+/// `check in-sync at BeforeDrain: command scripts/in-sync`.
+pub fn check(check: &PlannedCheck) -> String {
+    format!("check {} at {}: {}", check.name, check.when.join(", "), check.probe)
+}
+
+/// What is done to a check, and where: `Adds`, and `web, api`.
+pub fn check_change(change: &CheckChange) -> (&'static str, String) {
+    let verb = match change.action {
+        Action::Create => "Adds",
+        Action::Delete => "Removes",
+        Action::Update | Action::Replace => "Changes",
+    };
+    (verb, words::some_of(&change.pools))
+}
+
+/// What a reader has to know about a change to a check.
+pub fn check_remarks(change: &CheckChange) -> impl Iterator<Item = &str> {
+    let code = change.brings_code.then_some("this code will run with the apply role");
+    change.differences.iter().map(String::as_str).chain(code)
+}
+
+/// `adds 1 check`, `removes 2 checks`.
+pub fn check_effects(changes: &[CheckChange]) -> Vec<String> {
+    let effect = |(verb, action)| {
+        let count = changes.iter().filter(|change| change.action == action).count();
+        (count > 0).then(|| format!("{verb} {}", words::count(count, "check")))
+    };
+    let verbs = [("adds", Action::Create), ("changes", Action::Update), ("removes", Action::Delete)];
+    verbs.into_iter().filter_map(effect).collect()
 }
 
 /// Why nodes are replaced.
@@ -73,6 +108,15 @@ pub fn origin(origin: Origin) -> &'static str {
 }
 
 pub fn totals(plan: &Plan) -> String {
+    let checks = check_effects(&plan.check_changes).join(", ");
+    match (checks.is_empty(), plan.changes.is_empty()) {
+        (true, _) => of_changes(plan),
+        (false, true) => format!("No changes in the cloud. The file {checks}."),
+        (false, false) => format!("{} The file {checks}.", of_changes(plan)),
+    }
+}
+
+fn of_changes(plan: &Plan) -> String {
     let Summary { create, update, delete, nodes_replaced, nodes_removed } = plan.summary;
     if plan.changes.is_empty() {
         return "No changes.".to_owned();

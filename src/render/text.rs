@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::escape::line;
 use super::fields::{self, Tone};
-use super::{View, phrases};
+use super::{View, capacity, phrases};
 use crate::model::outcome::{Report, Status};
 use crate::model::plan::{Action, Change, Level, Origin, Plan};
 
@@ -29,6 +29,18 @@ pub fn plan(plan: &Plan, view: View) -> String {
         }
     }
     if !plan.changes.is_empty() {
+        out.push('\n');
+    }
+    let sizes = capacity::of_changed(&plan.capacity).text();
+    if !sizes.is_empty() && view == View::Plan {
+        let _ = writeln!(out, "{sizes}");
+    }
+    for change in &plan.check_changes {
+        let ((verb, pools), check) = (phrases::check_change(change), phrases::check(&change.check));
+        let _ = writeln!(out, "{BOLD}{verb}{BOLD:#} {}\n      in {}", line(&check), line(&pools));
+        for remark in phrases::check_remarks(change) {
+            let _ = writeln!(out, "      {YELLOW}! {}{YELLOW:#}", line(remark));
+        }
         out.push('\n');
     }
     for notice in &plan.notices {
@@ -84,6 +96,9 @@ fn write_change(out: &mut String, change: &Change, width: usize, view: View) {
             let _ = write!(out, "      {MAGENTA}replaces nodes{MAGENTA:#}");
         }
         out.push('\n');
+    }
+    for check in &change.checks {
+        let _ = writeln!(out, "      {}", line(&phrases::check(check)));
     }
     for remark in phrases::remarks(change) {
         let _ = writeln!(out, "      {YELLOW}! {}{YELLOW:#}", line(&remark));

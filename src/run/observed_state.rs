@@ -35,7 +35,7 @@ use crate::{autoscaler, desired};
 const FILE_DIGITS: usize = 16;
 
 /// Why there is no plan, or none that may be applied.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Read(#[from] ports::Error),
@@ -107,7 +107,7 @@ impl ObservedState {
             live.launch_failures = observe::launch_failures(cloud, short.map(|it| (it.name.clone(), since))).await;
         }
         let (order, default_policy) = (desired::order(&config.file), desired::policy(&config.default_rollout));
-        Ok(Self {
+        let mut observed = Self {
             scope,
             facts,
             live,
@@ -121,7 +121,24 @@ impl ObservedState {
             order,
             default_policy,
             notices,
-        })
+        };
+        if purpose == Purpose::Templates && manages_pools {
+            observed.describe_the_past(cloud, options).await?;
+        }
+        Ok(observed)
+    }
+
+    /// Looks up the instance types that pools are leaving, and the images of those that launch no version of a
+    /// template, so that the plan can show both sides. A plan with no change has none of either.
+    async fn describe_the_past(&mut self, cloud: &dyn CloudRead, options: &Options) -> ports::Result<()> {
+        let types = plan::capacity::types_before(self.inputs(None, options));
+        let configured = self.live.launch_configurations.values();
+        let chosen = self.pools.iter().map(|pool| &pool.names).filter(|names| options.includes(&names.pool));
+        let groupless = chosen.filter(|names| !self.live.groups.contains_key(&names.group));
+        let latest = groupless.filter_map(|names| self.live.versions.get(&names.template)?.values().next_back());
+        let images = configured.chain(latest.map(|version| &version.data)).filter_map(|it| it.image_id.clone());
+        image::observe::describe(cloud, &mut self.facts, images.collect()).await?;
+        image::observe::describe_types(cloud, &mut self.facts, types).await
     }
 
     /// The groups whose image depends on what their nodes run. Only a run that applies the file changes a template.

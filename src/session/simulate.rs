@@ -245,7 +245,21 @@ pub fn in_virtual_time<T: Send>(
 
 /// The plan of `source` against `world`.
 pub fn plan(source: &Source, world: &World, options: &Options) -> Result<(ObservedState, Program)> {
-    let (config, commit) = (&source.config, source.commit.as_ref());
+    plan_config(&source.config, source.commit.as_ref(), world, options)
+}
+
+/// What a plan of `config` has to say once `config` has been applied.
+pub fn standing_notices(config: &Config, options: &Options) -> Vec<Notice> {
+    let world = World::Described { config: Some(Box::new(config.clone())), name: String::new() };
+    plan_config(config, None, &world, options).map(|(_, program)| program.plan.notices).unwrap_or_default()
+}
+
+fn plan_config(
+    config: &Config,
+    commit: Option<&Commit>,
+    world: &World,
+    options: &Options,
+) -> Result<(ObservedState, Program)> {
     in_virtual_time(Timestamp::now(), async |clock| {
         let mut run = world.open(config, commit, options, clock, sim::Settings::default()).await?;
         run.read_nodes().await;

@@ -1,12 +1,16 @@
 //! `poolwright github`, with a runner's environment, against moto and a mock of GitHub.
 
+mod extends;
 mod faults;
 mod left_behind;
 mod merge;
 mod mock;
+mod notifications;
 mod overtaken;
 mod pull_request;
+mod reading;
 mod schedule;
+mod unasked_checks;
 
 use std::collections::BTreeMap;
 use std::fs;

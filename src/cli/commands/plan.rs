@@ -6,6 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
+use futures::executor::block_on;
 use futures::future::join_all;
 
 use crate::cli::args::{ConfigArgs, ScopeArgs};
@@ -13,13 +14,16 @@ use crate::cli::base::BaseArgs;
 use crate::cli::sources;
 use crate::cli::ui::Ui;
 use crate::model::plan::Plan;
-use crate::plan::Options;
+use crate::model::plan::checks::CheckChange;
+use crate::plan::{Options, checks};
 use crate::render::{self, View};
 use crate::run::observed_state::ObservedState;
 use crate::session::access::AccessArgs;
 use crate::session::error::{Error, Exit, Result};
+use crate::session::simulate::World;
 use crate::session::source::Source;
-use crate::session::{self, Session, simulate};
+use crate::session::source::bases::AtCommit;
+use crate::session::{self, Session, scripts, simulate};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -77,9 +81,34 @@ async fn live(args: &Args, options: &Options, ui: &Ui) -> Result<Vec<Plan>> {
 
 fn offline(args: &Args, options: &Options, ui: &Ui) -> Result<Vec<Plan>> {
     let sources = Source::load_all(&args.config.files, ui)?;
-    let planned =
-        sources.iter().map(|source| simulate::plan(source, &args.base.world(source, sources.len())?, options));
+    let planned = sources.iter().map(|source| {
+        let world = args.base.world(source, sources.len())?;
+        let (observed, mut program) = simulate::plan(source, &world, options)?;
+        program.plan.check_changes = check_changes(source, &world, args.base.base.as_deref(), options);
+        Ok((observed, program))
+    });
     let (surveys, programs): (Vec<_>, Vec<_>) = planned.collect::<Result<_>>()?;
     session::check_pools(options, surveys.iter().flat_map(ObservedState::pool_names))?;
     Ok(programs.into_iter().map(|program| program.plan).collect())
+}
+
+/// `revision` is that of `--base`.
+fn check_changes(source: &Source, world: &World, revision: Option<&str>, options: &Options) -> Vec<CheckChange> {
+    let World::Described { config: base, name: base_name } = world else { return Vec::new() };
+    let sides = match source.checkout.as_ref().zip(revision) {
+        None => [base.as_deref().map(scripts::on_disk), Some(scripts::on_disk(&source.config))],
+        Some((checkout, revision)) => {
+            let path_of = |name: &str| match name == base_name {
+                true => checkout.file().to_owned(),
+                false => name.strip_prefix(&format!("{revision}:")).unwrap_or(name).into(),
+            };
+            let tree = AtCommit { checkout, revision };
+            [
+                base.as_deref().map(|base| block_on(scripts::in_tree(base, &tree, path_of))),
+                Some(scripts::tracked(source)),
+            ]
+        }
+    };
+    let [before, after] = sides.map(|side| scripts::chosen(side.unwrap_or_default(), options));
+    checks::changes(&before, &after)
 }

@@ -9,7 +9,7 @@ use crate::model::ids::PoolName;
 use crate::model::plan::{Action, Change, Field, Kind, Level, Notice, Phase, Plan, Summary};
 use crate::model::words;
 use crate::render::escape::{code, prose};
-use crate::render::{View, phrases};
+use crate::render::{self, View, markdown, phrases};
 
 /// What fits in a table cell. The diffs have the rest.
 const ITEMS_IN_A_CELL: usize = 5;
@@ -49,19 +49,66 @@ fn in_words(mut effects: Vec<String>) -> String {
     if effects.is_empty() { last } else { format!("{} and {last}", effects.join(", ")) }
 }
 
-/// What would block, be refused or wait, each said once for a pool.
-pub fn alerts(plan: &Plan, detail: Detail) -> String {
+fn callout(kind: &str, list: &str) -> String {
+    let quoted: String = list.trim_end().lines().map(|line| format!("> {line}\n")).collect();
+    if quoted.is_empty() { quoted } else { format!("> [!{kind}]\n{quoted}\n") }
+}
+
+/// Those that bring code come first, so that a shortened list keeps them.
+pub fn check_changes(plan: &Plan, detail: Detail) -> String {
+    let mut changes = Vec::from_iter(&plan.check_changes);
+    changes.sort_by_key(|change| !change.brings_code);
+    callout("IMPORTANT", &detail.some(changes.into_iter().map(markdown::check_change).collect()))
+}
+
+/// The checks that will run, each said once with its pools.
+pub fn checks(plan: &Plan, detail: Detail) -> String {
+    let mut checks: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for change in &plan.changes {
+        for check in &change.checks {
+            checks.entry(markdown::check(check)).or_default().insert(change.pool.in_file());
+        }
+    }
+    let line = |(check, pools): (String, BTreeSet<&str>)| {
+        format!("- {check}, in {}", words::some_of(pools.into_iter().map(code)))
+    };
+    let list = detail.some(checks.into_iter().map(line).collect());
+    if list.is_empty() { list } else { format!("#### Checks that will run\n\n{list}") }
+}
+
+pub fn capacity(plan: &Plan, detail: Detail) -> String {
+    let mut pools = Vec::from_iter(&plan.capacity);
+    pools.sort_by_key(|pool| pool.before == pool.after);
+    let table = render::capacity::table(pools).markdown();
+    let mut lines = table.lines();
+    let heading: String = lines.by_ref().take(2).map(|line| format!("{line}\n")).collect();
+    heading + &detail.some(lines.map(str::to_owned).collect())
+}
+
+/// The warnings that the base branch has too. They are the first list to give way to a count.
+pub fn folded(old: &[Notice], detail: Detail) -> String {
+    let title = format!("{} from before this pull request", words::count(old.len(), "warning"));
+    match old {
+        [] => String::new(),
+        _ if detail >= Detail::NoFields => format!("Left out: {title}.\n\n"),
+        _ => {
+            let list = detail.some(old.iter().map(item).collect());
+            format!("<details><summary>{title}</summary>\n\n{list}</details>\n\n")
+        }
+    }
+}
+
+/// What would block, be refused or wait, each said once for a pool, apart from the `old` warnings.
+pub fn alerts(plan: &Plan, old: &[Notice], detail: Detail) -> String {
     let of_changes = plan.changes.iter().flat_map(|change| {
         phrases::remarks(change).into_iter().map(|remark| Notice::warning(Some(&change.pool), remark))
     });
     let warnings = of_changes.chain(plan.notices.iter().filter(|notice| notice.level == Level::Warning).cloned());
-    let mut seen = BTreeSet::new();
+    let mut seen: BTreeSet<String> = old.iter().map(item).collect();
     let list = detail.some(warnings.map(|notice| item(&notice)).filter(|line| seen.insert(line.clone())).collect());
-    let quoted: String = list.trim_end().lines().map(|line| format!("> {line}\n")).collect();
-    let warnings = if quoted.is_empty() { quoted } else { format!("> [!WARNING]\n{quoted}\n") };
     // A note on the whole plan, such as that budgets were not checked, tells what the lack of a warning is worth.
     let general = plan.notices.iter().filter(|notice| notice.level == Level::Note && notice.pool.is_none());
-    warnings + &detail.some(general.map(item).collect())
+    callout("WARNING", &list) + &detail.some(general.map(item).collect())
 }
 
 /// The notes on single pools.
@@ -101,8 +148,11 @@ fn settings(changes: &[&Change], view: View) -> String {
         vec![format!("**deleted**: {}", kinds.join(", "))]
     } else if whole(Action::Create) {
         let fields = changes.iter().flat_map(|change| &change.fields);
-        let telling = fields.filter(|field| ["instanceType", "minSize", "maxSize"].contains(&field.path.as_str()));
-        let telling = telling.filter_map(|field| Some(format!("{} {}", field.path, value(&field.after)?)));
+        let telling = fields.filter_map(|field| match field.path.as_str() {
+            Field::IMAGE => Some(format!("image {}", images(field)[1])),
+            "instanceType" | "minSize" | "maxSize" => Some(format!("{} {}", field.path, value(&field.after)?)),
+            _ => None,
+        });
         vec![["**new pool**".to_owned()].into_iter().chain(telling).collect::<Vec<_>>().join(", ")]
     } else {
         let mut ranked: Vec<(u8, String)> = changes.iter().flat_map(|change| items(change)).collect();
@@ -137,7 +187,22 @@ fn items(change: &Change) -> Vec<(u8, String)> {
     }
 }
 
+/// Both sides by name. An id stands in for a name that is not known, and is added to one that both sides have.
+fn images(field: &Field) -> [String; 2] {
+    [(&field.before, &field.before_name), (&field.after, &field.after_name)].map(|side| {
+        match (side.0.as_str(), side.1) {
+            (Some(id), Some(name)) if field.before_name == field.after_name => code(&format!("{name} ({id})")),
+            (_, Some(name)) => code(name),
+            (Some(id), None) => code(id),
+            (None, None) => "unset".to_owned(),
+        }
+    })
+}
+
 fn field(change: &Change, field: &Field) -> String {
+    if field.path == Field::IMAGE {
+        return format!("image {}", images(field).join(" → "));
+    }
     let plain = matches!(change.kind, Kind::LaunchTemplate | Kind::AutoScalingGroup);
     let name =
         if plain { prose(&phrases::field(field)) } else { format!("{} {}", change.kind.name(), prose(&field.path)) };

@@ -1,6 +1,8 @@
 //! Which of a plan's changes a pull request brings, and which its base branch calls for anyway.
 
-use crate::model::plan::{Action, Change, Field, Kind, Origin, Phase};
+use super::known;
+use crate::model::plan::{Action, Change, Field, Kind, Notice, Origin, Phase, Plan};
+use crate::render::phrases;
 
 #[derive(Clone, Debug, Default)]
 pub struct Split {
@@ -8,6 +10,10 @@ pub struct Split {
     pub earlier: Vec<Change>,
     /// How many of the base's changes are gone, as when a pull request writes an edit by hand into the file.
     pub settled: usize,
+    /// The warnings that the base has too, and that say nothing of what the merge does to workloads.
+    pub old_warnings: Vec<Notice>,
+    /// That earlier work waits, for the same reason as on the base.
+    put_off: Vec<Notice>,
 }
 
 impl Split {
@@ -24,18 +30,43 @@ impl Split {
         split
     }
 
+    /// Sets apart those of `plan`'s warnings that are among the `base`'s, and that earlier work is put off.
+    pub fn fold(mut self, plan: &Plan, base: &[Notice]) -> Self {
+        let is_drained = |notice: &Notice| {
+            plan.changes.iter().any(|change| change.nodes.is_some() && notice.pool.as_ref() == Some(&change.pool))
+        };
+        let standing = known::notices(&plan.notices, base).1.into_iter().filter(|notice| !is_drained(notice));
+        let put_off = self.put_off.iter().filter(|it| self.own.iter().all(|own| Some(&own.pool) != it.pool.as_ref()));
+        for warning in standing.chain(put_off.cloned()) {
+            if !self.old_warnings.contains(&warning) {
+                self.old_warnings.push(warning);
+            }
+        }
+        self
+    }
+
     fn divide(&mut self, change: &Change, old: &Change) {
         let known = |field: &Field| old.fields.iter().any(|it| it.path == field.path && it.after == field.after);
         let (earlier, own): (Vec<Field>, Vec<Field>) = change.fields.iter().cloned().partition(known);
         let nodes = |change: &Change| change.nodes.clone().map(|nodes| (nodes.count, nodes.reasons));
         let same_nodes = nodes(change) == nodes(old);
         if own.is_empty() && same_nodes {
+            let is_as_before = change.pending == old.pending && change.is_deferred();
+            let put_off = change.pending.as_ref().filter(|_| is_as_before);
+            self.put_off.extend(put_off.map(|it| Notice::warning(Some(&change.pool), phrases::pending(it))));
             self.earlier.push(Change { origin: old.origin, ..change.clone() });
         } else if earlier.is_empty() || own.is_empty() || change.action != Action::Update {
             self.add_own(change.clone());
         } else {
             let (fields, origin) = (earlier, old.origin);
-            self.earlier.push(Change { fields, origin, nodes: None, warnings: Vec::new(), ..change.clone() });
+            self.earlier.push(Change {
+                fields,
+                origin,
+                nodes: None,
+                warnings: Vec::new(),
+                checks: Vec::new(),
+                ..change.clone()
+            });
             self.add_own(Change { fields: own, ..change.clone() });
         }
     }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::plan::{Origin, Summary};
+use crate::model::plan::{Origin, Pending, Summary};
 
 const PAGE: Page<'static> = Page { limit: 65_536, run_url: Some("https://github.com/acme/infra/actions/runs/42") };
 
@@ -46,7 +46,16 @@ fn plan_of(mut changes: Vec<Change>) -> Plan {
 #[test]
 fn the_sample_in_the_manual_is_what_is_rendered() {
     let edit = [Change { origin: Origin::Edited, ..group("batch", &[("maxSize", json!(30), json!(20))]) }];
+    let sized = |min: u64, max: u64| {
+        let span = |each: u64| json!({"min": min * each, "max": max * each});
+        json!({"nodes": span(1), "vcpus": span(2), "memoryMiB": span(8192)})
+    };
+    let capacity = json!([
+        {"pool": "batch", "before": sized(0, 30), "after": sized(0, 20)},
+        {"pool": "general", "before": sized(6, 20), "after": sized(6, 20)},
+    ]);
     let merged = plan_of([&retype("general", "m7i.large")[..], &edit].concat());
+    let merged = Plan { capacity: serde_json::from_value(capacity).unwrap(), ..merged };
     let text = plan(&merged, Some(&Split::of(&merged.changes, &edit)), PAGE);
     assert!(include_str!("../../../docs/github-action.md").contains(&text), "{text}");
 }
@@ -55,7 +64,7 @@ fn the_sample_in_the_manual_is_what_is_rendered() {
 fn a_rollout_belongs_to_the_pull_request_only_if_that_changes_where_it_leads() {
     let base = retype("web", "m7i.large");
     let counts = |merged: &[Change]| {
-        let Split { own, earlier, settled } = Split::of(merged, &base);
+        let Split { own, earlier, settled, .. } = Split::of(merged, &base);
         (own.len(), earlier.len(), settled)
     };
     assert_eq!(counts(&base), (0, 2, 0));
@@ -66,11 +75,24 @@ fn a_rollout_belongs_to_the_pull_request_only_if_that_changes_where_it_leads() {
 #[test]
 fn every_text_fits_any_limit_and_keeps_its_totals() {
     let big = plan_of((0..300).flat_map(|pool| retype(&format!("pöol-{pool}"), "m7i.large")).collect());
+    let check = json!({"name": "in-sync", "when": ["Soak"], "probe": "command x", "digest": "0"});
+    let each = |item: &dyn Fn(String) -> Value| Value::from_iter((0..300).map(|pool| item(format!("pöol-{pool}"))));
+    let check_changes = each(&|pool| json!({"action": "create", "pools": [pool], "check": check, "bringsCode": true}));
+    let capacity = each(&|pool| json!({"pool": pool, "after": {"nodes": {"min": 1, "max": 2}}}));
+    let notices = each(&|pool| json!({"level": "warning", "message": format!("{pool} is old")}));
+    let big = Plan {
+        check_changes: serde_json::from_value(check_changes).unwrap(),
+        capacity: serde_json::from_value(capacity).unwrap(),
+        notices: serde_json::from_value(notices).unwrap(),
+        ..big
+    };
+    let split = Split::of(&big.changes, &[]).fold(&big, &big.notices);
     let stopped = Report::not_started(big.clone(), "interrupted by SIGINT");
     for limit in [700, 8_000, 65_536, 1 << 20] {
         let page = Page { limit, ..PAGE };
         for (text, total) in [
             (plan(&big, None, page), "3600 nodes replaced"),
+            (plan(&big, Some(&split), page), "adds 300 checks"),
             (drift(&big, page), "600 differences"),
             (report(&stopped, page), "0 of 600 changes"),
         ] {
@@ -86,4 +108,27 @@ fn a_table_row_cannot_be_broken_or_mention_anybody() {
     let changes = [group("web", &[("tags.@team|<b>", json!("a|\n`"), json!("@team"))])];
     let table = digest::table(&changes, View::Plan, Detail::Everything);
     assert!(table.contains("| tags.@&#8288;team\\|&lt;b&gt; `` a\\|\\n` `` → `@team` |"), "{table}");
+}
+
+#[test]
+fn what_a_merge_does_to_workloads_is_never_folded() {
+    let waiting = |change: Change| Change { pending: Some(Pending::deferred("outside the window")), ..change };
+    let mut merged = plan_of(retype("web", "m7i.large").into_iter().map(waiting).collect());
+    merged.notices = ["web", "idle"].map(|pool| Notice::warning(Some(&pool.into()), "1 node short")).into();
+    let text = plan(&merged, Some(&Split::of(&merged.changes, &merged.changes).fold(&merged, &merged.notices)), PAGE);
+    let in_view = Vec::from_iter(text.lines().filter(|line| line.starts_with("> - ")));
+    let blocks = "> - Pool `web`: ip-10-0-3-17 will block: budget shop/checkout allows no disruption";
+    assert_eq!(in_view, [blocks, "> - Pool `web`: 1 node short"]);
+    let folded =
+        "2 warnings from before this pull request</summary>\n\n- Pool `idle`: 1 node short\n- Pool `web`: pending";
+    assert!(text.contains(folded), "{text}");
+}
+
+#[test]
+fn two_images_of_one_name_are_told_apart() {
+    let mut change =
+        change("web", ("templates", "update", "launchTemplate"), &[("imageId", json!("ami-1"), json!("ami-2"))]);
+    (change.fields[0].before_name, change.fields[0].after_name) = (Some("a|b".into()), Some("a|b".into()));
+    let table = digest::table(&[change], View::Plan, Detail::Everything);
+    assert!(table.contains("image `a\\|b (ami-1)` → `a\\|b (ami-2)`"), "{table}");
 }

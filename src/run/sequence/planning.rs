@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::model::plan::Notice;
 use crate::model::words;
 use crate::model::work::Program;
-use crate::plan::Options;
+use crate::plan::{Options, checks};
 use crate::ports::{Clock, ClusterRead, Groups};
 use crate::rollout::NodeIndex;
 use crate::run::observed_state::{Error, ObservedState};
@@ -18,7 +18,7 @@ impl<T: Target> Run<T> {
     /// Observes and plans. Kubernetes is asked only if an image follows its nodes, or the add-on has objects.
     pub async fn open(target: T, cloud: T::Cloud, options: &Options, clock: Clock) -> Result<Self, Error> {
         let observed = ObservedState::take(&cloud, target.config(), options, clock.now()).await?;
-        let program = observed.plan(target.commit(), options)?;
+        let program = plan(&target, &observed, options)?;
         let mut run = Self {
             target,
             options: options.clone(),
@@ -40,7 +40,7 @@ impl<T: Target> Run<T> {
 
     /// The plan for what has been read, under the options as they stand.
     pub fn plan(&self) -> Result<Program, Error> {
-        self.observed.plan(self.target.commit(), &self.options)
+        plan(&self.target, &self.observed, &self.options)
     }
 
     /// Adds node images and add-on objects from Kubernetes to the observed state. Returns whether either was needed.
@@ -178,14 +178,39 @@ impl<T: Target> Run<T> {
 
     /// Adds to the plan where cluster-autoscaler's flags, its role and the groups' tags disagree.
     async fn check_autoscaler(&mut self) {
-        if self.observed.addon.is_none() || !self.options.includes_addon() || !self.target.shows_autoscaler() {
-            return;
+        if self.checks_autoscaler(&self.observed) {
+            _ = self.try_cluster().await;
+            let found = self.autoscaler_notices(&self.observed, self.target.config()).await;
+            self.program.plan.notices.extend(found);
         }
-        let (cluster, file) = (self.try_cluster().await, &self.target.config().file);
-        let found =
-            autoscaler::gather::check(&self.cloud, readable(&cluster), &self.observed, file, &self.options).await;
-        self.program.plan.notices.extend(found);
     }
+
+    fn checks_autoscaler(&self, observed: &ObservedState) -> bool {
+        observed.addon.is_some() && self.options.includes_addon() && self.target.shows_autoscaler()
+    }
+
+    async fn autoscaler_notices(&self, observed: &ObservedState, config: &Config) -> Vec<Notice> {
+        let cluster = self.known_cluster();
+        autoscaler::gather::check(&self.cloud, readable(&cluster), observed, &config.file, &self.options).await
+    }
+
+    /// What a plan of `config` has to say, given its observed state and the nodes that the forecast has read. That
+    /// leaves out what the forecast finds about the plan's own work: its room, and its effect on workloads.
+    pub async fn standing_notices(&self, config: &Config, mut observed: ObservedState) -> Vec<Notice> {
+        observed.nodes.clone_from(&self.observed.nodes);
+        observed.live.machines.clone_from(&self.observed.live.machines);
+        let mut notices = observed.plan(None, &self.options).map(|it| it.plan.notices).unwrap_or_default();
+        if self.checks_autoscaler(&observed) {
+            notices.extend(self.autoscaler_notices(&observed, config).await);
+        }
+        notices
+    }
+}
+
+fn plan(target: &impl Target, observed: &ObservedState, options: &Options) -> Result<Program, Error> {
+    let mut program = observed.plan(target.commit(), options)?;
+    checks::list(&mut program, || target.declared_checks());
+    Ok(program)
 }
 
 fn readable<C: ClusterRead>(cluster: &Result<Arc<C>, String>) -> Result<&dyn ClusterRead, String> {
