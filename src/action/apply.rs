@@ -2,8 +2,6 @@
 
 use std::pin::pin;
 
-use futures::future::try_join_all;
-
 use super::job::WorkflowJob;
 use super::merges::{self, NOT_APPLIED};
 use super::orphans;
@@ -11,12 +9,14 @@ use super::outputs::{Outputs, Verdict};
 use super::trail::Trail;
 use crate::config::Config;
 use crate::model::outcome::{Outcome, Report};
+use crate::notify::Notifier;
 use crate::plan::{Options, commits};
 use crate::render::{View, comment, text};
 use crate::run::sequence::problems;
+use crate::session::access::AccessArgs;
 use crate::session::error::{Error, Exit, Result};
 use crate::session::source::Source;
-use crate::session::{Session, execute, stop};
+use crate::session::{Session, stop};
 
 pub async fn run(job: &WorkflowJob<'_>, branch: &str, outputs: &mut Outputs) -> Result<()> {
     refuse_stale_rerun(job, branch).await?;
@@ -31,15 +31,16 @@ pub async fn run(job: &WorkflowJob<'_>, branch: &str, outputs: &mut Outputs) -> 
     let configs: Vec<Config> = sources.iter().map(|source| source.config.clone()).collect();
     let paths: Vec<_> = sources.iter().map(|source| source.path.clone()).collect();
     let mut records = vec![Vec::new(); configs.len()];
+    let notifier = job.notifier(&sources);
     let prepared = async {
-        let sessions = open(job, sources).await?;
+        let sessions = open(job, &notifier, sources).await?;
         records = sessions.iter().map(|it| commits::applied(&it.observed.scope, &it.observed.live)).collect();
-        prepare(job, sessions).await
+        prepare(job, &notifier, sessions).await
     };
     let prepared = prepared.await;
     let mut results = Vec::new();
     match prepared {
-        Ok(sessions) => results = apply(job, sessions, outputs).await?,
+        Ok(sessions) => results = apply(job, &notifier, sessions, outputs).await?,
         Err(error) => {
             job.log.failure(NOT_APPLIED, None, &error);
             outputs.conclude(Verdict::Failed, Exit::Error);
@@ -73,23 +74,31 @@ async fn refuse_stale_rerun(job: &WorkflowJob<'_>, branch: &str) -> Result<()> {
     ))
 }
 
-async fn open(job: &WorkflowJob<'_>, sources: Vec<Source>) -> Result<Vec<Session>> {
+async fn open(job: &WorkflowJob<'_>, notifier: &Notifier<'_>, sources: Vec<Source>) -> Result<Vec<Session>> {
     let unattended = !matches!(job.event.name.as_str(), "push" | "workflow_dispatch");
     let options = Options { unattended, at_tip: true, ..job.inputs.options.clone() };
-    try_join_all(sources.into_iter().map(|source| job.open(source, &options))).await
+    let connect = async |source: &Source| job.connect(source).await.map_err(|error| job.unconnected(error));
+    notifier.open_all(sources, &AccessArgs::default(), &options, connect).await
 }
 
 /// Every check of every cluster comes before the first write to any.
-async fn prepare(job: &WorkflowJob<'_>, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
+async fn prepare(job: &WorkflowJob<'_>, notifier: &Notifier<'_>, mut sessions: Vec<Session>) -> Result<Vec<Session>> {
     job.check_pools(sessions.iter())?;
     for session in &mut sessions {
-        session.prepare(None).await?;
+        if let Err(error) = session.prepare(None).await {
+            return Err(notifier.refuse(session, error).await);
+        }
     }
     Ok(sessions)
 }
 
 /// A result for each session. Files are often given as staging, then production, so the first to stop stops the rest.
-async fn apply(job: &WorkflowJob<'_>, sessions: Vec<Session>, outputs: &mut Outputs) -> Result<Vec<Result<Report>>> {
+async fn apply(
+    job: &WorkflowJob<'_>,
+    notifier: &Notifier<'_>,
+    sessions: Vec<Session>,
+    outputs: &mut Outputs,
+) -> Result<Vec<Result<Report>>> {
     let mut stop = pin!(stop::listen(job.inputs.deadline)?);
     let mut stopped_at: Option<String> = None;
     let mut results = Vec::new();
@@ -101,7 +110,7 @@ async fn apply(job: &WorkflowJob<'_>, sessions: Vec<Session>, outputs: &mut Outp
             Some(earlier) => {
                 Err(Error::new(format!("cluster {earlier} comes before {} and did not finish", scope.cluster)))
             }
-            None => execute::one(&mut session, job.log, stop.as_mut()).await,
+            None => notifier.one(&mut session, job.log, stop.as_mut()).await,
         };
         let result = result.map(|report| Report { plan: job.public(&report.plan), ..report });
         job.log.end_group();

@@ -12,6 +12,7 @@ use crate::diagnostic::Diagnostic;
 use crate::github::event::Event;
 use crate::github::{self, Marker, Note, Repository, runner, variable};
 use crate::model::plan::Plan;
+use crate::notify::{self, Local, Notifier};
 use crate::plan::Options;
 use crate::render::comment::Page;
 use crate::session::access::AccessArgs;
@@ -81,6 +82,16 @@ impl WorkflowJob<'_> {
             _ => return error.into(),
         };
         Error::with_hint(error.to_string(), hint)
+    }
+
+    /// It names a file by its path from the top of the repository. The webhooks' URLs are masked from here on.
+    pub fn notifier(&self, sources: &[Source]) -> Notifier<'_> {
+        let hooks = sources.iter().flat_map(|source| &source.config.file.notifications);
+        hooks.filter_map(notify::written_url).for_each(|url| self.log.mask(&url));
+        let mut notifier = Notifier::new(Local::on_disk(), |warning| self.log.diagnostics(&[warning]));
+        notifier.run_url.clone_from(&self.event.run_url);
+        notifier.file_name = Box::new(|it| it.checkout.as_ref().map_or(it.path.as_path(), |it| it.file()).to_owned());
+        notifier
     }
 
     pub async fn open(&self, source: Source, options: &Options) -> Result<Session> {

@@ -3,16 +3,47 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use super::args::Output;
+use super::args::{FileArgs, Output};
 use super::progress::Lines;
 use super::ui::Ui;
+use crate::github::{event, variable};
 use crate::model::plan::Plan;
+use crate::notify::{Local, Notifier};
+use crate::plan::Options;
 use crate::render::{self, View};
 use crate::run::sequence::problems;
-use crate::session::Session;
+use crate::session::access::AccessArgs;
 use crate::session::error::{Error, Exit, Result};
-use crate::session::execute::one;
+use crate::session::source::Source;
 use crate::session::stop::{self, Deadline};
+use crate::session::{self, Session};
+
+/// Where GitLab, Buildkite, CircleCI and Jenkins put the address of a job's page.
+const RUN_URLS: [&str; 4] = ["CI_JOB_URL", "BUILDKITE_BUILD_URL", "CIRCLE_BUILD_URL", "BUILD_URL"];
+
+/// It sends nothing unless it `tells`.
+pub fn notifier(tells: bool, ui: &Ui) -> Notifier<'_> {
+    let mut notifier = Notifier::new(Local::on_disk(), |warning| ui.diagnostics(&[warning]));
+    let is_page = |url: &reqwest::Url| ["https", "http"].contains(&url.scheme()) && url.password().is_none();
+    let page = |name| reqwest::Url::parse(&variable(name)?).ok().filter(is_page).map(String::from);
+    notifier.run_url = event::run_url().or_else(|| RUN_URLS.into_iter().find_map(page));
+    notifier.is_muted = !tells;
+    notifier
+}
+
+/// A session for each file. A failure is told of under `--yes`; without it, a person is there to read the error.
+pub async fn open(
+    files: &FileArgs,
+    access: &AccessArgs,
+    options: &Options,
+    yes: bool,
+    ui: &Ui,
+) -> Result<Vec<Session>> {
+    let connect = async |source: &Source| session::connect(source, access).await;
+    let sessions = notifier(yes, ui).open_all(Source::load_all(&files.files, ui)?, access, options, connect).await?;
+    session::check_pools(options, sessions.iter().flat_map(|session| session.observed.pool_names()))?;
+    Ok(sessions)
+}
 
 /// Prints the plans, asks, and applies one after another.
 pub async fn all(
@@ -24,7 +55,9 @@ pub async fn all(
     ui: &Ui,
 ) -> Result<Exit> {
     for session in &mut sessions {
-        session.prepare(saved.clone()).await?;
+        if let Err(error) = session.prepare(saved.clone()).await {
+            return Err(notifier(yes, ui).refuse(session, error).await);
+        }
     }
     for plan in sessions.iter().map(|session| &session.program.plan) {
         match output {
@@ -38,9 +71,9 @@ pub async fn all(
     }
 
     let mut stop = pin!(stop::listen(deadline)?);
-    let mut sessions = sessions.into_iter();
+    let (notifier, mut sessions) = (notifier(true, ui), sessions.into_iter());
     while let Some(mut session) = sessions.next() {
-        let report = one(&mut session, &Lines::new(*ui), stop.as_mut()).await?;
+        let report = notifier.one(&mut session, &Lines::new(*ui), stop.as_mut()).await?;
         if output == Output::Json || !report.results.is_empty() {
             ui.result(&output.report(&report))?;
         }

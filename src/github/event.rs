@@ -89,7 +89,7 @@ fn pull(payload: &Value) -> Option<Pull> {
     })
 }
 
-fn run_url() -> Option<String> {
+pub fn run_url() -> Option<String> {
     let server = variable("GITHUB_SERVER_URL").unwrap_or_else(|| "https://github.com".to_owned());
     let (repository, run) = (variable("GITHUB_REPOSITORY")?, variable("GITHUB_RUN_ID")?);
     Some(reqwest::Url::parse(&format!("{server}/{repository}/actions/runs/{run}")).ok()?.into())

@@ -16,6 +16,11 @@ pub fn group(title: &str) -> String {
     format!("::group::{}", data(title))
 }
 
+/// The command after which the runner hides `secret` wherever the job prints it.
+pub fn mask(secret: &str) -> String {
+    format!("::add-mask::{}", data(secret))
+}
+
 /// The command that puts a diagnostic on its line of the pull request's diff.
 pub fn annotation(diagnostic: &Diagnostic) -> String {
     let command = match diagnostic.severity {

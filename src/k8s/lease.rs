@@ -8,6 +8,7 @@ use kube::api::{ObjectMeta, PostParams};
 use super::connection::Connection;
 use super::failure::found;
 use crate::model::cluster::Lease;
+use crate::model::marks::NOTIFIED;
 use crate::ports::Result;
 
 const NAMESPACE: &str = "kube-system";
@@ -38,6 +39,7 @@ fn object(name: &str, lease: &Lease) -> api::Lease {
         metadata: ObjectMeta {
             name: Some(name.to_owned()),
             resource_version: lease.version.clone(),
+            annotations: (!lease.notified.is_empty()).then(|| [(NOTIFIED.to_owned(), lease.notified.clone())].into()),
             ..ObjectMeta::default()
         },
         spec: Some(api::LeaseSpec {
@@ -56,6 +58,7 @@ fn convert(lease: api::Lease) -> Lease {
         holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
         seconds: spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or_default(),
         renewed: spec.renew_time.map(|time| time.0),
+        notified: lease.metadata.annotations.and_then(|mut all| all.remove(NOTIFIED)).unwrap_or_default(),
         version: lease.metadata.resource_version,
     }
 }

@@ -250,6 +250,8 @@ pub struct Lease {
     pub holder: Option<String>,
     pub seconds: u32,
     pub renewed: Option<Timestamp>,
+    /// The annotation [`super::marks::NOTIFIED`]; empty if it has none.
+    pub notified: String,
     /// The resourceVersion; `None` for a Lease that does not exist yet.
     pub version: Option<String>,
 }

@@ -1,6 +1,7 @@
 //! AWS and Compute Engine behind one pair of ports. A cloud's credentials are read only if the file uses that cloud.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -16,10 +17,11 @@ use crate::ports::{
     AutoScaling, CloudRead, CloudWrite, Eks, Error, ErrorKind, Groups, Iam, Launching, Lookups, Result, Select,
 };
 
+#[derive(Clone)]
 pub struct Clouds {
-    pub aws: Aws,
+    pub aws: Arc<Aws>,
     uses_aws: bool,
-    gce: Option<Gce>,
+    gce: Option<Arc<Gce>>,
 }
 
 impl Clouds {
@@ -27,7 +29,7 @@ impl Clouds {
     pub async fn connect(file: &File, aws: impl Future<Output = Result<Aws>>) -> Result<Self> {
         let mut clouds = Self::without_gce(file, aws).await?;
         if file.discover.iter().any(|entry| entry.is_on_gce()) {
-            clouds.gce = Some(Gce::connect(desired::discovery::rules(file)).await?);
+            clouds.gce = Some(Arc::new(Gce::connect(desired::discovery::rules(file)).await?));
         }
         Ok(clouds)
     }
@@ -35,12 +37,12 @@ impl Clouds {
     /// For a command that discovers nothing.
     pub async fn without_gce(file: &File, aws: impl Future<Output = Result<Aws>>) -> Result<Self> {
         let uses_aws = file.uses_aws();
-        Ok(Self { aws: if uses_aws { aws.await? } else { Aws::unused() }, uses_aws, gce: None })
+        Ok(Self { aws: Arc::new(if uses_aws { aws.await? } else { Aws::unused() }), uses_aws, gce: None })
     }
 
     fn gce(&self) -> Result<&Gce> {
         self.gce
-            .as_ref()
+            .as_deref()
             .ok_or_else(|| Error::new(ErrorKind::Refused, "calling Compute Engine", "the file names nothing there"))
     }
 
@@ -57,15 +59,15 @@ impl Clouds {
 
 impl CloudRead for Clouds {
     fn lookups(&self) -> &dyn Lookups {
-        &self.aws
+        self.aws.as_ref()
     }
 
     fn launching(&self) -> &dyn Launching {
-        &self.aws
+        self.aws.as_ref()
     }
 
     fn auto_scaling(&self) -> &dyn AutoScaling {
-        &self.aws
+        self.aws.as_ref()
     }
 
     fn iam(&self) -> &dyn Iam {

@@ -10,9 +10,17 @@ use crate::run::sequence::{NotRun, Run, Target};
 /// Yields the reason to stop early.
 pub type StopSignal<'a> = Pin<&'a mut dyn Future<Output = String>>;
 
-/// Applies a prepared session. A Lease that is held counts as work left, and an overtaken plan as an error.
+pub const LEASE_HELD: &str = "another run holds the cluster's Lease";
+
+/// Applies a prepared session, and sends no notification.
 pub async fn one(session: &mut Run<impl Target>, progress: &dyn Progress, stop: StopSignal<'_>) -> Result<Report> {
-    match session.apply(&holder(), progress, stop).await {
+    let ran = session.apply(&holder(), progress, stop).await;
+    conclude(session, ran)
+}
+
+/// A Lease that is held counts as work left, and an overtaken plan as an error.
+pub fn conclude(session: &Run<impl Target>, ran: std::result::Result<Report, NotRun>) -> Result<Report> {
+    match ran {
         Ok(report) => Ok(report),
         Err(NotRun::LeaseHeld(other)) => Ok(session.not_started(&lease_held(&other))),
         Err(NotRun::Overtaken) => Err(Error::with_hint(
@@ -24,7 +32,7 @@ pub async fn one(session: &mut Run<impl Target>, progress: &dyn Progress, stop: 
 }
 
 pub fn lease_held(holder: &str) -> String {
-    format!("another run holds the cluster's Lease: {holder}; wait for it to end")
+    format!("{LEASE_HELD}: {holder}; wait for it to end")
 }
 
 /// Who holds the Lease, as others will see it.

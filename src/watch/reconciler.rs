@@ -1,10 +1,9 @@
 //! The loop that plans and applies the newest revision.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::future::try_join_all;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -20,6 +19,7 @@ use crate::diagnostic::Diagnostic;
 use crate::model::error_type::ErrorType;
 use crate::model::outcome::{Outcome, Report};
 use crate::model::words;
+use crate::notify::{About, Local, Notifier};
 use crate::plan::Options;
 use crate::render::escape::line;
 use crate::render::phrases;
@@ -27,6 +27,7 @@ use crate::run::left_behind;
 use crate::run::sequence::{NotRun, problems};
 use crate::session::error::{Error, Result};
 use crate::session::execute::{self, StopSignal};
+use crate::session::source::Source;
 use crate::session::{self, Session};
 
 const PLAN_WITHIN: Duration = Duration::from_mins(15);
@@ -40,6 +41,9 @@ pub struct Reconciler<'a> {
     findings: Vec<Diagnostic>,
     /// The last revision that was run, and its configs. `None` at start-up, when the run counts as unattended.
     last: Option<(String, Vec<Config>)>,
+    notifier: Notifier<'a>,
+    /// The files as they were last read, whose webhooks are told of a revision that cannot be read.
+    last_read: RefCell<Vec<About>>,
 }
 
 /// Why a revision got no plan, and the default error type to count that under.
@@ -47,7 +51,14 @@ struct Unplanned(Error, ErrorType);
 
 impl<'a> Reconciler<'a> {
     pub fn new(args: &'a Args, telemetry: &'a Telemetry, newest: watch::Receiver<Newest>) -> Self {
-        Self { args, telemetry, newest, findings: Vec::new(), last: None }
+        let mut notifier = Notifier::new(Local::in_memory(), |warning| log::diagnostic(&warning, None));
+        (notifier.tells_edits, notifier.is_muted) = (true, args.dry_run);
+        // A file on disk has been read through its links, whose targets come and go.
+        notifier.file_name = Box::new(|source| {
+            let given = args.files.iter().find(|given| given.canonicalize().is_ok_and(|it| it == source.path));
+            given.unwrap_or(&source.path).clone()
+        });
+        Self { args, telemetry, newest, findings: Vec::new(), last: None, notifier, last_read: RefCell::default() }
     }
 
     /// Goes on until `signal` gives a reason to stop.
@@ -75,7 +86,7 @@ impl<'a> Reconciler<'a> {
     async fn reconcile(&mut self, revision: &Revision, mut signal: StopSignal<'_>) -> End {
         self.telemetry.health.expect_run_within(PLAN_WITHIN);
         let planned = tokio::select! {
-            planned = self.plan(revision) => planned,
+            planned = self.plan(revision, &self.notifier) => planned,
             _ = &mut signal => return End::Superseded,
         };
         let (sessions, mut findings) = match planned {
@@ -109,18 +120,25 @@ impl<'a> Reconciler<'a> {
     }
 
     /// A session for each file, ready to apply, and the files' warnings.
-    async fn plan(&self, revision: &Revision) -> std::result::Result<(Vec<Session>, Vec<Diagnostic>), Unplanned> {
+    async fn plan(
+        &self,
+        revision: &Revision,
+        notifier: &Notifier<'_>,
+    ) -> std::result::Result<(Vec<Session>, Vec<Diagnostic>), Unplanned> {
         let bad_config = |error| Unplanned(error, ErrorType::BadConfig);
         let planning = async {
-            let (sources, warnings) = revision.sources().map_err(bad_config)?;
+            let (sources, warnings) = self.read(revision, notifier).await.map_err(bad_config)?;
             let unattended = self.last.as_ref().is_none_or(|(last, _)| *last == revision.id);
             let options = Options { unattended, ..self.args.options() };
-            let opening = sources.into_iter().map(|source| session::open(source, &self.args.access, &options));
-            let mut sessions = try_join_all(opening).await.map_err(bad_config)?;
+            let connect = async |source: &Source| session::connect(source, &self.args.access).await;
+            let mut sessions =
+                notifier.open_all(sources, &self.args.access, &options, connect).await.map_err(bad_config)?;
             session::check_pools(&options, sessions.iter().flat_map(|it| it.observed.pool_names()))
                 .map_err(bad_config)?;
             for session in &mut sessions {
-                self.prepare(session).await.map_err(|error| Unplanned(error, ErrorType::Other))?;
+                if let Err(error) = self.prepare(session).await {
+                    return Err(Unplanned(notifier.refuse(session, error).await, ErrorType::Other));
+                }
             }
             Ok((sessions, warnings))
         };
@@ -128,6 +146,25 @@ impl<'a> Reconciler<'a> {
             let late = format!("gave up on reading the cloud after {}", words::span(PLAN_WITHIN.as_secs()));
             Err(Unplanned(Error::new(late), ErrorType::Unavailable))
         })
+    }
+
+    async fn read(&self, revision: &Revision, notifier: &Notifier<'_>) -> Result<(Vec<Source>, Vec<Diagnostic>)> {
+        let read = revision.sources();
+        match &read {
+            _ if notifier.is_muted => {}
+            Ok((sources, _)) => {
+                let about = |source| notifier.about_source(source, &self.args.access, &self.args.options());
+                self.last_read.replace(sources.iter().map(about).collect());
+            }
+            // No file is applied while one is broken.
+            Err(error) => {
+                let last_read = self.last_read.borrow().clone();
+                for about in last_read {
+                    notifier.refused(&About { commit: revision.commit().cloned(), ..about }, None, None, error).await;
+                }
+            }
+        }
+        read
     }
 
     async fn prepare(&self, session: &mut Session) -> Result<()> {
@@ -149,7 +186,10 @@ impl<'a> Reconciler<'a> {
         let stop = pin!(async {
             let reason = tokio::select! {
                 reason = signal => reason,
-                reason = self.successor(revision) => reason,
+                reason = self.successor(revision) => {
+                    self.notifier.hand_over();
+                    reason
+                }
             };
             interrupted.set(true);
             tracing::info!("stopping the run: {reason}");
@@ -158,7 +198,7 @@ impl<'a> Reconciler<'a> {
         self.telemetry.health.expect_run_within(LONGEST_SILENCE);
         let (reporter, events) = Reporter::new(self.telemetry, &session.program.plan, session.cluster.clone());
         let mut events = tokio::spawn(events);
-        let ran = session.apply(&execute::holder(), &reporter, stop).await;
+        let ran = self.notifier.apply(&self.notifier.about(session), session, &reporter, stop).await;
         drop(reporter);
         let _ = timeout(LAST_EVENTS_WITHIN, &mut events).await;
         events.abort();
@@ -201,7 +241,7 @@ impl<'a> Reconciler<'a> {
             let candidate = newest.borrow_and_update().clone().filter(|it| !it.says_the_same_as(running));
             let mut pause = self.args.interval;
             if let Some(candidate) = candidate {
-                match self.plan(&candidate).await {
+                match self.plan(&candidate, &Notifier::muted()).await {
                     Ok(_) => return format!("revision {} takes over", candidate.id),
                     Err(Unplanned(error, otherwise)) => self.complain(&error.diagnostics, otherwise),
                 }

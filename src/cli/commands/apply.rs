@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::ValueHint;
 
 use crate::cli::args::{ConfigArgs, RunArgs, ScopeArgs};
+use crate::cli::execute;
 use crate::cli::ui::Ui;
-use crate::cli::{execute, sources};
 use crate::plan::{Options, saved};
 use crate::session::access::AccessArgs;
 use crate::session::error::{Exit, Result};
@@ -35,6 +35,6 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let read = |path: &PathBuf| Result::Ok(saved::parse(&path.display().to_string(), &file::read(path)?)?);
     let saved = args.plan.as_ref().map(read).transpose()?;
     let options = Options { allow_older: args.allow_older, ..args.scope.options(&args.config) };
-    let sessions = sources::open_all(&args.config, &args.access, &options, ui).await?;
+    let sessions = execute::open(&args.config, &args.access, &options, args.run.yes, ui).await?;
     execute::all(sessions, saved.map(Into::into), args.run.yes, deadline, args.config.output, ui).await
 }

@@ -1,8 +1,10 @@
 //! `drift`: what differs, and who is behind it.
 
 use crate::cli::args::ConfigArgs;
-use crate::cli::sources;
 use crate::cli::ui::Ui;
+use crate::cli::{execute, sources};
+use crate::github::variable;
+use crate::notify::Ledger;
 use crate::plan::Options;
 use crate::render::View;
 use crate::session::access::AccessArgs;
@@ -18,7 +20,10 @@ pub struct Args {
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let options = Options { thorough: true, ..args.config.options() };
-    let mut exit = Exit::Done;
+    // What a pull request proposes is no drift.
+    let is_proposal = variable("GITHUB_EVENT_NAME").is_some_and(|event| event.starts_with("pull_request"))
+        || variable("CI_MERGE_REQUEST_IID").is_some();
+    let (notifier, mut exit) = (execute::notifier(!is_proposal, ui), Exit::Done);
     for mut session in sources::open_all(&args.config, &args.access, &options, ui).await? {
         session.forecast().await;
         let plan = &session.program.plan;
@@ -26,6 +31,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
         if plan.has_drift() {
             exit = Exit::Differences;
         }
+        notifier.keep_drift(&notifier.about(&session), &notifier.drift(&session, Ledger::default()).await);
     }
     Ok(exit)
 }

@@ -140,6 +140,7 @@ async fn a_missing_permission_is_named(plane: &ControlPlane) {
 
 async fn one_of_two_writers_gets_a_lease(kube: &Kube) {
     let held = |holder: &str, from: &Lease| Lease {
+        notified: "0123456789abcdef".to_owned(),
         holder: Some(holder.to_owned()),
         seconds: 60,
         renewed: "2026-01-01T00:00:00.123456Z".parse().ok(),
