@@ -3,6 +3,7 @@
 //! There is a file per subject. Every request goes through [`call`], which bounds and paces it ([`rate_limiter`]) and
 //! tries again as [`retry`] decides. SDK types end in [`group_shape`] and [`template_shape`].
 
+mod alarms;
 mod autoscaling;
 mod balancers;
 mod call;
@@ -56,6 +57,7 @@ use crate::ports::{AutoScaling, CloudRead, CloudWrite, Eks, Groups, Iam, Launchi
 pub struct Aws {
     autoscaling: Service<aws_sdk_autoscaling::Client>,
     cloudformation: Service<aws_sdk_cloudformation::Client>,
+    cloudwatch: Service<aws_sdk_cloudwatch::Client>,
     ec2: Service<aws_sdk_ec2::Client>,
     eks: Service<aws_sdk_eks::Client>,
     iam: Service<aws_sdk_iam::Client>,

@@ -108,6 +108,7 @@ impl Aws {
         Self {
             autoscaling: Service::new(aws_sdk_autoscaling::Client::new(&config), credential_cache, WIDTH),
             cloudformation: Service::new(aws_sdk_cloudformation::Client::new(&config), credential_cache, WIDTH),
+            cloudwatch: Service::new(aws_sdk_cloudwatch::Client::new(&config), credential_cache, WIDTH),
             ec2: Service::new(aws_sdk_ec2::Client::new(&config), credential_cache, WIDTH),
             eks: Service::new(aws_sdk_eks::Client::new(&config), credential_cache, WIDTH),
             iam: Service::new(aws_sdk_iam::Client::new(&config), credential_cache, IAM_WIDTH),

@@ -22,9 +22,12 @@ impl HttpClient for WholeReplies<SharedHttpClient> {
 
 impl HttpConnector for WholeReplies<SharedHttpConnector> {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        // The services that take a form answer in XML, and the others in JSON.
-        let is_form = request.headers().get("content-type").is_some_and(|kind| kind.contains("x-www-form-urlencoded"));
-        let is_whole: fn(&[u8]) -> bool = if is_form { is_whole_xml } else { is_whole_json };
+        // The services that take a form answer in XML, CloudWatch in CBOR, and the others in JSON.
+        let is_whole: fn(&[u8]) -> bool = match request.headers().get("content-type").unwrap_or_default() {
+            kind if kind.contains("x-www-form-urlencoded") => is_whole_xml,
+            kind if kind.contains("cbor") => is_cbor_map,
+            _ => is_whole_json,
+        };
         let reply = self.0.call(request);
         HttpConnectorFuture::new(async move {
             let mut reply = reply.await?;
@@ -51,6 +54,11 @@ fn is_whole_xml(body: &[u8]) -> bool {
 /// An action without output may send nothing. For the others, the SDK refuses JSON that stops short.
 fn is_whole_json(body: &[u8]) -> bool {
     body.is_empty() || (body.starts_with(b"{") && body.ends_with(b"}"))
+}
+
+/// The SDK refuses CBOR that stops short, but reads an empty body as an empty list.
+fn is_cbor_map(body: &[u8]) -> bool {
+    matches!(body.first(), Some(0xa0..=0xbf))
 }
 
 #[cfg(test)]

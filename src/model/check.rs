@@ -1,5 +1,7 @@
 //! A team's own checks: what is asked, when, about which node, and what came back.
 
+pub mod placeholders;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
@@ -165,4 +167,11 @@ pub enum Answer {
     Failed(String),
     /// It could not be asked, timed out, or had no data.
     Unknown(String),
+}
+
+/// A CloudWatch alarm, in CloudWatch's own words.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alarm {
+    pub state: String,
+    pub reason: String,
 }

@@ -57,6 +57,10 @@ pub fn statements(subject: &Subject) -> Vec<Statement> {
     if subject.is_eks() {
         statements.extend(access_entries(subject, &roles));
     }
+    if subject.config.checks().any(|(_, check)| check.cloud_watch_alarm.is_some()) {
+        // CloudWatch shows composite alarms only to a permission on `*`.
+        statements.push(Statement::allow("ReadAlarms", ["cloudwatch:DescribeAlarms"]).on(["*"]));
+    }
     statements
 }
 

@@ -1,17 +1,22 @@
 //! Asking a team's own checks.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
+use super::{Result, Tokens};
 use crate::diagnostic::Diagnostic;
-use crate::model::check::{Answer, Check, Subject};
+use crate::model::check::{Alarm, Answer, Check, Subject};
+use crate::model::ids::PoolName;
 
 #[async_trait]
 pub trait Checks: Send + Sync {
     /// Makes one attempt, which ends within the check's `timeout`. Dropping the future ends whatever it started.
     async fn attempt(&self, check: &Check, subject: &Subject) -> Answer;
 
-    /// Why no attempt could pass, as far as that shows without making one: a variable that is unset, for example.
-    async fn obstacle(&self, _check: &Check) -> Option<Diagnostic> {
+    /// Why no attempt could pass, whatever the nodes do: a variable that is unset, for example.
+    async fn obstacle(&self, _check: &Check, _pool: &PoolName) -> Option<Diagnostic> {
         None
     }
 }
@@ -24,4 +29,18 @@ impl Checks for Unasked {
     async fn attempt(&self, _: &Check, _: &Subject) -> Answer {
         Answer::Passed
     }
+}
+
+#[async_trait]
+pub trait Alarms: Send + Sync {
+    /// The metric or composite alarm with this name.
+    async fn alarm(&self, name: &str) -> Result<Option<Alarm>>;
+}
+
+/// How a run reaches its cluster, so that a command can reach the same one.
+pub enum KubeAccess {
+    /// A context of these kubeconfig files.
+    Context { files: Vec<PathBuf>, name: String },
+    /// EKS, with no kubeconfig. The authority is PEM, in base64.
+    Token { server: String, certificate_authority: String, tokens: Arc<dyn Tokens> },
 }

@@ -8,6 +8,7 @@
 //! It is cut in three so that a caller can check every file, and print its plan, before the first write to any.
 
 mod brake;
+mod obstacles;
 mod planning;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ use crate::model::history::{Behind, History};
 use crate::model::outcome::{Report, Status};
 use crate::model::plan::{Change, Commit, Plan};
 use crate::model::work::{Program, Work};
+use crate::plan::checks::Declared;
 use crate::plan::{Options, commits, saved};
 use crate::ports::{Checks, Clock, Cloud, Cluster, Progress, Unasked};
 
@@ -41,6 +43,11 @@ pub trait Target {
     fn config(&self) -> &Config;
 
     fn commit(&self) -> Option<&Commit>;
+
+    /// The file's checks with the digests of their scripts, as they are now. It reads files and runs nothing.
+    fn declared_checks(&self) -> Declared {
+        Declared::new()
+    }
 
     /// `None` where any commit may be applied.
     fn history(&self) -> Option<&dyn History> {
@@ -103,12 +110,13 @@ impl From<Error> for NotRun {
 
 impl<T: Target> Run<T> {
     /// Makes the plan final, and checks all that can be checked before a write: the commit, that a run which may
-    /// drain nodes can reach the right cluster, and that the plan stays within `saved`.
+    /// drain nodes can reach the right cluster and ask its checks, and that the plan stays within `saved`.
     pub async fn prepare(&mut self, saved: Option<Arc<[Plan]>>) -> Result<(), Error> {
         self.saved = saved;
         self.refuse_older_commit()?;
         if !self.options.skip_rollout {
             self.require_cluster().await?;
+            self.require_checks().await?;
             self.forecast().await;
         }
         self.refuse_excesses()

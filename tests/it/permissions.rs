@@ -67,7 +67,8 @@ fn actions(policy: &Value) -> BTreeSet<String> {
 
 /// A file that asks for everything that a policy is tailored to.
 fn widest() -> Value {
-    let web = patched(full_pool(0), json!({"rollout": {"onDrainTimeout": "Force"}}));
+    let alarm = json!({"name": "errors", "when": ["BeforeDrain"], "cloudWatchAlarm": "errors"});
+    let web = patched(full_pool(0), json!({"rollout": {"onDrainTimeout": "Force", "checks": [alarm]}}));
     let mixed = json!({"instanceRequirements": {"vCpuCount": {"min": 2}, "memoryMiB": {"min": 4096}}});
     let heir = json!({"replaces": {"nodeGroup": "old"}, "autoScalingGroup": {"mixedInstances": mixed}});
     file([web, patched(pool("unbounded", 0, 1), heir)])
@@ -114,6 +115,9 @@ fn the_apply_policy_has_the_actions_that_the_adapter_names_and_no_others() {
 
     let is_read = |action: &String| [":Describe", ":Get", ":List"].iter().any(|verb| action.contains(verb));
     needed.retain(is_read);
+    // Only a check needs it, and a plan asks none.
+    assert!(needed.remove("cloudwatch:DescribeAlarms"));
+    assert!(!offline(&file([pool("web", 0, 1)]), &["apply-policy"]).exits(0).stdout.contains("cloudwatch"));
     assert_eq!(actions(&offline(&widest(), &["plan-policy"]).exits(0).json()), needed);
 }
 

@@ -1,0 +1,26 @@
+//! Finding a file's checks, wherever they are written.
+
+use super::Config;
+use super::file::{Check, pool_path};
+
+impl Config {
+    /// The checks of the pools, of `discover` and of `defaults`, each with its path.
+    pub fn checks(&self) -> impl Iterator<Item = (String, &Check)> {
+        let pools = self.file.worker.node_pools.iter().enumerate().map(|(index, it)| (pool_path(index), &it.rollout));
+        let entries = self.file.discover.iter().enumerate();
+        let entries = entries.filter_map(|(index, it)| Some((format!("discover[{index}]"), it.rollout.as_ref()?)));
+        let rollouts = pools.chain(entries).chain([("worker.defaults".to_owned(), &self.default_rollout)]);
+        rollouts.flat_map(|(path, rollout)| {
+            rollout.checks.iter().enumerate().map(move |(index, it)| (format!("{path}.rollout.checks[{index}]"), it))
+        })
+    }
+}
+
+/// For a `command` that is written as a line for a shell.
+pub fn command_hint(line: &str) -> String {
+    let needs_shell = line.contains(['|', '&', ';', '<', '>', '$', '`', '\n']);
+    match shlex::split(line).filter(|words| !needs_shell && !words.is_empty()) {
+        Some(words) => format!("there is no shell, so list the arguments: `command: {words:?}`"),
+        None => "there is no shell: put the line in a script, or write `command: [sh, -c, \"the line\"]`".to_owned(),
+    }
+}

@@ -1,0 +1,166 @@
+//! A team's own checks decide whether a rollout goes on.
+
+use std::os::unix::fs::PermissionsExt;
+use std::{fs, thread};
+
+use serde_json::{Value, json};
+
+use super::manifests::{budget, deployment};
+use super::stage::{HEALTHY, Stage, together, until};
+use super::story::Story;
+use crate::support::configs::patched;
+use crate::support::prometheus::{Prometheus, Server};
+use crate::support::site::APPLY;
+use crate::support::workspace::{Outcome, Running};
+
+const TOKEN: &str = "hunter2-hunter2";
+
+#[test]
+#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
+#[cfg_attr(all(feature = "without-prometheus", not(feature = "without-kubernetes")), ignore = "needs tests/prometheus")]
+fn a_rollout_goes_on_only_while_the_teams_checks_pass() {
+    together![
+        a_metric_that_goes_bad_during_the_soak_rolls_the_canary_back,
+        a_closed_check_lets_no_drain_start_and_the_next_run_goes_on_once_it_opens,
+        only_a_run_that_applies_asks_a_check_or_needs_its_secret,
+        watch_runs_the_script_of_the_commit_that_it_applies,
+    ];
+}
+
+/// Two nodes, with a workload that can spare one pod.
+fn serving(stage: Stage) -> Story {
+    let story = Story::new(stage, 2);
+    story.add(deployment("checkout", 4, json!({})));
+    story.add(budget("checkout", json!({"maxUnavailable": 1})));
+    story.begin(&[("checkout", 4)]);
+    story
+}
+
+fn check(name: &str, when: &[&str], kind: Value) -> Value {
+    patched(json!({"name": name, "when": when, "timeout": "4s", "interval": "1s"}), kind)
+}
+
+fn write_script(story: &Story, body: &str) {
+    let workspace = &story.cluster.workspace;
+    fs::create_dir_all(workspace.folder().join("scripts")).unwrap();
+    workspace.write("scripts/in-sync", format!("#!/bin/sh\n{body}\n"));
+    fs::set_permissions(workspace.folder().join("scripts/in-sync"), PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+fn a_metric_that_goes_bad_during_the_soak_rolls_the_canary_back(stage: Stage) {
+    let prometheus = Prometheus::start();
+    let story = serving(stage);
+    prometheus.expose("error_ratio 0.001");
+    // It is asked with the query, and so shows when the soak is under way.
+    let witness = Server::start();
+    let query = json!({"prometheus": {"url": prometheus.url, "query": "error_ratio", "below": 0.01}});
+    let checks = [check("errors", &["Soak"], query), check("seen", &["Soak"], json!({"http": {"url": witness.url()}}))];
+    story.change(HEALTHY, json!({"soak": "2m", "checks": checks}));
+
+    let running = story.spawn(&APPLY);
+    for _ in 0..2 {
+        until("the soak", || witness.take_requests().pop());
+    }
+    assert!(story.evictions("checkout") > 0 && story.terminations().is_empty());
+    prometheus.expose("error_ratio 0.2");
+    story.finish(running).exits(3).names("errors").names("is 0.2, and has to be below 0.01");
+    story.assert_went_back();
+    assert!(story.lowest("checkout") >= 3);
+    story.await_serving(&[("checkout", 4)]);
+
+    prometheus.expose("error_ratio 0.001");
+    story.run(&APPLY).exits(3);
+    story.assert_went_back();
+}
+
+fn a_closed_check_lets_no_drain_start_and_the_next_run_goes_on_once_it_opens(stage: Stage) {
+    let story = serving(stage);
+    let gate = r#"test -e open || { echo "broker 2 lags"; exit 1; }"#;
+    write_script(&story, &format!("{gate}\necho \"$POOLWRIGHT_INSTANCE\" >>asked"));
+    let in_sync = check("in-sync", &["BeforeDrain"], json!({"command": ["scripts/in-sync"]}));
+    story.change(HEALTHY, json!({"soak": "0s", "checks": [in_sync]}));
+
+    story.run(&APPLY).exits(3).names("in-sync").names("broker 2 lags");
+    assert_eq!((story.evictions("checkout"), story.lowest("checkout")), (0, 4));
+    assert!(story.terminations().is_empty() && story.cordoned().is_empty());
+
+    story.cluster.workspace.write("open", "");
+    story.run(&APPLY).exits(0);
+    story.assert_replaced();
+    assert!(story.lowest("checkout") >= 3);
+    let asked = story.cluster.workspace.read("asked");
+    assert!(story.old.iter().all(|instance| asked.contains(instance)), "{asked}");
+}
+
+fn only_a_run_that_applies_asks_a_check_or_needs_its_secret(stage: Stage) {
+    let (story, server) = (Story::new(stage, 1), Server::start());
+    let (aws, folder) = (&story.cluster.aws, story.cluster.workspace.folder());
+    story.cluster.workspace.write("before.yaml", story.cluster.workspace.read("cluster.yaml"));
+    let http = json!({"url": server.url(), "bearerTokenFromEnv": "SMOKE"});
+    let query = patched(http.clone(), json!({"query": "up", "above": 0}));
+    server.answer(200, "", r#"{"status": "success", "data": {"resultType": "scalar", "result": [0, "1"]}}"#);
+    let checks = [
+        check("in-sync", &["BeforeDrain"], json!({"command": ["scripts/in-sync"]})),
+        check("smoke", &["NodeReady"], json!({"http": http})),
+        check("errors", &["AfterDrain"], json!({"prometheus": query})),
+        check("checkout", &["Soak"], json!({"cloudWatchAlarm": "checkout"})),
+    ];
+    story.change(HEALTHY, json!({"checks": checks}));
+    story.begin(&[]);
+
+    let refused = story.run(&APPLY).exits(1).says("nothing was applied");
+    refused.says("scripts/in-sync is not a file").says("SMOKE is unset").says("there is no alarm checkout");
+    story.assert_no_writes();
+
+    write_script(&story, r#"echo "$SMOKE"; read -r first <"${KUBECONFIG%%:*}"; echo "$first" >ran"#);
+    let run = |arguments: &[&str]| -> Outcome {
+        let mut command = story.command(arguments);
+        story.finish(Running::start(command.env("SMOKE", TOKEN).env("POOLWRIGHT_LOG", "trace")))
+    };
+    let reads: [(&[&str], i32); 6] = [
+        (&["plan"], 0),
+        (&["plan", "--against", "before.yaml"], 0),
+        (&["validate"], 0),
+        (&["drift"], 2),
+        (&["status"], 0),
+        (&["rehearse"], 0),
+    ];
+    thread::scope(|scope| {
+        for (arguments, code) in reads {
+            let mut command = story.command(arguments);
+            scope.spawn(move || Running::start(&mut command).finish().exits(code));
+        }
+    });
+    assert!(!folder.join("ran").exists() && server.take_requests().is_empty());
+    assert!(aws.take_calls().iter().all(|call| call.action != "DescribeAlarms"));
+
+    aws.call("cloudwatch", "PutCompositeAlarm", json!({"AlarmName": "checkout", "AlarmRule": "FALSE"}));
+    aws.call("cloudwatch", "SetAlarmState", json!({"AlarmName": "checkout", "StateValue": "OK", "StateReason": "r"}));
+    aws.permit("testing", &story.run(&["permissions", "apply-policy"]).exits(0).stdout);
+    let applied = run(&APPLY).exits(0);
+    story.assert_replaced();
+    assert!(!applied.to_string().contains(TOKEN));
+    assert!(story.cluster.workspace.read("ran").contains("current-context"));
+    let requests = server.take_requests();
+    assert!(["POST / ", "GET /api/v1/query"].iter().all(|start| requests.iter().any(|it| it.starts_with(start))));
+}
+
+fn watch_runs_the_script_of_the_commit_that_it_applies(stage: Stage) {
+    let story = Story::new(stage, 1);
+    let workspace = &story.cluster.workspace;
+    let in_sync = check("in-sync", &["BeforeDrain"], json!({"command": ["scripts/in-sync"]}));
+    story.change(HEALTHY, json!({"soak": "0s", "checks": [in_sync]}));
+    workspace.write("beside", "committed\n");
+    write_script(&story, r#"read -r word <beside; echo "$word" >"$HOME/work/ran""#);
+    workspace.commit();
+    write_script(&story, "exit 1");
+    workspace.write("beside", "edited\n");
+
+    let (url, head) = (format!("file://{}", workspace.folder().display()), workspace.read(".git/HEAD"));
+    let branch = head.trim().rsplit('/').next().unwrap();
+    let mut command = story.command(&["watch", "--listen", "127.0.0.1:0", "--repo", &url, "--branch", branch]);
+    let running = Running::start(command.env("TMPDIR", workspace.folder().parent().unwrap()));
+    story.finish(running.until_it_says("Applied").signal("TERM")).exits(0);
+    assert_eq!(workspace.read("ran"), "committed\n");
+    story.assert_replaced();
+}
