@@ -12,6 +12,8 @@ inputs:
     default: cluster.yaml
   pool:
     description: Only these pools, by line or comma
+  approve:
+    description: "Approves the waiting canaries of these pools, by line or comma, or of `all`; only in a dispatched apply"
   allow-delete:
     description: "`true` deletes the pools that the file no longer has, and removes what others added to roles and groups"
   allow-older:
@@ -78,6 +80,7 @@ runs:
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_FILE: ${{ inputs.file }}
         INPUT_POOL: ${{ inputs.pool }}
+        INPUT_APPROVE: ${{ inputs.approve }}
         INPUT_ALLOW_DELETE: ${{ inputs.allow-delete }}
         INPUT_ALLOW_OLDER: ${{ inputs.allow-older }}
         INPUT_ONLY_GROW: ${{ inputs.only-grow }}

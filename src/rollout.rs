@@ -3,8 +3,10 @@
 //! The rollout's [`Phase`] and each node's [`NodeState`] are worked out from the group and from marks on the nodes, so
 //! a run can be killed after any write. [`Memory`] holds deadlines, and writes that a lagging read may not show yet.
 
+mod approval;
 mod canary;
 mod capacity;
+mod checks;
 mod drain;
 pub mod failure;
 mod finish;
@@ -33,8 +35,10 @@ mod state;
 pub mod stranded;
 mod surge;
 pub mod transitions;
+mod trials;
 mod turn;
 mod workloads;
+mod zones;
 
 use std::sync::Arc;
 
@@ -43,6 +47,7 @@ pub use self::memory::Memory;
 pub use self::reasons::Wait;
 pub use self::reduce::may_have_marked_nodes;
 pub use self::snapshot::{NodeIndex, Snapshot};
+pub use self::trials::Attempt;
 pub use self::turn::READ_LAG;
 use self::turn::Turn;
 use crate::model::cluster::{NodePatch, Pod, PodId, Surged};
@@ -81,6 +86,10 @@ pub struct Decision {
     pub undo: Vec<Undo>,
     pub milestones: Vec<(String, Milestone)>,
     pub waiting: Vec<Wait>,
+    /// The attempts at checks that have to be under way. Any other is called off.
+    pub attempts: Vec<Attempt>,
+    /// Other pools with one of this job's `BeforeDrain` checks have to wait.
+    pub takes_gate: bool,
     /// The job is over once `actions` are done.
     pub end: Option<End>,
     pub memory: Memory,
@@ -90,6 +99,8 @@ pub struct Decision {
 pub enum End {
     Done,
     Deferred(String),
+    /// The canary has soaked, and stays beside its old node until a person approves.
+    AwaitsApproval,
     /// Work is left, and needs a person's attention.
     Stopped(String, ErrorType),
     /// The new version has failed or was aborted, and has to be rolled back.
@@ -105,6 +116,7 @@ impl End {
 pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision, Need> {
     let mut turn = Turn::new(job, snapshot, memory.clone())?;
     capacity::apply_gates(&mut turn)?;
+    checks::admit(&mut turn);
     if turn.is_elsewhere() {
         let which = if job.foreign { "group's instances" } else { "instances that the group was adopted with" };
         let why = format!("none of the {which} is a node of this cluster, so they cannot be drained from here");

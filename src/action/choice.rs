@@ -1,6 +1,7 @@
 //! What a job does, and where it may apply.
 
 use crate::github::event::Event;
+use crate::plan::Options;
 use crate::session::error::{Error, Result};
 
 /// Other events, such as a comment or another workflow's end, can be set off by anybody and still name the default
@@ -35,6 +36,18 @@ pub fn task(command: Option<Task>, event: &Event, branch: &str) -> Result<Task> 
     }
 }
 
+/// An approval that a push or a schedule could give would be given in advance, to every later version.
+pub fn check_approval(options: &Options, task: Task, event: &Event) -> Result<()> {
+    let is_asked_for = task == Task::Apply && event.name.ends_with("_dispatch");
+    if is_asked_for || (!options.approve_all && options.approve.is_empty()) {
+        return Ok(());
+    }
+    Err(Error::with_hint(
+        "the input `approve` works only in an apply that was started by a dispatch, so nothing was done",
+        "pass it on from an input of `workflow_dispatch`, and leave it empty otherwise",
+    ))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -54,6 +67,19 @@ mod tests {
             ("pull_request_target", "refs/heads/main"),
         ] {
             assert_eq!(chosen(None, name, reference), Some(Task::Plan), "{name} {reference}");
+        }
+    }
+
+    #[test]
+    fn only_a_dispatched_apply_approves() {
+        let event = |name: &str| Event { name: name.into(), ..Event::default() };
+        let named = Options { approve: ["web".into()].into(), ..Options::default() };
+        for options in [named, Options { approve_all: true, ..Options::default() }] {
+            assert!(check_approval(&options, Task::Apply, &event("workflow_dispatch")).is_ok());
+            for (task, name) in [(Task::Apply, "push"), (Task::Apply, "schedule"), (Task::Plan, "workflow_dispatch")] {
+                assert!(check_approval(&options, task, &event(name)).is_err(), "{name}");
+                assert!(check_approval(&Options::default(), task, &event(name)).is_ok(), "{name}");
+            }
         }
     }
 

@@ -34,6 +34,8 @@ impl Inputs {
             patterns,
             options: Options {
                 only: list("pool").into_iter().map(Into::into).collect(),
+                approve_all: list("approve").iter().any(|name| name == "all"),
+                approve: list("approve").into_iter().filter(|name| name != "all").map(Into::into).collect(),
                 allow_delete: switch("allow-delete")?.unwrap_or(false),
                 skip_rollout: switch("skip-rollout")?.unwrap_or(false),
                 allow_older: switch("allow-older")?.unwrap_or(false),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::ids::{GroupName, InstanceId, PoolName};
 use super::live::{Group, Instance, Launch};
+use super::marks::Soaked;
 use super::policy::RolloutPolicy;
 use super::scheduling::NodeShape;
 use super::sizes::{Override, Sizes};
@@ -74,6 +75,25 @@ pub struct Replacement {
     pub awaits_all: bool,
     /// The rollback lasts only while the rollout is held, so nodes keep their replacement requests and records.
     pub only_holds: bool,
+    pub approval: Approval,
+    /// Names the version in the records of its approval.
+    pub version_key: String,
+    /// A canary waits for approval, and this job leaves it and its old node as they are.
+    pub leaves_canary: bool,
+    /// The file has gone back to a version that the pool ran before.
+    pub reverts: bool,
+}
+
+/// Whether a person has to approve the version once its canary has soaked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Approval {
+    #[default]
+    Unneeded,
+    Needed,
+    Given {
+        /// This group's own canary has soaked, and only has to be seen to be well still.
+        soaked: bool,
+    },
 }
 
 /// Which nodes are outdated. Our own Standby instances are retired in every case.
@@ -107,6 +127,8 @@ pub struct Rollback {
     pub unpoint: Option<GroupWrite>,
     /// The `asked` flag of the group's rollout mark, kept when the job rewrites the mark.
     pub asked: bool,
+    /// Kept in the same way, by a job that is not about the version which has soaked.
+    pub soaked: Option<Soaked>,
 }
 
 impl Rollback {
@@ -127,6 +149,22 @@ impl Job {
 
     pub fn only_holds(&self) -> bool {
         matches!(&self.goal, Goal::Replace(replacement) if replacement.only_holds)
+    }
+
+    pub fn reverts(&self) -> bool {
+        matches!(&self.goal, Goal::Replace(replacement) if replacement.reverts)
+    }
+
+    pub fn leaves_canary(&self) -> bool {
+        matches!(&self.goal, Goal::Replace(replacement) if replacement.leaves_canary)
+    }
+
+    pub fn needs_approval(&self) -> bool {
+        matches!(&self.goal, Goal::Replace(replacement) if replacement.approval == Approval::Needed)
+    }
+
+    pub fn is_approved(&self) -> bool {
+        matches!(&self.goal, Goal::Replace(it) if matches!(it.approval, Approval::Given { .. }))
     }
 
     /// The sizes that somebody has given `group` since the plan was made.

@@ -28,6 +28,10 @@ pub const TARGET_GROUPS: &str = "poolwright/target-groups";
 pub const LOAD_BALANCERS: &str = "poolwright/load-balancers";
 /// On a launch template: the health checks and the like that the group had before the file gave them, as JSON.
 pub const OPTIONS: &str = "poolwright/options";
+/// On a launch template: the names of the pool's checks around a drain.
+pub const CHECKS: &str = "poolwright/checks";
+/// On a launch template, or else the Lease: digests of the notifications sent. Further tags add `-2` and so on.
+pub const NOTIFIED: &str = "poolwright/notified";
 /// On a role: digests of the managed policies and the boundary that the file has put on it.
 pub const POLICIES: &str = "poolwright/policies";
 /// On a group: sizes that were set without the Lease.
@@ -152,6 +156,17 @@ pub struct RolloutMark {
     pub proven: Option<Launch>,
     /// `roll` began it under `strategy: None`, so that setting does not stop it.
     pub asked: bool,
+    pub soaked: Option<Soaked>,
+}
+
+/// A version whose canary has soaked under `approveAfterCanary`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Soaked {
+    /// The same digest as in [`FAILED`].
+    pub key: String,
+    /// The canary and its old node are as that run left them.
+    pub kept: bool,
+    pub approved: bool,
 }
 
 impl RolloutMark {
@@ -166,15 +181,22 @@ impl RolloutMark {
             "" => Some(Launch { template: good.as_ref()?.template.clone(), ..proven }),
             _ => Some(proven),
         });
-        Some(Self { good, proven, asked: value.split(' ').any(|word| word == "asked") })
+        let says = |flag: &str| value.split(' ').any(|word| word == flag);
+        let key = value.split(' ').find_map(|word| word.strip_prefix("soaked="));
+        let soaked = key.map(|key| Soaked { key: key.to_owned(), kept: says("kept"), approved: says("approved") });
+        Some(Self { good, proven, asked: says("asked"), soaked })
     }
 
     /// Where a template's name does not fit in a tag twice, `proven` leaves it out.
     pub fn write(&self) -> GroupWrite {
         let word =
             |name, launch: &Option<Launch>| launch.as_ref().map(|it| format!(" {name}={}:{}", it.template, it.version));
-        let asked = if self.asked { " asked" } else { "" };
-        let started = format!("started{asked}{}", word("good", &self.good).unwrap_or_default());
+        let flag = |is_set: bool, word: &'static str| if is_set { word } else { "" };
+        let soaked = self.soaked.as_ref().map(|Soaked { key, kept, approved }| {
+            format!(" soaked={key}{}{}", flag(*kept, " kept"), flag(*approved, " approved"))
+        });
+        let (asked, soaked) = (flag(self.asked, " asked"), soaked.unwrap_or_default());
+        let started = format!("started{asked}{soaked}{}", word("good", &self.good).unwrap_or_default());
         let whole = format!("{started}{}", word("proven", &self.proven).unwrap_or_default());
         match (&self.good, &self.proven) {
             (Some(good), Some(proven)) if whole.len() > TAG_VALUE_LIMIT && good.template == proven.template => {
@@ -203,7 +225,7 @@ mod tests {
     fn a_rollout_mark_names_the_longest_template_once() {
         for (name, again) in [("prod-web".to_owned(), "prod-web"), ("a".repeat(128), "")] {
             let launch = |number| Some(Launch { template: name.clone(), version: VersionRef::Number(number) });
-            let mark = RolloutMark { good: launch(7), proven: launch(8), asked: false };
+            let mark = RolloutMark { good: launch(7), proven: launch(8), ..RolloutMark::default() };
             let stored = format!("started good={name}:7 proven={again}:8");
             assert_eq!(mark.write(), put(ROLLOUT, &stored));
             let group = Group { tags: [(ROLLOUT.to_owned(), GroupTag::group_only(stored))].into(), ..Group::default() };

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::check::{Check, When};
 use super::cluster::Pod;
 use super::ids::PoolName;
 use super::labels::Selector;
 use super::window::Window;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RolloutPolicy {
     pub strategy: Strategy,
     pub max_surge: Amount,
@@ -37,6 +38,10 @@ pub struct RolloutPolicy {
     pub drain_rules: Vec<DrainRule>,
     /// `None` leaves it to whether a load balancer may target the nodes.
     pub deregistration_delay: Option<Duration>,
+    pub checks: Vec<Check>,
+    /// Whether a new version goes beyond its canary only once a person has approved it.
+    pub approve_after_canary: bool,
+    pub one_zone_at_a_time: bool,
 }
 
 impl Default for RolloutPolicy {
@@ -60,6 +65,9 @@ impl Default for RolloutPolicy {
             pod_moves: PodMoves::Auto,
             drain_rules: Vec::new(),
             deregistration_delay: None,
+            checks: Vec::new(),
+            approve_after_canary: false,
+            one_zone_at_a_time: false,
         }
     }
 }
@@ -171,7 +179,8 @@ impl Allowance {
 impl RolloutPolicy {
     /// Surge rounds up and unavailability down, but not so far that nothing could move.
     ///
-    /// Standby takes a node out of its group's load balancers at once, so a `balanced` group surges singly.
+    /// Standby takes a node out of its group's load balancers at once, so a `balanced` group surges singly. So does one
+    /// that drains singly, where more replacements would only stand idle.
     pub fn allowance(&self, desired: u32, balanced: bool) -> Allowance {
         let size = u64::from(desired.max(1));
         let surge = match (self.strategy, self.max_surge) {
@@ -184,7 +193,7 @@ impl RolloutPolicy {
             Amount::Percent(percent) => size * u64::from(percent) / 100,
         };
         Allowance {
-            surge: if balanced { surge.min(1) } else { surge } as usize,
+            surge: if balanced || self.drains_singly() { surge.min(1) } else { surge } as usize,
             unavailable: if surge == 0 { unavailable.max(1) } else { unavailable } as usize,
         }
     }
@@ -193,6 +202,15 @@ impl RolloutPolicy {
     /// under the Autoscaler strategy.
     pub fn may_surge(&self) -> bool {
         self.strategy == Strategy::Autoscaler || !matches!(self.max_surge, Amount::Nodes(0) | Amount::Percent(0))
+    }
+
+    pub fn checks_at(&self, when: When) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(move |check| check.when.contains(&when))
+    }
+
+    /// A `BeforeDrain` pass is good for one node, and is asked for only once the last drain has settled.
+    pub fn drains_singly(&self) -> bool {
+        self.checks_at(When::BeforeDrain).next().is_some()
     }
 
     pub fn drain_rule(&self, pod: &Pod) -> Option<&DrainRule> {

@@ -9,11 +9,13 @@ use super::record::{put, put_if_new};
 use super::role::Policies;
 use super::section::{Section, UNFINISHED};
 use super::step::Step;
+use crate::image;
 use crate::model::marks;
 use crate::model::sizes::{Override, Sizes};
 use crate::model::spec::Tags;
 use crate::model::work::Records;
 use crate::model::write::Write;
+use crate::rollout::plan::left_checks;
 use crate::rollout::plan::progress::RolloutProgress;
 
 /// The launch template's records that already hold before this run changes anything.
@@ -25,6 +27,7 @@ pub fn on_template(pool: &Pool<'_>) -> Tags {
     let records = [
         is_sized.then(|| (marks::SIZES, pool.sizes.to_string())),
         is_settled.then(|| (marks::NODES, nodes::nodes_key(pool.desired))),
+        Some((marks::CHECKS, left_checks::record(&pool.desired.policy))),
         Some((marks::OPTIONS, Options::of(pool).record_before())),
     ];
     let records = records.into_iter().flatten().chain(attachments);
@@ -55,7 +58,13 @@ pub fn for_pool(pool: &Pool<'_>, steps: &[Step]) -> Records {
         known.extend(spec.clone().filter(|_| steps.iter().all(|step| step.change.is_deferred())));
     }
     let before = pool.group.and_then(|group| commit_write(pool.inputs, group));
-    Records { known, before: before.into_iter().collect(), after: spec.into_iter().chain(expired).collect() }
+    let is_whole = steps.iter().all(|step| step.change.pending.is_none());
+    let soak = image::plan::record_after_creation(pool).filter(|_| is_whole);
+    Records {
+        known,
+        before: before.into_iter().collect(),
+        after: spec.into_iter().chain(expired).chain(soak).collect(),
+    }
 }
 
 /// The records for `--only-grow`. The spec is not recorded, because the rest of the commit is still unapplied.
@@ -74,5 +83,5 @@ fn known(pool: &Pool<'_>) -> Vec<Write> {
     }
     let role = pool.role().zip(pool.desired.role.as_ref());
     let policies = role.and_then(|(live, desired)| Policies::of_pool(pool, live, desired).record_before());
-    put(pool, records).into_iter().chain(policies).collect()
+    put(pool, records).into_iter().chain(policies).chain(image::plan::known_record(pool)).collect()
 }

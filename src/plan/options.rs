@@ -33,6 +33,9 @@ pub struct Options {
     pub simulated: bool,
     /// Leave the add-on out, for a command that is about nodes.
     pub pools_only: bool,
+    /// The pools whose waiting canaries this run approves.
+    pub approve: BTreeSet<PoolName>,
+    pub approve_all: bool,
     /// Present for `roll`, which does nothing but replace nodes.
     pub request: Option<Request>,
     /// Present for `scale`, which changes nothing but sizes.
@@ -81,6 +84,10 @@ impl Request {
 impl Options {
     pub fn includes(&self, pool: &PoolName) -> bool {
         self.only.is_empty() || self.only.iter().any(|name| pool.goes_by(name))
+    }
+
+    pub fn approves(&self, pool: &PoolName) -> bool {
+        self.includes(pool) && (self.approve_all || self.approve.iter().any(|name| pool.goes_by(name)))
     }
 
     /// Whether the run applies the whole file, unlike `release`, `roll`, `scale` and `--only-grow`.

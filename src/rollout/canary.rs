@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::capacity::{self, Capacity};
-use super::failure::fail;
+use super::failure::{fail, fail_for_check};
 use super::memory::Boot;
 use super::reasons::{NoRoomKind, Obstacle, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, Need, drain, marks, room, settle};
-use crate::model::job::Replacement;
+use super::{Action, Need, approval, checks, drain, marks, room, settle};
+use crate::model::job::{Approval, Replacement};
 use crate::model::marks::RolloutMark;
 use crate::model::milestone::Milestone;
 use crate::model::words;
@@ -48,7 +48,8 @@ pub fn watch_new_nodes(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), N
         let timeout = turn.job.policy.ready_timeout;
         let grace =
             if turn.phase.is_unproven() && !member.is_live() { Duration::ZERO } else { FLAP_GRACE.min(timeout) };
-        let late = booting && !boot.served && turn.since(boot.seen) >= timeout;
+        let is_being_checked = turn.unadmitted.contains_key(member.id());
+        let late = booting && !boot.served && !is_being_checked && turn.since(boot.seen) >= timeout;
         if failure.is_none() && (late || boot.lost.is_some_and(|at| turn.since(at) >= grace)) {
             let wait = capacity::wait_for(turn, member)?.map(|wait| wait.to_string()).unwrap_or_default();
             failure = Some(match late {
@@ -60,6 +61,8 @@ pub fn watch_new_nodes(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), N
     }
     if let Some(why) = failure {
         fail(turn, &why);
+    } else if let Some(why) = turn.unadmitted.values().flatten().next().cloned() {
+        fail_for_check(turn, &why);
     }
     Ok(())
 }
@@ -114,6 +117,10 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
     if !turn.phase.is_unproven() {
         return Ok(());
     }
+    checks::heed_soak(turn);
+    if turn.rolls_back() {
+        return Ok(());
+    }
     let (policy, now) = (&turn.job.policy, turn.snapshot.now);
     turn.phase = lacking(turn)?.map_or(Phase::Soak, Phase::Canary);
     let since = &mut turn.memory.since;
@@ -122,21 +129,27 @@ pub fn judge(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<(), Need>
     since.first_soak = since.first_soak.or(since.soak).filter(|_| turn.phase != Phase::Canary(Lacking::PodOnNewNode));
     let (soak, first_soak) = (since.soak, since.first_soak);
 
-    let soaked = soak.is_some_and(|at| turn.since(at) >= policy.soak);
+    let canaries = new_nodes(turn);
+    let has_soaked = replacement.approval == Approval::Given { soaked: true };
+    let length = if has_soaked && canaries.iter().any(|it| turn.existed(it)) { Duration::ZERO } else { policy.soak };
+    let soaked = soak.is_some_and(|at| checks::have_soaked(turn, &canaries, length) && turn.since(at) >= length);
     if soaked && only_returned_pods(turn)? {
         (turn.phase, turn.memory.since.first_soak) = (Phase::Canary(Lacking::ReturnedPod), None);
+    } else if soaked && replacement.approval == Approval::Needed {
+        approval::ask_for(turn);
     } else if soaked {
         // The version counts as proven only once the group's tag says so, so a failed write is retried.
         match &replacement.rollback {
             Some(rollback) => {
                 let (good, proven) = (rollback.good.clone(), replacement.target.clone());
-                turn.actions.push(Action::Group(RolloutMark { good, proven, asked: rollback.asked }.write()));
+                let mark = RolloutMark { good, proven, asked: rollback.asked, soaked: rollback.soaked.clone() };
+                turn.actions.push(Action::Group(mark.write()));
             }
             None => (turn.memory.written.proven, turn.phase) = (true, Phase::Rolling),
         }
         turn.progress();
     } else if soak.is_some() {
-        turn.wait(Wait::Soak(policy.soak));
+        turn.wait(Wait::Soak(length));
         turn.progress();
     } else if let Some(first) = first_soak.filter(|_| !turn.memory.drains.is_empty() || turn.memory.written.replaced) {
         let moved = turn.memory.drains.values().map(|it| drain::last_move(turn, it, first)).max().unwrap_or(first);
@@ -177,6 +190,7 @@ fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
         && turn.count(|state| state == NodeState::Returning) == 0;
     for member in turn.being_drained() {
         let Some(drain) = turn.memory.drains.get(member.id()).filter(|drain| !drain.surplus) else { continue };
+        moved &= !checks::awaits_after_drain(turn, &member, drain);
         moved = moved && drain.emptied_at.is_some() && room::unmoved(turn, &member, drain)?.is_empty();
     }
     if !moved {

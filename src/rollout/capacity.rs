@@ -98,7 +98,7 @@ pub fn is_capacity(turn: &Turn<'_>, member: &Member<'_>) -> bool {
         }
 }
 
-fn is_established(turn: &Turn<'_>, member: &Member<'_>) -> bool {
+pub fn is_established(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     member.node.is_some_and(|node| turn.since(node.created) >= ESTABLISHED)
 }
 

@@ -12,9 +12,9 @@ use super::moves::{self, Next, Spent};
 use super::placement::Fit;
 use super::reasons::{Blocker, Cause, Lack, NoRoom, NoRoomKind, Obstacle, Shortfall, Wait};
 use super::room::{self, Room, Verdict};
-use super::state::Phase;
+use super::state::{NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, Need, failure, passing_shortage};
+use super::{Action, Need, checks, failure, passing_shortage, zones};
 use crate::model::cluster::Pod;
 use crate::model::job::Goal;
 use crate::model::live::Group;
@@ -62,6 +62,20 @@ pub fn start_each<'a>(
     members: &[Member<'a>],
     within: Option<&[Group]>,
 ) -> Result<Vec<(Member<'a>, NoRoom)>, Need> {
+    start_each_if(turn, members, within, checks::may_begin)
+}
+
+/// The same for nodes of a version that does not work, whose removal no check may hold up.
+pub fn start_each_failed<'a>(turn: &mut Turn<'a>, members: &[Member<'a>]) -> Result<Vec<(Member<'a>, NoRoom)>, Need> {
+    start_each_if(turn, members, None, |_, _| Ok(true))
+}
+
+fn start_each_if<'a>(
+    turn: &mut Turn<'a>,
+    members: &[Member<'a>],
+    within: Option<&[Group]>,
+    may_begin: fn(&mut Turn<'a>, &Member<'a>) -> Result<bool, Need>,
+) -> Result<Vec<(Member<'a>, NoRoom)>, Need> {
     let crowded = turn.memory.since.crowded.is_some_and(|at| turn.since(at) < SEARCH_AGAIN);
     let alone = turn.memory.drains.values().any(|drain| drain.alone && !drain.kept);
     if members.is_empty() || alone || (crowded && turn.is_draining()) {
@@ -73,15 +87,27 @@ pub fn start_each<'a>(
         room.judge(turn, &other)?;
     }
     let mut without_room = Vec::new();
+    let goes_back = turn.job.is_rollback() || turn.count(|state| state == NodeState::Returning) > 0;
     for member in members {
+        if !goes_back && zones::must_wait(turn, member) {
+            continue;
+        }
         let entangled = is_entangled(turn, member)?;
         match (room.judge(turn, member)?, turn.is_draining()) {
-            (Verdict::Fits, _) if !entangled => start(turn, member, &Verdict::Fits)?,
+            (Verdict::Fits, _) if !entangled => {
+                // The checks come last, so that nothing stands between their pass and the drain.
+                if !may_begin(turn, member)? {
+                    break;
+                }
+                start(turn, member, &Verdict::Fits)?;
+            }
             (Verdict::Fits | Verdict::Uncertain | Verdict::NoRoom(_), true) => {
                 turn.memory.since.crowded = Some(turn.snapshot.now);
             }
             (verdict @ (Verdict::Fits | Verdict::Uncertain), false) => {
-                start(turn, member, &verdict)?;
+                if may_begin(turn, member)? {
+                    start(turn, member, &verdict)?;
+                }
                 break;
             }
             (Verdict::NoRoom(why), false) => {

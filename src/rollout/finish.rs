@@ -7,7 +7,7 @@ use super::marks::{self, Failure, Marks, Stage};
 use super::reasons::{Lack, Obstacle, Wait};
 use super::state::{NodeState, Phase};
 use super::turn::{Member, READ_LAG, Turn};
-use super::{Action, Decision, End, Need, Undo, capacity, max_size, reduce, returning, settle};
+use super::{Action, Decision, End, Need, Undo, approval, capacity, checks, max_size, reduce, returning, settle};
 use crate::model::cluster::{Node, Pod};
 use crate::model::error_type::ErrorType;
 use crate::model::job::Goal;
@@ -25,18 +25,24 @@ pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
         turn.progress();
     }
     let mut end = turn.memory.ending.clone();
-    let (job, mut undo) = (turn.job, Vec::new());
+    let (job, mut undo, mut rests) = (turn.job, Vec::new(), false);
     if !turn.rolls_back() {
         let shutting_down = clear_strays(&mut turn)?;
         let done = done && !has_just_left_short(&turn)?;
-        end = conclude(&mut turn, done, shutting_down);
+        let waits = turn.asks_approval && !turn.stalled_for(time_limit(&turn));
+        rests = waits && !shutting_down && is_at_rest(&turn);
+        end = if waits { None } else { conclude(&mut turn, done, shutting_down) };
     }
     for member in turn.members.clone() {
-        let Some(node) = member.node else { continue };
+        let Some(node) = member.node.filter(|_| !turn.is_set_aside(&member)) else { continue };
         let patch = match turn.rolls_back() {
             // Leave the nodes to the rollback job, which patches them only after the failure is recorded.
             true => None,
-            false => mark(&mut turn, &member, node, end.is_some())?.patch(node, &job.group),
+            false => {
+                let shields = rests && approval::is_involved(&turn, &member);
+                let marks = mark(&mut turn, &member, node, end.is_some() || rests)?;
+                Marks { scale_down_disabled: marks.scale_down_disabled || shields, ..marks }.patch(node, &job.group)
+            }
         };
         let marked = patch.as_ref().map(|patch| node.patched(patch));
         undo.extend(marks::reopen(marked.as_ref().unwrap_or(node)).map(|it| Undo::Reopen(node.name.clone(), it)));
@@ -50,8 +56,23 @@ pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
     {
         undo.push(Undo::RestorePod(pod.id.clone(), how.clone()));
     }
+    if rests && turn.actions.is_empty() {
+        approval::mark_waiting(&mut turn);
+        (end, undo) = (Some(End::AwaitsApproval), Vec::new());
+    }
+    let attempts = turn.memory.trials.under_way();
+    let takes_gate = end.is_none() && checks::takes_gate(&turn);
     let Turn { actions, milestones, waiting, memory, .. } = turn;
-    Ok(Decision { actions, undo, milestones, waiting, end, memory })
+    Ok(Decision { actions, undo, milestones, waiting, attempts, takes_gate, end, memory })
+}
+
+/// Whether no node is between two states, so that all can be left as they are.
+fn is_at_rest(turn: &Turn<'_>) -> bool {
+    let is_moving = |it: &Member| may_be_in_standby(turn, it) || it.state == Lifecycle::EnteringStandby;
+    !turn.is_draining()
+        && turn.count(|state| matches!(state, NodeState::Marked | NodeState::Returning)) == 0
+        && !turn.members.iter().any(is_moving)
+        && !max_size::is_unseen(turn)
 }
 
 /// Whether this step dropped a drain that left a workload short. The next step adds that workload to `owed`.
@@ -94,8 +115,11 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     }
     let troubled = !(turn.memory.skipped.is_empty() && turn.memory.left_behind.is_empty());
     reasons.extend(turn.memory.left_behind.iter().cloned());
-    if !turn.memory.failures.is_empty() {
+    let is_for_check = |id| matches!(turn.memory.skipped.get(id), Some(Obstacle::Check(_)));
+    if !turn.memory.failures.keys().all(is_for_check) {
         reasons.push(format!("a drain cost a workload pods, so {NOT_AGAIN}"));
+    } else if !turn.memory.failures.is_empty() {
+        reasons.push(NOT_AGAIN.to_owned());
     }
     if (troubled || ending != End::Done)
         && let Some(write) = unpoint(turn)
@@ -110,7 +134,7 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
     Some(match ending {
         End::Done if !troubled => End::Done,
         End::Deferred(_) if !troubled => End::Deferred(reasons.join("; ")),
-        End::Done | End::Deferred(_) | End::Stopped(..) | End::RollBack(..) => {
+        End::Done | End::Deferred(_) | End::AwaitsApproval | End::Stopped(..) | End::RollBack(..) => {
             End::Stopped(reasons.join("; "), error_type)
         }
     })
@@ -240,12 +264,21 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         failure: fresh.or_else(|| turn.failure_of(member)).or(kept).filter(|_| !superseded),
         requested: asked || (!is_over && marks::requested(node)),
         scale_down_disabled: stage.is_some(),
+        consent: approval::mark(turn, member),
         ..Marks::default()
     };
     // A shrink tags the group before it marks nodes, because the tag tells a later run to check the nodes.
     let announced = turn.phase != Phase::Reducing || reduce::may_have_marked_nodes(&turn.snapshot.group);
     let passing = !over && announced && turn.memory.ending.is_none() && !member.autoscaler_is_deleting();
-    let old_nodes = if turn.phase == Phase::RollingBack { OldNodes::Cordon } else { turn.job.policy.old_nodes };
+    let policy = &turn.job.policy;
+    let old_nodes = match policy.old_nodes {
+        _ if turn.phase == Phase::RollingBack => OldNodes::Cordon,
+        // No node is cordoned before its own pass, its zone's turn or the version's approval.
+        OldNodes::Cordon if policy.drains_singly() || policy.one_zone_at_a_time || turn.job.needs_approval() => {
+            OldNodes::Avoid
+        }
+        chosen => chosen,
+    };
     Ok(match state {
         NodeState::Draining | NodeState::Settling => {
             let emptied = state == NodeState::Settling && !settle::deregistration_delay(turn, member)?.is_zero();

@@ -26,6 +26,7 @@ const DRAIN: Duration = Duration::from_secs(60);
 /// How `count` nodes of `group` are replaced, in words, and in how many seconds.
 pub fn replacing(count: usize, group: &Group, policy: &RolloutPolicy, canary: bool) -> (String, u64) {
     let width = policy.allowance(group.desired_capacity, group.balanced()).width();
+    let width = if policy.drains_singly() { 1 } else { width };
     let rest = count.saturating_sub(usize::from(canary));
     let rounds = usize::from(canary) + rest.div_ceil(width);
     let pace = match (canary, rest) {
@@ -37,7 +38,8 @@ pub fn replacing(count: usize, group: &Group, policy: &RolloutPolicy, canary: bo
     };
     let round = BOOT + DRAIN + policy.deregistration_delay.unwrap_or_default();
     let soak = if canary { policy.soak.as_secs() } else { 0 };
-    (format!("{}{pace}", words::count(count, "node")), round.as_secs() * rounds as u64 + soak)
+    let zones = if policy.one_zone_at_a_time && count > 1 && group.zones.len() > 1 { ", zone by zone" } else { "" };
+    (format!("{}{pace}{zones}", words::count(count, "node")), round.as_secs() * rounds as u64 + soak)
 }
 
 /// How many seconds it takes to drain `count` nodes, `width` at a time.

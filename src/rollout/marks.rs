@@ -26,6 +26,8 @@ const FAILED: &str = "poolwright/failed";
 const BACKLOG: &str = "poolwright/backlog";
 /// Replaces the pause tag for a group that we do not own: the group's name, a space, and the tag's value.
 const PAUSED: &str = "poolwright/paused";
+/// A [`Consent`], a space, and the key of the version that it is about.
+const APPROVAL: &str = "poolwright/approval";
 /// Which of scale-down-disabled (stored as `shield`), the cordon and the load balancer exclusion we set.
 const SET: &str = "poolwright/set";
 
@@ -66,6 +68,27 @@ impl Stage {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consent {
+    /// On a canary that has soaked, and on the nodes that are kept for it.
+    Awaited,
+    /// On the outdated nodes of a group that we do not own.
+    Given,
+}
+
+impl Consent {
+    fn about(self, version: &str) -> String {
+        format!("{} {version}", self.name())
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Awaited => "waiting",
+            Self::Given => "approved",
+        }
+    }
+}
+
 /// The marks that a node should have. The default is none.
 #[derive(Clone, Debug, Default)]
 pub struct Marks<'a> {
@@ -82,6 +105,17 @@ pub struct Marks<'a> {
     pub surplus: Option<InstanceId>,
     pub baseline: Baseline,
     pub failure: Option<Failure<'a>>,
+    pub consent: Option<(Consent, &'a str)>,
+}
+
+pub fn consent(node: &Node) -> Option<(Consent, &str)> {
+    let (name, version) = node.annotations.get(APPROVAL)?.split_once(' ')?;
+    Some(([Consent::Awaited, Consent::Given].into_iter().find(|known| known.name() == name)?, version))
+}
+
+pub fn set_consent(group: &GroupName, consent: Consent, version: &str) -> NodePatch {
+    let annotations = [(GROUP, group.to_string()), (APPROVAL, consent.about(version))];
+    NodePatch { annotations: annotations.map(|(key, it)| (key.to_owned(), Some(it))).into(), ..NodePatch::default() }
 }
 
 pub fn stage(node: &Node) -> Option<Stage> {
@@ -232,7 +266,7 @@ impl Marks<'_> {
             };
             patch.taints.insert(OUTDATED_TAINT.to_owned(), self.avoid.then_some(taint));
         }
-        let records = self.failure.is_some() || !self.baseline.is_empty();
+        let records = self.failure.is_some() || self.consent.is_some() || !self.baseline.is_empty();
         let marked = self.stage.is_some() || self.requested || self.avoid || records || !ours.is_empty();
         let annotations = [
             (GROUP, marked.then(|| group.to_string())),
@@ -242,6 +276,7 @@ impl Marks<'_> {
             (SURPLUS, self.surplus.as_ref().map(InstanceId::to_string)),
             (WORKLOADS, baseline_text(&self.baseline)),
             (FAILED, self.failure.map(|it| format!("{} {}", it.revision, it.why))),
+            (APPROVAL, self.consent.map(|(consent, version)| consent.about(version))),
             (BACKLOG, None),
             (SET, (!ours.is_empty()).then(|| ours.join(","))),
         ];
@@ -268,6 +303,7 @@ mod tests {
             surplus: Some("i-1".into()),
             baseline: [(web, 4)].into(),
             failure: Some(Failure { revision: "0a1b", why: "gave up waiting" }),
+            consent: Some((Consent::Awaited, "2c3d")),
         }
     }
 
@@ -303,6 +339,7 @@ mod tests {
         let node = mark(&Node::default(), &draining());
         assert_eq!(node.annotations[WORKLOADS], r#"{"shop/Deployment/web":4}"#);
         assert_eq!(node.annotations[FAILED], "0a1b gave up waiting");
+        assert_eq!((node.annotations[APPROVAL].as_str(), consent(&node)), ("waiting 2c3d", draining().consent));
         assert_eq!(
             (baseline(&node), failure(&node), desired(&node)),
             (draining().baseline, draining().failure, Some(3))

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use super::End;
 use super::marks::Baseline;
 use super::reasons::{NoRoom, Obstacle};
+use super::trials::Trials;
+use crate::model::check::Answer;
 use crate::model::cluster::PodId;
 use crate::model::ids::InstanceId;
 use crate::model::marks::ROLLOUT;
@@ -49,6 +51,15 @@ pub struct Memory {
     /// The version failed because a pod did not start on it. A rollback then removes its empty nodes, since evicted
     /// pods would be scheduled onto them and fail again.
     pub(super) pods_do_not_start: bool,
+    /// The version failed one of the team's own checks, so its nodes do not work even though they run pods.
+    pub(super) failed_a_check: bool,
+    pub(super) trials: Trials,
+    /// The new instances that have passed their `NodeReady` checks.
+    pub(super) admitted: BTreeSet<InstanceId>,
+    /// Why a `BeforeDrain` check has failed. It is not asked again.
+    pub(super) closed: Option<String>,
+    /// The zone that last had its turn.
+    pub(super) zone: Option<String>,
     pub(super) aborted: bool,
     /// The job stops for a drain that cost a workload pods in an earlier run.
     pub(super) harmed_before: bool,
@@ -139,6 +150,8 @@ pub(super) struct Drain {
     /// The node is empty, and is kept only until the version is proven.
     pub kept: bool,
     pub forced: bool,
+    /// Its `AfterDrain` checks have passed.
+    pub checked: bool,
 }
 
 impl Memory {
@@ -147,7 +160,8 @@ impl Memory {
         let Self { written, claimed, drains, mut owed, failures, may_not_surge, may_not_return, .. } = self;
         owed.extend(drains.into_values().filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
         let kept = Self { written, claimed, owed, failures, may_not_surge, may_not_return, ..Self::default() };
-        Self { own_sizes: self.own_sizes, pods_do_not_start: self.pods_do_not_start, ..kept }
+        let Self { own_sizes, pods_do_not_start, failed_a_check, .. } = self;
+        Self { own_sizes, pods_do_not_start, failed_a_check, ..kept }
     }
 
     /// The sizes to restore, and the memory for the job that restores them.
@@ -197,6 +211,10 @@ impl Memory {
         if let GroupWrite::EnterStandby(instance) = write {
             self.written.maybe_in_standby.remove(instance);
         }
+    }
+
+    pub fn answered(&mut self, ticket: u64, answer: Answer, at: Timestamp) {
+        self.trials.answered(ticket, answer, at);
     }
 
     pub fn cannot_exit_standby(&mut self, why: String) {

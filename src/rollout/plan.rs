@@ -1,11 +1,14 @@
 //! Plans a pool's rollout: whether its nodes have to be replaced, and the job that replaces them.
 
+pub mod approval;
 pub mod brake;
 pub mod change;
+pub mod consent;
 pub mod discovered;
 pub mod holds;
 pub mod interrupted;
 pub mod jobs;
+pub mod left_checks;
 pub mod progress;
 pub mod waivers;
 
@@ -17,7 +20,7 @@ use self::jobs::REQUEST;
 use self::progress::RolloutProgress;
 use super::forecast;
 use crate::model::ids::InstanceId;
-use crate::model::job::{Goal, Job, NodeChange, Replacement, Rollback, Which};
+use crate::model::job::{Approval, Goal, Job, NodeChange, Replacement, Rollback, Which};
 use crate::model::live::{Instance, Launch, Lifecycle, Version};
 use crate::model::marks::{self, RolloutMark};
 use crate::model::plan::{Action, Kind, Nodes, Notice, Origin, Pending, PendingReason, Phase};
@@ -93,7 +96,37 @@ fn obstacle(RolloutProgress { pool, group, .. }: &RolloutProgress<'_>) -> Option
 
 impl<'a> Move<'a> {
     fn hold(&self) -> Option<Pending> {
-        self.holds.on(self.progress.pool.inputs, self.progress.pool.name(), &self.change)
+        let pool = self.progress.pool;
+        let is_on_its_own = approval::is_kept(self.progress) || matches!(self.approval(), Approval::Given { .. });
+        let unapproved = || self.holds.for_approval(pool.name(), &self.change).filter(|_| !is_on_its_own);
+        self.holds.on(pool.inputs, pool.name(), &self.change).or_else(unapproved)
+    }
+
+    fn approval(&self) -> Approval {
+        approval::of(self.progress, self.holds.has_approved_zone(self.progress.pool.name()))
+    }
+
+    /// Whether a canary that has soaked stays as it is. A failure of its change in another pool ends that.
+    fn keeps_canary(&self) -> bool {
+        approval::is_kept(self.progress) && self.hold().is_none_or(|it| it.reason != PendingReason::Blocked)
+    }
+
+    /// The write that brings the group's record of an approval up to date, if it is not.
+    fn record_approval(&self, kept: bool) -> Option<Write> {
+        let (mark, soaked) = (self.progress.mark.as_ref()?, approval::record(self.progress, kept));
+        (mark.soaked != soaked).then(|| self.progress.pool.group_write(RolloutMark { soaked, ..mark.clone() }.write()))
+    }
+
+    /// The steps for a kept canary that cannot go on in this run. An approval is recorded all the same.
+    fn keep_waiting(&self, mut held: Step, why: Pending) -> Vec<Step> {
+        let pool = self.progress.pool;
+        if let Some(Goal::Replace(replacement)) = held.work.job.as_mut().map(|job| &mut job.goal) {
+            replacement.leaves_canary = true;
+        }
+        let record = self.record_approval(true).filter(|_| pool.inputs.options.approves(pool.name())).map(|write| {
+            pool.step(Phase::Rollout, Action::Update, Kind::Nodes).detail("record the approval").writes([write])
+        });
+        record.into_iter().chain([held.pending(Some(why))]).collect()
     }
 
     pub fn new(progress: &'a RolloutProgress<'a>, holds: &'a Holds<'a>, frozen: Option<&'a Pending>) -> Self {
@@ -122,7 +155,10 @@ impl<'a> Move<'a> {
 
     /// The steps of `roll --node` when the file's change is held: the group stays on a version that works.
     pub fn only_requested(&self) -> Vec<Step> {
-        let (mut steps, launch) = self.step_back(self.stop().as_ref());
+        let (mut steps, launch) = match self.keeps_canary() {
+            true => (Vec::new(), self.progress.group.launch.clone()),
+            false => self.step_back(self.stop().as_ref()),
+        };
         steps.extend(self.replace_requested(launch));
         steps
     }
@@ -134,8 +170,14 @@ impl<'a> Move<'a> {
         let stop = self.stop().filter(|_| point.is_some() || progress.outdated().next().is_some() || leaving > 0);
         let is_held =
             stop.is_some() || progress.is_aborted() || jobs::is_off_hours(pool.inputs, group, &pool.desired.policy);
-        if is_held && options.requests(Request::names_nodes) {
+        let is_unapproved = self.keeps_canary() || self.approval() == Approval::Needed;
+        if (is_held || is_unapproved) && options.requests(Request::names_nodes) {
             return self.only_requested();
+        }
+        if self.keeps_canary()
+            && let Some(why) = self.stop().or_else(|| jobs::skipped(pool.inputs)).or_else(|| obstacle(progress))
+        {
+            return self.keep_waiting(self.replace(point, leaving), why);
         }
         if stop.is_some() || progress.is_aborted() {
             let (mut steps, launch) = self.step_back(stop.as_ref());
@@ -180,6 +222,10 @@ impl<'a> Move<'a> {
         let why = "this version failed its canary or was aborted; change the file, or run `poolwright roll --retry`";
         let changes_nodes = progress.rolls || options.requests(|it| it.all);
         (failed.then(|| Pending::failed(why)))
+            .or_else(|| {
+                (self.keeps_canary() && approval::is_awaited(progress))
+                    .then(|| Pending::awaits_approval(progress.pool.name()))
+            })
             .or_else(|| self.hold())
             .or_else(|| self.frozen.filter(|_| changes_nodes).cloned())
             .or_else(|| {
@@ -231,7 +277,8 @@ impl<'a> Move<'a> {
         let progress @ RolloutProgress { pool, group, mark, .. } = self.progress;
         let proven = mark.as_ref().is_some_and(|mark| mark.proven.as_ref() == progress.launched());
         let back = good.map(|good| PutBack { good, points, proven });
-        interrupted::put_back(pool.inputs, group, &self.job(Replacement::default()), back)
+        let step = interrupted::put_back(pool.inputs, group, &self.job(Replacement::default()), back)?;
+        Some(step.writes(self.record_approval(false)))
     }
 
     /// Makes a group that changes version without a canary wait for another pool's canary, if there is one.
@@ -288,8 +335,8 @@ impl<'a> Move<'a> {
         let asked = pool.desired.policy.strategy == Strategy::None
             && (pool.inputs.options.requests(|it| !it.names_nodes())
                 || progress.mark.as_ref().is_some_and(|it| it.asked));
-        let mark =
-            RolloutMark { good: progress.good(), proven: progress.is_proven().then(|| target.launch.clone()), asked };
+        let proven = progress.is_proven().then(|| target.launch.clone());
+        let mark = RolloutMark { good: progress.good(), proven, asked, soaked: approval::record(progress, false) };
         let retry = progress.has_failed().then(|| marks::remove(marks::FAILED));
         // A stale read may show a rollout tag that the last run removed, so always write the tag before moving nodes.
         let begins = point.is_some() || (leaving > 0 && obstacle(progress).is_none());
@@ -309,16 +356,21 @@ impl<'a> Move<'a> {
             requested: progress.requested.clone(),
             spared: spared.cloned().collect(),
             rollback: Some(Rollback { asked, ..progress.rollback() }),
+            approval: self.approval(),
+            version_key: nodes::nodes_key(pool.desired),
+            reverts: progress.goes_back(),
             ..Replacement::default()
         };
-        let change = if leaving > 0 { self.change.clone() } else { NodeChange::new() };
+        let has_canary = leaving > 0 || (self.approval() != Approval::Unneeded && !progress.instances.is_empty());
+        let change = if has_canary { self.change.clone() } else { NodeChange::new() };
         let action = if leaving > 0 { Action::Replace } else { Action::Update };
         let mut step = (self.nodes_step(action, Job { change, ..self.job(replacement) }))
             .origin(if progress.is_undone_by_hand() { Origin::Edited } else { Origin::Unapplied })
             .writes(marking.map(|write| pool.group_write(write)));
         step.work.paused_by = Some(group.name.clone());
         if progress.outdated().all(|instance| going.contains(&instance.id)) {
-            step.work.closing.splice(0..0, record::nodes(pool));
+            let soak = crate::image::plan::record_after_rollout(pool);
+            step.work.closing.splice(0..0, record::nodes(pool).into_iter().chain(soak));
         }
         if let Some(point) = point {
             step = step.fields(point.change.fields).writes(point.work.writes).pending(point.change.pending);
@@ -326,7 +378,10 @@ impl<'a> Move<'a> {
         if leaving == 0 {
             return step.detail("finish an interrupted rollout");
         }
-        self.forecast(step, leaving + progress.outdated_by_growth(), self.reasons(), mark.proven.is_none())
+        let count = leaving + progress.outdated_by_growth();
+        let mut step = self.forecast(step, count, self.reasons(), mark.proven.is_none());
+        step.change.detail = step.change.detail.take().map(|pace| jobs::with_approval(pace, self.approval()));
+        step
     }
 
     /// The step that replaces only the nodes that were asked for, with what the group launches anyway.
@@ -336,13 +391,16 @@ impl<'a> Move<'a> {
         going.retain(|id| progress.requested.contains(*id));
         let leaving = Some(going.len() + progress.also_requested).filter(|count| *count > 0)?;
         // Keep the rollout tag of a rollout that is held but has not failed.
-        let kept = mark.clone().filter(|mark| mark.good.is_some() && !progress.has_failed() && !progress.is_aborted());
+        let is_rollout = |mark: &RolloutMark| mark.good.is_some() || mark.soaked.is_some();
+        let kept = mark.clone().filter(|mark| is_rollout(mark) && !progress.has_failed() && !progress.is_aborted());
+        let soaked = approval::record(progress, self.keeps_canary());
         let RolloutMark { good, asked, .. } = kept.clone().unwrap_or_default();
         let replacement = Replacement {
             target: launch,
             requested: going.iter().copied().cloned().collect(),
             spared: self.all_but(&going).filter(|_| progress.also_requested == 0).collect(),
-            rollback: Some(Rollback { good, asked, ..Rollback::default() }),
+            rollback: Some(Rollback { good, asked, soaked, ..Rollback::default() }),
+            leaves_canary: self.keeps_canary(),
             ..Replacement::default()
         };
         let mut step = self.nodes_step(Action::Replace, self.job(replacement)).pending(obstacle(progress));

@@ -53,6 +53,9 @@ pub fn policy(rollout: &Rollout) -> RolloutPolicy {
         },
         drain_rules: rollout.drain_rules.iter().filter_map(drain_rule).collect(),
         deregistration_delay: duration(rollout.deregistration_delay.as_deref()),
+        checks: rollout.checks.iter().filter_map(file::Check::to_model).collect(),
+        approve_after_canary: rollout.approve_after_canary,
+        one_zone_at_a_time: rollout.one_zone_at_a_time,
     }
 }
 

@@ -4,8 +4,10 @@ use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use super::End;
+use crate::model::check::When;
 use crate::model::cluster::PodId;
 use crate::model::error_type::ErrorType;
+use crate::model::ids::PoolName;
 use crate::model::words;
 use crate::model::workload::WorkloadId;
 
@@ -35,6 +37,9 @@ pub enum Wait {
         delay: Duration,
     },
     Soak(Duration),
+    Check(Unpassed),
+    /// A pool with the same `BeforeDrain` check goes first.
+    SharedCheck(PoolName),
     /// The pool has too few nodes to give a replacement up.
     Capacity,
     NewSizes,
@@ -42,6 +47,15 @@ pub enum Wait {
     ProtectionLifted,
     /// An earlier run's write may not show yet.
     ReadsToCatchUp,
+}
+
+/// A team's own check that has not passed, with what it last said.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unpassed {
+    pub name: String,
+    pub when: When,
+    pub node: String,
+    pub answer: Option<String>,
 }
 
 /// What one node or instance has yet to do.
@@ -147,13 +161,15 @@ pub enum Cause {
 pub enum Obstacle {
     NoRoom(String, NoRoom),
     TimedOut(Wait),
+    /// How a team's own check failed.
+    Check(String),
 }
 
 impl Obstacle {
     pub fn error_type(&self) -> ErrorType {
         match self {
             Self::NoRoom(..) => ErrorType::Other,
-            Self::TimedOut(_) => ErrorType::BlockedDrain,
+            Self::TimedOut(_) | Self::Check(_) => ErrorType::BlockedDrain,
         }
     }
 
@@ -186,6 +202,11 @@ impl Display for Wait {
                 write!(f, "load balancers to stop sending to {node} ({})", words::span(delay.as_secs()))
             }
             Self::Soak(soak) => write!(f, "the canary to stay well for {}", words::span(soak.as_secs())),
+            Self::Check(Unpassed { name, when, node, answer }) => {
+                write!(f, "check {name} ({when:?}) to pass for {node}")?;
+                answer.iter().try_for_each(|answer| write!(f, ": {answer}"))
+            }
+            Self::SharedCheck(pool) => write!(f, "a drain in pool {pool}, which has the same BeforeDrain check"),
             Self::Capacity => f.write_str("the pool to have enough Ready nodes to give a replacement up"),
             Self::OtherPools => f.write_str("the other pools to finish"),
             Self::NewSizes => f.write_str("the group to take its new sizes"),
@@ -288,6 +309,7 @@ impl Display for Obstacle {
                 )
             }
             Self::TimedOut(wait) => write!(f, "gave up waiting for {wait}"),
+            Self::Check(why) => f.write_str(why),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::reasons::{Lack, Wait};
 use super::state::NodeState;
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, drain, marks as node_marks, settle, surge, workloads};
+use super::{Action, End, Need, drain, marks as node_marks, settle, surge, workloads, zones};
 use crate::model::digest;
 use crate::model::job::Goal;
 use crate::model::live::{Group, Lifecycle};
@@ -65,7 +65,8 @@ pub fn choose(turn: &mut Turn<'_>) {
         let spare = turn.memory.skipped.contains_key(member.id());
         let hosts_us = member.node.is_some_and(|node| Some(&node.name) == own);
         let started = (!turn.state(member).is_cordoned(), spare, member.stage().is_none());
-        (started, protected_by_others(turn, member), hosts_us, member.ready, std::cmp::Reverse(*place))
+        let is_needed = (protected_by_others(turn, member), hosts_us, member.awaited_approval());
+        (started, is_needed, member.ready, std::cmp::Reverse(*place))
     });
     let chosen: BTreeSet<_> = members.iter().take(excess).map(Member::id).collect();
     turn.members.iter_mut().for_each(|member| member.wanted = chosen.contains(member.id()));
@@ -188,6 +189,7 @@ fn drain_some(turn: &mut Turn<'_>, width: usize) -> Result<bool, Need> {
     queue.sort_by_key(|member| {
         (member.node.is_some_and(|node| Some(&node.name) == own), member.stage().is_none(), member.ready)
     });
+    zones::narrow(turn, &mut queue, false);
     queue.truncate(width.saturating_sub(turn.memory.drains.len()));
     // Resume an interrupted drain without waiting for workloads: they may recover only once it finishes.
     let resumes = queue.iter().any(|it| it.node.is_some_and(|node| !node_marks::baseline(node).is_empty()));
@@ -258,6 +260,7 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
 /// Whether `member`'s node has temporary marks that this step removes.
 fn bears_passing_marks(member: &Member<'_>) -> bool {
     !member.in_standby()
+        && !member.awaited_approval()
         && member.stage() != Some(node_marks::Stage::Returning)
         && member.node.is_some_and(node_marks::has_passing_marks)
 }

@@ -9,7 +9,8 @@ use super::retire::{on_target, retire};
 use super::room::{self, Verdict, falls_back};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{End, Need, canary, drain, marks, max_size, returning, rollback, settle, surge, workloads};
+use super::{End, Need, canary, checks, drain, marks, max_size, returning, rollback, settle, surge, workloads};
+use crate::model::check::When;
 use crate::model::job::{Replacement, Which};
 use crate::model::live::Lifecycle;
 use crate::model::policy::OldNodes;
@@ -54,6 +55,9 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     // Every node that could have supplied a pod to test the version was skipped, so stop and return the drained nodes.
     if turn.phase == Phase::Canary(Lacking::PodOnNewNode) && turn.count(NodeState::is_queued) == 0 {
         turn.end(End::stopped("no pod could be moved to a new node, so the version is unproven".to_owned()));
+        return Ok(false);
+    }
+    if turn.asks_approval {
         return Ok(false);
     }
     let idle = turn.memory.drains.is_empty() && turn.count(NodeState::is_queued) == 0;
@@ -153,9 +157,12 @@ fn is_done(turn: &mut Turn<'_>, replacement: &Replacement, capacity: &Capacity) 
     let changes_version = replacement.rollback.as_ref().is_some_and(|rollback| rollback.failed.is_some());
     let has_new =
         capacity.awaiting() || turn.members.iter().any(|it| turn.is_new(it) && capacity::is_capacity(turn, it));
-    let awaits_proof =
-        turn.phase.is_unproven() && has_new && (written.replaced || changes_version || replacement.awaits_all);
-    let awaits_nodes = (written.replaced || replacement.awaits_all) && (capacity.awaiting() || unseen);
+    // The run that replaced the last node may have been killed before its checks had passed.
+    let brings_nodes = written.replaced || replacement.awaits_all;
+    let owes_proof = changes_version || checks::has_any(turn, When::Soak) || turn.job.needs_approval();
+    let awaits_proof = turn.phase.is_unproven() && has_new && (brings_nodes || owes_proof);
+    let awaits_nodes = (brings_nodes || checks::has_any(turn, When::NodeReady))
+        && (capacity.awaiting() || unseen || !turn.unadmitted.is_empty());
     let awaits = (awaits_proof || awaits_nodes) && !falls_back(turn, capacity);
     // A read from before the group was repointed lacks the instances that it launched just before.
     Ok(workloads::recovered(turn)? && !awaits && (replacement.rollback.is_none() || on_target(turn, replacement)))

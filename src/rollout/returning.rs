@@ -89,6 +89,9 @@ fn surplus<'a>(turn: &Turn<'a>, returning: &[Member<'a>]) -> Vec<Member<'a>> {
         members.sort_by_key(|member| {
             let failed = turn.phase == Phase::RollingBack && member.wanted;
             let begun = turn.memory.drains.contains_key(member.id());
+            // While a canary waited for approval, the group may have added newer nodes of the old version.
+            let is_canary = (member.awaited_approval() && !turn.is_set_aside(member))
+                || (turn.phase == Phase::RollingBack && turn.is_new(member));
             let age = Reverse(member.node.map(|node| node.created));
             (
                 recorded.as_ref() != Some(member.id()),
@@ -96,6 +99,7 @@ fn surplus<'a>(turn: &Turn<'a>, returning: &[Member<'a>]) -> Vec<Member<'a>> {
                 !failed,
                 !begun,
                 member.node.is_some(),
+                !is_canary,
                 age,
             )
         });

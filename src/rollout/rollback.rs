@@ -25,7 +25,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
     let reopened = turn.members.iter().all(|it| it.wanted || it.stage() != Some(Stage::Draining));
     if turn.memory.ending.is_none() && (reopened || turn.is_draining()) {
         let going = going(turn, &capacity)?;
-        for (member, why) in drain::start_each(turn, &going, None)? {
+        for (member, why) in drain::start_each_failed(turn, &going)? {
             turn.skip_without_room(&member, why);
         }
     }
@@ -36,6 +36,8 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
 /// Decides which nodes of the failed version stay. Working nodes do, as replacing them would disturb serving pods.
 pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
     let failed: Vec<Member> = turn.members.iter().filter(|member| turn.is_new(member)).copied().collect();
+    // A canary that was made in place is given up for no returning node, so it has to go here.
+    let is_refuted = unproven && turn.memory.failed_a_check && !turn.job.policy.may_surge();
     let keeps_idle = !unproven && !turn.memory.pods_do_not_start;
     let unread = |turn: &Turn<'_>, it: &Member| it.ready && !turn.memory.vetted.contains_key(it.id());
     turn.cluster.need_pods_on(failed.iter().filter(|it| unread(turn, it)).filter_map(|it| it.node))?;
@@ -43,7 +45,7 @@ pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
         if unread(turn, member) {
             let (serving, stuck): (Vec<_>, Vec<_>) = turn.movable(member)?.into_iter().partition(|it| turn.serves(it));
             let holds_us_up = stuck.iter().any(|pod| is_owed(turn, pod));
-            let works = !holds_us_up && (!serving.is_empty() || keeps_idle);
+            let works = !holds_us_up && !is_refuted && (!serving.is_empty() || keeps_idle);
             turn.memory.vetted.insert(member.id().clone(), works);
         } else if !member.ready {
             turn.memory.vetted.insert(member.id().clone(), false);
@@ -83,7 +85,7 @@ pub fn remove_leftovers(turn: &mut Turn<'_>, replacement: &Replacement) -> Resul
             }
         }
     }
-    for (member, why) in drain::start_each(turn, &going, None)? {
+    for (member, why) in drain::start_each_failed(turn, &going)? {
         turn.skip_without_room(&member, why);
     }
     for member in going {
@@ -113,7 +115,9 @@ fn going<'a>(turn: &mut Turn<'a>, capacity: &Capacity) -> Result<Vec<Member<'a>>
         let may_pass_gates = is_young && !member.ready && !serving.is_empty();
         let may_yet_work = !stuck.is_empty() && stuck.iter().all(|pod| is_starting(turn, pod));
         let is_irreplaceable = capacity.owed > 0 && !stuck.iter().any(|pod| is_owed(turn, pod));
-        let in_doubt = !member.in_standby() && (may_pass_gates || (member.ready && (may_yet_work || is_irreplaceable)));
+        let still_serves = turn.memory.failed_a_check && stuck.is_empty() && !serving.is_empty();
+        let may_be_needed = may_yet_work || is_irreplaceable || still_serves;
+        let in_doubt = !member.in_standby() && (may_pass_gates || (member.ready && may_be_needed));
         if in_doubt { doubtful.push(member) } else { going.push(member) }
     }
     let spare = capacity.spare(turn, [going.as_slice(), &doubtful].concat());

@@ -330,5 +330,6 @@ pub fn unmoved(turn: &Turn<'_>, member: &Member<'_>, drain: &Drain) -> Result<Ve
 /// Whether the cloud has no capacity for replacements, so that pods have to move to the fallback pools.
 pub fn falls_back(turn: &Turn<'_>, capacity: &Capacity) -> bool {
     let no_capacity = turn.lacks_capacity();
-    no_capacity && capacity.owed > 0 && capacity.booting == 0 && !turn.job.fallbacks.is_empty()
+    let may = !turn.job.fallbacks.is_empty() && !turn.job.needs_approval();
+    no_capacity && capacity.owed > 0 && capacity.booting == 0 && may
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::checks::{self, Verdict};
 use super::drain::{self, await_workloads};
 use super::memory::Drain;
 use super::reasons::{Blocker, Lack, Wait};
@@ -44,6 +45,7 @@ pub fn advance<'a>(turn: &mut Turn<'a>) -> Result<Vec<Member<'a>>, Need> {
             Outcome::Settled => settled.push(member),
             Outcome::Waiting => {}
             Outcome::Late(wait) => drain::give_up(turn, &member, wait),
+            Outcome::Refused(why) => checks::fail_after_drain(turn, &member, why),
         }
     }
     Ok(settled)
@@ -53,6 +55,8 @@ enum Outcome {
     Settled,
     Waiting,
     Late(Wait),
+    /// An `AfterDrain` check has failed.
+    Refused(String),
 }
 
 fn wait_on<'a>(turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> Result<Outcome, Need> {
@@ -76,6 +80,11 @@ fn wait_on<'a>(turn: &mut Turn<'a>, member: &Member<'a>, drain: &mut Drain) -> R
     }
     if !moved {
         return Ok(Outcome::Waiting);
+    }
+    match checks::after_drain(turn, member, drain) {
+        Verdict::Passed => {}
+        Verdict::Waiting => return Ok(Outcome::Waiting),
+        Verdict::Failed(why) => return Ok(Outcome::Refused(why)),
     }
     let name = member.name().to_owned();
     let delay = deregistration_delay(turn, member)?;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::inventory::Inventory;
 use crate::model::cluster::{Hosts, Node};
-use crate::model::ids::InstanceId;
+use crate::model::ids::{InstanceId, PoolName};
 use crate::model::live::{Group, LaunchFailure, Machine};
 use crate::model::milestone::Milestone;
 use crate::model::workload::WorkloadId;
@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub others_at_work: bool,
     /// How the job has to end because its change has failed or was paused in another pool of this run.
     pub held: Option<super::End>,
+    /// Another pool of this run with one of the job's `BeforeDrain` checks, which is asking it or draining a node.
+    pub gate_taken_by: Option<PoolName>,
     /// `fallbacks` and `hosts` are read only when a [`super::Need`] asks for them.
     pub fallbacks: Option<Vec<Group>>,
     pub hosts: Option<Hosts>,

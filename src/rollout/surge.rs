@@ -8,7 +8,7 @@ use super::reasons::{NoRoom, NoRoomKind, Obstacle, Wait};
 use super::room::{Room, Verdict};
 use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, Need, canary, drain, marks, passing_shortage};
+use super::{Action, Need, canary, checks, drain, marks, passing_shortage, zones};
 use crate::model::live::Lifecycle;
 use crate::model::marks::AUTOSCALER_ENABLED;
 use crate::model::policy::{Allowance, Strategy};
@@ -62,6 +62,7 @@ pub fn start_next(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> 
     let quiet = marked == 0 && !turn.is_draining() && !capacity.awaiting();
     let stuck = quiet && waiting == standby.len();
     let mut next = in_order(turn)?;
+    zones::narrow(turn, &mut next, capacity.awaiting() && !super::room::falls_back(turn, capacity));
     if stuck && waiting > 0 && (next.is_empty() || waiting >= surge + WAITING_BEYOND_SURGE) {
         return give_up_waiting(turn, &standby, !next.is_empty());
     }
@@ -147,6 +148,7 @@ fn in_order<'a>(turn: &Turn<'a>) -> Result<Vec<Member<'a>>, Need> {
 }
 
 /// Chooses `member` for a surge, unless it is the only healthy target, or its pods lack room even with a replacement.
+/// Its `BeforeDrain` checks are asked here too, so that no replacement is paid for while they are closed.
 fn claim<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<(), Need> {
     let healthy = turn.snapshot.healthy_targets.as_ref();
     if healthy.is_some_and(|healthy| healthy.len() == 1 && healthy.contains(member.id())) {
@@ -160,7 +162,7 @@ fn claim<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<(), Need> {
         {
             skip_for_lack_of_room(turn, member, why);
         }
-    } else {
+    } else if member.stage() == Some(marks::Stage::Surging) || checks::may_begin(turn, member)? {
         turn.memory.claimed.insert(member.id().clone());
     }
     Ok(())

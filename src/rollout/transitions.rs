@@ -11,6 +11,9 @@ impl Turn<'_> {
         if let Some(drain) = memory.drains.get(id) {
             return if drain.emptied_at.is_some() { NodeState::Settling } else { NodeState::Draining };
         }
+        if self.is_set_aside(member) {
+            return NodeState::Staying;
+        }
         let goes = member.wanted && !memory.skipped.contains_key(id);
         let goes_now = goes && memory.ending.is_none();
         let ours = memory.claimed.contains(id) || member.stage().is_some();

@@ -1,12 +1,12 @@
 //! The working state of one step: the group's members as the job sees them, and what has been decided so far.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::inventory::Inventory;
-use super::marks::{self, Failure, Stage};
+use super::marks::{self, Consent, Failure, Stage};
 use super::reasons::{Lack, NoRoom, Obstacle, Wait};
 use super::state::{Lacking, NodeState, Phase};
 use super::{Action, End, Memory, Need, NodeIndex, Snapshot};
@@ -58,6 +58,11 @@ impl<'a> Member<'a> {
         matches!(self.state, Lifecycle::Standby | Lifecycle::EnteringStandby)
     }
 
+    /// Whether it is a canary that was left to wait for approval, or was kept for one.
+    pub fn awaited_approval(&self) -> bool {
+        matches!(self.node.and_then(marks::consent), Some((Consent::Awaited, _)))
+    }
+
     pub fn operator_is_updating(&self) -> bool {
         self.node.is_some_and(marks::operator_is_updating)
     }
@@ -84,6 +89,10 @@ pub struct Turn<'a> {
     pub actions: Vec<Action>,
     pub milestones: Vec<(String, Milestone)>,
     pub waiting: Vec<Wait>,
+    /// The new nodes that lack only their `NodeReady` checks, with the reason for those that have failed one.
+    pub unadmitted: BTreeMap<&'a InstanceId, Option<String>>,
+    /// The canary has soaked, and the job ends to wait for approval as soon as it is at rest.
+    pub asks_approval: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -141,7 +150,22 @@ impl<'a> Turn<'a> {
             }
         };
         let (strays, (actions, milestones, waiting)) = (strays.collect(), Default::default());
-        Ok(Self { job, snapshot, cluster, index, members, strays, phase, memory, actions, milestones, waiting })
+        let (unadmitted, asks_approval) = Default::default();
+        Ok(Self {
+            job,
+            snapshot,
+            cluster,
+            index,
+            members,
+            strays,
+            phase,
+            memory,
+            actions,
+            milestones,
+            waiting,
+            unadmitted,
+            asks_approval,
+        })
     }
 
     pub fn replacement(&self) -> Option<&'a Replacement> {
@@ -178,6 +202,11 @@ impl<'a> Turn<'a> {
                     || member.in_standby())
             }
         })
+    }
+
+    /// Whether `member` waits for an approval that is none of this job's business.
+    pub fn is_set_aside(&self, member: &Member<'_>) -> bool {
+        !member.wanted && (self.phase == Phase::Reducing || self.job.leaves_canary()) && member.awaited_approval()
     }
 
     pub fn existed(&self, member: &Member<'_>) -> bool {
@@ -252,7 +281,7 @@ impl<'a> Turn<'a> {
     pub fn skip(&mut self, member: &Member<'_>, obstacle: Obstacle) {
         let milestone = match obstacle {
             Obstacle::NoRoom(..) => Milestone::Skipped,
-            Obstacle::TimedOut(_) => Milestone::GivenUp,
+            Obstacle::TimedOut(_) | Obstacle::Check(_) => Milestone::GivenUp,
         };
         self.milestones.push((member.name().to_owned(), milestone));
         self.memory.drains.remove(member.id());

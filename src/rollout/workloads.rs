@@ -95,6 +95,14 @@ impl<'a> Turn<'a> {
                 baseline.extend(id.map(|id| (id, live.saturating_sub(pending).max(1))));
             }
         }
+        // An approval can take days. A workload whose replicas are unknown may have shrunk or gone meanwhile.
+        if member.awaited_approval() {
+            self.cluster.need_workloads(baseline.keys().cloned())?;
+            for (id, before) in &mut baseline {
+                let health = self.health(id)?;
+                *before = if health.spec.is_none() { health.live.min(*before) } else { *before };
+            }
+        }
         Ok(baseline)
     }
 

@@ -11,11 +11,11 @@ use super::{Ports, first_nodes};
 use crate::model::error_type::ErrorType;
 use crate::model::ids::PoolName;
 use crate::model::live::{Launch, VersionRef};
-use crate::model::marks;
 use crate::model::outcome::{Outcome, Report, Status};
 use crate::model::plan::{Change, Pending, Phase};
 use crate::model::work::{Program, Records, Work};
 use crate::model::write::Written;
+use crate::model::{marks, soak};
 use crate::ports::{self, Event, Select};
 use crate::rollout::End;
 
@@ -51,11 +51,13 @@ pub async fn apply(ports: Ports<'_>, program: &Program, stop: impl Future<Output
             Stop::LeaseLost(reason) => format!("{reason}{}", also(run.jobs.cordoned())),
         },
     };
-    let mut results = run.state.into_inner().results;
+    let State { mut results, awaiting_approval, rolled_back, .. } = run.state.into_inner();
     let changes = program.plan.changes.iter().enumerate();
     let results =
         changes.map(|(index, change)| results.remove(&index).unwrap_or_else(|| Status::unfinished(change, &stopped)));
-    Report::new(program.plan.clone(), results.collect())
+    let mut report = Report { rolled_back, ..Report::new(program.plan.clone(), results.collect()) };
+    report.awaiting_approval.extend(awaiting_approval);
+    report
 }
 
 fn also(left: Option<String>) -> String {
@@ -78,6 +80,8 @@ struct State {
     halted: BTreeMap<PoolName, (Phase, Outcome)>,
     /// The first pool whose canary failed.
     failed_canary: Option<PoolName>,
+    awaiting_approval: BTreeSet<PoolName>,
+    rolled_back: BTreeSet<PoolName>,
     /// The real number of each new launch template version, by pool and the number that the plan expected.
     versions: BTreeMap<(PoolName, u64), u64>,
 }
@@ -228,11 +232,20 @@ impl Run<'_> {
         if let Some(mut job) = work.job.clone() {
             self.renumber(pool, job.launches_mut());
             match roll(self.ports, &self.jobs, &job).await? {
+                End::Done if job.is_rollback() && !job.only_holds() => {
+                    self.state.borrow_mut().rolled_back.insert(pool.clone());
+                }
                 End::Done => {}
+                End::AwaitsApproval => {
+                    self.state.borrow_mut().awaiting_approval.insert(pool.clone());
+                    return Ok((&Pending::awaits_approval(pool)).into());
+                }
                 End::Deferred(message) => return Ok(Status::Deferred { message }),
                 End::Stopped(message, error_type) => return Ok(Status::Blocked { message, error_type }),
                 End::RollBack(message, error_type) => {
-                    self.state.borrow_mut().failed_canary.get_or_insert_with(|| pool.clone());
+                    let mut state = self.state.borrow_mut();
+                    state.failed_canary.get_or_insert_with(|| pool.clone());
+                    state.rolled_back.insert(pool.clone());
                     return Ok(Status::Blocked { message, error_type });
                 }
             }
@@ -244,7 +257,7 @@ impl Run<'_> {
             super::stale_nodes::delete(self.ports, node).await?;
         }
         for write in &work.closing {
-            self.ports.cloud.write(write).await?;
+            self.ports.cloud.write(&soak::dated(write, self.ports.clock.now())).await?;
         }
         Ok(Status::Done)
     }
@@ -262,6 +275,11 @@ impl Run<'_> {
         }
         let held =
             self.jobs.hold_on(&change.pool, &work.unproven).or_else(|| self.jobs.hold_on(&change.pool, &job?.change));
+        // Interrupted work runs despite a hold, so a job with a canary of its own to wait for is not held half-way.
+        let has_own_say = job.is_some_and(|job| job.is_approved() || (job.needs_approval() && work.resumes));
+        let changes = [&work.unproven].into_iter().chain(job.map(|job| &job.change));
+        let mut unapproved = changes.filter_map(|it| self.jobs.hold_for_approval(&change.pool, it));
+        let held = held.or_else(|| unapproved.next().filter(|_| !has_own_say));
         Ok(match (pause.as_deref(), held) {
             (Some(marks::ABORT), _) => Some(Status::Blocked {
                 message: "the rollout was aborted".to_owned(),
@@ -304,7 +322,7 @@ impl Run<'_> {
         };
         let record = |(pool, last): (PoolName, usize)| async move {
             for write in self.program.records.get(&pool).into_iter().flat_map(|records| &records.after) {
-                if let Err(error) = self.ports.cloud.write(write).await {
+                if let Err(error) = self.ports.cloud.write(&soak::dated(write, self.ports.clock.now())).await {
                     self.state.borrow_mut().results.insert(last, error.into());
                 }
             }

@@ -11,12 +11,16 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Ports;
+use super::attempts::Attempts;
 use super::snapshot::Reader;
+use crate::model::check::{Probe, When};
 use crate::model::cluster::Eviction;
 use crate::model::error_type::ErrorType;
 use crate::model::ids::{GroupName, PoolName};
 use crate::model::job::{Goal, Job, NodeChange, Replacement};
 use crate::model::live::Group;
+use crate::model::marks::{RolloutMark, Soaked};
+use crate::model::plan::Pending;
 use crate::model::workload::WorkloadId;
 use crate::model::write::{GroupWrite, Write};
 use crate::model::{marks, words};
@@ -53,6 +57,10 @@ pub struct Jobs {
     /// By pool: a change that has stopped there, and how other jobs with that change have to end.
     holds: RefCell<BTreeMap<PoolName, (NodeChange, End)>>,
     proven: RefCell<NodeChange>,
+    /// By pool: a change whose canary has come to wait for approval in this run.
+    unapproved: RefCell<BTreeMap<PoolName, NodeChange>>,
+    /// The `BeforeDrain` checks of each job that is asking them or draining a node.
+    gates: RefCell<BTreeMap<GroupName, (PoolName, Vec<Probe>)>>,
 }
 
 impl Jobs {
@@ -61,6 +69,30 @@ impl Jobs {
         let holds = self.holds.borrow();
         let same = holds.iter().filter(|(other, (stopped, _))| *other != pool && !stopped.is_disjoint(change));
         same.map(|(_, (_, end))| end).max_by_key(|end| matches!(end, End::Stopped(..))).cloned()
+    }
+
+    /// How `pool`'s job must end because `change` has come to wait for approval in another pool of this run.
+    pub fn hold_for_approval(&self, pool: &PoolName, change: &NodeChange) -> Option<End> {
+        let unapproved = self.unapproved.borrow();
+        let (other, _) = unapproved.iter().find(|(other, waiting)| *other != pool && !waiting.is_disjoint(change))?;
+        Some(End::Deferred(Pending::awaits_approval_in(other).message))
+    }
+
+    fn gate_taken_by(&self, job: &Job) -> Option<PoolName> {
+        let is_shared = |probes: &[Probe]| job.policy.checks_at(When::BeforeDrain).any(|it| probes.contains(&it.probe));
+        let gates = self.gates.borrow();
+        let (_, (pool, _)) = gates.iter().find(|(group, (_, probes))| **group != job.group && is_shared(probes))?;
+        Some(pool.clone())
+    }
+
+    fn take_gate(&self, job: &Job, takes: bool) {
+        let mut gates = self.gates.borrow_mut();
+        if takes {
+            let probes = || job.policy.checks_at(When::BeforeDrain).map(|check| check.probe.clone()).collect();
+            gates.entry(job.group.clone()).or_insert_with(|| (job.pool.clone(), probes()));
+        } else {
+            gates.remove(&job.group);
+        }
     }
 
     pub fn have_proven(&self, change: &NodeChange) -> bool {
@@ -120,6 +152,7 @@ pub async fn roll(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
     jobs.at_work.borrow_mut().insert(job.group.clone());
     let end = roll_and_restore(ports, jobs, job).await;
     jobs.at_work.borrow_mut().remove(&job.group);
+    jobs.take_gate(job, false);
     match (end, jobs.undo(ports, Some(&job.group)).await) {
         (Err(error), Some(left)) => Ok(End::Stopped(format!("{error}; {left}"), error.error_type())),
         (end, _) => end,
@@ -131,10 +164,36 @@ async fn roll_and_restore(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<En
     if let (Ok(End::RollBack(why, error_type)), Goal::Replace(replacement)) = (&end, &job.goal) {
         (end, memory) = roll_back(ports, jobs, (job, replacement), (why, *error_type), memory).await?;
     }
+    if let (Ok(End::AwaitsApproval), Goal::Replace(replacement)) = (&end, &job.goal) {
+        jobs.unapproved.borrow_mut().insert(job.pool.clone(), job.change.clone());
+        write_in_order(ports, &waiting_writes(job, replacement)).await?;
+    }
     let Some(((min_size, max_size), memory)) = memory.for_restoring_sizes() else { return end };
     let restore = Job { goal: Goal::Resize { min_size, max_size }, change: NodeChange::new(), ..job.clone() };
     let (restored, _) = Loop::new(ports, jobs, &restore, memory).run().await?;
     if end == Ok(End::Done) { restored } else { end }
+}
+
+/// Keeps scale-ups on the good version while the canary waits. The mark comes last, since later runs then do nothing.
+fn waiting_writes(job: &Job, replacement: &Replacement) -> Vec<Write> {
+    let Some(rollback) = &replacement.rollback else { return Vec::new() };
+    let soaked = Some(Soaked { key: replacement.version_key.clone(), kept: true, approved: false });
+    let mark = RolloutMark { good: rollback.good.clone(), proven: None, asked: rollback.asked, soaked };
+    let writes = rollback.pointing_back().into_iter().chain([mark.write()]);
+    writes.map(|write| Write::Group(job.group.clone(), write)).collect()
+}
+
+async fn write_in_order(ports: Ports<'_>, writes: impl IntoIterator<Item = &Write>) -> Result<()> {
+    for write in writes {
+        let began = Instant::now();
+        while let Err(error) = ports.cloud.write(write).await {
+            if error.is_final() || began.elapsed() >= TIME_LIMIT {
+                return Err(error);
+            }
+            sleep(POLL).await;
+        }
+    }
+    Ok(())
 }
 
 async fn roll_back(
@@ -148,15 +207,7 @@ async fn roll_back(
     // The rollback fulfils an abort, so remove that tag. A pause stays.
     let met =
         (memory.is_aborted() && !job.foreign).then(|| Write::Group(job.group.clone(), marks::remove(marks::PAUSED)));
-    for write in rollback.writes.iter().chain(&met) {
-        let began = Instant::now();
-        while let Err(error) = ports.cloud.write(write).await {
-            if error.is_final() || began.elapsed() >= TIME_LIMIT {
-                return Err(error);
-            }
-            sleep(POLL).await;
-        }
-    }
+    write_in_order(ports, rollback.writes.iter().chain(&met)).await?;
     let back = rollback.good.iter().map(|good| format!("; the group launches version {} again", good.version));
     let why = format!("{why}{}", back.collect::<String>());
     ports.progress.event(Event::Waiting(&job.pool, &format!("the old nodes to be back in service: {why}")));
@@ -168,7 +219,7 @@ async fn roll_back(
             ports.cloud.write(&Write::Group(job.group.clone(), marks::remove(marks::ROLLOUT))).await?;
             why
         }
-        Ok(End::Done) => why,
+        Ok(End::Done | End::AwaitsApproval) => why,
         Ok(End::Deferred(left) | End::Stopped(left, _) | End::RollBack(left, _)) => format!("{why}; {left}"),
         Err(error) => format!("{why}; going back was cut short: {error}"),
     };
@@ -209,10 +260,15 @@ impl<'a> Loop<'a> {
     }
 
     async fn run_to_end(&mut self) -> Result<End> {
+        let attempts = Attempts::new(self.ports);
+        attempts.beside(self.take_turns(&attempts)).await
+    }
+
+    async fn take_turns(&mut self, attempts: &Attempts<'_>) -> Result<End> {
         let mut failing_since = None;
         loop {
             self.ports.progress.alive();
-            match self.turn().await {
+            match self.turn(attempts).await {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => failing_since = None,
                 Err(error)
@@ -228,7 +284,7 @@ impl<'a> Loop<'a> {
         }
     }
 
-    async fn turn(&mut self) -> Result<Option<End>> {
+    async fn turn(&mut self, under_way: &Attempts<'_>) -> Result<Option<End>> {
         let job = self.job;
         let Some(group) = self.ports.cloud.groups(&Select::Named([job.group.to_string()].into())).await?.pop() else {
             // A group that this very run has made may not show yet.
@@ -248,8 +304,17 @@ impl<'a> Loop<'a> {
         let mut moved = self.jobs.moved.lock().await;
         (snapshot.now, snapshot.moved) = (self.ports.clock.now(), Arc::clone(&moved));
         snapshot.others_at_work = self.jobs.at_work.borrow().iter().any(|group| *group != job.group);
-        snapshot.held = self.jobs.hold_on(&job.pool, &job.change);
-        let Decision { actions, undo, milestones, waiting, end, memory } = self.decide(&mut snapshot).await?;
+        let has_own_say = job.needs_approval() || job.is_approved();
+        let unapproved = || self.jobs.hold_for_approval(&job.pool, &job.change).filter(|_| !has_own_say);
+        snapshot.held = self.jobs.hold_on(&job.pool, &job.change).or_else(unapproved);
+        snapshot.gate_taken_by = self.jobs.gate_taken_by(job);
+        for (ticket, answer, at) in under_way.take_answers() {
+            self.memory.answered(ticket, answer, at);
+        }
+        let Decision { actions, undo, milestones, waiting, attempts, takes_gate, end, memory } =
+            self.decide(&mut snapshot).await?;
+        self.jobs.take_gate(job, takes_gate);
+        under_way.keep_to(attempts);
         snapshot.moved = Arc::default();
         self.memory = memory;
         self.jobs.note(job, &snapshot.group, &self.memory);

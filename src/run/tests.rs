@@ -1,7 +1,9 @@
 //! The engine against the simulator, from the text of a file to the last write.
 
+mod approval;
 mod autoscaler;
 mod canary;
+mod checks;
 mod drains;
 mod error_types;
 mod file;
@@ -10,6 +12,7 @@ mod fleets;
 mod images;
 mod lease;
 mod node_groups;
+mod notifications;
 mod others;
 mod pace;
 mod races;
@@ -19,6 +22,7 @@ mod returns;
 mod room;
 mod round_trip;
 mod safeguards;
+mod script;
 mod seeded;
 mod sequence;
 mod site;

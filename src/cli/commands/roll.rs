@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::pin::pin;
 
 use crate::cli::args::{ConfigArgs, Output, RunArgs};
+use crate::cli::execute;
 use crate::cli::progress::Lines;
 use crate::cli::ui::Ui;
-use crate::cli::{execute, sources};
 use crate::diagnostic::Diagnostic;
 use crate::model::ids::InstanceId;
+use crate::model::job::Job;
 use crate::model::live::Group;
 use crate::model::outcome::{Report, Status};
 use crate::model::plan::Notice;
@@ -19,10 +20,10 @@ use crate::render::escape;
 use crate::rollout::plan::brake::Brake;
 use crate::rollout::{self, NodeIndex};
 use crate::run::sequence::{NotRun, problems};
+use crate::session::Session;
 use crate::session::access::AccessArgs;
 use crate::session::error::{Error, Exit, Result};
 use crate::session::stop::{self, Deadline};
-use crate::session::{self, Session};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -56,13 +57,16 @@ pub struct Args {
     /// Point the group back at its previous version; nodes that were already replaced stay
     #[arg(long, conflicts_with_all = ["all", "nodes", "skipped", "retry", "now", "resume"])]
     abort: bool,
+    /// Approve each canary that waits under approveAfterCanary, and go on
+    #[arg(long, conflicts_with_all = ["all", "nodes", "retry", "pause", "abort"])]
+    approve: bool,
 }
 
 pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let deadline = args.run.deadline();
     // A brake has to work whatever a plan would refuse.
     let options = Options { pools_only: true, only_read: true, ..args.config.options() };
-    let mut sessions = sources::open_all(&args.config, &args.access, &options, ui).await?;
+    let mut sessions = execute::open(&args.config, &args.access, &options, args.run.yes && !args.pause, ui).await?;
     // Before any mark is written, so that a mistyped name changes nothing.
     let (nodes, spared) =
         (instances(&args.nodes, &mut sessions).await?, instances(&args.skipped, &mut sessions).await?);
@@ -73,19 +77,26 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     if args.pause {
         return Ok(Exit::Done);
     }
-    let Args { all, retry, now, abort, resume, .. } = *args;
+    let Args { all, retry, now, abort, resume, approve, .. } = *args;
     for session in &mut sessions {
         if retry {
             forget_failed_drains(session).await?;
             session.forget_aborts().await?;
         }
-        session.options.only_read = false;
+        (session.options.only_read, session.options.approve_all) = (false, approve);
         session.options.request =
             Some(Request { all, nodes: nodes.clone(), spared: spared.clone(), retry, now, abort, resume });
         if resume || abort {
             session.plan_again().await?;
         } else {
-            session.program = session.plan()?;
+            session.program = match session.plan() {
+                Ok(program) => program,
+                Err(error) => return Err(execute::notifier(args.run.yes, ui).refuse(session, error).await),
+            };
+        }
+        if approve {
+            // A discovered group's canary shows only on its nodes.
+            session.read_nodes().await;
         }
         if session.program.plan.changes.is_empty() && !abort {
             let looked_at = session.observed.looked_at(&session.options);
@@ -97,6 +108,15 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     }
     if abort {
         return finish_abort(sessions, deadline, args.config.output, ui).await;
+    }
+    if approve {
+        // A later cluster with nothing to approve must not start its own rollout on this one's approval.
+        sessions.retain(|it| it.program.work.iter().filter_map(|work| work.job.as_ref()).any(Job::is_approved));
+        if sessions.is_empty() {
+            let hint = "an approval is for a canary that has soaked, and is never given in advance; `poolwright status` \
+                        shows where each rollout stands";
+            return Err(Error::with_hint("no pool waits for approval of what this file asks for", hint));
+        }
     }
     execute::all(sessions, None, args.run.yes, deadline, args.config.output, ui).await
 }
@@ -138,9 +158,10 @@ async fn signal(brake: Brake, sessions: Vec<Session>, ui: &Ui) -> Result<Vec<Ses
 /// The groups are pointed back already. Their nodes are returned to service here, or by the run that holds the Lease.
 async fn finish_abort(sessions: Vec<Session>, deadline: Deadline, output: Output, ui: &Ui) -> Result<Exit> {
     let (mut stop, mut exit) = (pin!(stop::listen(deadline)?), Exit::Done);
+    let notifier = execute::notifier(true, ui);
     for mut session in sessions {
         let ran = match session.prepare(None).await {
-            Ok(()) => session.apply(&session::execute::holder(), &Lines::new(*ui), stop.as_mut()).await,
+            Ok(()) => notifier.apply(&notifier.about(&session), &mut session, &Lines::new(*ui), stop.as_mut()).await,
             Err(error) => Err(error.into()),
         };
         let left = |session: &Session, status: Status| {

@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::DURATION;
+use super::check::Check;
+
 const AMOUNT: &str = "^([0-9]{1,6}|([0-9]{1,2}|100)%)$";
-const DURATION: &str = "^(0|([0-9]{1,4}h)?([0-9]{1,5}m)?[0-9]{1,6}s|([0-9]{1,4}h)?[0-9]{1,5}m|[0-9]{1,4}h)$";
 const TIME_OF_DAY: &str = "^([01]?[0-9]|2[0-3]):[0-5][0-9]$";
 
 /// How nodes are replaced, and drained when the pool shrinks. Changing it replaces no node.
@@ -56,6 +58,13 @@ pub struct Rollout {
     /// one may target nodes, and otherwise `0`.
     #[schemars(regex(pattern = DURATION))]
     pub deregistration_delay: Option<String>,
+    /// Your own checks, which a run that applies asks before and after it takes a node away.
+    #[schemars(length(max = 32))]
+    pub checks: Vec<Check>,
+    /// Whether a new version waits for `poolwright roll --approve` once its canary has soaked. Default: false.
+    pub approve_after_canary: bool,
+    /// Whether the nodes of one zone go before any of the next. Default: false.
+    pub one_zone_at_a_time: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

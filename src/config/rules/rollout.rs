@@ -34,7 +34,7 @@ fn check_pool(pool: &Pool, pools: &BTreeSet<&str>, section: &mut Section) {
     }
 }
 
-fn is_zero(amount: &str) -> bool {
+pub fn is_zero(amount: &str) -> bool {
     !amount.contains(|digit| matches!(digit, '1'..='9'))
 }
 

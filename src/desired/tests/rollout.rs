@@ -21,6 +21,7 @@ fn every_setting_reaches_the_policy_and_none_replaces_a_node() {
     let settings = "strategy: None, maxSurge: 3, maxUnavailable: 10%, readyTimeout: 1h30m, drainTimeout: 90s,
         gracePeriod: 0, onDrainTimeout: Force, oldNodes: Cordon, fallbackPools: [web], barePods: Evict,
         emptyDirPods: Block, requireRoom: false, soak: 0, podMoves: Surge, deregistrationDelay: 5m,
+        approveAfterCanary: true, oneZoneAtATime: true,
         drainRules: [{namespace: ci, action: Wait}, {selector: 'app!=web', order: -2, waitForReady: false}],
         readinessGates: [{label: a}, {label: b=c}, {daemonSet: kube-system/cni}, {resource: nvidia.com/gpu}]";
     let expected = RolloutPolicy {
@@ -45,6 +46,9 @@ fn every_setting_reaches_the_policy_and_none_replaces_a_node() {
         require_room: false,
         soak: Duration::ZERO,
         pod_moves: PodMoves::Surge,
+        checks: Vec::new(),
+        approve_after_canary: true,
+        one_zone_at_a_time: true,
         drain_rules: vec![
             DrainRule {
                 namespace: Some("ci".into()),

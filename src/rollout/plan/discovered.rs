@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::holds::Holds;
-use super::interrupted;
 use super::jobs::{self, REQUEST};
+use super::{consent, interrupted};
 use crate::diff;
 use crate::model::discovery::Search;
 use crate::model::ids::{InstanceId, PoolName};
-use crate::model::job::{Goal, Job, NodeChange, Replacement, Which};
+use crate::model::job::{Approval, Goal, Job, NodeChange, Replacement, Which};
 use crate::model::live::{Group, Instance, Lifecycle};
 use crate::model::plan::{Action, Kind, Nodes, Notice, Origin, Pending, Phase};
 use crate::model::policy::{RolloutPolicy, Strategy};
@@ -16,6 +16,7 @@ use crate::model::{marks, words};
 use crate::plan::discovered::{DiscoveredGroup, change, found, outdated, rolled_by};
 use crate::plan::inputs::Inputs;
 use crate::plan::step::Step;
+use crate::rollout::marks::Consent;
 use crate::rollout::{self, forecast};
 
 pub fn steps(inputs: Inputs<'_>, holds: &Holds<'_>, notices: &mut Vec<Notice>) -> Vec<Step> {
@@ -85,7 +86,23 @@ fn roll(
     }
     let change = if outdated.is_empty() { NodeChange::new() } else { change(inputs, group) };
     // If a run has marked nodes already, the job must finish or restore them, even if another pool holds the change.
-    let held = holds.on(inputs, &it.pool, &change).filter(|_| marked().next().is_none());
+    let held = holds.on(inputs, &it.pool, &change).or_else(|| holds.for_approval(&it.pool, &change));
+    let held = held.filter(|_| marked().next().is_none());
+    let (recorded, awaited) = (consent::recorded(inputs, group), consent::is_awaited(inputs, it));
+    let names_nodes = request.is_some_and(|request| request.names_nodes());
+    let approval = match recorded {
+        _ if names_nodes && recorded != Some(Consent::Given) => Approval::Unneeded,
+        Some(_) if awaited => Approval::Needed,
+        Some(consent) => Approval::Given { soaked: consent == Consent::Awaited },
+        None if policy.approve_after_canary && !outdated.is_empty() => Approval::Needed,
+        None => Approval::Unneeded,
+    };
+    let is_aborted = jobs::pause(inputs, group) == Some(marks::ABORT);
+    let not_now = jobs::skipped(inputs).or_else(|| jobs::on_hold(inputs, group, policy));
+    let leaves_canary =
+        recorded == Some(Consent::Awaited) && !is_aborted && (awaited || names_nodes || not_now.is_some());
+    let unrecorded = (leaves_canary && !awaited && inputs.options.approves(&it.pool))
+        .then_some("a discovered group's approval counts only in a run that may go on; approve it again then");
     let reasons = [(&outdated, "what the group now launches"), (&requested, REQUEST)];
     let reasons = reasons.iter().filter(|(ids, _)| !ids.is_empty()).map(|(_, why)| (*why).to_owned()).collect();
     // The warm pool is not ours to drop, so its stale instances are replaced as they come into service.
@@ -99,6 +116,9 @@ fn roll(
         which: Which::Listed(outdated),
         requested,
         spared,
+        approval,
+        version_key: consent::version_key(inputs, group),
+        leaves_canary,
         ..Replacement::default()
     };
     let mut job = Job {
@@ -110,15 +130,16 @@ fn roll(
         all.iter().filter(|other| policy.fallback_pools.contains(&other.pool)).map(|other| other.group.name.clone()),
     );
 
-    let aborted = (jobs::pause(inputs, group) == Some(marks::ABORT))
-        .then(|| Pending::failed("its rollout was aborted; `poolwright roll --retry` goes on"));
+    let aborted = is_aborted.then(|| Pending::failed("its rollout was aborted; `poolwright roll --retry` goes on"));
     let action = if leaving > 0 { Action::Replace } else { Action::Update };
     let mut step = Step::new(Phase::Rollout, &it.pool, action, Kind::Nodes, group.name.as_str())
         .origin(Origin::Superseded)
         .pending(jobs::skipped(inputs))
         .pending(obstacle(group).filter(|_| leaving > 0).map(Pending::blocked))
         .pending(aborted)
+        .pending((awaited && !names_nodes).then(|| Pending::awaits_approval(&it.pool)))
         .pending(held)
+        .warning(unrecorded)
         .pending(jobs::on_hold(inputs, group, policy))
         .job(job, []);
     if leaving == 0 {
@@ -126,7 +147,7 @@ fn roll(
     }
     let (pace, seconds) = forecast::replacing(leaving, group, policy, true);
     step.change.nodes = Some(Nodes { count: leaving as u32, reasons, seconds: Some(seconds) });
-    Some(step.detail(pace))
+    Some(step.detail(jobs::with_approval(pace, approval)))
 }
 
 /// A setting that would make the cloud remove nodes or launch no replacement. Only the group's owner can change it.

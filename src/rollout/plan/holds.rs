@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::change;
 use super::progress::RolloutProgress;
+use super::{approval, change, consent};
 use crate::model::fingerprint::Input;
 use crate::model::ids::PoolName;
 use crate::model::job::NodeChange;
@@ -20,6 +20,9 @@ use crate::plan::pool::Pool;
 pub struct Holds<'a> {
     failed: BTreeMap<String, PoolName>,
     paused: BTreeMap<String, PoolName>,
+    unapproved: BTreeMap<String, PoolName>,
+    /// The `perZone` pools whose change has been approved in one of their zones.
+    approved_zones: BTreeSet<&'a str>,
     /// For each part, a pool that has yet to prove it, and whether that pool rolls in this run.
     unproven: BTreeMap<String, (&'a PoolName, bool)>,
     proven: NodeChange,
@@ -46,6 +49,7 @@ impl<'a> Holds<'a> {
             let stops = match discovered::stop(inputs, found) {
                 Some(Stop::Failed) => &mut holds.failed,
                 Some(Stop::Paused) => &mut holds.paused,
+                None if consent::is_awaited(inputs, found) => &mut holds.unapproved,
                 None => continue,
             };
             stops.extend(discovered::change(inputs, found.group).into_iter().map(|part| (part, found.pool.clone())));
@@ -58,7 +62,10 @@ impl<'a> Holds<'a> {
                 holds.failed.extend(parts());
             } else if progress.mark.is_some() && progress.group.tag(marks::PAUSED).is_some() {
                 holds.paused.extend(parts());
+            } else if approval::is_awaited(&progress) {
+                holds.unapproved.extend(parts());
             }
+            holds.approved_zones.extend(approval::speaks_for_zones(&progress).then(|| name.in_file()));
             let inputs = Input::ALL.map(|input| (input, progress.pool.desired.stamp.fingerprint.digest(input)));
             holds.given_up.extend(progress.given_up().into_iter().map(|input| (input, name)));
             asked_for.extend(inputs.into_iter().filter(|_| !progress.instances.is_empty()));
@@ -89,6 +96,16 @@ impl<'a> Holds<'a> {
             .map(|stops| change.iter().filter_map(|part| stops.get(part)).find(|other| *other != pool));
         let failed = failed.filter(|_| !inputs.options.requests(|it| it.retry));
         failed.map(Pending::failed_in).or_else(|| paused.map(Pending::paused_in))
+    }
+
+    /// Why `change` may not begin in `pool`: its canary waits for approval in another pool.
+    pub fn for_approval(&self, pool: &PoolName, change: &NodeChange) -> Option<Pending> {
+        let mut waiting = change.iter().filter_map(|part| self.unapproved.get(part));
+        waiting.find(|other| *other != pool).map(Pending::awaits_approval_in)
+    }
+
+    pub fn has_approved_zone(&self, pool: &PoolName) -> bool {
+        pool.zone().is_some() && self.approved_zones.contains(pool.in_file())
     }
 
     /// Why a new pool's group may not be created: its image has failed or is paused in another pool, or a change has in

@@ -69,6 +69,7 @@ fn step(group: &Group, held: &Job, back: Option<&PutBack>, requested: BTreeSet<I
         },
         requested,
         only_holds: true,
+        leaves_canary: held.leaves_canary(),
         ..Replacement::default()
     };
     let job = Job { goal: Goal::Replace(Box::new(replacement)), change: NodeChange::new(), ..held.clone() };
@@ -80,6 +81,8 @@ pub fn complete(inputs: Inputs<'_>, steps: &mut Vec<Step>) {
     let runs = steps.iter().filter(|step| step.change.pending.is_none());
     let mut at_work: BTreeSet<GroupName> =
         runs.filter_map(|step| Some(step.work.job.as_ref()?.group.clone())).collect();
+    let jobs = steps.iter().filter_map(|step| step.work.job.as_ref());
+    at_work.extend(jobs.filter(|job| job.leaves_canary()).map(|job| job.group.clone()));
     for mut step in std::mem::take(steps) {
         if let Some((job, group)) =
             step.work.job.as_ref().and_then(|job| Some((job, inputs.live.groups.get(&job.group)?)))

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::left_checks;
 use crate::model::ids::PoolName;
-use crate::model::job::{Goal, Job, NodeChange};
+use crate::model::job::{Approval, Goal, Job, NodeChange};
 use crate::model::live::{Group, VersionRef};
 use crate::model::plan::{Pending, Phase};
 use crate::model::policy::{PoolOrder, RolloutPolicy};
@@ -94,7 +95,15 @@ pub fn cannot_remove(inputs: Inputs<'_>, group: &Group, policy: &RolloutPolicy) 
         .options
         .skip_rollout
         .then(|| Pending::blocked("nodes have to be drained first, which --skip-rollout rules out"));
-    skipped.or_else(|| on_hold(inputs, group, policy))
+    skipped.or_else(|| left_checks::refusal(inputs, group, policy)).or_else(|| on_hold(inputs, group, policy))
+}
+
+/// A rollout's pace in words, with its wait for approval.
+pub fn with_approval(pace: String, approval: Approval) -> String {
+    match approval {
+        Approval::Needed => format!("{pace}; after the canary it waits for `poolwright roll --approve`"),
+        Approval::Unneeded | Approval::Given { .. } => pace,
+    }
 }
 
 /// Assigns steps to waves that run together. Interrupted work goes first, and groups with no canary go last. Pools that

@@ -70,6 +70,18 @@ impl<'a> RolloutProgress<'a> {
         }
     }
 
+    /// Whether the rollout takes the nodes back to a version that the pool ran before them. Unlike
+    /// [`Self::is_reverted`], this stays so once the group has been pointed back.
+    pub fn goes_back(&self) -> bool {
+        let target = &self.target.launch;
+        let was_good = self.mark.as_ref().is_some_and(|mark| mark.good.as_ref() == Some(target));
+        let is_later =
+            |it: &Instance| it.launch.as_ref().is_some_and(|it| it.template == target.template && it > target);
+        let all_later = self.outdated().next().is_some() && self.outdated().all(is_later);
+        let is_known = was_good || self.ran_target_before() || self.is_reverted();
+        (self.target.exists && all_later && is_known) || (was_good && !self.rolls)
+    }
+
     fn ran_target_before(&self) -> bool {
         self.pool.recorded(marks::EARLIER).is_some_and(|keys| keys.contains(&nodes_key(self.pool.desired)))
     }
@@ -208,6 +220,14 @@ impl<'a> RolloutProgress<'a> {
         let Some(good) = self.mark.as_ref().and_then(|mark| mark.good.as_ref()) else {
             return if self.rolls && self.is_under_way() { target } else { (None, None) };
         };
+        let latest = || {
+            let versions = self.group.running().filter_map(|instance| instance.launch.as_ref());
+            versions.filter(|it| it.template == good.template && *it > good).max().cloned()
+        };
+        // A group that waits for approval launches the good version, so only its mark names the other.
+        if let Some(soaked) = self.mark.as_ref().and_then(|mark| mark.soaked.as_ref()).filter(|it| it.kept) {
+            return if Some(&soaked.key) == target.1.as_ref() { target } else { (latest(), Some(soaked.key.clone())) };
+        }
         match self.pool.launched_version().filter(|it| it.launch() != *good) {
             Some(launched) if launched.launch() == self.target.launch => target,
             Some(launched) => {
@@ -215,10 +235,7 @@ impl<'a> RolloutProgress<'a> {
                 (Some(launched.launch()), launched.stamp.as_ref().map(|stamp| key_of(&stamp.fingerprint, mixed)))
             }
             None if self.target.exists && self.target.launch != *good => target,
-            None => {
-                let versions = self.group.running().filter_map(|instance| instance.launch.as_ref());
-                (versions.filter(|it| it.template == good.template && *it > good).max().cloned(), None)
-            }
+            None => (latest(), None),
         }
     }
 

@@ -152,6 +152,7 @@ async fn site(mut data: TemplateData, mut tags: GroupTags, options: GroupOptions
         root_device: ROOT.into(),
         from_aws: true,
         disks: [(ROOT.to_owned(), own)].into(),
+        ..Image::default()
     };
     facts.images.insert(IMAGE.into(), image);
     site.sim.learn(&facts);
@@ -201,7 +202,8 @@ async fn apply(site: &Site, file: &Value, lock: Option<&String>) -> (Plan, BTree
     site.sim.learn(&facts);
 
     let before = settings(site);
-    let mut run = Run::open(Given(config), site.sim.clone(), &site.options, site.sim.clock()).await.unwrap();
+    let mut run =
+        Run::open(Given(config, site.script.clone()), site.sim.clone(), &site.options, site.sim.clock()).await.unwrap();
     run.prepare(None).await.unwrap();
     let plan = run.program.plan.clone();
     assert_eq!(run.apply("run", site, pending()).await.unwrap().outcome, Outcome::Applied, "{}", site.log());

@@ -22,7 +22,14 @@ async fn open(text: &str, sim: &Sim) -> Option<Run<Given>> {
     let loaded = config::load("cluster.yaml", text.as_bytes());
     let config = loaded.config.clone().filter(|_| !loaded.has_errors())?;
     sim.learn(&desired::assumed_facts(&config));
-    Run::open(Given(config), sim.clone(), &Options { simulated: true, ..Options::default() }, sim.clock()).await.ok()
+    Run::open(
+        Given(config, Default::default()),
+        sim.clone(),
+        &Options { simulated: true, ..Options::default() },
+        sim.clock(),
+    )
+    .await
+    .ok()
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,6 +4,7 @@
 //! `POOLWRIGHT_SEEDS=5000` runs more of them, from `POOLWRIGHT_FIRST_SEED` on, and `POOLWRIGHT_SEED=17` that one alone,
 //! with its log.
 
+mod guards;
 mod history;
 mod pools;
 mod stops;
@@ -19,16 +20,27 @@ use fastrand::Rng;
 use self::history::History;
 
 const DEFAULT_SEEDS: u64 = 500;
+const DEFAULT_GUARDED_SEEDS: u64 = 150;
 
 /// How many seeds are named for each cause of failure.
 const EXAMPLES: usize = 12;
 
 #[test]
 fn random_histories_keep_every_promise() {
+    play_all(DEFAULT_SEEDS, false);
+}
+
+/// The same histories, under random checks, approvals and turns of zones.
+#[test]
+fn guarded_histories_keep_every_promise() {
+    play_all(DEFAULT_GUARDED_SEEDS, true);
+}
+
+fn play_all(default_seeds: u64, guarded: bool) {
     let number = |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect(name));
     let (first, count) = match number("POOLWRIGHT_SEED") {
         Some(seed) => (seed, 1),
-        None => (number("POOLWRIGHT_FIRST_SEED").unwrap_or(0), number("POOLWRIGHT_SEEDS").unwrap_or(DEFAULT_SEEDS)),
+        None => (number("POOLWRIGHT_FIRST_SEED").unwrap_or(0), number("POOLWRIGHT_SEEDS").unwrap_or(default_seeds)),
     };
     let (seeds, failures) = (Mutex::new(first..first + count), Mutex::new(BTreeMap::new()));
     let next = || seeds.lock().unwrap().next();
@@ -36,7 +48,7 @@ fn random_histories_keep_every_promise() {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(seed) = next() {
-                    if let Err(causes) = play(seed, count == 1) {
+                    if let Err(causes) = play(seed, guarded, count == 1) {
                         failures.lock().unwrap().insert(seed, causes);
                     }
                 }
@@ -56,11 +68,11 @@ fn random_histories_keep_every_promise() {
 }
 
 /// An error has the promises that were broken, or else the first line of the check that failed.
-fn play(seed: u64, with_log: bool) -> Result<(), Vec<String>> {
+fn play(seed: u64, guarded: bool, with_log: bool) -> Result<(), Vec<String>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let (mut rng, mut history) = (Rng::with_seed(seed), None);
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        runtime.block_on(async { history.insert(History::begin(seed, &mut rng).await).unfold(rng).await });
+        runtime.block_on(async { history.insert(History::begin(seed, guarded, &mut rng).await).unfold(rng).await });
     }));
     let _clock = runtime.enter();
     if let Some(history) = history.as_ref().filter(|_| with_log) {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::file::{self, BROKEN, LARGE, Pool, SILENT};
+use super::script::{Script, Scripted};
 use crate::config::Config;
 use crate::desired;
 use crate::model::cluster::NodePatch;
@@ -20,7 +21,7 @@ use crate::model::plan::{Commit, Kind, Plan};
 use crate::model::spec::GroupTag;
 use crate::model::write::{GroupWrite, Write};
 use crate::plan::Options;
-use crate::ports::{Clock, Event, Progress};
+use crate::ports::{Checks, Clock, Event, Progress};
 use crate::rollout::plan::brake::Brake;
 use crate::run::observed_state::{self, ObservedState};
 use crate::run::sequence::{NotRun, Run, Target};
@@ -34,7 +35,7 @@ const START: &str = "2026-01-05T12:00:00Z";
 const TRIES: usize = 5;
 
 /// A file outside git.
-pub struct Given(pub Config);
+pub struct Given(pub Config, pub Script);
 
 impl Target for Given {
     type Cloud = Sim;
@@ -50,6 +51,10 @@ impl Target for Given {
 
     async fn connect(&self, cloud: &Sim, _: &ObservedState) -> Result<Sim, observed_state::Error> {
         Ok(cloud.clone())
+    }
+
+    fn checks<'a>(&'a self, cloud: &'a Sim, _: Option<&'a Sim>) -> Box<dyn Checks + 'a> {
+        Box::new(Scripted(self.1.clone(), cloud.clock()))
     }
 
     /// These tests are about nodes, and take cluster-autoscaler from the simulator.
@@ -71,6 +76,7 @@ pub struct Site {
     pub published: Facts,
     /// More top-level keys of the file.
     pub more: &'static str,
+    pub script: Script,
     record: Mutex<Record>,
 }
 
@@ -112,8 +118,8 @@ impl Site {
         sim.never_joins(SILENT);
         sim.fails_to_launch(BROKEN);
         let options = Options { allow_delete: true, ..Options::default() };
-        let site =
-            Self { sim, options, order: "Sequential", more: "", published: Facts::default(), record: Mutex::default() };
+        let (published, script, record) = Default::default();
+        let site = Self { sim, options, order: "Sequential", more: "", published, script, record };
         assert_eq!(site.apply(pools).await.outcome, Outcome::Applied);
         site.sim.settle();
         site
@@ -172,7 +178,7 @@ impl Site {
         facts.instance_types.entry(LARGE.to_owned()).and_modify(|large| large.vcpus = 8);
         self.sim.learn(&facts);
         self.sim.learn(&self.published);
-        let run = Run::open(Given(config), self.sim.clone(), options, self.sim.clock()).await?;
+        let run = Run::open(Given(config, self.script.clone()), self.sim.clone(), options, self.sim.clock()).await?;
         for desired in &run.observed.pools {
             let pools = &run.target.0.file.worker.node_pools;
             let written = pools.iter().find(|it| it.name == desired.names.pool.in_file()).unwrap();

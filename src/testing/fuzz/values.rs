@@ -15,7 +15,7 @@ use super::seeded;
 use crate::model::discovery::{self, Search};
 use crate::model::fingerprint::{Fingerprint, Stamp};
 use crate::model::live::{Group, Launch, VersionRef};
-use crate::model::marks::{self, RolloutMark};
+use crate::model::marks::{self, RolloutMark, Soaked};
 use crate::model::policy::{Amount, RolloutPolicy};
 use crate::model::spec::{GroupTag, TemplateData};
 use crate::model::write::GroupWrite;
@@ -86,6 +86,11 @@ fn rollout_mark() -> impl Strategy<Value = RolloutMark> {
     (name(), option::of("[a-z]{3,90}"), version(), version()).prop_map(|(ours, adopted, good, proven)| RolloutMark {
         good: good.map(|version| Launch { template: adopted.unwrap_or_else(|| ours.clone()), version }),
         asked: proven.is_none(),
+        soaked: proven.is_none().then(|| Soaked {
+            key: "0123456789abcdef".into(),
+            kept: good.is_some(),
+            approved: true,
+        }),
         proven: proven.map(|version| Launch { template: ours, version }),
     })
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::Timestamp;
 
+use super::guards::{self, Guards};
 use super::pools::{BYSTANDER, Choice, FLAWED, FLAWS, NAMES, Rules, WINDOW_CLOSES, commit, is_bad};
 use super::stops::Stops;
 use super::upsets::OVERRIDE_LASTS;
@@ -42,6 +43,9 @@ pub struct History {
     /// By pool: the maximum that `scale` last gave it, and when.
     pub scaled: RefCell<BTreeMap<&'static str, (u32, Timestamp)>>,
     stops: Stops,
+    guards: Option<Guards>,
+    /// The instances that have been lost, or made not Ready.
+    pub harmed: RefCell<Vec<InstanceId>>,
 }
 
 #[derive(Debug)]
@@ -61,7 +65,7 @@ fn written(file: &[Choice]) -> Vec<Pool> {
 }
 
 impl History {
-    pub async fn begin(seed: u64, rng: &mut Rng) -> Self {
+    pub async fn begin(seed: u64, guarded: bool, rng: &mut Rng) -> Self {
         let seconds = |rng: &mut Rng, range| Duration::from_secs(rng.u64(range));
         let settings = Settings {
             boot: seconds(rng, 30..70),
@@ -101,10 +105,24 @@ impl History {
             site.order,
             written(&first)
         ));
-        let (returned, decremented, may_be_larger, scaled) = Default::default();
+        let (returned, decremented, may_be_larger, scaled, harmed) = Default::default();
+        // From a generator of their own, so that a seed tells the same history with them and without.
+        let guards = guarded.then(|| Guards::set(&mut site, Rng::with_seed(!seed)));
         let stops = Stops::new(troubles.lag, troubles.error_rate > 0.0);
-        let history =
-            Self { site, rules, first, deployed, troubles, returned, decremented, may_be_larger, scaled, stops };
+        let history = Self {
+            site,
+            rules,
+            first,
+            deployed,
+            troubles,
+            returned,
+            decremented,
+            may_be_larger,
+            scaled,
+            stops,
+            guards,
+            harmed,
+        };
         history.set_the_scene();
         history
     }
@@ -152,6 +170,9 @@ impl History {
     }
 
     async fn troubled_run(&mut self, file: &[Choice], rng: &mut Rng) {
+        if let Some(guards) = &mut self.guards {
+            guards.begin_run(&mut self.site, false);
+        }
         let (began, inherited) = (self.begin_run(file), self.site.sim.left_behind());
         let started = self.site.now();
         let (pools, writes, mut unready) = (written(file), one_of(rng, &[8, 20, 50, 400]), Vec::new());
@@ -174,7 +195,7 @@ impl History {
                 |it: &String| (report.outcome > Outcome::Deferred || self.troubles.lag > 0) && inherited.contains(it);
             let left: Vec<_> = sim.left_behind().into_iter().filter(|it| !is_excused(it)).collect();
             assert!(
-                left.is_empty(),
+                left.is_empty() || !guards::waiting(&self.site).is_empty(),
                 "a run that ended by itself left something behind\n{left:?}\n{}",
                 reasons(&report)
             );
@@ -236,9 +257,20 @@ impl History {
         }
         self.clear_the_way().await;
         self.stops.lift();
-        let (began, pools) = (self.begin_run(file), written(file));
-        let report = self.site.apply(&pools).await;
-        self.check_writes(file, began);
+        let (pools, mut approvals) = (written(file), NAMES.len());
+        let report = loop {
+            if let Some(guards) = &mut self.guards {
+                guards.begin_run(&mut self.site, true);
+            }
+            let began = self.begin_run(file);
+            let report = self.site.apply(&pools).await;
+            self.check_writes(file, began);
+            if report.awaiting_approval.is_empty() || approvals == 0 {
+                break report;
+            }
+            approvals -= 1;
+            wait(self.troubles.lag).await;
+        };
         let (site, Troubles { lag, hook, .. }) = (&self.site, &self.troubles);
         assert!(report.outcome <= Outcome::Applied, "the last run did not finish\n{}", reasons(&report));
         assert_eq!(site.sim.left_behind(), NONE, "the last run left something behind");
@@ -290,6 +322,10 @@ impl History {
         assert_eq!(sim.violations(), NONE);
         let closes: Timestamp = WINDOW_CLOSES.parse().unwrap();
         for (at, call) in sim.writes().into_iter().skip(began) {
+            if let Some(guards) = &mut self.guards {
+                guards.upset(&self.harmed.take());
+                guards.check(&self.site, at, &call);
+            }
             let Call::Cloud(Write::Group(name, write)) = call else { continue };
             self.stops.check(sim, file, (at, &name, &write));
             let is_pause = matches!(&write, GroupWrite::PutTags(tags) if tags.keys().eq([PAUSED]));

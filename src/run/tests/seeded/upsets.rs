@@ -38,6 +38,7 @@ impl History {
                 (3, Some(node)) => {
                     site.note(&format!("{node} is not Ready for a while"));
                     sim.set_ready(node, false);
+                    self.harmed.borrow_mut().push(instance.clone());
                     unready.push(instance);
                 }
                 (4 | 9, _) => {
@@ -68,6 +69,7 @@ impl History {
                 _ => {
                     site.note(&format!("{instance} ({node:?}) is lost"));
                     sim.lose_instance(&instance);
+                    self.harmed.borrow_mut().push(instance);
                     // It may have been returning, and taken the record of that with it.
                     self.may_be_larger.set(true);
                 }
