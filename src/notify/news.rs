@@ -10,8 +10,8 @@ use crate::diagnostic::{Diagnostic, abridged};
 use crate::model::error_type::ErrorType;
 use crate::model::ids::PoolName;
 use crate::model::outcome::{Report, Status};
-use crate::model::plan::{Action, Change, Kind, Origin, Plan};
-use crate::model::{digest, marks, words};
+use crate::model::plan::{Action, Change, Kind, Origin, Pending, Plan};
+use crate::model::{digest, words};
 use crate::plan::Options;
 use crate::render::phrases;
 use crate::run::sequence::{Run, Target};
@@ -49,15 +49,10 @@ pub enum Standing {
 
 /// What a run knows of its pools besides its plan.
 pub struct Pools {
-    known: BTreeMap<PoolName, Known>,
+    /// Each changes with what the file asks of its pool, and not with any other commit.
+    revisions: BTreeMap<PoolName, String>,
     checks: Vec<String>,
     nodes: BTreeSet<String>,
-}
-
-struct Known {
-    /// Changes with what the file asks of the pool, and not with any other commit.
-    revision: String,
-    has_failed: bool,
 }
 
 /// What the report does not say of a run.
@@ -85,35 +80,30 @@ impl Pools {
         let (observed, file) = (&run.observed, &run.target.config().file);
         let declared = observed.pools.iter().map(|pool| {
             let written = file.worker.node_pools.iter().find(|it| it.name == pool.names.pool.in_file());
-            let group = observed.live.groups.get(&pool.names.group);
-            let known = Known {
-                revision: digest::of_value(&(written, &pool.stamp.fingerprint), 16),
-                has_failed: group.is_some_and(|group| group.tag(marks::FAILED).is_some()),
-            };
-            (pool.names.pool.clone(), known)
+            (pool.names.pool.clone(), digest::of_value(&(written, &pool.stamp.fingerprint), 16))
         });
         let everything = Options::default();
         let discovered = observed.discovered(&everything).into_iter().map(|found| {
             let revision = found.group.launch.iter().map(|it| format!("{}:{}", it.template, it.version)).collect();
-            (found.pool, Known { revision, has_failed: false })
+            (found.pool, revision)
         });
-        let known = declared.chain(discovered).collect();
+        let revisions = declared.chain(discovered).collect();
         let checks = run.target.config().checks().map(|(_, check)| check.name.clone()).collect();
         let nodes = observed.nodes.iter().flatten().map(|node| node.name.to_string()).collect();
-        Self { known, checks, nodes }
+        Self { revisions, checks, nodes }
     }
 
     fn item(&self, event: Event, pool: &PoolName, changes: &[&Change], reason: &str, next: Next) -> Item {
-        let known = self.known.get(pool);
+        let revision = self.revisions.get(pool);
         Item {
             event,
-            subject: Subject::new(pool.as_str(), known.map_or("", |it| &it.revision)),
+            subject: Subject::new(pool.as_str(), revision.map_or("", String::as_str)),
             pool: Some(pool.clone()),
             causes: [String::new()].into(),
             changes: changes.iter().map(|change| describe(change)).collect(),
             reason: abridged(reason.to_owned()),
             next,
-            is_named: known.is_some(),
+            is_named: revision.is_some(),
         }
     }
 
@@ -135,7 +125,7 @@ impl Pools {
             changed.iter().map(|(pool, changes)| self.standing(pool, changes, report, options, course)).collect();
         // `roll` plans nodes alone, so a pool that it finds nothing in may still have work.
         if options.applies_file() {
-            let idle = self.known.keys().filter(|pool| options.includes(pool) && !changed.contains_key(pool));
+            let idle = self.revisions.keys().filter(|pool| options.includes(pool) && !changed.contains_key(pool));
             let late =
                 |pool| self.item(Event::Finished, pool, &[], "an earlier run finished its changes", Next::Status);
             standings.extend(idle.map(late).map(Standing::Idle));
@@ -159,22 +149,22 @@ impl Pools {
         let stop_in = |trouble: &Trouble<'_>| course.stopped.is_some_and(|why| trouble.message.contains(why));
         let mut troubles: Vec<Trouble<'_>> = left.iter().filter_map(|(change, it)| Trouble::of(change, it)).collect();
         troubles.retain(|trouble| !(course.handed_over && stop_in(trouble)));
+        // The pool whose canary failed speaks for those that it holds.
+        troubles.retain(|it| {
+            !self.revisions.keys().any(|other| it.message.starts_with(&Pending::failed_in(other).message))
+        });
         let mut reasons: Vec<String> = troubles.iter().map(Trouble::words).collect();
         reasons.dedup();
         let reason = reasons.join("; ");
 
-        let failed = troubles.iter().any(|it| it.error_type == ErrorType::FailedCanary);
         let aborted = options.requests(|it| it.abort) && left.is_empty();
         // A later run finds only the mark, and tells the webhooks that missed the rollback itself.
-        if report.rolled_back.contains(pool) || aborted || (failed && self.has_failed(pool)) {
+        let failed_before = troubles.iter().any(|it| it.is_planned && it.error_type == ErrorType::FailedCanary);
+        if report.rolled_back.contains(pool) || aborted || failed_before {
             let reason = if reason.is_empty() { "the rollout was aborted" } else { &reason };
             return held(item(Event::RolledBack, reason, Next::Retry));
         }
-        let is_anothers = |trouble: &Trouble<'_>| {
-            let other_failed = self.known.keys().any(|other| other != pool && self.has_failed(other));
-            trouble.is_planned && trouble.error_type == ErrorType::FailedCanary && other_failed
-        };
-        if !troubles.iter().all(is_anothers) {
+        if !troubles.is_empty() {
             let causes = |trouble: &Trouble<'_>| match trouble.next() {
                 Next::Retry => [UNTIL_RETRY.to_owned()].into(),
                 _ if stop_in(trouble) => ["told to stop".to_owned()].into(),
@@ -195,10 +185,6 @@ impl Pools {
         }
         let finished = item(Event::Finished, &format!("{} done", words::count(changes.len(), "change")), Next::Status);
         if left.is_empty() { Standing::Finished(finished) } else { Standing::Waiting(finished.subject) }
-    }
-
-    fn has_failed(&self, pool: &PoolName) -> bool {
-        self.known.get(pool).is_some_and(|it| it.has_failed)
     }
 
     /// An item for each pool with drift that `is_told`. Each setting and each of its values is a cause.
@@ -222,7 +208,7 @@ impl Pools {
 
     /// Whether an entry is about something that a run with `options` has looked at.
     pub fn covers(&self, options: &Options) -> impl Fn(&Entry) -> bool {
-        let chosen = self.known.keys().filter(|pool| options.includes(pool)).chain(&options.only);
+        let chosen = self.revisions.keys().filter(|pool| options.includes(pool)).chain(&options.only);
         let subjects: Vec<Subject> = chosen.map(|pool| Subject::new(pool.as_str(), "")).collect();
         let is_whole = options.only.is_empty();
         move |entry| is_whole || subjects.iter().any(|subject| subject.has(entry))

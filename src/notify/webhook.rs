@@ -73,10 +73,14 @@ impl Courier for Http {
     }
 
     fn redact(&self, hook: &Notification, text: String) -> String {
-        let path = url(hook).ok().map(|url| url.path().to_owned());
-        let secrets = written_url(hook).into_iter().chain(path).filter(|it| it.len() >= SHORTEST_SECRET);
-        secrets.fold(text, |text, secret| text.replace(&secret, "(hidden)"))
+        hide(&written_url(hook).unwrap_or_default(), text)
     }
+}
+
+fn hide(url: &str, text: String) -> String {
+    let parsed = Url::parse(url).ok();
+    let secrets = [url].into_iter().chain(parsed.as_ref().map(Url::path)).filter(|it| it.len() >= SHORTEST_SECRET);
+    secrets.fold(text, |text, secret| text.replace(secret, "(hidden)"))
 }
 
 struct Refusal {
@@ -117,4 +121,16 @@ async fn attempt(client: &Client, url: &Url, body: &Value) -> Result<(), Refusal
     let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
     let again_after = passes.then(|| Duration::from_secs(asked.unwrap_or(0)));
     Err(Refusal { why: format!("the webhook answered with HTTP {}{note}", status.as_u16()), again_after })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_repeats_the_url_or_its_path_loses_it() {
+        let url = "https://hooks.example/services/s3cret";
+        assert_eq!(hide(url, format!("{url} or /services/s3cret")), "(hidden) or (hidden)");
+        assert_eq!(hide("https://hooks.example/", "a/b".to_owned()), "a/b");
+    }
 }
