@@ -44,6 +44,7 @@ NO_CLUSTER = {
 # Each command, with the file that a case writes for it.
 VALIDATE = ("cluster.yaml", "validate")
 LOCK = ("cluster.lock.yaml", "validate")
+BASE = ("0.yaml", "validate")
 POLICY = ("policy.yaml", "validate --policy policy.yaml")
 IMPORT = ("old.yaml", "import old.yaml -f new.yaml")
 PLAN = ("cluster.yaml", "plan --against cluster.yaml")
@@ -59,6 +60,8 @@ class Case:
     exit_code: int
     words: str
     config: Callable[[], str] = lambda: pools()
+    # How many files, each with the case's text, lie between the config and its base.
+    between: int = 0
 
 
 def each(template: str, count: int, separator: str = ", ") -> str:
@@ -214,6 +217,31 @@ def nasty_shapes() -> Iterator[Case]:
     yield Case("saved plan of other JSON", SAVED, lambda: f'{{"a": [{"0," * 60 * MIB}0]}}', 1, "not a saved plan")
 
 
+def chains() -> Iterator[Case]:
+    child = "extends: 0.yaml\n"
+
+    def case(name: str, base: Callable[[], str], code: int, words: str, own: str = "", between: int = 0) -> Case:
+        return Case(f"extends {name}", BASE, base, code, words, lambda: child + own, between)
+
+    def listing(template: str, count: int) -> str:
+        return f"worker: {{nodePools: [{each(template, count)}]}}\n"
+
+    yield case("bases: 16", pools, 0, "is valid", between=15)
+    yield case("bases: 17", pools, 1, "16 bases", between=16)
+    yield case("bytes in all", lambda: padded(pools(), FILE - len(child)), 0, "is valid")
+    yield case("a byte too many", lambda: padded(pools(), FILE - len(child) + 1), 1, "16 MiB")
+    yield case("values in all", lambda: f"{pools()}x-a: {thousands(1400)}\n", 0, "is valid", between=1)
+    yield case("too many values", lambda: f"{pools()}x-a: {thousands(2900)}\n", 1, "3000000 keys", between=15)
+    yield case("every pool in every file", lambda: pools(POOLS, "count: 2"), 0, "5000 pools", between=15)
+    yield case("a pool too many", lambda: pools(POOLS), 1, "5000 pools", listing("{name: other}", 1))
+    yield case("new pools beside old ones", lambda: pools(2500), 0, "5000 pools", listing("{name: new#}", 2500))
+    for count, code, words in [(1000, 0, "4000 pools"), (1001, 1, "1000 paths")]:
+        yield case(
+            f"drops: {count}", lambda: pools(POOLS), code, words, f"drop: [{each('worker.nodePools.p#', count)}]"
+        )
+    yield case("drops of nothing", lambda: pools(POOLS), 1, "to drop", f"drop: [{each('worker.nodePools.q#', 1000)}]")
+
+
 def growth() -> Iterator[Case]:
     for count in (100, 1000):
         yield Case(f"validate {count} pools", VALIDATE, lambda n=count: pools(n, RICH), 0, f"{count} pools")
@@ -223,7 +251,12 @@ def growth() -> Iterator[Case]:
 def write(case: Case, folder: Path) -> None:
     (folder / "cluster.yaml").write_text(case.config())
     (folder / "kubeconfig").write_text(json.dumps(NO_CLUSTER))
-    (folder / case.command[0]).write_text(case.text())
+    if case.command != BASE:
+        (folder / case.command[0]).write_text(case.text())
+        return
+    for number in range(case.between + 1):
+        link = f"extends: {number + 1}.yaml\n" if number < case.between else ""
+        (folder / f"{number}.yaml").write_text(link + case.text())
 
 
 def cap(seconds: int) -> None:
@@ -282,7 +315,7 @@ def main() -> int:
     parser.add_argument("words", nargs="*", default=[""], help="run only the cases with one of these in their names")
     parser.add_argument("--seconds", type=int, default=20, help="of CPU for a case; a debug build needs about 200")
     options = parser.parse_intermixed_args()
-    cases = [*growth(), *stated_limits(), *nasty_shapes()]
+    cases = [*growth(), *stated_limits(), *nasty_shapes(), *chains()]
     cases = [case for case in cases if any(words in case.name for words in options.words)]
     if not cases:
         sys.exit("no case has those words in its name")

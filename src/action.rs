@@ -52,6 +52,7 @@ async fn work(event: Event, log: &Log, outputs: &mut Outputs) -> Result<()> {
     }
     let branch = branch.unwrap_or_default();
     let task = choice::task(inputs.command, &event, &branch)?;
+    choice::check_approval(&inputs.options, task, &event)?;
     let job = WorkflowJob { inputs, event, repository, log, merged: MergedPulls::default() };
     if let Err(error) = job.inputs.unmatched() {
         // The change may have deleted the last such file.

@@ -6,6 +6,7 @@
 
 mod boot_lines;
 mod check;
+mod checks;
 mod defaults;
 mod encoding;
 mod extends;
@@ -29,6 +30,7 @@ mod suggest;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod webhook_urls;
 mod yaml;
 
 use std::collections::HashSet;
@@ -104,6 +106,7 @@ impl Loaded {
         let mut found = self.config.as_ref().map(check).unwrap_or_default();
         found.retain(|diagnostic| !self.is_echo(diagnostic));
         self.diagnostics.append(&mut found);
+        self.diagnostics.iter_mut().for_each(webhook_urls::hide);
         let mut seen = HashSet::new();
         self.diagnostics.retain(|diagnostic| seen.insert((diagnostic.location.clone(), diagnostic.message.clone())));
         self.diagnostics.sort_by(|one, other| one.location.cmp(&other.location));

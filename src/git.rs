@@ -1,6 +1,7 @@
 //! The repository that a config file sits in: its commit, its ancestry, and the file at a revision.
 
 pub mod address;
+mod export;
 pub mod remote;
 
 use std::path::{Path, PathBuf};
@@ -155,6 +156,9 @@ impl Checkout {
                             .to_owned(),
                 }
             })?;
+        if path.as_os_str().is_empty() {
+            return Ok(None);
+        }
         let blob = match tree.get_path(path) {
             Ok(entry) if takes(entry.filemode()) => self.repository.find_blob(entry.id()),
             Err(cause) if cause.code() != ErrorCode::NotFound => Err(cause),

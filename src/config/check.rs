@@ -93,6 +93,8 @@ impl<'a, 't> Checker<'a, 't> {
         };
         let as_text = self.path.ends_with("drainRules[].selector").then(|| selector::text_for(node)).flatten();
         let hint = as_text.map_or_else(|| scalar::hint(node, shape), |text| format!("write `selector: \"{text}\"`"));
+        let line = node.text().filter(|_| self.path.ends_with("checks[].command"));
+        let hint = line.map_or(hint, super::checks::command_hint);
         self.problems.add(focus, Diagnostic::error(message).hint(hint));
         // Bad text is still text. Keeping it lets the rules see the rest of a pool whose name is wrong.
         // It is cut, since every pool may get a copy.
@@ -172,6 +174,8 @@ impl<'a, 't> Checker<'a, 't> {
         let problem = match (self.path.as_str(), key) {
             ("", "worker") | ("worker", "nodePools") => Diagnostic::error("`worker.nodePools` is missing or empty")
                 .hint("check that the file was not cut off; to have no pools at all, write `nodePools: []`"),
+            ("", "clusterName") => Diagnostic::error("the file has no `clusterName`")
+                .hint("add `clusterName`, the cluster's name as EKS knows it; for a base, name a file that extends it"),
             _ => {
                 let about = section.keys.get(key).map(scalar::about).unwrap_or_default();
                 Diagnostic::error(format!("{} has no `{key}`", self.subject())).hint(format!("add `{key}`. {about}"))

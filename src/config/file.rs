@@ -9,6 +9,7 @@ mod group;
 mod iam;
 mod instance;
 mod machine;
+mod notification;
 mod pool;
 mod promotion;
 mod replaces;
@@ -24,6 +25,7 @@ pub use self::group::*;
 pub use self::iam::*;
 pub use self::instance::*;
 pub use self::machine::*;
+pub use self::notification::*;
 pub use self::pool::*;
 pub use self::promotion::*;
 pub use self::replaces::*;
@@ -80,6 +82,10 @@ pub struct File {
     /// Groups made elsewhere: reported, rolled if asked, and never reconfigured. With this, `worker` may be left out.
     #[serde(default)]
     pub discover: Vec<Discover>,
+    /// Webhooks, such as Slack's, that are told of runs and of drift.
+    #[serde(default)]
+    #[schemars(length(max = 16))]
+    pub notifications: Vec<Notification>,
     /// The cluster, such as staging, that has to run an image before this one gets it.
     pub promotion: Option<Promotion>,
 }

@@ -55,6 +55,9 @@ pub fn schema() -> Value {
         "items": {"type": "string", "examples": ["worker.nodePools.gpu", "worker.defaults.spotPrice"]},
         "maxItems": limits::DROPS,
     });
+    // With no base to inherit from, an empty `nodePools` is a file that was cut off.
+    let lists_pools = json!({"properties": {"worker": {"properties": {"nodePools": {"type": "array"}}}}});
+    file["anyOf"] = json!([{"required": [EXTENDS]}, lists_pools]);
     file["dependentRequired"] = json!({DROP: [EXTENDS]});
     let subnet = &mut file["properties"]["subnets"]["items"];
     subnet["required"] = json!([]);

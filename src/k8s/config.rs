@@ -82,7 +82,7 @@ pub async fn load(settings: &Settings, around: &Surroundings) -> Result<(Config,
     Ok((select(for_eks(eks)?, None).await?, Some(eks.token.clone())))
 }
 
-fn kubeconfig(settings: &Settings, around: &Surroundings) -> Result<Option<Kubeconfig>> {
+pub fn kubeconfig(settings: &Settings, around: &Surroundings) -> Result<Option<Kubeconfig>> {
     if let Some(path) = &settings.kubeconfig {
         return read(path).map(Some);
     }

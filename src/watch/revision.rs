@@ -45,6 +45,10 @@ impl Revision {
         Ok(Self { id: format!("sha256:{}", hex::encode(digest.finalize())), files, fetched: None })
     }
 
+    pub fn commit(&self) -> Option<&Commit> {
+        self.fetched.as_ref().map(|(_, commit)| commit)
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         self.id == other.id && self.files == other.files
     }

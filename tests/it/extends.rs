@@ -7,7 +7,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
-use crate::support::configs::{file, full_pool, patched};
+use crate::support::configs::{file, full_pool, patched, pool};
 use crate::support::workspace::{Running, Workspace};
 
 const BASE: &str = "\
@@ -97,6 +97,21 @@ fn what_a_working_tree_refuses_a_commit_refuses_too() {
 }
 
 #[test]
+fn a_base_in_a_submodule_is_refused() {
+    let workspace = repository();
+    workspace.write("shared/.git", "gitdir: ../.git/modules/shared\n");
+    workspace.run(&["validate", "-f", PROD]).exits(1).says("shared is one of its own");
+}
+
+#[test]
+fn printing_a_command_from_another_folder_gets_a_warning() {
+    let workspace = repository();
+    let check = "      rollout: {checks: [{name: a, when: [Soak], command: [scripts/a]}]}\n";
+    workspace.write("shared/base.yaml", format!("{BASE}{check}"));
+    workspace.run(&["config", "-f", PROD]).exits(0).prints("scripts/a").says("shared/base.yaml:8");
+}
+
+#[test]
 fn outside_git_any_relative_path_will_do_and_a_pipe_has_none() {
     let workspace = Workspace::new();
     workspace.write("../base.yaml", BASE);
@@ -105,6 +120,9 @@ fn outside_git_any_relative_path_will_do_and_a_pipe_has_none() {
         workspace.write("cluster.yaml", child(base));
         workspace.run(&["validate"]).exits(0).prints("1 pool");
     }
+    let mut in_workflow = workspace.command(&["validate"]);
+    in_workflow.env("GITHUB_WORKSPACE", workspace.folder());
+    Running::start(&mut in_workflow).finish().exits(1).says("outside the repository");
     let mut cat = std::process::Command::new("cat");
     let mut cat = cat.arg(workspace.folder().join("cluster.yaml")).stdout(Stdio::piped()).spawn().unwrap();
     let mut piped = workspace.command(&["validate", "-f", "/dev/stdin"]);
@@ -166,4 +184,19 @@ fn moving_settings_into_a_base_plans_nothing_and_nor_does_the_printed_file() {
         workspace.write("cluster.yaml", printed.says("boot text is hidden").stdout);
         workspace.run(&["validate"]).exits(1).says("--show-user-data");
     }
+}
+
+#[test]
+fn each_file_asks_for_its_own_context_and_the_flag_overrides_them() {
+    let of = |team: &str| {
+        patched(file([pool(team, 1, 1)]), json!({"owner": team, "kubeContext": format!("{team}-context")}))
+    };
+    let cluster = Cluster::applied(&of("shop"));
+    cluster.workspace.write("data.yaml", of("data").to_string());
+    cluster.apply(&["-f", "data.yaml"]).exits(0);
+    cluster.workspace.write("kubeconfig", "contexts: [{name: other, context: {cluster: none}}]\n");
+    let status = ["status", "-f", "cluster.yaml", "-f", "data.yaml", "--kubeconfig", "kubeconfig"];
+    cluster.run(&status).names("no context shop-context").names("no context data-context");
+    let overridden = cluster.run(&[&status[..], &["--context", "flag"]].concat()).names("no context flag");
+    assert!(!overridden.to_string().contains("shop-context"));
 }

@@ -275,6 +275,31 @@ fn a_dry_run_follows_a_mounted_config_map_and_writes_nothing() {
 }
 
 #[test]
+fn a_change_to_a_base_alone_is_a_new_revision_in_a_repository_and_in_a_folder() {
+    let cluster = Cluster::applied(&file([pool("web", 0, 2)]));
+    let workspace = &cluster.workspace;
+    let commit_base = |max| {
+        workspace.write("draft", file([pool("web", 0, max)]).to_string());
+        fs::rename(workspace.folder().join("draft"), workspace.folder().join("base.yaml")).unwrap();
+        workspace.commit();
+    };
+    workspace.write("cluster.yaml", "extends: base.yaml\n");
+    symlink("cluster.yaml", workspace.folder().join("link.yaml")).unwrap();
+    commit_base(2);
+    let command = || cluster.command(&[&WATCH[..], &["--dry-run", "-f", "link.yaml"]].concat());
+    let replicas =
+        [Replica::following(&file_url(workspace), command(), workspace), Replica::start(&mut command(), workspace)];
+    for replica in &replicas {
+        replica.reaches("last_success_timestamp_seconds", 1);
+        assert_eq!(replica.metric(&format!("drift{WEB}")), Some(0));
+    }
+    commit_base(5);
+    for replica in &replicas {
+        replica.reaches(&format!("drift{WEB}"), 1);
+    }
+}
+
+#[test]
 fn a_group_that_is_short_shows_in_the_metrics_with_its_reason() {
     let cluster = Cluster::applied(&file([pool("web", 1, 4)]));
     cluster.aws.cap_instances(1);

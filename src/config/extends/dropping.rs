@@ -8,6 +8,9 @@ use crate::config::suggest;
 use crate::config::tree::{Entry, Kind, Node};
 use crate::diagnostic::Diagnostic;
 
+/// How many paths that name nothing are reported. The hint for each compares it with every pool.
+const MISSES: usize = 20;
+
 const FORM: &str = "write paths such as `drop: [worker.nodePools.gpu, worker.defaults.spotPrice]`";
 
 /// Each path has to name something, so that a slip does not keep what was to go.
@@ -21,8 +24,9 @@ pub fn apply(entry: &Entry, base: &mut Node, problems: &mut Problems) {
         return problems.add(path.span, problem.hint("move what few files use out of the base"));
     }
     let whole = base.clone();
+    let mut misses = 0;
     for item in paths {
-        if problems.is_full() {
+        if misses == MISSES {
             break;
         }
         let Some(path) = item.text() else {
@@ -34,6 +38,7 @@ pub fn apply(entry: &Entry, base: &mut Node, problems: &mut Problems) {
             // It went with an earlier path.
             Err(_) if without(&whole, "", path).is_ok() => {}
             Err(hint) => {
+                misses += 1;
                 let problem = Diagnostic::error(format!("the base has no {} to drop", quoted(path)));
                 problems.add(item.span, problem.hint(hint));
             }

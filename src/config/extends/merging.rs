@@ -12,19 +12,22 @@ use crate::diagnostic::Diagnostic;
 const COMPARED: usize = 200_000;
 
 pub fn files(base: &Node, own: &Node, problems: &mut Problems) -> Node {
-    let mut root = defaults::merge(base, own, Some(&shape::FILE));
-    let both = |path| base.get(path).zip(own.get(path));
     // What is wrong in the base stays for the shape check. Replaced, it would take its pools with it unnoticed.
-    if let Some((inherited, _)) = both("worker").filter(|(inherited, _)| !inherited.is_map()) {
-        root.set("worker", inherited.clone());
+    let mut own = own.clone();
+    for (path, fits) in
+        [("worker", Node::is_map as fn(&Node) -> bool), (DEFAULTS_PATH, Node::is_map), (POOLS_PATH, is_list)]
+    {
+        if base.get(path).is_some_and(|inherited| !fits(inherited)) {
+            own.take(path);
+        }
     }
+    let mut root = defaults::merge(base, &own, Some(&shape::FILE));
+    let both = |path| base.get(path).zip(own.get(path));
     if let Some((inherited, own)) = both(DEFAULTS_PATH) {
-        root.set(DEFAULTS_PATH, if inherited.is_map() { defaults::over(inherited, own) } else { inherited.clone() });
+        root.set(DEFAULTS_PATH, defaults::over(inherited, own));
     }
-    match both(POOLS_PATH) {
-        Some((inherited, _)) if !is_list(inherited) => root.set(POOLS_PATH, inherited.clone()),
-        Some((inherited, own)) if is_list(own) => root.set(POOLS_PATH, pools(inherited.items(), own, problems)),
-        Some(_) | None => {}
+    if let Some((inherited, own)) = both(POOLS_PATH).filter(|(_, own)| is_list(own)) {
+        root.set(POOLS_PATH, pools(inherited.items(), own, problems));
     }
     root
 }

@@ -89,7 +89,10 @@ fn unrendered(text: &Text, faults: &[Diagnostic]) -> Option<Diagnostic> {
         };
         let is_bare =
             !before.contains(['"', '\'']) && (before.trim_matches(['-', ' ']).is_empty() || before.ends_with(": "));
-        if let Some(fault) = template(before_comment).filter(|_| is_bare || at_fault(number)) {
+        // A check has placeholders of its own, and its rules say what is wrong with one.
+        let is_in_check =
+            || ["query", "url", "command"].iter().any(|key| before.contains(key)) && text.as_str().contains("checks");
+        if let Some(fault) = template(before_comment).filter(|_| is_bare || (at_fault(number) && !is_in_check())) {
             return Some(fault.at(text.locate(here)));
         }
     }

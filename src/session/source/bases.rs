@@ -81,7 +81,10 @@ async fn extend(tree: &impl Tree, path: &Path, bytes: &[u8], chain: &mut Chain) 
         let name = tree.name(&here);
         let bytes = tree.file(&here).await?.ok_or_else(|| {
             let hint = "the path starts at this file's folder, and the base has to be committed with the file";
-            refused(format!("the base {name} does not exist, or is not a file"), hint)
+            refused(
+                format!("the base {} does not exist, or is not a file", if name.is_empty() { &written } else { &name }),
+                hint,
+            )
         })?;
         size += bytes.len();
         // The reader refuses what is too large.

@@ -58,11 +58,37 @@ fn assert_reads_back_or_says_why(bytes: &[u8]) {
     let loaded = validate(bytes);
     assert_helpful(&loaded.diagnostics, bytes);
     if !loaded.has_errors() {
-        let file = loaded.config.unwrap().file;
+        let config = loaded.config.unwrap();
+        let file = config.file.clone();
         let again = validate(&written(&json!(file)));
         assert!(!again.has_errors(), "{:#?}", again.diagnostics);
         assert_eq!(again.config.unwrap().file, file);
+        assert_prints_as_itself(&config);
     }
+}
+
+fn assert_prints_as_itself(config: &config::Config) {
+    let printed = import::yaml::write(&config.merged(true).document).unwrap();
+    let again = validate(printed.as_bytes());
+    assert!(!again.has_errors(), "{printed}\n{:#?}", again.diagnostics);
+    let again = again.config.unwrap();
+    assert_eq!((&again.file, &again.default_rollout), (&config.file, &config.default_rollout), "{printed}");
+    assert_eq!(again.manages_pools, config.manages_pools);
+}
+
+/// `child` is given an `extends`, on a line of its own.
+fn over(base: &[u8], child: &[u8]) -> config::Loaded {
+    let bases = vec![config::Base { name: "base.yaml".into(), bytes: base.into() }];
+    let child = [b"extends: base.yaml\n", child].concat();
+    config::load_over("cluster.yaml", &child, &config::Chain { bases, ..config::Chain::default() })
+}
+
+fn child() -> impl Strategy<Value = Vec<u8>> {
+    let path = "(worker|subnets|owner)(\\.(nodePools|defaults|web|name|rollout|nodeLabels|)){0,4}";
+    (option::of(path), damaged(select(CONFIGS)), any::<bool>()).prop_map(|(path, text, has_text)| {
+        let dropped = path.map(|path| format!("drop: [{path}]\n")).unwrap_or_default();
+        [dropped.into_bytes(), if has_text { text } else { Vec::new() }].concat()
+    })
 }
 
 fn assert_valid_or_says_why(imported: &Imported) {
@@ -85,7 +111,16 @@ fn lock_entries() -> impl Strategy<Value = Vec<Entry>> {
         },
     );
     btree_map(text(), (settings, text(), "ami-[0-9a-f]{8}"), 0..3).prop_map(|entries| {
-        entries.into_iter().map(|(pool, (settings, name, id))| Entry { pool, settings, name, id }).collect()
+        entries
+            .into_iter()
+            .map(|(pool, (settings, name, id))| Entry {
+                promoted_from: settings.version.clone(),
+                pool,
+                settings,
+                name,
+                id,
+            })
+            .collect()
     })
 }
 
@@ -104,6 +139,27 @@ proptest! {
     #[test]
     fn a_config_from_the_schema_reads_back_or_says_why_not((_, changed) in config_and_change()) {
         assert_reads_back_or_says_why(&written(&changed));
+    }
+
+    #[test]
+    fn a_file_over_a_base_reads_back_or_says_in_which_file_why_not(base in file(CONFIGS), child in child()) {
+        let mut loaded = over(&base, &child);
+        for problem in &loaded.diagnostics {
+            let is_in_base = problem.location.as_ref().is_some_and(|at| at.file == "base.yaml");
+            let text = if is_in_base { base.clone() } else { [b"\n", &child[..]].concat() };
+            assert_helpful(std::slice::from_ref(problem), &text);
+        }
+        loaded.check(desired::check);
+        if !loaded.has_errors() {
+            assert_prints_as_itself(&loaded.config.unwrap());
+        }
+    }
+
+    #[test]
+    fn a_config_means_the_same_as_a_base((_, changed) in config_and_change()) {
+        let meaning = |loaded: config::Loaded| (loaded.has_errors(), loaded.config.map(|config| config.file));
+        let bytes = written(&changed);
+        prop_assert_eq!(meaning(over(&bytes, b"")), meaning(config::load("cluster.yaml", &bytes)));
     }
 
     #[test]

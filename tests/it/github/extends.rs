@@ -43,7 +43,7 @@ fn a_pull_request_that_changes_only_the_base_is_planned_annotated_and_told_of_it
     propose(&max_size(6), 0);
     assert_has(&repo.github.only_comment(), &["`5` → `6`"]);
     assert_lacks(&repo.github.only_comment(), "Drift from before");
-    propose(&patched(max_size(5), json!({"owner": "other"})), 0);
+    propose(&patched(max_size(5), json!({"owner": "other"})), 1);
     assert_has(&repo.github.comments().concat(), &["group prod-web, with 2 nodes"]);
 
     repo.cluster.workspace.check_out(repo.base);
