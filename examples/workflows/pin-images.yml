@@ -1,4 +1,5 @@
-# Opens a pull request each week that moves cluster.lock.yaml to the newest images.
+# Opens a pull request each week that moves cluster.lock.yaml to the newest images. For a cluster that takes its
+# images from another, see examples/environments.
 #
 # The secret POOLWRIGHT_PIN_TOKEN is a token that may write contents and pull requests. A pull request opened with the
 # job's own token would start no workflow, and so would get no plan.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::images::release;
 use crate::support::cluster::{Cluster, tag};
 use crate::support::configs::{GROUP, file, patched, pool};
-use crate::support::moto::{ACCOUNT, Moto};
+use crate::support::moto::{ACCOUNT, IMAGE, Moto};
 use crate::support::workspace::{Outcome, Running};
 
 const FAR: &str = "far.yaml";
@@ -74,8 +74,14 @@ fn every_family_and_build_gets_the_other_clusters_release_and_not_the_newest() {
     let ours = [with("d-renamed", json!({})), with("e-arm", json!({"instanceType": "m7g.large"}))];
     let cluster = pair(&[&shared[..], &ours].concat(), &[&shared[..], &[with("web", json!({}))]].concat());
     cluster.run(&["pin", "--check"]).exits(2);
-    let asked = cluster.aws.take_calls().into_iter().rfind(|call| call.action == "GetParameters").unwrap();
-    for name in asked.params["Names"].as_array().unwrap() {
+    for path in [
+        "eks/optimized-ami/1.32/amazon-linux-2/recommended",
+        "bottlerocket/aws-k8s-1.34/x86_64/latest",
+        "ami-windows-latest/Windows_Server-2022-English-Core-EKS_Optimized-1.34",
+        "eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended",
+        "eks/optimized-ami/1.34/amazon-linux-2023/arm64/standard/recommended",
+    ] {
+        let name = format!("/aws/service/{path}/image_id");
         cluster.aws.call("ssm", "PutParameter", json!({"Name": name, "Value": "next", "Overwrite": true}));
     }
     let newest = names(&cluster.run(&["pin", "--check", "-o", "json"]).exits(2));
@@ -120,6 +126,9 @@ fn a_pool_with_no_clear_counterpart_gets_nothing() {
     both["promotion"]["except"] = json!(["gpu"]);
     cluster.configure(&both);
     cluster.run(&["pin"]).exits(0).prints("1.34-v20250101").prints("1.33-v20251101");
+
+    cluster.configure(&file([with("web", json!({"amiId": IMAGE}))]));
+    promote(&cluster, &[]).exits(0).says("none is promoted from far");
 
     cluster.configure(&file([with("web", json!({}))]));
     let lock = cluster.workspace.read(FAR_LOCK);
@@ -246,7 +255,16 @@ fn a_release_is_promoted_once_every_node_has_run_it_for_the_time() {
         "DeleteTags",
         json!({"Tags": [{"ResourceId": GROUP, "ResourceType": "auto-scaling-group", "Key": "poolwright/paused"}]}),
     );
+    let lock = cluster.workspace.read(LOCK);
+    cluster.workspace.write(LOCK, lock.replace("v20251102", "v20251109"));
+    cluster.run(&TO_FAR).exits(1).says("that id is of amazon-eks-node-al2023-x86_64-standard-1.34-v20251102");
+    cluster.workspace.write(LOCK, lock);
     cluster.run(&TO_FAR).exits(0).prints("v20251102");
+
+    resize(0);
+    cluster.apply(&[]).exits(0);
+    assert_eq!(record(&cluster.aws, GROUP), None);
+    cluster.run(&TO_FAR).exits(0).prints("is up to date");
 }
 
 #[test]

@@ -162,6 +162,7 @@ fn each_file_has_its_own_roles_and_its_secrets_reach_only_the_steps_that_read_th
 const STAND_IN: &str = r#"
 name: stand-in
 description: Ends as it is told to
+inputs: {file: {}, approve: {}, only-grow: {}}
 outputs:
   outcome: {description: As told, value: "${{ steps.run.outputs.outcome }}"}
 runs:

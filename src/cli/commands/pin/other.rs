@@ -1,5 +1,6 @@
 //! The cluster that `pin` promotes from: its file, its credentials, and whether it has run what its lock file names.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,15 +8,19 @@ use clap::ValueHint;
 
 use crate::aws::Aws;
 use crate::cli::ui::Ui;
+use crate::config::lock::Entry;
+use crate::desired;
 use crate::image::observe;
 use crate::image::promote::Promotion;
 use crate::image::soak::Observed;
+use crate::model::facts::Image;
 use crate::model::image::Pin;
+use crate::model::live::Live;
+use crate::model::marks::Scope;
 use crate::ports::{Groups, Lookups};
 use crate::session::error::{Error, Result};
 use crate::session::source::Source;
 use crate::session::{self, lock_file};
-use crate::{desired, model};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "promotion")]
@@ -94,7 +99,7 @@ impl Other {
         let changing = Vec::from_iter(changing.filter_map(|pin| Some((promotion.wanted.get(&pin.pool)?, pin))));
         let Some(time) = self.soak.filter(|_| !changing.is_empty()) else { return Ok(()) };
         let scope = desired::scope(&self.source.config);
-        let live = self.read(&scope).await.map_err(|mut error| {
+        let (live, images) = self.read(&scope).await.map_err(|mut error| {
             for diagnostic in &mut error.diagnostics {
                 diagnostic.message = format!("could not read cluster {}: {}", scope.cluster, diagnostic.message);
                 diagnostic.hint = Some(format!(
@@ -107,12 +112,22 @@ impl Other {
         })?;
         let observed = Observed { scope: &scope, live: &live, now: jiff::Timestamp::now() };
         for (wanted, pin) in changing {
+            // The soak goes by an entry's id, and the promotion by its name.
+            for Entry { pool, name, id, .. } in &wanted.sources {
+                if let Some(image) = images.get(id).filter(|image| image.name != *name) {
+                    let message = format!(
+                        "the lock file of cluster {} gives pool {pool} {name} as {id}, but that id is of {}",
+                        scope.cluster, image.name
+                    );
+                    return Err(Error::with_hint(message, "restore that lock file from git, or pin it again"));
+                }
+            }
             pin.unsoaked = observed.unsoaked(&wanted.sources, time);
         }
         Ok(())
     }
 
-    async fn read(&self, scope: &model::marks::Scope) -> Result<model::live::Live> {
+    async fn read(&self, scope: &Scope) -> Result<(Live, BTreeMap<String, Image>)> {
         let cloud =
             session::clouds::Clouds::without_gce(&self.source.config.file, Aws::connect(&self.settings)).await?;
         let account = cloud.aws.account().await?.id;
@@ -126,7 +141,8 @@ impl Other {
         }
         let instances = live.groups.values().flat_map(|group| group.running()).map(|it| it.id.clone()).collect();
         live.machines = cloud.machines(&instances).await?;
-        Ok(live)
+        let locked = self.source.config.lock.entries().map(|(entry, _)| entry.id.clone()).collect();
+        Ok((live, cloud.aws.images(&locked).await?))
     }
 }
 
