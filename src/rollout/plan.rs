@@ -10,6 +10,7 @@ pub mod interrupted;
 pub mod jobs;
 pub mod left_checks;
 pub mod progress;
+mod waiting;
 pub mod waivers;
 
 use std::collections::BTreeSet;
@@ -100,33 +101,6 @@ impl<'a> Move<'a> {
         let is_on_its_own = approval::is_kept(self.progress) || matches!(self.approval(), Approval::Given { .. });
         let unapproved = || self.holds.for_approval(pool.name(), &self.change).filter(|_| !is_on_its_own);
         self.holds.on(pool.inputs, pool.name(), &self.change).or_else(unapproved)
-    }
-
-    fn approval(&self) -> Approval {
-        approval::of(self.progress, self.holds.has_approved_zone(self.progress.pool.name()))
-    }
-
-    /// Whether a canary that has soaked stays as it is. A failure of its change in another pool ends that.
-    fn keeps_canary(&self) -> bool {
-        approval::is_kept(self.progress) && self.hold().is_none_or(|it| it.reason != PendingReason::Blocked)
-    }
-
-    /// The write that brings the group's record of an approval up to date, if it is not.
-    fn record_approval(&self, kept: bool) -> Option<Write> {
-        let (mark, soaked) = (self.progress.mark.as_ref()?, approval::record(self.progress, kept));
-        (mark.soaked != soaked).then(|| self.progress.pool.group_write(RolloutMark { soaked, ..mark.clone() }.write()))
-    }
-
-    /// The steps for a kept canary that cannot go on in this run. An approval is recorded all the same.
-    fn keep_waiting(&self, mut held: Step, why: Pending) -> Vec<Step> {
-        let pool = self.progress.pool;
-        if let Some(Goal::Replace(replacement)) = held.work.job.as_mut().map(|job| &mut job.goal) {
-            replacement.leaves_canary = true;
-        }
-        let record = self.record_approval(true).filter(|_| pool.inputs.options.approves(pool.name())).map(|write| {
-            pool.step(Phase::Rollout, Action::Update, Kind::Nodes).detail("record the approval").writes([write])
-        });
-        record.into_iter().chain([held.pending(Some(why))]).collect()
     }
 
     pub fn new(progress: &'a RolloutProgress<'a>, holds: &'a Holds<'a>, frozen: Option<&'a Pending>) -> Self {

@@ -1,7 +1,8 @@
 //! Where a discovered group stands with `approveAfterCanary`. It bears no tag of ours, so its nodes have the record.
 
+use super::jobs;
 use crate::model::digest;
-use crate::model::live::{Group, VersionRef};
+use crate::model::live::Group;
 use crate::plan::discovered::{DiscoveredGroup, rolled_by};
 use crate::plan::inputs::Inputs;
 use crate::rollout::marks::{self, Consent};
@@ -10,11 +11,7 @@ const DIGITS: usize = 12;
 
 /// A digest of what the group launches.
 pub fn version_key(inputs: Inputs<'_>, group: &Group) -> String {
-    let launch = group.launch.as_ref().map(|launch| {
-        let number = inputs.live.templates.get(&launch.template).map(|template| template.resolve(launch.version));
-        format!("{}:{}", launch.template, number.map_or(launch.version, VersionRef::Number))
-    });
-    digest::of_value(&(launch, &group.launch_configuration), DIGITS)
+    digest::of_value(&(jobs::launched_version(inputs, group), &group.launch_configuration), DIGITS)
 }
 
 /// What the group's nodes say of the version that it launches. An approval outranks a wait.

@@ -59,12 +59,16 @@ pub fn new(inputs: Inputs<'_>, pool: &PoolName, group: &Group, policy: &RolloutP
 pub fn revision(inputs: Inputs<'_>, pool: &PoolName, group: &Group) -> String {
     let asked = match inputs.pools.iter().find(|it| it.names.pool == *pool) {
         Some(desired) => Some(desired.stamp.fingerprint.to_string()),
-        None => group.launch.as_ref().map(|launch| {
-            let number = inputs.live.templates.get(&launch.template).map(|template| template.resolve(launch.version));
-            format!("{}:{}", launch.template, number.map_or(launch.version, VersionRef::Number))
-        }),
+        None => launched_version(inputs, group),
     };
     digest::of_value(&(inputs.file_digest, asked, &group.launch_configuration), REVISION_DIGITS)
+}
+
+/// The template and the version that `group` launches, by number where that is known.
+pub fn launched_version(inputs: Inputs<'_>, group: &Group) -> Option<String> {
+    let launch = group.launch.as_ref()?;
+    let number = inputs.live.templates.get(&launch.template).map(|template| template.resolve(launch.version));
+    Some(format!("{}:{}", launch.template, number.map_or(launch.version, VersionRef::Number)))
 }
 
 fn despite_pause(inputs: Inputs<'_>) -> bool {

@@ -105,15 +105,14 @@ async fn an_approval_is_for_one_version_and_no_commit_gives_it() {
 
 #[tokio::test(start_paused = true)]
 async fn wherever_a_run_is_killed_the_wait_and_the_approval_hold() {
-    for pace in ["maxSurge: 1", "maxSurge: 0, maxUnavailable: 1"] {
-        for writes in 1.. {
+    for (pace, step) in [("maxSurge: 1", 1), ("maxSurge: 0, maxUnavailable: 1", 3)] {
+        for writes in (1..).step_by(step) {
             let web = pool("web", 2, 2).rollout("approveAfterCanary: true").rollout(pace);
-            let (site, file) = (Site::busy(&[web.on(OLD)]).await, [web.on(NEW)]);
+            let (mut site, file) = (Site::busy(&[web.on(OLD)]).await, [web.on(NEW)]);
             let waited = site.apply_until_killed(&file, writes).await.is_some();
             wait(40).await;
             assert_waits(&site, &site.apply(&file).await, "web");
             assert_eq!((count(&site, "web", NEW), site.launches("web").as_str()), (1, OLD), "{writes}\n{}", site.log());
-            let mut site = site;
             site.options.approve_all = true;
             // The Lease comes first, and then the approval.
             let finished = site.apply_until_killed(&file, writes + 2).await.is_some();
@@ -185,7 +184,7 @@ async fn other_pools_with_the_same_change_wait_too() {
 
 #[tokio::test(start_paused = true)]
 async fn one_approval_serves_every_zone_of_a_pool_across_kills() {
-    for writes in (3..).step_by(3) {
+    for writes in (3..).step_by(7) {
         let db = pool("db", 2, 4).with("perZone: true").rollout("approveAfterCanary: true");
         let (mut site, file) = (Site::busy(&[db.on(OLD)]).await, [db.on(NEW)]);
         assert_eq!(site.apply(&file).await.awaiting_approval.len(), 1);

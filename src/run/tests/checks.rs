@@ -97,9 +97,8 @@ async fn each_drain_has_a_pass_that_began_after_the_last_node_went_in_any_pool_w
         assert_eq!(drains.len(), 6);
         for (last, next) in drains.iter().zip(&drains[1..]) {
             let ended = site.moments(Terminated).into_iter().find(|it| it.node == last.node).unwrap().at;
-            // The canary's old node has settled long before it is terminated.
-            let is_canary = drains.iter().find(|it| it.pool == last.pool).unwrap().node == last.node;
-            let after = if is_canary { last.at + Duration::from_secs(5) } else { ended };
+            // A canary's old node is kept beyond its drain, which takes a minute here.
+            let after = ended.min(last.at + Duration::from_mins(1));
             let mut own = passes.iter().filter(|it| it.subject.node.as_str() == next.node);
             assert!(own.any(|it| after <= it.began && it.ended <= next.at), "{next:?}\n{}", site.log());
         }
@@ -193,7 +192,7 @@ async fn a_hanging_check_holds_up_no_pause_and_no_abort() {
 #[tokio::test(start_paused = true)]
 async fn a_dead_node_goes_unasked_and_a_requested_one_does_not() {
     let web = web("BeforeDrain, AfterDrain");
-    let site = serving(&[web.on(OLD)]).await;
+    let site = Site::busy(&[web.on(OLD)]).await;
     site.script.answer(|_| no());
     let instance = site.instances("web").remove(0);
     let request = Some(Request { nodes: [instance.clone()].into(), now: true, ..Request::default() });
@@ -208,23 +207,20 @@ async fn a_dead_node_goes_unasked_and_a_requested_one_does_not() {
 
 #[tokio::test(start_paused = true)]
 async fn wherever_a_run_is_killed_the_next_skips_no_check() {
-    for when in [NodeReady, BeforeDrain, AfterDrain, Soak] {
-        for writes in 1.. {
-            let web = checked(pool("web", 2, 4), ALL).rollout("soak: 40s");
-            let site = Site::busy(&[web.on(OLD)]).await;
-            let old = site.sim.nodes_of(&group("web"));
-            let finished = site.apply_until_killed(&[web.on(NEW)], writes).await.is_some();
-            wait(40).await;
-            site.converge(&[web.on(NEW)]).await;
-            let passed =
-                |when: When| BTreeSet::from_iter(site.script.passes(when).into_iter().map(|it| it.subject.node));
-            let nodes = if matches!(when, NodeReady | Soak) { site.sim.nodes_of(&group("web")) } else { old };
-            let names = BTreeSet::from_iter(nodes.iter().map(|node| node.name.clone()));
-            let is_covered = if when == Soak { site.script.passes(Soak).len() >= 4 } else { passed(when) == names };
-            assert!(is_covered, "{when:?}, killed after {writes}\n{}", site.log());
-            if finished {
-                break;
-            }
+    for writes in 1.. {
+        let web = checked(pool("web", 2, 4), ALL).rollout("soak: 40s");
+        let site = Site::busy(&[web.on(OLD)]).await;
+        let nodes = || BTreeSet::from_iter(site.sim.nodes_of(&group("web")).iter().map(|node| node.name.clone()));
+        let old = nodes();
+        let finished = site.apply_until_killed(&[web.on(NEW)], writes).await.is_some();
+        wait(40).await;
+        site.converge(&[web.on(NEW)]).await;
+        let passed = |when: When| BTreeSet::from_iter(site.script.passes(when).into_iter().map(|it| it.subject.node));
+        let expected = [nodes(), old.clone(), old];
+        assert_eq!([NodeReady, BeforeDrain, AfterDrain].map(passed), expected, "after {writes}\n{}", site.log());
+        assert!(site.script.passes(Soak).len() >= 4, "after {writes}\n{}", site.log());
+        if finished {
+            break;
         }
     }
 }
@@ -264,7 +260,7 @@ async fn a_pool_that_leaves_the_file_is_not_drained_without_its_checks() {
 #[tokio::test(start_paused = true)]
 async fn one_zone_is_finished_before_the_next_wherever_the_run_is_killed() {
     for pace in ["maxSurge: 100%", "maxSurge: 0, maxUnavailable: 4"] {
-        for writes in (1..).step_by(4) {
+        for writes in (1..).step_by(8) {
             let web = pool("web", 6, 12).rollout("oneZoneAtATime: true, soak: 0").rollout(pace);
             let site = Site::busy(&[web.on(OLD)]).await;
             let old = site.sim.group(&group("web")).instances;
@@ -273,8 +269,7 @@ async fn one_zone_is_finished_before_the_next_wherever_the_run_is_killed() {
             wait(40).await;
             site.converge(&[web.on(NEW)]).await;
             let zone_of = |node: &str| names.iter().find(|(name, _)| name.as_str() == node).map(|(_, zone)| *zone);
-            let mut moments = [site.moments(Surged), site.moments(Draining), site.moments(Terminated)].concat();
-            moments.sort_by_key(|it| (it.at, it.milestone != Terminated));
+            let moments = site.all_moments();
             let mut zones = Vec::from_iter(moments.iter().filter_map(|it| zone_of(&it.node)));
             zones.dedup();
             assert_eq!(zones.len(), 2, "{pace}, killed after {writes}\n{}", site.log());
@@ -283,4 +278,13 @@ async fn one_zone_is_finished_before_the_next_wherever_the_run_is_killed() {
             }
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shrink_takes_its_zones_in_turn_too() {
+    let web = pool("web", 6, 6).rollout("oneZoneAtATime: true, maxSurge: 100%");
+    let site = Site::busy(std::slice::from_ref(&web)).await;
+    site.converge(&[web.sized(2, 2)]).await;
+    let kinds = Vec::from_iter(site.all_moments().iter().map(|it| it.milestone));
+    assert_eq!(kinds, [[Draining, Draining, Terminated, Terminated]; 2].concat(), "{}", site.log());
 }

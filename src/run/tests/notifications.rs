@@ -10,6 +10,7 @@ use super::file::{NEW, NEWER, OLD, Pool, SILENT, pool};
 use super::site::{Site, wait};
 use crate::config::file::Notification;
 use crate::config::file::NotificationEvent::{self, Finished, RolledBack, Started, Stopped, WaitingForApproval};
+use crate::model::check::Answer;
 use crate::model::marks;
 use crate::model::milestone::Milestone;
 use crate::model::outcome::{Outcome, Report};
@@ -33,6 +34,7 @@ enum Mood {
 #[derive(Default)]
 struct Inbox {
     mood: Cell<Mood>,
+    hands_over: Cell<bool>,
     messages: RefCell<Vec<Message>>,
     warnings: RefCell<Vec<String>>,
 }
@@ -61,6 +63,13 @@ impl Inbox {
         let mut run = site.open_with(file, options).await.unwrap();
         run.prepare(None).await.unwrap();
         let about = About::new(&run.target.0, Path::new("my env/prod.yaml"), None, options);
+        let stop = async {
+            let reason = stop.await;
+            if self.hands_over.get() {
+                notifier.hand_over();
+            }
+            reason
+        };
         notifier.apply(&about, &mut run, site, stop).await.unwrap()
     }
 
@@ -157,13 +166,14 @@ async fn a_rollback_is_told_once_for_each_try_and_the_pools_that_it_holds_are_no
 #[tokio::test(start_paused = true)]
 async fn a_wait_for_approval_is_told_once_and_then_its_end() {
     let file = |image| web(image).map(|it| it.rollout("approveAfterCanary: true"));
-    let (site, inbox) = start(&file(OLD)).await;
+    let (mut site, inbox) = (Site::busy(&file(OLD)).await, Inbox::default());
+    site.more = HOOK;
     assert_eq!(inbox.hears(&site, &file(NEW)).await, [Started, WaitingForApproval]);
     assert_eq!(inbox.last().next_command, "poolwright roll --approve -f 'my env/prod.yaml' --pool web");
     assert_eq!(inbox.hears(&site, &file(NEW)).await, NOTHING);
     let approve = Options { request: Some(Request::default()), approve_all: true, ..Options::default() };
     inbox.run(&site, &file(NEW), &approve, pending()).await;
-    assert_eq!(inbox.events(), [Finished]);
+    assert_eq!(inbox.events(), [Finished], "{}", site.log());
 
     assert_eq!(inbox.hears(&site, &file(NEWER)).await, [Started, WaitingForApproval]);
     site.brake(&file(NEWER), Brake::Abort, None).await.unwrap();
@@ -249,4 +259,31 @@ async fn a_file_with_no_template_remembers_on_the_lease() {
     site.sim.remove_budget("keep");
     assert_eq!(inbox.hears(&site, &[]).await, [Finished]);
     assert_eq!(site.sim.lease("poolwright").await.unwrap().notified, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closed_check_is_told_once_whatever_it_says_and_another_check_is_news() {
+    let checks = "checks: [{name: a, when: [BeforeDrain], command: [ask], timeout: 1m}]";
+    let file = |image, name| web(image).map(|it| it.rollout(&checks.replace("a,", name)));
+    let (site, inbox) = start(&file(OLD, "lag,")).await;
+    for (said, heard) in [("3 partitions are behind", &[Started, Stopped][..]), ("budget a/b is gone", &[])] {
+        site.script.answer(move |_| Answer::Failed(said.to_owned()));
+        assert_eq!(inbox.hears(&site, &file(NEW, "lag,")).await, heard);
+    }
+    assert_eq!(inbox.hears(&site, &file(NEW, "quorum,")).await, [Started, Stopped]);
+    site.script.pass();
+    assert_eq!(inbox.hears(&site, &file(NEW, "quorum,")).await, [Finished]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_gives_way_to_another_has_not_stopped() {
+    let (site, inbox) = start(&web(OLD)).await;
+    inbox.hands_over.set(true);
+    let successor = async {
+        site.until(Milestone::Draining).await;
+        "revision 2 takes over".to_owned()
+    };
+    assert_eq!(inbox.run(&site, &web(NEW), &site.options, successor).await.outcome, Outcome::Stopped);
+    assert_eq!(inbox.events(), [Started]);
+    assert_eq!(inbox.hears(&site, &web(NEW)).await, [Finished]);
 }

@@ -318,6 +318,11 @@ impl Site {
         self.record.lock().unwrap().moments.iter().filter(|it| it.milestone == milestone).cloned().collect()
     }
 
+    /// In the order in which they came.
+    pub fn all_moments(&self) -> Vec<Moment> {
+        self.record.lock().unwrap().moments.clone()
+    }
+
     pub fn note(&self, line: &str) {
         let line = format!("{} {line}", self.now().strftime("%T"));
         self.record.lock().unwrap().lines.push(line);

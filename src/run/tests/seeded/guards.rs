@@ -31,6 +31,12 @@ pub struct Guards {
     /// The groups whose canary has waited in a run that could approve it.
     approved: BTreeSet<GroupName>,
     began: Timestamp,
+    /// Each sound node's group and zone, if the zones take turns.
+    places: BTreeMap<NodeName, (GroupName, String)>,
+    /// The sound nodes that this run has cordoned, and neither terminated nor uncordoned.
+    open: BTreeSet<NodeName>,
+    /// The groups whose version this run has proven. Before that, emptied nodes are kept in any zone.
+    proven: BTreeSet<GroupName>,
 }
 
 impl Guards {
@@ -40,14 +46,21 @@ impl Guards {
         moments.retain(|_| rng.bool());
         let check = |when: &When| format!("{{name: {when:?}, when: [{when:?}], command: [ask], timeout: 2m}}");
         let (checks, needs_approval) = (Vec::from_iter(moments.iter().map(check)).join(", "), rng.bool());
-        let keys = format!("checks: [{checks}], approveAfterCanary: {needs_approval}, oneZoneAtATime: {}", rng.bool());
+        let by_zone = rng.bool();
+        let keys = format!("checks: [{checks}], approveAfterCanary: {needs_approval}, oneZoneAtATime: {by_zone}");
         site.note(&keys);
         site.more = format!("  defaults: {{rollout: {{{keys}}}}}\n").leak();
         let pools = NAMES.into_iter().filter(|name| site.sim.has_group(&group(name)));
-        let instances = pools.flat_map(|name| site.instances(name));
-        let sound = instances.map(|id| (site.sim.node_on(&id).unwrap().name.clone(), id)).collect();
-        let (drained, approved) = Default::default();
-        Self { rng, moments, needs_approval, sound, drained, approved, began: site.now() }
+        let (mut sound, mut places) = (BTreeMap::new(), BTreeMap::new());
+        for name in pools.map(group) {
+            for instance in site.sim.group(&name).running() {
+                let node = site.sim.node_on(&instance.id).unwrap().name.clone();
+                places.extend(by_zone.then(|| (node.clone(), (name.clone(), instance.zone.clone()))));
+                sound.insert(node, instance.id.clone());
+            }
+        }
+        let (drained, approved, open, proven) = Default::default();
+        Self { rng, moments, needs_approval, sound, drained, approved, began: site.now(), places, open, proven }
     }
 
     /// Decides how the checks answer in the next run, and whether it approves. With `open`, all goes well.
@@ -63,13 +76,39 @@ impl Guards {
         });
         self.approved.extend(waiting(site).into_iter().filter(|_| site.options.approve_all));
         self.began = site.now();
+        (self.open, self.proven) = Default::default();
     }
 
     pub fn upset(&mut self, instances: &[InstanceId]) {
         self.sound.retain(|_, id| !instances.contains(id));
     }
 
+    fn check_zones(&mut self, site: &Site, at: Timestamp, call: &Call) {
+        match call {
+            Call::PatchNode(node, patch) if patch.unschedulable == Some(false) => _ = self.open.remove(node),
+            Call::PatchNode(node, patch) if patch.unschedulable == Some(true) && self.sound.contains_key(node) => {
+                let Some((name, zone)) = self.places.get(node) else { return };
+                let mut others = self.open.iter().filter_map(|other| self.places.get(other));
+                let is_alone = !others.any(|(its, other)| its == name && other != zone);
+                assert!(
+                    is_alone || !self.proven.contains(name) || gives_way(site, at),
+                    "two zones drained at once\n{node}"
+                );
+                self.open.insert(node.clone());
+            }
+            Call::Cloud(Write::Group(_, GroupWrite::Terminate { instance, .. })) => {
+                self.open.retain(|node| self.sound.get(node) != Some(instance));
+            }
+            Call::Cloud(Write::Group(name, GroupWrite::PutTags(tags))) => {
+                let is_proven = tags.get(ROLLOUT).is_some_and(|tag| tag.value.contains("proven="));
+                self.proven.extend(is_proven.then(|| name.clone()));
+            }
+            _ => {}
+        }
+    }
+
     pub fn check(&mut self, site: &Site, at: Timestamp, call: &Call) {
+        self.check_zones(site, at, call);
         let began = self.began;
         let answers =
             |when: When| site.script.asked(when).into_iter().filter(move |it| began <= it.began && it.ended <= at);
