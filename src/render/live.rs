@@ -119,7 +119,12 @@ pub fn screen(rows: &[Row], height: usize) -> Vec<String> {
         match rank {
             Rank::Cluster => format!("{subject}: {text}"),
             Rank::BusyPool | Rank::SettledPool => format!("  {subject}: {text}{bar}"),
-            Rank::Node => format!("    {}: {text}", subject.rsplit(' ').next().unwrap_or_default()),
+            // Its pool is on the line above, and its domain would fill a narrow screen.
+            Rank::Node => {
+                let name = subject.rsplit(' ').next().unwrap_or_default();
+                let host = name.split_once('.').filter(|_| name.ends_with(".internal")).map_or(name, |(host, _)| host);
+                format!("    {host}: {text}")
+            }
         }
     };
     let more =
@@ -152,7 +157,7 @@ mod tests {
             row(Rank::SettledPool, "idle", "settled"),
             row(Rank::SettledPool, "spare", "settled"),
             Row { progress: Some((1, 4)), ..row(Rank::BusyPool, "web", "rolling") },
-            row(Rank::Node, "web node-1", "draining"),
+            row(Rank::Node, "web node-1.ec2.internal", "draining"),
         ];
         let busy = ["prod: x is at work", "  web: rolling  [#####---------------]", "    node-1: draining"];
         assert_eq!(screen(&rows, 4), [&busy[..], &["  and 2 more lines"]].concat());

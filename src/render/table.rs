@@ -1,7 +1,10 @@
 //! Rows of cells, for a terminal or for Markdown. Cells are escaped here.
 
+use anstyle::Style;
+
 use super::escape;
-use super::text::DIM;
+
+const HEADING: Style = Style::new().dimmed();
 
 pub struct Table {
     pub heading: Vec<&'static str>,
@@ -30,7 +33,7 @@ impl Table {
             cells.collect::<String>().trim_end().to_owned()
         };
         let body: String = rows.iter().map(|row| line(row) + "\n").collect();
-        if body.is_empty() { body } else { format!("{DIM}{}{DIM:#}\n{body}", line(&heading)) }
+        if body.is_empty() { body } else { format!("{HEADING}{}{HEADING:#}\n{body}", line(&heading)) }
     }
 
     pub fn markdown(&self) -> String {

@@ -105,4 +105,17 @@ fn a_terminal_follows_a_rollout_that_runs_only_the_checks_of_its_saved_plan() {
         assert!(height < 6 && pair[1].starts_with(&format!("\r\x1b[{height}A")), "{pair:?}");
     }
     assert!(drawn.lines().all(|line| console::measure_text_width(line.replace('\r', "").as_str()) < 60), "{drawn}");
+
+    site.cluster.configure(&file([web(2, 2, json!({"approveAfterCanary": true}))]));
+    site.run(&APPLY).exits(0);
+    let waiting = site.status();
+    assert!(
+        waiting["phase"] == "awaitingApproval" && waiting.to_string().contains(r#""waitsFor":"approval""#),
+        "{waiting}"
+    );
+    site.run(&["roll", "--abort", "--yes"]);
+    site.run(&[&WATCH[..], &["--timeout", "30s"]].concat())
+        .exits(3)
+        .prints("web: stopped")
+        .says("A rollout has stopped");
 }

@@ -60,9 +60,11 @@ fn capacity_is_a_range_that_is_the_same_with_and_without_credentials() {
 
 #[test]
 fn only_the_warnings_that_a_pull_request_causes_stay_in_view() {
-    let aging = |name| patched(pool(name, 1, 2), json!({"autoScalingGroup": {"maxInstanceLifetime": 86400}}));
+    let group = json!({"maxInstanceLifetime": 86400, "suspendedProcesses": ["Terminate"]});
+    let aging = |name| patched(pool(name, 1, 2), json!({"autoScalingGroup": group}));
     let repo = Repo::applied(&file([aging("web")]));
-    let head = repo.commit(&file([patched(pool("api", 0, 1), json!({"capacityRebalance": true})), aging("web")]));
+    let risky = json!({"capacityRebalance": true, "autoScalingGroup": {"suspendedProcesses": ["Terminate"]}});
+    let head = repo.commit(&file([patched(pool("api", 0, 1), risky), aging("web")]));
     for (from, env) in [("acme/infra", &[][..]), ("stranger/infra", &NO_CREDENTIALS)] {
         let step = repo.run("pull_request", &pull(repo.base, head, from), env, 0);
         let comment = repo.github.only_comment();
@@ -71,8 +73,9 @@ fn only_the_warnings_that_a_pull_request_causes_stay_in_view() {
         assert_lacks(open, "maxInstanceLifetime lets");
         assert_has(folded, &["maxInstanceLifetime lets"]);
         let annotations: String = step.log.stdout.lines().filter(|line| line.starts_with("::warning")).collect();
-        assert_has(&annotations, &["capacityRebalance"]);
-        assert_lacks(&annotations, "maxInstanceLifetime");
+        assert_has(&annotations, &["pool api: with Terminate suspended"]);
+        assert_lacks(&annotations, "pool web");
+        step.log.prints("pool web: with Terminate suspended");
     }
     repo.run("pull_request", &repo.propose(&file([aging("api"), aging("web")])), &[], 0);
     assert_has(&repo.github.only_comment(), &["> - Note: pool api: autoScalingGroup.maxInstanceLifetime"]);

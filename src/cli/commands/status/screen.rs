@@ -1,9 +1,10 @@
 //! Standard output for `status --watch`: a picture that is redrawn, or lines that are added.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe::Sender;
 
 use crate::cli::args::Output;
 use crate::model::status::ClusterStatus;
@@ -93,7 +94,8 @@ fn redraw(drawn: &mut Vec<String>, size: &mut (u16, u16), rows: &[Row]) -> Strin
 
 /// Ends when standard output is a pipe whose reader has gone, though there may be nothing to write for hours.
 pub async fn reader_gone() {
-    if let Ok(stdout) = AsyncFd::with_interest(io::stdout(), Interest::WRITABLE | Interest::ERROR)
+    // The checked constructor would make writes non-blocking, for every process that shares the pipe.
+    if let Ok(stdout) = io::stdout().as_fd().try_clone_to_owned().and_then(Sender::from_owned_fd_unchecked)
         && stdout.ready(Interest::ERROR).await.is_ok()
     {
         return;
