@@ -22,7 +22,7 @@ use async_trait::async_trait;
 use tokio::time::timeout;
 
 use crate::diagnostic::Diagnostic;
-use crate::model::check::placeholders::{NAMES, Values};
+use crate::model::check::placeholders::{NAMES, SAMPLE, Values};
 use crate::model::check::{Answer, Check, Probe, Subject};
 use crate::model::ids::PoolName;
 use crate::model::words;
@@ -102,7 +102,7 @@ impl<'a> Asker<'a> {
 
     /// Runs no command and calls no HTTP check, since either may act. A query and an alarm are only read.
     async fn try_out(&self, check: &Check, pool: &PoolName) -> Result<(), Obstacle> {
-        let values = crate::model::check::placeholders::SAMPLE;
+        let values = SAMPLE;
         match &check.probe {
             Probe::Command(words) => program::find(&self.setting, check, words, pool).map(drop),
             Probe::Http { endpoint, .. } => http::Call::to(self, endpoint, values).map(drop),

@@ -76,7 +76,7 @@ impl Secrets {
     pub fn end_of(&self, text: &str) -> String {
         let text = self.hidden(text);
         let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
-        let line = one_line(&inert(&lines[lines.len().saturating_sub(SHOWN_LINES)..].join(" / ")), usize::MAX);
+        let line = inert(&lines[lines.len().saturating_sub(SHOWN_LINES)..].join(" / "));
         match line.char_indices().nth_back(SHOWN) {
             Some((start, _)) => format!("…{}", &line[start..]),
             None => line,
@@ -98,8 +98,9 @@ impl Secrets {
     }
 }
 
-/// Without what a CI runner would take as a command, or what reorders a line.
+/// On one line, and without what a CI runner would take as a command, or what reorders a line.
 fn inert(text: &str) -> String {
     let reorders = |it: char| matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(reorders, "").replace("##[", "## [").replace("::", ": :")
+    let line = format!(" {}", one_line(&text.replace(reorders, ""), usize::MAX));
+    line.replace("##[", "## [").replace(" ::", " : :").trim_start().to_owned()
 }

@@ -65,3 +65,43 @@ fn folder_of(file: &Path) -> Result<PathBuf, String> {
     let found = lasting(file).canonicalize().map_err(|cause| format!("could not find {}: {cause}", file.display()))?;
     Ok(lasting(found.parent().unwrap_or(&found)))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+    use crate::session::source::Files;
+
+    #[test]
+    fn a_command_runs_beside_the_file_that_it_is_written_in() {
+        let folder = TempDir::new().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        git2::Repository::init(&top).unwrap();
+        let rollout = "rollout: {checks: [{name: a, when: [BeforeDrain], command: [./a]}]}";
+        let own = format!(
+            "extends: ../base.yaml\nclusterName: prod\nregion: us-west-2\nsubnets: [{{name: a, id: subnet-1}}]\n\
+             worker: {{nodePools: [{{name: inherits}}, {{name: own, {rollout}}}]}}"
+        );
+        let path = top.join("prod/cluster.yaml");
+        fs::create_dir(top.join("prod")).unwrap();
+        fs::write(top.join("base.yaml"), format!("worker: {{defaults: {{{rollout}}}}}")).unwrap();
+        fs::write(&path, own).unwrap();
+        let config = Files::read(&path).ok().unwrap().load(path.to_str().unwrap()).config.unwrap();
+        let check = config.checks().next().unwrap().1.to_model().unwrap();
+        for (pool, expected) in [("inherits", &top), ("own@us-west-2a", &top.join("prod")), ("deleted", &top)] {
+            assert_eq!(&folder_of(&written_in(&config, &check, &pool.into())).unwrap(), expected, "{pool}");
+        }
+    }
+
+    #[test]
+    fn the_folder_of_a_config_map_lasts_through_an_update() {
+        let folder = TempDir::new().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        fs::create_dir(top.join("..2026_02")).unwrap();
+        fs::write(top.join("..2026_02/cluster.yaml"), "").unwrap();
+        symlink("..2026_02/cluster.yaml", top.join("cluster.yaml")).unwrap();
+        assert_eq!(folder_of(&top.join("..2026_01/cluster.yaml")).unwrap(), top);
+    }
+}

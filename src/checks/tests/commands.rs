@@ -18,7 +18,7 @@ async fn only_exit_code_0_passes_and_the_last_words_say_why_not() {
         ("kill -9 $$", "Unknown: ended by signal 9"),
         ("seq 300000; exit 1", "Failed: exit code 1: 299998 / 299999 / 300000"),
         (r"printf '\033[31mred\033]0;x\007\r\377'; exit 1", "Failed: exit code 1: red"),
-        ("echo '::error::a ##[group]b'; exit 1", "Failed: exit code 1: : :error: :a ## [group]b"),
+        ("echo '::error::a ##[group]b'; exit 1", "Failed: exit code 1: : :error::a ## [group]b"),
     ] {
         assert_starts(&Bench::new().ask(script(line)).await, answer);
     }

@@ -9,6 +9,7 @@ use super::{Report, Section, repeats};
 use crate::config::Config;
 use crate::config::checks::command_hint;
 use crate::config::file::{Check, PrometheusCheck, Rollout};
+use crate::config::problems::quoted;
 use crate::model::check::placeholders::{self, NAMES, SAMPLE};
 
 const KINDS: &[&str] = &["command", "http", "prometheus", "cloudWatchAlarm"];
@@ -97,7 +98,7 @@ fn check_command(words: &[String], path: &str, section: &mut Section) {
             || (!has_script && ["$POOLWRIGHT_", "${POOLWRIGHT_", "$(POOLWRIGHT_"].iter().any(|it| word.contains(it)))
     };
     if let Some(word) = arguments.iter().find(is_for_shell) {
-        let message = format!("the program gets {} as it is written", crate::config::problems::quoted(word));
+        let message = format!("the program gets {} as it is written", quoted(word));
         section.warning(path, message, "there is no shell; a script can use pipes and read $POOLWRIGHT_NODE");
     }
 }

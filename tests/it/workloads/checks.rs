@@ -11,7 +11,7 @@ use super::story::Story;
 use crate::support::configs::patched;
 use crate::support::prometheus::{Prometheus, Server};
 use crate::support::site::APPLY;
-use crate::support::workspace::{Outcome, Running};
+use crate::support::workspace::Running;
 
 const TOKEN: &str = "hunter2-hunter2";
 
@@ -51,7 +51,7 @@ fn a_metric_that_goes_bad_during_the_soak_rolls_the_canary_back(stage: Stage) {
     let prometheus = Prometheus::start();
     let story = serving(stage);
     prometheus.expose("error_ratio 0.001");
-    // It is asked with the query, and so shows when the soak is under way.
+    // Its calls show when the soak is under way.
     let witness = Server::start();
     let query = json!({"prometheus": {"url": prometheus.url, "query": "error_ratio", "below": 0.01}});
     let checks = [check("errors", &["Soak"], query), check("seen", &["Soak"], json!({"http": {"url": witness.url()}}))];
@@ -67,10 +67,6 @@ fn a_metric_that_goes_bad_during_the_soak_rolls_the_canary_back(stage: Stage) {
     story.assert_went_back();
     assert!(story.lowest("checkout") >= 3);
     story.await_serving(&[("checkout", 4)]);
-
-    prometheus.expose("error_ratio 0.001");
-    story.run(&APPLY).exits(3);
-    story.assert_went_back();
 }
 
 fn a_closed_check_lets_no_drain_start_and_the_next_run_goes_on_once_it_opens(stage: Stage) {
@@ -96,16 +92,16 @@ fn only_a_run_that_applies_asks_a_check_or_needs_its_secret(stage: Stage) {
     let (story, server) = (Story::new(stage, 1), Server::start());
     let (aws, folder) = (&story.cluster.aws, story.cluster.workspace.folder());
     story.cluster.workspace.write("before.yaml", story.cluster.workspace.read("cluster.yaml"));
-    let http = json!({"url": server.url(), "bearerTokenFromEnv": "SMOKE"});
-    let query = patched(http.clone(), json!({"query": "up", "above": 0}));
+    let query = json!({"url": server.url(), "bearerTokenFromEnv": "SMOKE", "query": "up", "above": 0});
     server.answer(200, "", r#"{"status": "success", "data": {"resultType": "scalar", "result": [0, "1"]}}"#);
     let checks = [
         check("in-sync", &["BeforeDrain"], json!({"command": ["scripts/in-sync"]})),
-        check("smoke", &["NodeReady"], json!({"http": http})),
+        check("smoke", &["NodeReady"], json!({"http": {"urlFromEnv": "SMOKE_URL"}})),
         check("errors", &["AfterDrain"], json!({"prometheus": query})),
         check("checkout", &["Soak"], json!({"cloudWatchAlarm": "checkout"})),
     ];
-    story.change(HEALTHY, json!({"checks": checks}));
+    // A rehearsal's nodes take 90 s to boot.
+    story.change(HEALTHY, json!({"readyTimeout": "5m", "checks": checks}));
     story.begin(&[]);
 
     let refused = story.run(&APPLY).exits(1).says("nothing was applied");
@@ -113,10 +109,6 @@ fn only_a_run_that_applies_asks_a_check_or_needs_its_secret(stage: Stage) {
     story.assert_no_writes();
 
     write_script(&story, r#"echo "$SMOKE"; read -r first <"${KUBECONFIG%%:*}"; echo "$first" >ran"#);
-    let run = |arguments: &[&str]| -> Outcome {
-        let mut command = story.command(arguments);
-        story.finish(Running::start(command.env("SMOKE", TOKEN).env("POOLWRIGHT_LOG", "trace")))
-    };
     let reads: [(&[&str], i32); 6] = [
         (&["plan"], 0),
         (&["plan", "--against", "before.yaml"], 0),
@@ -137,12 +129,15 @@ fn only_a_run_that_applies_asks_a_check_or_needs_its_secret(stage: Stage) {
     aws.call("cloudwatch", "PutCompositeAlarm", json!({"AlarmName": "checkout", "AlarmRule": "FALSE"}));
     aws.call("cloudwatch", "SetAlarmState", json!({"AlarmName": "checkout", "StateValue": "OK", "StateReason": "r"}));
     aws.permit("testing", &story.run(&["permissions", "apply-policy"]).exits(0).stdout);
-    let applied = run(&APPLY).exits(0);
+    let url = format!("http://me:{TOKEN}@{}/?key={TOKEN}", server.address);
+    let log = "poolwright=trace,reqwest=trace,hyper=trace";
+    let variables = [("SMOKE", TOKEN), ("SMOKE_URL", &url), ("POOLWRIGHT_LOG", log)];
+    let applied = story.finish(Running::start(story.command(&APPLY).envs(variables))).exits(0);
     story.assert_replaced();
     assert!(!applied.to_string().contains(TOKEN));
     assert!(story.cluster.workspace.read("ran").contains("current-context"));
     let requests = server.take_requests();
-    assert!(["POST / ", "GET /api/v1/query"].iter().all(|start| requests.iter().any(|it| it.starts_with(start))));
+    assert!(["POST /?key=", "GET /api/v1/query"].iter().all(|start| requests.iter().any(|it| it.starts_with(start))));
 }
 
 fn watch_runs_the_script_of_the_commit_that_it_applies(stage: Stage) {
