@@ -5,6 +5,7 @@ use serde_json::json;
 use super::manifests::deployment;
 use super::stage::{HEALTHY, OLD, Stage, together};
 use super::story::Story;
+use crate::support::configs::{file, patched};
 use crate::support::site::APPLY;
 
 const APPROVE: [&str; 3] = ["roll", "--approve", "--yes"];
@@ -47,6 +48,15 @@ fn an_approval_finishes_the_rollout(stage: Stage) {
 
 fn an_abort_in_its_place_boots_nothing(stage: Stage) {
     let story = waiting(stage);
+    let later = patched(file([]), json!({"owner": "later"}));
+    story.cluster.workspace.write("later.yaml", later.to_string());
+    story.cluster.aws.take_calls();
+    story
+        .run(&["apply", "--yes", "-f", "cluster.yaml", "-f", "later.yaml"])
+        .exits(0)
+        .says("later.yaml was not applied");
+    story.cluster.assert_no_writes();
+
     story.run(&["roll", "--abort", "--yes"]).exits(0);
     story.run(&APPROVE).exits(1).names("no pool waits for approval");
     assert!(story.lowest("checkout") >= 3);
