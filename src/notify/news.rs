@@ -227,8 +227,8 @@ struct Trouble<'a> {
 impl<'a> Trouble<'a> {
     fn of(change: &Change, status: &'a Status) -> Option<Self> {
         let (message, hint, error_type) = match status {
-            Status::Blocked { message, error_type } => (message, None, *error_type),
-            Status::Failed { message, hint, error_type } => (message, hint.as_deref(), *error_type),
+            Status::Blocked { message, error_type, .. } => (message, None, *error_type),
+            Status::Failed { message, hint, error_type, .. } => (message, hint.as_deref(), *error_type),
             Status::Done | Status::Deferred { .. } | Status::Skipped { .. } => return None,
         };
         Some(Self { message, hint, error_type, is_planned: change.pending.is_some() })
