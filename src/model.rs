@@ -10,6 +10,7 @@ pub mod error_type;
 pub mod facts;
 pub mod fingerprint;
 pub mod history;
+pub mod holdup;
 pub mod iam;
 pub mod ids;
 pub mod ignore;
