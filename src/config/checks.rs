@@ -16,11 +16,11 @@ impl Config {
     }
 }
 
-/// For a `command` that is written as a line for a shell.
+/// For a `command` that is written as a line for a shell. It quotes none of the line, which may hold a secret.
 pub fn command_hint(line: &str) -> String {
-    let needs_shell = line.contains(['|', '&', ';', '<', '>', '$', '`', '\n']);
-    match shlex::split(line).filter(|words| !needs_shell && !words.is_empty()) {
-        Some(words) => format!("there is no shell, so list the arguments: `command: {words:?}`"),
-        None => "there is no shell: put the line in a script, or write `command: [sh, -c, \"the line\"]`".to_owned(),
-    }
+    let way = match line.contains(['|', '&', ';', '<', '>', '$', '`', '\n']) {
+        true => "put the line in a script, or write `command: [sh, -c, 'THE LINE']`",
+        false => "list the program and each argument, as in `command: [kubectl, get, pods]`",
+    };
+    format!("there is no shell: {way}")
 }

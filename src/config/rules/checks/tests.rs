@@ -16,9 +16,9 @@ fn a_check_that_could_never_pass_is_refused() {
         command: [a], timeout: 10 => not valid for
         command: [] => names no program
         command: [""] => names no program
-        command: kubectl get 'my pod' => `command: ["kubectl", "get", "my pod"]`
+        command: kubectl get 'my pod' => list the program and each argument
         command: "a | b" => [sh, -c,
-        command: [kubectl get pods] => `command: ["kubectl", "get", "pods"]`
+        command: [kubectl get pods] => list the program and each argument
         command: [./check --all] => one string
         command: [a, "b\0"] => NUL
         command: [a, "|", b] => no shell
