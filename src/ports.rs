@@ -10,7 +10,7 @@ mod identity;
 mod lookups;
 mod progress;
 
-pub use self::checks::{Alarms, Checks, KubeAccess, Unasked};
+pub use self::checks::{Alarms, AwsIdentity, AwsKeys, Checks, KubeAccess, Unasked};
 pub use self::clock::Clock;
 pub use self::cloud::{Cloud, CloudRead, CloudWrite};
 pub use self::cluster::{Cluster, ClusterRead, ClusterWrite, Tokens};
