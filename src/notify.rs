@@ -6,7 +6,6 @@
 //! ```
 
 mod about;
-mod cause;
 mod ledger;
 mod message;
 mod news;
@@ -41,6 +40,7 @@ use self::store::Shared;
 pub use self::webhook::{Courier, written_url};
 use self::witness::Witness;
 use crate::diagnostic::Diagnostic;
+use crate::model::error_type::ErrorType;
 use crate::model::outcome::Report;
 use crate::model::plan::{Change, Origin, Plan};
 use crate::plan::Options;
@@ -162,9 +162,10 @@ impl<'a> Notifier<'a> {
         }
         let shared = Shared { scope: &about.scope, cloud, cluster };
         round.recall(shared).await;
+        round.ledger.borrow_mut().forget_other_revisions(&news::kind_of_run(about));
         let letters = outbox::new_to(&about.hooks, &round.ledger.borrow(), &items);
         round.send(&letters, Timestamp::now()).await;
-        round.record(shared).await;
+        round.record(if is_recorded(about, &error.diagnostics) { shared } else { shared.out_of_reach() }).await;
     }
 
     /// As [`execute::one`].
@@ -201,7 +202,8 @@ impl<'a> Notifier<'a> {
         let starting = pools.starting(&run.program.plan, &about.options);
         let edits = if self.tells_edits { pools.drift(&run.program.plan, is_edit) } else { Vec::new() };
         let (round, witness) = (Round::new(self, about, stop.clone()), Witness::new(progress));
-        let ended = tokio::sync::Notify::new();
+        let end = tokio::sync::Notify::new();
+        let ended = end.notified().shared();
 
         let announce = async {
             if self.tells_edits {
@@ -209,21 +211,24 @@ impl<'a> Notifier<'a> {
             }
             tokio::select! {
                 () = witness.first_change() => {}
-                () = ended.notified() => {}
+                () = ended.clone() => {}
             }
             if witness.has_begun() {
                 round.recall(shared).await;
                 forget_for(&mut round.ledger.borrow_mut(), &starting, &about.options);
                 let letters = outbox::new_to(&about.hooks, &round.ledger.borrow(), &starting);
                 round.send(&letters, clock.now()).await;
+                // So that a run which is killed is not announced again. The Lease is left alone while it is held.
+                tokio::select! {
+                    biased;
+                    () = ended.clone() => {}
+                    () = sleep(RECORD_START_AFTER) => drop(round.share(Shared { cluster: None, ..shared }).await),
+                }
             }
         };
         let mut announce = pin!(maybe_done(announce));
         let beside = async {
             announce.as_mut().await;
-            // So that a run which is killed is not announced again. The Lease is left alone while it is held.
-            sleep(RECORD_START_AFTER).await;
-            let _ = round.share(Shared { cluster: None, ..shared }).await;
             pending().await
         };
         let holder = execute::holder();
@@ -232,24 +237,26 @@ impl<'a> Notifier<'a> {
             ran = Box::pin(run.apply(&holder, &witness, stop.clone())) => ran,
             never = beside => never,
         };
-        let stopped = stop.peek().cloned();
-        ended.notify_one();
+        end.notify_one();
         round.within(CATCH_UP, announce).await;
 
         let pools = Pools::of(run);
-        let mut course =
-            Course { stopped: stopped.as_deref(), handed_over: self.handed_over.get(), advanced: witness.advanced() };
+        let course = Course { handed_over: self.handed_over.get(), advanced: witness.advanced() };
+        let mut recorded_in = shared;
         let standings = match &ran {
             Ok(report) => pools.standings(report, &about.options, &course),
             // The run that holds the Lease tells the rest. This one may have grown a group.
             Err(NotRun::LeaseHeld(_)) if witness.has_begun() => {
-                course = Course { stopped: Some(execute::LEASE_HELD), handed_over: true, ..course };
+                let course = Course { handed_over: true, ..course };
                 pools.standings(&run.not_started(execute::LEASE_HELD), &about.options, &course)
             }
             Err(NotRun::LeaseHeld(_) | NotRun::Overtaken) => return ran,
             Err(NotRun::Failed(error)) => {
-                let item = news::refusal(about, &error.clone().diagnostics());
-                vec![Standing::Held { item, relapsed: false }]
+                let diagnostics = error.clone().diagnostics();
+                if !witness.has_begun() && !is_recorded(about, &diagnostics) {
+                    recorded_in = shared.out_of_reach();
+                }
+                vec![Standing::Held { item: news::refusal(about, &diagnostics), relapsed: false }]
             }
         };
         round.recall(shared).await;
@@ -266,7 +273,7 @@ impl<'a> Notifier<'a> {
             letters
         };
         round.send(&letters, clock.now()).await;
-        round.record(shared).await;
+        round.record(recorded_in).await;
         if let Some(report) = ran.as_ref().ok().filter(|_| self.tells_edits) {
             self.forget_repairs(about, &pools, report);
         }
@@ -311,6 +318,15 @@ impl<'a> Notifier<'a> {
             (self.warn)(Diagnostic::warning(format!("a later run may repeat a notification: {why}")));
         }
     }
+}
+
+/// Whether a refusal is recorded for other machines. Input that is refused causes no write, unless a schedule is going
+/// to bring it again.
+fn is_recorded(about: &About, refusal: &[Diagnostic]) -> bool {
+    let is_failed_call = |it: &Diagnostic| {
+        matches!(it.error_type, Some(ErrorType::Denied | ErrorType::Throttled | ErrorType::Unavailable))
+    };
+    about.options.unattended || refusal.iter().any(is_failed_call)
 }
 
 /// To a run that applies, a commit that is not applied yet is its work, and no drift.

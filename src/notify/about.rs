@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::config::Config;
 use crate::config::file::Notification;
 use crate::desired;
+use crate::model::digest;
 use crate::model::ids::PoolName;
 use crate::model::marks::Scope;
 use crate::model::plan::Commit;
@@ -22,6 +23,8 @@ pub struct About {
     pub uses_aws: bool,
     /// As the reader of a message has to name it.
     pub file: String,
+    /// Changes with what the file says.
+    pub revision: String,
     pub commit: Option<Commit>,
     pub options: Options,
     pub access: AccessArgs,
@@ -48,6 +51,7 @@ impl About {
             account: config.file.account_id.clone(),
             uses_aws: config.file.uses_aws(),
             file: file.display().to_string(),
+            revision: digest::of_value(&config.file, 16),
             commit: commit.cloned(),
             options: options.clone(),
             access: AccessArgs::default(),

@@ -3,21 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::about::{About, Next};
-use super::cause;
 use super::ledger::{Entry, Subject};
 use crate::config::file::NotificationEvent as Event;
 use crate::diagnostic::{Diagnostic, abridged};
 use crate::model::error_type::ErrorType;
+use crate::model::holdup::{Holdup, Holdups};
 use crate::model::ids::PoolName;
 use crate::model::outcome::{Report, Status};
-use crate::model::plan::{Action, Change, Kind, Origin, Pending, Plan};
+use crate::model::plan::{Action, Change, Kind, Origin, Plan};
 use crate::model::{digest, words};
 use crate::plan::Options;
 use crate::render::phrases;
 use crate::run::sequence::{Run, Target};
-
-/// How a status says that no run will try again unasked.
-const UNTIL_RETRY: &str = "roll --retry`";
 
 /// One pool's part in a message, or the whole run's.
 #[derive(Clone, Debug)]
@@ -51,15 +48,10 @@ pub enum Standing {
 pub struct Pools {
     /// Each changes with what the file asks of its pool, and not with any other commit.
     revisions: BTreeMap<PoolName, String>,
-    checks: Vec<String>,
-    nodes: BTreeSet<String>,
 }
 
 /// What the report does not say of a run.
-#[derive(Default)]
-pub struct Course<'a> {
-    /// Why it was told to stop, if it was.
-    pub stopped: Option<&'a str>,
+pub struct Course {
     /// Another run goes on with what the stop left.
     pub handed_over: bool,
     /// The pools in which it replaced a node.
@@ -87,10 +79,7 @@ impl Pools {
             let revision = found.group.launch.iter().map(|it| format!("{}:{}", it.template, it.version)).collect();
             (found.pool, revision)
         });
-        let revisions = declared.chain(discovered).collect();
-        let checks = run.target.config().checks().map(|(_, check)| check.name.clone()).collect();
-        let nodes = observed.nodes.iter().flatten().map(|node| node.name.to_string()).collect();
-        Self { revisions, checks, nodes }
+        Self { revisions: declared.chain(discovered).collect() }
     }
 
     fn item(&self, event: Event, pool: &PoolName, changes: &[&Change], reason: &str, next: Next) -> Item {
@@ -119,7 +108,7 @@ impl Pools {
         pools.filter(|(_, changes)| starts(changes)).map(started).collect()
     }
 
-    pub fn standings(&self, report: &Report, options: &Options, course: &Course<'_>) -> Vec<Standing> {
+    pub fn standings(&self, report: &Report, options: &Options, course: &Course) -> Vec<Standing> {
         let changed = by_pool(&report.plan.changes);
         let mut standings: Vec<Standing> =
             changed.iter().map(|(pool, changes)| self.standing(pool, changes, report, options, course)).collect();
@@ -141,42 +130,33 @@ impl Pools {
         changes: &[&Change],
         report: &Report,
         options: &Options,
-        course: &Course<'_>,
+        course: &Course,
     ) -> Standing {
         let item = |event, reason: &str, next| self.item(event, pool, changes, reason, next);
         let held = |item| Standing::Held { item, relapsed: false };
         let left: Vec<_> = report.left().filter(|(change, _)| change.pool == *pool && counts(change)).collect();
-        let stop_in = |trouble: &Trouble<'_>| course.stopped.is_some_and(|why| trouble.message.contains(why));
         let mut troubles: Vec<Trouble<'_>> = left.iter().filter_map(|(change, it)| Trouble::of(change, it)).collect();
-        troubles.retain(|trouble| !(course.handed_over && stop_in(trouble)));
-        // The pool whose canary failed speaks for those that it holds.
-        troubles.retain(|it| {
-            !self.revisions.keys().any(|other| it.message.starts_with(&Pending::failed_in(other).message))
-        });
+        troubles.retain(|it| !(course.handed_over && it.is_only(&Holdup::Interrupted)));
+        // The pool in which the change went wrong speaks for those that it holds.
+        troubles.retain(|it| !it.is_only(&Holdup::OtherPool));
         let mut reasons: Vec<String> = troubles.iter().map(Trouble::words).collect();
         reasons.dedup();
         let reason = reasons.join("; ");
 
         let aborted = options.requests(|it| it.abort) && left.is_empty();
         // A later run finds only the mark, and tells the webhooks that missed the rollback itself.
-        let failed_before = troubles.iter().any(|it| it.is_planned && it.error_type == ErrorType::FailedCanary);
+        let failed_before =
+            troubles.iter().any(|it| it.change.pending.is_some() && it.error_type == ErrorType::FailedCanary);
         if report.rolled_back.contains(pool) || aborted || failed_before {
             let reason = if reason.is_empty() { "the rollout was aborted" } else { &reason };
             return held(item(Event::RolledBack, reason, Next::Retry));
         }
         if !troubles.is_empty() {
-            let causes = |trouble: &Trouble<'_>| match trouble.next() {
-                Next::Retry => [UNTIL_RETRY.to_owned()].into(),
-                _ if stop_in(trouble) => ["told to stop".to_owned()].into(),
-                _ => cause::of(trouble.error_type, trouble.message, &self.checks, &self.nodes),
-            };
-            let next = troubles.iter().map(Trouble::next).find(|it| *it != Next::Again).unwrap_or(Next::Again);
+            let next = next_for(troubles.iter().flat_map(|it| it.holdups));
+            let causes = troubles.iter().flat_map(Trouble::causes).collect();
             return Standing::Held {
-                item: Item {
-                    causes: troubles.iter().flat_map(causes).collect(),
-                    ..item(Event::Stopped, &reason, next)
-                },
-                relapsed: course.advanced.contains(pool) && !troubles.iter().any(stop_in),
+                item: Item { causes, ..item(Event::Stopped, &reason, next) },
+                relapsed: course.advanced.contains(pool) && !troubles.iter().any(|it| it.is_only(&Holdup::Interrupted)),
             };
         }
         if report.awaiting_approval.contains(pool) {
@@ -198,8 +178,7 @@ impl Pools {
                 causes.extend(causes.is_empty().then_some(resource));
                 causes
             });
-            let mut refused = changes.iter().filter_map(|it| Some(next_for(&it.pending.as_ref()?.message, true)));
-            let next = refused.find(|it| *it != Next::Again).unwrap_or(Next::Again);
+            let next = next_for(changes.iter().filter_map(|it| it.pending.as_ref()?.holdup.as_ref()));
             let item = self.item(Event::Drift, pool, &changes, &origins(&changes, phrases::origin), next);
             Item { causes: causes.collect(), subject: Subject::new(pool.as_str(), ""), ..item }
         };
@@ -217,41 +196,50 @@ impl Pools {
 
 /// A change that is blocked or has failed.
 struct Trouble<'a> {
+    change: &'a Change,
     message: &'a str,
     hint: Option<&'a str>,
     error_type: ErrorType,
-    /// The plan said so already.
-    is_planned: bool,
+    holdups: &'a Holdups,
 }
 
 impl<'a> Trouble<'a> {
-    fn of(change: &Change, status: &'a Status) -> Option<Self> {
-        let (message, hint, error_type) = match status {
-            Status::Blocked { message, error_type, .. } => (message, None, *error_type),
-            Status::Failed { message, hint, error_type, .. } => (message, hint.as_deref(), *error_type),
+    fn of(change: &'a Change, status: &'a Status) -> Option<Self> {
+        let (message, hint, error_type, holdups) = match status {
+            Status::Blocked { message, error_type, holdups } => (message, None, *error_type, holdups),
+            Status::Failed { message, hint, error_type, holdups } => (message, hint.as_deref(), *error_type, holdups),
             Status::Done | Status::Deferred { .. } | Status::Skipped { .. } => return None,
         };
-        Some(Self { message, hint, error_type, is_planned: change.pending.is_some() })
+        Some(Self { change, message, hint, error_type, holdups })
     }
 
     fn words(&self) -> String {
         with_hint(self.message, self.hint)
     }
 
-    fn next(&self) -> Next {
-        next_for(self.message, self.is_planned)
+    fn is_only(&self, holdup: &Holdup) -> bool {
+        self.holdups.iter().eq([holdup])
+    }
+
+    /// At least one.
+    fn causes(&self) -> Vec<String> {
+        if !self.holdups.is_empty() {
+            self.holdups.iter().map(Holdup::key).collect()
+        } else if self.change.pending.is_some() && self.error_type == ErrorType::Other {
+            vec![format!("refused {}", self.change.subject())]
+        } else {
+            vec![self.error_type.label().to_owned()]
+        }
     }
 }
 
-/// Only the plan's own words may suggest a deletion. Others can hold a check's output.
-fn next_for(message: &str, is_planned: bool) -> Next {
-    if message.contains(UNTIL_RETRY) {
-        Next::Retry
-    } else if is_planned && message.contains("--allow-delete") {
-        Next::AllowDelete
-    } else {
-        Next::Again
-    }
+fn next_for<'a>(holdups: impl Iterator<Item = &'a Holdup>) -> Next {
+    let needed = holdups.filter_map(|holdup| match holdup {
+        Holdup::NeedsRetry | Holdup::OtherPool => Some(Next::Retry),
+        Holdup::NeedsAllowDelete => Some(Next::AllowDelete),
+        Holdup::Check(_) | Holdup::Budget(_) | Holdup::Obstacle(_) | Holdup::Call(_) | Holdup::Interrupted => None,
+    });
+    needed.min().unwrap_or(Next::Again)
 }
 
 fn with_hint(message: &str, hint: Option<&str>) -> String {
@@ -266,7 +254,7 @@ pub fn others() -> Subject {
 /// Jobs with other flags can be refused while this one is not.
 pub fn kind_of_run(about: &About) -> Subject {
     let Options { only, skip_rollout, .. } = &about.options;
-    Subject::new(&format!("run {}", digest::of_value(&(about.is_roll(), skip_rollout, only), 16)), "")
+    Subject::new(&format!("run {}", digest::of_value(&(about.is_roll(), skip_rollout, only), 16)), &about.revision)
 }
 
 fn of_run(event: Event, subject: Subject, reason: &str, next: Next) -> Item {
@@ -278,9 +266,13 @@ fn of_run(event: Event, subject: Subject, reason: &str, next: Next) -> Item {
 pub fn refusal(about: &About, diagnostics: &[Diagnostic]) -> Item {
     let errors: Vec<Diagnostic> = diagnostics.iter().filter(|it| it.is_error()).map(Diagnostic::concealed).collect();
     let reason = words::some_of(errors.iter().map(|it| with_hint(&it.message, it.hint.as_deref())));
-    let causes = |it: &Diagnostic| cause::of(it.error_type.unwrap_or_default(), &it.message, &[], &BTreeSet::new());
+    // A file that cannot be read has no revision, but reads the same each time.
+    let cause = |it: &Diagnostic| match it.error_type.unwrap_or_default() {
+        ErrorType::BadConfig => it.message.clone(),
+        other => other.label().to_owned(),
+    };
     let item = of_run(Event::Stopped, kind_of_run(about), &format!("the run could not start: {reason}"), Next::Again);
-    Item { causes: errors.iter().flat_map(causes).collect(), ..item }
+    Item { causes: errors.iter().map(cause).collect(), ..item }
 }
 
 /// Deleting a stale Node object is housekeeping.

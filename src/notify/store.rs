@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{ErrorKind, Write as _};
+use std::io::Write as _;
 use std::path::PathBuf;
 
 use futures::future::join_all;
@@ -33,6 +33,10 @@ pub struct Shared<'a> {
 }
 
 impl Shared<'_> {
+    pub fn out_of_reach(self) -> Self {
+        Self { cloud: None, cluster: None, ..self }
+    }
+
     async fn templates(&self) -> Result<Vec<Template>, String> {
         let Some(cloud) = self.cloud else { return Ok(Vec::new()) };
         let tags = [(marks::CLUSTER, &self.scope.cluster), (marks::OWNER, &self.scope.owner)];
@@ -153,10 +157,7 @@ impl Local {
         };
         let path = folder.join(name);
         let write = || {
-            if ledger.0.is_empty() {
-                return std::fs::remove_file(&path)
-                    .or_else(|it| if it.kind() == ErrorKind::NotFound { Ok(()) } else { Err(it) });
-            }
+            // An empty ledger is a file too: a cache does not save a folder that is gone, and would bring back the old.
             std::fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             writeln!(file, "{ledger}")?;

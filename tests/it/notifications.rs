@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::cluster::{APPLY, Cluster};
 use crate::support::configs::{GROUP, file, patched, pool};
 use crate::support::kubernetes::ControlPlane;
-use crate::support::site::{self, HELD, Site};
+use crate::support::site::{self, Site};
 use crate::support::webhook::{SECRET, Webhook};
 use crate::support::workspace::{Outcome, Running};
 
@@ -114,6 +114,35 @@ fn a_run_that_is_refused_or_fails_is_told_once_for_each_cause() {
 }
 
 #[test]
+fn refused_input_writes_nothing_unless_it_is_unattended_and_the_record_disturbs_no_command() {
+    let (hook, cluster) = (Webhook::start(), Cluster::applied(&max_size(2)));
+    cluster.run(&["plan", "--save", "empty.json"]).exits(0);
+    cluster.configure(&max_size(3));
+    cluster.run(&["plan", "--save", "grow.json"]).exits(0);
+    let stale = |flags: &[&str], state: &str| {
+        let mut command = cluster.command(&[&APPLY[..], &["--plan", "empty.json"], flags].concat());
+        command.env("POOLWRIGHT_STATE_DIR", state);
+        run(command, &hook).exits(1).says("the saved plan is stale");
+        hook.take_events().len()
+    };
+    cluster.aws.take_calls();
+    assert_eq!([stale(&[], "laptop"), stale(&[], "laptop")], [1, 0]);
+    cluster.assert_no_writes();
+    assert_eq!([stale(&["--unattended"], "first"), stale(&["--unattended"], "second")], [1, 0]);
+    assert_eq!(Vec::from_iter(cluster.aws.take_writes().into_iter().map(|it| it.action)), ["CreateTags"]);
+
+    let is_recorded =
+        || cluster.aws.call("ec2", "DescribeLaunchTemplates", json!({})).to_string().contains("poolwright/notified");
+    // Without the key, a run leaves the record alone.
+    cluster.configure(&file([pool("web", 0, 3)]));
+    cluster.apply(&["--plan", "grow.json"]).exits(0);
+    assert!(is_recorded());
+    cluster.run(&["drift"]).exits(0);
+    cluster.run(&["release", "--all", "--yes"]).exits(0);
+    assert!(!is_recorded());
+}
+
+#[test]
 fn drift_is_told_once_by_a_state_file_and_writes_nothing() {
     let (hook, cluster) = (Webhook::start(), Cluster::applied(&max_size(2)));
     cluster.workspace.write("-it's mine.yaml", cluster.workspace.read("cluster.yaml"));
@@ -140,10 +169,9 @@ fn drift_is_told_once_by_a_state_file_and_writes_nothing() {
 
 #[test]
 #[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
-fn a_signal_is_told_and_watch_goes_on_from_what_the_command_line_has_told() {
-    let (hook, config) = (Webhook::start(), |image| notifying(site::web(1, image, json!({}))));
-    let site = Site::start(ControlPlane::start(), &config(0), json!({}), 1);
-    let spawn = |arguments: &[&str]| Running::start(site.command(arguments).env("HOOK", &hook.url));
+fn watch_tells_of_an_edit_by_hand_and_of_a_broken_file() {
+    let (hook, config) = (Webhook::start(), notifying(site::web(1, 0, json!({}))));
+    let site = Site::start(ControlPlane::start(), &config, json!({}), 1);
     let hears = |expected: &[&str]| {
         let (began, mut heard) = (Instant::now(), Vec::new());
         while heard.len() < expected.len() && began.elapsed() < Duration::from_secs(150) {
@@ -152,14 +180,8 @@ fn a_signal_is_told_and_watch_goes_on_from_what_the_command_line_has_told() {
         }
         assert_eq!(heard, expected);
     };
-    site.allow_disruptions(0);
-    site.cluster.configure(&config(1));
-    spawn(&site::APPLY).until_it_says(HELD).signal("TERM").finish().exits(3);
-    hears(&["Started", "Stopped"]);
-
-    site.allow_disruptions(1);
-    let watch = spawn(&["watch", "--interval", "1s", "--listen", "127.0.0.1:0"]);
-    hears(&["Finished"]);
+    let watch =
+        Running::start(site.command(&["watch", "--interval", "1s", "--listen", "127.0.0.1:0"]).env("HOOK", &hook.url));
     site.cluster.edit_group(GROUP, "UpdateAutoScalingGroup", json!({"MinSize": 0}));
     hears(&["Drift", "Started", "Finished"]);
     site.cluster.workspace.write("cluster.yaml", "worker: [");

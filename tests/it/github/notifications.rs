@@ -13,8 +13,8 @@ fn a_merge_is_told_and_the_issue_remembers_drift_and_a_pull_request_sends_nothin
     let hears = |event: &str, payload, more: &[(&str, &str)]| {
         let state = tempfile::tempdir().unwrap();
         let env = [("HOOK", hook.url.as_str()), ("POOLWRIGHT_STATE_DIR", state.path().to_str().unwrap())];
-        let log =
-            repo.run(event, payload, &[&env, more].concat(), if event == "workflow_dispatch" { 2 } else { 0 }).log;
+        let fails = event == "workflow_dispatch" || more.contains(&("INPUT_ON_DRIFT", "fail"));
+        let log = repo.run(event, payload, &[&env, more].concat(), if fails { 2 } else { 0 }).log;
         let mask = format!("::add-mask::{}", hook.url);
         assert!(log.stdout.lines().all(|line| line == mask || !line.contains(SECRET)), "{log}");
         assert!(event == "pull_request" || log.stdout.contains(&mask), "{log}");
@@ -36,4 +36,8 @@ fn a_merge_is_told_and_the_issue_remembers_drift_and_a_pull_request_sends_nothin
     };
     hook.refuse(&[400]);
     assert_eq!([8, 8, 8, 6, 8].map(drift), [0, 1, 0, 0, 1]);
+
+    let cached = tempfile::tempdir().unwrap();
+    let failing = [("INPUT_ON_DRIFT", "fail"), ("POOLWRIGHT_STATE_DIR", cached.path().to_str().unwrap())];
+    assert_eq!([(); 2].map(|()| hears("schedule", &none, &failing).len()), [1, 0]);
 }
