@@ -129,6 +129,8 @@ impl Team {
         let (workspace, exporter, plane) = (copy(), Exporter::start(), ControlPlane::start());
         replace(&workspace, "base.yaml", "soak: 5m", "soak: 0s");
         replace(&workspace, "base.yaml", "minSize: 3", "minSize: 1");
+        replace(&workspace, "base.yaml", "worker:\n", "worker:\n  nodePoolRollingStrategy: Parallel\n");
+        replace(&workspace, "production.yaml", "minSize: 2", "minSize: 1");
         let kubelets = plane.kubelets(json!({"custom_host_names": true}));
         let accounts = CLUSTERS.map(|name| {
             let file = format!("{name}.yaml");
@@ -234,7 +236,7 @@ impl Team {
         assert_eq!(self.workspace.read("production.lock.yaml"), lock);
         POOLS.into_iter().for_each(|pool| age_record(&self.accounts[0], &format!("staging-{pool}"), 24));
         self.type_in(promote).names("--approve");
-        assert_eq!(self.running(1).len(), 2, "only the canary of pool general is new");
+        assert_eq!(self.running(1).len(), 2, "the old node of pool general is kept until the approval");
         self.type_in(approve);
         assert_eq!(self.running(1), [release.to_owned()].into());
     }
