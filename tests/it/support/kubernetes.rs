@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-/// An empty cluster, which is stopped when this is dropped. Only one runs at a time, so a test must not hold two.
+/// An empty cluster, which is stopped when this is dropped. Tests wait for their turn, so one must not hold two.
 pub struct ControlPlane {
     fixture: Mutex<(Child, BufReader<ChildStdout>)>,
     pub admin: User,
