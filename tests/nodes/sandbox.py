@@ -36,7 +36,7 @@ def main() -> int:
     lock, *arguments = sys.argv[1:]
     cgroup = f"{PREFIX}{os.getpid()}"
     with Path(lock).open("w") as turn:
-        # The lock of `tests/kubernetes`: one control plane at a time.
+        # The lock of `tests/kubernetes`: no other control plane runs meanwhile.
         fcntl.flock(turn, fcntl.LOCK_EX)
         remove_leftovers()
         with tempfile.TemporaryDirectory(prefix=f"{cgroup}.") as folder:
