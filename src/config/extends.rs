@@ -3,11 +3,11 @@
 //! Each file has its own stretch of offsets, so a value keeps its file and line wherever it is merged to.
 
 mod dropping;
+mod identity;
 mod merging;
 #[cfg(test)]
 mod tests;
 
-use std::convert::identity;
 use std::path::PathBuf;
 
 use super::limits::{FILE_BYTES, Weight};
@@ -131,13 +131,19 @@ impl Layers {
     /// One tree, without `extends` and `drop`.
     pub fn merge(self, problems: &mut Problems) -> Result<Node, Diagnostic> {
         for problem in self.found {
-            problems.list(None, problem, identity);
+            problems.list(None, problem, std::convert::identity);
         }
-        let mut below = None;
+        let (mut below, mut clusters) = (None, Vec::new());
         for base in self.bases.into_iter().rev() {
-            below = Some(lay(base, below, problems)?);
+            let merged = lay(base.clone(), below, problems)?;
+            clusters.extend(merged.get("clusterName").map(|_| base));
+            below = Some(merged);
         }
-        lay(self.own, below, problems)
+        let merged = lay(self.own, below, problems)?;
+        for base in &clusters {
+            identity::check(base, &merged, problems);
+        }
+        Ok(merged)
     }
 }
 

@@ -76,6 +76,11 @@ impl Text {
         follow(root, steps).span.map_or_else(|| Location::whole_file(&self.name), |span| self.locate(span))
     }
 
+    /// How many bases down the chain the span is written.
+    pub fn depth(&self, span: Span) -> usize {
+        self.bases.partition_point(|base| base.start <= span.start)
+    }
+
     pub fn locate(&self, span: Span) -> Location {
         let file = self.bases.iter().rfind(|base| base.start <= span.start).unwrap_or(self);
         let [start, end] = [span.start, span.end].map(|offset| offset.saturating_sub(file.start));

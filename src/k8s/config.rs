@@ -61,8 +61,8 @@ pub async fn load(settings: &Settings, around: &Surroundings) -> Result<(Config,
         let of_file = settings.file_context.as_ref().filter(|_| settings.context.is_none());
         if let Some(name) = of_file.filter(|name| kubeconfig.contexts.iter().all(|it| it.name != **name)) {
             return Err(unusable(format!(
-                "the kubeconfig has no context {name}, which the file names in `kubeContext`; {}",
-                choice(&kubeconfig)
+                "the kubeconfig has no context {name}, which the file names in `kubeContext`; it has {}",
+                contexts(&kubeconfig).unwrap_or_else(|| "none".to_owned())
             )));
         }
         return Ok((select(kubeconfig, settings.context.as_ref().or(of_file).cloned()).await?, None));
@@ -115,13 +115,14 @@ fn read(path: &PathBuf) -> Result<Kubeconfig> {
     })
 }
 
-fn choice(kubeconfig: &Kubeconfig) -> String {
-    let names = kubeconfig.contexts.iter().map(|context| context.name.as_str()).collect::<Vec<_>>().join(", ");
-    if names.is_empty() { "it has none".to_owned() } else { format!("choose with --context from {names}") }
+fn contexts(kubeconfig: &Kubeconfig) -> Option<String> {
+    let names = Vec::from_iter(kubeconfig.contexts.iter().map(|context| context.name.as_str()));
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
 async fn select(kubeconfig: Kubeconfig, context: Option<String>) -> Result<Config> {
-    let choose = choice(&kubeconfig);
+    let choose =
+        contexts(&kubeconfig).map_or_else(|| "it has none".to_owned(), |it| format!("choose with --context from {it}"));
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| {
         unusable(match error {

@@ -99,6 +99,14 @@ pub fn check(name: &str, files: &Files) -> Result<(Config, Vec<Diagnostic>)> {
     let mut loaded = files.load(name);
     loaded.check(desired::check);
     let broken = loaded.has_errors();
+    // A base may be right for its other files.
+    let is_base = |file: &String| files.chain.bases.iter().any(|base| base.name == *file);
+    for error in loaded.diagnostics.iter_mut().filter(|it| it.is_error()) {
+        if error.location.as_ref().is_some_and(|at| is_base(&at.file)) {
+            let hint = error.hint.take().map(|hint| format!("{hint}; ")).unwrap_or_default();
+            error.hint = Some(format!("{hint}this file was read as a base of {name}"));
+        }
+    }
     match loaded.config {
         Some(config) if !broken => Ok((config, loaded.diagnostics)),
         _ => Err(loaded.diagnostics.into()),

@@ -143,6 +143,7 @@ fn a_base_is_checked_through_the_files_that_extend_it() {
     workspace.write("shared/base.yaml", BASE.replace("minSize: 1", "minSize: 5"));
     let problem = &files(&both[..2], 1)["files"][0]["diagnostics"][0];
     assert_eq!((&problem["file"], &problem["line"]), (&json!("shared/base.yaml"), &json!(7)));
+    workspace.run(&["plan", "-f", PROD]).exits(1).says("shared/base.yaml:7").says(&format!("a base of {PROD}"));
 
     workspace.write("staging.yaml", format!("clusterName: staging\n{BASE}"));
     workspace.write("prod.yaml", child("staging.yaml"));

@@ -170,3 +170,40 @@ fn hidden_boot_text_does_not_read_back() {
     assert_eq!(valid(&[&shown]).file, config.file);
     assert!(!hidden.contains("hunter2") && said(&[&hidden])[0].contains("--show-user-data"), "{hidden}");
 }
+
+#[test]
+fn a_value_that_contradicts_the_base_is_blamed_in_the_file_that_brings_it() {
+    let base = BASE.replace("minSize: 1", "minSize: 3");
+    let child = format!("{CHILD}worker: {{nodePools: [{{name: web, autoScalingGroup: {{maxSize: 2}}}}]}}");
+    assert_one(&[&child, &base], "0.yaml:3 Error", "minSize 3 is greater than maxSize 2");
+}
+
+#[test]
+fn what_names_one_cluster_is_not_inherited_by_another() {
+    let arn = "arn:aws:elasticloadbalancing:us-west-2:123456789012:targetgroup/web/0123456789abcdef";
+    let in_web = |keys: &str| BASE.replace("keyName: ops", keys);
+    let in_defaults = |keys: &str| BASE.replace("securityGroupIds: [sg-1, sg-2]", keys);
+    for (staging, drop, in_any_place) in [
+        (format!("{BASE}kubeContext: staging"), "kubeContext", true),
+        (format!("{BASE}promotion: {{from: dev.yaml}}"), "promotion", true),
+        (format!("{BASE}apiServer: {{endpoint: https://staging}}"), "apiServer", true),
+        (format!("{BASE}apiServer: {{certificateAuthority: AAAA}}"), "apiServer", true),
+        (in_web("autoScalingGroup: {name: old}"), "worker.nodePools.web.autoScalingGroup.name", false),
+        (in_web(&format!("targetGroup: {{arns: [{arn}]}}")), "worker.nodePools.web.targetGroup", false),
+        (in_defaults("loadBalancer: {names: [old]}"), "worker.defaults.loadBalancer", false),
+    ] {
+        let refuses = |texts: &[&str]| {
+            said(texts).iter().any(|it| it.starts_with("0.yaml:2 Error") && it.contains(&format!("`{drop}` to `drop`")))
+        };
+        let named = format!("clusterName: staging\n{staging}");
+        assert!(refuses(&[CHILD, &named]) && refuses(&[CHILD, "extends: a", &named]), "{drop}");
+        assert_eq!(refuses(&["extends: a\nregion: us-east-1", &named]), in_any_place, "{drop}");
+        valid(&[&format!("{CHILD}drop: [{drop}]"), &named]);
+        // Written anew; from a base that is no cluster's; and for the same cluster.
+        assert!(!refuses(&[&format!("{CHILD}{staging}"), &named]), "{drop}");
+        assert!(!refuses(&[CHILD, "extends: a\nclusterName: staging", &staging]), "{drop}");
+        assert!(!refuses(&["extends: a\nclusterName: staging\nowner: data", &named]), "{drop}");
+    }
+    let staging = format!("clusterName: staging\n{}", in_web("loadBalancer: {names: [old]}"));
+    valid(&[&format!("{CHILD}worker: {{nodePools: [{{name: web, loadBalancer: {{enabled: false}}}}]}}"), &staging]);
+}

@@ -2,9 +2,14 @@
 //!
 //! It goes by the text, since a template is not YAML and a kops file has several documents.
 
+use std::collections::HashSet;
+
+use crate::config::problems::Problems;
 use crate::config::source::Text;
-use crate::config::tree::Span;
+use crate::config::tree::{Node, Span};
+use crate::config::yaml;
 use crate::diagnostic::{BootText, Diagnostic, Location};
+use crate::model::check::placeholders;
 
 const LIVE: &str = "`poolwright import --cluster-name NAME --region REGION`";
 const EKSCTL: &str = "eksctl.io/";
@@ -68,11 +73,13 @@ fn api_version(text: &str) -> Option<&str> {
 }
 
 /// A script may well hold `{{`, so it counts only where YAML has its structure, or on a line that is at fault.
+/// A check has placeholders of its own, and its rules say what is wrong with one.
 fn unrendered(text: &Text, faults: &[Diagnostic]) -> Option<Diagnostic> {
     let at_fault = |number: usize| {
         let mut places = faults.iter().filter(|it| it.is_error()).filter_map(|it| it.location.as_deref());
         places.any(|at| at.line == number && at.boot_text != BootText::Here)
     };
+    let in_checks = std::cell::LazyCell::new(|| bytes_in_checks(text));
     let (mut start, mut block) = (0, None);
     for (line, number) in text.as_str().split_inclusive('\n').zip(1..) {
         let content = line.trim();
@@ -89,14 +96,38 @@ fn unrendered(text: &Text, faults: &[Diagnostic]) -> Option<Diagnostic> {
         };
         let is_bare =
             !before.contains(['"', '\'']) && (before.trim_matches(['-', ' ']).is_empty() || before.ends_with(": "));
-        // A check has placeholders of its own, and its rules say what is wrong with one.
-        let is_in_check =
-            || ["query", "url", "command"].iter().any(|key| before.contains(key)) && text.as_str().contains("checks");
-        if let Some(fault) = template(before_comment).filter(|_| is_bare || (at_fault(number) && !is_in_check())) {
+        let tag = here.start + before.len();
+        let is_checks = || match &*in_checks {
+            Some(bytes) => bytes.get(tag) == Some(&true),
+            None => text.as_str().get(tag..).is_some_and(placeholders::starts_with_one),
+        };
+        let counts = || (is_bare || at_fault(number)) && !is_checks();
+        if let Some(fault) = template(before_comment).filter(|_| counts()) {
             return Some(fault.at(text.locate(here)));
         }
     }
     None
+}
+
+/// For each byte, whether it is part of a list of checks, itself or through an anchor. `None` for broken YAML.
+fn bytes_in_checks(text: &Text) -> Option<Vec<bool>> {
+    fn collect(node: &Node, is_inside: bool, spans: &mut HashSet<Span>) {
+        if is_inside {
+            spans.insert(node.span);
+        }
+        for item in node.items() {
+            collect(item, is_inside, spans);
+        }
+        for entry in node.entries() {
+            collect(&entry.value, is_inside || &*entry.key == "checks", spans);
+        }
+    }
+    let (mut spans, mut bytes) = (HashSet::new(), vec![false; text.as_str().len()]);
+    collect(&yaml::parse(&mut Problems::new(text)).ok()??, false, &mut spans);
+    for Span { start, end } in spans {
+        bytes.get_mut(start..end).unwrap_or_default().fill(true);
+    }
+    Some(bytes)
 }
 
 /// The error for a text that holds a template's tag, if it does.
@@ -117,4 +148,30 @@ pub fn template(text: &str) -> Option<Diagnostic> {
 
 fn is_go(word: &str) -> bool {
     word.starts_with(['.', '$']) || ["range", "end", "define", "/*"].contains(&word)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_tag_is_a_templates_unless_it_is_in_a_check() {
+        let is_template = |top: &str, pool: &str| {
+            let text = format!(
+                "{top}\nclusterName: a\nregion: us-west-2\nsubnets: [{{name: a, id: subnet-1}}]\n\
+                 worker:\n  nodePools:\n  - name: web\n    {pool}\n"
+            );
+            let found = crate::config::load("a", text.as_bytes()).diagnostics;
+            assert!(found.iter().any(super::Diagnostic::is_error), "{text}");
+            found.iter().any(|it| it.message.contains("not been rendered"))
+        };
+        let check = |keys: &str| format!("rollout:\n     checks:\n     - name: a\n       when: [Soak]\n       {keys}");
+        for keys in [
+            "command:\n       - echo\n       - {{node}}",
+            "http: {url: http://a/{{node}}}",
+            "prometheus: {url: 'http://a', below: 1, query:\n        'up{a=\"{{nod}}\"}'}",
+        ] {
+            assert!(!is_template("", &check(keys)), "{keys}");
+        }
+        assert!(!is_template("x-a: &a 'http://{{node}}/'", &check("http: {url: *a}")));
+        assert!(is_template("", &format!("nodeLabels: {{url: '{{{{ .A }}}}'}}\n    {}", check("command: [a]"))));
+    }
 }

@@ -4,6 +4,7 @@ use std::convert::identity;
 
 use crate::config::file::{Pool, pool_path};
 use crate::config::problems::Problems;
+use crate::config::tree::Span;
 use crate::config::{Config, source};
 use crate::diagnostic::{Diagnostic, Location};
 use crate::model::words;
@@ -109,11 +110,22 @@ impl<'a> Section<'_, 'a> {
         }
         let config = self.report.config;
         let span = source::follow(&config.tree, source::steps(&self.full(path)).chain(key)).span;
+        let span = span.map(|span| self.overriding(path, span).unwrap_or(span));
         let problem = if span.is_some() { problem } else { problem.at(Location::whole_file(config.text.name())) };
         let keys = path.rsplit('.').take(1).chain(self.depends_on.iter().copied());
         let problem = Diagnostic { depends_on: keys.map(str::to_owned).collect(), ..problem };
         let position = self.report.problems.list(span, problem, complete);
         self.name_pool(position);
+    }
+
+    /// The key beside `path` that the rule depends on, if a file writes it over the base that has `span`. The base was
+    /// right until then.
+    fn overriding(&self, path: &str, span: Span) -> Option<Span> {
+        let Config { tree, text, .. } = self.report.config;
+        let section = self.full(path.rsplit_once('.').map_or("", |(section, _)| section));
+        let section = source::follow(tree, source::steps(&section)).node?;
+        let others = self.depends_on.iter().filter_map(|key| Some(section.entry(key)?.focus()));
+        others.min_by_key(|other| text.depth(*other)).filter(|other| text.depth(*other) < text.depth(span))
     }
 
     fn name_pool(&mut self, position: Option<usize>) {

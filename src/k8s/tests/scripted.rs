@@ -270,7 +270,7 @@ async fn the_files_context_comes_after_the_flag_and_is_ignored_without_a_kubecon
     assert_eq!(port(true, None, Some("file")).await, Ok(2));
     assert_eq!(port(true, Some("flag"), Some("absent")).await, Ok(3));
     assert_eq!(port(false, None, Some("file")).await, Ok(4));
-    assert!(port(true, None, Some("absent")).await.unwrap_err().message.contains("`kubeContext`"));
+    assert!(port(true, None, Some("absent")).await.unwrap_err().message.contains("`kubeContext`; it has "));
 }
 
 #[tokio::test]
