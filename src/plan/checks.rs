@@ -57,9 +57,13 @@ fn planned(check: &Check, scripts: Scripts) -> PlannedCheck {
     }
 }
 
-/// Only a replacement brings new nodes and has a canary.
+/// Only a replacement brings new nodes and has a canary, and the proof of a new pool drains nothing.
 fn reaches(job: &Job, when: When) -> bool {
-    matches!(when, When::BeforeDrain | When::AfterDrain) || matches!(job.goal, Goal::Replace(_))
+    let is_of_a_drain = matches!(when, When::BeforeDrain | When::AfterDrain);
+    match &job.goal {
+        Goal::Replace(replacement) => !(replacement.awaits_all && is_of_a_drain),
+        Goal::Resize { .. } | Goal::Empty { .. } => is_of_a_drain,
+    }
 }
 
 /// Gives each change the checks of its job. A job that has no node to drain yet may have one by the time it runs.
@@ -137,23 +141,19 @@ fn script_edits(old: &Found, new: &Found) -> Vec<String> {
 
 fn differences(old: &Check, new: &Check) -> Vec<String> {
     let exactly = |duration: Duration| format!("{:#}", jiff::SignedDuration::try_from(duration).unwrap_or_default());
-    let shown = |check: &Check| {
-        [
-            ("it was asked at", moments(&check.when).join(", ")),
-            ("it was", check.probe.describe()),
-            ("its timeout was", exactly(check.timeout)),
-            ("its interval was", exactly(check.interval)),
-        ]
+    let time = |what: &str, old: Duration, new: Duration| {
+        (old != new).then(|| format!("its {what} was {} and becomes {}", exactly(old), exactly(new)))
     };
-    let differing = shown(old).into_iter().zip(shown(new)).filter(|(old, new)| old != new);
-    let mut differences = Vec::from_iter(differing.map(|((lead, old), (_, new))| match lead.starts_with("its") {
-        true => format!("{lead} {old} and becomes {new}"),
-        false => format!("{lead} {old}"),
-    }));
-    if old.probe != new.probe && old.probe.describe() == new.probe.describe() {
-        differences.push("it differs in a part that is not shown here, such as a header or the URL's query".to_owned());
-    }
-    differences
+    let probe = (old.probe != new.probe).then(|| match old.probe.describe() {
+        shown if shown != new.probe.describe() => format!("it was {shown}"),
+        _ => "it differs in a part that is not shown here, such as a header or the URL's query".to_owned(),
+    });
+    let when = (old.when != new.when).then(|| format!("it was asked at {}", moments(&old.when).join(", ")));
+    let times = [time("timeout", old.timeout, new.timeout), time("interval", old.interval, new.interval)];
+    let names = |check: &Check| Vec::from_iter(check.secrets.iter().cloned()).join(", ");
+    let secrets =
+        (old.secrets != new.secrets).then(|| format!("its secrets were [{}] and become [{}]", names(old), names(new)));
+    [when, probe, secrets].into_iter().chain(times).flatten().collect()
 }
 
 /// How the checks of a fresh change go beyond, or fall short of, those that a saved plan lists for its pool.
@@ -192,6 +192,7 @@ mod tests {
             name: "in-sync".into(),
             when: [When::BeforeDrain].into(),
             probe: Probe::Command(words.iter().map(|word| (*word).to_owned()).collect()),
+            secrets: BTreeSet::new(),
             timeout: Duration::from_mins(5),
             interval: Duration::from_secs(10),
         }

@@ -11,12 +11,11 @@ use crate::model::cluster::Node;
 use crate::model::ids::{GroupName, PoolName};
 use crate::model::live::{Group, Instance, Live};
 use crate::model::marks;
-use crate::model::plan::Pending;
 use crate::model::policy::Strategy;
 use crate::model::status::{NodeStatus, PoolPhase, PoolStatus, Size};
 use crate::rollout::plan::holds::Holds;
 use crate::rollout::plan::progress::RolloutProgress;
-use crate::rollout::plan::{Move, consent, jobs};
+use crate::rollout::plan::{Move, jobs};
 use crate::rollout::{self, NodeIndex};
 
 /// What all pools' statuses are read from.
@@ -37,37 +36,41 @@ pub fn of_all(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
         let status = describe(seen, &names.pool, &names.group, |it| nodes::freshness(seen.live, pool.desired, it));
         let Some(progress) = RolloutProgress::of(pool) else { return status };
         let stop = Move::new(&progress, &holds, frozen.as_ref()).stop().filter(|_| progress.rolls);
-        let phase = phase::of_declared(&progress, stop.as_ref(), harm(inputs, progress.group).is_some(), &status.nodes);
-        let rollout = in_words(inputs, &progress, stop, &status.nodes);
+        let harm = harm(inputs, &names.pool, progress.group);
+        let phase = phase::of_declared(&progress, stop.as_ref(), harm.is_some(), &status.nodes);
+        let rollout = in_words(&progress, stop.map(|it| it.message).or(harm), &status.nodes);
         PoolStatus { rollout, phase, size_override: pool::override_in_force(pool), ..status }
     };
     let declared = pools.iter().filter(|pool| inputs.options.includes(pool.name())).map(of_pool);
     let found = discovered::found(inputs).into_iter().filter(|found| inputs.options.includes(&found.pool));
     let mut short = shortage::all(inputs);
-    let all = declared.chain(found.map(|found| of_discovered(inputs, seen, &found)));
+    let all = declared.chain(found.map(|found| of_discovered(inputs, seen, &holds, &found)));
     all.map(|status| PoolStatus { shortage: short.remove(&status.pool), ..status }).collect()
 }
 
 /// The groups that are yet to be emptied, each under the pool that replaces it or that it belonged to.
 pub fn of_leaving(inputs: Inputs<'_>, seen: Seen<'_>) -> Vec<PoolStatus> {
-    let pool_of = |group: &Group| {
+    let heir_of = |group: &Group| {
         let replaces_it = |pool| migration::predecessor(inputs, pool).is_some_and(|old| old.name == group.name);
-        let heir = inputs.pools.iter().find(|pool| replaces_it(pool)).map(|pool| pool.names.pool.clone());
-        heir.or_else(|| inputs.scope.pool_of(&group.plain_tags()).filter(|_| inputs.manages_pools))
+        inputs.pools.iter().find(|pool| replaces_it(pool)).map(|pool| &pool.names)
     };
     let is_declared = |group: &Group| inputs.pools.iter().any(|pool| pool.names.group == group.name);
     let groups = inputs.live.groups.values().filter(|group| group.running().next().is_some() && !is_declared(group));
     groups
         .filter_map(|group| {
-            let pool = pool_of(group).filter(|pool| inputs.options.includes(pool))?;
+            let heir = heir_of(group);
+            let own = || inputs.scope.pool_of(&group.plain_tags()).filter(|_| inputs.manages_pools);
+            let pool = heir.map(|it| it.pool.clone()).or_else(own).filter(|pool| inputs.options.includes(pool))?;
             let mut status = describe(seen, &pool, &group.name, |_| Freshness::Unknown);
             status.nodes.iter_mut().chain(&mut status.warm_instances).for_each(|node| node.standing = "leaving");
-            Some(PoolStatus { phase: phase::of_leaving(group, harm(inputs, group).is_some(), &status.nodes), ..status })
+            let heir = heir.and_then(|it| inputs.live.groups.get(&it.group));
+            let phase = phase::of_leaving(inputs, group, heir, harm(inputs, &pool, group).is_some(), &status.nodes);
+            Some(PoolStatus { phase, ..status })
         })
         .collect()
 }
 
-fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &DiscoveredGroup<'_>) -> PoolStatus {
+fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, holds: &Holds<'_>, found: &DiscoveredGroup<'_>) -> PoolStatus {
     let status = describe(seen, &found.pool, &found.group.name, |it| discovered::freshness(seen.live, found.group, it));
     let outdated = status.nodes.iter().filter(|node| !node.reasons.is_empty()).count();
     let state = match discovered::rolled_by(found) {
@@ -80,8 +83,8 @@ fn of_discovered(inputs: Inputs<'_>, seen: Seen<'_>, found: &DiscoveredGroup<'_>
     let rollout = state.map(|state| format!("{state}, {outdated} of {} outdated", status.nodes.len()));
     let phase = match discovered::rolled_by(found) {
         Ok(policy) if policy.strategy != Strategy::None || status.nodes.iter().any(|node| node.stage.is_some()) => {
-            let (pause, harmed) = (jobs::pause(inputs, found.group), harm(inputs, found.group).is_some());
-            phase::of_discovered(pause, consent::is_awaited(inputs, found), harmed, &status.nodes)
+            let harmed = harm(inputs, &found.pool, found.group).is_some();
+            phase::of_discovered(inputs, holds, found, harmed, &status.nodes)
         }
         _ => PoolPhase::Settled,
     };
@@ -137,20 +140,16 @@ fn describe(seen: Seen<'_>, pool: &PoolName, name: &GroupName, judge: impl Fn(&I
     }
 }
 
-/// Why a drain in `group` cost a workload pods, if one did.
-fn harm(inputs: Inputs<'_>, group: &Group) -> Option<String> {
+/// Why a drain in `group` cost a workload pods, if one did and the file has not changed since.
+fn harm(inputs: Inputs<'_>, pool: &PoolName, group: &Group) -> Option<String> {
     let ours = inputs.marked_nodes.iter().filter(|node| rollout::marks::group(node) == Some(group.name.as_str()));
-    ours.filter_map(|node| rollout::marks::failure(node)).map(|failure| failure.why.to_owned()).next()
+    let mut failures = ours.filter_map(|node| rollout::marks::failure(node));
+    failures.find(|it| it.revision == jobs::revision(inputs, pool, group)).map(|it| it.why.to_owned())
 }
 
-fn in_words(
-    inputs: Inputs<'_>,
-    progress: &RolloutProgress<'_>,
-    stop: Option<Pending>,
-    nodes: &[NodeStatus],
-) -> Option<String> {
+fn in_words(progress: &RolloutProgress<'_>, why_held: Option<String>, nodes: &[NodeStatus]) -> Option<String> {
     let (group, outdated) = (progress.group, nodes.iter().filter(|node| !node.reasons.is_empty()).count());
-    let state = match (group.tag(marks::PAUSED), stop.map(|it| it.message).or_else(|| harm(inputs, group))) {
+    let state = match (group.tag(marks::PAUSED), why_held) {
         (Some(marks::ABORT), _) => "turning back".to_owned(),
         _ if progress.has_failed() => "turned back after a failed canary or an abort".to_owned(),
         (Some(_), _) => "paused".to_owned(),

@@ -90,8 +90,6 @@ pub async fn in_tree(config: &Config, tree: &impl Tree, path_of: impl Fn(&str) -
             Ok(bytes) => Ok(bytes.map(|bytes| digest::of_bytes(&bytes, DIGITS))),
             // It leads out of the repository, where no commit changes anything.
             Err(Stop::Refused(_)) => Ok(None),
-            // GitHub's answer for a folder.
-            Err(Stop::Failed(error)) if error.to_string().contains(" is not a file at ") => Ok(None),
             Err(Stop::Failed(error)) => Err(error.to_string()),
         }
     })

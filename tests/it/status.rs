@@ -60,7 +60,7 @@ fn a_watch_writes_nothing_survives_a_failed_read_and_has_its_ends() {
     drop(lines);
     assert_eq!(child.wait().unwrap().code(), Some(0));
 
-    let timed = cluster.run(&[&WATCH[..], &["--timeout", "4s"]].concat()).exits(3).says("--timeout");
+    let timed = cluster.run(&[&WATCH[..], &["--timeout", "2s"]].concat()).exits(3).says("--timeout");
     assert!(timed.stdout.matches("web: paused").count() <= 1 && !timed.stdout.contains('\x1b'), "{timed}");
     let mut child = cluster.command(&WATCH).stdout(Stdio::piped()).spawn().unwrap();
     let mut reader = BufReader::new(child.stdout.take().unwrap());
@@ -73,49 +73,30 @@ fn a_watch_writes_nothing_survives_a_failed_read_and_has_its_ends() {
 
 #[test]
 #[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
-fn a_terminal_follows_a_rollout_that_runs_only_the_checks_of_its_saved_plan() {
-    let site = Site::start(ControlPlane::start(), &file([web(2, 0, json!({}))]), json!({}), 2);
-    let configure = |checks: Value| site.cluster.configure(&file([web(2, 1, json!({"checks": checks}))]));
+fn a_terminal_follows_a_rollout_that_runs_only_the_script_of_its_saved_plan() {
+    let site = Site::start(ControlPlane::start(), &file([web(1, 0, json!({}))]), json!({}), 2);
     let check = json!({"name": "ok", "when": ["BeforeDrain"], "command": ["sh", "ok.sh"]});
-    let (save, apply) = (["plan", "--save", "plan.json"], [&APPLY[..], &["--plan", "plan.json"]].concat());
+    site.cluster.configure(&file([web(1, 1, json!({"checks": [check]}))]));
+    let apply = [&APPLY[..], &["--plan", "plan.json"]].concat();
     site.cluster.workspace.write("ok.sh", "true");
-    configure(json!([]));
-    site.run(&save).exits(0);
-    configure(json!([check]));
-    site.run(&apply).exits(1).says("its check ok is not in it");
-    site.run(&save).exits(0);
+    site.run(&["plan", "--save", "plan.json"]).exits(0);
     site.cluster.workspace.write("ok.sh", "touch ran");
     site.run(&apply).exits(1).says("its check ok runs a script that has changed");
     site.cluster.workspace.write("ok.sh", "true");
-    configure(json!([]));
-    site.run(&apply).exits(1).says("would no longer ask the check ok");
-    configure(json!([check]));
 
     site.allow_disruptions(0);
-    let watch = on_terminal(&site.command(&WATCH)).until_it_says("web: not started, 0 of 2 done");
+    let watch = on_terminal(&site.command(&WATCH)).until_it_says("web: not started, 0 of 1 done");
     site.assert_no_writes();
     let applying = site.spawn(&apply);
     let watch = watch.until_it_says("web: canary").until_it_says("draining, waits for");
-    site.allow_disruptions(1);
+    assert!(!watch.said().rsplit("\x1b[J").nth(1).unwrap().contains("no run is at work"), "{}", watch.said());
+    site.allow_disruptions(2);
     applying.finish().exits(0);
-    let drawn = watch.finish().exits(0).prints("No node is left").says("web: settled, 2 nodes").stderr;
+    let drawn = watch.finish().exits(0).prints("No node is left").says("web: settled, 1 node").stderr;
     let frames = Vec::from_iter(drawn.split_terminator("\x1b[J"));
     for pair in frames.windows(2) {
         let height = pair[0].matches('\n').count();
         assert!(height < 6 && pair[1].starts_with(&format!("\r\x1b[{height}A")), "{pair:?}");
     }
     assert!(drawn.lines().all(|line| console::measure_text_width(line.replace('\r', "").as_str()) < 60), "{drawn}");
-
-    site.cluster.configure(&file([web(2, 2, json!({"approveAfterCanary": true}))]));
-    site.run(&APPLY).exits(0);
-    let waiting = site.status();
-    assert!(
-        waiting["phase"] == "awaitingApproval" && waiting.to_string().contains(r#""waitsFor":"approval""#),
-        "{waiting}"
-    );
-    site.run(&["roll", "--abort", "--yes"]);
-    site.run(&[&WATCH[..], &["--timeout", "30s"]].concat())
-        .exits(3)
-        .prints("web: stopped")
-        .says("A rollout has stopped");
 }

@@ -1,5 +1,6 @@
 //! `status`: pools and their nodes.
 
+mod course;
 mod screen;
 mod watch;
 

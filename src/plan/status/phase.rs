@@ -6,9 +6,16 @@ use crate::model::marks;
 use crate::model::plan::Pending;
 use crate::model::status::{NodeStatus, PoolPhase};
 use crate::model::words;
+use crate::plan::discovered::{self, DiscoveredGroup};
+use crate::plan::inputs::Inputs;
 use crate::rollout::marks::{self as on_node, Consent, Stage};
-use crate::rollout::plan::approval;
+use crate::rollout::plan::holds::Holds;
 use crate::rollout::plan::progress::RolloutProgress;
+use crate::rollout::plan::{approval, consent, jobs};
+
+fn is_returning(nodes: &[NodeStatus]) -> bool {
+    nodes.iter().any(|node| node.stage == Some(Stage::Returning.name()))
+}
 
 fn in_hand(nodes: &[NodeStatus]) -> bool {
     nodes.iter().any(|node| node.stage.is_some())
@@ -25,41 +32,62 @@ pub fn of_declared(
     let is_proven = |mark: &marks::RolloutMark| {
         mark.proven.as_ref() == Some(&progress.target.launch) || mark.good.as_ref() == Some(&progress.target.launch)
     };
-    let is_returning = nodes.iter().any(|node| node.stage == Some(Stage::Returning.name()));
+    let (is_shrinking, is_too_large) =
+        (group.tag(marks::PROTECTED).is_some(), group.counted() > progress.pool.sizes.max as usize);
+    let has_work = is_left || is_shrinking || is_too_large || in_hand(nodes);
     match &progress.mark {
         _ if pause == Some(marks::ABORT) => PoolPhase::RollingBack,
         mark if progress.has_failed() && (mark.is_some() || in_hand(nodes)) => PoolPhase::RollingBack,
         _ if progress.has_failed() => PoolPhase::Stopped,
-        mark if pause.is_some() && (is_left || mark.is_some() || in_hand(nodes)) => PoolPhase::Paused,
+        mark if pause.is_some() && (has_work || mark.is_some()) => PoolPhase::Paused,
         _ if approval::is_awaited(progress) => PoolPhase::AwaitingApproval,
-        _ if harmed && !is_returning => PoolPhase::Stopped,
+        _ if harmed && !is_returning(nodes) => PoolPhase::Stopped,
         _ if stop.is_some() && !in_hand(nodes) => PoolPhase::Held,
         Some(mark) if !is_proven(mark) && progress.rolls && is_left => PoolPhase::Canary,
         Some(_) => PoolPhase::Rolling,
-        None if group.tag(marks::PROTECTED).is_some() => PoolPhase::Shrinking,
+        None if is_shrinking => PoolPhase::Shrinking,
         None if in_hand(nodes) => PoolPhase::Rolling,
-        None if is_left || group.counted() > progress.pool.sizes.max as usize => PoolPhase::NotStarted,
+        None if has_work => PoolPhase::NotStarted,
         None => PoolPhase::Settled,
     }
 }
 
-/// For a group that we roll and do not own. `pause` is the value of its pause, if it has one.
-pub fn of_discovered(pause: Option<&str>, awaits_approval: bool, harmed: bool, nodes: &[NodeStatus]) -> PoolPhase {
+/// For a group that we roll and do not own.
+pub fn of_discovered(
+    inputs: Inputs<'_>,
+    holds: &Holds<'_>,
+    found: &DiscoveredGroup<'_>,
+    harmed: bool,
+    nodes: &[NodeStatus],
+) -> PoolPhase {
+    let is_held = || {
+        let change = discovered::change(inputs, found.group);
+        holds.on(inputs, &found.pool, &change).or_else(|| holds.for_approval(&found.pool, &change)).is_some()
+    };
     let is_left = nodes.iter().any(|node| !node.reasons.is_empty() || node.requested);
-    match pause {
+    match jobs::pause(inputs, found.group) {
         Some(marks::ABORT) if in_hand(nodes) => PoolPhase::RollingBack,
         Some(marks::ABORT) => PoolPhase::Stopped,
         Some(_) if is_left || in_hand(nodes) => PoolPhase::Paused,
-        _ if awaits_approval => PoolPhase::AwaitingApproval,
+        _ if consent::is_awaited(inputs, found) => PoolPhase::AwaitingApproval,
+        _ if harmed && is_returning(nodes) => PoolPhase::RollingBack,
         _ if harmed => PoolPhase::Stopped,
         _ if in_hand(nodes) => PoolPhase::Rolling,
+        _ if nodes.iter().any(|node| !node.reasons.is_empty()) && is_held() => PoolPhase::Held,
         _ if is_left => PoolPhase::NotStarted,
         _ => PoolPhase::Settled,
     }
 }
 
-pub fn of_leaving(group: &Group, harmed: bool, nodes: &[NodeStatus]) -> PoolPhase {
-    match group.tag(marks::PAUSED) {
+/// A pause of the group that replaces `group` stops the move too.
+pub fn of_leaving(
+    inputs: Inputs<'_>,
+    group: &Group,
+    heir: Option<&Group>,
+    harmed: bool,
+    nodes: &[NodeStatus],
+) -> PoolPhase {
+    match jobs::pause(inputs, group).or_else(|| heir?.tag(marks::PAUSED)) {
         Some(_) => PoolPhase::Paused,
         None if harmed => PoolPhase::Stopped,
         None if in_hand(nodes) || group.spec.suspends_launch() => PoolPhase::Emptying,

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::model::plan::{Level, Notice};
 
-/// A longer number is an id, such as an account's.
-const COUNT_DIGITS: usize = 6;
-
-/// The warnings of a base, each as a pool and a message without its counts.
+/// The warnings of a base, each as a pool and a message.
 #[derive(Debug, Default)]
 struct Known(BTreeMap<(String, String), usize>);
 
@@ -49,24 +46,15 @@ fn keys((pool, message): (&str, &str)) -> Vec<(String, String)> {
     let listed = message.strip_prefix("pool ").or_else(|| message.strip_prefix("pools "));
     let (pools, rest) =
         listed.and_then(|it| it.split_once(": ")).filter(|_| pool.is_empty()).unwrap_or((pool, message));
-    let rest = without_counts(rest);
+    let rest = without_places(rest);
     pools.split(", ").map(|pool| (pool.to_owned(), rest.clone())).collect()
 }
 
-/// Numbers in names and versions stay.
-fn without_counts(message: &str) -> String {
-    let (mut words, mut follows_count) = (Vec::new(), false);
-    for word in message.split([' ', '[', ']']) {
-        let bare = word.trim_start_matches('(').trim_end_matches([',', ';', ':', '.', ')']);
-        let is_count = (1..=COUNT_DIGITS).contains(&bare.len()) && bare.bytes().all(|it| it.is_ascii_digit());
-        words.push(match (is_count, follows_count) {
-            (true, _) => "#",
-            (false, true) => bare.trim_end_matches('s'),
-            (false, false) => word,
-        });
-        follows_count = is_count;
-    }
-    words.join(" ")
+/// Without the places in lists, as in `statements[3]`. Both sides are planned against one cloud, so any other number
+/// that differs is the pull request's doing.
+fn without_places(message: &str) -> String {
+    let is_place = |part: &&str| part.bytes().all(|it| it.is_ascii_digit());
+    Vec::from_iter(message.split(['[', ']']).filter(|part| !is_place(part))).join(" ")
 }
 
 #[cfg(test)]
@@ -79,19 +67,20 @@ mod tests {
     }
 
     #[test]
-    fn counts_places_and_fewer_pools_do_not_make_a_warning_new() {
-        assert!(is_old(&["2 nodes short: no capacity"], &["1 node short: no capacity"]));
-        assert!(is_old(&["statements[3] is odd (line 14)"], &["statements[1] is odd (line 9)"]));
+    fn places_and_fewer_pools_do_not_make_a_warning_new() {
+        assert!(is_old(&["statements[3] is odd"], &["statements[1] is odd"]));
         assert!(is_old(&["pool b: AL2 is old"], &["pools a, b: AL2 is old"]));
         assert!(is_old(&["pools a, b: AL2 is old"], &["pool a: AL2 is old", "pool b: AL2 is old"]));
     }
 
     #[test]
-    fn another_pool_name_version_or_occurrence_does() {
+    fn another_pool_name_number_or_occurrence_does() {
         for (now, base) in [
             ("pools a, b: AL2 is old", "pool a: AL2 is old"),
             ("pool 2: AL2 is old", "pool 1: AL2 is old"),
             ("pools a, b and 3 more: AL2 is old", "pools a, b and 2 more: AL2 is old"),
+            ("it may not scale a, b and 3 more", "it may not scale a, b and 2 more"),
+            ("--nodes keeps it between 1 and 5, not 1 and 50", "--nodes keeps it between 1 and 5, not 1 and 6"),
             ("m7i.large is not offered", "m6i.large is not offered"),
             ("the image is for 1.31", "the image is for 1.32"),
             ("account 111111111111 owns it", "account 222222222222 owns it"),

@@ -128,16 +128,55 @@ fn checks_are_listed_and_a_change_to_one_or_to_its_script_is_news() {
 
 #[test]
 fn a_strangers_script_is_compared_though_it_is_not_checked_out() {
-    let config = web(json!({"rollout": {"checks": [{"name": "ok", "when": ["AfterDrain"], "command": ["./ok"]}]}}));
+    let config =
+        web(json!({"rollout": {"checks": [{"name": "ok", "when": ["AfterDrain"], "command": ["./ok", "a"]}]}}));
     let mut repo = Repo::applied(&config);
     repo.cluster.workspace.write("ok", "true");
     repo.base = repo.cluster.workspace.commit();
     repo.github.hub().files.insert(ABSENT.to_owned(), format!("{config:#}"));
     repo.github.hub().merge_base = Some(repo.base.to_string());
     for (script, comments) in [("true", 0), ("false", 1)] {
-        repo.github.hub().others.insert(ABSENT.to_owned(), [("ok", Entry::File(script.to_owned()))].into());
+        repo.github
+            .hub()
+            .others
+            .insert(ABSENT.to_owned(), [("ok", Entry::File(script.to_owned())), ("a", Entry::Folder)].into());
         repo.run("pull_request_target", &pull(repo.base, ABSENT, "stranger/infra"), &[], 0);
         assert_eq!(repo.github.comments().len(), comments);
     }
     assert_has(&repo.github.only_comment(), &["its script ./ok changes"]);
+}
+
+#[test]
+fn a_script_that_a_base_names_is_looked_for_beside_that_base() {
+    let mut repo = Repo::applied(&web(json!({})));
+    let workspace = &repo.cluster.workspace;
+    fs::create_dir(workspace.folder().join("shared")).unwrap();
+    let check = json!({"name": "ok", "when": ["AfterDrain"], "command": ["./ok"]});
+    workspace.write("shared/base.yaml", json!({"worker": {"defaults": {"rollout": {"checks": [check]}}}}).to_string());
+    workspace.write("shared/ok", "true");
+    let config = patched(web(json!({})), json!({"extends": "shared/base.yaml"}));
+    repo.base = repo.commit(&config);
+    for (script, is_named) in [("ok", false), ("shared/ok", true)] {
+        repo.cluster.workspace.write(script, "false");
+        repo.run("pull_request", &repo.propose(&config), &[], 0);
+        let offline = repo.cluster.workspace.run(&["plan", "--base", &repo.base.to_string()]).exits(0);
+        for said in [repo.github.comments().concat(), offline.stdout] {
+            assert_eq!(said.contains("its script ./ok changes"), is_named, "{script}: {said}");
+        }
+    }
+}
+
+#[test]
+fn a_warning_about_cluster_autoscaler_is_folded_unless_the_pull_request_widens_it() {
+    let scaled =
+        |name, max| patched(pool(name, 0, max), json!({"autoscaling": {"clusterAutoscaler": {"enabled": true}}}));
+    let addon = json!({"addons": {"clusterAutoscaler": {"enabled": true, "deploy": false}}});
+    let repo = Repo::applied(&patched(file([scaled("web", 3)]), addon.clone()));
+    for (pools, is_folded) in [(vec![scaled("web", 4)], true), (vec![scaled("web", 3), scaled("api", 3)], false)] {
+        repo.run("pull_request", &repo.propose(&patched(file(pools), addon.clone())), &[], 0);
+        let comment = repo.github.only_comment();
+        let (open, folded) = comment.split_once("from before this pull request</summary>").unwrap_or((&comment, ""));
+        let warns = [open, folded].map(|part| part.contains("cannot tell whether cluster-autoscaler finds"));
+        assert_eq!(warns, [!is_folded, is_folded], "{comment}");
+    }
 }

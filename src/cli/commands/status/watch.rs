@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::course::{Course, GIVE_UP_AFTER};
 use super::screen::{self, Picture, Screen};
 use super::{Args, describe, open, read_nodes};
 use crate::cli::args::Output;
@@ -23,8 +24,6 @@ use crate::session::stop::{self, Deadline};
 /// In between, only the groups are read, unless their settings or marks have changed.
 const ALL_EVERY: Duration = Duration::from_secs(60);
 const READ_WITHIN: Duration = Duration::from_secs(60);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-const GIVE_UP_AFTER: Duration = Duration::from_mins(5);
 /// How far the clock of the run that holds the Lease may be from ours.
 const SKEW_SECONDS: i64 = 60;
 
@@ -33,57 +32,49 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
         return Err(Error::with_hint("--watch does not print Markdown", "use `-o text` or `-o json`"));
     }
     let stop = stop::listen(Deadline::after(args.timeout))?;
-    let mut standing = None;
+    let mut course = Course::new(args.interval);
     let reason = tokio::select! {
         biased;
         reason = stop => reason,
         () = screen::reader_gone() => return Ok(Exit::Done),
-        exit = follow(args, ui, &mut standing) => return exit,
+        exit = follow(args, ui, &mut course) => return exit,
     };
     ui.status(&format!("Stopped watching: {reason}. A run that is at work goes on."));
-    Ok(if standing == Some(Standing::Settled) { Exit::Done } else { Exit::WorkLeft })
+    Ok(if course.standing == Some(Standing::Settled) { Exit::Done } else { Exit::WorkLeft })
 }
 
-async fn follow(args: &Args, ui: &Ui, last: &mut Option<Standing>) -> Result<Exit> {
+async fn follow(args: &Args, ui: &Ui, course: &mut Course) -> Result<Exit> {
     let mut watched = Vec::from_iter(open(args, ui).await?.into_iter().map(Watched::new));
     let (mut screen, mut pictures) = (Screen::new(args.config.output), Vec::new());
     for cluster in &mut watched {
         pictures.push(Picture { status: cluster.status().await?, trouble: None });
     }
-    let (mut pause, mut last_read, mut before) = (args.interval, Instant::now(), None);
     loop {
         match screen.show(&pictures) {
             Err(cause) if cause.kind() == ErrorKind::BrokenPipe => return Ok(Exit::Done),
             shown => shown.map_err(|cause| Error::new(format!("could not write to standard output: {cause}")))?,
         }
         if let Some(trouble) = pictures.iter().find_map(|it| it.trouble.as_ref()) {
-            if last_read.elapsed() > GIVE_UP_AFTER {
+            if course.gives_up(Instant::now().into_std()) {
                 let message = format!("gave up after {}: {trouble}", words::span(GIVE_UP_AFTER.as_secs()));
                 return Err(Error::with_hint(message, "check your credentials and your network, and watch again"));
             }
-            pause = pause.saturating_mul(2).min(LONGEST_PAUSE).max(args.interval);
         } else {
-            (pause, last_read) = (args.interval, Instant::now());
             let standing = Standing::of(pictures.iter().flat_map(|it| it.status.all_pools()).map(|pool| pool.phase));
-            *last = Some(standing);
-            // Between two writes of a run, the marks can look like its end, so that has to be seen twice.
-            let is_sure = before.replace(standing).is_none_or(|before| before == standing);
             let is_at_work = |it: &Picture| it.status.lease.as_ref().is_some_and(|lease| lease.holder.is_some());
             let run_goes_on = args.config.pools.is_empty() && pictures.iter().any(is_at_work);
-            match standing {
-                _ if args.forever || !is_sure || run_goes_on => {}
-                Standing::Unfinished => {}
-                Standing::Settled => {
-                    ui.status("No node is left to replace or remove.");
-                    return Ok(Exit::Done);
-                }
-                Standing::Stopped => {
-                    ui.status("A rollout has stopped. Change the file, or run `poolwright roll --retry`.");
-                    return Ok(Exit::WorkLeft);
-                }
+            if course.has_ended(standing) && !args.forever && !run_goes_on {
+                let (last_word, exit) = match standing {
+                    Standing::Stopped => {
+                        ("A rollout has stopped. Change the file, or run `poolwright roll --retry`.", Exit::WorkLeft)
+                    }
+                    _ => ("No node is left to replace or remove.", Exit::Done),
+                };
+                ui.status(last_word);
+                return Ok(exit);
             }
         }
-        sleep(pause).await;
+        sleep(course.pause).await;
         for (picture, read) in pictures.iter_mut().zip(join_all(watched.iter_mut().map(Watched::again)).await) {
             match read {
                 Ok(status) => *picture = Picture { status, trouble: None },
