@@ -19,6 +19,7 @@ mod http;
 mod iam;
 mod launch_configuration;
 mod launching;
+mod lend;
 mod lookups;
 mod members;
 mod number;
@@ -68,6 +69,8 @@ pub struct Aws {
     balancers: Service<aws_sdk_elasticloadbalancingv2::Client>,
     credential_cache: CredentialCache,
     same_account: SameAccount,
+    /// The identity is a named profile's or a role's, and not the one that the environment gives.
+    overrides_environment: bool,
 }
 
 impl Aws {

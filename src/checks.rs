@@ -4,6 +4,7 @@
 
 mod alarm;
 mod command;
+mod environment;
 mod http;
 mod kubeconfig;
 mod program;
@@ -13,7 +14,7 @@ mod secrets;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -21,12 +22,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::timeout;
 
+use self::environment::Inherited;
 use crate::diagnostic::Diagnostic;
 use crate::model::check::placeholders::{NAMES, SAMPLE, Values};
 use crate::model::check::{Answer, Check, Probe, Subject};
 use crate::model::ids::PoolName;
 use crate::model::words;
-use crate::ports::{Alarms, Checks, KubeAccess};
+use crate::ports::{Alarms, AwsIdentity, Checks, KubeAccess};
 
 /// A look-up that takes longer is made again. A command or an HTTP call may be a test that takes its time.
 const LOOK_UP_WITHIN: Duration = Duration::from_secs(30);
@@ -46,17 +48,19 @@ pub struct Setting<'a> {
     pub secret_names: Vec<String>,
     pub folders: Folders<'a>,
     pub kube: Option<&'a KubeAccess>,
+    /// `None` for a file that names nothing on AWS.
+    pub aws: Option<&'a dyn AwsIdentity>,
     pub alarms: &'a dyn Alarms,
 }
 
 pub struct Asker<'a> {
     setting: Setting<'a>,
     /// Made when first needed, since that reads the system's certificates.
-    client: OnceLock<Result<reqwest::Client, String>>,
+    client: OnceLock<Result<reqwest::Client, Obstacle>>,
 }
 
 /// Why a check cannot be asked.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Obstacle {
     what: String,
     hint: &'static str,
@@ -104,8 +108,11 @@ impl<'a> Asker<'a> {
     async fn try_out(&self, check: &Check, pool: &PoolName) -> Result<(), Obstacle> {
         let values = SAMPLE;
         match &check.probe {
-            Probe::Command(words) => program::find(&self.setting, check, words, pool).map(drop),
-            Probe::Http { endpoint, .. } => http::Call::to(self, endpoint, values).map(drop),
+            Probe::Command(words) => {
+                program::find(&self.setting, check, words, pool)?;
+                Inherited::of(&self.setting, check).await.map(drop)
+            }
+            Probe::Http { endpoint, .. } => http::Call::to(self, endpoint, values)?.try_certificate().await,
             Probe::Prometheus { endpoint, query, limits } => {
                 prometheus::ask(self, endpoint, query, *limits, values).await.map(drop)
             }
@@ -133,6 +140,15 @@ impl Checks for Asker<'_> {
         let Obstacle { what, hint } = timeout(TRIAL_WITHIN, self.try_out(check, pool)).await.ok()?.err()?;
         Some(Diagnostic::error(format!("check {} cannot be asked: {what}", check.name)).hint(hint))
     }
+}
+
+/// The value of a variable that a check names.
+fn variable(environment: &Environment, name: &str) -> Result<String, Obstacle> {
+    let value = environment.get(OsStr::new(name)).and_then(|it| it.to_str()).map(str::trim);
+    value.filter(|value| !value.is_empty()).map(str::to_owned).ok_or_else(|| Obstacle {
+        what: format!("the environment variable {name} is unset or empty"),
+        hint: "set it where poolwright runs; in a workflow, under the step's `env`",
+    })
 }
 
 /// `lead`, and after it what the other side said, if anything.

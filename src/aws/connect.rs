@@ -82,7 +82,10 @@ impl Aws {
         };
         let credential_cache = CredentialCache::new(SharedCredentialsProvider::new(source));
         credential_cache.credentials().await?;
-        Ok(Self { same_account, ..Self::new(Box::pin(load(settings, &http)).await, http, &credential_cache) })
+        let overrides_environment =
+            settings.profile.is_some() || settings.assume_role_arn.is_some() || identity.is_some();
+        let aws = Self::new(Box::pin(load(settings, &http)).await, http, &credential_cache);
+        Ok(Self { same_account, overrides_environment, ..aws })
     }
 
     /// For a file that names nothing on AWS. It reads no credentials, and so every call fails before it is sent.
@@ -123,6 +126,7 @@ impl Aws {
             balancers: Service::new(aws_sdk_elasticloadbalancingv2::Client::new(&config), credential_cache, WIDTH),
             credential_cache: credential_cache.clone(),
             same_account: SameAccount::default(),
+            overrides_environment: false,
         }
     }
 }

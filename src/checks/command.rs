@@ -1,6 +1,5 @@
 //! A command as a check.
 
-use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
@@ -12,8 +11,8 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::secrets::Secrets;
-use super::{Obstacle, Question, Setting, kubeconfig, program, with_words};
+use super::environment::Inherited;
+use super::{Obstacle, Question, Setting, program, with_words};
 use crate::model::check::{Answer, Check};
 use crate::model::ids::PoolName;
 use crate::model::words;
@@ -23,19 +22,6 @@ const KEPT: usize = 16 << 10;
 /// For the rest of the output, in case a process has left the group and holds the pipe open.
 const LAST_WORDS_WITHIN: Duration = Duration::from_millis(200);
 
-/// poolwright's own ways into GitHub and git, and the files through which a step steers its job.
-const WITHHELD: [&str; 8] = [
-    "GITHUB_ENV",
-    "GITHUB_OUTPUT",
-    "GITHUB_PATH",
-    "GITHUB_STATE",
-    "GITHUB_STEP_SUMMARY",
-    "GITHUB_TOKEN",
-    "POOLWRIGHT_GIT_TOKEN",
-    "POOLWRIGHT_REPO",
-];
-const WITHHELD_PREFIXES: [&str; 2] = ["ACTIONS_", "INPUT_"];
-
 pub async fn run(
     setting: &Setting<'_>,
     check: &Check,
@@ -44,23 +30,15 @@ pub async fn run(
     question: &Question<'_>,
 ) -> Result<Answer, Obstacle> {
     let program = program::find(setting, check, words, pool)?;
-    let mut secrets = Secrets::of(setting);
+    let inherited = Inherited::of(setting, check).await?;
     let mut command = Command::new(&program.path);
     command.args(words.iter().skip(1)).current_dir(&program.folder).env_clear();
-    command.envs(setting.environment.iter().filter(|(name, _)| !is_withheld(name))).env("PWD", &program.folder);
+    command.envs(&inherited.variables).env("PWD", &program.folder);
     command.envs(question.facts.iter().map(|(name, value)| (format!("POOLWRIGHT_{}", name.to_uppercase()), value)));
-    let kubeconfig = match setting.kube {
-        Some(access) => match kubeconfig::write(access, &mut secrets).await {
-            Ok(kubeconfig) => Some(kubeconfig),
-            Err(cause) => return Ok(Answer::Unknown(format!("no kubeconfig: {}", secrets.start_of(&cause)))),
-        },
-        None => None,
-    };
-    command.envs(kubeconfig.iter().map(|it| ("KUBECONFIG", &it.list)));
 
     let mut output = Tail::default();
     let ended = finish(command, check.timeout, &mut output).await;
-    let said = secrets.end_of(&output.text());
+    let said = inherited.secrets.end_of(&output.text());
     Ok(match ended.map(|status| status.map(|it| (it.code(), it.signal()))) {
         Ok(Some((Some(0), _))) => Answer::Passed,
         // A shell's codes for a program that it could not start.
@@ -74,11 +52,6 @@ pub async fn run(
         }
         Err(cause) => Answer::Unknown(format!("could not be run: {cause}")),
     })
-}
-
-fn is_withheld(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    WITHHELD.contains(&&*name) || WITHHELD_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// `None` if it was still running after `patience`. Nothing that it started is left running.

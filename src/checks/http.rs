@@ -1,11 +1,13 @@
 //! An HTTP call as a check, and the requests that a query shares with it.
 
-use std::ffi::OsStr;
+use std::error::Error;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, StatusCode, Url, redirect};
+use reqwest::{Client, ClientBuilder, Method, StatusCode, Url, redirect};
 use serde_json::{Value, json};
+use tower::BoxError;
+use tower::util::MapResultLayer;
 
 use super::secrets::Secrets;
 use super::{Asker, Obstacle, Question, with_words};
@@ -23,7 +25,7 @@ pub async fn ask(
     question: &Question<'_>,
 ) -> Result<Answer, Obstacle> {
     let mut call = Call::to(asker, endpoint, question.values)?;
-    let reply = match call.send(posts.then(|| json!(question.facts)), MOST_READ).await {
+    let reply = match call.send(posts.then(|| json!(question.facts)), MOST_READ).await? {
         Ok(reply) => reply,
         Err(cause) => return Ok(Answer::Unknown(cause)),
     };
@@ -55,13 +57,7 @@ pub struct Reply {
 
 impl<'a> Call<'a> {
     pub fn to(asker: &'a Asker<'_>, endpoint: &Endpoint, values: Values) -> Result<Self, Obstacle> {
-        let variable = |name: &str| {
-            let value = asker.setting.environment.get(OsStr::new(name)).and_then(|it| it.to_str()).map(str::trim);
-            value.filter(|value| !value.is_empty()).map(str::to_owned).ok_or_else(|| Obstacle {
-                what: format!("the environment variable {name} is unset or empty"),
-                hint: "set it where poolwright runs; in a workflow, under the step's `env`",
-            })
-        };
+        let variable = |name: &str| super::variable(&asker.setting.environment, name);
         let text = |text: &Text| match text {
             Text::Written(text) => Ok(text.clone()),
             Text::FromEnv(name) => variable(name),
@@ -79,15 +75,16 @@ impl<'a> Call<'a> {
             given.push((AUTHORIZATION.as_str(), format!("Bearer {}", variable(name)?)));
         }
         let headers = given.into_iter().map(|(name, value)| header(name, &value)).collect::<Result<_, _>>()?;
-        let client = asker.client.get_or_init(client).as_ref().map_err(|cause| Obstacle {
-            what: format!("could not set up HTTPS: {cause}"),
-            hint: "install the system's certificates, or name a bundle with SSL_CERT_FILE",
-        })?;
+        let client = asker
+            .client
+            .get_or_init(|| builder().build().map_err(|it| no_https(&it)))
+            .as_ref()
+            .map_err(Clone::clone)?;
         Ok(Self { client, url, headers, secrets: Secrets::of(&asker.setting) })
     }
 
-    /// A POST of `body`, or without one a GET. It reads about `most` bytes of the reply.
-    pub async fn send(&mut self, body: Option<Value>, most: usize) -> Result<Reply, String> {
+    /// A POST of `body`, or without one a GET. It reads about `most` bytes of the reply, or says why there was none.
+    pub async fn send(&mut self, body: Option<Value>, most: usize) -> Result<Result<Reply, String>, Obstacle> {
         let exchange = async {
             let request = match &body {
                 Some(body) => self.client.request(Method::POST, self.url.clone()).json(body),
@@ -110,7 +107,29 @@ impl<'a> Call<'a> {
             Ok(Reply { status: response.status(), is_html, body, is_cut: bytes.len() > most })
         };
         let reply: reqwest::Result<Reply> = exchange.await;
-        reply.map_err(|error| format!("no answer: {}", self.secrets.start_of(&root_cause(&error.without_url()))))
+        let error = match reply {
+            Ok(reply) => return Ok(Ok(reply)),
+            Err(error) => error.without_url(),
+        };
+        let cause = self.secrets.start_of(&root_cause(&error));
+        if is_about_certificate(&error) {
+            let hint =
+                "use a name that the certificate has, and add a private authority to the system's or to SSL_CERT_FILE";
+            return Err(Obstacle { what: format!("the server is not trusted: {cause}"), hint });
+        }
+        Ok(Err(format!("no answer: {cause}")))
+    }
+
+    /// Shakes hands with an HTTPS server and hangs up, to find a certificate that is not trusted. No request is sent.
+    pub async fn try_certificate(self) -> Result<(), Obstacle> {
+        fn hang_up<T>(connection: Result<T, BoxError>) -> Result<T, BoxError> {
+            connection.and(Err("hung up".into()))
+        }
+        if self.url.scheme() != "https" {
+            return Ok(());
+        }
+        let client = builder().connector_layer(MapResultLayer::new(hang_up)).build().map_err(|it| no_https(&it))?;
+        Call { client: &client, ..self }.send(None, 0).await.map(drop)
     }
 
     /// The status, and the start of a body that is short and plain.
@@ -132,6 +151,16 @@ impl Reply {
     }
 }
 
+fn is_about_certificate(error: &(dyn Error + 'static)) -> bool {
+    // The `source` of an I/O error skips the error that it wraps.
+    let inner = match error.downcast_ref::<std::io::Error>() {
+        Some(error) => error.get_ref().map(|it| it as &(dyn Error + 'static)),
+        None => error.source(),
+    };
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        || inner.is_some_and(is_about_certificate)
+}
+
 fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Obstacle> {
     let (Ok(known), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::from_str(value)) else {
         let what = format!("the value for the header {name} has a line break or a control character");
@@ -141,9 +170,15 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Obstacle
     Ok((known, value))
 }
 
-fn client() -> Result<Client, String> {
+fn builder() -> ClientBuilder {
     // A drain may have moved the server, so no connection is kept.
     let builder = Client::builder().redirect(redirect::Policy::none()).pool_max_idle_per_host(0);
-    let builder = builder.user_agent(concat!("poolwright/", env!("CARGO_PKG_VERSION"))).connect_timeout(CONNECT_WITHIN);
-    builder.build().map_err(|cause| root_cause(&cause))
+    builder.user_agent(concat!("poolwright/", env!("CARGO_PKG_VERSION"))).connect_timeout(CONNECT_WITHIN)
+}
+
+fn no_https(cause: &reqwest::Error) -> Obstacle {
+    Obstacle {
+        what: format!("could not set up HTTPS: {}", root_cause(cause)),
+        hint: "install the system's certificates, or name a bundle with SSL_CERT_FILE",
+    }
 }

@@ -24,13 +24,14 @@ pub async fn ask(
     let path = format!("{}{API}", call.url.path().trim_end_matches('/').trim_end_matches(API));
     call.url.set_path(&path);
     call.url.query_pairs_mut().append_pair("query", &query);
-    let reply = match call.send(None, MOST_READ).await {
+    let reply = match call.send(None, MOST_READ).await? {
         Ok(reply) if reply.is_cut => return Ok(Answer::Unknown("the answer is over 8 MiB; aggregate it".to_owned())),
         Ok(reply) => reply,
         Err(cause) => return Ok(Answer::Unknown(cause)),
     };
     let body: Value = serde_json::from_str(&reply.body).unwrap_or_default();
     let error = || format!("Prometheus says: {}", call.secrets.start_of(body["error"].as_str().unwrap_or_default()));
+    let no_answer = || format!("this is no answer from Prometheus: {}", call.describe(&reply));
     match (reply.status.as_u16(), body["status"].as_str()) {
         (200, Some("success")) => judge(&body, limits, &call.secrets),
         (400, Some("error")) => Err(Obstacle { what: error(), hint: MEND_IT }),
@@ -39,7 +40,12 @@ pub async fn ask(
             hint: "give it a credential that may query, with bearerTokenFromEnv or headersFromEnv",
         }),
         (_, Some("error")) => Ok(Answer::Unknown(error())),
-        _ => Ok(Answer::Unknown(format!("this is no answer from Prometheus: {}", call.describe(&reply)))),
+        // A wrong path, or a login page. Waiting mends neither.
+        (200..=399 | 404 | 405, _) => Err(Obstacle {
+            what: no_answer(),
+            hint: "give the URL to which /api/v1/query is added, and a credential if a login is in front of it",
+        }),
+        _ => Ok(Answer::Unknown(no_answer())),
     }
 }
 

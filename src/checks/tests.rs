@@ -38,6 +38,7 @@ struct Bench {
     folder: TempDir,
     environment: Environment,
     kube: Option<KubeAccess>,
+    aws: Option<Box<dyn AwsIdentity>>,
     node: String,
 }
 
@@ -51,7 +52,7 @@ impl Bench {
         #[allow(deprecated, reason = "it is the provider that the binary installs")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let folder = TempDir::new().unwrap();
-        let bench = Self { folder, environment: Environment::new(), kube: None, node: NODE.to_owned() };
+        let bench = Self { folder, environment: Environment::new(), kube: None, aws: None, node: NODE.to_owned() };
         bench.with("PATH", "/usr/bin:/bin").with("SMOKE", SECRET)
     }
 
@@ -78,6 +79,7 @@ impl Bench {
             secret_names: vec!["PIN".to_owned()],
             folders: Box::new(|_, _| Ok(self.folder.path().to_owned())),
             kube: self.kube.as_ref(),
+            aws: self.aws.as_deref(),
             alarms: &NamedStates,
         })
     }

@@ -44,3 +44,15 @@ pub enum KubeAccess {
     /// EKS, with no kubeconfig. The authority is PEM, in base64.
     Token { server: String, certificate_authority: String, tokens: Arc<dyn Tokens> },
 }
+
+#[async_trait]
+pub trait AwsIdentity: Send + Sync {
+    /// The run's current keys. `None` if a program finds the same identity in the environment, and can renew it there.
+    async fn keys(&self) -> Result<Option<AwsKeys>>;
+}
+
+pub struct AwsKeys {
+    pub id: String,
+    pub secret: String,
+    pub token: Option<String>,
+}

@@ -6,22 +6,18 @@ use std::sync::OnceLock;
 use tempfile::TempDir;
 
 use super::source::Source;
+use crate::aws::Aws;
 use crate::checks::{Asker, Setting};
 use crate::config::Config;
 use crate::config::file::pool_path;
 use crate::model::check::Check;
 use crate::model::ids::PoolName;
-use crate::ports::{Alarms, KubeAccess};
+use crate::ports::{AwsIdentity, KubeAccess};
 
 /// The files of the commit, for a source with no working tree. They are written when a command first needs them.
 pub type Exported = OnceLock<Result<TempDir, String>>;
 
-pub fn asker<'a>(
-    source: &'a Source,
-    exported: &'a Exported,
-    alarms: &'a dyn Alarms,
-    kube: Option<&'a KubeAccess>,
-) -> Asker<'a> {
+pub fn asker<'a>(source: &'a Source, exported: &'a Exported, aws: &'a Aws, kube: Option<&'a KubeAccess>) -> Asker<'a> {
     let config = &source.config;
     let export = source.checkout.as_ref().zip(source.commit.as_ref()).and_then(|(it, commit)| it.export(&commit.id));
     let folders = move |check: &Check, pool: &PoolName| {
@@ -32,16 +28,16 @@ pub fn asker<'a>(
         folder_of(&file)
     };
     let checks = Vec::from_iter(config.checks().filter_map(|(_, check)| check.to_model()));
-    let endpoints = checks.iter().filter_map(|check| check.probe.endpoint());
     let webhooks = config.file.notifications.iter().map(|it| it.url_from_env.as_str());
     Asker::new(Setting {
         cluster: &config.file.cluster_name,
         region: &config.file.region,
         environment: std::env::vars_os().collect(),
-        secret_names: endpoints.flat_map(|it| it.variables()).chain(webhooks).map(str::to_owned).collect(),
+        secret_names: checks.iter().flat_map(Check::variables).chain(webhooks).map(str::to_owned).collect(),
         folders: Box::new(folders),
         kube,
-        alarms,
+        aws: config.file.uses_aws().then_some(aws as &dyn AwsIdentity),
+        alarms: aws,
     })
 }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::ports::Tokens;
+use crate::ports::{AwsKeys, Tokens};
 
 fn script(line: &str) -> Value {
     json!({"command": ["sh", "-c", line]})
@@ -118,6 +118,17 @@ async fn a_program_that_cannot_start_is_found_without_running_it() {
     assert_eq!(bench.read("ran"), "");
 }
 
+#[tokio::test]
+async fn a_command_is_not_started_without_the_secrets_that_it_names() {
+    let bench = Bench::new().with("EMPTY", "").with("GITHUB_TOKEN", "withheld");
+    let needs = |name: &str| json!({"command": ["true"], "secretsFromEnv": ["SMOKE", name]});
+    for (name, fault) in [("UNSET", "UNSET is unset"), ("EMPTY", "or empty"), ("GITHUB_TOKEN", "no command gets")] {
+        assert!(bench.obstacle(needs(name)).await.contains(fault), "{name}");
+        assert_starts(&bench.ask(needs(name)).await, "Unknown");
+    }
+    assert_eq!(bench.ask(needs("SMOKE")).await, "Passed");
+}
+
 struct Fixed;
 
 #[async_trait]
@@ -142,4 +153,36 @@ async fn a_command_is_pointed_at_the_runs_cluster() {
     assert_eq!(bench.ask(script(copy)).await, "Failed: exit code 1: [redacted]");
     assert_eq!(first(&bench)["users"][0]["user"]["token"], "k8s-aws-v1.signed");
     assert!(!std::path::Path::new(bench.read("list").trim()).exists());
+}
+
+/// Whether the run has an identity other than the environment's.
+struct Lends(bool);
+
+#[async_trait]
+impl AwsIdentity for Lends {
+    async fn keys(&self) -> ports::Result<Option<AwsKeys>> {
+        Ok(self.0.then(|| AwsKeys { id: "run".to_owned(), secret: "hunter2-of-the-run".to_owned(), token: None }))
+    }
+}
+
+#[tokio::test]
+async fn a_command_is_pointed_at_the_runs_account_and_region() {
+    let note = "echo $AWS_ACCESS_KEY_ID $AWS_SESSION_TOKEN $AWS_PROFILE $AWS_REGION >seen; echo $AWS_SECRET_ACCESS_KEY; exit 1";
+    for (lends, seen) in
+        [(None, "own old dev eu-west-1\n"), (Some(false), "own old dev us-west-2\n"), (Some(true), "run us-west-2\n")]
+    {
+        let bench = Bench::new().with("AWS_ACCESS_KEY_ID", "own").with("AWS_SECRET_ACCESS_KEY", "hunter2-own");
+        let mut bench =
+            bench.with("AWS_SESSION_TOKEN", "old").with("AWS_PROFILE", "dev").with("AWS_REGION", "eu-west-1");
+        bench.aws = lends.map(|it| Box::new(Lends(it)) as _);
+        assert_eq!(bench.ask(script(note)).await, "Failed: exit code 1: $AWS_SECRET_ACCESS_KEY");
+        assert_eq!(bench.read("seen"), seen);
+    }
+}
+
+#[tokio::test]
+async fn a_kubeconfig_that_cannot_be_written_is_found_before_the_run() {
+    let mut bench = Bench::new();
+    bench.kube = Some(KubeAccess::Context { files: vec!["/a:b".into()], name: "staging".to_owned() });
+    assert!(bench.obstacle(script("true")).await.contains("could not write a kubeconfig"));
 }

@@ -38,6 +38,7 @@ async fn a_real_prometheus_passes_only_with_values_that_are_all_within_the_limit
         assert_eq!(bench.ask(at(format!("{}{end}", prometheus.url))).await, "Passed");
     }
     assert_starts(&bench.ask(at(format!("{}/typo", prometheus.url))).await, "Unknown: this is no answer");
+    assert!(bench.obstacle(at(format!("{}/typo", prometheus.url))).await.contains("HTTP 404"));
 
     bench.node = "x\"} or vector(0.001) #\\".to_owned();
     for query in ["errors{node=\"{{node}}\"}", "errors{node=~\"{{node}}\"}"] {
@@ -69,6 +70,9 @@ async fn what_a_proxy_or_a_partial_store_answers_is_no_pass() {
         server.answer(status, "", &body);
         assert_starts(&bench.ask(keys.clone()).await, answer);
     }
-    assert!(bench.obstacle(keys).await.contains("HTTP 401"));
+    for (status, is_obstacle) in [(200, true), (302, true), (401, true), (404, true), (429, false), (503, false)] {
+        server.answer(status, "", "");
+        assert_eq!(bench.obstacle(keys.clone()).await.contains(&format!("HTTP {status}")), is_obstacle, "{status}");
+    }
     assert!(server.take_requests().iter().all(|it| it.contains(&format!("Bearer {SECRET}"))));
 }

@@ -11,17 +11,33 @@ use crate::config::checks::command_hint;
 use crate::config::file::{Check, PrometheusCheck, Rollout};
 use crate::config::problems::quoted;
 use crate::model::check::placeholders::{self, NAMES, SAMPLE};
+use crate::model::words;
 
 const KINDS: &[&str] = &["command", "http", "prometheus", "cloudWatchAlarm"];
 
 pub fn check(config: &Config, report: &mut Report) {
     let uses_aws = config.file.uses_aws();
-    report.each_pool(|pool, section| check_list(&pool.rollout, uses_aws, section));
+    report.each_pool(|pool, section| {
+        check_list(&pool.rollout, uses_aws, section);
+        check_left_out(&pool.rollout.checks, &config.default_rollout.checks, section);
+    });
     check_list(&config.default_rollout, uses_aws, &mut report.under("worker.defaults".to_owned()));
     for (index, entry) in config.file.discover.iter().enumerate() {
         if let Some(rollout) = &entry.rollout {
             check_list(rollout, uses_aws, &mut report.under(format!("discover[{index}]")));
         }
+    }
+}
+
+/// Whoever gives a pool a check means to add one. An empty list says what it means.
+fn check_left_out(own: &[Check], defaults: &[Check], section: &mut Section) {
+    let left_out = defaults.iter().map(|it| &it.name).filter(|name| own.iter().all(|it| it.name != **name));
+    let left_out = Vec::from_iter(left_out.map(|name| quoted(name)));
+    if !own.is_empty() && !left_out.is_empty() {
+        let message =
+            format!("these checks replace those of worker.defaults, which drops {}", words::some_of(left_out));
+        let hint = "repeat them here, with a YAML anchor if you like; or move them to the pools that need them";
+        section.warning("rollout.checks", message, hint);
     }
 }
 
@@ -69,6 +85,9 @@ fn check_kind(check: &Check, path: &str, section: &mut Section) {
     }
     if let Some(words) = &check.command {
         check_command(words, &format!("{path}.command"), section);
+    } else if count == 1 && !check.secrets_from_env.is_empty() {
+        let hint = "remove it; a request names its secrets with keys such as bearerTokenFromEnv";
+        section.depending_on(KINDS).error(&format!("{path}.secretsFromEnv"), "secretsFromEnv is for a command", hint);
     }
     if let Some(http) = &check.http {
         endpoint::check(&http.endpoint, &format!("{path}.http"), section);
@@ -94,7 +113,7 @@ fn check_command(words: &[String], path: &str, section: &mut Section) {
     let has_script = arguments.iter().any(|it| it.starts_with('-') && !it.starts_with("--") && it.ends_with('c'));
     let is_for_shell = |word: &&String| {
         ["|", "||", "&&", ">", ">>", "2>&1"].contains(&word.as_str())
-            || word.contains("{{node}}")
+            || placeholders::any_in(word)
             || (!has_script && ["$POOLWRIGHT_", "${POOLWRIGHT_", "$(POOLWRIGHT_"].iter().any(|it| word.contains(it)))
     };
     if let Some(word) = arguments.iter().find(is_for_shell) {

@@ -21,6 +21,15 @@ fn take<'t, 'v>(text: &'t str, values: Values<'v>) -> Result<Option<(&'v str, &'
     }
 }
 
+pub fn starts_with_one(text: &str) -> bool {
+    matches!(take(text, SAMPLE), Ok(Some(_)))
+}
+
+/// Whether `text` has a placeholder. Other tools' templates, such as `{{.status}}`, are none.
+pub fn any_in(text: &str) -> bool {
+    text.match_indices("{{").any(|(start, _)| matches!(take(&text[start..], SAMPLE), Ok(Some(_))))
+}
+
 pub fn in_url(url: &str, values: Values) -> Result<String, String> {
     let (mut filled, mut rest) = (String::new(), url);
     while let Some(next) = rest.chars().next() {

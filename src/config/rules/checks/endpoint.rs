@@ -32,6 +32,9 @@ pub fn check(endpoint: &CheckEndpoint, path: &str, section: &mut Section) {
             Ok(_) if endpoint.headers.get(name).is_some_and(is_unsendable) => {
                 ("has a line break or a control character", "write its value on one line")
             }
+            Ok(_) if endpoint.headers.get(name).is_some_and(|value| placeholders::any_in(value)) => {
+                ("has a placeholder, which is not filled in there", "put it in the URL's path or query")
+            }
             Ok(_) => continue,
         };
         section.key_error(&format!("{path}.{map}"), name, format!("{} {fault}", quoted(name)), hint);

@@ -26,6 +26,9 @@ pub fn written_in(check: &Check) -> Option<(String, &'static str)> {
     if check.command.iter().flatten().any(|word| carries_one(word)) {
         return Some(("command".to_owned(), "have a script read it from the environment, which the command inherits"));
     }
+    if !check.secrets_from_env.iter().all(|name| is_variable(name)) {
+        return Some(("secretsFromEnv".to_owned(), NAME_ONE));
+    }
     let http = check.http.iter().map(|it| ("http", &it.endpoint));
     let mut endpoints = http.chain(check.prometheus.iter().map(|it| ("prometheus", &it.endpoint)));
     endpoints.find_map(|(kind, endpoint)| in_endpoint(endpoint).map(|(key, hint)| (format!("{kind}.{key}"), hint)))
@@ -50,8 +53,10 @@ fn in_endpoint(endpoint: &CheckEndpoint) -> Option<(&'static str, &'static str)>
     let single = single.into_iter().filter_map(|(key, name)| Some((key, name.as_ref()?)));
     let mut named = single.chain(endpoint.headers_from_env.values().map(|name| ("headersFromEnv", name)));
     let (key, _) = named.find(|(_, name)| !is_variable(name))?;
-    Some((key, "write the name of an environment variable here, such as SMOKE_TOKEN, with no `$`"))
+    Some((key, NAME_ONE))
 }
+
+const NAME_ONE: &str = "write the name of an environment variable here, such as SMOKE_TOKEN, with no `$`";
 
 /// Many a token would do as a variable's name, but no name has such a long run of small letters and digits.
 fn is_variable(name: &str) -> bool {

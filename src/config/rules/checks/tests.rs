@@ -14,6 +14,8 @@ fn a_check_that_could_never_pass_is_refused() {
         command: [a], timeout: 0s => timeout is zero
         command: [a], interval: 0 => interval is zero
         command: [a], timeout: 10 => not valid for
+        command: [a], secretsFromEnv: [$A] => with no `$`
+        cloudWatchAlarm: a, secretsFromEnv: [A] => is for a command
         command: [] => names no program
         command: [""] => names no program
         command: kubectl get 'my pod' => list the program and each argument
@@ -23,6 +25,8 @@ fn a_check_that_could_never_pass_is_refused() {
         command: [a, "b\0"] => NUL
         command: [a, "|", b] => no shell
         command: [kubectl, get, node/$POOLWRIGHT_NODE] => as it is written
+        command: [a, "--zone={{ zone }}"] => as it is written
+        http: {url: "http://a", headers: {X-Node: "{{node}}"}} => not filled in
         cloudWatchAlarm: "arn:aws:cloudwatch:us-west-2:123456789012:alarm:a" => an ARN
         http: {} => exactly one of url
         http: {url: "http://a", urlFromEnv: A} => exactly one of url
@@ -62,7 +66,7 @@ fn a_check_that_could_never_pass_is_refused() {
 fn what_only_looks_wrong_is_accepted() {
     for keys in [
         r#"command: [sh, -ec, 'curl -H "Authorization: Bearer $T" "https://u:$P@a/$POOLWRIGHT_NODE?token=$T" | grep ok']"#,
-        "command: [./my checks/run, --token-file=/a, --secret, name, 3, true]",
+        "command: [./my checks/run, --token-file=/a, --secret, name, 3, true, '{{.status}}']",
         r#"http: {url: "https://a/{{node}}?mail=a@b", method: GET, headersFromEnv: {X-Api-Key: smoke_key_2}}"#,
         "prometheus: {urlFromEnv: URL, headers: {X-Scope-OrgID: a}, query: up, above: -1, below: 1e-3}",
     ] {
@@ -90,7 +94,7 @@ fn a_secret_in_the_file_is_refused_and_not_repeated() {
 }
 
 #[test]
-fn a_pools_own_list_replaces_that_of_the_defaults() {
+fn a_pools_own_list_replaces_that_of_the_defaults_and_what_it_drops_is_named() {
     let text = "
 clusterName: prod
 region: us-west-2
@@ -104,11 +108,13 @@ worker:
     - {name: none, rollout: {checks: []}}
 ";
     let loaded = load("cluster.yaml", text.as_bytes());
-    assert_eq!(loaded.diagnostics, []);
+    let said = Vec::from_iter(loaded.diagnostics.iter().map(|it| &*it.message));
+    assert_eq!(said, ["pool own: these checks replace those of worker.defaults, which drops `shared`"]);
+    assert!(!loaded.has_errors());
     let pools = loaded.config.unwrap().file.worker.node_pools;
     let names = pools.iter().map(|pool| Vec::from_iter(pool.rollout.checks.iter().map(|it| &*it.name)).join(" "));
     assert_eq!(Vec::from_iter(names), ["shared", "own", "shared own", ""]);
-    assert_eq!(load("cluster.yaml", text.replace("[a]", "[]").as_bytes()).diagnostics.len(), 1);
+    assert_eq!(load("cluster.yaml", text.replace("[a]", "[]").as_bytes()).diagnostics.len(), 2);
 }
 
 #[test]
