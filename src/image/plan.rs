@@ -3,8 +3,9 @@
 use crate::model::fingerprint::Input;
 use crate::model::image::{ImageMove, ImageOrigin};
 use crate::model::live::Launch;
+use crate::model::marks;
 use crate::model::plan::Notice;
-use crate::model::soak;
+use crate::model::soak::{self, Record};
 use crate::model::write::Write;
 use crate::plan::nodes::{self, Freshness};
 use crate::plan::pool::Pool;
@@ -43,33 +44,47 @@ fn all_run_it(pool: &Pool<'_>) -> bool {
 
 fn record_holds(pool: &Pool<'_>) -> bool {
     let template = pool.live.templates.get(&pool.desired.names.template);
-    let since = template.zip(pool.desired.template.image_id.as_ref()).and_then(|(it, id)| soak::since(&it.tags, id));
-    since.is_some() && all_run_it(pool)
+    let record = template.zip(pool.desired.template.image_id.as_ref()).and_then(|(it, id)| Record::of(&it.tags, id));
+    record.is_some() && all_run_it(pool)
 }
 
 /// The write that begins the record, for when every node has the file's image. Only a lock file's image can be
 /// promoted, so no other has one.
-fn begin_record(pool: &Pool<'_>) -> Option<Write> {
+fn begin_record(pool: &Pool<'_>, rolled: bool) -> Option<Write> {
     let image = pool.desired.template.image_id.as_ref().filter(|_| pool.desired.image.origin == ImageOrigin::Lock)?;
-    let value = (!record_holds(pool)).then(|| soak::value(image, pool.inputs.now))?;
+    let value = (!record_holds(pool)).then(|| Record { image, time: pool.inputs.now, rolled }.to_string())?;
     record::put(pool, [(soak::KEY.to_owned(), value)].into()).pop()
 }
 
 /// What is known before the run changes anything: that the time counts from now, or that it no longer counts.
 pub fn known_record(pool: &Pool<'_>) -> Option<Write> {
-    if all_run_it(pool) {
-        return begin_record(pool);
-    }
+    // A rollout may have been killed between its last node and its record.
+    let rolled = pool.group.is_some_and(|it| it.tag(marks::ROLLOUT).is_some());
+    if all_run_it(pool) && !leaves_zero(pool) { begin_record(pool, rolled) } else { end_record(pool) }
+}
+
+fn end_record(pool: &Pool<'_>) -> Option<Write> {
     pool.recorded(soak::KEY)?;
     record::put(pool, [(soak::KEY.to_owned(), String::new())].into()).pop()
 }
 
+/// Whether the minimum is raised from 0. The group may have been empty, and would no longer show it.
+fn leaves_zero(pool: &Pool<'_>) -> bool {
+    pool.sizes.min > 0 && pool.group.is_some_and(|it| it.spec.min_size == 0)
+}
+
+/// For `scale` and `--only-grow`, which write no other record first.
+pub fn record_before_growth(pool: &Pool<'_>) -> Option<Write> {
+    end_record(pool).filter(|_| leaves_zero(pool))
+}
+
 /// The record for the end of a rollout that leaves no node outdated.
 pub fn record_after_rollout(pool: &Pool<'_>) -> Option<Write> {
-    begin_record(pool).filter(|_| !all_run_it(pool) && pool.group.is_some_and(|it| it.running().next().is_some()))
+    let has_nodes = pool.group.is_some_and(|it| it.running().next().is_some());
+    begin_record(pool, true).filter(|_| has_nodes && !all_run_it(pool))
 }
 
 /// The record for the end of a run that makes the pool's group, with nodes.
 pub fn record_after_creation(pool: &Pool<'_>) -> Option<Write> {
-    begin_record(pool).filter(|_| pool.group.is_none() && pool.sizes.min > 0)
+    begin_record(pool, false).filter(|_| pool.group.is_none() && pool.sizes.min > 0)
 }

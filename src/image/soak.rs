@@ -8,7 +8,8 @@ use crate::config::lock::Entry;
 use crate::model::image::{Unsoaked, UnsoakedReason as Reason};
 use crate::model::live::{Group, Instance, Launch, Lifecycle, Live};
 use crate::model::marks::{self, Scope};
-use crate::model::{soak, words};
+use crate::model::soak::Record;
+use crate::model::words;
 
 /// A cluster's groups, with their templates and machines.
 pub struct Observed<'a> {
@@ -22,11 +23,22 @@ pub fn groups<'a>(scope: &'a Scope, live: &'a Live, name: &'a str) -> impl Itera
     live.groups.values().filter(move |it| scope.pool_of(&it.plain_tags()).is_some_and(|it| it.in_file() == name))
 }
 
+/// A time from which a pool is known to have run its image, and how that is known.
+type Proof = (Timestamp, &'static str);
+
+/// What a group with nodes in service, all on the image, shows of its past.
+struct Past {
+    youngest: Timestamp,
+    /// Since when it has had nodes, all on the image.
+    recorded: Option<Proof>,
+    rolled: Option<Timestamp>,
+}
+
 impl Observed<'_> {
     /// Why the pools of `sources` have not run their images for `time`. A group without nodes proves nothing, and
     /// stands in the way only if no other has any.
     pub fn unsoaked(&self, sources: &[&Entry], time: Duration) -> Option<Unsoaked> {
-        let (mut latest, cluster) = (None, &self.scope.cluster);
+        let (mut pasts, cluster) = (Vec::new(), &self.scope.cluster);
         let refusal = |reason, pool: &str, why: String, left: Duration| {
             let at_least = if reason == Reason::TooShort { "" } else { "at least " };
             let seconds_left = left.as_secs().saturating_add(u64::from(left.subsec_nanos() > 0));
@@ -36,25 +48,25 @@ impl Observed<'_> {
         };
         for entry in sources {
             for group in groups(self.scope, self.live, &entry.pool) {
-                match self.since(group, entry) {
-                    Ok(since) => latest = latest.max(since.map(|(since, how)| (since, how, &entry.pool, &entry.name))),
-                    Err((reason, why)) => return refusal(reason, &entry.pool, why, time),
+                if let Some((reason, why)) = self.unsettled(group, entry) {
+                    return refusal(reason, &entry.pool, why, time);
                 }
+                pasts.extend(self.past(group, entry));
             }
         }
-        let Some((since, how, pool, image)) = latest else {
-            let pools = words::some_of(sources.iter().map(|it| &it.pool));
+        let pools = words::some_of(sources.iter().map(|it| &it.pool));
+        let Some(((since, how), Entry { name, .. })) = since(&pasts).zip(sources.first()) else {
             return refusal(Reason::NoNodes, &pools, "has no node in service".to_owned(), time);
         };
         let run = Duration::try_from(self.now.duration_since(since)).unwrap_or_default();
         let [so_far, of] = [run, time].map(|it| words::span(it.as_secs()));
         let left = time.checked_sub(run).filter(|left| !left.is_zero())?;
-        refusal(Reason::TooShort, pool, format!("has run {image} for {so_far} of {of}, {how}"), left)
+        refusal(Reason::TooShort, &pools, format!("has run {name} for {so_far} of {of}, going by {how}"), left)
     }
 
-    /// Since when all of the group's nodes are known to have run the image, and how that is known.
-    fn since(&self, group: &Group, entry: &Entry) -> Result<Option<(Timestamp, &'static str)>, (Reason, String)> {
-        let Self { live, now, .. } = *self;
+    /// Why the group is not at rest with every node on the image.
+    fn unsettled(&self, group: &Group, entry: &Entry) -> Option<(Reason, String)> {
+        let live = self.live;
         let image_of = |launch: &Launch| live.version(launch)?.data.image_id.as_ref();
         let runs_it = |it: &&Instance| {
             let actual = live.machines.get(&it.id).map(|machine| &machine.image_id);
@@ -64,25 +76,40 @@ impl Observed<'_> {
         let is_launched = live.launch_of(group).and_then(image_of) == Some(&entry.id);
         let pause = group.tag(marks::PAUSED);
         if pause == Some(marks::ABORT) || (group.tag(marks::FAILED).is_some() && !is_launched) {
-            return Err((Reason::RolledBack, format!("was rolled back, and {on_it} of {all} nodes run {name}")));
+            Some((Reason::RolledBack, format!("was rolled back, and {on_it} of {all} nodes run {name}")))
         } else if pause.is_some() {
-            return Err((Reason::Paused, format!("is paused, and {on_it} of {all} nodes run {name}")));
+            Some((Reason::Paused, format!("is paused, and {on_it} of {all} nodes run {name}")))
+        } else if group.tag(marks::ROLLOUT).is_some() || (is_launched && on_it < all) {
+            // While a canary waits for approval, its group launches the old image.
+            Some((Reason::Rolling, format!("has not finished its rollout: {on_it} of {all} nodes run {name}")))
         } else if !is_launched {
-            return Err((Reason::NotApplied, format!("has {name} in its lock file, but does not launch it")));
-        } else if on_it < all || group.tag(marks::ROLLOUT).is_some() {
-            let why = format!("has not finished its rollout: {on_it} of {all} nodes run {name}");
-            return Err((Reason::Rolling, why));
+            Some((Reason::NotApplied, format!("has {name} in its lock file, but does not launch it")))
+        } else {
+            None
         }
-        if !group.running().any(|it| it.state == Lifecycle::InService) {
-            return Ok(None);
-        }
-        // An older node may have been a canary for most of its life, so only the youngest vouches for the whole group.
-        let launched = group.running().map(|it| live.machines.get(&it.id).map_or(now, |machine| machine.launched));
-        let by_nodes = launched.max().map(|time| (time, "going by its youngest node"));
-        let template = group.launch.as_ref().and_then(|launch| live.templates.get(&launch.template));
-        let recorded = template.and_then(|it| soak::since(&it.tags, &entry.id));
-        Ok(by_nodes.into_iter().chain(recorded.map(|time| (time, "going by its record"))).min())
     }
+
+    fn past(&self, group: &Group, entry: &Entry) -> Option<Past> {
+        let Self { live, now, .. } = *self;
+        group.running().find(|it| it.state == Lifecycle::InService)?;
+        let launches = || group.running().map(|it| live.machines.get(&it.id).map_or(now, |machine| machine.launched));
+        let (oldest, youngest) = (launches().min()?, launches().max()?);
+        let template = group.launch.as_ref().and_then(|launch| live.templates.get(&launch.template));
+        let record = template.and_then(|it| Record::of(&it.tags, &entry.id));
+        let recorded = record.map(|Record { time, .. }| match group.spec.min_size {
+            0 if oldest > time => (oldest, "its oldest node, as a minSize of 0 lets it be empty"),
+            _ => (time, "its record"),
+        });
+        Some(Past { youngest, recorded, rolled: record.filter(|it| it.rolled).map(|it| it.time) })
+    }
+}
+
+/// One group's record will do, so that a zone which comes and goes holds nothing up. An older node may have been a
+/// canary for most of its life, so only the youngest vouches for all, and none for the time before a rollout ended.
+fn since(pasts: &[Past]) -> Option<Proof> {
+    let by_nodes = (pasts.iter().map(|it| it.youngest).max()?, "its youngest node");
+    let earliest = pasts.iter().filter_map(|it| it.recorded).fold(by_nodes, Ord::min);
+    Some(pasts.iter().filter_map(|it| Some((it.rolled?, "the end of its rollout"))).fold(earliest, Ord::max))
 }
 
 #[cfg(test)]
@@ -92,6 +119,7 @@ mod tests {
     use super::*;
     use crate::config::lock::Lock;
     use crate::model::live::{Machine, Template, Version};
+    use crate::model::soak;
     use crate::model::spec::{GroupTag, TemplateData};
 
     const OLD: u64 = 1;
@@ -115,6 +143,7 @@ mod tests {
         let tags = scope().tags(&pool.into()).into_iter().chain(tags.iter().map(|(k, v)| ((*k).into(), v.clone())));
         let template = Template { name: pool.into(), tags: tags.collect(), ..Template::default() };
         let mut group = Group { name: pool.into(), launch: Some(version(launches).launch()), ..Group::default() };
+        group.spec.min_size = 1;
         group.tags.extend(template.tags.iter().map(|(key, value)| (key.clone(), GroupTag::group_only(value))));
         for (index, &(number, age)) in nodes.iter().enumerate() {
             let instance = Instance {
@@ -153,7 +182,44 @@ mod tests {
     }
 
     fn record(image: &str, hours: i64) -> (&'static str, String) {
-        (soak::KEY, soak::value(image, ago(hours)))
+        (soak::KEY, Record { image, time: ago(hours), rolled: false }.to_string())
+    }
+
+    fn rolled(hours: i64) -> (&'static str, String) {
+        (soak::KEY, Record { image: "ami-2", time: ago(hours), rolled: true }.to_string())
+    }
+
+    #[test]
+    fn a_canary_that_waited_for_approval_has_not_soaked_meanwhile() {
+        let waits = [(marks::ROLLOUT, "kept".to_owned())];
+        assert_eq!(of(OLD, &[(NEW, 30), (OLD, 99)], &waits), Some((Reason::Rolling, 24)));
+        assert_eq!(of(NEW, &[(NEW, 30)], &[rolled(1)]), Some((Reason::TooShort, 23)));
+        assert_eq!(of(NEW, &[(NEW, 1)], &[rolled(24)]), None);
+    }
+
+    #[test]
+    fn a_group_that_may_have_been_empty_needs_a_node_that_is_old_enough() {
+        for (nodes, hours, expected) in [
+            (&[(NEW, 2), (NEW, 1)], 99, Some((Reason::TooShort, 22))),
+            (&[(NEW, 30), (NEW, 1)], 99, None),
+            (&[(NEW, 30), (NEW, 1)], 10, Some((Reason::TooShort, 14))),
+        ] {
+            let mut live = Live::default();
+            add(&mut live, "web", NEW, nodes, &[rolled(hours)]);
+            live.groups.values_mut().for_each(|group| group.spec.min_size = 0);
+            assert_eq!(verdict(&live), expected);
+        }
+    }
+
+    #[test]
+    fn a_zone_holds_the_pool_up_by_its_rollout_and_not_by_coming_back() {
+        let mut live = Live::default();
+        add(&mut live, "web@a", NEW, &[(NEW, 3)], &[rolled(30)]);
+        add(&mut live, "web@b", NEW, &[(NEW, 1)], &[]);
+        add(&mut live, "web@c", NEW, &[(NEW, 2)], &[record("ami-2", 1)]);
+        assert_eq!(verdict(&live), None);
+        add(&mut live, "web@d", NEW, &[(NEW, 29)], &[rolled(20)]);
+        assert_eq!(verdict(&live), Some((Reason::TooShort, 4)));
     }
 
     #[test]
@@ -187,7 +253,7 @@ mod tests {
     }
 
     #[test]
-    fn every_zone_that_has_nodes_must_have_soaked() {
+    fn without_a_record_every_zone_that_has_nodes_must_have_soaked() {
         let mut live = Live::default();
         add(&mut live, "web@a", NEW, &[(NEW, 30)], &[]);
         add(&mut live, "web@b", NEW, &[], &[]);

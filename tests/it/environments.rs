@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -116,6 +117,52 @@ fn the_examples_workflows_are_what_the_documented_command_writes() {
     }
 }
 
+/// Both stand-ins write down their words. `poolwright` adds `$PINNED` to a lock file, and `gh` lists `$OPEN`.
+const STAND_INS: [(&str, &str); 2] = [
+    ("poolwright", "printf %s \"$PINNED\" >>production.lock.yaml; exit \"$CODE\""),
+    ("gh", "[ \"$2\" != list ] || echo \"$OPEN\""),
+];
+
+#[test]
+fn the_promote_workflow_offers_a_release_only_while_pin_gives_one() {
+    let workflow = fs::read_to_string(format!("{EXAMPLE}/.github/workflows/poolwright-promote.yml")).unwrap();
+    let workflow: Value = serde_saphyr::from_str(&workflow).unwrap();
+    let [.., pin, offer] = &workflow["jobs"]["pin"]["steps"].as_array().unwrap()[..] else { panic!("{workflow}") };
+    for (code, pinned, open, last_call, passes) in [
+        ("0", "# new", "", "gh pr create --head offer", true),
+        ("0", "# new", "7", "gh pr edit 7", true),
+        ("0", "", "", "gh pr list", true),
+        ("3", "", "7", "gh pr close 7", true),
+        ("1", "", "7", "gh pr close 7", false),
+    ] {
+        let workspace = copy();
+        let home = workspace.folder().join("..");
+        for (name, body) in STAND_INS {
+            fs::write(home.join(name), format!("echo {name} \"$@\" >>../calls\n{body}\n")).unwrap();
+            fs::set_permissions(home.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        let bash = |script: &str| {
+            let mut bash = Command::new("bash");
+            bash.args(["-eo", "pipefail", "-c", script]).current_dir(workspace.folder()).env_clear();
+            bash.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", home.display())).env("RUNNER_TEMP", &home);
+            bash.envs([("CLUSTER", "production"), ("BRANCH", "offer"), ("TITLE", "Move")]);
+            bash.envs([("CODE", code), ("PINNED", pinned), ("OPEN", open), ("GITHUB_STEP_SUMMARY", "../summary")]);
+            Running::start(&mut bash).finish()
+        };
+        bash("git init --bare ../origin && git remote add origin ../origin").exits(0);
+        let pinning = bash(pin["run"].as_str().unwrap());
+        assert_eq!(pinning.code == Some(0), passes, "{pinning}");
+        assert_eq!(offer["if"], "${{ !cancelled() && steps.pin.outcome != 'skipped' }}");
+        bash(offer["run"].as_str().unwrap()).exits(0);
+
+        let calls = workspace.read("../calls");
+        assert!(calls.starts_with("poolwright pin --file production.yaml --output markdown\n"), "{calls}");
+        assert!(calls.lines().last().unwrap().starts_with(last_call), "{calls}");
+        let pushed = bash("git -C ../origin show offer:production.lock.yaml");
+        assert_eq!(pushed.stdout.ends_with("# new"), !pinned.is_empty(), "{pushed}");
+    }
+}
+
 struct Team {
     workspace: Workspace,
     accounts: [Moto; 2],
@@ -129,7 +176,7 @@ impl Team {
         let (workspace, exporter, plane) = (copy(), Exporter::start(), ControlPlane::start());
         replace(&workspace, "base.yaml", "soak: 5m", "soak: 0s");
         replace(&workspace, "base.yaml", "minSize: 3", "minSize: 1");
-        replace(&workspace, "base.yaml", "worker:\n", "worker:\n  nodePoolRollingStrategy: Parallel\n");
+        replace(&workspace, "staging.yaml", "worker:\n", "worker:\n  nodePoolRollingStrategy: Parallel\n");
         replace(&workspace, "production.yaml", "minSize: 2", "minSize: 1");
         let kubelets = plane.kubelets(json!({"custom_host_names": true}));
         let accounts = CLUSTERS.map(|name| {
@@ -158,10 +205,9 @@ impl Team {
         workspace.commit();
 
         let team = Self { workspace, accounts, exporter, plane };
-        team.run("poolwright pin -f staging.yaml --profile staging --check").exits(0);
-        team.run("poolwright pin -f production.yaml --profile production --check").exits(0);
+        team.on_both("pin --check");
+        team.on_both("apply --yes --skip-rollout");
         for name in CLUSTERS {
-            team.run(&format!("poolwright apply -f {name}.yaml --profile {name} --yes --skip-rollout")).exits(0);
             POOLS.into_iter().for_each(|pool| team.deploy(name, pool));
         }
         team.plane.wait_for("/apis/apps/v1/namespaces/default/deployments", |list| {
@@ -173,12 +219,15 @@ impl Team {
 
     fn deploy(&self, cluster: &str, pool: &str) {
         let labels = json!({"app": format!("{cluster}-{pool}")});
-        let mut pod =
-            json!({"containers": [{"name": "main", "image": "none"}], "nodeSelector": {"environment": cluster}});
-        if pool == "kafka" {
-            pod["nodeSelector"]["workload"] = pool.into();
-            pod["tolerations"] = json!([{"key": "dedicated", "value": pool}]);
-        }
+        let of_pool = json!({"key": "workload", "operator": if pool == "kafka" { "Exists" } else { "DoesNotExist" }});
+        let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [of_pool]}]});
+        let pod = json!({
+            "containers": [{"name": "main", "image": "none"}],
+            "terminationGracePeriodSeconds": 0,
+            "nodeSelector": {"environment": cluster},
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}},
+            "tolerations": [{"key": "dedicated", "value": pool}],
+        });
         self.plane.apply(json!({
             "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": labels["app"]},
             "spec": {"replicas": 2, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
@@ -186,6 +235,18 @@ impl Team {
     }
 
     fn run(&self, line: &str) -> Outcome {
+        self.begin(line).finish()
+    }
+
+    /// The command has to succeed for both clusters, which run it at once.
+    #[track_caller]
+    fn on_both(&self, command: &str) {
+        for run in CLUSTERS.map(|name| self.begin(&format!("poolwright {command} -f {name}.yaml --profile {name}"))) {
+            run.finish().exits(0);
+        }
+    }
+
+    fn begin(&self, line: &str) -> Running {
         let (words, home) = (shlex::split(line).unwrap(), self.workspace.folder().join(".."));
         let mut command = self.workspace.command(&Vec::from_iter(words[1..].iter().map(String::as_str)));
         if words[0] == "git" {
@@ -196,7 +257,7 @@ impl Team {
         // Each profile has its own account's address.
         command.env_remove("AWS_ENDPOINT_URL").env("AWS_CONFIG_FILE", home.join("aws"));
         command.env("KUBECONFIG", home.join("kubeconfig")).env("PATH", "/usr/local/bin:/usr/bin:/bin");
-        Running::start(command.env("SLACK_WEBHOOK_URL", &self.exporter.url)).finish()
+        Running::start(command.env("SLACK_WEBHOOK_URL", &self.exporter.url))
     }
 
     /// Each line has to succeed. Gives the last one's outcome.
@@ -249,7 +310,7 @@ fn the_example_goes_through_an_image_promotion_and_a_kubernetes_upgrade() {
 
     let [to_staging, promote, approve, _] = blocks(ENVIRONMENTS, "Promote an image");
     [0, 1, 1].into_iter().for_each(|account| team.release(account, "1.34"));
-    team.exporter.behind_for.store(2, Ordering::SeqCst);
+    team.exporter.behind_for.store(1, Ordering::SeqCst);
     team.type_in(&to_staging).names("1 of 2 partitions are under-replicated");
     assert_eq!(team.exporter.behind_for.load(Ordering::SeqCst), 0);
     team.promote([&promote, &approve], "1.34-v20251102");
@@ -266,7 +327,5 @@ fn the_example_goes_through_an_image_promotion_and_a_kubernetes_upgrade() {
     assert_eq!(team.plane.lost_undrained(), [""; 0]);
     let workloads = team.plane.workloads("default");
     assert!(workloads.evicted.len() == 4 && workloads.lowest.values().all(|serving| *serving > 0), "{workloads:?}");
-    for name in CLUSTERS {
-        team.run(&format!("poolwright drift -f {name}.yaml --profile {name}")).exits(0);
-    }
+    team.on_both("drift");
 }

@@ -57,8 +57,8 @@ fn record(aws: &Moto, template: &str) -> Option<String> {
 #[track_caller]
 pub fn age_record(aws: &Moto, template: &str, hours: i64) {
     let written = record(aws, template).expect("a record");
-    let (image, since) = written.split_once(" since=").unwrap();
-    let value = format!("{image} since={}", since.parse::<Timestamp>().unwrap() - SignedDuration::from_hours(hours));
+    let (image, since) = written.split_once('=').unwrap();
+    let value = format!("{image}={}", since.parse::<Timestamp>().unwrap() - SignedDuration::from_hours(hours));
     let found = aws.call("ec2", "DescribeLaunchTemplates", json!({"LaunchTemplateNames": [template]}));
     let id = &found["LaunchTemplates"][0]["LaunchTemplateId"];
     aws.call("ec2", "CreateTags", json!({"Resources": [id], "Tags": [{"Key": RECORD, "Value": value}]}));
@@ -247,6 +247,13 @@ fn a_release_is_promoted_once_every_node_has_run_it_for_the_time() {
     assert_eq!(cluster.plan(), [Value::Null; 0]);
     cluster.apply(&[]).exits(0);
     age_record(&cluster.aws, GROUP, 25);
+    [0, 1].into_iter().for_each(|size| _ = resize(size));
+    refused("tooShort").says("minSize of 0");
+    cluster.configure(&file([pool("web", 1, 3)]));
+    cluster.run(&["apply", "--yes", "--only-grow"]).exits(0);
+    refused("tooShort").says("youngest node");
+    cluster.apply(&[]).exits(0);
+    age_record(&cluster.aws, GROUP, 25);
     cluster.tag_group(GROUP, "poolwright/paused", "true");
     refused("paused");
     cluster.run(&["pin", "-f", FAR, "--from", "cluster.yaml", "--check"]).exits(2);
@@ -261,9 +268,7 @@ fn a_release_is_promoted_once_every_node_has_run_it_for_the_time() {
     cluster.workspace.write(LOCK, lock);
     cluster.run(&TO_FAR).exits(0).prints("v20251102");
 
-    resize(0);
-    cluster.apply(&[]).exits(0);
-    assert_eq!(record(&cluster.aws, GROUP), None);
+    cluster.edit_group(GROUP, "UpdateAutoScalingGroup", json!({"MinSize": 0, "DesiredCapacity": 0}));
     cluster.run(&TO_FAR).exits(0).prints("is up to date");
 }
 

@@ -118,7 +118,8 @@ fn each_file_has_its_own_roles_and_its_secrets_reach_only_the_steps_that_read_th
     let workspace = Workspace::new();
     let http =
         json!({"urlFromEnv": "SMOKE_URL", "bearerTokenFromEnv": "SMOKE_TOKEN", "headersFromEnv": {"X-Key": "KEY"}});
-    let checked = json!({"rollout": {"checks": [{"name": "smoke", "when": ["NodeReady"], "http": http}]}});
+    let script = json!({"name": "script", "when": ["Soak"], "command": ["true"], "secretsFromEnv": ["KAFKA"]});
+    let checked = json!({"rollout": {"checks": [{"name": "smoke", "when": ["NodeReady"], "http": http}, script]}});
     let hooks = json!([{"urlFromEnv": "DRIFT", "events": ["Drift"]}, {"urlFromEnv": "ALL"}]);
     workspace.write("true.yaml", file([patched(pool("web", 0, 1), checked)]).to_string());
     workspace.write("My prod.yaml", patched(file([]), json!({"clusterName": "b", "notifications": hooks})).to_string());
@@ -128,7 +129,7 @@ fn each_file_has_its_own_roles_and_its_secrets_reach_only_the_steps_that_read_th
     init("./true.yaml").exits(1).says("name each file once");
     workspace.run(&["init", "-f", "a.yaml", "-f", "b.yaml"]).exits(1).says("one config file");
     assert!(!workspace.folder().join(".github").exists());
-    init("My prod.yaml").exits(0).prints("KEY, SMOKE_TOKEN, SMOKE_URL");
+    init("My prod.yaml").exits(0).prints("KAFKA, KEY, SMOKE_TOKEN, SMOKE_URL");
 
     let mut jobs = Vec::new();
     for name in WORKFLOWS {
@@ -144,7 +145,7 @@ fn each_file_has_its_own_roles_and_its_secrets_reach_only_the_steps_that_read_th
         }
         assert_eq!(text.matches("secrets.").count(), secrets);
     }
-    let of_checks = ["KEY", "SMOKE_TOKEN", "SMOKE_URL"];
+    let of_checks = ["KAFKA", "KEY", "SMOKE_TOKEN", "SMOKE_URL"];
     let expected = [
         json!(["plan-true", "true.yaml", null, "vars.POOLWRIGHT_TRUE_PLAN_ROLE", []]),
         json!(["plan-my-prod", "My prod.yaml", null, "vars.POOLWRIGHT_MY_PROD_PLAN_ROLE", []]),

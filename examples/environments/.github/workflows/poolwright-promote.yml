@@ -51,6 +51,7 @@ jobs:
           sha256sum --check --ignore-missing SHA256SUMS
           tar -xzf "$ARCHIVE" poolwright
       - name: Pin the images
+        id: pin
         run: |
           code=0
           "$RUNNER_TEMP/poolwright" pin --file "$CLUSTER.yaml" --output markdown >"$RUNNER_TEMP/body.md" || code=$?
@@ -58,6 +59,8 @@ jobs:
           # 3 means that staging has not run a release for long enough, and that nothing was written.
           [ "$code" = 0 ] || [ "$code" = 3 ]
       - name: Open, update or close the pull request
+        # After a failed `pin` too, since staging may have gone back to a release that is older than production's.
+        if: ${{ !cancelled() && steps.pin.outcome != 'skipped' }}
         env:
           GH_TOKEN: ${{ secrets.POOLWRIGHT_PIN_TOKEN }}
           BRANCH: poolwright/pin-${{ matrix.cluster }}
@@ -69,7 +72,7 @@ jobs:
           if git diff --cached --quiet; then
             # An earlier run may have offered a release that staging has since gone back from.
             if [ -n "$number" ]; then
-              gh pr close "$number" --delete-branch --comment 'This release is no longer the one to take.'
+              gh pr close "$number" --delete-branch --comment 'The latest run did not offer this release.'
             fi
             exit 0
           fi

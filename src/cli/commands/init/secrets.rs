@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::config::Config;
 use crate::config::file::{Notification, NotificationEvent};
+use crate::model::check::Check;
 use crate::session::error::{Error, Result};
 
 /// By the job that reads them. A plan reads none.
@@ -16,7 +17,7 @@ pub struct Secrets {
 impl Secrets {
     pub fn of(config: &Config) -> Result<Self> {
         let checks = Vec::from_iter(config.checks().filter_map(|(_, check)| check.to_model()));
-        let of_checks = checks.iter().filter_map(|check| check.probe.endpoint()).flat_map(|it| it.variables());
+        let of_checks = checks.iter().flat_map(Check::variables);
         let hooks = |is_told: fn(&Notification) -> bool| {
             config.file.notifications.iter().filter(move |it| is_told(it)).map(|it| it.url_from_env.as_str())
         };

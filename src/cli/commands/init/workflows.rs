@@ -16,9 +16,7 @@ const TEMPLATES: [(&str, &str); 4] = [
     ("poolwright-drift.yml", include_str!("drift.yml")),
 ];
 
-const JOBS: &str = "
-jobs:
-";
+const JOBS: &str = "\njobs:\n";
 
 /// A config file, as the workflows know it.
 struct Cluster {
@@ -59,10 +57,8 @@ impl Workflows {
         let repository = env!("CARGO_PKG_REPOSITORY").trim_start_matches("https://github.com/");
         let names = Vec::from_iter(self.clusters.iter().filter_map(|it| it.name.as_ref()));
         let input = format!(
-            "cluster:
-  description: The cluster that approve and allow-delete are for
-  type: choice
-  options: {}",
+            "cluster:\n  description: The cluster that approve and allow-delete are for\n  \
+             type: choice\n  options: {}",
             json!(names)
         );
         let shared = [
@@ -74,16 +70,7 @@ impl Workflows {
             let (head, jobs) = template.split_once(JOBS).unwrap_or_default();
             let earlier = [None].into_iter().chain(names.iter().map(|name| Some(name.as_str())));
             let each = self.clusters.iter().zip(earlier).map(|(cluster, earlier)| fill(jobs, &cluster.values(earlier)));
-            fill(
-                &format!(
-                    "{head}{JOBS}{}",
-                    Vec::from_iter(each).join(
-                        "
-"
-                    )
-                ),
-                &shared,
-            )
+            fill(&format!("{head}{JOBS}{}", Vec::from_iter(each).join("\n")), &shared)
         };
         TEMPLATES.iter().map(|(name, it)| (self.root.join(".github/workflows").join(name), text(it))).collect()
     }
@@ -107,10 +94,7 @@ impl Workflows {
                 add(&secrets.drift, "repository"),
             )
         };
-        Vec::from_iter(self.clusters.iter().map(steps)).join(
-            "
-",
-        )
+        Vec::from_iter(self.clusters.iter().map(steps)).join("\n")
     }
 }
 
@@ -127,40 +111,21 @@ impl Cluster {
             format!("# Only once {name} has all of this commit: not while it has failed, stopped or been deferred.")
         };
         let apply_order = match earlier {
-            None => format!(
-                "needs: grow{suffix}
-if: ${{{{ !cancelled() }}}}"
-            ),
+            None => format!("needs: grow{suffix}\nif: ${{{{ !cancelled() }}}}"),
             Some(it) => format!(
-                "{}
-needs: [grow{suffix}, apply-{it}]
-if: ${{{{ !cancelled() && needs.apply-{it}.result == 'success' && {} }}}}",
+                "{}\nneeds: [grow{suffix}, apply-{it}]\n\
+                 if: ${{{{ !cancelled() && needs.apply-{it}.result == 'success' && {} }}}}",
                 waits(it),
                 finished(it)
             ),
         };
-        let schedule_order = earlier.map(|it| {
-            format!(
-                "{}
-needs: apply-{it}
-if: {}",
-                waits(it),
-                finished(it)
-            )
-        });
+        let schedule_order = earlier.map(|it| format!("{}\nneeds: apply-{it}\nif: {}", waits(it), finished(it)));
         vec![
             ("{file}", json!(self.file).to_string()),
             ("{SUFFIX}", variable_suffix(self.name.as_deref())),
             ("{suffix}", suffix),
             ("{environment}", named(|name| format!("environment: {}", json!(name)))),
-            (
-                "{outputs}",
-                named(|_| {
-                    "outputs:
-  outcome: ${{ steps.apply.outputs.outcome }}"
-                        .to_owned()
-                }),
-            ),
+            ("{outputs}", named(|_| "outputs:\n  outcome: ${{ steps.apply.outputs.outcome }}".to_owned())),
             ("{step}", named(|_| "id: apply".to_owned())),
             ("{if-chosen}", named(|name| format!("inputs.cluster == '{name}' && "))),
             ("{grow-order}", earlier.map(|it| format!("needs: grow-{it}")).unwrap_or_default()),
@@ -177,13 +142,7 @@ fn variable_suffix(name: Option<&str>) -> String {
 }
 
 fn env(secrets: &BTreeSet<String>) -> String {
-    let lines = secrets.iter().map(|name| {
-        format!(
-            "
-  {}: ${{{{ secrets.{name} }}}}",
-            json!(name)
-        )
-    });
+    let lines = secrets.iter().map(|name| format!("\n  {}: ${{{{ secrets.{name} }}}}", json!(name)));
     if secrets.is_empty() { String::new() } else { format!("env:{}", lines.collect::<String>()) }
 }
 
@@ -193,12 +152,7 @@ fn fill(template: &str, values: &[(&str, String)]) -> String {
         Some((place, value)) => value.lines().map(|part| line.replace(place, part)).collect(),
         None => vec![values.iter().fold(line.to_owned(), |line, (place, value)| line.replace(place, value))],
     });
-    filled
-        .map(|line| {
-            line + "
-"
-        })
-        .collect()
+    filled.map(|line| line + "\n").collect()
 }
 
 /// A name for each file: its own, or else its folder's, or else its whole path, whichever tells all of them apart.
