@@ -9,6 +9,7 @@ mod daemon_sets;
 mod events;
 mod eviction;
 mod failure;
+mod handover;
 mod hosts;
 mod lease;
 pub mod nodes;
@@ -43,7 +44,7 @@ use crate::model::milestone::Milestone;
 use crate::model::object::{ObjectId, ObjectWrite};
 use crate::model::scheduling::{AttachLimits, Attachment, Claim, ClaimId};
 use crate::model::workload::{PodQuery, Service, Workload, WorkloadId};
-use crate::ports::{ClusterRead, ClusterWrite, Result};
+use crate::ports::{ClusterRead, ClusterWrite, KubeAccess, Result};
 
 /// A connection to one cluster.
 pub struct Kube {
@@ -51,6 +52,8 @@ pub struct Kube {
     optional: Optional,
     nodes: Watched,
     own: hosts::Own,
+    /// For the commands of checks.
+    pub access: Option<KubeAccess>,
 }
 
 impl Kube {
@@ -61,8 +64,9 @@ impl Kube {
 
     async fn connect_from(settings: &Settings, around: &config::Surroundings, own: hosts::Own) -> Result<Self> {
         let (config, tokens) = config::load(settings, around).await?;
+        let access = handover::access(settings, around, tokens.is_some());
         let connection = Arc::new(Connection::open(config, tokens).await?);
-        Ok(Self { optional: Optional::new(connection.clone()), connection, nodes: Watched::default(), own })
+        Ok(Self { optional: Optional::new(connection.clone()), connection, nodes: Watched::default(), own, access })
     }
 
     /// Leaves an Event on a node. It asks once.

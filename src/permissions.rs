@@ -7,6 +7,7 @@ pub mod apply;
 mod fit;
 mod foreign;
 pub mod gce;
+pub mod promotion;
 pub mod rbac;
 pub mod read;
 pub mod statement;
@@ -36,6 +37,9 @@ pub fn policy(subject: &Subject, access: Access, managed: bool) -> Option<(Polic
     let mut statements = read::statements(subject);
     statements
         .extend(autoscaler::permissions::reads(subject).into_iter().chain(autoscaler::permissions::checks(subject)));
+    if access == Access::Plan {
+        statements.push(promotion::assume(subject));
+    }
     let mut notes = Vec::new();
     if access == Access::Apply {
         statements.extend(apply::statements(subject));

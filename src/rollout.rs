@@ -52,6 +52,7 @@ pub use self::turn::READ_LAG;
 use self::turn::Turn;
 use crate::model::cluster::{NodePatch, Pod, PodId, Surged};
 use crate::model::error_type::ErrorType;
+use crate::model::holdup::{Holdup, Holdups};
 use crate::model::ids::NodeName;
 use crate::model::job::{Goal, Job};
 use crate::model::live::Group;
@@ -102,14 +103,18 @@ pub enum End {
     /// The canary has soaked, and stays beside its old node until a person approves.
     AwaitsApproval,
     /// Work is left, and needs a person's attention.
-    Stopped(String, ErrorType),
+    Stopped(String, ErrorType, Holdups),
     /// The new version has failed or was aborted, and has to be rolled back.
     RollBack(String, ErrorType),
 }
 
 impl End {
     pub fn stopped(why: impl Into<String>) -> Self {
-        Self::Stopped(why.into(), ErrorType::Other)
+        Self::Stopped(why.into(), ErrorType::Other, Holdups::new())
+    }
+
+    fn blocked_drain(why: String) -> Self {
+        Self::Stopped(why, ErrorType::BlockedDrain, Holdups::new())
     }
 }
 
@@ -125,6 +130,7 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
     }
     workloads::review(&mut turn)?;
     let done = match &job.goal {
+        Goal::Replace(replacement) if turn.memory.rests => return approval::rest(turn, replacement),
         Goal::Replace(replacement) => replace::advance(&mut turn, replacement)?,
         Goal::Resize { min_size, max_size } => reduce::resize(&mut turn, *min_size, *max_size)?,
         Goal::Empty { at_once } => reduce::empty(&mut turn, *at_once)?,
@@ -136,9 +142,10 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
 pub fn hold_on_others(job: &Job, group: &Group, memory: &Memory) -> Option<End> {
     let pool = &job.pool;
     if matches!(memory.ending, Some(End::RollBack(..))) {
-        Some(End::Stopped(Pending::failed_in(pool).message, ErrorType::FailedCanary))
+        Some(End::Stopped(Pending::failed_in(pool).message, ErrorType::FailedCanary, [Holdup::OtherPool].into()))
     } else if memory.harmed_before || !memory.failures.is_empty() {
-        Some(End::Stopped(format!("the same change cost a workload pods in pool {pool}"), ErrorType::BlockedDrain))
+        let why = format!("the same change cost a workload pods in pool {pool}");
+        Some(End::Stopped(why, ErrorType::BlockedDrain, [Holdup::OtherPool].into()))
     } else {
         let paused = group.tag(PAUSED).is_some() && !job.despite_pause;
         paused.then(|| End::Deferred(Pending::paused_in(pool).message))

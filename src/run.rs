@@ -1,6 +1,7 @@
 //! Carries out a run: reads the cloud and the cluster, takes the Lease, and applies the plan through the ports.
 
 mod adoption;
+mod attempts;
 mod first_nodes;
 pub mod fleet;
 pub mod forecast;

@@ -63,7 +63,7 @@ impl Target for Real {
     }
 
     fn checks<'a>(&'a self, cloud: &'a Clouds, cluster: Option<&'a Kube>) -> Box<dyn Checks + 'a> {
-        Box::new(checks::asker(&self.source, &self.exported, &*cloud.aws, cluster.and_then(|it| it.access.as_ref())))
+        Box::new(checks::asker(&self.source, &self.exported, &cloud.aws, cluster.and_then(|it| it.access.as_ref())))
     }
 
     async fn connect(

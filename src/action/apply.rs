@@ -16,7 +16,7 @@ use crate::run::sequence::problems;
 use crate::session::access::AccessArgs;
 use crate::session::error::{Error, Exit, Result};
 use crate::session::source::Source;
-use crate::session::{Session, stop};
+use crate::session::{Session, execute, stop};
 
 pub async fn run(job: &WorkflowJob<'_>, branch: &str, outputs: &mut Outputs) -> Result<()> {
     refuse_stale_rerun(job, branch).await?;
@@ -100,18 +100,22 @@ async fn apply(
     outputs: &mut Outputs,
 ) -> Result<Vec<Result<Report>>> {
     let mut stop = pin!(stop::listen(job.inputs.deadline)?);
-    let mut stopped_at: Option<String> = None;
+    let (mut stopped_at, mut waiting_at): (Option<String>, Option<String>) = (None, None);
     let mut results = Vec::new();
     for mut session in sessions {
         let scope = session.observed.scope.clone();
         outputs.add(&session.program.plan, !session.program.plan.changes.is_empty());
         job.log.plan(&job.public(&session.program.plan), View::Plan);
-        let result = match &stopped_at {
-            Some(earlier) => {
+        let result = match (&stopped_at, &waiting_at) {
+            (Some(earlier), _) => {
                 Err(Error::new(format!("cluster {earlier} comes before {} and did not finish", scope.cluster)))
             }
-            None => notifier.one(&mut session, job.log, stop.as_mut()).await,
+            (None, Some(earlier)) => execute::behind(&mut session, earlier, job.log).await,
+            (None, None) => notifier.one(&mut session, job.log, stop.as_mut()).await,
         };
+        if result.as_ref().is_ok_and(|report| session.lacks_approval(report)) {
+            waiting_at.get_or_insert_with(|| scope.cluster.clone());
+        }
         let result = result.map(|report| Report { plan: job.public(&report.plan), ..report });
         job.log.end_group();
         let outcome = match &result {

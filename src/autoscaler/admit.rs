@@ -42,7 +42,7 @@ pub async fn ensure(cluster: &dyn Cluster, progress: &dyn Progress, wanted: &Adm
         }
         if started.elapsed() >= DEADLINE {
             let message = format!("waited {} for {awaited}", words::span(DEADLINE.as_secs()));
-            return Ok(Status::Failed { message, hint: Some(hint), error_type: ErrorType::Other });
+            return Ok(Status::Failed { message, hint: Some(hint), error_type: ErrorType::Other, holdups: [].into() });
         }
         if !missed.is_empty() && Instant::now() >= evict_at {
             earlier = pods.iter().map(|pod| pod.id.clone()).collect();

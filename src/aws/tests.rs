@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod acceptance;
+mod alarms;
 #[cfg(unix)]
 mod contract;
 #[cfg(unix)]

@@ -72,8 +72,15 @@ pub async fn all(
 
     let mut stop = pin!(stop::listen(deadline)?);
     let (notifier, mut sessions) = (notifier(true, ui), sessions.into_iter());
+    let mut unapproved: Option<String> = None;
     while let Some(mut session) = sessions.next() {
-        let report = notifier.one(&mut session, &Lines::new(*ui), stop.as_mut()).await?;
+        let report = match &unapproved {
+            Some(earlier) => session::execute::behind(&mut session, earlier, &Lines::new(*ui)).await?,
+            None => notifier.one(&mut session, &Lines::new(*ui), stop.as_mut()).await?,
+        };
+        if session.lacks_approval(&report) {
+            unapproved.get_or_insert_with(|| session.observed.scope.cluster.clone());
+        }
         if output == Output::Json || !report.results.is_empty() {
             ui.result(&output.report(&report))?;
         }

@@ -2,6 +2,7 @@
 
 mod autoscaled_pool;
 mod autoscaler;
+mod checks;
 mod cluster;
 mod discover;
 mod family;
@@ -11,6 +12,7 @@ mod instance;
 mod machine;
 mod node;
 mod partition;
+mod promotion;
 mod report;
 mod requirements;
 mod rollout;
@@ -33,6 +35,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
     cluster::check(file, &mut report);
     discover::check(file, &mut report);
     partition::check(file, &mut report);
+    promotion::check(file, &mut report);
     report.each_pool(|pool, section| {
         group::check(pool, section);
         machine::check(pool, section);
@@ -46,6 +49,7 @@ pub fn check(config: &Config) -> Vec<Diagnostic> {
         iam::check(file, pool, section);
     });
     rollout::check(config, &mut report);
+    checks::check(config, &mut report);
     autoscaler::check(file, &mut report);
     report.finish()
 }

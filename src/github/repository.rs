@@ -241,6 +241,10 @@ impl Repository {
             // A missing commit and a token that may not read give 404 as well.
             return at("").await.map(|_| None);
         };
+        // A folder comes as a list.
+        if file.is_array() || file["type"] == "submodule" {
+            return Ok(None);
+        }
         // Past 1 MB a file comes without its content.
         if let Some(blob) = file["sha"].as_str().filter(|_| file["encoding"] == "none") {
             file = self.client.get(self.url(&format!("git/blobs/{blob}"), &[])).await?;

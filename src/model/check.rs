@@ -14,6 +14,8 @@ pub struct Check {
     pub name: String,
     pub when: BTreeSet<When>,
     pub probe: Probe,
+    /// The environment variables that a command reads its secrets from.
+    pub secrets: BTreeSet<String>,
     /// How long it is repeated before it has failed.
     pub timeout: Duration,
     /// The pause between the end of one attempt and the next.
@@ -82,6 +84,13 @@ impl fmt::Display for Limits {
         f.write_str(
             &Vec::from_iter(each.iter().filter_map(|(word, it)| Some(format!("{word} {}", (*it)?)))).join(" and "),
         )
+    }
+}
+
+impl Check {
+    /// The environment variables that it names.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.probe.endpoint().into_iter().flat_map(Endpoint::variables).chain(self.secrets.iter().map(String::as_str))
     }
 }
 

@@ -11,7 +11,7 @@ use super::policy::RolloutPolicy;
 use super::scheduling::NodeShape;
 use super::spec::{GroupOptions, GroupSpec, GroupTags, Hooks, InstanceRequirements, TemplateData, WarmPoolSpec};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct DesiredPool {
     pub names: PoolNames,
     /// Present exactly when `names.role` is.

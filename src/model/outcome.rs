@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::error_type::ErrorType;
+use super::holdup::{Holdup, Holdups};
 use super::ids::PoolName;
 use super::plan::{Change, Pending, PendingReason, Plan};
 
@@ -48,6 +49,8 @@ pub enum Status {
         message: String,
         #[serde(skip)]
         error_type: ErrorType,
+        #[serde(skip)]
+        holdups: Holdups,
     },
     Failed {
         message: String,
@@ -55,6 +58,8 @@ pub enum Status {
         hint: Option<String>,
         #[serde(skip)]
         error_type: ErrorType,
+        #[serde(skip)]
+        holdups: Holdups,
     },
     /// Not tried, because of what became of another change.
     Skipped {
@@ -67,19 +72,27 @@ impl From<&Pending> for Status {
         let message = pending.message.clone();
         match pending.reason {
             PendingReason::Deferred => Self::Deferred { message },
-            PendingReason::Blocked => Self::Blocked { message, error_type: pending.error_type },
+            PendingReason::Blocked => Self::Blocked {
+                message,
+                error_type: pending.error_type,
+                holdups: pending.holdup.iter().cloned().collect(),
+            },
         }
     }
 }
 
 impl Status {
     pub fn blocked(message: impl Into<String>) -> Self {
-        Self::Blocked { message: message.into(), error_type: ErrorType::Other }
+        Self::Blocked { message: message.into(), error_type: ErrorType::Other, holdups: Holdups::new() }
     }
 
     /// The status of a change left unfinished because the run was stopped for `reason`.
     pub fn unfinished(change: &Change, reason: &str) -> Self {
-        change.pending.as_ref().map_or_else(|| Self::blocked(reason), Self::from)
+        let (error_type, holdups) = (ErrorType::Other, [Holdup::Interrupted].into());
+        change
+            .pending
+            .as_ref()
+            .map_or_else(|| Self::Blocked { message: reason.to_owned(), error_type, holdups }, Self::from)
     }
 
     pub fn outcome(&self) -> Outcome {

@@ -11,6 +11,7 @@ use self::capacity::PoolCapacity;
 use self::checks::{CheckChange, PlannedCheck};
 use super::digest;
 use super::error_type::ErrorType;
+use super::holdup::Holdup;
 use super::ids::PoolName;
 use super::image::ImageMove;
 
@@ -248,6 +249,8 @@ pub struct Pending {
     pub message: String,
     #[serde(skip)]
     pub error_type: ErrorType,
+    #[serde(skip)]
+    pub holdup: Option<Holdup>,
     /// The pool's own canary has passed, and waits for a person's approval.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approval: bool,
@@ -270,9 +273,10 @@ impl Pending {
         or undo it with a new commit or `poolwright apply`";
 
     pub fn failed_in(pool: &PoolName) -> Self {
-        Self::failed(format!(
+        let held = Self::failed(format!(
             "the same change failed its canary or was aborted in pool {pool}; change the file, or run `poolwright roll --retry`"
-        ))
+        ));
+        Self { holdup: Some(Holdup::OtherPool), ..held }
     }
 
     pub fn paused_in(pool: &PoolName) -> Self {
@@ -280,7 +284,13 @@ impl Pending {
     }
 
     pub fn deferred(message: impl Into<String>) -> Self {
-        Self { reason: PendingReason::Deferred, message: message.into(), error_type: ErrorType::Other, approval: false }
+        Self {
+            reason: PendingReason::Deferred,
+            message: message.into(),
+            error_type: ErrorType::Other,
+            holdup: None,
+            approval: false,
+        }
     }
 
     pub fn awaits_approval(pool: &PoolName) -> Self {
@@ -304,7 +314,11 @@ impl Pending {
 
     /// Blocked by a failed canary or an abort.
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { error_type: ErrorType::FailedCanary, ..Self::blocked(message) }
+        Self { error_type: ErrorType::FailedCanary, holdup: Some(Holdup::NeedsRetry), ..Self::blocked(message) }
+    }
+
+    pub fn until_allow_delete(self) -> Self {
+        Self { holdup: Some(Holdup::NeedsAllowDelete), ..self }
     }
 }
 

@@ -68,6 +68,10 @@ impl Statement {
         Self { principal: BTreeMap::from([("Federated", provider)]), ..self }
     }
 
+    pub fn for_role(self, role: String) -> Self {
+        Self { principal: BTreeMap::from([("AWS", role)]), ..self }
+    }
+
     pub fn when(
         mut self,
         operator: &'static str,

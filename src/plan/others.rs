@@ -103,7 +103,10 @@ pub fn removal<'n>(step: Step, theirs: impl IntoIterator<Item = &'n String>, key
     let why = format!(
         "poolwright did not add {names}; declare it in the file, list it under `{key}`, or remove it with --allow-delete"
     );
-    step.origin(Origin::Edited).detail(DETAIL).pending((!allowed).then(|| Pending::deferred(why))).if_needed()
+    step.origin(Origin::Edited)
+        .detail(DETAIL)
+        .pending((!allowed).then(|| Pending::deferred(why).until_allow_delete()))
+        .if_needed()
 }
 
 pub fn is_removal(step: &Step) -> bool {

@@ -41,7 +41,8 @@ pub fn steps(inputs: Inputs<'_>, planned: &[Step]) -> Vec<Step> {
         let gone = !declared.contains(&pool);
         Some((successors.get(&pool).cloned().unwrap_or(pool), gone)).filter(|(pool, _)| options.includes(pool))
     };
-    let unconfirmed = || (!options.allow_delete).then(|| Pending::blocked("deleting needs --allow-delete"));
+    let unconfirmed =
+        || (!options.allow_delete).then(|| Pending::blocked("deleting needs --allow-delete").until_allow_delete());
 
     let mut steps = Vec::new();
     for group in live.groups.values().filter(|group| !groups.contains(&group.name)) {
@@ -93,6 +94,7 @@ fn others_policies(inputs: Inputs<'_>, pool: &PoolName, role: &str) -> Option<Pe
     let names = words::some_of(theirs.iter().map(|name| ignore::name(name)));
     (!theirs.is_empty()).then(|| {
         Pending::deferred(format!("poolwright did not add {names} to role {role}, so deleting it needs --allow-delete"))
+            .until_allow_delete()
     })
 }
 

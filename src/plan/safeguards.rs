@@ -22,10 +22,11 @@ pub fn refused_deletion(inputs: Inputs<'_>) -> Option<Pending> {
     let pool = groups
         .filter_map(|group| inputs.scope.pool_of(&group.plain_tags()))
         .find(|pool| !successors.contains_key(pool))?;
-    Some(Pending::blocked(format!(
+    let refusal = Pending::blocked(format!(
         "nothing is taken away while the deletion of pool {pool} is refused, since the file may have been cut off; put \
          the pool back, or delete it with --allow-delete"
-    )))
+    ));
+    Some(refusal.until_allow_delete())
 }
 
 /// Holds each of `steps` that takes away nodes, or something that they need.

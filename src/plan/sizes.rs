@@ -50,6 +50,7 @@ pub fn growth(pool: &Pool<'_>, group: &Group) -> Option<Growth> {
     let expired = Override { sizes: pool.sizes, until: pool.inputs.now, file: vec![pool.sizes] };
     let notice = (override_in_force(pool).is_none() && pool.inputs.options.scale.is_none()).then(|| expired.write());
     let writes = notice.into_iter().chain([GroupWrite::from(update)]).map(|write| pool.group_write(write));
+    let writes = crate::image::plan::record_before_growth(pool).into_iter().chain(writes);
     let record = (grown == pool.sizes).then(|| record::sizes(pool)).flatten();
     // A node that launched into a subnet which the file drops would keep its zone from being removed.
     let must_wait = pool.inputs.options.scale.is_none() && !group.spec.subnets.is_subset(&pool.desired.group.subnets);

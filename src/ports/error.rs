@@ -1,6 +1,7 @@
 //! How a call through a port fails.
 
 use crate::model::error_type::ErrorType;
+use crate::model::holdup::{Holdup, Holdups};
 use crate::model::outcome::Status;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -65,6 +66,14 @@ impl Error {
         }
     }
 
+    pub fn holdups(&self) -> Holdups {
+        match self.kind {
+            ErrorKind::Denied | ErrorKind::Refused => [Holdup::Call(self.action.clone())].into(),
+            // Which call meets these first is chance.
+            ErrorKind::Credentials | ErrorKind::Throttled | ErrorKind::Unavailable => Holdups::new(),
+        }
+    }
+
     /// Whether the call was to Google Cloud.
     pub fn is_from_google(&self) -> bool {
         self.action == GOOGLE_SIGN_IN || self.action.starts_with("compute.")
@@ -98,7 +107,12 @@ impl Error {
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
-        Self::Failed { message: error.to_string(), hint: error.hint(), error_type: error.error_type() }
+        Self::Failed {
+            message: error.to_string(),
+            hint: error.hint(),
+            error_type: error.error_type(),
+            holdups: error.holdups(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::capacity::{self, Capacity};
-use super::failure::{fail, fail_for_check};
+use super::failure::fail;
 use super::memory::Boot;
 use super::reasons::{NoRoomKind, Obstacle, Wait};
 use super::state::{Lacking, NodeState, Phase};
@@ -62,7 +62,7 @@ pub fn watch_new_nodes(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), N
     if let Some(why) = failure {
         fail(turn, &why);
     } else if let Some(why) = turn.unadmitted.values().flatten().next().cloned() {
-        fail_for_check(turn, &why);
+        fail(turn, &why);
     }
     Ok(())
 }
@@ -185,8 +185,10 @@ fn lacking(turn: &Turn<'_>) -> Result<Option<Lacking>, Need> {
     }
     let queued: Vec<Member> = turn.members.iter().filter(|it| turn.state(it).is_queued()).copied().collect();
     let drains = || turn.memory.drains.values().filter(|drain| !drain.surplus);
+    // A resumed drain answers for the workloads that it had left short, which may stay so until its node has gone.
+    let is_watched = |(id, before)| drains().any(|drain| drain.baseline.get(id) >= Some(before));
     let mut moved = (drains().next().is_some() || turn.memory.written.replaced || queued.is_empty())
-        && turn.memory.owed.is_empty()
+        && turn.memory.owed.iter().all(is_watched)
         && turn.count(|state| state == NodeState::Returning) == 0;
     for member in turn.being_drained() {
         let Some(drain) = turn.memory.drains.get(member.id()).filter(|drain| !drain.surplus) else { continue };

@@ -10,7 +10,6 @@ use super::trials::Trial;
 use super::turn::{Member, Turn};
 use super::{End, Need, capacity, failure};
 use crate::model::check::{Answer, Check, Subject, When};
-use crate::model::error_type::ErrorType;
 use crate::model::words;
 
 /// A drain begins only this soon after a pass.
@@ -68,6 +67,7 @@ fn pursue(
     let limit = check.timeout + if answer.is_some() { Duration::ZERO } else { LAST_WORD };
     let wait = Wait::Check(Unpassed { name: check.name.clone(), when, node: member.name().to_owned(), answer });
     if turn.since(since) >= limit {
+        turn.memory.given_up_checks.insert(check.name.clone());
         return Verdict::Failed(format!("gave up after {} waiting for {wait}", words::span(check.timeout.as_secs())));
     }
     // The check has a deadline of its own, which may be later than the job's.
@@ -159,7 +159,7 @@ pub fn may_begin<'a>(turn: &mut Turn<'a>, member: &Member<'a>) -> Result<bool, N
             if goes_back {
                 turn.memory.skipped.insert(member.id().clone(), Obstacle::Check(why));
             } else {
-                turn.end(End::Stopped(why, ErrorType::BlockedDrain));
+                turn.end(End::blocked_drain(why));
             }
         }
     }
@@ -204,7 +204,7 @@ pub fn after_drain(turn: &mut Turn<'_>, member: &Member<'_>, drain: &mut Drain) 
 /// Fails the version. Where there is none to blame, the node returns to service with a record that holds the pool.
 pub fn fail_after_drain(turn: &mut Turn<'_>, member: &Member<'_>, why: String) {
     if turn.replacement().is_some() && !turn.job.reverts() {
-        return failure::fail_for_check(turn, &why);
+        return failure::fail(turn, &why);
     }
     let obstacle = Obstacle::Check(why.clone());
     turn.end(obstacle.end());
@@ -221,7 +221,7 @@ pub fn heed_soak(turn: &mut Turn<'_>) {
         Some((Answer::Passed | Answer::Unknown(_), _)) | None => None,
     });
     if let Some(why) = refusal {
-        failure::fail_for_check(turn, &why);
+        failure::fail(turn, &why);
     }
 }
 
@@ -238,7 +238,7 @@ pub fn have_soaked(turn: &mut Turn<'_>, canaries: &[Member<'_>], length: Duratio
         Verdict::Passed => turn.memory.trials.at(When::Soak).all(|(.., trial)| trial.watched >= length),
         Verdict::Waiting => false,
         Verdict::Failed(why) => {
-            failure::fail_for_check(turn, &why);
+            failure::fail(turn, &why);
             false
         }
     }

@@ -24,11 +24,6 @@ pub fn fail_for_pod(turn: &mut Turn<'_>, why: &str) {
     fail(turn, why);
 }
 
-pub fn fail_for_check(turn: &mut Turn<'_>, why: &str) {
-    turn.memory.failed_a_check = true;
-    fail(turn, why);
-}
-
 /// Whether a workload is short because its pod is not Ready on a node of the new version.
 pub fn is_blamed_for(turn: &Turn<'_>, short: &Shortfall) -> bool {
     let Cause::NotReady { node, .. } = &short.cause else { return false };

@@ -10,6 +10,7 @@ use super::turn::{Member, READ_LAG, Turn};
 use super::{Action, Decision, End, Need, Undo, approval, capacity, checks, max_size, reduce, returning, settle};
 use crate::model::cluster::{Node, Pod};
 use crate::model::error_type::ErrorType;
+use crate::model::holdup::{Holdup, Holdups};
 use crate::model::job::Goal;
 use crate::model::live::Lifecycle;
 use crate::model::marks::EKS_NODE_GROUP;
@@ -57,13 +58,16 @@ pub fn decide(mut turn: Turn<'_>, done: bool) -> Result<Decision, Need> {
         undo.push(Undo::RestorePod(pod.id.clone(), how.clone()));
     }
     if rests && turn.actions.is_empty() {
-        approval::mark_waiting(&mut turn);
-        (end, undo) = (Some(End::AwaitsApproval), Vec::new());
+        approval::begin_rest(&mut turn);
     }
+    Ok(decision(turn, end, undo))
+}
+
+pub fn decision(mut turn: Turn<'_>, end: Option<End>, undo: Vec<Undo>) -> Decision {
     let attempts = turn.memory.trials.under_way();
     let takes_gate = end.is_none() && checks::takes_gate(&turn);
     let Turn { actions, milestones, waiting, memory, .. } = turn;
-    Ok(Decision { actions, undo, milestones, waiting, attempts, takes_gate, end, memory })
+    Decision { actions, undo, milestones, waiting, attempts, takes_gate, end, memory }
 }
 
 /// Whether no node is between two states, so that all can be left as they are.
@@ -93,7 +97,8 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
         turn.end(End::Done);
     } else if turn.stalled_for(time_limit(turn)) && turn.count(|state| state == NodeState::Returning) == 0 {
         let error_type = if turn.lacks_capacity() { ErrorType::NoCapacity } else { ErrorType::Other };
-        turn.end(End::Stopped(turn.timed_out(time_limit(turn)), error_type));
+        let holdups = turn.waiting.iter().flat_map(Wait::holdups).collect();
+        turn.end(End::Stopped(turn.timed_out(time_limit(turn)), error_type, holdups));
         // Returning its Standby nodes has a time limit of its own.
         turn.progress();
     }
@@ -109,7 +114,7 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
         return None;
     }
     let mut reasons: Vec<String> = turn.memory.skipped.values().map(Obstacle::to_string).collect();
-    if let End::Deferred(why) | End::Stopped(why, _) = &ending {
+    if let End::Deferred(why) | End::Stopped(why, ..) = &ending {
         reasons.retain(|reason| reason != why);
         reasons.insert(0, why.clone());
     }
@@ -128,16 +133,27 @@ fn conclude(turn: &mut Turn<'_>, done: bool, shutting_down: bool) -> Option<End>
         let unproven = if turn.phase.is_unproven() { "no node has proven the new version, so " } else { "" };
         reasons.push(format!("{unproven}the group launches the old one again"));
     }
-    let own = if let End::Stopped(_, it) | End::RollBack(_, it) = ending { it } else { ErrorType::Other };
+    let own = if let End::Stopped(_, it, _) | End::RollBack(_, it) = ending { it } else { ErrorType::Other };
     let harm = (!turn.memory.failures.is_empty()).then_some(ErrorType::BlockedDrain);
     let error_type = turn.memory.skipped.values().map(Obstacle::error_type).chain(harm).fold(own, Ord::min);
     Some(match ending {
         End::Done if !troubled => End::Done,
         End::Deferred(_) if !troubled => End::Deferred(reasons.join("; ")),
         End::Done | End::Deferred(_) | End::AwaitsApproval | End::Stopped(..) | End::RollBack(..) => {
-            End::Stopped(reasons.join("; "), error_type)
+            End::Stopped(reasons.join("; "), error_type, holdups(turn))
         }
     })
+}
+
+fn holdups(turn: &Turn<'_>) -> Holdups {
+    let memory = &turn.memory;
+    if !memory.failures.is_empty() {
+        return [Holdup::NeedsRetry].into();
+    }
+    let mut holdups = if let Some(End::Stopped(.., own)) = &memory.ending { own.clone() } else { Holdups::new() };
+    holdups.extend(memory.skipped.values().flat_map(Obstacle::holdups));
+    holdups.extend(memory.given_up_checks.iter().cloned().map(Holdup::Check));
+    holdups
 }
 
 /// How long EKS's own hook can hold a terminated instance of a managed node group.
@@ -168,7 +184,7 @@ impl Turn<'_> {
         };
         if let Some(why) = self.members.iter().find_map(on_record).filter(|_| self.count(NodeState::is_queued) > 0) {
             self.memory.harmed_before = true;
-            self.end(End::Stopped(why, ErrorType::BlockedDrain));
+            self.end(End::Stopped(why, ErrorType::BlockedDrain, [Holdup::NeedsRetry].into()));
         }
     }
 }
@@ -179,10 +195,12 @@ fn unpoint(turn: &Turn<'_>) -> Option<GroupWrite> {
     let in_use = turn.members.iter().any(|member| turn.is_new(member) && capacity::is_capacity(turn, member));
     let failed_elsewhere = matches!(turn.snapshot.held, Some(End::Stopped(..)));
     let rollback = turn.replacement()?.rollback.as_ref()?;
-    let lacked_capacity = matches!(turn.memory.ending, Some(End::Stopped(_, ErrorType::NoCapacity)));
-    // A killed run may have moved the group. It must not be left on a version for which the cloud has no machines.
-    let unpoint = rollback.unpoint.clone().or_else(|| rollback.pointing_back().filter(|_| lacked_capacity));
-    unpoint.filter(|_| failed_elsewhere || (turn.phase.is_unproven() && !in_use))
+    let lacked_capacity = matches!(turn.memory.ending, Some(End::Stopped(_, ErrorType::NoCapacity, _)));
+    // A killed run may have moved the group. It must not be left on a version that lacks machines or its approval.
+    let unapproved = turn.job.needs_approval();
+    let back = rollback.pointing_back().filter(|_| lacked_capacity || unapproved);
+    let unpoint = rollback.unpoint.clone().or(back);
+    unpoint.filter(|_| failed_elsewhere || (turn.phase.is_unproven() && (unapproved || !in_use)))
 }
 
 /// Whether an earlier run may have sent `member` to Standby without reads showing it yet. The node must keep its stage
@@ -221,9 +239,10 @@ fn mark<'t, 'a>(turn: &'t mut Turn<'a>, member: &Member<'a>, node: &'a Node, ove
         // A drain that a killed run began keeps its place at the head of the queue.
         NodeState::Standby | NodeState::Outdated if member.stage() == Some(Stage::Draining) && !over => member.stage(),
         NodeState::Marked | NodeState::Standby => Some(Stage::Surging),
-        // Keep the stage: the rollout that began the return must still terminate a replacement for this node.
+        // Keep the stage: a later rollout must still terminate a replacement for this node.
         NodeState::Staying | NodeState::Outdated | NodeState::Skipped
-            if turn.phase == Phase::Reducing && member.stage() == Some(Stage::Returning) =>
+            if (turn.phase == Phase::Reducing || turn.memory.half_returned.contains(member.id()))
+                && member.stage() == Some(Stage::Returning) =>
         {
             member.stage()
         }

@@ -77,5 +77,5 @@ pub fn judge(awaited: &FirstNode, seen: Seen<'_>, memory: &mut Memory) -> Verdic
     let message = format!("gave up after {} waiting for {what}", words::span(deadline.as_secs()));
     let look = furthest.map(|it| format!("; read `aws ec2 get-console-output --instance-id {}`", it.id));
     let error_type = failing.map(|(_, failure)| failure.error_type()).unwrap_or_default();
-    Verdict::Over(Status::Blocked { message: message + &look.unwrap_or_default(), error_type })
+    Verdict::Over(Status::Blocked { message: message + &look.unwrap_or_default(), error_type, holdups: [].into() })
 }

@@ -239,6 +239,17 @@ pub fn reopen(node: &Node) -> Option<NodePatch> {
     changes.then_some(patch)
 }
 
+/// The patch after which a kept node takes only the pods that have no other place.
+pub fn keep_open(node: &Node) -> Option<NodePatch> {
+    let mut patch = reopen(node).unwrap_or_default();
+    patch.taints.extend((!node.has_taint(OUTDATED_TAINT)).then(|| (OUTDATED_TAINT.to_owned(), Some(outdated_taint()))));
+    (patch != NodePatch::default()).then_some(patch)
+}
+
+fn outdated_taint() -> Taint {
+    Taint { key: OUTDATED_TAINT.to_owned(), value: "true".to_owned(), effect: "PreferNoSchedule".to_owned() }
+}
+
 impl Marks<'_> {
     /// The patch that gives `node` exactly these marks, or `None` if it has them already.
     pub fn patch(&self, node: &Node, group: &GroupName) -> Option<NodePatch> {
@@ -259,12 +270,7 @@ impl Marks<'_> {
             patch.labels.insert(EXCLUDE_FROM_BALANCERS.to_owned(), flag(on));
         }
         if self.avoid != node.has_taint(OUTDATED_TAINT) {
-            let taint = Taint {
-                key: OUTDATED_TAINT.to_owned(),
-                value: "true".to_owned(),
-                effect: "PreferNoSchedule".to_owned(),
-            };
-            patch.taints.insert(OUTDATED_TAINT.to_owned(), self.avoid.then_some(taint));
+            patch.taints.insert(OUTDATED_TAINT.to_owned(), self.avoid.then(outdated_taint));
         }
         let records = self.failure.is_some() || self.consent.is_some() || !self.baseline.is_empty();
         let marked = self.stage.is_some() || self.requested || self.avoid || records || !ours.is_empty();

@@ -31,6 +31,8 @@ pub struct Memory {
     pub(super) skipped: BTreeMap<InstanceId, Obstacle>,
     /// Back in service, with their marks about to come off.
     pub(super) returned: BTreeSet<InstanceId>,
+    /// Those of them whose replacement a closed check has kept. Their marks stay, so that a later run gives it up.
+    pub(super) half_returned: BTreeSet<InstanceId>,
     /// For each returning instance, the replacement to terminate. The returning node is annotated with it first.
     pub(super) given_up_for: BTreeMap<InstanceId, InstanceId>,
     /// The instances that could not be returned to service, and stay in Standby.
@@ -51,8 +53,8 @@ pub struct Memory {
     /// The version failed because a pod did not start on it. A rollback then removes its empty nodes, since evicted
     /// pods would be scheduled onto them and fail again.
     pub(super) pods_do_not_start: bool,
-    /// The version failed one of the team's own checks, so its nodes do not work even though they run pods.
-    pub(super) failed_a_check: bool,
+    /// The canary has soaked, and the job ends to wait for approval once every workload is whole.
+    pub(super) rests: bool,
     pub(super) trials: Trials,
     /// The new instances that have passed their `NodeReady` checks.
     pub(super) admitted: BTreeSet<InstanceId>,
@@ -63,6 +65,8 @@ pub struct Memory {
     pub(super) aborted: bool,
     /// The job stops for a drain that cost a workload pods in an earlier run.
     pub(super) harmed_before: bool,
+    /// The names of the checks that did not pass within their `timeout`.
+    pub(super) given_up_checks: BTreeSet<String>,
     /// The job only restores the sizes that an earlier job changed.
     pub(super) restores_sizes: bool,
     /// The group's own minimum and maximum, once the job has changed the maximum.
@@ -160,8 +164,8 @@ impl Memory {
         let Self { written, claimed, drains, mut owed, failures, may_not_surge, may_not_return, .. } = self;
         owed.extend(drains.into_values().filter(|drain| drain.disturbed).flat_map(|drain| drain.baseline));
         let kept = Self { written, claimed, owed, failures, may_not_surge, may_not_return, ..Self::default() };
-        let Self { own_sizes, pods_do_not_start, failed_a_check, .. } = self;
-        Self { own_sizes, pods_do_not_start, failed_a_check, ..kept }
+        let Self { own_sizes, pods_do_not_start, .. } = self;
+        Self { own_sizes, pods_do_not_start, ..kept }
     }
 
     /// The sizes to restore, and the memory for the job that restores them.

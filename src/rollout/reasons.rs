@@ -7,6 +7,7 @@ use super::End;
 use crate::model::check::When;
 use crate::model::cluster::PodId;
 use crate::model::error_type::ErrorType;
+use crate::model::holdup::{Holdup, Holdups};
 use crate::model::ids::PoolName;
 use crate::model::words;
 use crate::model::workload::WorkloadId;
@@ -174,7 +175,46 @@ impl Obstacle {
     }
 
     pub fn end(&self) -> End {
-        End::Stopped(self.to_string(), self.error_type())
+        End::Stopped(self.to_string(), self.error_type(), self.holdups())
+    }
+
+    pub fn holdups(&self) -> Holdups {
+        match self {
+            Self::NoRoom(..) => [NO_ROOM].into(),
+            Self::TimedOut(wait) => wait.holdups(),
+            // The job's memory has its name.
+            Self::Check(_) => Holdups::new(),
+        }
+    }
+}
+
+const NO_ROOM: Holdup = Holdup::Obstacle("no room");
+
+impl Wait {
+    pub fn holdups(&self) -> Holdups {
+        match self {
+            Self::Drain(_, blockers) => blockers.iter().filter_map(Blocker::holdup).collect(),
+            Self::Room(..) => [NO_ROOM].into(),
+            _ => Holdups::new(),
+        }
+    }
+}
+
+impl Blocker {
+    /// `None` for a pod that is on its way, or waits only for others.
+    fn holdup(&self) -> Option<Holdup> {
+        Some(match self {
+            Self::Budget { budget, .. } => Holdup::Budget(budget.clone()),
+            Self::Budgets { .. } => Holdup::Obstacle("several budgets"),
+            Self::Annotated(..) => Holdup::Obstacle("annotation"),
+            Self::NoController(_) => Holdup::Obstacle("no controller"),
+            Self::EmptyDir(_) => Holdup::Obstacle("emptyDir"),
+            Self::WouldFailJob(_) | Self::RunsToCompletion(_) | Self::DrainRule(_) => Holdup::Obstacle("has to finish"),
+            Self::CannotSpare { .. } | Self::Behind(..) => Holdup::Obstacle("too few Ready"),
+            Self::Refused(..) => Holdup::Obstacle("eviction refused"),
+            Self::NoRoom(_) => NO_ROOM,
+            Self::Order(_) | Self::OnlyPod(_) | Self::PoolIsShort | Self::Surged(_) | Self::Stopping(_) => return None,
+        })
     }
 }
 

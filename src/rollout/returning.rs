@@ -199,6 +199,9 @@ fn finish<'a>(
             max_size::set_max(turn, group.desired_capacity - 1);
             turn.wait(Wait::NewSizes);
         }
+    } else if turn.memory.closed.is_some() {
+        turn.memory.half_returned.insert(member.id().clone());
+        leave(turn, member, "a later run drains its replacement, once the check passes");
     } else {
         leave(turn, member, "no replacement could be drained");
     }

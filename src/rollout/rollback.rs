@@ -6,6 +6,7 @@ use super::reasons::{Lack, Wait};
 use super::state::NodeState;
 use super::turn::{Member, Turn};
 use super::{Need, drain, retire, returning, settle, surge, workloads};
+use crate::model::check::{Check, When};
 use crate::model::cluster::Pod;
 use crate::model::job::Replacement;
 
@@ -37,7 +38,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
 pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
     let failed: Vec<Member> = turn.members.iter().filter(|member| turn.is_new(member)).copied().collect();
     // A canary that was made in place is given up for no returning node, so it has to go here.
-    let is_refuted = unproven && turn.memory.failed_a_check && !turn.job.policy.may_surge();
+    let is_refuted = unproven && is_judged_by_team(turn) && !turn.job.policy.may_surge();
     let keeps_idle = !unproven && !turn.memory.pods_do_not_start;
     let unread = |turn: &Turn<'_>, it: &Member| it.ready && !turn.memory.vetted.contains_key(it.id());
     turn.cluster.need_pods_on(failed.iter().filter(|it| unread(turn, it)).filter_map(|it| it.node))?;
@@ -52,6 +53,13 @@ pub fn vet(turn: &mut Turn<'_>, unproven: bool) -> Result<(), Need> {
         }
     }
     Ok(())
+}
+
+/// Whether a check or a person has a say in the version, so that running pods does not show that a node works.
+fn is_judged_by_team(turn: &Turn<'_>) -> bool {
+    let policy = &turn.job.policy;
+    let judges = |check: &Check| check.when.iter().any(|when| *when != When::BeforeDrain);
+    !turn.job.only_holds() && (policy.approve_after_canary || policy.checks.iter().any(judges))
 }
 
 /// An interrupted rollout may have left a moved pod stuck on a node of a version that the file has since dropped. If no
@@ -115,7 +123,7 @@ fn going<'a>(turn: &mut Turn<'a>, capacity: &Capacity) -> Result<Vec<Member<'a>>
         let may_pass_gates = is_young && !member.ready && !serving.is_empty();
         let may_yet_work = !stuck.is_empty() && stuck.iter().all(|pod| is_starting(turn, pod));
         let is_irreplaceable = capacity.owed > 0 && !stuck.iter().any(|pod| is_owed(turn, pod));
-        let still_serves = turn.memory.failed_a_check && stuck.is_empty() && !serving.is_empty();
+        let still_serves = is_judged_by_team(turn) && stuck.is_empty() && !serving.is_empty();
         let may_be_needed = may_yet_work || is_irreplaceable || still_serves;
         let in_doubt = !member.in_standby() && (may_pass_gates || (member.ready && may_be_needed));
         if in_doubt { doubtful.push(member) } else { going.push(member) }

@@ -6,7 +6,6 @@ use super::state::Phase;
 use super::turn::{Member, Turn};
 use super::{End, Need, failure};
 use crate::model::cluster::Pod;
-use crate::model::error_type::ErrorType;
 use crate::model::ids::NodeName;
 use crate::model::workload::{PodQuery, WorkloadId, WorkloadSpec};
 
@@ -184,7 +183,7 @@ pub fn recovered(turn: &mut Turn<'_>) -> Result<bool, Need> {
             .filter(|it| it.node.is_some_and(|it| marks::baseline(it).contains_key(&first.workload)));
         turn.memory.failures.extend(bearers.filter(|_| !on_record).map(|member| (member.id().clone(), why.clone())));
         turn.memory.harmed_before |= on_record;
-        turn.end(End::Stopped(why, ErrorType::BlockedDrain));
+        turn.end(End::blocked_drain(why));
     }
     short.into_iter().for_each(|it| turn.wait(Wait::Workload(it)));
     Ok(false)

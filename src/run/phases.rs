@@ -8,7 +8,6 @@ use jiff::Timestamp;
 
 use super::rollout_loop::{Jobs, roll};
 use super::{Ports, first_nodes};
-use crate::model::error_type::ErrorType;
 use crate::model::ids::PoolName;
 use crate::model::live::{Launch, VersionRef};
 use crate::model::outcome::{Outcome, Report, Status};
@@ -241,12 +240,14 @@ impl Run<'_> {
                     return Ok((&Pending::awaits_approval(pool)).into());
                 }
                 End::Deferred(message) => return Ok(Status::Deferred { message }),
-                End::Stopped(message, error_type) => return Ok(Status::Blocked { message, error_type }),
+                End::Stopped(message, error_type, holdups) => {
+                    return Ok(Status::Blocked { message, error_type, holdups });
+                }
                 End::RollBack(message, error_type) => {
                     let mut state = self.state.borrow_mut();
                     state.failed_canary.get_or_insert_with(|| pool.clone());
                     state.rolled_back.insert(pool.clone());
-                    return Ok(Status::Blocked { message, error_type });
+                    return Ok(Status::Blocked { message, error_type, holdups: [].into() });
                 }
             }
         }
@@ -281,14 +282,13 @@ impl Run<'_> {
         let mut unapproved = changes.filter_map(|it| self.jobs.hold_for_approval(&change.pool, it));
         let held = held.or_else(|| unapproved.next().filter(|_| !has_own_say));
         Ok(match (pause.as_deref(), held) {
-            (Some(marks::ABORT), _) => Some(Status::Blocked {
-                message: "the rollout was aborted".to_owned(),
-                error_type: ErrorType::FailedCanary,
-            }),
+            (Some(marks::ABORT), _) => Some((&Pending::failed("the rollout was aborted")).into()),
             (Some(_), _) if !job.is_some_and(|job| job.despite_pause) => {
                 Some(Status::Deferred { message: Pending::PAUSED.to_owned() })
             }
-            (_, Some(End::Stopped(message, error_type))) => Some(Status::Blocked { message, error_type }),
+            (_, Some(End::Stopped(message, error_type, holdups))) => {
+                Some(Status::Blocked { message, error_type, holdups })
+            }
             (_, Some(End::Deferred(message))) => Some(Status::Deferred { message }),
             _ => job
                 .and_then(|job| job.policy.closed(self.ports.clock.now()))

@@ -154,7 +154,7 @@ pub async fn roll(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
     jobs.at_work.borrow_mut().remove(&job.group);
     jobs.take_gate(job, false);
     match (end, jobs.undo(ports, Some(&job.group)).await) {
-        (Err(error), Some(left)) => Ok(End::Stopped(format!("{error}; {left}"), error.error_type())),
+        (Err(error), Some(left)) => Ok(End::Stopped(format!("{error}; {left}"), error.error_type(), error.holdups())),
         (end, _) => end,
     }
 }
@@ -220,7 +220,7 @@ async fn roll_back(
             why
         }
         Ok(End::Done | End::AwaitsApproval) => why,
-        Ok(End::Deferred(left) | End::Stopped(left, _) | End::RollBack(left, _)) => format!("{why}; {left}"),
+        Ok(End::Deferred(left) | End::Stopped(left, ..) | End::RollBack(left, _)) => format!("{why}; {left}"),
         Err(error) => format!("{why}; going back was cut short: {error}"),
     };
     Ok((Ok(End::RollBack(why, error_type)), memory))

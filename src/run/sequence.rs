@@ -8,11 +8,11 @@
 //! It is cut in three so that a caller can check every file, and print its plan, before the first write to any.
 
 mod brake;
+mod held;
 mod obstacles;
 mod planning;
 
 use std::collections::BTreeMap;
-use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -174,7 +174,7 @@ impl<T: Target> Run<T> {
 
     /// Raises sizes without the Lease, unless the Lease is free. Returns whether that was all there was to do.
     async fn grow_without_lease(&mut self, progress: &dyn Progress) -> Result<bool, NotRun> {
-        let (growth, places) = self.program.growth();
+        let (_, places) = self.program.growth();
         let needs_lease = self.program.needs_lease();
         if places.is_empty() || self.options.skip_rollout {
             return Ok(false);
@@ -188,8 +188,7 @@ impl<T: Target> Run<T> {
             self.plan_again_within(&self.program.plan.clone()).await?;
             return Box::pin(self.grow_without_lease(progress)).await;
         }
-        let ports = Ports { cloud: &self.cloud, cluster: None, checks: &Unasked, clock: self.clock, progress };
-        self.grown = places.into_iter().zip(super::phases::apply(ports, &growth, pending()).await.results).collect();
+        self.grow(progress).await;
         Ok(!needs_lease)
     }
 
@@ -306,11 +305,11 @@ pub fn problems(report: &Report) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     for (change, status) in report.left() {
         let problem = match status {
-            Status::Failed { message, hint, error_type } => {
+            Status::Failed { message, hint, error_type, .. } => {
                 Diagnostic { hint: hint.clone(), ..Diagnostic::error(format!("pool {}: {message}", change.pool)) }
                     .of_type(*error_type)
             }
-            Status::Blocked { message, error_type } => {
+            Status::Blocked { message, error_type, .. } => {
                 Diagnostic::warning(format!("pool {}: {message}", change.pool)).of_type(*error_type)
             }
             Status::Done | Status::Deferred { .. } | Status::Skipped { .. } => continue,

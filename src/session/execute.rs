@@ -18,6 +18,12 @@ pub async fn one(session: &mut Run<impl Target>, progress: &dyn Progress, stop: 
     conclude(session, ran)
 }
 
+/// Applies only the growth of a prepared session, since the change to the `earlier` cluster lacks its approval.
+pub async fn behind(session: &mut Run<impl Target>, earlier: &str, progress: &dyn Progress) -> Result<Report> {
+    let ran = session.wait_behind(earlier, progress).await;
+    conclude(session, ran)
+}
+
 /// A Lease that is held counts as work left, and an overtaken plan as an error.
 pub fn conclude(session: &Run<impl Target>, ran: std::result::Result<Report, NotRun>) -> Result<Report> {
     match ran {

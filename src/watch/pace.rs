@@ -16,6 +16,8 @@ const LONGEST_BETWEEN_RETRIES: Duration = Duration::from_mins(15);
 pub enum End {
     /// Nothing is left that another run could do now.
     Settled,
+    /// The same, and later files wait too.
+    AwaitsApproval,
     Failed,
     /// Another run has the Lease, or has just changed the cloud.
     StoodBy,
@@ -42,7 +44,7 @@ impl Pace {
 
     pub fn after_run(&mut self, end: End) -> Duration {
         match end {
-            End::Settled => self.reset(self.interval),
+            End::Settled | End::AwaitsApproval => self.reset(self.interval),
             End::StoodBy => self.reset(self.interval.min(STAND_BY)),
             End::Superseded => self.reset(Duration::ZERO),
             End::Failed => self.back_off(self.interval.min(FIRST_RETRY), LONGEST_BETWEEN_RETRIES),

@@ -105,9 +105,14 @@ impl<'a> Reconciler<'a> {
         findings.iter().filter(|it| !self.findings.contains(it)).for_each(|it| log::diagnostic(it, None));
         self.findings = findings;
 
+        let mut unapproved = None;
         for mut session in sessions.into_iter().filter(|_| !self.args.dry_run) {
             // Stop at the first file that does not finish: files are often ordered staging, then production.
-            if let Some(end) = self.apply(&mut session, revision, signal.as_mut()).await {
+            if let Some(end) = self.apply(&mut session, unapproved.as_deref(), revision, signal.as_mut()).await {
+                if end == End::AwaitsApproval {
+                    unapproved.get_or_insert_with(|| session.observed.scope.cluster.clone());
+                    continue;
+                }
                 if end != End::StoodBy || self.last.is_none() {
                     self.last = Some((revision.id.clone(), configs));
                 }
@@ -180,8 +185,14 @@ impl<'a> Reconciler<'a> {
         })
     }
 
-    /// `None` if all was done that can be done now.
-    async fn apply(&self, session: &mut Session, revision: &Revision, signal: StopSignal<'_>) -> Option<End> {
+    /// `None` if all was done that can be done now. Behind an `unapproved` cluster, that is only growth.
+    async fn apply(
+        &self,
+        session: &mut Session,
+        unapproved: Option<&str>,
+        revision: &Revision,
+        signal: StopSignal<'_>,
+    ) -> Option<End> {
         let interrupted = Cell::new(false);
         let stop = pin!(async {
             let reason = tokio::select! {
@@ -198,14 +209,19 @@ impl<'a> Reconciler<'a> {
         self.telemetry.health.expect_run_within(LONGEST_SILENCE);
         let (reporter, events) = Reporter::new(self.telemetry, &session.program.plan, session.cluster.clone());
         let mut events = tokio::spawn(events);
-        let ran = self.notifier.apply(&self.notifier.about(session), session, &reporter, stop).await;
+        let ran = match unapproved {
+            Some(earlier) => session.wait_behind(earlier, &reporter).await,
+            None => self.notifier.apply(&self.notifier.about(session), session, &reporter, stop).await,
+        };
         drop(reporter);
         let _ = timeout(LAST_EVENTS_WITHIN, &mut events).await;
         events.abort();
         self.telemetry.metrics.leading.set(0);
         match ran {
             _ if interrupted.get() => Some(End::Superseded),
-            Ok(report) => self.conclude(&report, session.program.has_work(), revision),
+            Ok(report) => self
+                .conclude(&report, session.program.has_work() && unapproved.is_none(), revision)
+                .or_else(|| session.lacks_approval(&report).then_some(End::AwaitsApproval)),
             Err(NotRun::LeaseHeld(holder)) => {
                 if self.telemetry.metrics.standing_by.get() == 0 {
                     tracing::info!("standing by: {}", line(&execute::lease_held(&holder)));

@@ -70,7 +70,7 @@ fn shared(addon: &Addon<'_>, role: &Role) -> Option<Pending> {
     let policy = role.spec.inline_policy.to_text().to_lowercase();
     let is_shared = policy.contains("aws:resourcetag/") && !policy.contains(&format!("/{}\"", own_tag.to_lowercase()));
     let why = "other clusters may use this role, since it was made with iam.scopeTag; deleting it needs --allow-delete";
-    (is_shared && !addon.inputs.options.allow_delete).then(|| Pending::blocked(why))
+    (is_shared && !addon.inputs.options.allow_delete).then(|| Pending::blocked(why).until_allow_delete())
 }
 
 fn role_step(addon: &Addon<'_>) -> Option<Step> {

@@ -149,7 +149,8 @@ async fn a_hundred_pools_converge_with_a_third_of_all_calls_throttled() {
     };
     moto.throttle(1.0 / 3.0);
 
-    let ports = Ports { cloud: &aws, cluster: None, clock: Clock::starting_at(Timestamp::now()), progress: &Silent };
+    let clock = Clock::starting_at(Timestamp::now());
+    let ports = Ports { cloud: &aws, cluster: None, checks: &crate::ports::Unasked, clock, progress: &Silent };
     assert_eq!(phases::apply(ports, &plan().await, pending()).await.outcome, Outcome::Applied);
     let (calls, took) = (moto.take_calls(), started.elapsed());
     let is_throttling = |code: &String| ["Throttling", "RequestLimit", "TooMany"].iter().any(|it| code.starts_with(it));

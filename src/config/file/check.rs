@@ -26,6 +26,10 @@ pub struct Check {
     /// A program and its arguments, run without a shell. It passes by exiting with 0.
     #[schemars(length(max = 100))]
     pub command: Option<Vec<String>>,
+    /// The environment variables that hold the secrets which `command` reads, such as `[KAFKA_PASSWORD]`.
+    #[serde(default)]
+    #[schemars(length(max = 32))]
+    pub secrets_from_env: Vec<String>,
     /// A request that passes with a 2xx status.
     pub http: Option<HttpCheck>,
     /// A query that passes if it has values and all are within the limits.
@@ -115,6 +119,7 @@ impl Check {
             name: self.name.clone(),
             when: self.when.iter().map(moment).collect(),
             probe: self.probe()?,
+            secrets: self.secrets_from_env.iter().cloned().collect(),
             timeout: duration(&self.timeout).unwrap_or(TIMEOUT),
             interval: duration(&self.interval).unwrap_or(INTERVAL),
         })

@@ -11,7 +11,7 @@ fn problems(text: &str) -> Vec<Diagnostic> {
 }
 
 /// The pool's settings are on line 7.
-fn in_pool(settings: &str) -> Vec<Diagnostic> {
+pub fn in_pool(settings: &str) -> Vec<Diagnostic> {
     problems(&format!("{TOP}{SUBNETS}worker:\n  nodePools:\n    - {{name: web,\n       {settings}}}\n"))
 }
 
@@ -20,7 +20,7 @@ fn in_statement(settings: &str) -> Vec<Diagnostic> {
 }
 
 /// Each row is `input => words`, and the input has one problem whose message or hint holds those words.
-fn each_has_one_problem(table: &str, problems_of: impl Fn(&str) -> Vec<Diagnostic>) {
+pub fn each_has_one_problem(table: &str, problems_of: impl Fn(&str) -> Vec<Diagnostic>) {
     for (input, words) in table.trim().lines().map(|row| row.trim().split_once(" => ").unwrap()) {
         let found = problems_of(input);
         assert_eq!(found.len(), 1, "{input}: {found:#?}");

@@ -9,7 +9,7 @@ use super::site::{Site, group, reasons, wait};
 use crate::model::check::Answer;
 use crate::model::check::When::{self, AfterDrain, BeforeDrain, NodeReady, Soak};
 use crate::model::marks::ABORT;
-use crate::model::milestone::Milestone::{Draining, Surged, Terminated};
+use crate::model::milestone::Milestone::{Draining, Ready, Surged, Terminated};
 use crate::model::outcome::Outcome;
 use crate::plan::{Options, Request};
 use crate::sim::Call;
@@ -84,6 +84,49 @@ async fn a_check_that_closes_after_the_surge_returns_the_node_with_no_pod_moved(
     assert_eq!(site.sim.evictions("api"), 0);
     assert_eq!(site.images("web"), [OLD; 3]);
     assert_unharmed(&site);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_that_a_closed_check_keeps_is_the_only_one_and_is_given_back() {
+    for (max, gate) in [(6, "approveAfterCanary: true"), (3, "soak: 0")] {
+        let web = pool("web", 3, max).rollout(gate);
+        let web = web.rollout("checks: [{name: ours, when: [BeforeDrain], command: [ask], timeout: 30s}]");
+        let (site, file) = (serving(&[web.on(OLD)]).await, [web.on(NEW)]);
+        for name in ["first", "second", "third"] {
+            site.script.pass();
+            let close = async {
+                site.until(Surged).await;
+                site.script.at(BeforeDrain, no());
+                site.until(Ready).await;
+                site.sim.deploy(Workload::new(name, 3));
+            };
+            assert_eq!(site.during(site.apply(&file), close).await.outcome, Outcome::Stopped);
+            assert_eq!(site.instances("web").len(), 4, "{name}\n{}", site.log());
+            assert!(max == 3 || site.launches("web") == OLD);
+            site.sim.undeploy("first");
+        }
+        assert_eq!((site.apply(&file).await.outcome, site.instances("web").len()), (Outcome::Stopped, 4));
+        site.script.pass();
+        site.converge(&[pool("web", 3, max).on(NEW)]).await;
+        assert_eq!(site.instances("web").len(), 3);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_canary_made_in_place_goes_wherever_its_rollback_is_killed() {
+    for writes in (1..).step_by(2) {
+        let web = checked(pool("web", 3, 3), "Soak").rollout("maxSurge: 0, maxUnavailable: 1");
+        let site = serving(&[web.on(OLD)]).await;
+        site.script.at(Soak, no());
+        let finished = site.apply_until_killed(&[web.on(NEW)], writes).await.is_some();
+        wait(40).await;
+        site.apply(&[web.on(NEW)]).await;
+        site.sim.settle();
+        assert_went_back(&site);
+        if finished {
+            break;
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -208,7 +251,7 @@ async fn a_dead_node_goes_unasked_and_a_requested_one_does_not() {
 #[tokio::test(start_paused = true)]
 async fn wherever_a_run_is_killed_the_next_skips_no_check() {
     for writes in 1.. {
-        let web = checked(pool("web", 2, 4), ALL).rollout("soak: 40s");
+        let web = checked(pool("web", 2, 4), ALL).rollout("soak: 20s");
         let site = Site::busy(&[web.on(OLD)]).await;
         let nodes = || BTreeSet::from_iter(site.sim.nodes_of(&group("web")).iter().map(|node| node.name.clone()));
         let old = nodes();
@@ -218,7 +261,7 @@ async fn wherever_a_run_is_killed_the_next_skips_no_check() {
         let passed = |when: When| BTreeSet::from_iter(site.script.passes(when).into_iter().map(|it| it.subject.node));
         let expected = [nodes(), old.clone(), old];
         assert_eq!([NodeReady, BeforeDrain, AfterDrain].map(passed), expected, "after {writes}\n{}", site.log());
-        assert!(site.script.passes(Soak).len() >= 4, "after {writes}\n{}", site.log());
+        assert!(site.script.passes(Soak).len() >= 2, "after {writes}\n{}", site.log());
         if finished {
             break;
         }

@@ -250,7 +250,7 @@ async fn a_file_with_no_template_remembers_on_the_lease() {
     site.more = "notifications: [{urlFromEnv: HOOK, events: [Stopped, Finished]}]\n\
         discover: [{name: prod-legacy, rollout: {}}]";
     let legacy = site.sim.add_group("prod-legacy", 2, 4);
-    site.sim.edit_group(&legacy, |group| drop(group.spec.suspended_processes.insert("AZRebalance".into())));
+    site.sim.edit_group(&legacy, |group| _ = group.spec.suspended_processes.insert("AZRebalance".into()));
     site.sim.deploy(Workload::new("api", 4).spread("kubernetes.io/hostname"));
     site.sim.add_budget("keep", "api", 4);
     site.sim.repoint(&legacy, NEW);
@@ -273,6 +273,50 @@ async fn a_closed_check_is_told_once_whatever_it_says_and_another_check_is_news(
     assert_eq!(inbox.hears(&site, &file(NEW, "quorum,")).await, [Started, Stopped]);
     site.script.pass();
     assert_eq!(inbox.hears(&site, &file(NEW, "quorum,")).await, [Finished]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_check_says_decides_neither_the_next_command_nor_a_repeat() {
+    let checks = "checks: [{name: lag, when: [BeforeDrain], command: [ask], timeout: 1m}]";
+    let file = |image| web(image).map(|it| it.rollout(checks));
+    let (site, inbox) = start(&file(OLD)).await;
+    site.script.answer(|_| Answer::Failed("try `poolwright roll --retry`".to_owned()));
+    assert_eq!(inbox.hears(&site, &file(NEW)).await, [Started, Stopped]);
+    assert!(inbox.last().next_command.starts_with("poolwright apply "), "{:?}", inbox.last());
+    site.script.answer(|_| Answer::Failed("behind".to_owned()));
+    assert_eq!(inbox.hears(&site, &file(NEW)).await, NOTHING);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_obstacle_to_a_drain_is_told_once() {
+    let held = || Workload::new("held", 1);
+    for workload in [held().bare(), held().do_not_evict(), held().local_volume()] {
+        let (site, inbox) = start(&web(OLD)).await;
+        site.pin("web", 0, workload);
+        assert_eq!(inbox.hears(&site, &web(NEW)).await, [Started, Stopped], "{}", site.log());
+        assert_eq!(inbox.hears(&site, &web(NEW)).await, NOTHING, "{}", site.log());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_cost_pods_is_told_once_and_asks_for_a_retry_until_the_file_changes() {
+    let (site, inbox) = start(&web(OLD)).await;
+    wait(60).await;
+    site.sim.refuse_new_pods(true);
+    assert_eq!(inbox.hears(&site, &web(NEW)).await, [Started, Stopped], "{}", site.log());
+    assert!(inbox.last().next_command.starts_with("poolwright roll --retry "), "{:?}", inbox.last());
+    assert_eq!(inbox.hears(&site, &web(NEW)).await, NOTHING, "{}", site.log());
+    assert_eq!(inbox.hears(&site, &web(OLD)).await.last(), Some(&Stopped), "{}", site.log());
+    assert!(inbox.last().next_command.starts_with("poolwright apply "), "{:?}", inbox.last());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_deletion_is_told_once_with_the_flag_that_allows_it() {
+    let (mut site, inbox) = start(&[pool("web", 3, 5).on(OLD), pool("gone", 0, 1)]).await;
+    site.options.allow_delete = false;
+    assert_eq!(inbox.hears(&site, &web(OLD)).await, [Stopped]);
+    assert_eq!(inbox.last().next_command, "poolwright apply --allow-delete -f 'my env/prod.yaml' --pool gone");
+    assert_eq!(inbox.hears(&site, &web(OLD)).await, NOTHING);
 }
 
 #[tokio::test(start_paused = true)]

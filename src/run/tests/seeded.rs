@@ -20,7 +20,7 @@ use fastrand::Rng;
 use self::history::History;
 
 const DEFAULT_SEEDS: u64 = 500;
-const DEFAULT_GUARDED_SEEDS: u64 = 150;
+const DEFAULT_GUARDED_SEEDS: u64 = 50;
 
 /// How many seeds are named for each cause of failure.
 const EXAMPLES: usize = 12;

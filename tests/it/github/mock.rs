@@ -23,6 +23,7 @@ type Reply = (u16, Vec<(&'static str, String)>, Value);
 pub enum Entry {
     File(String),
     Link(&'static str),
+    Folder,
 }
 
 #[derive(Default)]
@@ -226,6 +227,7 @@ impl Hub {
                 let content = match self.others[self.others.keys().find(is_asked)?].get(name)? {
                     Entry::File(text) => text.as_str(),
                     Entry::Link(target) => target,
+                    Entry::Folder => return Some(ok(json!([]))),
                 };
                 ok(json!({"encoding": "base64", "content": BASE64_STANDARD.encode(content)}))
             }

@@ -2,36 +2,29 @@
 
 use serde_json::json;
 
-use super::manifests::deployment;
-use super::stage::{HEALTHY, OLD, Stage, together};
+use super::manifests::{deployment, spread};
+use super::stage::{HEALTHY, OLD, Stage, until};
 use super::story::Story;
-use crate::support::configs::{file, patched};
+use crate::support::configs::{file, patched, pool};
 use crate::support::site::APPLY;
 
 const APPROVE: [&str; 3] = ["roll", "--approve", "--yes"];
 
-#[test]
-#[cfg_attr(feature = "without-kubernetes", ignore = "needs tests/kubernetes")]
-fn a_canary_waits_for_approval() {
-    together![an_approval_finishes_the_rollout, an_abort_in_its_place_boots_nothing];
-}
-
 fn waiting(stage: Stage) -> Story {
     let story = Story::new(stage, 2);
-    story.add(deployment("checkout", 4, json!({})));
+    let pod = json!({"spec": {"topologySpreadConstraints": [spread("checkout", "DoNotSchedule")]}});
+    story.add(deployment("checkout", 4, pod));
     story.begin(&[("checkout", 4)]);
     story.change(HEALTHY, json!({"approveAfterCanary": true, "soak": "1s"}));
-    story.run(&APPROVE).exits(1);
-    story.cluster.assert_no_writes();
-
     story.run(&APPLY).exits(0).names("roll --approve --pool");
     let states = story.states();
     let kept = Vec::from_iter(story.old.iter().filter(|id| states[*id] == "Standby"));
-    assert_eq!((kept.len(), states.len(), story.cordoned().len(), story.image().as_str()), (1, 3, 1, OLD));
+    assert_eq!((kept.len(), states.len(), story.cordoned().len(), story.image().as_str()), (1, 3, 0, OLD));
+    story.await_serving(&[("checkout", 4)]);
     story
 }
 
-fn an_approval_finishes_the_rollout(stage: Stage) {
+pub fn an_approval_finishes_the_rollout(stage: Stage) {
     let story = waiting(stage);
     story.cluster.aws.take_calls();
     story.stage.take_requests();
@@ -46,16 +39,19 @@ fn an_approval_finishes_the_rollout(stage: Stage) {
     story.assert_replaced();
 }
 
-fn an_abort_in_its_place_boots_nothing(stage: Stage) {
+pub fn an_abort_in_its_place_boots_nothing(stage: Stage) {
     let story = waiting(stage);
-    let later = patched(file([]), json!({"owner": "later"}));
-    story.cluster.workspace.write("later.yaml", later.to_string());
-    story.cluster.aws.take_calls();
-    story
-        .run(&["apply", "--yes", "-f", "cluster.yaml", "-f", "later.yaml"])
-        .exits(0)
-        .says("later.yaml was not applied");
-    story.cluster.assert_no_writes();
+    let write_later = |max_size, tier| {
+        let pool = patched(pool("later", 1, max_size), json!({"nodeLabels": {"tier": tier}}));
+        story.cluster.workspace.write("later.yaml", patched(file([pool]), json!({"owner": "later"})).to_string());
+    };
+    write_later(1, "old");
+    story.cluster.apply(&["-f", "later.yaml"]).exits(0);
+    until("its node", || story.stage.plane.list("/api/v1/nodes?labelSelector=tier=old").pop());
+    write_later(2, "new");
+    story.run(&["apply", "--yes", "-f", "cluster.yaml", "-f", "later.yaml"]).exits(0).names("has yet to be approved");
+    let later = story.cluster.group("prod-later");
+    assert_eq!((&later["MaxSize"], &later["LaunchTemplate"]["Version"]), (&json!(2), &json!("1")));
 
     story.run(&["roll", "--abort", "--yes"]).exits(0);
     story.run(&APPROVE).exits(1).names("no pool waits for approval");

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::approval::{an_abort_in_its_place_boots_nothing, an_approval_finishes_the_rollout};
 use super::manifests::{deployment, stateful_set};
 use super::stage::{HEALTHY, NEVER_JOINS, OLD, Stage, together, until};
 use super::story::{Story, instance, name};
@@ -19,6 +20,8 @@ fn only_a_proven_version_goes_on_and_going_back_harms_nobody() {
         a_canary_that_the_autoscaler_removes_unregistered_has_failed,
         without_surge_the_canary_goes_in_place_under_a_full_reservation,
         the_proven_mark_is_written_again_if_its_write_fails,
+        an_approval_finishes_the_rollout,
+        an_abort_in_its_place_boots_nothing,
     ];
 }
 

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
 use std::thread;
 
 use serde_json::{Value, json};
@@ -98,8 +99,14 @@ impl<'a> Story<'a> {
         });
     }
 
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.cluster.command(arguments);
+        command.env("KUBECONFIG", &self.user.kubeconfig);
+        command
+    }
+
     pub fn spawn(&self, arguments: &[&str]) -> Running {
-        Running::start(self.cluster.command(arguments).env("KUBECONFIG", &self.user.kubeconfig))
+        Running::start(&mut self.command(arguments))
     }
 
     pub fn finish(&self, running: Running) -> Outcome {
