@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::promotion::age_record;
+use crate::promotion::{age_record, record};
 use crate::support::kubernetes::ControlPlane;
 use crate::support::moto::Moto;
 use crate::support::workspace::{Outcome, Running, Workspace};
@@ -298,7 +298,9 @@ impl Team {
         POOLS.into_iter().for_each(|pool| age_record(&self.accounts[0], &format!("staging-{pool}"), 24));
         self.type_in(promote).names("--approve");
         assert_eq!(self.running(1).len(), 2, "the old node of pool general is kept until the approval");
+        assert_eq!(record(&self.accounts[1], "production-general"), None);
         self.type_in(approve);
+        assert!(record(&self.accounts[1], "production-general").is_some_and(|it| it.contains(" rolled=")));
         assert_eq!(self.running(1), [release.to_owned()].into());
     }
 }

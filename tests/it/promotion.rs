@@ -48,7 +48,7 @@ fn names(outcome: &Outcome) -> Vec<String> {
         .collect()
 }
 
-fn record(aws: &Moto, template: &str) -> Option<String> {
+pub fn record(aws: &Moto, template: &str) -> Option<String> {
     let found = aws.call("ec2", "DescribeLaunchTemplates", json!({"LaunchTemplateNames": [template]}));
     tag(&found["LaunchTemplates"][0], RECORD).map(str::to_owned)
 }
