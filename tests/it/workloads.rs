@@ -2,8 +2,8 @@
 //!
 //! Each test tells several stories at once in one cluster. `POOLWRIGHT_TEST_STORY=soak` picks stories by name.
 
-mod checks;
 mod approval;
+mod checks;
 mod cloud;
 mod drains;
 mod going_back;
