@@ -20,7 +20,9 @@ use crate::rollout::plan::progress::RolloutProgress;
 
 /// The launch template's records that already hold before this run changes anything.
 pub fn on_template(pool: &Pool<'_>) -> Tags {
-    let is_sized = pool.group.is_none_or(|group| Sizes::of(&group.spec) == pool.sizes);
+    // A shrink sets the sizes first, and is not over until its protection is lifted.
+    let is_sized =
+        pool.group.is_none_or(|group| Sizes::of(&group.spec) == pool.sizes && group.tag(marks::PROTECTED).is_none());
     let is_settled = RolloutProgress::of(pool).is_none_or(|it| !it.rolls && it.mark.is_none());
     let attachments = Attachments::of(pool);
     let attachments = attachments.kinds().map(|(key, names)| (key, names.record_before()));

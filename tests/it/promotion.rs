@@ -247,7 +247,8 @@ fn a_release_is_promoted_once_every_node_has_run_it_for_the_time() {
     assert_eq!(cluster.plan(), [Value::Null; 0]);
     cluster.apply(&[]).exits(0);
     age_record(&cluster.aws, GROUP, 25);
-    [0, 1].into_iter().for_each(|size| _ = resize(size));
+    resize(0);
+    resize(1);
     refused("tooShort").says("minSize of 0");
     cluster.configure(&file([pool("web", 1, 3)]));
     cluster.run(&["apply", "--yes", "--only-grow"]).exits(0);

@@ -80,7 +80,7 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     let Args { all, retry, now, abort, resume, approve, .. } = *args;
     for session in &mut sessions {
         if retry {
-            forget_failed_drains(session).await?;
+            forget_failed_drains(session, ui).await?;
             session.forget_aborts().await?;
         }
         (session.options.only_read, session.options.approve_all) = (false, approve);
@@ -185,7 +185,7 @@ async fn finish_abort(sessions: Vec<Session>, deadline: Deadline, output: Output
 }
 
 /// Lets the next `apply` try a shrink or a deletion again, which `roll` itself never does.
-async fn forget_failed_drains(session: &mut Session) -> Result<()> {
+async fn forget_failed_drains(session: &mut Session, ui: &Ui) -> Result<()> {
     let (scope, options) = (&session.observed.scope, &session.options);
     let included = |group: &&Group| scope.pool_of(&group.plain_tags()).is_none_or(|pool| options.includes(&pool));
     let reduced = session.observed.live.groups.values().filter(|group| group.tag(marks::PROTECTED).is_some());
@@ -198,6 +198,7 @@ async fn forget_failed_drains(session: &mut Session) -> Result<()> {
         let included = rollout::marks::group(&node).is_some_and(|group| groups.contains(group));
         if let Some(patch) = rollout::marks::forget_failure(&node).filter(|_| included) {
             cluster.patch_node(&node.name, &patch).await?;
+            ui.status(&escape::line(&format!("the next `poolwright apply` tries again to drain {}", node.name)));
         }
     }
     Ok(())

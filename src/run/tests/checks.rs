@@ -11,6 +11,7 @@ use crate::model::check::When::{self, AfterDrain, BeforeDrain, NodeReady, Soak};
 use crate::model::marks::ABORT;
 use crate::model::milestone::Milestone::{Draining, Ready, Surged, Terminated};
 use crate::model::outcome::Outcome;
+use crate::model::plan::Origin;
 use crate::plan::{Options, Request};
 use crate::sim::Call;
 use crate::testing::trial::{NONE, Workload};
@@ -282,6 +283,8 @@ async fn a_shrink_stops_at_a_failed_check_and_does_not_try_again_unattended() {
         assert_unharmed(&site);
         site.script.pass();
     }
+    let origins = Vec::from_iter(site.plan(&smaller).await.changes.iter().map(|it| it.origin));
+    assert_eq!(origins, [Origin::Unapplied], "a held shrink is no edit by hand");
     site.converge(&[web.sized(2, 2).rollout("soak: 2m")]).await;
 }
 

@@ -203,8 +203,8 @@ fn a_shrink_and_a_deletion_wait_for_the_checks(stage: Stage) {
         assert!(story.terminations().is_empty() && story.cordoned().is_empty());
         workspace.write(moment, "");
     }
-    story.run(&["roll", "--retry", "--yes"]).exits(0);
-    story.run(&APPLY).exits(0);
+    story.run(&["roll", "--retry", "--yes"]).exits(0).names("tries again to drain");
+    story.run(&[&APPLY[..], &["--unattended"]].concat()).exits(0);
     assert_eq!(story.terminations().len(), 1);
 
     configure(vec![other]);
