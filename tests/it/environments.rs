@@ -112,6 +112,11 @@ fn the_examples_workflows_are_what_the_documented_command_writes() {
         }
     }
     assert_eq!(fs::read_dir(workspace.folder().join(folder)).unwrap().count(), 4);
+    let apply = || workspace.read(&format!("{folder}/poolwright-apply.yml"));
+    let without_base = apply();
+    let with_base = ["-f", "base.yaml", "-f", "staging.yaml", "-f", "production.yaml"];
+    workspace.run(&[&["init", "--github", "--force"][..], &with_base].concat()).exits(0);
+    assert_eq!(apply(), without_base, "a base gets no job, and no cluster gets another's secrets");
     for line in &blocks::<4>(ENVIRONMENTS, "Promote an image")[3] {
         workspace.run(&Vec::from_iter(line.split(' ').skip(1))).exits(0).prints("2012-10-17");
     }

@@ -75,11 +75,9 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     }
     let example = starter(args, args.region.as_deref().unwrap_or(REGION), cluster::EXAMPLE)?;
     let mut files = if keeps_config { Vec::new() } else { vec![(file.to_owned(), example)] };
-    let mut workflows = args.github.then(|| Workflows::new(&args.files)).transpose()?;
-    if let Some(workflows) = &mut workflows {
-        workflows.pass(if keeps_config { secrets_of(&args.files, ui)? } else { Vec::new() });
-        files.extend(workflows.files(&args.branch));
-    }
+    let clusters = if keeps_config { clusters(&args.files, ui)? } else { vec![(file.to_owned(), Secrets::default())] };
+    let workflows = args.github.then(|| Workflows::new(clusters)).transpose()?;
+    files.extend(workflows.iter().flat_map(|workflows| workflows.files(&args.branch)));
     if let Some((path, _)) = files.iter().find(|(path, _)| !args.force && path.symlink_metadata().is_ok()) {
         let hint = if path == file { "name another file with -f, or overwrite" } else { "overwrite" };
         return Err(Error::with_hint(format!("{} already exists", path.display()), format!("{hint} it with --force")));
@@ -100,15 +98,16 @@ pub async fn run(args: &Args, ui: &Ui) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// A file that is alone may be a draft yet, so its errors hold nothing up.
-fn secrets_of(files: &[PathBuf], ui: &Ui) -> Result<Vec<Secrets>> {
+/// Each file that is more than a base, with its secrets. A file that is alone may be a draft yet, so its
+/// errors hold nothing up.
+fn clusters(files: &[PathBuf], ui: &Ui) -> Result<Vec<(PathBuf, Secrets)>> {
     match Source::load_all(files, ui) {
-        Ok(sources) => sources.iter().map(|source| Secrets::of(&source.config)).collect(),
+        Ok(sources) => sources.iter().map(|it| Ok((it.path.clone(), Secrets::of(&it.config)?))).collect(),
         Err(error) if files.len() > 1 => Err(error),
         Err(_) => {
             let warning = Diagnostic::warning("the file has errors, so the workflows pass it no secrets");
             ui.diagnostics(&[warning.hint("once `poolwright validate` passes, run this again with --force")]);
-            Ok(Vec::new())
+            Ok(files.iter().map(|file| (file.clone(), Secrets::default())).collect())
         }
     }
 }

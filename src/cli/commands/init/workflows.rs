@@ -35,21 +35,16 @@ pub struct Workflows {
 }
 
 impl Workflows {
-    pub fn new(configs: &[PathBuf]) -> Result<Self> {
-        let located = configs.iter().map(|config| locate(config)).collect::<Result<Vec<_>>>()?;
+    pub fn new(configs: Vec<(PathBuf, Secrets)>) -> Result<Self> {
+        let located = configs.iter().map(|(config, _)| locate(config)).collect::<Result<Vec<_>>>()?;
         let root = located.first().map(|(root, _)| root.clone()).unwrap_or_default();
         if let Some((_, file)) = located.iter().find(|(other, _)| *other != root) {
             return Err(Error::with_hint(format!("{file} is in another repository"), "name files of one repository"));
         }
         let files = Vec::from_iter(located.into_iter().map(|(_, file)| file));
         let mut names = if files.len() > 1 { names(&files)? } else { Vec::new() }.into_iter();
-        let cluster = |file| Cluster { file, name: names.next(), secrets: Secrets::default() };
-        Ok(Self { root, clusters: files.into_iter().map(cluster).collect() })
-    }
-
-    /// Has the workflows pass each file its secrets, given in the order of the files.
-    pub fn pass(&mut self, secrets: Vec<Secrets>) {
-        self.clusters.iter_mut().zip(secrets).for_each(|(cluster, secrets)| cluster.secrets = secrets);
+        let cluster = |(file, (_, secrets))| Cluster { file, name: names.next(), secrets };
+        Ok(Self { root, clusters: files.into_iter().zip(configs).map(cluster).collect() })
     }
 
     /// Each workflow's path and text.
