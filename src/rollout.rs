@@ -25,6 +25,7 @@ pub mod policy;
 mod reasons;
 mod reduce;
 mod replace;
+mod resting;
 pub mod retire;
 mod returning;
 mod rollback;
@@ -130,7 +131,7 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
     }
     workloads::review(&mut turn)?;
     let done = match &job.goal {
-        Goal::Replace(replacement) if turn.memory.rests => return approval::rest(turn, replacement),
+        Goal::Replace(replacement) if turn.memory.rests => return resting::rest(turn, replacement),
         Goal::Replace(replacement) => replace::advance(&mut turn, replacement)?,
         Goal::Resize { min_size, max_size } => reduce::resize(&mut turn, *min_size, *max_size)?,
         Goal::Empty { at_once } => reduce::empty(&mut turn, *at_once)?,

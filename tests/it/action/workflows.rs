@@ -126,7 +126,7 @@ fn each_file_has_its_own_roles_and_its_secrets_reach_only_the_steps_that_read_th
     workspace.commit();
     let init = |second: &str| workspace.run(&["init", "--github", "-f", "true.yaml", "-f", second]);
     init("missing.yaml").exits(1).says("missing.yaml does not exist");
-    init("./true.yaml").exits(1).says("name each file once");
+    init("./true.yaml").exits(1).says("describe the same cluster");
     workspace.run(&["init", "-f", "a.yaml", "-f", "b.yaml"]).exits(1).says("one config file");
     assert!(!workspace.folder().join(".github").exists());
     init("My prod.yaml").exits(0).prints("KAFKA, KEY, SMOKE_TOKEN, SMOKE_URL");

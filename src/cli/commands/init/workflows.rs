@@ -162,7 +162,7 @@ fn names(files: &[String]) -> Result<Vec<String>> {
     let mut named =
         ways.into_iter().filter_map(|way| files.iter().map(|file| name(way, file)).collect::<Option<Vec<_>>>());
     named.find(|names| BTreeSet::from_iter(names).len() == files.len()).ok_or_else(|| {
-        let hint = format!("name each file once, with up to {NAME_LIMIT} ASCII letters and digits that tell it apart");
+        let hint = format!("name each file with up to {NAME_LIMIT} ASCII letters and digits that tell it apart");
         Error::with_hint(format!("jobs cannot be named after {}", files.join(", ")), hint)
     })
 }
