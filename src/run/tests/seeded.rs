@@ -14,6 +14,7 @@ mod workloads;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -21,6 +22,9 @@ use self::history::History;
 
 const DEFAULT_SEEDS: u64 = 500;
 const DEFAULT_GUARDED_SEEDS: u64 = 50;
+
+/// In virtual time.
+const LONGEST: Duration = Duration::from_mins(75);
 
 /// How many seeds are named for each cause of failure.
 const EXAMPLES: usize = 12;
@@ -34,6 +38,12 @@ fn random_histories_keep_every_promise() {
 #[test]
 fn guarded_histories_keep_every_promise() {
     play_all(DEFAULT_GUARDED_SEEDS, true);
+}
+
+/// A pool that rolls in place fails its soak with one new node that works and one that has a stuck pod.
+#[test]
+fn a_rollback_in_place_keeps_within_max_unavailable() {
+    assert_eq!(play(1008, true, false), Ok(()));
 }
 
 fn play_all(default_seeds: u64, guarded: bool) {
@@ -72,7 +82,10 @@ fn play(seed: u64, guarded: bool, with_log: bool) -> Result<(), Vec<String>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let (mut rng, mut history) = (Rng::with_seed(seed), None);
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        runtime.block_on(async { history.insert(History::begin(seed, guarded, &mut rng).await).unfold(rng).await });
+        runtime.block_on(async {
+            let history = history.insert(History::begin(seed, guarded, &mut rng).await);
+            tokio::time::timeout(LONGEST, history.unfold(rng)).await.expect("a run never ended");
+        });
     }));
     let _clock = runtime.enter();
     if let Some(history) = history.as_ref().filter(|_| with_log) {

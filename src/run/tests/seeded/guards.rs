@@ -128,6 +128,8 @@ impl Guards {
                 let is_due = self.moments.contains(&When::AfterDrain) && self.sound.values().any(|id| id == instance);
                 let passed = passes(When::AfterDrain).any(|it| it.subject.instance == *instance);
                 assert!(passed || !is_due, "a node went before its AfterDrain check had passed\n{instance}");
+                // A later run may read the group as it was, and terminate the instance again.
+                self.sound.retain(|_, id| id != instance);
             }
             Call::Cloud(Write::Group(name, GroupWrite::PutTags(tags))) => {
                 let says = |word: &str| tags.get(ROLLOUT).is_some_and(|tag| tag.value.contains(word));
