@@ -123,8 +123,7 @@ fn going<'a>(turn: &mut Turn<'a>, capacity: &Capacity) -> Result<Vec<Member<'a>>
         let may_pass_gates = is_young && !member.ready && !serving.is_empty();
         let may_yet_work = !stuck.is_empty() && stuck.iter().all(|pod| is_starting(turn, pod));
         let is_irreplaceable = capacity.owed > 0 && !stuck.iter().any(|pod| is_owed(turn, pod));
-        // Working nodes go too then, so one with a stuck pod may have to wait for their replacements to boot.
-        let still_serves = is_judged_by_team(turn) && !serving.is_empty() && (stuck.is_empty() || capacity.booting > 0);
+        let still_serves = is_judged_by_team(turn) && stuck.is_empty() && !serving.is_empty();
         let may_be_needed = may_yet_work || is_irreplaceable || still_serves;
         let in_doubt = !member.in_standby() && (may_pass_gates || (member.ready && may_be_needed));
         if in_doubt { doubtful.push(member) } else { going.push(member) }

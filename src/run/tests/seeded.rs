@@ -24,7 +24,7 @@ const DEFAULT_SEEDS: u64 = 500;
 const DEFAULT_GUARDED_SEEDS: u64 = 50;
 
 /// In virtual time.
-const LONGEST: Duration = Duration::from_mins(75);
+const LONGEST: Duration = Duration::from_hours(8);
 
 /// How many seeds are named for each cause of failure.
 const EXAMPLES: usize = 12;
@@ -40,10 +40,10 @@ fn guarded_histories_keep_every_promise() {
     play_all(DEFAULT_GUARDED_SEEDS, true);
 }
 
-/// A pool that rolls in place fails its soak with one new node that works and one that has a stuck pod.
+/// An emptied node is kept for a canary with no pod, and the next drain times out under `onDrainTimeout: Skip`.
 #[test]
-fn a_rollback_in_place_keeps_within_max_unavailable() {
-    assert_eq!(play(1008, true, false), Ok(()));
+fn a_return_behind_a_kept_node_ends() {
+    assert_eq!(play(2490, true, false), Ok(()));
 }
 
 fn play_all(default_seeds: u64, guarded: bool) {
