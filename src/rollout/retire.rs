@@ -25,12 +25,10 @@ pub fn retire<'a>(turn: &mut Turn<'a>, capacity: &Capacity, member: &Member<'a>)
     let hopeless = turn.memory.ending.is_some() && matches!(turn.phase, Phase::Canary(_)) && !is_moving_pods(turn);
     if surplus || (kept && hopeless) {
         turn.memory.drains.remove(member.id());
-    } else if !kept {
-        settle::terminate(turn, member, false)?;
-    } else if let Some(drain) = turn.memory.drains.get_mut(member.id()) {
-        drain.kept = true;
+        return Ok(());
     }
-    Ok(())
+    turn.memory.drains.entry(member.id().clone()).and_modify(|drain| drain.kept = kept);
+    if kept { Ok(()) } else { settle::terminate(turn, member, false) }
 }
 
 fn is_moving_pods(turn: &Turn<'_>) -> bool {

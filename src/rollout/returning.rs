@@ -12,7 +12,7 @@ use super::marks::{self, Stage};
 use super::reasons::{Lack, Wait};
 use super::state::{NodeState, Phase};
 use super::turn::{Member, Turn};
-use super::{Action, End, Need, drain, max_size, reduce, settle};
+use super::{Action, Need, drain, max_size, reduce, settle};
 use crate::model::ids::InstanceId;
 use crate::model::live::Lifecycle;
 use crate::model::milestone::Milestone;
@@ -32,20 +32,14 @@ pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeS
     let others_drain = turn.memory.drains.values().any(|drain| !drain.surplus && !drain.kept);
     let Some(first) = returning.first().filter(|_| !others_drain || turn.phase == Phase::RollingBack) else {
         turn.memory.drains.retain(|_, drain| !drain.surplus);
-        // A node that is kept for an unproven version stays until another is drained, which no job does during a return.
-        let is_stalled = turn.memory.since.progress.is_some_and(|at| turn.since(at) >= turn.job.policy.ready_timeout);
-        if !returning.is_empty() && is_stalled && turn.memory.drains.keys().all(|id| is_settled(id, settled)) {
-            turn.memory.drains.clear();
-            turn.end(End::stopped("no further node could be drained to prove the version"));
-            turn.progress();
-        }
         return Ok(BTreeSet::new());
     };
     let surplus = surplus(turn, &returning);
     let ids: BTreeSet<InstanceId> = surplus.iter().map(|member| member.id().clone()).collect();
     turn.memory.drains.retain(|id, drain| !drain.surplus || ids.contains(id));
 
-    let moving = turn.memory.drains.keys().any(|id| !is_settled(id, settled) && ids.contains(id));
+    let moving =
+        turn.memory.drains.keys().any(|id| !settled.iter().any(|member| member.id() == id) && ids.contains(id));
     if moving {
         turn.progress();
     }
@@ -66,10 +60,6 @@ pub fn advance<'a>(turn: &mut Turn<'a>, settled: &[Member<'a>]) -> Result<BTreeS
         }
     }
     Ok(ids)
-}
-
-fn is_settled(id: &InstanceId, settled: &[Member<'_>]) -> bool {
-    settled.iter().any(|member| member.id() == id)
 }
 
 /// The desired capacity that the group should have once `member` is back. The current value is lower only if the

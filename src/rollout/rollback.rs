@@ -122,8 +122,9 @@ fn going<'a>(turn: &mut Turn<'a>, capacity: &Capacity) -> Result<Vec<Member<'a>>
         let is_young = member.node.is_some_and(|node| turn.since(node.created) < turn.time_to_start());
         let may_pass_gates = is_young && !member.ready && !serving.is_empty();
         let may_yet_work = !stuck.is_empty() && stuck.iter().all(|pod| is_starting(turn, pod));
-        let is_irreplaceable = capacity.owed > 0 && !stuck.iter().any(|pod| is_owed(turn, pod));
-        let still_serves = is_judged_by_team(turn) && stuck.is_empty() && !serving.is_empty();
+        let holds_us_up = stuck.iter().any(|pod| is_owed(turn, pod));
+        let is_irreplaceable = capacity.owed > 0 && !holds_us_up;
+        let still_serves = is_judged_by_team(turn) && !holds_us_up && !serving.is_empty();
         let may_be_needed = may_yet_work || is_irreplaceable || still_serves;
         let in_doubt = !member.in_standby() && (may_pass_gates || (member.ready && may_be_needed));
         if in_doubt { doubtful.push(member) } else { going.push(member) }
@@ -132,7 +133,8 @@ fn going<'a>(turn: &mut Turn<'a>, capacity: &Capacity) -> Result<Vec<Member<'a>>
     let (spare, held) = doubtful.split_at(spare.len().saturating_sub(going.len()));
     for member in held {
         turn.memory.vetted.remove(member.id());
-        turn.wait(if capacity.owed > 0 || !member.ready { Wait::Capacity } else { member.lacks(Lack::ReadyPods) });
+        let lacks_pods = member.ready && capacity.owed == 0 && turn.movable(member)?.iter().any(|it| !turn.serves(it));
+        turn.wait(if lacks_pods { member.lacks(Lack::ReadyPods) } else { Wait::Capacity });
     }
     going.extend(spare);
     Ok(going)

@@ -38,8 +38,8 @@ pub fn advance<'a>(turn: &mut Turn<'a>) -> Result<Vec<Member<'a>>, Need> {
     let mut settled = Vec::new();
     for member in turn.in_state(NodeState::Settling) {
         let Some(mut drain) = turn.memory.drains.get(member.id()).cloned() else { continue };
-        drain.kept = false;
         let outcome = wait_on(turn, &member, &mut drain)?;
+        drain.kept &= matches!(outcome, Outcome::Settled);
         turn.memory.drains.insert(member.id().clone(), drain);
         match outcome {
             Outcome::Settled => settled.push(member),

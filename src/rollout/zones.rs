@@ -3,13 +3,15 @@
 //! No progress is stored. The zone is the one with work under way, or else the first by name that has a node to go, so
 //! a later run picks the same one.
 
-use super::state::NodeState;
+use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
 
 /// The zone in which a live node is on its way out. Nodes that are kept, or that wait for room, hold up no other zone.
 fn busy<'a>(turn: &Turn<'a>) -> Option<&'a str> {
     let is_going = |member: &&Member| match turn.state(member) {
         NodeState::Marked => true,
+        // A group that is over its desired capacity launches no canary until enough nodes are in Standby.
+        NodeState::Standby if turn.phase == Phase::Canary(Lacking::NewNode) => false,
         NodeState::Standby => !turn.memory.without_room.contains_key(member.id()),
         NodeState::Draining | NodeState::Settling => turn.memory.drains.get(member.id()).is_some_and(|it| !it.kept),
         NodeState::Outdated => member.stage().is_some(),

@@ -46,6 +46,18 @@ fn a_return_behind_a_kept_node_ends() {
     assert_eq!(play(2490, true, false), Ok(()));
 }
 
+/// A killed shrink has left the group so far over its desired capacity that one zone in Standby brings no canary.
+#[test]
+fn a_canary_may_need_the_nodes_of_two_zones() {
+    assert_eq!(play(981, true, false), Ok(()));
+}
+
+/// A rollback in place removes two nodes, and the first one's replacement is InService before it joins.
+#[test]
+fn a_rollback_in_place_keeps_within_max_unavailable() {
+    assert_eq!(play(1008, true, false), Ok(()));
+}
+
 fn play_all(default_seeds: u64, guarded: bool) {
     let number = |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect(name));
     let (first, count) = match number("POOLWRIGHT_SEED") {
