@@ -33,7 +33,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: poolwright}
       containers:
         - name: poolwright
-          image: ghcr.io/poolwright/poolwright:0.1.0
+          image: ghcr.io/poolwright/poolwright:0.2.0
           args:
             - watch
             - --repo=https://git.example.com/platform/clusters.git

@@ -39,7 +39,7 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           ARCHIVE: poolwright-x86_64-unknown-linux-musl.tar.gz
         run: |
-          gh release download v0.1.0 --repo poolwright/poolwright --pattern "$ARCHIVE" --pattern SHA256SUMS
+          gh release download v0.2.0 --repo poolwright/poolwright --pattern "$ARCHIVE" --pattern SHA256SUMS
           sha256sum --check --ignore-missing SHA256SUMS
           tar -xzf "$ARCHIVE" poolwright
       - name: Pin the newest images

@@ -37,7 +37,7 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: poolwright/poolwright@v0.1.0
+      - uses: poolwright/poolwright@v0.2.0
         with:
           command: apply
           only-grow: true
@@ -66,7 +66,7 @@ jobs:
         with:
           fetch-depth: 0 # an older commit than the one last applied is refused
           persist-credentials: false
-      - uses: poolwright/poolwright@v0.1.0
+      - uses: poolwright/poolwright@v0.2.0
         id: apply
         env:
           "SLACK_WEBHOOK_URL": ${{ secrets.SLACK_WEBHOOK_URL }}
@@ -95,7 +95,7 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: poolwright/poolwright@v0.1.0
+      - uses: poolwright/poolwright@v0.2.0
         with:
           command: apply
           only-grow: true
@@ -125,7 +125,7 @@ jobs:
         with:
           fetch-depth: 0 # an older commit than the one last applied is refused
           persist-credentials: false
-      - uses: poolwright/poolwright@v0.1.0
+      - uses: poolwright/poolwright@v0.2.0
         id: apply
         env:
           "SLACK_WEBHOOK_URL": ${{ secrets.SLACK_WEBHOOK_URL }}

@@ -23,7 +23,7 @@ jobs:
         with:
           fetch-depth: 0 # the plan is compared with the base branch
           persist-credentials: false
-      - uses: poolwright/poolwright@v0.1.0
+      - uses: poolwright/poolwright@v0.2.0
         with:
           file: "staging.yaml"
           role-arn: ${{ vars.POOLWRIGHT_STAGING_PLAN_ROLE }}
@@ -39,7 +39,7 @@ jobs:
         with:
           fetch-depth: 0 # the plan is compared with the base branch
           persist-credentials: false
-      - uses: poolwright/poolwright@v0.1.0
+      - uses: poolwright/poolwright@v0.2.0
         with:
           file: "production.yaml"
           role-arn: ${{ vars.POOLWRIGHT_PRODUCTION_PLAN_ROLE }}

@@ -29,7 +29,7 @@ jobs:
         with:
           fetch-depth: 0 # an older commit than the one last applied is refused
           persist-credentials: false
-      - uses: poolwright/poolwright@v0.1.0
+      - uses: poolwright/poolwright@v0.2.0
         id: apply
         env:
           "SLACK_WEBHOOK_URL": ${{ secrets.SLACK_WEBHOOK_URL }}
@@ -61,7 +61,7 @@ jobs:
         with:
           fetch-depth: 0 # an older commit than the one last applied is refused
           persist-credentials: false
-      - uses: poolwright/poolwright@v0.1.0
+      - uses: poolwright/poolwright@v0.2.0
         id: apply
         env:
           "SLACK_WEBHOOK_URL": ${{ secrets.SLACK_WEBHOOK_URL }}
