@@ -6,6 +6,7 @@ pub mod cluster_autoscaler;
 pub mod desired;
 pub mod digest;
 pub mod discovery;
+pub mod duration;
 pub mod error_type;
 pub mod facts;
 pub mod fingerprint;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::config::lock::Entry;
+use crate::model::duration;
 use crate::model::image::{Unsoaked, UnsoakedReason as Reason};
 use crate::model::live::{Group, Instance, Launch, Lifecycle, Live};
 use crate::model::marks::{self, Scope};
@@ -58,7 +59,7 @@ impl Observed<'_> {
         let Some(((since, how), Entry { name, .. })) = since(&pasts).zip(sources.first()) else {
             return refusal(Reason::NoNodes, &pools, "has no node in service".to_owned(), time);
         };
-        let run = Duration::try_from(self.now.duration_since(since)).unwrap_or_default();
+        let run = duration::between(since, self.now);
         let [so_far, of] = [run, time].map(|it| words::span(it.as_secs()));
         let left = time.checked_sub(run).filter(|left| !left.is_zero())?;
         refusal(Reason::TooShort, &pools, format!("has run {name} for {so_far} of {of}, going by {how}"), left)

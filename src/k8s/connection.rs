@@ -18,6 +18,7 @@ use tokio::sync::{Mutex, oneshot};
 use tokio::time::{Instant, timeout};
 
 use super::failure::Failure;
+use crate::model::duration;
 use crate::ports::{self, ErrorKind, Tokens};
 use crate::retry;
 
@@ -226,7 +227,7 @@ impl Connection {
         }
         let client = self.build(config).await?;
         // kube renews an exec plugin's token by itself, but not its certificate.
-        let certificate = client.valid_until().map(|end| end.duration_since(now).try_into().unwrap_or_default());
+        let certificate = client.valid_until().map(|end| duration::between(now, end));
         let renew_at = lifetime.or(certificate).and_then(|lifetime| now.checked_add(useful_life(lifetime)).ok());
         Ok(SignedIn { client, renew_at })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::check::{Check, When};
 use super::ids::{GroupName, InstanceId, PoolName};
 use super::live::{Group, Instance, Launch};
 use super::marks::Soaked;
@@ -165,6 +166,20 @@ impl Job {
 
     pub fn is_approved(&self) -> bool {
         matches!(&self.goal, Goal::Replace(it) if matches!(it.approval, Approval::Given { .. }))
+    }
+
+    /// Whether the job asks `check` at `when`. Only a replacement brings new nodes and has a canary. A check that judges
+    /// a version does not stand in the way of a revert, since the version that is leaving may be why it fails.
+    pub fn asks(&self, check: &Check, when: When) -> bool {
+        let brings_nodes = matches!(self.goal, Goal::Replace(_));
+        let is_waived = self.is_rollback() || (self.reverts() && check.when.contains(&When::Soak));
+        check.when.contains(&when)
+            && match when {
+                When::NodeReady => brings_nodes && !self.is_rollback(),
+                When::BeforeDrain => true,
+                When::AfterDrain => !is_waived,
+                When::Soak => brings_nodes && !is_waived,
+            }
     }
 
     /// The sizes that somebody has given `group` since the plan was made.

@@ -57,13 +57,10 @@ fn planned(check: &Check, scripts: Scripts) -> PlannedCheck {
     }
 }
 
-/// Only a replacement brings new nodes and has a canary, and the proof of a new pool drains nothing.
-fn reaches(job: &Job, when: When) -> bool {
-    let is_of_a_drain = matches!(when, When::BeforeDrain | When::AfterDrain);
-    match &job.goal {
-        Goal::Replace(replacement) => !(replacement.awaits_all && is_of_a_drain),
-        Goal::Resize { .. } | Goal::Empty { .. } => is_of_a_drain,
-    }
+/// The proof of a new pool drains nothing.
+fn reaches(job: &Job, check: &Check, when: When) -> bool {
+    let proves_pool = matches!(&job.goal, Goal::Replace(replacement) if replacement.awaits_all);
+    job.asks(check, when) && !(proves_pool && matches!(when, When::BeforeDrain | When::AfterDrain))
 }
 
 /// Gives each change the checks of its job. A job that has no node to drain yet may have one by the time it runs.
@@ -79,7 +76,7 @@ pub fn list(program: &mut Program, declared: impl FnOnce() -> Declared) {
             found.map(|found| found.scripts.clone()).unwrap_or_default()
         };
         let asked = job.policy.checks.iter().map(|check| PlannedCheck {
-            when: moments(check.when.iter().filter(|when| reaches(job, **when))),
+            when: moments(check.when.iter().filter(|when| reaches(job, check, **when))),
             ..planned(check, scripts(check))
         });
         change.checks = asked.filter(|check| !check.when.is_empty()).collect();

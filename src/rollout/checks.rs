@@ -27,17 +27,8 @@ pub enum Verdict {
     Failed(String),
 }
 
-/// The checks that this job asks at `when`. Those that judge a version do not stand in the way of a revert, since the
-/// version that is leaving may be why they fail.
 fn due<'a>(turn: &Turn<'a>, when: When) -> Vec<&'a Check> {
-    let is_waived = |check: &Check| match when {
-        When::BeforeDrain => false,
-        When::NodeReady => turn.job.is_rollback(),
-        When::AfterDrain | When::Soak => {
-            turn.job.is_rollback() || (turn.job.reverts() && check.when.contains(&When::Soak))
-        }
-    };
-    turn.job.policy.checks_at(when).filter(|check| !is_waived(check)).collect()
+    turn.job.policy.checks.iter().filter(|check| turn.job.asks(check, when)).collect()
 }
 
 pub fn has_any(turn: &Turn<'_>, when: When) -> bool {

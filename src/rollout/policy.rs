@@ -1,13 +1,11 @@
 //! Converts a pool's `rollout` section to a [`RolloutPolicy`].
 
-use std::time::Duration;
-
-use jiff::SignedDuration;
 use jiff::civil::{Time, Weekday};
 use jiff::tz::TimeZone;
 
 use crate::config::file::{self, PodRule, Rollout};
 use crate::config::parse_selector;
+use crate::model::duration;
 use crate::model::policy::{
     Amount, DrainAction, DrainRule, OldNodes, OnDrainTimeout, PodMoves, PoolOrder, ReadinessGate, RolloutPolicy,
     Strategy,
@@ -26,9 +24,9 @@ pub fn policy(rollout: &Rollout) -> RolloutPolicy {
         },
         max_surge: amount(rollout.max_surge.as_deref()).unwrap_or(default.max_surge),
         max_unavailable: amount(rollout.max_unavailable.as_deref()).unwrap_or(default.max_unavailable),
-        ready_timeout: duration(rollout.ready_timeout.as_deref()).unwrap_or(default.ready_timeout),
-        drain_timeout: duration(rollout.drain_timeout.as_deref()).unwrap_or(default.drain_timeout),
-        grace_period: duration(rollout.grace_period.as_deref()),
+        ready_timeout: rollout.ready_timeout.as_deref().and_then(duration::parse).unwrap_or(default.ready_timeout),
+        drain_timeout: rollout.drain_timeout.as_deref().and_then(duration::parse).unwrap_or(default.drain_timeout),
+        grace_period: rollout.grace_period.as_deref().and_then(duration::parse),
         on_drain_timeout: match rollout.on_drain_timeout {
             file::OnDrainTimeout::Fail => OnDrainTimeout::Fail,
             file::OnDrainTimeout::Skip => OnDrainTimeout::Skip,
@@ -45,14 +43,14 @@ pub fn policy(rollout: &Rollout) -> RolloutPolicy {
         evict_bare_pods: evicts(rollout.bare_pods).unwrap_or(default.evict_bare_pods),
         evict_empty_dir_pods: evicts(rollout.empty_dir_pods).unwrap_or(default.evict_empty_dir_pods),
         require_room: rollout.require_room.unwrap_or(default.require_room),
-        soak: duration(rollout.soak.as_deref()).unwrap_or(default.soak),
+        soak: rollout.soak.as_deref().and_then(duration::parse).unwrap_or(default.soak),
         pod_moves: match rollout.pod_moves {
             file::PodMoves::Auto => PodMoves::Auto,
             file::PodMoves::Surge => PodMoves::Surge,
             file::PodMoves::Evict => PodMoves::Evict,
         },
         drain_rules: rollout.drain_rules.iter().filter_map(drain_rule).collect(),
-        deregistration_delay: duration(rollout.deregistration_delay.as_deref()),
+        deregistration_delay: rollout.deregistration_delay.as_deref().and_then(duration::parse),
         checks: rollout.checks.iter().filter_map(file::Check::to_model).collect(),
         approve_after_canary: rollout.approve_after_canary,
         one_zone_at_a_time: rollout.one_zone_at_a_time,
@@ -80,10 +78,6 @@ fn amount(text: Option<&str>) -> Option<Amount> {
         Some(percent) => percent.parse().ok().map(Amount::Percent),
         None => text?.parse().ok().map(Amount::Nodes),
     }
-}
-
-fn duration(text: Option<&str>) -> Option<Duration> {
-    if text? == "0" { Some(Duration::ZERO) } else { text?.parse::<SignedDuration>().ok()?.try_into().ok() }
 }
 
 fn window(window: &file::Window) -> Option<Window> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::check::{Answer, Check, Subject, When};
+use crate::model::duration::between;
 use crate::model::ids::InstanceId;
 
 /// How much later than planned an attempt may begin, with the time before it still counting as watched.
@@ -40,10 +41,6 @@ pub struct Trial {
 pub struct Trials {
     all: BTreeMap<(When, InstanceId, String), Trial>,
     tickets: u64,
-}
-
-fn between(then: Timestamp, now: Timestamp) -> Duration {
-    now.duration_since(then).try_into().unwrap_or_default()
 }
 
 impl Trial {

@@ -18,7 +18,7 @@ use crate::model::live::{Instance, Lifecycle};
 use crate::model::marks::{ABORT, PAUSED, RolloutMark};
 use crate::model::milestone::Milestone;
 use crate::model::plan::Pending;
-use crate::model::words;
+use crate::model::{duration, words};
 
 /// How long a read may go on showing a group as it was before our write.
 pub const READ_LAG: Duration = Duration::from_mins(1);
@@ -255,7 +255,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn since(&self, then: Timestamp) -> Duration {
-        self.snapshot.now.duration_since(then).try_into().unwrap_or_default()
+        duration::between(then, self.snapshot.now)
     }
 
     pub fn hosts(&self) -> Result<&'a Hosts, Need> {

@@ -53,7 +53,8 @@ fn written_in(config: &Config, check: &Check, pool: &PoolName) -> PathBuf {
     config.locate(&format!("{path}.command")).file.into()
 }
 
-fn folder_of(file: &Path) -> Result<PathBuf, String> {
+/// The folder in which the commands of `file` run.
+pub fn folder_of(file: &Path) -> Result<PathBuf, String> {
     // A mounted ConfigMap's files are in a folder such as `..2026_01_31`, which goes at the next update. The links
     // beside that folder stay.
     let is_passing = |part: &std::path::Component| part.as_os_str().to_string_lossy().starts_with("..2");

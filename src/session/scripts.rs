@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use futures::executor::block_on;
 
+use super::checks::folder_of;
 use super::source::Source;
 use super::source::bases::{self, Stop, Tree};
 use crate::config::Config;
@@ -53,7 +54,7 @@ async fn declared(config: &Config, mut read: impl AsyncFnMut(&str, &str) -> Read
 
 fn from_disk(config: &Config, counts: impl Fn(&Path) -> bool) -> Declared {
     block_on(declared(config, async |file, word| {
-        let path = Path::new(file).canonicalize().ok().and_then(|it| it.parent()?.join(word).canonicalize().ok());
+        let path = folder_of(Path::new(file)).ok().and_then(|folder| folder.join(word).canonicalize().ok());
         let Some(path) = path.filter(|path| path.is_file() && counts(path)) else { return Ok(None) };
         fs::read(path).map(|bytes| Some(digest::of_bytes(&bytes, DIGITS))).map_err(|cause| cause.to_string())
     }))

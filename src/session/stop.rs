@@ -9,12 +9,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::error::{Error, Result};
-use crate::model::words;
+use crate::model::{duration, words};
 
 /// Reads a duration such as `90s`, `15m` or `1h30m` from the command line.
 pub fn parse_duration(text: &str) -> std::result::Result<Duration, String> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
-    parsed.filter(|duration| !duration.is_zero()).ok_or_else(|| "write a duration such as 90s, 15m or 1h30m".to_owned())
+    duration::parse(text)
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| "write a duration such as 90s, 15m or 1h30m".to_owned())
 }
 
 /// When a command's `--timeout` runs out.

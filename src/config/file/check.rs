@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DURATION;
 use crate::model::check::{self, Endpoint, Limits, Probe, Text, When};
+use crate::model::duration;
 
 const TIMEOUT: Duration = Duration::from_mins(5);
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -108,7 +108,6 @@ pub struct CheckEndpoint {
 impl Check {
     /// `None` for a check that validation rejects.
     pub fn to_model(&self) -> Option<check::Check> {
-        let duration = |text: &Option<String>| text.as_ref()?.parse::<SignedDuration>().ok()?.try_into().ok();
         let moment = |moment: &CheckMoment| match moment {
             CheckMoment::NodeReady => When::NodeReady,
             CheckMoment::BeforeDrain => When::BeforeDrain,
@@ -120,8 +119,8 @@ impl Check {
             when: self.when.iter().map(moment).collect(),
             probe: self.probe()?,
             secrets: self.secrets_from_env.iter().cloned().collect(),
-            timeout: duration(&self.timeout).unwrap_or(TIMEOUT),
-            interval: duration(&self.interval).unwrap_or(INTERVAL),
+            timeout: self.timeout.as_deref().and_then(duration::parse).unwrap_or(TIMEOUT),
+            interval: self.interval.as_deref().and_then(duration::parse).unwrap_or(INTERVAL),
         })
     }
 

@@ -4,9 +4,8 @@ use futures::future::join_all;
 
 use super::{Run, Target};
 use crate::diagnostic::Diagnostic;
-use crate::model::check::{Check, When};
+use crate::model::check::Check;
 use crate::model::ids::PoolName;
-use crate::model::job::{Goal, Job};
 use crate::model::work::{Program, Work};
 use crate::run::observed_state::Error;
 
@@ -36,16 +35,6 @@ fn needed(program: &Program) -> Vec<(&PoolName, &Check)> {
     let due = program.steps().filter(|(change, _)| change.pending.is_none() && change.nodes.is_some());
     let jobs = due.filter_map(|(_, work)| work.job.as_ref()).filter(|job| !job.keeps_nodes);
     let checks = jobs.flat_map(|job| job.policy.checks.iter().map(move |check| (job, check)));
-    let asked = checks.filter(|(job, check)| check.when.iter().any(|when| asks(job, check, *when)));
+    let asked = checks.filter(|(job, check)| check.when.iter().any(|when| job.asks(check, *when)));
     asked.map(|(job, check)| (&job.pool, check)).collect()
-}
-
-fn asks(job: &Job, check: &Check, when: When) -> bool {
-    let is_waived = job.reverts() && check.when.contains(&When::Soak);
-    match when {
-        When::BeforeDrain => true,
-        When::AfterDrain => !is_waived,
-        When::NodeReady => matches!(job.goal, Goal::Replace(_)),
-        When::Soak => matches!(job.goal, Goal::Replace(_)) && !is_waived,
-    }
 }

@@ -210,7 +210,10 @@ async fn a_brief_silence_lengthens_the_soak() {
 async fn a_revert_is_not_judged_by_the_metric_that_called_for_it() {
     let web = web("Soak, AfterDrain");
     let site = serving(&[web.on(OLD)]).await;
+    let listed = async |image| site.plan(&[web.on(image)]).await.changes.iter().flat_map(|it| &it.checks).count();
+    assert_eq!(listed(NEW).await, 1);
     site.converge(&[web.on(NEW)]).await;
+    assert_eq!(listed(OLD).await, 0);
     site.script.answer(|_| no());
     site.apply_until_killed(&[web.on(OLD)], 12).await;
     wait(40).await;

@@ -47,8 +47,7 @@ pub struct Args {
 
 /// Zero asks only that the rollout has finished.
 fn duration(text: &str) -> std::result::Result<Duration, String> {
-    let parsed = if text == "0" { "0s" } else { text }.parse::<jiff::SignedDuration>().ok();
-    parsed.and_then(|it| it.try_into().ok()).ok_or_else(|| "write a duration such as 30m, 24h or 168h".to_owned())
+    crate::model::duration::parse(text).ok_or_else(|| "write a duration such as 30m, 24h or 168h".to_owned())
 }
 
 pub struct Other {
