@@ -54,7 +54,7 @@ use self::turn::Turn;
 use crate::model::cluster::{NodePatch, Pod, PodId, Surged};
 use crate::model::error_type::ErrorType;
 use crate::model::holdup::{Holdup, Holdups};
-use crate::model::ids::NodeName;
+use crate::model::ids::{NodeName, PoolName};
 use crate::model::job::{Goal, Job};
 use crate::model::live::Group;
 use crate::model::marks::PAUSED;
@@ -143,7 +143,7 @@ pub fn step(job: &Job, snapshot: &Snapshot, memory: &Memory) -> Result<Decision,
 pub fn hold_on_others(job: &Job, group: &Group, memory: &Memory) -> Option<End> {
     let pool = &job.pool;
     if matches!(memory.ending, Some(End::RollBack(..))) {
-        Some(End::Stopped(Pending::failed_in(pool).message, ErrorType::FailedCanary, [Holdup::OtherPool].into()))
+        Some(hold_for_failure_in(pool))
     } else if memory.harmed_before || !memory.failures.is_empty() {
         let why = format!("the same change cost a workload pods in pool {pool}");
         Some(End::Stopped(why, ErrorType::BlockedDrain, [Holdup::OtherPool].into()))
@@ -151,4 +151,9 @@ pub fn hold_on_others(job: &Job, group: &Group, memory: &Memory) -> Option<End> 
         let paused = group.tag(PAUSED).is_some() && !job.despite_pause;
         paused.then(|| End::Deferred(Pending::paused_in(pool).message))
     }
+}
+
+/// How other pools' jobs must end if their change has failed or was aborted in `pool`.
+pub fn hold_for_failure_in(pool: &PoolName) -> End {
+    End::Stopped(Pending::failed_in(pool).message, ErrorType::FailedCanary, [Holdup::OtherPool].into())
 }

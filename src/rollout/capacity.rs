@@ -78,8 +78,8 @@ fn own_size(turn: &Turn<'_>) -> u32 {
 /// Whether `member` is InService but not serving, and waiting would not change that. Such nodes lower the floor.
 fn is_idle(turn: &Turn<'_>, member: &Member<'_>) -> bool {
     let stays = matches!(turn.state(member), NodeState::Staying | NodeState::Skipped) && !turn.is_new(member);
-    // Also one that has yet to join, such as the replacement for a node that a rollback has just removed.
-    let may_recover = !member.is_live() && !turn.is_dead(member);
+    // Also one that has yet to join, and one whose machine is gone, which the group is about to replace.
+    let may_recover = !member.is_live() && (!turn.is_dead(member) || turn.machine_is_gone(member));
     member.state == Lifecycle::InService && (is_parked(turn, member) || (stays && !member.ready && !may_recover))
 }
 

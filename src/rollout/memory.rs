@@ -67,6 +67,8 @@ pub struct Memory {
     pub(super) harmed_before: bool,
     /// The names of the checks that did not pass within their `timeout`.
     pub(super) given_up_checks: BTreeSet<String>,
+    /// A read has shown the sizes that a resize is to reach.
+    pub(super) was_sized: bool,
     /// The job only restores the sizes that an earlier job changed.
     pub(super) restores_sizes: bool,
     /// The group's own minimum and maximum, once the job has changed the maximum.
@@ -108,6 +110,8 @@ pub(super) struct Written {
     /// A node is back from Standby and no replacement could be terminated, so the group is one node larger.
     pub oversized: bool,
     pub max_size: Option<(u32, Timestamp)>,
+    /// The lowest maximum that a resize may have written, and when.
+    pub lowest_max: Option<(u32, Timestamp)>,
     pub proven: bool,
     /// This run has set the tag that records our scale-in protection.
     pub began_protecting: bool,

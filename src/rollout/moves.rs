@@ -77,7 +77,9 @@ pub fn next(turn: &Turn<'_>, pod: &Pod, baseline: &Baseline, spent: &Spent) -> R
     if pod.surged.is_some() {
         return Ok(if serving > target { evict(Next::Evict) } else { Next::Wait(Blocker::Surged(pod.id.clone())) });
     }
-    let size = health.spec.map_or(health.live.max(target), |spec| spec.replicas);
+    // A StatefulSet replaces a pod only once it has stopped, so until then that pod stands for one of the replicas.
+    let present = if id.kind == STATEFUL_SET { turn.cluster.workload(&id)?.pods.len() as u32 } else { health.live };
+    let size = health.spec.map_or(present.max(target), |spec| spec.replicas);
     let within_budget = !budgets.is_empty() || serving + implied_budget(&health) > size;
     let can_spare = serving > 1 && within_budget;
     let surging = health.surged + spent.surged.get(&id).copied().unwrap_or(0);

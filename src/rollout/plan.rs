@@ -166,6 +166,7 @@ impl<'a> Move<'a> {
             let held = if leaving > 0 { Some(self.replace(point, leaving)) } else { point };
             return steps.into_iter().chain(held.map(|step| step.pending(Some(stop)))).collect();
         }
+        let leaving = if leaving == 0 && !options.skip_rollout { self.launched_while_following() } else { leaving };
         let to_do = leaving > 0 || progress.mark.is_some();
         if to_do && !options.skip_rollout {
             return match obstacle(progress) {
@@ -253,6 +254,15 @@ impl<'a> Move<'a> {
         let back = good.map(|good| PutBack { good, points, proven });
         let step = interrupted::put_back(pool.inputs, group, &self.job(Replacement::default()), back)?;
         Some(step.writes(self.record_approval(false)))
+    }
+
+    /// How many old nodes an empty group launches for its minimum while another pool proves the change.
+    fn launched_while_following(&self) -> usize {
+        let progress @ RolloutProgress { pool, instances, rolls, .. } = self.progress;
+        let is_old = *rolls && progress.launches_another_kind() && !progress.is_reverted() && !progress.is_unasked();
+        let follows = || Some(self.holds.follows(pool, &self.change)).filter(|it| it.pending.is_none());
+        let waits = is_old && instances.is_empty() && follows().is_some_and(|it| !it.awaits.is_empty());
+        if waits { pool.sizes.min as usize } else { 0 }
     }
 
     /// Makes a group that changes version without a canary wait for another pool's canary, if there is one.

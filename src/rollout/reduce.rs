@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::reasons::{Lack, Wait};
 use super::state::NodeState;
-use super::turn::{Member, Turn};
+use super::turn::{Member, READ_LAG, Turn};
 use super::{Action, End, Need, drain, marks as node_marks, settle, surge, workloads, zones};
 use crate::model::digest;
 use crate::model::job::Goal;
@@ -93,13 +93,28 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
     if over && !may_drain(turn) {
         return Ok(false);
     }
+    note_earlier_shrink(turn, over);
     if !sized {
         if protect(turn) {
+            let lowest = &mut turn.memory.written.lowest_max;
+            if lowest.is_none_or(|(lowest, _)| max_size <= lowest) {
+                *lowest = Some((max_size, turn.snapshot.now));
+            }
             let update = GroupUpdate { min_size: Some(min_size), max_size: Some(max_size), ..GroupUpdate::default() };
             turn.actions.push(Action::Group(GroupWrite::from(update)));
             turn.wait(Wait::NewSizes);
         }
         return Ok(false);
+    }
+    // With a lower maximum still to show, desired capacity is stale too, and AWS would take any unprotected instance.
+    let is_unseen = |(lowest, at)| lowest < max_size && turn.since(at) <= READ_LAG;
+    if turn.memory.written.lowest_max.is_some_and(is_unseen) {
+        turn.wait(Wait::ReadsToCatchUp);
+        return Ok(false);
+    }
+    // Each step waits for a read to show the one before, so the steps after this one get a time limit of their own.
+    if !std::mem::replace(&mut turn.memory.was_sized, true) {
+        turn.progress();
     }
     if !over {
         turn.memory.skipped.clear();
@@ -117,6 +132,16 @@ pub fn resize(turn: &mut Turn<'_>, min_size: u32, max_size: u32) -> Result<bool,
     let group = &turn.snapshot.group;
     let width = turn.job.policy.allowance(group.desired_capacity, group.balanced()).width();
     drain_some(turn, width)
+}
+
+/// A killed run that had chosen nodes to remove may have lowered the maximum to any size, without reads showing it yet.
+fn note_earlier_shrink(turn: &mut Turn<'_>, over: bool) {
+    let is_first_step = turn.memory.since.job == Some(turn.snapshot.now) && !turn.memory.restores_sizes;
+    let is_inherited = !turn.memory.written.began_protecting && may_have_marked_nodes(&turn.snapshot.group);
+    let had_chosen = !turn.snapshot.has_cluster || turn.members.iter().any(bears_passing_marks);
+    if is_first_step && is_inherited && had_chosen && !over {
+        turn.memory.written.lowest_max = Some((0, turn.snapshot.now));
+    }
 }
 
 /// Takes the emptying of a group one step further, and says whether it is done.
@@ -237,10 +262,11 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
     if turn.snapshot.group.tag(PROTECTED).is_none() {
         return true;
     }
-    // An earlier run's protection may not show yet, so it is lifted from every instance that could have it.
+    // This run's protection or an earlier run's may not show yet, so it is lifted from every instance that could have it.
     let written = &turn.memory.written;
     let unsure = |it: &Member| {
-        !(written.began_protecting || written.unprotected.contains(it.id())) && it.state == Lifecycle::InService
+        let by_earlier_run = !(written.began_protecting || written.unprotected.contains(it.id()));
+        (by_earlier_run || written.protected.contains(it.id())) && it.state == Lifecycle::InService
     };
     let ours = |member: &&Member| (member.instance.protected || unsure(member)) && !protected_by_others(turn, member);
     let ours: Vec<Member> = turn.members.iter().filter(ours).copied().collect();

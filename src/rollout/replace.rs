@@ -11,8 +11,10 @@ use super::state::{Lacking, NodeState, Phase};
 use super::turn::{Member, Turn};
 use super::{End, Need, canary, checks, drain, marks, max_size, returning, rollback, settle, surge, workloads};
 use crate::model::check::When;
+use crate::model::error_type::ErrorType;
 use crate::model::job::{Replacement, Which};
 use crate::model::live::Lifecycle;
+use crate::model::marks::FAILED;
 use crate::model::policy::OldNodes;
 
 /// Takes the job one step further, and says whether it is done.
@@ -24,6 +26,7 @@ pub fn advance(turn: &mut Turn<'_>, replacement: &Replacement) -> Result<bool, N
         return rollback::advance(turn, replacement);
     }
     canary::watch_new_nodes(turn, &capacity)?;
+    heed_earlier_failure(turn, replacement);
     let may_start = heed_holds(turn, &capacity);
     if turn.rolls_back() {
         return Ok(false);
@@ -136,6 +139,14 @@ fn describe_wait(turn: &mut Turn<'_>, capacity: &Capacity) -> Result<(), Need> {
         }
     }
     Ok(())
+}
+
+/// A run may have recorded the version as failed too late for this run's plan to see it.
+fn heed_earlier_failure(turn: &mut Turn<'_>, replacement: &Replacement) {
+    let has_failed = turn.snapshot.group.tag(FAILED) == Some(&replacement.version_key);
+    if has_failed && !turn.job.retry && turn.on_hold().is_none() {
+        turn.end(End::RollBack("this version has failed in an earlier run".to_owned(), ErrorType::FailedCanary));
+    }
 }
 
 /// Ends the job on a pause, an abort, a closed window or a recorded drain failure. Returns whether work may start.

@@ -87,17 +87,18 @@ fn surplus<'a>(turn: &Turn<'a>, returning: &[Member<'a>]) -> Vec<Member<'a>> {
     if paired.is_empty() {
         members.retain(|member| turn.state(member) != NodeState::Returning);
         members.sort_by_key(|member| {
-            let failed = turn.phase == Phase::RollingBack && member.wanted;
             let begun = turn.memory.drains.contains_key(member.id());
             // While a canary waited for approval, the group may have added newer nodes of the old version.
             let is_canary = (member.awaited_approval() && !turn.is_set_aside(member))
                 || (turn.phase == Phase::RollingBack && turn.is_new(member));
+            let was_emptied = member.node.is_some_and(marks::excluded);
             let age = Reverse(member.node.map(|node| node.created));
             (
                 recorded.as_ref() != Some(member.id()),
                 !turn.machine_is_gone(member),
-                !failed,
+                !has_failed(turn, member),
                 !begun,
+                !was_emptied,
                 member.node.is_some(),
                 !is_canary,
                 age,
@@ -109,6 +110,10 @@ fn surplus<'a>(turn: &Turn<'a>, returning: &[Member<'a>]) -> Vec<Member<'a>> {
     }
     members.retain(|member| !turn.memory.skipped.contains_key(member.id()));
     members
+}
+
+fn has_failed(turn: &Turn<'_>, member: &Member<'_>) -> bool {
+    turn.phase == Phase::RollingBack && member.wanted
 }
 
 fn exit_standby<'a>(
@@ -217,7 +222,7 @@ fn remove_one<'a>(turn: &mut Turn<'a>, surplus: &[Member<'a>], settled: &[Member
     next.retain(|member| !turn.memory.drains.contains_key(member.id()));
     let size = turn.in_state(NodeState::Returning).iter().map(|it| desired_after(turn, it)).min().unwrap_or(0);
     let (mut next, serving): (Vec<_>, Vec<_>) =
-        next.into_iter().partition(|it| it.wanted || !capacity::is_capacity(turn, it));
+        next.into_iter().partition(|it| has_failed(turn, it) || !capacity::is_capacity(turn, it));
     let spare = Capacity::at_size(turn, size).spare(turn, serving.clone());
     if spare.len() < serving.len() {
         turn.wait(Wait::Capacity);

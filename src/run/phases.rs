@@ -15,7 +15,7 @@ use crate::model::plan::{Change, Pending, Phase};
 use crate::model::work::{Program, Records, Work};
 use crate::model::write::Written;
 use crate::model::{marks, soak};
-use crate::ports::{self, Event, Select};
+use crate::ports::{self, Event};
 use crate::rollout::End;
 
 /// Pools at work at once. The adapter bounds each service more tightly.
@@ -271,7 +271,7 @@ impl Run<'_> {
         let job = work.job.as_ref().filter(|_| work.involves_nodes(change));
         let mut pause = None;
         if let Some(name) = &work.paused_by {
-            let group = self.ports.cloud.groups(&Select::Named([name.to_string()].into())).await?.pop();
+            let group = self.jobs.read_group(self.ports, name, job.map_or(&work.unproven, |job| &job.change)).await?;
             pause = group.and_then(|group| group.tag(marks::PAUSED).map(str::to_owned));
         }
         let held =

@@ -44,6 +44,9 @@ const RECENT_FAILURE: Duration = Duration::from_mins(10);
 /// Launch failures from the first 5 s of a job are ignored: they may belong to the previous template version.
 const EARLIEST_FAILURE: Duration = Duration::from_secs(5);
 
+/// An abort that read a group before its rollout ended shows on that group within this time of the end.
+const LATE_ABORT: Duration = rollout::READ_LAG.saturating_mul(3);
+
 /// What the jobs of one run share.
 #[derive(Default)]
 pub struct Jobs {
@@ -57,6 +60,8 @@ pub struct Jobs {
     /// By pool: a change that has stopped there, and how other jobs with that change have to end.
     holds: RefCell<BTreeMap<PoolName, (NodeChange, End)>>,
     proven: RefCell<NodeChange>,
+    /// The rollouts that are done, and since when.
+    done: RefCell<BTreeMap<GroupName, (PoolName, NodeChange, Instant)>>,
     /// By pool: a change whose canary has come to wait for approval in this run.
     unapproved: RefCell<BTreeMap<PoolName, NodeChange>>,
     /// The `BeforeDrain` checks of each job that is asking them or draining a node.
@@ -97,6 +102,25 @@ impl Jobs {
 
     pub fn have_proven(&self, change: &NodeChange) -> bool {
         change.is_subset(&self.proven.borrow())
+    }
+
+    /// Reads the group `name`, and in the same call those that have only just finished `change`. An abort may have taken
+    /// one of them for the rollout to stop, and then holds the change.
+    pub async fn read_group(&self, ports: Ports<'_>, name: &GroupName, change: &NodeChange) -> Result<Option<Group>> {
+        let mut recent = BTreeMap::new();
+        for (group, (pool, done, at)) in self.done.borrow().iter() {
+            if at.elapsed() <= LATE_ABORT && !done.is_disjoint(change) {
+                recent.insert(group.clone(), (pool.clone(), done.clone()));
+            }
+        }
+        let names = recent.keys().chain([name]).map(GroupName::to_string).collect();
+        let groups = ports.cloud.groups(&Select::Named(names)).await?;
+        let aborted = groups.iter().filter(|group| group.tag(marks::PAUSED) == Some(marks::ABORT));
+        for (pool, done) in aborted.filter_map(|group| recent.remove(&group.name)) {
+            let end = rollout::hold_for_failure_in(&pool);
+            self.holds.borrow_mut().insert(pool, (done, end));
+        }
+        Ok(groups.into_iter().find(|group| group.name == *name))
     }
 
     /// Lets the other jobs know how far `job`'s change has come.
@@ -153,6 +177,9 @@ pub async fn roll(ports: Ports<'_>, jobs: &Jobs, job: &Job) -> Result<End> {
     let end = roll_and_restore(ports, jobs, job).await;
     jobs.at_work.borrow_mut().remove(&job.group);
     jobs.take_gate(job, false);
+    if end == Ok(End::Done) && !job.change.is_empty() {
+        jobs.done.borrow_mut().insert(job.group.clone(), (job.pool.clone(), job.change.clone(), Instant::now()));
+    }
     match (end, jobs.undo(ports, Some(&job.group)).await) {
         (Err(error), Some(left)) => Ok(End::Stopped(format!("{error}; {left}"), error.error_type(), error.holdups())),
         (end, _) => end,
@@ -286,7 +313,7 @@ impl<'a> Loop<'a> {
 
     async fn turn(&mut self, under_way: &Attempts<'_>) -> Result<Option<End>> {
         let job = self.job;
-        let Some(group) = self.ports.cloud.groups(&Select::Named([job.group.to_string()].into())).await?.pop() else {
+        let Some(group) = self.jobs.read_group(self.ports, &job.group, &job.change).await? else {
             // A group that this very run has made may not show yet.
             let is_new = matches!(&job.goal, Goal::Replace(it) if it.awaits_all);
             if is_new && self.ports.clock.now() <= self.started + rollout::READ_LAG {

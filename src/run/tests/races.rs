@@ -92,6 +92,19 @@ async fn a_deletion_killed_after_its_last_termination_leaves_no_node_object() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reverted_shrink_keeps_its_protection_until_reads_show_the_lower_maximum() {
+    let (web, lag) = (pool("web", 3, 4), 60);
+    for writes in 1.. {
+        let site = lagging(&[web.on(OLD)], lag).await;
+        assert!(site.apply_until_killed(&[web.sized(2, 2)], writes).await.is_none(), "{}", site.log());
+        if site.sim.group(&group("web")).spec.max_size == 2 {
+            finish(&site, &[web.on(OLD)], lag).await;
+            break;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_drain_waits_for_reads_to_show_a_raised_minimum() {
     for lag in LAGS {
         let web = pool("web", 2, 6);

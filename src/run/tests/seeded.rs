@@ -58,6 +58,69 @@ fn a_rollback_in_place_keeps_within_max_unavailable() {
     assert_eq!(play(1008, true, false), Ok(()));
 }
 
+/// A pool that was being deleted comes back with an image that another pool has yet to prove.
+#[test]
+fn an_empty_pool_that_fills_with_old_nodes_replaces_them() {
+    assert_eq!(play(9159, false, false), Ok(()));
+}
+
+#[test]
+fn an_abort_that_reaches_a_finished_pool_stops_the_next() {
+    assert_eq!([10051, 42935].map(|seed| play(seed, false, false)), [Ok(()), Ok(())]);
+}
+
+/// Five steps in a row each wait a minute for reads to show the one before.
+#[test]
+fn a_resize_outlasts_slow_reads() {
+    assert_eq!(play(12725, false, false), Ok(()));
+}
+
+/// A killed rollback has emptied one of two new nodes.
+#[test]
+fn a_return_gives_up_the_node_that_is_already_empty() {
+    assert_eq!(play(15177, false, false), Ok(()));
+}
+
+#[test]
+fn protection_that_no_read_shows_yet_is_lifted() {
+    assert_eq!(play(25357, false, false), Ok(()));
+}
+
+#[test]
+fn a_failure_that_the_plan_could_not_see_stops_the_job() {
+    assert_eq!(play(29979, false, false), Ok(()));
+}
+
+/// RBAC hides the replicas, and another pool has just evicted the StatefulSet's pod from a dead node.
+#[test]
+fn a_stopping_pod_of_a_stateful_set_counts_as_missing() {
+    assert_eq!(play(33196, false, false), Ok(()));
+}
+
+/// The group still lists the lost instance as InService.
+#[test]
+fn a_lost_node_that_was_skipped_leaves_the_pool_short() {
+    assert_eq!(play(33261, false, false), Ok(()));
+}
+
+/// `scale` raises the maximum just before a shrink lowers it, and reads show only the first.
+#[test]
+fn an_override_in_mid_shrink_exposes_no_instance() {
+    assert_eq!(play(37566, false, false), Ok(()));
+}
+
+/// Two nodes return, and one of them is not Ready.
+#[test]
+fn a_return_gives_up_no_old_node_that_the_pool_needs() {
+    assert_eq!(play(42313, false, false), Ok(()));
+}
+
+/// The revert of an aborted version is cut short, and the file then asks for that version again.
+#[test]
+fn a_group_never_goes_back_to_a_failed_version() {
+    assert_eq!(play(53392, false, false), Ok(()));
+}
+
 fn play_all(default_seeds: u64, guarded: bool) {
     let number = |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect(name));
     let (first, count) = match number("POOLWRIGHT_SEED") {

@@ -16,6 +16,7 @@ use super::{one_in, one_of};
 use crate::model::cluster::NodePatch;
 use crate::model::ids::InstanceId;
 use crate::model::marks::{ABORT, FAILED, PAUSED};
+use crate::model::milestone::Milestone;
 use crate::model::outcome::Outcome;
 use crate::model::plan::Kind;
 use crate::model::spec::GroupTags;
@@ -183,7 +184,9 @@ impl History {
         };
         self.site.note(if outcome.is_some() { "ended" } else { "killed" });
         self.check_writes(file, began);
-        if outcome.iter().flatten().any(|report| reasons(report).contains("one node larger")) {
+        // A run that could not drain a replacement may be killed before it reports that.
+        let unreported = outcome.is_none() && self.site.log().contains(Milestone::GivenUp.words());
+        if unreported || outcome.iter().flatten().any(|report| reasons(report).contains("one node larger")) {
             self.may_be_larger.set(true);
         }
         let sim = &self.site.sim;
