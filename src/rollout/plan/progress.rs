@@ -183,8 +183,12 @@ impl<'a> RolloutProgress<'a> {
     pub fn good(&self) -> Option<Launch> {
         let numbered = |launch: &Launch| self.pool.live.version(launch).map(Version::launch);
         let not_target = |launch: &Launch| *launch != self.target.launch;
-        let marked =
-            self.mark.as_ref().and_then(|mark| mark.proven.clone().filter(not_target).or_else(|| mark.good.clone()));
+        // The rollout that leaves an aborted version records that one as good, and the file may come back to it.
+        let may_work = |launch: &Launch| not_target(launch) || !self.has_failed();
+        let marked = self
+            .mark
+            .as_ref()
+            .and_then(|mark| mark.proven.clone().filter(not_target).or_else(|| mark.good.clone().filter(may_work)));
         // After --skip-rollout the group's own version is unproven, and only the nodes show a good one.
         let in_use = |launch: &Launch| self.group.running().any(|instance| instance.launch.as_ref() == Some(launch));
         let pointed = self.group.launch.as_ref().and_then(numbered);

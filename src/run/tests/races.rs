@@ -6,8 +6,10 @@ use super::file::{BROKEN, NEW, NEWER, OLD, Pool, pool};
 use super::site::{Site, group, wait};
 use crate::model::live::Lifecycle;
 use crate::model::marks::ROLLOUT;
+use crate::model::milestone::Milestone;
 use crate::model::outcome::Outcome;
 use crate::model::write::{GroupWrite, Write};
+use crate::rollout::plan::brake::Brake;
 use crate::sim::Call;
 use crate::testing::trial::Workload;
 
@@ -102,6 +104,24 @@ async fn a_reverted_shrink_keeps_its_protection_until_reads_show_the_lower_maxim
             break;
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_aborted_version_is_no_way_back_for_a_revert_that_was_cut_short() {
+    let web = pool("web", 3, 4);
+    let site = lagging(&[web.on(OLD)], 0).await;
+    let changed = [web.on(NEW)];
+    let abort = async {
+        site.until(Milestone::Terminated).await;
+        site.brake(&changed, Brake::Abort, None).await.unwrap();
+    };
+    site.during(site.apply(&changed), abort).await;
+    assert!(site.images("web").contains(&NEW.to_owned()), "{}", site.log());
+    assert!(site.apply_until_killed(&[web.on(OLD)], 4).await.is_none(), "{}", site.log());
+    assert!(site.sim.group(&group("web")).tag(ROLLOUT).is_some(), "{}", site.log());
+
+    site.apply(&changed).await;
+    assert_eq!(site.launches("web"), OLD, "{}", site.log());
 }
 
 #[tokio::test(start_paused = true)]

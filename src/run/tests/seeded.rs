@@ -115,12 +115,6 @@ fn a_return_gives_up_no_old_node_that_the_pool_needs() {
     assert_eq!(play(42313, false, false), Ok(()));
 }
 
-/// The revert of an aborted version is cut short, and the file then asks for that version again.
-#[test]
-fn a_group_never_goes_back_to_a_failed_version() {
-    assert_eq!(play(53392, false, false), Ok(()));
-}
-
 fn play_all(default_seeds: u64, guarded: bool) {
     let number = |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect(name));
     let (first, count) = match number("POOLWRIGHT_SEED") {
