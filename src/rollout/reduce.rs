@@ -242,6 +242,9 @@ pub fn protect(turn: &mut Turn<'_>) -> bool {
     }
     turn.wait(Wait::Protection(exposed.len()));
     if marked {
+        // An earlier run may have removed its tag without reads showing that yet.
+        let inherited = turn.snapshot.group.tag(PROTECTED).filter(|_| !turn.memory.written.began_protecting);
+        turn.actions.extend(inherited.map(|mark| Action::Group(marks::put(PROTECTED, mark))));
         set_protection(turn, &exposed, true);
         return false;
     }

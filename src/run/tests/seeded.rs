@@ -86,6 +86,12 @@ fn protection_that_no_read_shows_yet_is_lifted() {
     assert_eq!(play(25357, false, false), Ok(()));
 }
 
+/// Reads still show the tag that a killed run has removed.
+#[test]
+fn protection_is_never_set_without_its_tag() {
+    assert_eq!(play(72681, false, false), Ok(()));
+}
+
 #[test]
 fn a_failure_that_the_plan_could_not_see_stops_the_job() {
     assert_eq!(play(29979, false, false), Ok(()));
