@@ -320,12 +320,12 @@ def main() -> int:
     if not cases:
         sys.exit("no case has those words in its name")
     with ExitStack() as stack:
-        endpoint = "http://127.0.0.1:1"
-        if any(case.command in (SAVED, EVENT) for case in cases):
-            endpoint = Account(stack, fixture(stack, "moto"), pools()).endpoint
+        needs_aws = [case for case in cases if case.command in (SAVED, EVENT)]
+        moto = Account(stack, fixture(stack, "moto"), pools()).endpoint if needs_aws else ""
         print(f"{'':48} {'wall s':>7} {'CPU s':>7} {'MiB':>5} exit")
         failures = 0
         for case in cases:
+            endpoint = moto if case in needs_aws else "http://127.0.0.1:1"
             with tempfile.TemporaryDirectory() as folder:
                 failures += not run(options.binary.resolve(), case, Path(folder), endpoint, options.seconds)
     print(f"{len(cases) - failures} of {len(cases)} within {MEMORY_CAP // MIB} MiB and {options.seconds} s of CPU")
