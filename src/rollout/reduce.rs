@@ -265,7 +265,7 @@ fn lift_protection(turn: &mut Turn<'_>) -> bool {
     if turn.snapshot.group.tag(PROTECTED).is_none() {
         return true;
     }
-    // This run's protection or an earlier run's may not show yet, so it is lifted from every instance that could have it.
+    // This run's or an earlier run's protection may not show yet, so lift it from every instance that could have it.
     let written = &turn.memory.written;
     let unsure = |it: &Member| {
         let by_earlier_run = !(written.began_protecting || written.unprotected.contains(it.id()));

@@ -104,8 +104,8 @@ impl Jobs {
         change.is_subset(&self.proven.borrow())
     }
 
-    /// Reads the group `name`, and in the same call those that have only just finished `change`. An abort may have taken
-    /// one of them for the rollout to stop, and then holds the change.
+    /// Reads the group `name`, and in the same call those that have only just finished `change`. An abort may have
+    /// taken one of them for the rollout to stop, and then holds the change.
     pub async fn read_group(&self, ports: Ports<'_>, name: &GroupName, change: &NodeChange) -> Result<Option<Group>> {
         let mut recent = BTreeMap::new();
         for (group, (pool, done, at)) in self.done.borrow().iter() {
